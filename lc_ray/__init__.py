@@ -1,0 +1,1 @@
+"""See which concepts a transformer has learned."""

@@ -1,0 +1,12 @@
+"""The errors that callers are meant to catch."""
+
+
+class InputError(ValueError):
+    """A file, setting or array can't be used. The message names the cause and the remedy.
+
+    The command line prints the message alone and exits with status 2.
+    """
+
+
+class MissingPartError(LookupError):
+    """A run was asked for something it doesn't hold, such as a tree after k-means."""
