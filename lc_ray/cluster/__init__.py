@@ -1,0 +1,1 @@
+"""Clustering word vectors into concepts."""

@@ -1,0 +1,124 @@
+"""Reading and building SciPy linkage matrices.
+
+Row i of a tree over n leaves is `(left, right, height, size)` and makes node n + i.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lc_ray.errors import InputError
+
+
+def cut(tree: ArrayLike, k: int) -> np.ndarray:
+    """Label each leaf with one of exactly `k` clusters, numbered by their smallest member.
+
+    The first n - k rows are applied, so merges of equal height go by their order in the tree.
+    """
+    return number_by_first_member(_roots(_children(tree), k))
+
+
+def siblings(tree: ArrayLike, k: int) -> np.ndarray:
+    """For each concept of `cut(tree, k)`, the one of those concepts it merges with next, or -1."""
+    children = _children(tree)
+    roots = _roots(children, k)
+    n = len(roots)
+    concept = np.full(2 * n - 1, -1, np.int32)
+    concept[roots] = number_by_first_member(roots)
+    pairs = concept[children[n - k :]]
+    left, right = pairs[(pairs >= 0).all(axis=1)].T
+    result = np.full(k, -1, np.int32)
+    result[left], result[right] = right, left
+    return result
+
+
+def distinct_points(tree: ArrayLike) -> int:
+    """How many different vectors were clustered: only equal ones merge at height 0."""
+    return int(np.count_nonzero(_matrix(tree)[:, 2])) + 1
+
+
+def number_by_first_member(labels: ArrayLike) -> np.ndarray:
+    """Rename labels to 0, 1, ... in the order of their first appearance, as int32."""
+    codes = np.asarray(labels)
+    n = len(codes)
+    if n == 0:
+        return np.empty(0, np.int32)
+    # Small integers index a table as they are, which saves a sort.
+    if codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= 2 * n:
+        codes = np.unique(codes, return_inverse=True)[1]
+    rows = np.arange(n)
+    first = np.full(int(codes.max()) + 1, n)
+    np.minimum.at(first, codes, rows)
+    leader = first[codes]
+    return (np.cumsum(leader == rows) - 1).astype(np.int32)[leader]
+
+
+def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:
+    """Build a tree from n - 1 merges, each named by any member row of its two clusters.
+
+    Merges apply from the lowest up, and in the order given where heights are equal.
+    """
+    members, levels = np.asarray(pairs, np.int64).reshape(-1, 2), np.asarray(heights, np.float64)
+    n = len(members) + 1
+    if levels.shape != (n - 1,) or not ((members >= 0) & (members < n)).all():
+        raise InputError(f"{n - 1} merges need {n - 1} heights, and member rows from 0 to {n - 1}.")
+    order = np.argsort(levels, kind="stable")
+    parent, size = list(range(2 * n - 1)), [1] * n
+
+    def find(node: int) -> int:
+        while parent[node] != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    children = []
+    for node, (a, b) in enumerate(members[order].tolist(), start=n):
+        left, right = find(a), find(b)
+        if left == right:
+            raise InputError(f"The merges don't form a tree: rows {a} and {b} are joined twice.")
+        parent[left] = parent[right] = node
+        size.append(size[left] + size[right])
+        children.append((left, right))
+    return np.column_stack([np.sort(np.reshape(children, (-1, 2)), axis=1), levels[order], size[n:]])
+
+
+def _matrix(tree: ArrayLike) -> np.ndarray:
+    try:
+        matrix = np.asarray(tree, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A tree must be a linkage matrix of numbers: {error}") from None
+    if matrix.ndim != 2 or matrix.shape[1] != 4:
+        raise InputError(f"A tree must be a linkage matrix of shape (n - 1, 4), not {matrix.shape}.")
+    if not (matrix[:, 2] >= 0).all():
+        raise InputError("The tree is malformed: a height is negative or NaN.")
+    return matrix
+
+
+def _children(tree: ArrayLike) -> np.ndarray:
+    """The (n - 1, 2) node ids, checked to form one tree."""
+    ids = _matrix(tree)[:, :2]
+    n = len(ids) + 1
+    known = (ids >= 0) & (ids < np.arange(n, 2 * n - 1)[:, None]) & (ids == np.floor(ids))
+    if not known.all():
+        row = int(np.argmin(known.all(axis=1)))
+        raise InputError(f"The tree is malformed: row {row} merges a node that doesn't exist yet.")
+    children = ids.astype(np.int64)
+    used = np.zeros(2 * n - 2, bool)
+    used[children] = True
+    if not used.all():
+        raise InputError("The tree is malformed: a node is merged twice.")
+    return children
+
+
+def _roots(children: np.ndarray, k: int) -> np.ndarray:
+    """The node above each leaf after the first n - k merges."""
+    n = len(children) + 1
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= n:
+        raise InputError(f"k must be a whole number from 1 to {n}, the number of vectors; got {k!r}.")
+    parent = np.arange(2 * n - int(k))
+    parent[children[: n - k]] = parent[n:, None].copy()
+    # Each step doubles how far a pointer reaches, so even a chain takes only log n steps.
+    inner = parent[n:] - n
+    while not np.array_equal(above := inner[inner], inner):
+        inner = above
+    parent[n:] = inner + n
+    return parent[parent[:n]]

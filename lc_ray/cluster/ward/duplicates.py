@@ -1,0 +1,37 @@
+"""Finding equal rows. They tie with each other, so they are merged before any search."""
+
+import torch
+from torch import Tensor
+
+from lc_ray.cluster.ward.blocks import blocks
+
+
+def first_equal_row(x: Tensor) -> Tensor:
+    """For each row, the lowest row with the same values (0.0 equals -0.0)."""
+    first = torch.arange(len(x), device=x.device)
+    hashes, pending = torch.sort(row_hashes(x), stable=True)
+    # A row that differs from the first row of its hash goes round again, so collisions only cost time.
+    while len(pending):
+        leads = torch.ones_like(pending, dtype=torch.bool)
+        leads[1:] = hashes[1:] != hashes[:-1]
+        leader = pending[leads][leads.cumsum(0) - 1][~leads]
+        hashes, pending = hashes[~leads], pending[~leads]
+        same = torch.empty_like(pending, dtype=torch.bool)
+        for part in blocks(len(pending), x.shape[1], x.device):
+            same[part] = (x[pending[part]] == x[leader[part]]).all(1)
+        first[pending[same]] = leader[same]
+        hashes, pending = hashes[~same], pending[~same]
+    return first
+
+
+def row_hashes(x: Tensor) -> Tensor:
+    """An int64 for each row, equal for equal rows."""
+    word = torch.int16 if x.dtype == torch.float16 else torch.int32
+    width = x.shape[1] * x.element_size() // word.itemsize
+    generator = torch.Generator().manual_seed(0)
+    weights = torch.randint(2**62, (width,), generator=generator, device="cpu").to(x.device) * 2 + 1
+    hashes = torch.empty(len(x), dtype=torch.int64, device=x.device)
+    for part in blocks(len(x), width, x.device):
+        bits = (x[part] + 0.0).flatten().view(word).view(-1, width)  # adding zero clears the sign of -0.0
+        hashes[part] = bits.long().mul_(weights).sum(1)
+    return hashes

@@ -1,0 +1,113 @@
+"""Checking the caller's vectors and device, and handing them to torch without a copy."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lc_ray.cluster.ward.blocks import blocks
+from lc_ray.errors import InputError
+
+_KEPT = (torch.float16, torch.float32, torch.float64)
+
+
+def as_matrix(x: Any) -> np.ndarray | Tensor:
+    """`x` as an (n, d) array or tensor of real numbers, not yet converted or moved."""
+    if isinstance(x, Tensor):
+        if x.layout != torch.strided or x.is_quantized or x.is_meta:
+            raise InputError("Ward needs a dense tensor that holds its values; convert this one first.")
+        matrix: np.ndarray | Tensor = x.detach()
+        real = not x.is_complex()
+    else:
+        if hasattr(x, "toarray"):
+            raise InputError("Ward needs dense vectors; call .toarray() on a sparse matrix first.")
+        if np.ma.is_masked(x):
+            raise InputError("Some values are masked; fill them or drop their rows first.")
+        try:
+            matrix = np.asarray(x)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The vectors must be rows of numbers, all of one length: {error}") from None
+        real = matrix.dtype.kind in "fiub"
+    if not real:
+        raise InputError(f"The vectors must hold real numbers, not {matrix.dtype}.")
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        hint = " For points on a line, use x.reshape(-1, 1)." if matrix.ndim == 1 and len(matrix) else ""
+        raise InputError(
+            f"The vectors must have shape (n, d) with n and d at least 1, not {tuple(matrix.shape)}.{hint}"
+        )
+    return matrix
+
+
+def resolve_device(device: str | torch.device | None) -> torch.device:
+    """The device that Ward runs on. None is a GPU if there is one."""
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        chosen = torch.device(device)
+    except (RuntimeError, TypeError):
+        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.") from None
+    if chosen.type in ("cpu", "mps"):  # Apple's GPUs have no float64
+        return torch.device("cpu")
+    if chosen.type != "cuda":
+        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
+    count = torch.cuda.device_count()
+    if (chosen.index or 0) >= count:
+        raise InputError(f"device is '{chosen}', but torch sees {count} CUDA GPUs here. Use 'cpu'.")
+    return chosen
+
+
+def working_itemsize(matrix: np.ndarray | Tensor) -> int:
+    """Bytes of the float type that Ward reads `matrix` in."""
+    size = matrix.dtype.itemsize
+    native = matrix.dtype in _KEPT if isinstance(matrix, Tensor) else matrix.dtype.kind == "f"
+    return min(8, size if native else 2 * size)
+
+
+def is_in_place(matrix: np.ndarray | Tensor, device: torch.device) -> bool:
+    """Whether `to_device` can use the caller's memory as it is."""
+    if isinstance(matrix, Tensor):
+        there = matrix.device.type == device.type and device.index in (None, matrix.device.index)
+        return there and matrix.dtype in _KEPT and matrix.is_contiguous()
+    plain = matrix.dtype == np.dtype(f"f{working_itemsize(matrix)}")
+    return device.type == "cpu" and plain and matrix.flags.c_contiguous and matrix.flags.aligned
+
+
+def to_device(matrix: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """A contiguous float16, float32 or float64 tensor. It may share the caller's memory: only read it."""
+    size = working_itemsize(matrix)
+    if isinstance(matrix, np.ndarray):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            matrix = torch.from_numpy(np.require(matrix, f"f{size}", ["C", "A", "E"]))
+    dtype = next(kept for kept in _KEPT if kept.itemsize == size)
+    return matrix.to(device).to(dtype).contiguous()
+
+
+def largest_magnitude(x: Tensor) -> float:
+    """The largest absolute value; NaN and infinity are refused."""
+    low, high = (float(end) for end in torch.aminmax(x))
+    if math.isfinite(low) and math.isfinite(high):
+        return max(-low, high)
+    finite = torch.cat([x[part].isfinite().all(1) for part in blocks(*x.shape, x.device)])
+    bad = (~finite).nonzero()[:, 0]
+    row = int(bad[0])
+    column = int((~x[row].isfinite()).nonzero()[0, 0])
+    raise InputError(
+        f"The vectors must be finite, but row {row} holds {float(x[row, column])} in column {column} "
+        f"({len(bad):,} of {len(x):,} rows have NaN or infinity). Drop or repair those rows."
+    )
+
+
+def into_range(x: Tensor, largest: float) -> tuple[Tensor, int]:
+    """`x` divided by 2**exponent, and that exponent, such that squares stay well inside float64.
+
+    Only float64 input of extreme size is changed, and so copied.
+    """
+    exponent = math.frexp(largest)[1]
+    if abs(exponent) <= 200:
+        return x, 0
+    half = exponent // 2  # 2**-exponent itself may overflow
+    return (x * 2.0**-half).mul_(2.0 ** (half - exponent)), exponent
