@@ -1,0 +1,1 @@
+"""From corpus files to the chosen occurrences: reading, sampling, splitting into words, selecting."""

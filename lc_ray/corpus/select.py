@@ -1,0 +1,90 @@
+"""Counting words and choosing occurrences, a block at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
+from lc_ray.corpus.text import shipped_list
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Which words to keep, and how many occurrences of each. The defaults keep everything."""
+
+    min_count: int = 1
+    max_occurrences: int | None = None
+    drop_above: int | None = None
+    drop_closed_class: bool = False
+    always: Sequence[str] = ()
+
+
+def count_words(block: pa.Table) -> pa.Table:
+    """word, count."""
+    counted = pc.value_counts(pc.list_flatten(block["words"]))
+    return pa.table({"word": counted.field("values"), "count": counted.field("counts")})
+
+
+def total_counts(counts: Iterable[pa.Table]) -> pa.Table:
+    """The blocks' counts added up, in order of word."""
+
+    def add(table: pa.Table) -> pa.Table:
+        summed = table.group_by("word").aggregate([("count", "sum")])
+        return pa.table({"word": summed["word"], "count": summed["count_sum"]})
+
+    return fold(counts, add).sort_by("word")
+
+
+def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
+    """The rows of a vocabulary whose words the rule keeps."""
+    keep = pc.field("count") >= rule.min_count
+    if rule.drop_above is not None:
+        keep &= pc.field("count") <= rule.drop_above
+    if rule.drop_closed_class:
+        keep &= ~pc.utf8_lower(pc.field("word")).isin(shipped_list("closed_class"))
+    if rule.always:
+        keep |= pc.field("word").isin(list(rule.always))
+    return vocabulary.filter(keep)
+
+
+def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> pa.Table:
+    """The block's occurrences of `words` that could be among the `cap` chosen for each."""
+    lists = block["words"].combine_chunks()
+    types = pc.index_in(lists.flatten(), words).fill_null(-1).to_numpy()
+    at = np.flatnonzero(types >= 0)
+    row = pc.list_parent_indices(lists).to_numpy()[at]
+    offsets = lists.offsets.to_numpy()
+    position = at - (offsets[row] - offsets[0])
+    found = {
+        "type": types[at],
+        "hash": occurrence_hashes(text_hashes(block["text"], seed)[row], position),
+        "sentence_id": block["sentence_id"].to_numpy()[row],
+        "position": position.astype(np.int32),
+    }
+    return _first_of_each(pa.table(found), cap)
+
+
+def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Table:
+    """token_id, sentence_id, position, word: the blocks' candidates narrowed to the chosen, in corpus order."""
+    chosen = fold(found, lambda table: _first_of_each(table, cap)).sort_by(
+        [("sentence_id", "ascending"), ("position", "ascending")]
+    )
+    return pa.table(
+        {
+            "token_id": np.arange(chosen.num_rows),
+            "sentence_id": chosen["sentence_id"],
+            "position": chosen["position"],
+            "word": words.take(chosen["type"].combine_chunks()),
+        }
+    )
+
+
+def _first_of_each(table: pa.Table, cap: int | None) -> pa.Table:
+    if cap is None:
+        return table
+    table = table.sort_by([(name, "ascending") for name in ("type", "hash", "sentence_id", "position")])
+    types = table["type"].to_numpy()
+    return table.filter(np.arange(len(types)) - np.searchsorted(types, types) < cap)

@@ -1,0 +1,127 @@
+"""Whole files in a folder on any fsspec file system. Nothing here needs a rename or a memory map."""
+
+import json
+import os
+import posixpath
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+from fsspec.implementations.local import LocalFileSystem
+
+from lc_ray.errors import InputError
+
+TEMPORARY = ".writing-"
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    """An immutable file, as its record describes it."""
+
+    path: str  # relative to the folder
+    rows: int
+    size: int
+    checksum: str  # XXH3-128
+
+
+def locate(url: str | os.PathLike[str]) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The file system of a path or URL, and the absolute path on it."""
+    try:
+        return fsspec.core.url_to_fs(os.fspath(url))
+    except (ImportError, ValueError) as error:
+        raise InputError(f"Can't open {url}: {error}.") from error
+
+
+class Folder:
+    def __init__(self, url: str | os.PathLike[str]) -> None:
+        self.url = os.fspath(url)
+        self.fs, self.root = locate(url)
+        self.on_disk = isinstance(self.fs, LocalFileSystem)
+
+    def full(self, path: str) -> str:
+        return posixpath.join(self.root, path) if path else self.root
+
+    def shown(self, path: str) -> str:
+        """A path inside the folder, spelled as the user spelled the folder."""
+        return posixpath.join(self.url, path)
+
+    def sizes(self, directory: str = "") -> dict[str, int]:
+        """The size of each entry of a directory, by name. A missing directory has none."""
+        self.fs.invalidate_cache()
+        try:
+            entries = self.fs.ls(self.full(directory), detail=True)
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        return {posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in entries}
+
+    def put(self, path: str, data: bytes | memoryview) -> None:
+        """Write a whole file, so that a reader sees all of it or none."""
+        full = self.full(path)
+        self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
+        if not self.on_disk:
+            self.fs.pipe_file(full, bytes(data))  # an object store's PUT is atomic as it is
+            return
+        temporary = Path(self.root, TEMPORARY + uuid.uuid4().hex)
+        try:
+            temporary.write_bytes(data)
+            temporary.replace(full)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def put_json(self, path: str, value: Any) -> None:
+        self.put(path, json.dumps(value, indent=1).encode())
+
+    def get_json(self, path: str) -> Any:
+        """The file's value, or None where it is missing or cut short."""
+        self.fs.invalidate_cache()
+        try:
+            return json.loads(self.fs.cat_file(self.full(path)))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+
+    def put_table(self, stem: str, table: pa.Table) -> StoredFile:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd")
+        return self._put_immutable(stem, "parquet", sink.getvalue(), table.num_rows)
+
+    def get_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
+        return pq.ParquetFile(pa.BufferReader(self._get_checked(file))).read(columns)
+
+    def put_vectors(self, stem: str, vectors: np.ndarray) -> StoredFile:
+        column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
+        batch = pa.record_batch({"vector": column})
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, batch.schema) as writer:
+            writer.write_batch(batch)
+        return self._put_immutable(stem, "arrow", sink.getvalue(), len(vectors))
+
+    def get_vectors(self, file: StoredFile) -> np.ndarray:
+        """(rows, width) in the stored type; read-only."""
+        column = pa.ipc.open_file(pa.BufferReader(self._get_checked(file))).get_batch(0).column("vector")
+        return column.flatten().to_numpy().reshape(file.rows, -1)
+
+    def _put_immutable(self, stem: str, suffix: str, data: pa.Buffer, rows: int) -> StoredFile:
+        # The checksum is in the name, so two writers can never put different bytes at one path.
+        checksum = xxhash.xxh3_128_hexdigest(memoryview(data))
+        path = f"{stem}-{checksum[:8]}.{suffix}"
+        self.put(path, memoryview(data))
+        return StoredFile(path, rows, data.size, checksum)
+
+    def _get_checked(self, file: StoredFile) -> bytes:
+        shown = self.shown(file.path)
+        try:
+            data = self.fs.cat_file(self.full(file.path))
+        except FileNotFoundError:
+            raise InputError(f"{shown} is missing. Run `lc-ray run` again to make it anew.") from None
+        if xxhash.xxh3_128_hexdigest(data) != file.checksum:
+            raise InputError(
+                f"{shown} is damaged: its checksum differs from its record's. "
+                "Delete that file and run `lc-ray run` again to make it anew."
+            )
+        return data

@@ -1,0 +1,84 @@
+"""The manifest: which settings and results make up the run."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from lc_ray.errors import InputError
+from lc_ray.store.folder import TEMPORARY, Folder
+from lc_ray.store.lock import LOCK
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+_LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+
+@dataclass
+class State:
+    """One pass of the pipeline."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    resolved: dict[str, Any] = field(default_factory=dict)  # what `auto` and names turned out to mean
+    results: dict[str, str] = field(default_factory=dict)  # a name such as "vectors/12" → STAGE/KEY
+    timings: dict[str, float] = field(default_factory=dict)  # seconds, from the pass that did the work
+    notes: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def under(self, prefix: str) -> list[str]:
+        """The rest of each result name that starts with `prefix/`."""
+        return [name.split("/", 1)[1] for name in self.results if name.startswith(prefix + "/")]
+
+
+@dataclass
+class Manifest:
+    """A pass becomes `current` only when it ends, so a failed rerun leaves the run as it was."""
+
+    kind: str = "concepts"
+    current: State | None = None
+    pending: State | None = None
+
+    def save(self, folder: Folder) -> None:
+        folder.put_json(MANIFEST, {"application": "lc-ray", "format": FORMAT, **asdict(self)})
+
+
+def read_manifest(folder: Folder) -> Manifest | None:
+    """The folder's manifest, or None where the folder is not a run."""
+    record = folder.get_json(MANIFEST)
+    if not isinstance(record, dict) or record.get("application") != "lc-ray":
+        return None
+    if record["format"] > FORMAT:
+        raise InputError(
+            f"{folder.url} has run format {record['format']}, and this lc-ray reads up to format {FORMAT}. "
+            "Upgrade lc-ray to open it."
+        )
+    return Manifest(record["kind"], _state(record["current"]), _state(record["pending"]))
+
+
+def require_manifest(folder: Folder) -> Manifest:
+    manifest = read_manifest(folder)
+    if manifest is None:
+        raise InputError(
+            f"{folder.url} is not an lc-ray run: it has no readable {MANIFEST}. "
+            "Give the folder that `lc-ray run` had as -o."
+        )
+    return manifest
+
+
+def manifest_to_continue(folder: Folder) -> Manifest:
+    """The manifest of an output folder, or a new one if the folder is missing or empty."""
+    if folder.fs.isfile(folder.root):
+        raise InputError(f"{folder.url} is a file. Give -o a new or empty folder, or an earlier run.")
+    manifest = read_manifest(folder)
+    if manifest is not None:
+        return manifest
+    others = sorted(n for n in folder.sizes() if n not in _LITTER and not n.startswith(TEMPORARY))
+    if others:
+        raise InputError(
+            f"{folder.url} holds other files ({', '.join(others[:3])}) and no readable lc-ray {MANIFEST}. "
+            "Nothing was changed. Give -o a new or empty folder, or an earlier run."
+        )
+    return Manifest()
+
+
+def _state(record: dict[str, Any] | None) -> State | None:
+    return None if record is None else State(**{f.name: record[f.name] for f in fields(State)})

@@ -1,0 +1,34 @@
+"""Reading a result that is stored in parts."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.records import Part
+
+
+def concat(tables: Iterable[pa.Table]) -> pa.Table:
+    """A column that only some corpus files have is null in the others."""
+    return pa.concat_tables(tables, promote_options="default")
+
+
+def read_table(folder: Folder, parts: Sequence[Part], columns: list[str] | None = None) -> pa.Table:
+    return concat(folder.get_table(part.file, columns) for part in parts)
+
+
+def take_rows(read: Callable[[StoredFile], pa.Table], parts: Sequence[Part], ids: np.ndarray) -> pa.Table:
+    """The rows with these ascending ids, from parts that hold a row an id. Reads one part at a time."""
+    spans = ((part, ids[slice(*np.searchsorted(ids, [part.start, part.stop]))]) for part in parts)
+    return concat(read(part.file).take(inside - part.start) for part, inside in spans if len(inside))
+
+
+def read_vectors(folder: Folder, parts: Sequence[Part], dtype: type | None = None) -> np.ndarray:
+    """Consecutive parts as one (rows, width) array. Peak memory is that array and one part."""
+    first, base = folder.get_vectors(parts[0].file), parts[0].start
+    vectors = np.empty((parts[-1].stop - base, first.shape[1]), dtype or first.dtype)
+    vectors[: len(first)] = first
+    for part in parts[1:]:
+        vectors[part.start - base : part.stop - base] = folder.get_vectors(part.file)
+    return vectors
