@@ -1,0 +1,40 @@
+// The top and the bottom of the page: what the run is, its notes, and how it was made.
+
+const CORPUS_FILES_NAMED = 3;
+
+function headerView(run, browseLink) {
+  const others = run.corpus.length - CORPUS_FILES_NAMED;
+  const corpus = run.corpus.slice(0, CORPUS_FILES_NAMED).join(", ");
+  const counts = [
+    ["sentences", run.counts.sentences],
+    ["words", run.counts.words],
+    ["occurrences clustered", run.counts.occurrences],
+    ["word types", run.counts.word_types],
+  ];
+  return html("header", { class: "masthead" },
+    html("div", {},
+      html("p", { class: "eyebrow" }, "Latent concepts"),
+      html("h1", {}, run.title),
+      html("p", { class: "muted" },
+        html("strong", {}, run.model), " on ",
+        html("span", { title: run.corpus.join("\n") }, corpus, others > 0 && ` and ${number(others)} more`),
+        " · ", browseLink)),
+    html("dl", { class: "counts" },
+      counts.map(([name, count]) => html("div", {}, html("dt", {}, name), html("dd", {}, number(count))))));
+}
+
+function notesView(run) {
+  // Commands come between backticks, as in the terminal.
+  const withCode = (note) => note.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
+  return run.notes.map((note) => html("p", { class: "note", role: "note" }, withCode(note)));
+}
+
+function factsView(run) {
+  const list = (title, pairs) => html("div", {},
+    html("h2", {}, title),
+    html("dl", { class: "facts" },
+      pairs.map(([name, value]) => [html("dt", {}, name), html("dd", {}, String(value))])));
+  return html("section", { id: "facts", class: "columns" },
+    list("Tag sets", run.tagsets.map(({ name, description }) => [name, description])),
+    list("How this run was made", run.facts));
+}

@@ -1,0 +1,46 @@
+// Layers by tag sets: how many concepts align, what chance gives, and the coverage.
+
+function scoreOf(row, tagset) {
+  return Object.hasOwn(row.tagsets, tagset) ? row.tagsets[tagset] : null;
+}
+
+// conceptsLink(state, attributes, ...children) makes a link to the concepts that a state selects.
+function tableView(run, conceptsLink) {
+  function cell(row, filter, count, detail, title) {
+    return html("td", { class: "score", "--share": row.k ? count / row.k : 0 },
+      conceptsLink({ layer: row.layer, filter }, { title, "aria-label": title, class: count ? null : "zero" },
+        html("b", {}, number(count)), " ", html("small", {}, detail)));
+  }
+
+  function scoreCell(row, name) {
+    const score = scoreOf(row, name);
+    if (!score) return html("td", { class: "muted" }, "–");
+    let detail = score.chance.toFixed(1);
+    let title = `Layer ${row.layer}, ${name}: ${plural(score.aligned, "concept")} aligned, ${detail} by chance`;
+    if (score.coverage != null) {
+      detail += ` · ${percent(score.coverage)}`;
+      title += `; ${number(score.tags_aligned)} of ${plural(score.tags_present, "tag")} covered`;
+    }
+    return cell(row, TAGSET_FILTER + name, score.aligned, detail, title);
+  }
+
+  const head = html("tr", {},
+    html("th", { scope: "col" }, "Layer"),
+    html("th", { scope: "col" }, "Concepts"),
+    html("th", { scope: "col" }, "Any tag"),
+    run.tagsets.map(({ name, description }) => html("th", { scope: "col", title: description }, name)));
+  const rows = run.layers.map((row) => html("tr", {},
+    html("th", { scope: "row" }, row.layer),
+    html("td", {}, number(row.k)),
+    cell(row, "aligned", row.aligned, percent(row.k ? row.aligned / row.k : 0),
+      `Layer ${row.layer}: ${number(row.aligned)} of ${plural(row.k, "concept")} aligned with some tag`),
+    run.tagsets.map(({ name }) => scoreCell(row, name))));
+
+  return html("figure", { id: "table" },
+    html("div", { class: "panel scroll" },
+      html("table", { class: "scores" }, html("thead", {}, head), html("tbody", {}, rows))),
+    html("figcaption", {},
+      "Under each tag set’s count: what ", html("b", {}, "chance"),
+      " gives (the same concept sizes, shuffled) · ", html("b", {}, "coverage"),
+      " (the share of its tags that align with some concept). Choose a cell to see its concepts."));
+}
