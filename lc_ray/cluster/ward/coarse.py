@@ -58,16 +58,16 @@ class CoarseCopy:
             rounded = values.double()
             error = points.sub_(rounded).norm(dim=1).add_(2.0**-30) * exact_step + error * self._scale
             norm = rounded.norm(dim=1) * exact_step
-            base = norm.square() * (1 - self._product_error) - error.square() * (2 / _SHARE)
+            base = norm.square() * (1 - self._product_error) - error.square() * (2.5 / _SHARE)
             self.values[rows, :d] = values
             self.step[rows] = step
             self.base[rows] = (base - 2.0**-100).float()
             self.inverse_size[rows] = self._clusters.size[rows].reciprocal().float()
 
 
-# (copy, rows, columns, k) -> (ids, bounds), both (len(rows), k + 1), bounds ascending and before `unit`.
-# Any cluster of `columns` that is not the row itself or among its first k ids costs at least the last
-# bound. Unused places hold infinity. `rows` is a subset of `columns`.
+# (copy, rows, columns, k) -> (ids, bounds), both (len(rows), k + 1), with bounds before `unit`.
+# The first k places are candidates, with bounds ascending and infinite where unused. Every other column
+# but the row itself costs at least the last bound. `rows` is a subset of `columns`.
 Search = Callable[[CoarseCopy, Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 

@@ -91,7 +91,7 @@ def largest_magnitude(x: Tensor) -> float:
     low, high = (float(end) for end in torch.aminmax(x))
     if math.isfinite(low) and math.isfinite(high):
         return max(-low, high)
-    finite = torch.cat([x[part].isfinite().all(1) for part in blocks(*x.shape, x.device)])
+    finite = torch.cat([x[part].isfinite().all(1) for part in blocks(len(x), x.shape[1], x.device)])
     bad = (~finite).nonzero()[:, 0]
     row = int(bad[0])
     column = int((~x[row].isfinite()).nonzero()[0, 0])

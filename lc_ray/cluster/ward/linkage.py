@@ -38,8 +38,9 @@ def ward(x: Any, *, device: str | None = None, progress: Progress | None = None)
     target = inputs.resolve_device(matrix.device if device is None and isinstance(matrix, Tensor) else device)
     n, d = matrix.shape
     check_fits(n, d, target, inputs.working_itemsize(matrix), loaded=inputs.is_in_place(matrix, target))
-    with torch.inference_mode(), kernels_for(target, n, d) as kernels:
-        return build_tree(inputs.to_device(matrix, target), kernels, progress)
+    vectors = inputs.to_device(matrix, target)
+    with torch.inference_mode(), kernels_for(vectors) as kernels:
+        return build_tree(vectors, kernels, progress)
 
 
 def build_tree(x: Tensor, kernels: Kernels, progress: Progress | None = None) -> np.ndarray:

@@ -22,7 +22,7 @@ def memory_needed(n: int, d: int, device: str | torch.device | None = None, item
     vectors = n * d * itemsize
     search_copy = n * (d + -d % 64) * 2
     offsets = (n // 2 + 1) * d * 8  # at most n / 2 clusters have two members or more
-    temporaries = (96 if target.type == "cuda" else 512) * min(block_size(target), n * max(n, d))
+    temporaries = (128 if target.type == "cuda" else 512) * min(block_size(target), n * max(n, d))
     return vectors + search_copy + offsets + n * _BYTES_PER_ROW + temporaries
 
 

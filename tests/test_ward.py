@@ -1,0 +1,219 @@
+"""Ward's trees against SciPy and a float64 replay, with every set of CPU kernels."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_ward_cases import (
+    CASES,
+    UNTIED,
+    assert_bounds_hold,
+    assert_is_scipys,
+    assert_is_ward,
+    half_merged,
+    normal,
+)
+
+from lc_ray.cluster.tree import distinct_points
+from lc_ray.cluster.ward import duplicates, neighbours, ward
+from lc_ray.cluster.ward.clusters import squared_distances
+from lc_ray.cluster.ward.coarse import blocked_search
+from lc_ray.cluster.ward.kernels import PORTABLE, Kernels
+from lc_ray.cluster.ward.linkage import build_tree
+from lc_ray.cluster.ward.precise import precise_search
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Tensors this small only lose by threads, and lose badly on a busy machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture(scope="module")
+def avx2():
+    cpu = pytest.importorskip("lc_ray.cluster.ward.cpu")
+    if not cpu.is_supported():
+        pytest.skip("needs AVX2")
+    with ThreadPoolExecutor(3) as pool:
+        loops = cpu.Loops(pool, 3)
+        yield Kernels(loops.search, loops.distances, torch.int16, candidates=16)
+
+
+@pytest.fixture(params=["portable", "avx2"], scope="module")
+def kernels(request):
+    return PORTABLE if request.param == "portable" else request.getfixturevalue("avx2")
+
+
+def tree_by(kernels, x, **changes):
+    return build_tree(torch.from_numpy(x), replace(kernels, **changes))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_merge_is_the_cheapest(case):
+    tree = ward(CASES[case], device="cpu")
+    assert_is_ward(CASES[case], tree)
+    if case in UNTIED:
+        assert_is_scipys(CASES[case], tree)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_other_kernels_and_shorter_lists_give_the_same_bits(case, avx2):
+    np.testing.assert_array_equal(tree_by(avx2, CASES[case], candidates=3), tree_by(PORTABLE, CASES[case]))
+
+
+@st.composite
+def awkward_vectors(draw):
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, d = draw(st.integers(1, 70)), draw(st.sampled_from([1, 2, 3, 17, 32, 33, 65]))
+    centres = random.standard_normal((draw(st.integers(1, 12)), d))
+    spread = draw(st.sampled_from([0, 1e-12, 1e-7, 1e-3, 0.3, 3]))
+    x = centres[random.integers(len(centres), size=n)] + random.standard_normal((n, d)) * spread
+    if draw(st.booleans()):
+        x = np.round(x * 2)
+    x[:, 0] *= draw(st.sampled_from([1, 300]))
+    x[0] *= draw(st.sampled_from([1, 1e5]))
+    x = (x + draw(st.sampled_from([0, 1e4]))) * draw(st.sampled_from([1, 1e-20, 1e20]))
+    dtype = np.finfo(draw(st.sampled_from(["f2", "f4", "f8"])))
+    return x.clip(dtype.min, dtype.max).astype(dtype.dtype)
+
+
+@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@given(x=awkward_vectors(), candidates=st.sampled_from([1, 2, 5, 16]))
+def test_awkward_vectors(kernels, x, candidates):
+    tree = tree_by(kernels, x, candidates=candidates)
+    assert_is_ward(x.astype(float), tree)
+    assert distinct_points(tree) == len(np.unique(x + 0.0, axis=0))
+    np.testing.assert_array_equal(tree, tree_by(PORTABLE, x))
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_coarse_bounds_hold(case, kernels):
+    clusters, copy = half_merged(CASES[case], kernels.dtype)
+    rows = clusters.alive
+    assert_bounds_hold(clusters, rows, *kernels.search(copy, rows, rows, len(rows)), copy.unit)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_precise_bounds_hold(case):
+    clusters, _ = half_merged(CASES[case], torch.float16)
+    assert_bounds_hold(
+        clusters, clusters.alive, *precise_search(clusters, clusters.alive, len(CASES[case])), 1
+    )
+
+
+@pytest.mark.parametrize("every", [1, 7])
+def test_searches_of_many_blocks_are_tight(kernels, every):
+    clusters, copy = half_merged(normal(0, 4900 if every > 1 else 2500, 10), kernels.dtype)
+    rows = clusters.alive[::every]
+    ids, bounds = kernels.search(copy, rows, clusters.alive, 4)
+    assert_bounds_hold(clusters, rows, ids, bounds, copy.unit, tight=0.99)
+
+
+def test_the_bound_survives_sums_that_truncate(monkeypatch):
+    """Tensor cores round towards zero. With every term of one sign, those errors all add up."""
+
+    def truncating(left, right):
+        total = np.zeros((len(left), len(right)))
+        for a, b in zip(left.numpy().T.astype(float), right.numpy().T.astype(float), strict=True):
+            mantissa, exponent = np.frexp(total + np.outer(a, b))
+            total = np.ldexp(np.trunc(mantissa * 2**24), exponent - 24)
+        return torch.from_numpy(total).float()
+
+    monkeypatch.setattr("lc_ray.cluster.ward.coarse._product", truncating)
+    x = np.repeat([[1.0], [-1.0], [0.0]], 12, axis=0) * (1 + normal(0, 2048) / 4) + normal(1, 36, 2048) * 1e-3
+    clusters, copy = half_merged(x, torch.float16)
+    rows = clusters.alive
+    assert_bounds_hold(clusters, rows, *blocked_search(copy, rows, rows, len(rows)), copy.unit)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("d", [1, 31, 32, 100, 768])
+def test_compiled_distances_match_torch_bit_for_bit(avx2, d, dtype):
+    clusters, _ = half_merged(normal(d, 300, d).astype(dtype), torch.int16)
+    a, b = clusters.alive[1:], clusters.alive[:-1]
+    assert torch.equal(avx2.distances(clusters, a, b), squared_distances(clusters, a, b))
+
+
+def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():
+    x = (normal(0, 100, 300).repeat(15, 0) + normal(1, 1500, 300)).astype(np.float16)
+    tree = ward(x, device="cpu")
+    assert_is_scipys(x, tree)
+    torch.set_num_threads(3)
+    np.testing.assert_array_equal(ward(x, device="cpu"), tree)
+
+
+def test_torch_settings_change_nothing():
+    x = CASES["outlier dimensions"].astype(np.float32)
+    expected, precision = ward(x), torch.get_float32_matmul_precision()
+    try:
+        torch.set_float32_matmul_precision("medium")
+        torch.set_default_dtype(torch.float16)
+        with torch.autocast("cpu", torch.bfloat16), torch.device("meta"):
+            tree = ward(x)
+    finally:
+        torch.set_float32_matmul_precision(precision)
+        torch.set_default_dtype(torch.float32)
+    np.testing.assert_array_equal(tree, expected)
+
+
+def test_the_tie_rule():
+    # Row 2 is as near to row 1 as to row 3, and 2 XOR 3 is less than 2 XOR 1.
+    assert ward([[-9], [0], [1], [2]])[0].tolist() == [2, 3, 1, 2]
+    assert ward([[30], [31], [10], [11], [0], [1]])[:3, :2].tolist() == [[0, 1], [2, 3], [4, 5]]
+
+
+@pytest.mark.parametrize("x", [np.eye(128), np.arange(512.0)[:, None]], ids=["simplex", "line"])
+def test_ties_take_few_rounds(x):
+    rounds = []
+    ward(x, progress=rounds.append)
+    assert sum(rounds) == len(x) - 1
+    assert len(rounds) <= 10
+
+
+def test_a_chain_takes_no_full_pass_a_round():
+    x, searched = np.arange(400.0)[:, None] ** 2.1, []
+
+    def search(copy, rows, columns, k):
+        searched.append(len(rows))
+        return blocked_search(copy, rows, columns, k)
+
+    assert_is_scipys(x, tree_by(PORTABLE, x, search=search))
+    assert sum(searched) < 2 * len(x)
+
+
+def test_ordinary_vectors_need_no_float64_search(kernels, monkeypatch):
+    monkeypatch.delattr(neighbours, "precise_search")
+    tree_by(kernels, CASES["plain"] + 1000)
+
+
+def test_copies_merge_at_once_and_at_height_zero():
+    x = np.repeat([[0.0, 1], [-0.0, 1], [3, 5]], [2500, 2500, 5000], axis=0)
+    rounds = []
+    tree = ward(x, progress=rounds.append)
+    assert rounds == [9998, 1]
+    assert not tree[:-1, 2].any()
+    assert tree[-1, 2] == pytest.approx(5 * 5000**0.5)
+
+
+def test_colliding_hashes_merge_no_different_rows(monkeypatch):
+    monkeypatch.setattr(duplicates, "row_hashes", lambda x: torch.arange(len(x)) * 0)
+    assert_is_ward(CASES["copies"], ward(CASES["copies"], device="cpu"))
+
+
+@pytest.mark.parametrize("exponent", [-1000, 1000])
+def test_values_whose_squares_leave_float64(exponent):
+    x = CASES["plain"][:50]
+    expected = ward(x)
+    expected[:, 2] = np.ldexp(expected[:, 2], exponent)
+    np.testing.assert_array_equal(ward(np.ldexp(x, exponent)), expected)
+
+
+def test_different_rows_stay_distinct_when_their_cost_underflows():
+    assert distinct_points(ward([[0.0], [1e-300], [1e-300], [1.0]])) == 3
