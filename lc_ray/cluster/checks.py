@@ -1,0 +1,46 @@
+"""Checks shared by k-means, PCA, neighbour search and single linkage."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lc_ray.cluster.backends import resolve_backend
+from lc_ray.cluster.ward import inputs
+from lc_ray.errors import InputError
+
+# Between these, sums of squares stay well inside float32.
+_SMALLEST, _LARGEST = 1e-12, 1e15
+
+
+def whole_number(name: str, value: Any, least: int, most: int | None = None, why: str = "") -> int:
+    """`value` as an int. `why` says where the upper limit comes from."""
+    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        allowed = f", {least} or more" if most is None else f" from {least} to {most}, {why}"
+        raise InputError(f"{name} must be a whole number{allowed}; got {value!r}.")
+    return int(value)
+
+
+def prepare(x: Any, method: str, backend: str, device: str | None) -> tuple[Tensor, str]:
+    """The checked vectors on the device that will work on them, and the resolved back end."""
+    target = inputs.resolve_device(x.device if device is None and isinstance(x, Tensor) else device)
+    backend = resolve_backend(method, backend, target)
+    return as_vectors(x, torch.device("cpu") if backend == "sklearn" else target), backend
+
+
+def as_vectors(x: Any, device: torch.device) -> Tensor:
+    """`x` as a finite (n, d) float tensor on `device`. It may share the caller's memory: only read it."""
+    vectors = inputs.to_device(inputs.as_matrix(x), device)
+    check_magnitude(inputs.largest_magnitude(vectors))
+    return vectors
+
+
+def check_magnitude(largest: float) -> None:
+    """Refuse vectors whose largest absolute value can't be squared in float32."""
+    if largest and not _SMALLEST <= largest <= _LARGEST:
+        raise InputError(
+            f"The vectors' largest absolute value is {largest:.3g}, but it must be from {_SMALLEST:g} to "
+            f"{_LARGEST:g} for distances in float32. Scale the vectors."
+        )
