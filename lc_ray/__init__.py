@@ -1,1 +1,39 @@
-"""See which concepts a transformer has learned."""
+"""See which concepts a transformer has learned.
+
+The names below are the public API. Each is imported on first use, so importing the package is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lc_ray.cluster.kmeans import kmeans
+    from lc_ray.cluster.tree import cut
+    from lc_ray.cluster.ward import ward
+    from lc_ray.errors import InputError, MissingPartError
+    from lc_ray.pipeline.discover import discover
+    from lc_ray.results.run import Run, open_run
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "MissingPartError", "Run", "cut", "discover", "kmeans", "open_run", "ward"]
+
+_HOMES = {
+    "InputError": "errors",
+    "MissingPartError": "errors",
+    "Run": "results.run",
+    "cut": "cluster.tree",
+    "discover": "pipeline.discover",
+    "kmeans": "cluster.kmeans",
+    "open_run": "results.run",
+    "ward": "cluster.ward",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lc_ray' has no attribute {name!r}")
+    return getattr(import_module(f"lc_ray.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -20,7 +20,8 @@ class State:
     settings: dict[str, Any] = field(default_factory=dict)
     resolved: dict[str, Any] = field(default_factory=dict)  # what `auto` and names turned out to mean
     results: dict[str, str] = field(default_factory=dict)  # a name such as "vectors/12" → STAGE/KEY
-    timings: dict[str, float] = field(default_factory=dict)  # seconds, from the pass that did the work
+    computed: list[str] = field(default_factory=list)  # the results that this pass made; it reused the rest
+    timings: dict[str, float] = field(default_factory=dict)  # seconds a stage, when it last had work
     notes: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""Reading a result that is stored in parts."""
+"""Stored tables and vectors to arrays, and back."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -32,3 +32,22 @@ def read_vectors(folder: Folder, parts: Sequence[Part], dtype: type | None = Non
     for part in parts[1:]:
         vectors[part.start - base : part.stop - base] = folder.get_vectors(part.file)
     return vectors
+
+
+def concepts_table(labels: np.ndarray) -> pa.Table:
+    return pa.table({"token_id": np.arange(len(labels)), "concept": labels.astype(np.int32)})
+
+
+def read_concepts(folder: Folder, file: StoredFile) -> np.ndarray:
+    return np.array(folder.get_table(file, ["concept"])["concept"])
+
+
+def tree_table(tree: np.ndarray) -> pa.Table:
+    """A SciPy linkage matrix, a row a merge."""
+    left, right, size = tree[:, [0, 1, 3]].T.astype(np.int64)
+    return pa.table({"left": left, "right": right, "height": tree[:, 2].copy(), "size": size})
+
+
+def read_tree(folder: Folder, file: StoredFile) -> np.ndarray:
+    columns = folder.get_table(file, ["left", "right", "height", "size"]).columns
+    return np.stack([column.to_numpy() for column in columns], 1, dtype=np.float64)

@@ -1,0 +1,3 @@
+from lc_ray.cli import main
+
+main()

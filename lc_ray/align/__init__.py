@@ -1,0 +1,1 @@
+"""Which tags explain which concepts, and how many would by chance."""

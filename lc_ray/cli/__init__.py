@@ -1,0 +1,49 @@
+"""The command line. Commands parse and print, and import their work only when they run."""
+
+import errno
+import sys
+from typing import Annotated
+
+import typer
+
+import lc_ray
+from lc_ray.cli import runs
+from lc_ray.errors import InputError
+from lc_ray.progress import printable
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"lc-ray {lc_ray.__version__}")
+        raise typer.Exit
+
+
+@app.callback(epilog="Example: lc-ray run news.txt -o runs/bert --layers 0,6,12")
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """See which concepts a transformer has learned."""
+
+
+runs.register(app)
+
+
+def main() -> None:
+    try:
+        app(prog_name="lc-ray")
+    except InputError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise
+        print(f"Error: {printable(str(error))}. Mend that, then run the same command again.", file=sys.stderr)
+        sys.exit(2)

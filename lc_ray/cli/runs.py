@@ -1,0 +1,66 @@
+"""The commands that make and inspect a run."""
+
+from importlib import resources
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray.cli import tables
+from lc_ray.cli.options import Summary, add_command, required
+from lc_ray.config import Settings, checked
+
+Output = Annotated[str | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder, or its URL.")]
+CORPUS_HELP = "Text with a sentence a line, or .conllu; gzipped or not. A rerun may leave it out."
+
+
+def run(
+    corpus: Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)] = None,
+    output: Output = None,
+    **settings: Any,
+) -> Summary:
+    """Find a model's concepts in a corpus, explain them, and write RUN/report.html.
+
+    Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
+    """
+    output = required(output, "the run folder with -o RUN")
+    checked(settings)
+    from lc_ray.pipeline.discover import discover
+    from lc_ray.pipeline.ingest import Files
+
+    discover(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **settings)
+    return status(output)
+
+
+def demo(output: Output = None, **settings: Any) -> Summary:
+    """Run on the 800 model-written sentences that come with lc-ray, into runs/demo."""
+    sample = str(resources.files("lc_ray") / "data" / "sample.txt")
+    return run([sample], output or "runs/demo", **{"layers": "0,6,12"} | settings)
+
+
+def status(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")] = None,
+) -> Summary:
+    """Show how far a run has come, and its figures."""
+    from lc_ray.results import status
+
+    return status.status(required(run, "the run folder"))
+
+
+def setup() -> Summary:
+    """Download NLTK's tagger and WordNet, for the tag sets pos and wordnet."""
+    from lc_ray.tags.nltk_tags import download
+
+    return {"downloaded": download()}
+
+
+def _show_setup(summary: Summary) -> None:
+    print(
+        f"Downloaded {', '.join(summary['downloaded'])}." if summary["downloaded"] else "NLTK's data is here already."
+    )
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "run", run, tables.show_run, "lc-ray run news.txt -o runs/bert --layers 0,6,12", Settings)
+    add_command(app, "demo", demo, tables.show_run, "lc-ray demo -o runs/demo", Settings)
+    add_command(app, "status", status, tables.show_status, "lc-ray status runs/bert")
+    add_command(app, "setup", setup, _show_setup, "lc-ray setup")

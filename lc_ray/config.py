@@ -1,0 +1,187 @@
+"""Each setting once. A field gives the flag, its help, the YAML key and the saved record."""
+
+import codecs
+import difflib
+import os
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+
+from lc_ray.devices import DEVICE_PATTERN
+from lc_ray.errors import InputError
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "dalvi2022": {
+        "sample": 250_000,
+        "min_count": 2,
+        "max_occurrences": 10,
+        "drop_above": 10,
+        "drop_closed_class": True,
+        "keep_all": False,
+        "k": 1000,
+    }
+}
+# These describe one machine or one moment's consent, so a rerun never inherits them.
+NOT_INHERITED = {"engine", "address", "workers", "shard_size", "device", "trust_remote_code"}
+_MOST_LAYERS = 10_000
+
+
+def _word_for_none(word: str) -> BeforeValidator:
+    """A flag needs a word for "unset", to undo what a rerun would inherit."""
+    return BeforeValidator(lambda value: None if value == word else value)
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):  # Python would take YAML's `yes` for 1
+        raise ValueError("give a number")
+    return value
+
+
+def _path(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
+Count = Annotated[Whole, Field(ge=1)]
+PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
+
+
+def _setting(default: Any, metavar: str | None, text: str, **limits: Any) -> Any:
+    return Field(default, description=text, title=metavar, **limits)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    preset: Annotated[Literal["dalvi2022"] | None, _word_for_none("none")] = _setting(
+        None, "dalvi2022", "The paper's recipe: 250,000 sentences, rare open-class words, K=1000."
+    )
+    pretokenized: bool = _setting(False, None, "Split at spaces instead of with Moses.")
+    encoding: str = _setting("utf-8", "NAME", "The corpus files' text encoding.")
+    sample: Annotated[Count | None, _word_for_none("all")] = _setting(
+        None, "N|all", "Use this many sentences, chosen by a seeded hash of their text."
+    )
+    seed: Whole = _setting(0, "N", "Seeds every random choice.")
+
+    min_count: Count = _setting(2, "N", "Drop words seen fewer times.")
+    max_occurrences: Annotated[Count | None, _word_for_none("all")] = _setting(
+        10, "N|all", "Keep at most this many occurrences of a word."
+    )
+    drop_above: Annotated[Count | None, _word_for_none("none")] = _setting(
+        None, "N|none", "Drop words seen more often."
+    )
+    drop_closed_class: bool = _setting(False, None, "Drop English function words.")
+    words: Annotated[PathText | None, _word_for_none("none")] = _setting(
+        None, "FILE|none", "Words to keep whatever their count, one a line."
+    )
+    keep_all: bool = _setting(False, None, "Keep every occurrence of every word.")
+
+    model: PathText = _setting("google-bert/bert-base-cased", "NAME|DIR", "A Hugging Face model.")
+    revision: str | None = _setting(None, "REF", "The model's branch, tag or commit on the hub.")
+    layers: Annotated[list[Whole] | None, _word_for_none("all")] = _setting(
+        None, "all|0,6,12", "Layers to study; 0 is the embeddings. Ranges such as 9-12 work too."
+    )
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = _setting(
+        "auto", None, "The model's precision; auto is float32 on a CPU and float16 on a GPU."
+    )
+    store_dtype: Literal["float16", "float32"] = _setting("float16", None, "The stored vectors' type.")
+    pooling: Literal["mean", "first", "last"] = _setting("mean", None, "Which pieces give a word's vector.")
+    trust_remote_code: bool = _setting(False, None, "Run Python code that comes with the model.")
+
+    k: Annotated[Count | None, _word_for_none("auto")] = _setting(
+        None, "auto|N", "Concepts a layer; auto is twice the square root of the occurrences."
+    )
+    normalize: Literal["none", "standardize", "l2"] = _setting(
+        "none", None, "Rescale each dimension, or each vector, before clustering."
+    )
+    method: Literal["ward", "kmeans", "single"] = _setting("ward", None, "How to cluster.")
+    backend: Literal["auto", "torch", "sklearn", "cuml", "faiss", "sharded"] = _setting(
+        "auto", None, "The library that clusters; sharded spreads k-means over the workers."
+    )
+    stability: Whole = _setting(0, "N", "Score each concept by clustering N subsamples.")
+
+    tagset: list[str] = _setting(
+        [],
+        "NAME[=SOURCE]",
+        "Use only the tag sets named; repeat the flag. suffix=FILE replaces a list.",
+    )
+    threshold: Annotated[float, BeforeValidator(_not_a_switch)] = _setting(
+        0.9, "SHARE", "The share of a concept's occurrences that must carry a tag.", gt=0, le=1
+    )
+    min_types: Count = _setting(1, "N", "Concepts with fewer word types align with nothing.")
+
+    engine: Literal["auto", "local", "ray"] = _setting(
+        "auto", None, "auto is Ray with --address, in a Ray job or with several GPUs."
+    )
+    address: str | None = _setting(None, "HOST:PORT", "A Ray cluster to join.")
+    workers: Count | None = _setting(None, "N", "Ray actors; in process, threads for CPU stages.")
+    shard_size: Count | None = _setting(None, "SENTENCES", "How much is extracted and saved at once.")
+    device: str = _setting("auto", "auto|cpu|cuda[:N]|mps", "Where the model and clustering run.")
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _parse_layers(cls, value: Any) -> Any:
+        if value is None or value == "all":
+            return None
+        layers: set[int] = set()
+        items = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
+        for item in ",".join(map(str, items)).replace(",", " ").split() or [""]:
+            span = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
+            if not span or not int(span[1]) <= int(span[2] or span[1]) <= _MOST_LAYERS:
+                raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
+            layers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+        return sorted(layers)
+
+    @field_validator("tagset", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            "a".encode(value)
+        except LookupError:
+            raise ValueError("give a text encoding such as utf-8, cp1252 or utf-16") from None
+        return codecs.lookup(value).name
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, value: str) -> str:
+        if not re.fullmatch(DEVICE_PATTERN, value):
+            raise ValueError("give auto, cpu, cuda, cuda:N or mps")
+        return value
+
+
+def flag(name: str) -> str:
+    return "-k" if name == "k" else "--" + name.replace("_", "-")
+
+
+def checked(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(dict(values))
+    except ValidationError as errors:
+        raise InputError(" ".join(_explain(error, values) for error in errors.errors())) from None
+
+
+def resolve(given: Mapping[str, Any], saved: Mapping[str, Any]) -> Settings:
+    """Defaults, under an earlier pass's settings, under a preset named now, under the settings given now."""
+    named = checked(given)
+    inherited = {name: value for name, value in saved.items() if name not in NOT_INHERITED}
+    if "model" in given and named.model != saved.get("model"):
+        inherited.pop("revision", None)
+    return checked(inherited | PRESETS.get(named.preset or "", {}) | named.model_dump(include=set(given)))
+
+
+def _explain(error: Any, values: Mapping[str, Any]) -> str:
+    name = str(error["loc"][0])
+    if error["type"] == "extra_forbidden":
+        near = difflib.get_close_matches(name, Settings.model_fields, 1)
+        return f"There is no setting {name!r}. " + (
+            f"Did you mean {near[0]!r}?" if near else "See `lc-ray run --help`."
+        )
+    reason = error["msg"].removeprefix("Value error, ").split(", unable to parse")[0].replace("Input should", "it must")
+    return f"{flag(name)} is {values[name]!r:.80}: {reason}."

@@ -1,0 +1,29 @@
+"""Which device to compute on. torch is imported only when the answer needs it."""
+
+import re
+
+from lc_ray.errors import InputError
+
+DEVICE_PATTERN = r"auto|cpu|mps|cuda(:\d+)?"
+
+
+def gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def local_device(device: str) -> str:
+    """The torch device on this machine that `--device` means."""
+    if not re.fullmatch(DEVICE_PATTERN, device):
+        raise InputError(f"--device is {device!r}. Give auto, cpu, cuda, cuda:N or mps.")
+    if device == "auto":
+        return "cuda" if gpu_count() else "cpu"
+    if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= gpu_count():
+        raise InputError(f"--device is {device}, and torch sees {gpu_count()} GPUs here. Try --device cpu.")
+    if device == "mps":
+        import torch
+
+        if not torch.backends.mps.is_available():
+            raise InputError("--device is mps, and torch sees no Apple GPU here. Try --device cpu.")
+    return device

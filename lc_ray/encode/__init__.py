@@ -1,0 +1,1 @@
+"""From sentences to word vectors. Imports neither Ray, Dask nor pydantic."""

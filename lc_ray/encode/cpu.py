@@ -1,0 +1,50 @@
+"""Faster float32 matrix products on a CPU.
+
+PyTorch gives them to MKL, which on AMD processors runs well below what oneDNN reaches with weights that
+were laid out for it beforehand. The arithmetic is float32 in both.
+"""
+
+import platform
+
+import torch
+from transformers.pytorch_utils import Conv1D
+
+_TYPICAL_ROWS = 512
+
+
+class _PackedLinear(torch.nn.Module):
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
+        super().__init__()
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+        # Some models look at a layer's weight for its type. One that computes with it fails the check below.
+        self.weight, self.bias = weight.new_empty(0), bias
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.ops.mkldnn._linear_pointwise(x.contiguous(), self._packed, self.bias, "none", [], "")
+
+
+def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> bool:
+    """Swap in packed linear layers, and keep them if the model still gives the same on `probe`."""
+    if platform.machine().lower() not in ("x86_64", "amd64") or not torch.backends.mkldnn.is_available():
+        return False
+    plain = [
+        (parent, name, child)
+        for parent in model.modules()
+        for name, child in parent.named_children()
+        if type(child) in (torch.nn.Linear, Conv1D) and child.weight.dtype == torch.float32
+    ]
+    if not plain:
+        return False
+    with torch.no_grad():
+        expected = model(**probe)[0]
+        try:
+            for parent, name, child in plain:
+                weight = child.weight.T if isinstance(child, Conv1D) else child.weight
+                setattr(parent, name, _PackedLinear(weight.detach(), child.bias))
+            same = bool((model(**probe)[0] - expected).norm() <= 1e-4 * expected.norm())
+        except (AttributeError, RuntimeError, IndexError):  # the two operators are not public
+            same = False
+    if not same:
+        for parent, name, child in plain:
+            setattr(parent, name, child)
+    return same

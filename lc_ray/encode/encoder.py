@@ -1,0 +1,161 @@
+"""The model on its device, turning laid-out shards into word vectors."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from lc_ray.encode.batches import Batch, Layout
+from lc_ray.encode.cpu import speed_up
+from lc_ray.encode.layers import Layers
+from lc_ray.encode.model import ModelSource
+from lc_ray.encode.pieces import Splitter
+from lc_ray.errors import InputError
+
+# Pieces in a batch, and the share of a row that may be padding. A CPU is fastest while a batch stays in
+# its cache, and pays for every padded piece; a GPU needs large batches to hide the cost of launching them.
+_CPU_BATCH = (1024, 0.1)
+_GPU_BATCH = (32_768, 0.5)
+_LONGEST_WINDOW = 8192
+_WINDOW_IF_UNSTATED = 512
+
+
+@dataclass(frozen=True)
+class Prepared:
+    layout: Layout
+    batches: list[Batch]
+    budget: int
+
+
+@dataclass(frozen=True)
+class Encoded:
+    vectors: dict[int, np.ndarray]  # layer → (rows, width)
+    not_finite: int | None  # the first row that holds a NaN or an infinity
+    counts: dict[str, int]  # what the user should be told of
+
+
+class Encoder:
+    """`prepare` is for any thread, and overlaps with `encode`, which is for one thread at a time."""
+
+    def __init__(self, source: ModelSource, dtype: str, device: str, pooling: str = "mean") -> None:
+        self.device, self.pooling, self.width = torch.device(device), pooling, source.spec.width
+        tokenizer = source.tokenizer()
+        self.splitter = Splitter(tokenizer)
+        model: Any = source.model(getattr(torch, dtype), device)
+        self.max_length = _max_length(model, tokenizer)
+        self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
+        self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
+        self.cancelled = threading.Event()
+
+        probe = Layout(
+            self.splitter,
+            pa.array([["the", "a"] * 3, ["the", "a"]]),
+            np.arange(2),
+            np.zeros(2, np.int64),
+            self.max_length,
+            pooling,
+        )
+        padded, short = next(probe.batches(10**6, 1.0)), next(probe.batches(1, 0.0, first=1))
+        self.packed = self.device.type == "cpu" and speed_up(model, self._inputs(padded))
+        self.layers = Layers(model, source.spec.depth, self._inputs(padded))
+        if self._padding_leaks(padded, short, source.spec.depth):
+            self.padding = 0.0
+
+    def prepare(self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray) -> Prepared:
+        """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i."""
+        layout = Layout(self.splitter, words, sentence, position, self.max_length, self.pooling)
+        if layout.pieces.max() >= self.vocabulary_size:
+            raise InputError(
+                f"The tokenizer gives piece {layout.pieces.max()}, and the model has {self.vocabulary_size} "
+                "embeddings. Save the model together with the tokenizer that it was trained with."
+            )
+        budget = self.budget
+        return Prepared(layout, list(layout.batches(budget, self.padding)), budget)
+
+    def encode(self, prepared: Prepared, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
+        """Pool these layers into vectors of `dtype`. `advance` is told of finished sentences."""
+        layout, queue, budget, shrunk = prepared.layout, deque(prepared.batches), prepared.budget, 0
+        shape = (len(layers), layout.rows, self.width)
+        out = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+        while queue:
+            if self.cancelled.is_set():
+                raise InterruptedError
+            if budget > self.budget:
+                budget = self.budget
+                queue = deque(layout.batches(budget, self.padding, queue[0].first))
+            if self._fits(queue[0], layers, out):
+                advance(queue.popleft().sentences)
+            else:
+                self._shrink(queue[0])
+                shrunk += 1
+        bad = torch.stack([~layer.isfinite().all(1) for layer in out]).any(0).nonzero()
+        if out.is_cuda:  # page-locked memory takes the copy several times as fast
+            out = torch.empty(shape, dtype=out.dtype, pin_memory=True).copy_(out)
+        return Encoded(
+            dict(zip(layers, out.cpu().numpy(), strict=True)),
+            int(bad[0]) if len(bad) else None,
+            {
+                "windowed": layout.windowed,
+                "truncated": layout.truncated,
+                "out_of_memory": shrunk,
+                "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
+            },
+        )
+
+    def _fits(self, batch: Batch, layers: Sequence[int], out: torch.Tensor) -> bool:
+        """Encode a batch into `out`; False if memory ran out."""
+
+        def pool(layer: int, state: torch.Tensor) -> None:
+            pieces = state.reshape(-1, state.shape[-1]).float()
+            means = torch.nn.functional.embedding_bag(pooled, pieces, starts, mode="mean")
+            out[layers.index(layer)].index_copy_(0, rows, means.to(out.dtype))
+
+        try:
+            pooled, starts, rows = map(self._on_device, (batch.pooled, batch.starts, batch.rows))
+            self.layers.run(self._inputs(batch), layers, pool)
+        except (RuntimeError, MemoryError) as error:
+            # Only CUDA has a class for it; the CPU and Apple's GPUs say so in a RuntimeError.
+            said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+            if said or isinstance(error, torch.OutOfMemoryError | MemoryError):
+                return False
+            raise
+        return True
+
+    def _shrink(self, failed: Batch) -> None:
+        windows, length = failed.inputs["input_ids"].shape
+        if windows == 1:
+            raise InputError(
+                f"One sentence of {length} pieces doesn't fit in the memory of {self.device}. "
+                "Use a 16-bit --dtype, a smaller model or a larger device."
+            )
+        self.budget = windows * length // 2
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    def _padding_leaks(self, padded: Batch, short: Batch, depth: int) -> bool:
+        """Whether padding changes real pieces, as in models with convolutions or Fourier mixing."""
+        alone = self.layers.collect(self._inputs(short), [depth])[depth][0]
+        beside = self.layers.collect(self._inputs(padded), [depth])[depth][1, : len(alone)]
+        tolerance = max(1e-4, 8 * torch.finfo(alone.dtype).eps)
+        return not (alone.float() - beside.float()).norm() <= tolerance * alone.float().norm()
+
+    def _inputs(self, batch: Batch) -> dict[str, torch.Tensor]:
+        return {name: self._on_device(array) for name, array in batch.inputs.items()}
+
+    def _on_device(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+
+def _max_length(model: Any, tokenizer: Any) -> int:
+    """The most pieces that the model takes at once."""
+    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or -1
+    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
+    if (padding_index := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding_index + 1  # RoBERTa counts positions from there
+    stated = [limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < 10**9]
+    return int(min(*stated, _LONGEST_WINDOW)) if stated else _WINDOW_IF_UNSTATED

@@ -1,0 +1,164 @@
+"""Finding, identifying and loading a Hugging Face model."""
+
+import copy
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+import xxhash
+from transformers.utils import cached_file
+
+from lc_ray.encode.spec import ModelSpec
+from lc_ray.errors import InputError
+
+# What a model's behaviour can depend on. Optimizer states and the like lie beside these, and are large.
+_MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "*.json", "*.txt", "*.model", "*.py")
+_NOT_THE_MODEL = ("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json")
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """All that a worker needs to load the model: its spec, or the objects themselves."""
+
+    spec: ModelSpec
+    trust_remote_code: bool = False
+    loaded: tuple[Any, Any] | None = None  # model, tokenizer
+
+    def tokenizer(self) -> Any:
+        if self.loaded:
+            return self.loaded[1]
+        with _loading(self.spec.name):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.spec.name, **self._options())
+        return _usable(tokenizer, self.spec.name)
+
+    def model(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
+        """The stack of layers without any task head, ready for inference, and ours to change."""
+        if self.loaded:
+            return _encoder_of(_sharing_weights(self.loaded[0])).to(device, dtype).eval()
+        with _loading(self.spec.name):
+            model, info = transformers.AutoModel.from_pretrained(
+                self.spec.name, dtype=dtype, output_loading_info=True, **self._options()
+            )
+        # Transformers fills in absent weights at random. Hidden states pass through neither of these.
+        absent = sorted(key for key in info["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
+        if absent:
+            raise InputError(
+                f"The checkpoint {self.spec.name} lacks {len(absent)} of its model's weights, such as "
+                f"{absent[0]}. Save the whole model with save_pretrained."
+            )
+        return _encoder_of(model).to(device).eval()
+
+    def _options(self) -> dict[str, Any]:
+        revision = self.spec.revision if self.spec.origin == "hub" else None
+        return {"revision": revision, "trust_remote_code": self.trust_remote_code}
+
+
+def find(name: str, revision: str | None = None, trust_remote_code: bool = False) -> ModelSpec:
+    """Identify a hub model or a folder, without loading its weights."""
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        name = str(folder.resolve())
+        if not (folder / "config.json").is_file():
+            raise InputError(f"{name} has no config.json. Give --model a folder made by save_pretrained.")
+    with _loading(name):
+        config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
+        if folder.is_dir():
+            return _spec(name, "folder", _hash_folder(folder), config)
+        # The cache keeps each file under the commit that it came from.
+        commit = Path(str(cached_file(name, "config.json", revision=revision))).parent.name
+    return _spec(name, "hub", commit, config)
+
+
+def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
+    """Identify a model that the caller has loaded, by its weights and tokenizer."""
+    if not isinstance(model, torch.nn.Module) or not hasattr(model, "config"):
+        raise InputError(f"model is a {type(model).__name__}. Give a name, a folder or a transformers model.")
+    name = getattr(model, "name_or_path", "")
+    if tokenizer is None:
+        if not name:
+            raise InputError("This model doesn't say where it came from. Pass its tokenizer as tokenizer=.")
+        with _loading(name):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    name = name or type(model).__name__
+    # A call to the tokenizer leaves its padding and truncation behind, and a config says where it was saved.
+    rules = json.loads(_usable(tokenizer, name).backend_tokenizer.to_str()) | {"padding": 0, "truncation": 0}
+    config = model.config.to_dict() | {"_name_or_path": "", "transformers_version": ""}
+    state = xxhash.xxh3_128(json.dumps([rules, config], sort_keys=True, default=str).encode())
+    for key, tensor in model.state_dict().items():
+        state.update(key.encode())
+        state.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return ModelSource(_spec(name, "memory", state.hexdigest(), model.config), loaded=(model, tokenizer))
+
+
+def _spec(name: str, origin: str, revision: str, config: Any) -> ModelSpec:
+    text = config.get_text_config()
+    depth, width = getattr(text, "num_hidden_layers", None), getattr(text, "hidden_size", None)
+    if not isinstance(depth, int) or not isinstance(width, int):
+        raise InputError(f"{name} is a {config.model_type} model, not a transformer for text. Give another.")
+    parameters = (12 * depth * width + getattr(text, "vocab_size", 0)) * width
+    return ModelSpec(name, origin, revision, depth, width, parameters)
+
+
+def _hash_folder(folder: Path) -> str:
+    state = xxhash.xxh3_128()
+    for path in sorted({path for pattern in _MODEL_FILES for path in folder.glob(pattern)}):
+        if path.name not in _NOT_THE_MODEL:
+            state.update(f"{path.name}:{path.stat().st_size}:".encode())
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 24):
+                    state.update(chunk)
+    return state.hexdigest()
+
+
+def _usable(tokenizer: Any, name: str) -> Any:
+    if not getattr(tokenizer, "is_fast", False):
+        raise InputError(f"{name} has no fast tokenizer (tokenizer.json), which lc-ray needs. Give another.")
+    # Given no tokenizer files, Transformers builds a tokenizer of special tokens alone.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise InputError(f"{name} has no tokenizer files. Save the tokenizer there with save_pretrained.")
+    return tokenizer
+
+
+def _encoder_of(model: Any) -> torch.nn.Module:
+    model = model.get_base_model() if hasattr(model, "get_base_model") else model  # a PEFT wrapper
+    return model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "base_model", model)
+
+
+def _sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
+    """A copy whose mode, device, dtype and modules can change without touching the original."""
+    memo: dict[int, Any] = {
+        id(t): torch.nn.Parameter(t.detach(), False) if isinstance(t, torch.nn.Parameter) else t.detach()
+        for t in chain(model.parameters(), model.buffers())
+    }
+    return copy.deepcopy(model, memo)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Turn Transformers' failures into one message, and silence its reports on unused task heads."""
+    log = transformers.logging
+    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:  # the hub, tokenizers and safetensors each raise their own kinds
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{name} comes with its own Python code. Read it, then pass --trust-remote-code to run it."
+            ) from error
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"Can't load the model {name}: {cause}. Give --model a Hugging Face name such as "
+            "google-bert/bert-base-cased, or a folder made by save_pretrained; a private model needs HF_TOKEN."
+        ) from error
+    finally:
+        log.set_verbosity(verbosity)
+        if bars:
+            log.enable_progress_bar()

@@ -1,0 +1,48 @@
+"""What the stages ask of an engine. Functions and items must pickle; results should be small."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+Item = TypeVar("Item")
+Out = TypeVar("Out")
+Advance = Callable[[int], None]
+MapShards = Callable[..., list[Any]]
+
+# Jobs in flight on a worker: while one is on the device, others are being read and tokenised, or written.
+OVERLAP = 3
+
+
+class Worker(Protocol):
+    """Holds something costly, such as a model, on one device. Takes OVERLAP jobs at once, from threads."""
+
+    def __call__(self, job: Any, advance: Advance) -> Any: ...
+
+    def close(self) -> None:
+        """Abandon the jobs in flight."""
+
+
+class Engine(Protocol):
+    name: str
+    device: str  # as torch names it in a worker
+    workers: int  # how many hold a model, or a share of the vectors
+
+    def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        """The results in order, computed on CPUs, with few in flight."""
+
+    def map_on_devices(
+        self, function: Callable[[Item, str, Advance], Out], items: Iterable[Item], advance: Advance
+    ) -> Iterator[Out]:
+        """The results of `function(item, device, advance)` in order, each with a device to itself."""
+
+    def pool(self, build: Callable[[str], Worker], jobs: Sequence[Any], advance: Advance) -> Iterator[Any]:
+        """The jobs' results in any order, from workers made by `build(device)`."""
+
+    def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> AbstractContextManager[MapShards]:
+        """Spread `load(shard, device)` over the workers and keep it there.
+
+        Gives `map_shards(function, *args)`, which returns `function(loaded, index, *args)` for each shard.
+        """
+
+    def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
+        """The values of Dask collections."""

@@ -1,0 +1,65 @@
+"""The engine that stays in this process."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from lc_ray.devices import local_device
+from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Worker
+
+
+class LocalEngine:
+    name = "local"
+    workers = 1
+
+    def __init__(self, threads: int | None, device: str) -> None:
+        self.threads = threads or min(os.cpu_count() or 1, 8)
+        self.device = local_device(device)
+
+    def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        return _in_threads(function, items, self.threads)
+
+    def map_on_devices(
+        self, function: Callable[[Item, str, Advance], Out], items: Iterable[Item], advance: Advance
+    ) -> Iterator[Out]:
+        return (function(item, self.device, advance) for item in items)
+
+    def pool(self, build: Callable[[str], Worker], jobs: Sequence[Any], advance: Advance) -> Iterator[Any]:
+        worker = build(self.device)
+        return _in_threads(lambda job: worker(job, advance), jobs, OVERLAP, worker.close)
+
+    @contextmanager
+    def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
+        """One process can't hold more than itself, so each shard is read again on every pass."""
+        yield lambda function, *args: [function(load(s, self.device), i, *args) for i, s in enumerate(shards)]
+
+    def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
+        import dask
+        from dask.callbacks import Callback
+
+        keys = {graph.key for graph in graphs}
+        with Callback(posttask=lambda key, *_: advance(key in keys)):
+            return list(dask.compute(*graphs, scheduler="threads", num_workers=self.threads))
+
+
+def _in_threads(
+    function: Callable[[Item], Out],
+    items: Iterable[Item],
+    threads: int,
+    stop: Callable[[], None] = lambda: None,
+) -> Iterator[Out]:
+    """Unlike Executor.map, this draws items only as results are taken, so memory doesn't follow their number."""
+    running: deque[Future[Out]] = deque()
+    with ThreadPoolExecutor(threads) as executor:
+        try:
+            for item in items:
+                if len(running) == threads:
+                    yield running.popleft().result()
+                running.append(executor.submit(function, item))
+            while running:
+                yield running.popleft().result()
+        finally:
+            stop()  # before the executor waits for its threads

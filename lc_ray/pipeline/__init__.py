@@ -1,0 +1,1 @@
+"""The stages: what each reads and writes, and their order."""

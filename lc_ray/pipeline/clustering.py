@@ -1,0 +1,97 @@
+"""Stage `clusters`: each layer's tree, or its flat clusters where the method has no tree."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.cluster.normalize import Moments, normalized
+from lc_ray.engine.base import Advance
+from lc_ray.pipeline.context import Context
+from lc_ray.pipeline.recipes import SHARDED, Recipe, clustering_device
+from lc_ray.pipeline.sharded import ShardedLayer
+from lc_ray.pipeline.shards import places
+from lc_ray.store.folder import Folder
+from lc_ray.store.records import Result, Slot
+from lc_ray.store.tables import concepts_table, read_vectors, tree_table
+
+VERSION = 1
+_MOST = 0.5
+
+
+def cluster_layers(
+    context: Context, recipe: Recipe, occurrences: Result, vectors: dict[int, Result]
+) -> dict[int, Result]:
+    folder = context.folder
+
+    def make(todo: dict[int, Slot]) -> list[Result]:
+        items, engine = [(slot, vectors[layer]) for layer, slot in todo.items()], context.engine
+        steps = len(todo) * (recipe.shape[0] - 1)
+        with context.reporter.task("Clustering", steps, "merges" if recipe.key["k"] is None else "vectors") as advance:
+            if recipe.backend == SHARDED:
+                return [_fit_sharded(context, recipe, occurrences, item, advance) for item in items]
+            return list(engine.map_on_devices(partial(_fit, recipe, occurrences), items, advance))
+
+    slots = {
+        layer: Slot.keyed(folder, "clusters", VERSION, vectors=result.digest, **recipe.key)
+        for layer, result in vectors.items()
+    }
+    results = context.results("clusters", slots, make)
+    _warn_of_concentration(context, {layer: result.info for layer, result in results.items()})
+    return results
+
+
+def first_words(folder: Folder, occurrences: Result) -> np.ndarray:
+    return places(folder, occurrences)[1] == 0
+
+
+def load_layer(folder: Folder, vectors: Result, how: str) -> np.ndarray:
+    """A layer's vectors as they are clustered."""
+    x = read_vectors(folder, vectors.parts)
+    return normalized(x, how, Moments.of(x, np.zeros(len(x), bool)) if how == "standardize" else None)
+
+
+def _fit(recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], device: str, advance: Advance) -> Result:
+    from lc_ray.cluster.methods import cluster
+
+    slot, vectors = item
+    x = load_layer(slot.folder, vectors, recipe.normalize)
+    options = {"method": recipe.method, "backend": recipe.backend, "device": clustering_device(device)}
+    found = cluster(x, recipe.k, **options, seed=recipe.seed, progress=advance)
+    tables = {"labels": concepts_table(found.labels)} if found.tree is None else {"tree": tree_table(found.tree)}
+    return _publish(slot, tables, Moments.of(x, first_words(slot.folder, occurrences)))
+
+
+def _fit_sharded(
+    context: Context, recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], advance: Advance
+) -> Result:
+    slot, vectors = item
+    first = first_words(slot.folder, occurrences)
+    layer, moments = ShardedLayer(slot.folder, vectors, recipe).measured(context.engine, first)
+    labels = layer.kmeans(context.engine, np.arange(len(first)), recipe.k, recipe.seed)
+    advance(len(first) - 1)
+    return _publish(slot, {"labels": concepts_table(labels)}, moments)
+
+
+def _publish(slot: Slot, tables: dict[str, pa.Table], moments: Moments) -> Result:
+    return slot.publish(tables=tables, info=moments.concentration())
+
+
+def _warn_of_concentration(context: Context, by_layer: dict[int, dict[str, float]]) -> None:
+    now = context.settings.normalize
+    few = next(iter(by_layer.values()))["dimensions"]
+    narrow = {n: c["in_dimensions"] for n, c in by_layer.items() if c["in_dimensions"] > _MOST}
+    # Where most occurrences are first words, it is no surprise that they hold most of the variance.
+    early = {
+        n: c["in_first_words"] for n, c in by_layer.items() if c["in_first_words"] > max(_MOST, 2 * c["first_words"])
+    }
+    for shares, holder, remedy in (
+        (narrow, f"{few} dimension(s)", "standardize"),
+        (early, "sentences' first words", "l2"),
+    ):
+        if shares:
+            where = ", ".join(f"{layer} ({share:.0%})" for layer, share in shares.items())
+            context.note(
+                f"Most of the variance lies in {holder} at layer {where}, which will shape the concepts. "
+                + (f"Try --normalize {remedy}." if now != remedy else f"--normalize {now} has not evened it out.")
+            )

@@ -1,0 +1,80 @@
+"""What the stages of one pass share."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from lc_ray import engine
+from lc_ray.config import Settings
+from lc_ray.progress import Reporter
+from lc_ray.store.folder import Folder
+from lc_ray.store.manifest import Manifest, State
+from lc_ray.store.records import Result, Slot
+
+Name = TypeVar("Name")
+
+
+@dataclass
+class Context:
+    folder: Folder
+    manifest: Manifest
+    settings: Settings
+    given: Set[str]  # the settings named for this pass; the others are inherited or defaults
+    previous: State
+    reporter: Reporter
+    cleanup: ExitStack
+    state: State = field(default_factory=State)
+
+    @cached_property
+    def engine(self) -> engine.Engine:
+        """Started on first use: a rerun with nothing to compute needs neither Ray nor torch."""
+        s = self.settings
+        started = self.cleanup.enter_context(engine.start(s.engine, s.address, s.workers, s.device))
+        if started.name == "ray":
+            self.reporter.say(f"On Ray: {started.workers} worker(s) on {started.device}")
+        return started
+
+    def kept(self, name: str, *settings: str) -> Any:
+        """What the last pass resolved `name` to, unless one of the settings behind it has changed."""
+        same = all(self.previous.settings.get(s) == getattr(self.settings, s) for s in settings)
+        return self.previous.resolved.get(name) if same else None
+
+    def note(self, text: str) -> None:
+        """Tell the user now, and again in the summary and the report."""
+        self.state.notes.append(text)
+        self.reporter.say(f"Note: {text}", "yellow")
+
+    def result(self, name: str, slot: Slot, make: Callable[[], Result]) -> Result:
+        """The slot's result, made now if no earlier pass finished it."""
+        return self.results(name.split("/")[0], {name: slot}, lambda _: [make()], "{}")[name]
+
+    def results(
+        self,
+        stage: str,
+        slots: Mapping[Name, Slot],
+        make: Callable[[dict[Name, Slot]], list[Result]],
+        naming: str | None = None,
+    ) -> dict[Name, Result]:
+        """The slots' results. `make` gets the unfinished slots, and returns their results in that order.
+
+        Each is listed in the manifest as `stage/name`, or as `naming` spells it.
+        """
+        listed = {name: (naming or stage + "/{}").format(name) for name in slots}
+        self.state.results |= {listed[name]: slot.path for name, slot in slots.items()}
+        found = {name: result for name, slot in slots.items() if (result := slot.finished())}
+        if todo := {name: slot for name, slot in slots.items() if name not in found}:
+            self.manifest.save(self.folder)
+            with self._timed(stage):
+                found |= dict(zip(todo, make(todo), strict=True))
+            self.state.computed += [listed[name] for name in todo]
+        return {name: found[name] for name in slots}
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        again = any(name.split("/")[0] == stage for name in self.state.computed)
+        began = time.monotonic() - (self.state.timings[stage] if again else 0)
+        yield
+        self.state.timings[stage] = round(time.monotonic() - began, 3)

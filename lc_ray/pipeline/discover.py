@@ -1,0 +1,128 @@
+"""The main job: from a corpus to explained concepts."""
+
+import os
+import platform
+from contextlib import ExitStack, suppress
+from importlib import metadata
+from typing import Any
+
+from lc_ray import config
+from lc_ray.errors import InputError
+from lc_ray.pipeline import (
+    alignment,
+    clustering,
+    concepts,
+    ingest,
+    occurrences,
+    recipes,
+    sentences,
+    tags,
+    vectors,
+)
+from lc_ray.pipeline.context import Context
+from lc_ray.pipeline.lists import word_list
+from lc_ray.pipeline.model import Model, resolve_layers, resolve_model
+from lc_ray.progress import Reporter
+from lc_ray.results.report import write_report
+from lc_ray.results.run import Run
+from lc_ray.results.stored import Stored
+from lc_ray.store.folder import Folder
+from lc_ray.store.lock import exclusive
+from lc_ray.store.manifest import State, manifest_to_continue
+
+_LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
+
+
+def discover(
+    corpus: ingest.Corpus | None,
+    output: str | os.PathLike[str],
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Find and explain a model's concepts in a corpus, and return the run.
+
+    `corpus` is a file or folder, a list of files, a list of sentences (strings, or lists of words), or None
+    for the corpus that `output` already holds. `output` is the run folder: a path or an fsspec URL.
+    `model` is a Hugging Face name, a folder, or a loaded model, whose `tokenizer` may be given too.
+    `settings` are the flags of `lc-ray run` with underscores, such as `layers=[0, 12]` and `k=1000`.
+
+    Calling again on the same folder resumes, inherits the settings left out, and redoes only what a changed
+    setting affects. Raises InputError for input that can't be used.
+    """
+    config.checked(settings)
+    adopted = None
+    if model is not None and not isinstance(model, str | os.PathLike):
+        from lc_ray.encode.model import adopt
+
+        adopted = adopt(model, tokenizer)
+        model = adopted.spec.name
+    elif tokenizer is not None:
+        raise InputError("tokenizer= goes with a loaded model. A name or folder brings its own.")
+    given = settings if model is None else settings | {"model": model}
+
+    folder = Folder(output)
+    manifest = manifest_to_continue(folder)
+    previous = manifest.pending or manifest.current or State()
+    with ExitStack() as cleanup:
+        resolved = config.resolve(given, previous.settings)
+        context = Context(folder, manifest, resolved, set(given), previous, Reporter(not progress), cleanup)
+        # All that can be checked without work is checked before the folder is touched.
+        sources = ingest.find_sources(context, corpus)
+        always = word_list(context, "words", resolved.words) if resolved.words else []
+        tagsets = tags.choose_tagsets(context, {column for s in sources for column in s.word_columns})
+        chosen = resolve_model(context, adopted)
+        layers = resolve_layers(resolved.layers, chosen.spec)
+
+        with exclusive(folder):
+            context.manifest = manifest = manifest_to_continue(folder)
+            interrupted = _begin(context)
+            try:
+                _stages(context, sources, always, tagsets, chosen, layers)
+            except InputError:
+                manifest.pending = interrupted  # settings that were refused are not inherited
+                manifest.save(folder)
+                raise
+            stored = Stored(folder, context.state)
+            write_report(stored)
+            manifest.current, manifest.pending = context.state, None
+            manifest.save(folder)
+    return Run(stored)
+
+
+def _begin(context: Context) -> State | None:
+    """Make this pass the pending one, and return the one that was."""
+    state = context.state
+    state.settings = context.settings.model_dump(exclude={"address"})  # an address may hold a secret
+    state.timings = dict(context.previous.timings)
+    # Until this pass gets to them, an interruption must not lose what earlier ones resolved.
+    for name, settings in (("dtype", ["dtype"]), ("backend", ["method", "backend"])):
+        if kept := context.kept(name, *settings):
+            state.resolved[name] = kept
+    state.versions = {"python": platform.python_version()}
+    for library in _LIBRARIES.split():
+        with suppress(metadata.PackageNotFoundError):
+            state.versions[library] = metadata.version(library)
+    interrupted, context.manifest.pending = context.manifest.pending, state
+    return interrupted
+
+
+def _stages(
+    context: Context,
+    sources: list[ingest.Source],
+    always: list[str],
+    tagsets: list[tags.TagSet],
+    model: Model,
+    layers: list[int],
+) -> None:
+    split = sentences.split_sentences(context, ingest.ingest(context, sources))
+    chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, always), model)
+    tagsets = tags.usable(context, tagsets, chosen)
+    recipe = recipes.choose_recipe(context, chosen, model.spec.width)
+    extracted = vectors.extract(context, split, chosen, model, layers, lambda: recipes.memory_needed(context, recipe))
+    fitted = clustering.cluster_layers(context, recipe, chosen, extracted)
+    found = concepts.cut_layers(context, recipe, chosen, fitted)
+    concepts.score_stability(context, recipe, chosen, extracted, found)
+    alignment.align(context, chosen, found, tags.tag_occurrences(context, split, chosen, tagsets))

@@ -1,0 +1,65 @@
+"""Shards of occurrences, for the stages that store something about each: vectors and tags."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Generic, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.errors import InputError
+from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.records import Part, Result, Slot, gaps
+from lc_ray.store.tables import take_rows
+
+Name = TypeVar("Name")
+
+
+@dataclass(frozen=True)
+class Job(Generic[Name]):
+    """Occurrences start..stop-1, and the results that lack them."""
+
+    start: int
+    stop: int
+    slots: dict[Name, Slot]
+    blocks: tuple[Part, ...]  # of the sentences
+    sentence_ids: np.ndarray  # the sentences that hold an occurrence, ascending
+    sentence: np.ndarray  # each occurrence's place in sentence_ids
+    position: np.ndarray
+
+    def sentences(self, read: Callable[[StoredFile], pa.Table]) -> pa.Table:
+        return take_rows(read, self.blocks, self.sentence_ids)
+
+
+def places(folder: Folder, occurrences: Result) -> tuple[np.ndarray, np.ndarray]:
+    """Each occurrence's sentence_id and position."""
+    tokens = folder.get_table(occurrences.tables["tokens"], ["sentence_id", "position"])
+    return tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
+
+
+def plan(
+    slots: Mapping[Name, Slot], sentences: Result, sentence_id: np.ndarray, position: np.ndarray, size: int
+) -> list[Job[Name]]:
+    """Jobs of at most `size` sentences for whatever the slots lack, however earlier passes were sharded."""
+    jobs = []
+    for first, last, lacking in gaps({name: slot.parts() for name, slot in slots.items()}, len(sentence_id)):
+        begins = first + np.flatnonzero(np.diff(sentence_id[first:last], prepend=-1))
+        edges = [*begins[::size].tolist(), last]
+        for start, stop in pairwise(edges):
+            ids, sentence = np.unique(sentence_id[start:stop], return_inverse=True)
+            blocks = sentences.covering(ids[0], ids[-1] + 1)
+            own = {name: slots[name] for name in lacking}
+            jobs.append(Job(start, stop, own, blocks, ids, sentence.astype(np.int32), position[start:stop]))
+    return jobs
+
+
+def whole_parts(slot: Slot, total: int) -> list[Part]:
+    """The slot's parts once its jobs have run, checked to cover every occurrence exactly once."""
+    parts = slot.parts()
+    if any(gaps({slot.path: parts}, total)):
+        raise InputError(
+            f"The workers' files are missing from {slot.folder.shown(slot.path)}. Every node must see the same "
+            "run folder, and only one lc-ray may write to it. Mend that, then run the same command again."
+        )
+    return parts

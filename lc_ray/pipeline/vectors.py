@@ -1,0 +1,99 @@
+"""Stage `vectors`: one result a layer, all made in one pass over the sentences."""
+
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lc_ray.errors import InputError
+from lc_ray.pipeline import shards
+from lc_ray.pipeline.context import Context
+from lc_ray.pipeline.model import Model
+from lc_ray.progress import readable_size
+from lc_ray.store.records import Result, Slot, digest
+
+VERSION = 1
+# About a minute's work on a CPU, and enough on a GPU that a file's overhead is small.
+_SHARD_SENTENCES = {"cpu": 1024, "gpu": 8192}
+_SHARD_BYTES = 2**29
+_NOTES = {
+    "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
+    "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
+    "out_of_memory": "The device ran out of memory {:,} time(s), and went on with smaller batches.",
+    "full_pass": "This model's layers can't be read out early, so all of them were run.",
+}
+
+
+def extract(
+    context: Context,
+    sentences: Result,
+    occurrences: Result,
+    model: Model,
+    layers: list[int],
+    clustering_memory: Callable[[], int],
+) -> dict[int, Result]:
+    """`clustering_memory` is asked before the work, so that it can refuse vectors that couldn't be clustered."""
+    settings, total = context.settings, occurrences.info["occurrences"]
+    dtype = settings.dtype
+    if dtype == "auto":
+        dtype = context.kept("dtype", "dtype") or ("float32" if context.engine.device == "cpu" else "float16")
+    context.state.resolved["dtype"] = dtype
+    inputs = {
+        "occurrences": occurrences.digest,
+        "model": model.spec.revision,
+        "dtype": dtype,
+        "store_dtype": settings.store_dtype,
+        "pooling": settings.pooling,
+    }
+
+    def make(todo: dict[int, Slot]) -> list[Result]:
+        from lc_ray.pipeline.extractor import Extractor
+
+        row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
+        sentence_id, position = shards.places(context.folder, occurrences)
+        size = settings.shard_size or _shard_size(context, len(np.unique(sentence_id)), total * len(todo) * row_bytes)
+        jobs = shards.plan(todo, sentences, sentence_id, position, size)
+        weights = model.spec.parameters * (4 if dtype == "float32" else 2)
+        context.reporter.say(
+            f"Estimate: {total:,} occurrences by {len(todo)} layer(s) "
+            f"take {readable_size(total * len(todo) * row_bytes)} "
+            f"of disk. Memory: about {readable_size(weights)} a worker for the model's weights, "
+            f"then {readable_size(clustering_memory())} to cluster a layer."
+        )
+        _check_disk(context, sum((job.stop - job.start) * len(job.slots) for job in jobs) * row_bytes)
+        if jobs:
+            build = partial(Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling)
+            with context.reporter.task("Extracting", sum(len(j.sentence_ids) for j in jobs), "sentences") as advance:
+                for _ in context.engine.pool(build, jobs, advance):
+                    pass
+        return [_publish(slot, total) for slot in todo.values()]
+
+    slots = {layer: Slot.keyed(context.folder, "vectors", VERSION, layer=layer, **inputs) for layer in layers}
+    results = context.results("vectors", slots, make)
+    for name, text in _NOTES.items():
+        if count := max(result.info.get(name, 0) for result in results.values()):
+            context.note(text.format(count))
+    return results
+
+
+def _shard_size(context: Context, sentences: int, size: int) -> int:
+    usual = _SHARD_SENTENCES["cpu" if context.engine.device == "cpu" else "gpu"]
+    count = max(-(-sentences // usual), -(-size // _SHARD_BYTES), context.engine.workers)
+    return -(-sentences // count)
+
+
+def _check_disk(context: Context, needed: int) -> None:
+    if context.folder.on_disk and needed > (free := shutil.disk_usage(context.folder.root).free):
+        raise InputError(
+            f"The vectors need {readable_size(needed)}, and {context.folder.url} has {readable_size(free)} free. "
+            "Ask for fewer --layers or a smaller --sample, or give -o a larger disk."
+        )
+
+
+def _publish(slot: Slot, total: int) -> Result:
+    parts = shards.whole_parts(slot, total)
+    counts = sum((Counter(part.info) for part in parts), Counter[str]())
+    # Rounding differs from one device or batch to another, so only the bytes can stand for the vectors.
+    return slot.publish(parts=parts, info=dict(counts), content=digest([part.file.checksum for part in parts]))

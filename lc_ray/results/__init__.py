@@ -1,0 +1,1 @@
+"""Reading a run: its tables, its concepts, its status and its report."""

@@ -1,0 +1,98 @@
+"""What goes into RUN/report.html."""
+
+import posixpath
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lc_ray.results.concepts import by_concept, ranked_words
+from lc_ray.results.run import Run
+from lc_ray.results.status import counts, layer_figures
+from lc_ray.results.stored import Stored
+from lc_ray.store.manifest import REPORT
+from lc_ray.web.page import render
+
+_WORDS, _EXAMPLES = 40, 5
+
+
+def write_report(stored: Stored) -> None:
+    stored.folder.put(REPORT, render(report_data(stored)).encode())
+
+
+def report_data(stored: Stored) -> dict[str, Any]:
+    run, state = Run(stored), stored.state
+    vocabulary, alignment = stored.table("occurrences", "vocabulary"), run.alignment()
+    layers = [
+        layer_figures(stored, layer) | {"concepts": _concepts(run, layer, vocabulary, alignment)}
+        for layer in run.layers
+    ]
+    quoted = [example[0] for layer in layers for concept in layer["concepts"] for example in concept["examples"]]
+    sources = (stored[f"corpus/{number}"].info["source"] for number in state.under("corpus"))
+    return {
+        "title": posixpath.basename(stored.folder.root),
+        "model": state.settings["model"],
+        "corpus": [posixpath.basename(source) for source in sources if source],
+        "threshold": state.settings["threshold"],
+        "facts": _facts(state.settings, state.resolved),
+        "counts": counts(stored),
+        "notes": state.notes,
+        "tagsets": [{"name": name, "description": text} for name, text in stored.tagsets.items()],
+        "layers": layers,
+        "sentences": {str(number): words for number, words in stored.sentences_with(np.array(quoted)).items()},
+    }
+
+
+def _concepts(run: Run, layer: int, vocabulary: pa.Table, alignment: pa.Table) -> list[dict[str, Any]]:
+    summary, tokens = run.summary(layer), run.tokens()
+    members = tokens.append_column("concept", [run.concepts(layer)])
+    # Examples show different words where there are enough, and then a word's later occurrences.
+    ranked, ordered = (
+        ranked_words(members, vocabulary),
+        members.select(["concept", "token_id"]).sort_by("concept"),
+    )
+    firsts, others = (
+        pc.list_slice(by_concept(table, table["token_id"], summary.num_rows), 0, _EXAMPLES).to_pylist()
+        for table in (ranked, ordered)
+    )
+    sentence_id, position = tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
+    tags = defaultdict(list)
+    for pair in alignment.filter(pc.field("layer") == layer).to_pylist():
+        tags[pair["concept"]].append([pair["tagset"], pair["tag"], round(pair["share"], 3)])
+    words, numbers = (pc.list_slice(summary[name], 0, _WORDS).to_pylist() for name in ("words", "counts"))
+    return [
+        row
+        | {
+            "stability": row["stability"] and round(row["stability"], 2),
+            "words": list(zip(words[c], numbers[c], strict=True)),
+            "tags": tags[c],
+            "examples": [[int(sentence_id[t]), int(position[t])] for t in dict.fromkeys(firsts[c] + others[c])][
+                :_EXAMPLES
+            ],
+        }
+        for c, row in enumerate(summary.drop_columns(["words", "counts"]).to_pylist())
+    ]
+
+
+def _facts(settings: dict[str, Any], resolved: dict[str, Any]) -> list[list[str]]:
+    limits = {
+        f"seen at least {settings['min_count']} times": True,
+        f"at most {settings['drop_above']}": settings["drop_above"],
+        "no function words": settings["drop_closed_class"],
+        "and a list of words": settings["words"],
+        f"up to {settings['max_occurrences']} occurrences each": settings["max_occurrences"],
+    }
+    facts = {
+        "Model revision": resolved["model"]["revision"][:12],
+        "Words": "every occurrence" if settings["keep_all"] else ", ".join(text for text, on in limits.items() if on),
+        "Pooling": settings["pooling"],
+        "Precision": f"{resolved['dtype']}, stored as {settings['store_dtype']}",
+        "Normalisation": settings["normalize"],
+        "Clustering": "exact Ward" if settings["method"] == "ward" else f"{settings['method']} ({resolved['backend']})",
+        "Stability": settings["stability"] and f"{settings['stability']} subsamples",
+        "Fewest word types to align": settings["min_types"] > 1 and settings["min_types"],
+        "Seed": str(settings["seed"]),
+    }
+    return [[name, str(value)] for name, value in facts.items() if value]

@@ -1,0 +1,155 @@
+"""A run folder, opened for reading."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lc_ray.cluster.tree import cut, distinct_points
+from lc_ray.errors import InputError, MissingPartError
+from lc_ray.results.concepts import Concept, summarise
+from lc_ray.results.stored import Stored
+from lc_ray.store import tables
+from lc_ray.store.folder import Folder
+from lc_ray.store.manifest import State, require_manifest
+
+_ALIGNMENT = pa.schema(
+    {
+        "layer": pa.int32(),
+        "concept": pa.int32(),
+        "tagset": pa.string(),
+        "tag": pa.string(),
+        "share": pa.float64(),
+    }
+)
+
+
+def open_run(path: str | os.PathLike[str]) -> "Run":
+    """Open a run folder, given as a path or an fsspec URL.
+
+    It shows the last pass that ended, or what there is so far of a first pass that hasn't.
+    """
+    folder = Folder(path)
+    manifest = require_manifest(folder)
+    return Run(Stored(folder, manifest.current or manifest.pending or State()))
+
+
+class Run:
+    """What `discover` and `open_run` return. Asking for a part that the run lacks raises MissingPartError."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored, self._folder = stored, stored.folder
+        self._summaries: dict[int, pa.Table] = {}
+
+    def __repr__(self) -> str:
+        return f"<lc_ray.Run {self.path!r}: {self.settings.get('model')}, layers {self.layers}>"
+
+    @property
+    def path(self) -> str:
+        return self._folder.url
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self._stored.state.settings)
+
+    @property
+    def layers(self) -> list[int]:
+        return self._stored.layers
+
+    @property
+    def tagsets(self) -> list[str]:
+        return list(self._stored.tagsets)
+
+    @property
+    def notes(self) -> list[str]:
+        """Warnings, and counts of whatever was sampled, left out or changed."""
+        return list(self._stored.state.notes)
+
+    def sentences(self) -> pa.Table:
+        """sentence_id, source, line, text, words, and the corpus's other columns."""
+        return tables.read_table(self._folder, self._stored["sentences"].parts)
+
+    def tokens(self) -> pa.Table:
+        """token_id, sentence_id, position, word: the chosen occurrences, in corpus order."""
+        return self._tokens
+
+    def vectors(self, layer: int) -> np.ndarray:
+        """float32 (n, d), as the model gave them, before any --normalize. Row i is token_id i."""
+        return tables.read_vectors(self._folder, self._stored[f"vectors/{layer}"].parts, np.float32)
+
+    def tree(self, layer: int) -> np.ndarray:
+        """The SciPy linkage matrix, with a leaf for each token_id."""
+        files = self._stored[f"clusters/{layer}"].tables
+        if "tree" not in files:
+            raise MissingPartError(
+                f"{self.path} has no tree: it was clustered by {self.settings['method']} "
+                f"({self._stored.state.resolved['backend']}). Run it again with --method ward."
+            )
+        return tables.read_tree(self._folder, files["tree"])
+
+    def concepts(self, layer: int, k: int | None = None) -> np.ndarray:
+        """Each occurrence's concept, numbered by smallest token_id. With `k`, the tree is cut again."""
+        stored = self._stored[f"concepts/{layer}"]
+        if k is None or k == stored.info["k"]:
+            return tables.read_concepts(self._folder, stored.tables["concepts"])
+        tree = self.tree(layer)
+        labels = cut(tree, k)
+        if k > (distinct := distinct_points(tree)):
+            raise InputError(f"k is {k}, and layer {layer} has only {distinct} distinct vectors. Give a lower k.")
+        return labels
+
+    def tags(self, tagset: str) -> pa.Table:
+        """token_id, tag: a row for each tag that an occurrence has."""
+        if tagset == "ngram":
+            raise MissingPartError("N-grams belong to concepts, not to occurrences. See run.alignment().")
+        return tables.read_table(self._folder, self._stored[f"tags/{tagset}"].parts)
+
+    def alignment(self) -> pa.Table:
+        """layer, concept, tagset, tag, share: the aligned pairs."""
+        if not self.layers:
+            raise MissingPartError(f"{self.path} has no alignment. Run `lc-ray run` to finish it.")
+        return pa.concat_tables(map(self._aligned, self.layers))
+
+    def summary(self, layer: int) -> pa.Table:
+        """A row a concept: concept, name, size, types, words, counts, tags, sibling, stability.
+
+        `words` go from the most frequent down, with their `counts`; `tags` read `tagset:tag`.
+        """
+        layer_concepts = self.concepts(layer)
+        if layer not in self._summaries:
+            stored, scored = self._stored, self._stored.find(f"stability/{layer}")
+            self._summaries[layer] = summarise(
+                stored.table(f"concepts/{layer}", "about"),
+                self._tokens.append_column("concept", [layer_concepts]),
+                stored.table("occurrences", "vocabulary"),
+                self._aligned(layer),
+                stored.table(f"stability/{layer}", "stability")["stability"] if scored else None,
+            )
+        return self._summaries[layer]
+
+    def concept(self, layer: int, concept: int) -> Concept:
+        """One concept's words, tags and sentences. It shows itself in a notebook."""
+        summary = self.summary(layer)
+        if not isinstance(concept, int | np.integer) or not 0 <= concept < summary.num_rows:
+            raise MissingPartError(f"Layer {layer} has concepts 0 to {summary.num_rows - 1}, and no {concept!r}.")
+        members = self._tokens.filter(self.concepts(layer) == concept)
+        words = self._stored.sentences_with(members["sentence_id"].to_numpy())
+        contexts = [words[sentence_id] for sentence_id in members["sentence_id"].to_pylist()]
+        occurrences = members.append_column("words", pa.array(contexts))
+        return Concept(layer=layer, **summary.slice(concept, 1).to_pylist()[0], occurrences=occurrences)
+
+    @cached_property
+    def _tokens(self) -> pa.Table:
+        return self._stored.table("occurrences", "tokens")
+
+    def _aligned(self, layer: int) -> pa.Table:
+        found = [_ALIGNMENT.empty_table()]
+        for name in self.tagsets:
+            pairs = self._stored.table(f"alignment/{layer}/{name}", "pairs")
+            constants = {"layer": pa.repeat(layer, pairs.num_rows), "tagset": pa.repeat(name, pairs.num_rows)}
+            found.append(pa.table(constants | {c: pairs[c] for c in pairs.column_names}, _ALIGNMENT))
+        joined = pa.concat_tables(found)
+        return joined.take(pc.sort_indices(joined["concept"]))  # stable, so tag sets keep their order

@@ -1,0 +1,53 @@
+"""One pass's results, by their names in the manifest."""
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.errors import MissingPartError
+from lc_ray.store import tables
+from lc_ray.store.folder import Folder
+from lc_ray.store.manifest import State
+from lc_ray.store.records import Result, Slot
+
+
+class Stored:
+    def __init__(self, folder: Folder, state: State) -> None:
+        self.folder, self.state = folder, state
+        self._read: dict[str, Result] = {}
+
+    def find(self, name: str) -> Result | None:
+        path = self.state.results.get(name)
+        if path and name not in self._read and (result := Slot(self.folder, path).record()):
+            self._read[name] = result
+        return self._read.get(name)
+
+    def __getitem__(self, name: str) -> Result:
+        if result := self.find(name):
+            return result
+        stage, _, which = name.partition("/")
+        held = self.state.under(stage)
+        reason = (
+            f"It has them for {', '.join(held)}." if held and which not in held else "Run `lc-ray run` to finish it."
+        )
+        raise MissingPartError(f"{self.folder.url} has no {stage}{which and ' for ' + which}. {reason}")
+
+    def table(self, name: str, table: str, columns: list[str] | None = None) -> pa.Table:
+        return self.folder.get_table(self[name].tables[table], columns)
+
+    @property
+    def layers(self) -> list[int]:
+        return [int(layer) for layer in self.state.under("vectors")]
+
+    @property
+    def tagsets(self) -> dict[str, str]:
+        """Each tag set's description, by name."""
+        return self.state.resolved.get("tagsets", {})
+
+    def sentences_with(self, ids: np.ndarray) -> dict[int, list[str]]:
+        """The words of some sentences, without holding the others."""
+        found = tables.take_rows(
+            lambda file: self.folder.get_table(file, ["sentence_id", "words"]),
+            self["sentences"].parts,
+            np.unique(ids),
+        )
+        return dict(zip(found["sentence_id"].to_pylist(), found["words"].to_pylist(), strict=True))

@@ -1,0 +1,1 @@
+"""Tag sets: what is known of each occurrence apart from the model."""

@@ -1,0 +1,37 @@
+"""The tag sets that a run can ask for."""
+
+from dataclasses import dataclass
+
+NGRAM = "ngram"
+SETUP_COMMAND = "lc-ray setup"
+NLTK_TAGGER, NLTK_WORDNET = "averaged_perceptron_tagger_eng", "wordnet"
+
+
+@dataclass(frozen=True)
+class TagSet:
+    name: str
+    description: str
+    rule: str  # its entry in tagging.RULES; n-grams belong to concepts and have none
+    needs: tuple[str, ...] = ()  # NLTK's packages
+    affixes: tuple[str, ...] | None = None
+
+
+BUILT_IN = {
+    name: TagSet(name, description, name, needs)
+    for name, description, needs in [
+        (NGRAM, "A run of two or more characters that the words share", ()),
+        ("prefix", "A prefix from a list", ()),
+        ("suffix", "A suffix from a list", ()),
+        ("casing", "Title, upper or mixed case", ()),
+        ("first_word", "First in its sentence", ()),
+        ("last_word", "Last in its sentence, closing punctuation aside", ()),
+        ("pos", "Penn Treebank part of speech, by NLTK's tagger", (NLTK_TAGGER,)),
+        ("wordnet", "WordNet's class for the lemma's commonest sense", (NLTK_TAGGER, NLTK_WORDNET)),
+    ]
+}
+AFFIX_SETS = ("prefix", "suffix")
+DEFAULT_COLUMNS = ("upos", "xpos")
+
+
+def from_column(name: str) -> TagSet:
+    return TagSet(name, f"The corpus's own {name} column", "column")

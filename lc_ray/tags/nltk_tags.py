@@ -1,0 +1,81 @@
+"""Parts of speech and WordNet classes, from NLTK. Only `download` goes online."""
+
+import threading
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any
+
+import nltk
+
+from lc_ray.errors import InputError
+from lc_ray.tags.catalogue import NLTK_TAGGER, NLTK_WORDNET, SETUP_COMMAND
+
+_RESOURCES = {
+    NLTK_TAGGER: (f"taggers/{NLTK_TAGGER}/",),
+    NLTK_WORDNET: ("corpora/wordnet/", "corpora/wordnet.zip"),
+}
+_WORDNET_POS = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
+# The tagger learned the Treebank's spelling of these, and takes a plain quotation mark for a noun.
+_TREEBANK = {"“": "``", "”": "''", "‘": "`", "’": "'", "–": "--", "—": "--", "…": "...", "[": "(", "]": ")"}
+_wordnet_lock = threading.Lock()  # NLTK's reader seeks in shared files
+
+
+def missing(packages: Iterable[str] = tuple(_RESOURCES)) -> list[str]:
+    return [package for package in packages if not any(map(_found, _RESOURCES[package]))]
+
+
+def download() -> list[str]:
+    """Fetch the packages that are missing, into NLTK's usual folder, and return their names."""
+    packages = missing()
+    for package in packages:
+        if not nltk.download(package, quiet=True):
+            raise InputError(
+                f"NLTK couldn't download {package}. Check the connection, or copy an nltk_data folder "
+                "from another machine and set NLTK_DATA to it."
+            )
+    return packages
+
+
+def part_of_speech(words: list[str]) -> list[str]:
+    spelled, quotes = [], 0
+    for word in words:
+        quotes += word == '"'
+        spelled.append(("``" if quotes % 2 else "''") if word == '"' else _TREEBANK.get(word, word))
+    return [tag for _, tag in _tagger().tag(spelled)]
+
+
+@lru_cache(maxsize=200_000)
+def lexicographer_class(word: str, pos: str) -> str | None:
+    """The class, such as noun.food, of the commonest sense that the word's lemma has as this part of speech."""
+    if pos[:2] not in _WORDNET_POS:
+        return None
+    with _wordnet_lock:
+        senses = _wordnet().synsets(word, _WORDNET_POS[pos[:2]])
+        if pos.startswith("NNP"):  # a name takes only a sense that is a name: Bush is no plant
+            senses = [s for s in senses if {word, word.removesuffix("s")} & set(s.lemma_names())]
+        return senses[0].lexname() if senses else None
+
+
+def _found(resource: str) -> bool:
+    try:
+        nltk.data.find(resource)
+    except LookupError:
+        return False
+    return True
+
+
+def _require(package: str) -> None:
+    if missing([package]):
+        raise InputError(f"A worker lacks NLTK's {package}. Run `{SETUP_COMMAND}` on every node.")
+
+
+@cache
+def _tagger() -> Any:
+    _require(NLTK_TAGGER)
+    return nltk.tag.PerceptronTagger()
+
+
+@cache
+def _wordnet() -> Any:
+    _require(NLTK_WORDNET)
+    return nltk.corpus.wordnet
