@@ -9,17 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# Elements in one temporary.
+_CPU_BLOCK, _GPU_BLOCK = 2**20, 2**26
+
 
 def row_blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
     """Slices that cover `count` rows, for temporaries with `width` elements a row."""
-    step = max(1, (2**20 if device.type == "cpu" else 2**26) // width)
+    step = max(1, (_CPU_BLOCK if device.type == "cpu" else _GPU_BLOCK) // width)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
 def mean_of(x: Tensor) -> Tensor:
     """The mean row in float64, without a float64 copy of `x`."""
     total = torch.zeros(x.shape[1], dtype=torch.float64, device=x.device)
-    for part in row_blocks(*x.shape, x.device):
+    for part in row_blocks(len(x), x.shape[1], x.device):
         total += x[part].sum(0, dtype=torch.float64)
     return total / len(x)
 
@@ -27,7 +30,7 @@ def mean_of(x: Tensor) -> Tensor:
 def centred(x: Tensor, origin: Tensor) -> np.ndarray:
     """`x - origin` as a float32 array on the host, for libraries that would lose it to cancellation."""
     result = torch.empty(x.shape, dtype=torch.float32, device="cpu")
-    for part in row_blocks(*x.shape, x.device):
+    for part in row_blocks(len(x), x.shape[1], x.device):
         result[part] = (x[part] - origin).float()
     return result.numpy()
 

@@ -19,9 +19,7 @@ def kmeans(x: np.ndarray, start: np.ndarray, max_iter: int, backend: str, device
     with _library(backend, "cluster", device) as library:
         # cuML's tolerance must be positive. The seed is unused beside a given start, but keeps
         # the libraries off the global generator.
-        model = library.KMeans(
-            n_clusters=len(start), init=start, n_init=1, max_iter=max_iter, tol=1e-7, random_state=0
-        )
+        model = library.KMeans(n_clusters=len(start), init=start, n_init=1, max_iter=max_iter, tol=1e-7, random_state=0)
         return np.asarray(model.fit(x).cluster_centers_)
 
 
@@ -40,9 +38,7 @@ def neighbours(x: np.ndarray, queries: np.ndarray, k: int, backend: str, device:
         return np.asarray(model.fit(x).kneighbors(queries, return_distance=False))
 
 
-def single_linkage(
-    x: np.ndarray, k: int, backend: str, device: torch.device
-) -> tuple[np.ndarray, np.ndarray | None]:
+def single_linkage(x: np.ndarray, k: int, backend: str, device: torch.device) -> tuple[np.ndarray, np.ndarray | None]:
     """Labels and the linkage matrix. cuML reports no heights, so it gives no tree."""
     with _library(backend, "cluster", device) as library:
         if backend == "cuml":

@@ -51,18 +51,14 @@ def kmeans(
     return result
 
 
-def kmeans_up_to(
-    x: Tensor, k: int, backend: str, seed: int, starts: int = 1, max_iter: int = MAX_ITER
-) -> KMeans:
+def kmeans_up_to(x: Tensor, k: int, backend: str, seed: int, starts: int = 1, max_iter: int = MAX_ITER) -> KMeans:
     """`kmeans` on what `prepare` returns. With fewer than `k` different rows, each is a cluster."""
     starts, max_iter = whole_number("starts", starts, 1), whole_number("max_iter", max_iter, 1)
     rngs = np.random.default_rng(whole_number("seed", seed, 0)).spawn(starts)
     return min(_fits(x, k, backend, rngs, max_iter), key=lambda result: result.inertia)
 
 
-def _fits(
-    x: Tensor, k: int, backend: str, rngs: list[np.random.Generator], max_iter: int
-) -> Iterator[KMeans]:
+def _fits(x: Tensor, k: int, backend: str, rngs: list[np.random.Generator], max_iter: int) -> Iterator[KMeans]:
     if backend == "torch":
         for rng in rngs:
             yield lloyd(one_shard(x), kmeans_plus_plus(x, k, rng), max_iter, rng, backend)

@@ -40,9 +40,7 @@ def one_shard(x: Tensor) -> MapShards:
     return lambda fn, *args: [fn(x, 0, *args)]
 
 
-def lloyd(
-    map_shards: MapShards, start: np.ndarray, max_iter: int, rng: np.random.Generator, backend: str
-) -> KMeans:
+def lloyd(map_shards: MapShards, start: np.ndarray, max_iter: int, rng: np.random.Generator, backend: str) -> KMeans:
     """Move the centres until they rest, at most `max_iter` times, and label the rows by the last of them.
 
     The shards must hold at least as many different rows as there are centres.

@@ -21,9 +21,7 @@ class Neighbours(NamedTuple):
     distances: np.ndarray
 
 
-def neighbours(
-    x: Any, queries: Any, k: int, *, backend: str = "auto", device: str | None = None
-) -> Neighbours:
+def neighbours(x: Any, queries: Any, k: int, *, backend: str = "auto", device: str | None = None) -> Neighbours:
     """The `k` rows of `x` nearest to each query. A query that is in `x` finds itself, at distance 0.
 
     The search is in float32, so of rows that tie for the last place within its rounding, any may be found.
@@ -31,9 +29,7 @@ def neighbours(
     vectors, backend = prepare(x, "neighbours", backend, device)
     asked = as_vectors(queries, vectors.device)
     if asked.shape[1] != vectors.shape[1]:
-        raise InputError(
-            f"The queries have {asked.shape[1]} columns, but the vectors have {vectors.shape[1]}."
-        )
+        raise InputError(f"The queries have {asked.shape[1]} columns, but the vectors have {vectors.shape[1]}.")
     k = whole_number("k", k, 1, len(vectors), "the number of vectors")
 
     if backend == "torch":
@@ -50,9 +46,7 @@ def neighbours(
     # Measured again in float64, so that every back end gives the same distances and order.
     rows = rows.sort(1).values
     owners = torch.arange(len(asked), device=rows.device).repeat_interleave(k)
-    squares, order = (
-        pair_distances(vectors, rows.flatten(), asked, owners).view(-1, k).sort(dim=1, stable=True)
-    )
+    squares, order = pair_distances(vectors, rows.flatten(), asked, owners).view(-1, k).sort(dim=1, stable=True)
     return Neighbours(rows.gather(1, order).cpu().numpy(), squares.sqrt().cpu().numpy())
 
 

@@ -44,7 +44,7 @@ def pca(x: Any, components: int, *, backend: str = "auto", device: str | None = 
     axes = axes * axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()
 
     scores, total = np.empty((len(vectors), components)), 0.0
-    for part in row_blocks(*vectors.shape, vectors.device):
+    for part in row_blocks(len(vectors), len(mean), vectors.device):
         block = vectors[part] - mean
         scores[part] = (block @ axes.T).cpu().numpy()
         total += float(block.square_().sum())
@@ -54,7 +54,7 @@ def pca(x: Any, components: int, *, backend: str = "auto", device: str | None = 
 
 def _axes(x: Tensor, mean: Tensor, components: int) -> Tensor:
     scatter = torch.zeros(len(mean), len(mean), dtype=torch.float64, device=x.device)
-    for part in row_blocks(*x.shape, x.device):
+    for part in row_blocks(len(x), x.shape[1], x.device):
         block = x[part] - mean
         scatter.addmm_(block.T, block)
     return torch.linalg.eigh(scatter).eigenvectors.T[-components:].flip(0)

@@ -11,9 +11,7 @@ from lc_ray.cluster.distances import distance_blocks
 _MOST_CANDIDATES = 256
 
 
-def kmeans_plus_plus(
-    x: Tensor, k: int, rng: np.random.Generator, weights: Tensor | None = None
-) -> np.ndarray:
+def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tensor | None = None) -> np.ndarray:
     """`k` different rows of `x` as float64, or all of them if there are fewer. Weights must be positive.
 
     Candidates are drawn a pool at a time, so that one pass over `x` serves many centres. Each is then

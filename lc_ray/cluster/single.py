@@ -29,7 +29,5 @@ def single_linkage(
     rows, copies = torch.unique(first_equal_row(vectors), return_inverse=True)
     labels = np.arange(len(rows), dtype=np.int32)
     if k < len(rows):
-        labels, _ = estimators.single_linkage(
-            centred(vectors[rows], mean_of(vectors)), k, backend, vectors.device
-        )
+        labels, _ = estimators.single_linkage(centred(vectors[rows], mean_of(vectors)), k, backend, vectors.device)
     return labels[copies.cpu().numpy()], None

@@ -41,13 +41,27 @@ def stability(
             f"labels must be {n} whole numbers from 0 to {n - 1}, one for each vector; "
             f"got {codes.dtype} of shape {codes.shape}."
         )
-    k = int(codes.max()) + 1
+
+    def again(rows: np.ndarray, k: int, seed: int) -> np.ndarray:
+        return cluster(matrix[rows], k, method=method, backend=backend, device=device, seed=seed).labels
+
+    return resampled_overlap(codes, again, rounds, seed, progress)
+
+
+def resampled_overlap(
+    labels: np.ndarray,
+    again: Callable[[np.ndarray, int, int], np.ndarray],
+    rounds: int,
+    seed: int,
+    progress: Callable[[int], None] | None = None,
+) -> np.ndarray:
+    """`stability` for vectors held elsewhere: `again(rows, k, seed)` labels those rows, which ascend."""
+    seed, rounds = whole_number("seed", seed, 0), whole_number("rounds", rounds, 1)
+    n, k = len(labels), int(labels.max()) + 1
     total, seen = np.zeros(k), np.zeros(k, np.int64)
-    for rng in np.random.default_rng(whole_number("seed", seed, 0)).spawn(whole_number("rounds", rounds, 1)):
+    for rng in np.random.default_rng(seed).spawn(rounds):
         rows = np.sort(rng.choice(n, math.ceil(SHARE_SAMPLED * n), replace=False))
-        round_seed = int(rng.integers(2**63))
-        again = cluster(matrix[rows], k, method=method, backend=backend, device=device, seed=round_seed)
-        overlap = best_jaccard(codes[rows], again.labels, k)
+        overlap = best_jaccard(labels[rows], again(rows, k, int(rng.integers(2**63))), k)
         total += overlap
         seen += overlap > 0
         if progress:
@@ -56,7 +70,7 @@ def stability(
 
 
 def best_jaccard(labels: np.ndarray, others: np.ndarray, k: int) -> np.ndarray:
-    """For each of the `k` clusters in `labels`, its largest overlap with one in `others`; 0 if it is empty."""
+    """Each of the `k` clusters' largest overlap with a cluster of `others`; 0 if it has no rows."""
     labels, others = labels.astype(np.int64), others.astype(np.int64)
     width = int(others.max()) + 1
     # Only the pairs of clusters that share a row are counted: at most n, not k².

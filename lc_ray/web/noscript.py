@@ -13,9 +13,7 @@ def summary(data: dict[str, Any]) -> str:
     parts = [
         _element("h1", data["title"]),
         _element("p", f"{data['model']} on {', '.join(data['corpus'])}"),
-        _element(
-            "p", "This is a summary. Turn on JavaScript to search every concept and read its sentences."
-        ),
+        _element("p", "This is a summary. Turn on JavaScript to search every concept and read its sentences."),
         *(f'<p class="note">{escape(note)}</p>' for note in data["notes"]),
         _alignment(data),
     ]
@@ -36,9 +34,7 @@ def _alignment(data: dict[str, Any]) -> str:
         ]
         for layer in data["layers"]
     )
-    rule = (
-        f"A concept aligns with a tag when at least {data['threshold'] * 100:g}% of its occurrences carry it."
-    )
+    rule = f"A concept aligns with a tag when at least {data['threshold'] * 100:g}% of its occurrences carry it."
     return (
         _element("h2", "Aligned concepts")
         + _element("p", rule)
@@ -69,9 +65,7 @@ def _concepts(layer: dict[str, Any]) -> str:
 def _table(head: list[str], rows: Iterable[Iterable[object]]) -> str:
     lines = ["".join(_element("th", cell) for cell in head)]
     lines += ["".join(_element("td", cell) for cell in row) for row in rows]
-    return (
-        '<div class="panel scroll"><table>' + "".join(f"<tr>{line}</tr>" for line in lines) + "</table></div>"
-    )
+    return '<div class="panel scroll"><table>' + "".join(f"<tr>{line}</tr>" for line in lines) + "</table></div>"
 
 
 def _element(name: str, text: object) -> str:
