@@ -211,6 +211,13 @@ def test_a_concept_opens_from_its_fragment(browse):
     }
 
 
+def test_explained_concepts_with_many_words_come_first(browse):
+    shapes = [(1, [("pos", "DT")]), (9, []), (5, [("pos", "NN")]), (7, [("pos", "JJ")])]
+    concepts = [concept(i, dict.fromkeys("abcdefghi"[:n], 1), tags) for i, (n, tags) in enumerate(shapes)]
+    steps = 'seen.suggested = listed(); await visit("sort=types"); seen.types = listed();'
+    assert browse(report(concepts), steps) == {"suggested": [3, 2, 1, 0], "types": [1, 3, 2, 0]}
+
+
 def markup_report():
     text = " ".join(MARKUP)
     return report(
@@ -246,7 +253,7 @@ def test_markup_stays_text_in_a_run_of_one_layer(browse):
         "texts": [f"{text} · latent concepts", text, text, text],
         "elements": [2, 0],
         "bars": ["7", "7"],
-        "sorts": ["types", "size"],
+        "sorts": ["suggested", "types", "size"],
         "filtered": [f"tagset:{text}", [0]],
     }
 

@@ -15,7 +15,8 @@ METHODS = ("ward", "kmeans", "single")
 BACKENDS = ("auto", "torch", "sklearn", "cuml", "faiss")
 
 # The first of each is what `auto` takes on a CPU. It is never an optional library, so that
-# installing one doesn't change results there.
+# installing one doesn't change results there. scikit-learn's k-means is somewhat faster than
+# torch's, but its float32 sums depend on the order in which its threads finish.
 _ABLE = {
     "ward": ("torch",),
     "kmeans": ("torch", "sklearn", "cuml", "faiss"),

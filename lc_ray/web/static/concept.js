@@ -32,7 +32,7 @@ function tagList(concept, limit = Infinity) {
     concept.tags.length === 0 && html("span", { class: "tag none" }, "unexplained"),
     concept.tags.slice(0, limit).map(([tagset, tag, share]) =>
       html("span", { class: "tag", title: `${number(share * 100)}% of the occurrences` },
-        tagset, " ", html("b", {}, tag), limit === Infinity && ` ${percent(share)}`)),
+        tag !== tagset && `${tagset} `, html("b", {}, tag), limit === Infinity && ` ${percent(share)}`)),
     others > 0 && html("span", { class: "others" }, `+${others}`),
     concept.stability != null && html("span", {
       class: "stability",

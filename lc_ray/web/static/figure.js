@@ -7,7 +7,7 @@ const MARKERS = [
   "M0-4.2 4 3h-8z",
   "M0-4.3 4.3 0 0 4.3-4.3 0z",
 ];
-const PLOT = { width: 360, height: 184, left: 36, right: 346, top: 10, bottom: 148 };
+const PLOT = { height: 184, left: 36, top: 10, bottom: 148 };
 const MOST_TICKS = 13;
 
 function seriesOf(run) {
@@ -34,8 +34,9 @@ function layerTicks(layers) {
   return ticks;
 }
 
-function linePanel(group, layers) {
-  const { width, height, left, right, top, bottom } = PLOT;
+function linePanel(group, layers, width) {
+  const { height, left, top, bottom } = PLOT;
+  const right = width - 14;
   const x = (layer) => left + 8 + ((layer - layers[0]) / (layers.at(-1) - layers[0])) * (right - left - 16);
   const y = (share) => bottom - share * (bottom - top);
   const markerScale = layers.length > 16 ? 0.6 : 1;
@@ -85,7 +86,10 @@ function figureView(run) {
     return html("figure", { id: "figure" }, barPanel(series),
       html("figcaption", {}, `Aligned concepts at layer ${layers[0]}. Run more layers to see how they change.`));
   }
+  const groups = evenGroups(series, MARKERS.length);
+  // Fewer panels are drawn wider, not larger, unless they are stacked on a narrow screen.
+  const width = groups.length < 3 && innerWidth > 900 ? 520 : 360;
   return html("figure", { id: "figure" },
-    html("div", { class: "charts" }, evenGroups(series, MARKERS.length).map((group) => linePanel(group, layers))),
+    html("div", { class: "charts" }, groups.map((group) => linePanel(group, layers, width))),
     html("figcaption", {}, "Aligned concepts by layer, as a share of each tag set’s maximum (in brackets)."));
 }

@@ -1,6 +1,6 @@
 // The URL fragment is the page's state: #layer=12&q=bank&filter=tagset:pos&sort=size&concept=7
 
-const DEFAULT_STATE = { q: "", filter: "", sort: "types", concept: null };
+const DEFAULT_STATE = { q: "", filter: "", sort: "suggested", concept: null };
 const TAGSET_FILTER = "tagset:";
 
 // Both return [value, label] pairs.
@@ -14,7 +14,7 @@ function filtersOf(run) {
 }
 
 function sortsOf(run) {
-  const sorts = [["types", "Most word types"], ["size", "Most occurrences"]];
+  const sorts = [["suggested", "Suggested order"], ["types", "Most word types"], ["size", "Most occurrences"]];
   return run.hasStability ? [...sorts, ["stability", "Most stable"]] : sorts;
 }
 

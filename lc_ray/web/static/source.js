@@ -12,7 +12,11 @@
 //
 // A field marked ? may be null.
 
+// The very largest concepts are often leftovers, so those that a tag explains go ahead of them.
+const isShowpiece = (concept) => concept.types >= 5 && concept.tags.length > 0;
+
 const ORDERS = {
+  suggested: (a, b) => isShowpiece(b) - isShowpiece(a) || ORDERS.types(a, b),
   types: (a, b) => b.types - a.types || b.size - a.size,
   size: (a, b) => b.size - a.size || b.types - a.types,
   stability: (a, b) => (b.stability ?? -1) - (a.stability ?? -1) || b.types - a.types,
