@@ -23,7 +23,7 @@ def run(
     Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
     """
     output = required(output, "the run folder with -o RUN")
-    checked(settings)
+    checked(settings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
     from lc_ray.pipeline.discover import discover
     from lc_ray.pipeline.ingest import Files
 

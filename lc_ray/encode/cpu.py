@@ -5,6 +5,7 @@ were laid out for it beforehand. The arithmetic is float32 in both.
 """
 
 import platform
+from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
@@ -27,7 +28,7 @@ def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> bool:
     """Swap in packed linear layers, and keep them if the model still gives the same on `probe`."""
     if platform.machine().lower() not in ("x86_64", "amd64") or not torch.backends.mkldnn.is_available():
         return False
-    plain = [
+    plain: list[tuple[torch.nn.Module, str, Any]] = [
         (parent, name, child)
         for parent in model.modules()
         for name, child in parent.named_children()

@@ -77,7 +77,7 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
 
 def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
     """Identify a model that the caller has loaded, by its weights and tokenizer."""
-    if not isinstance(model, torch.nn.Module) or not hasattr(model, "config"):
+    if not hasattr(model, "state_dict") or not hasattr(model, "config"):
         raise InputError(f"model is a {type(model).__name__}. Give a name, a folder or a transformers model.")
     name = getattr(model, "name_or_path", "")
     if tokenizer is None:

@@ -58,7 +58,7 @@ class Splitter:
         spelled: list[int] = []
         for piece in ids:
             if piece in self._control:
-                characters = self._backend.id_to_token(piece)
+                characters = self._backend.id_to_token(piece) or ""
                 spelled += [token.id for c in characters for token in self._backend.model.tokenize(c)]
             else:
                 spelled.append(piece)

@@ -1,8 +1,15 @@
-"""What runs inside Ray's worker processes."""
+"""What runs inside Ray's worker processes.
+
+An actor builds what it holds on first use, from a reference that comes with every call. So a restarted actor
+recovers by itself, and a failure comes back as that error and not as a dead actor. The reference is inside a
+list, or Ray would fetch its value on each call.
+"""
 
 import threading
 from collections.abc import Callable
 from typing import Any
+
+import ray
 
 from lc_ray.engine.base import Worker
 
@@ -26,43 +33,42 @@ def call_on_device(function: Callable[..., Any], device: str, threads: int, item
 
 
 class PoolActor:
-    """Builds its worker on first use, so that a failure comes back as that error and not as a dead actor."""
-
-    def __init__(self, build: Callable[[str], Worker], device: str, threads: int) -> None:
-        self._build, self._device, self._threads = build, device, threads
+    def __init__(self, device: str, threads: int) -> None:
+        self._device, self._threads = device, threads
         self._worker: Worker | None = None
         self._lock = threading.Lock()
         self._done: dict[int, int] = {}
 
-    def ready(self) -> None:
-        with self._lock:
-            if self._worker is None:
-                use_threads(self._threads)
-                self._worker = self._build(self._device)
+    def ready(self, build: list[Any]) -> None:
+        self._built(build)
 
-    def run(self, number: int, job: Any) -> tuple[Any, int]:
+    def run(self, build: list[Any], number: int, job: Any) -> tuple[Any, int]:
         def advance(steps: int) -> None:
             self._done[number] += steps
 
-        self.ready()  # a restarted actor has no worker yet
-        assert self._worker is not None
         self._done[number] = 0
-        return self._worker(job, advance), self._done.pop(number)
+        return self._built(build)(job, advance), self._done.pop(number)
 
     def progress(self) -> dict[int, int]:
         """Steps so far, by job in flight."""
         return dict(self._done)
 
+    def _built(self, build: list[Any]) -> Worker:
+        with self._lock:
+            if self._worker is None:
+                use_threads(self._threads)
+                self._worker = ray.get(build[0])(self._device)
+            return self._worker
+
 
 class HolderActor:
-    """Keeps some of the shards. They are loaded on first use, so a restarted actor recovers by itself."""
-
-    def __init__(self, load: Callable[[Any, str], Any], shards: dict[int, Any], device: str, threads: int) -> None:
+    def __init__(self, device: str, threads: int) -> None:
         use_threads(threads)
-        self._load, self._shards, self._device = load, shards, device
-        self._held: dict[int, Any] = {}
+        self._device = device
+        self._held: dict[int, Any] | None = None
 
-    def map(self, function: Callable[..., Any], args: tuple[Any, ...]) -> dict[int, Any]:
-        for index in self._shards.keys() - self._held.keys():
-            self._held[index] = self._load(self._shards[index], self._device)
+    def map(self, share: list[Any], function: Callable[..., Any], args: tuple[Any, ...]) -> dict[int, Any]:
+        if self._held is None:
+            load, shards = ray.get(share[0])
+            self._held = {index: load(shard, self._device) for index, shard in shards}
         return {index: function(shard, index, *args) for index, shard in self._held.items()}

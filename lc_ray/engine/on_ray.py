@@ -62,17 +62,16 @@ class RayEngine:
             yield result
 
     def pool(self, build: Callable[[str], Worker], jobs: Sequence[Any], advance: Advance) -> Iterator[Any]:
-        shared, waiting = ray.put(build), deque(enumerate(jobs))
+        shared, waiting = [ray.put(build)], deque(enumerate(jobs))
         told = [0] * len(jobs)
 
         def tell(number: int, steps: int) -> None:
             advance(max(0, steps - told[number]))
             told[number] = max(steps, told[number])
 
-        arguments = [(shared,)] * min(self.workers, len(jobs))
-        with self._actors(actors.PoolActor, arguments, max_concurrency=OVERLAP + 1) as pool:
+        with self._actors(actors.PoolActor, min(self.workers, len(jobs)), max_concurrency=OVERLAP + 1) as pool:
             # Jobs go only to actors that are up, so one that is slow to start, or never placed, holds up none.
-            starting = {actor.ready.remote(): actor for actor in pool}
+            starting = {actor.ready.remote(shared): actor for actor in pool}
             running: dict[Any, tuple[Any, int]] = {}
             asked: dict[Any, Any] = {}  # requests for progress, at most one an actor
             load: dict[Any, int] = {}
@@ -100,19 +99,22 @@ class RayEngine:
                     if load[actor] >= (OVERLAP if len(waiting) >= len(pool) else 1):
                         break
                     number, job = waiting.popleft()
-                    running[actor.run.remote(number, job)] = (actor, number)
+                    running[actor.run.remote(shared, number, job)] = (actor, number)
                     load[actor] += 1
 
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
         count, numbered = min(self.workers, len(shards)), list(enumerate(shards))
-        with self._actors(actors.HolderActor, [(load, dict(numbered[i::count])) for i in range(count)]) as pool:
+        shares = [[ray.put((load, numbered[i::count]))] for i in range(count)]
+        with self._actors(actors.HolderActor, count) as pool:
             _placed(pool, count)
 
             def map_shards(function: Callable[..., Any], *args: Any) -> list[Any]:
                 shared = ray.put(args)
                 found: dict[int, Any] = {}
-                for ref in [actor.map.remote(function, shared) for actor in pool]:
+                for ref in [
+                    actor.map.remote(share, function, shared) for actor, share in zip(pool, shares, strict=True)
+                ]:
                     found |= _get(ref)
                 return [found[index] for index in range(len(shards))]
 
@@ -128,11 +130,11 @@ class RayEngine:
         return values
 
     @contextmanager
-    def _actors(self, kind: type, arguments: list[tuple[Any, ...]], **options: Any) -> Iterator[list[Any]]:
+    def _actors(self, kind: type, count: int, **options: Any) -> Iterator[list[Any]]:
         remote: Any = ray.remote(kind).options(
             max_restarts=_RETRIES, max_task_retries=_RETRIES, **self._needs, **options
         )
-        pool = [remote.remote(*given, self.device, self._threads) for given in arguments]
+        pool = [remote.remote(self.device, self._threads) for _ in range(count)]
         try:
             _placed(pool, 1)
             yield pool

@@ -30,6 +30,7 @@ class Files(list[str]):
 
 @dataclass(frozen=True)
 class Source:
+    name: str
     slot: Slot
     word_columns: list[str]
     read: Callable[[], Iterable[pa.Table]] | None  # None where the run's own copy is all there is
@@ -47,7 +48,7 @@ def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
             raise InputError("The corpus mixes files and sentences. Give one kind or the other.")
         content = hashlib.sha256(json.dumps(items, default=repr).encode()).hexdigest()
         slot = Slot.keyed(context.folder, "corpus", VERSION, sentences=content)
-        return [Source(slot, [], partial(read_list, items, "<list>"))]
+        return [Source("<list>", slot, [], partial(read_list, items, "<list>"))]
     sources: dict[str, Source] = {}
     for url in (url for item in items for url in _files(os.fspath(item))):
         source = _file_source(context, url)
@@ -64,7 +65,8 @@ def ingest(context: Context, sources: list[Source]) -> list[Result]:
     results = list(context.results("corpus", dict(enumerate(s.slot for s in sources)), make).values())
     if empty := sum(not result.parts for result in results):
         if empty == len(results):
-            raise InputError("The corpus is empty. Give text with a sentence a line, or CoNLL-U.")
+            names = ", ".join(source.name for source in sources[:3])
+            raise InputError(f"The corpus ({names}) is empty. Give text with a sentence a line, or CoNLL-U.")
         context.note(f"{empty} of the {len(results)} corpus files hold no sentence.")
     return results
 
@@ -73,15 +75,14 @@ def _ingest(source: Source, advance: Callable[[int], None]) -> Result:
     if source.read is None:
         raise InputError("The run's copy of its corpus is incomplete. Name the corpus again.")
     parts: list[Part] = []
-    content, name = hashlib.sha256(), None
+    content = hashlib.sha256()
     for block in source.read():
         start = parts[-1].stop if parts else 0
         parts.append(source.slot.add_part(start, start + block.num_rows, block))
         # Where a sentence stood is left out, so a moved or re-saved file gives the same digest.
         content.update(json.dumps(block.drop_columns(["source", "line"]).to_pydict()).encode())
-        name = block["source"][0].as_py()
         advance(block.num_rows)
-    info = {"source": name, "word_columns": source.word_columns}
+    info = {"source": source.name, "word_columns": source.word_columns}
     return source.slot.publish(parts=parts, info=info, content=content.hexdigest()[:20])
 
 
@@ -90,7 +91,10 @@ def _held(context: Context) -> list[Source]:
     records = [record for slot in slots if (record := slot.record())]
     if not slots or len(records) < len(slots):
         raise InputError(f"{context.folder.url} holds no corpus yet. Name one: lc-ray run CORPUS -o RUN.")
-    return [Source(slot, record.info["word_columns"], None) for slot, record in zip(slots, records, strict=True)]
+    return [
+        Source(record.info["source"], slot, record.info["word_columns"], None)
+        for slot, record in zip(slots, records, strict=True)
+    ]
 
 
 def _names_a_file(item: Any) -> bool:
@@ -127,4 +131,4 @@ def _file_source(context: Context, url: str) -> Source:
     encoding = context.settings.encoding
     slot = Slot.keyed(context.folder, "corpus", VERSION, file=fs.unstrip_protocol(path), encoding=encoding, **stamp)
     columns = [name for name, kind in READERS[format_of(url)][1].items() if kind == WORDS and name != "words"]
-    return Source(slot, columns, partial(read_file, url, encoding))
+    return Source(url, slot, columns, partial(read_file, url, encoding))

@@ -34,7 +34,7 @@ def report_data(stored: Stored) -> dict[str, Any]:
     return {
         "title": posixpath.basename(stored.folder.root),
         "model": state.settings["model"],
-        "corpus": [posixpath.basename(source) for source in sources if source],
+        "corpus": [posixpath.basename(source) for source in sources],
         "threshold": state.settings["threshold"],
         "facts": _facts(state.settings, state.resolved),
         "counts": counts(stored),

@@ -26,7 +26,7 @@ STAGES = (
 
 
 def counts(stored: Stored) -> dict[str, int]:
-    info = {}
+    info: dict[str, Any] = {}
     for name in ("sentences", "occurrences"):
         info |= result.info if (result := stored.find(name)) else {}
     found = {name: info[name] for name in ("sentences", "words", "occurrences", "word_types") if name in info}

@@ -1,0 +1,98 @@
+import json
+import sys
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def offline(request, monkeypatch):
+    if not request.node.get_closest_marker("models"):
+        monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_nltk_data():
+    """Results must not depend on what this machine happens to have."""
+    import nltk
+
+    saved, nltk.data.path[:] = list(nltk.data.path), []
+    yield saved
+    nltk.data.path[:] = saved
+
+
+@pytest.fixture(scope="session")
+def bert():
+    import tiny
+
+    return tiny.build("bert")
+
+
+@pytest.fixture(scope="session")
+def model_dir(bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    for part in bert:
+        part.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    import tiny
+
+    path = tmp_path_factory.mktemp("corpus") / "news.txt"
+    path.write_text("\n".join(tiny.SAMPLE[::4]) + "\n", encoding="utf-8")
+    return str(path)
+
+
+@pytest.fixture
+def discover(model_dir, tmp_path):
+    """`lc_ray.discover` with the tiny model, into this test's own folder."""
+    import lc_ray
+
+    def call(corpus, output=tmp_path / "run", **settings):
+        return lc_ray.discover(corpus, output, **{"model": model_dir, "progress": False} | settings)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def news_run(corpus, model_dir, tmp_path_factory):
+    """A finished run that tests only read."""
+    import lc_ray
+
+    return lc_ray.discover(corpus, tmp_path_factory.mktemp("news"), model=model_dir, k=150, progress=False)
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    """One embedded Ray, started as the product starts it."""
+    from lc_ray.engine.connect import connected
+
+    with connected(None):
+        yield
+
+
+class Outcome:
+    def __init__(self, code, out, err):
+        self.code, self.out, self.err = code, out, err
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process."""
+    from lc_ray.cli import main
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["lc-ray", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    return call

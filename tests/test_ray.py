@@ -1,0 +1,124 @@
+"""The Ray engine, on a real embedded Ray."""
+
+import ipaddress
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from lc_ray import InputError, engine
+
+
+def on_ray(workers=2, device="cpu"):
+    return engine.start("ray", None, workers, device)
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def test_ray_gives_what_one_process_gives(shared_ray, discover, corpus, news_run, tmp_path):
+    run = discover(corpus, k=150, engine="ray", workers=3, shard_size=17, device="cpu")
+    assert run.tokens().equals(news_run.tokens()) and run.sentences().equals(news_run.sentences())
+    assert all(run.tags(name).equals(news_run.tags(name)) for name in news_run.tagsets if name != "ngram")
+    for layer in run.layers:
+        np.testing.assert_allclose(run.vectors(layer), news_run.vectors(layer), rtol=2e-3, atol=1e-4)
+
+    # From the same stored vectors, the later stages agree exactly.
+    copy = Path(shutil.copytree(run.path, tmp_path / "copy"))
+    for stage in ("clusters", "concepts", "alignment"):
+        shutil.rmtree(copy / stage)
+    local = discover(None, copy, engine="local", tagset=run.tagsets)
+    assert all((local.tree(layer) == run.tree(layer)).all() for layer in run.layers)
+    assert local.alignment().equals(run.alignment().filter(np.isin(run.alignment()["tagset"], local.tagsets)))
+
+
+def test_sharded_kmeans_is_the_same_on_two_workers_as_in_one_process(shared_ray, discover, corpus, tmp_path):
+    discover(corpus, layers=[3], tagset=["casing"], shard_size=30)
+    copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
+    options = {"method": "kmeans", "backend": "sharded", "k": 10, "normalize": "standardize"}
+    spread, local = discover(None, engine="ray", workers=2, **options), discover(None, copy, **options)
+    assert adjusted_rand_score(spread.concepts(3), local.concepts(3)) > 0.99
+
+
+def test_no_worker_holds_every_shard(shared_ray):
+    with on_ray() as ray_engine, ray_engine.hold(lambda shard, device: (shard, os.getpid()), "abcde") as map_shards:
+        shards, pids = zip(
+            *map_shards(lambda held, index, mark: (f"{held[0]}{index}{mark}", held[1]), "!"), strict=True
+        )
+    assert shards == ("a0!", "b1!", "c2!", "d3!", "e4!")
+    assert sorted(pids.count(pid) for pid in set(pids)) == [2, 3] and os.getpid() not in pids
+
+
+def test_a_killed_actor_loses_no_job_and_doubles_none(shared_ray, tmp_path):
+    def build(device):
+        def work(job, advance):
+            if job == 3 and not (tmp_path / "died").exists():
+                (tmp_path / "died").touch()
+                os._exit(1)
+            advance(2)
+            return job
+
+        return work
+
+    steps = []
+    with on_ray() as ray_engine:
+        assert sorted(ray_engine.pool(build, range(12), steps.append)) == list(range(12))
+    assert sum(steps) == 24 and (tmp_path / "died").exists()
+
+
+def test_a_workers_input_error_comes_back_as_itself(shared_ray):
+    def refuse(*_):
+        raise InputError("Mend this.")
+
+    with on_ray() as ray_engine:
+        for results in (lambda: ray_engine.map(refuse, [1]), lambda: ray_engine.pool(refuse, [1], print)):
+            with pytest.raises(InputError, match=r"^Mend this\.$"):
+                list(results())
+
+
+def test_more_gpus_than_the_cluster_has_fails_at_once(shared_ray):
+    with pytest.raises(InputError, match="this run needs 99"), on_ray(99, "cuda"):
+        pass
+
+
+def test_auto_stays_in_process_unless_there_is_a_reason(shared_ray, monkeypatch):
+    def chosen():
+        with engine.start("auto", None, None, "cpu") as started:
+            return started.name
+
+    assert chosen() == "local"
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    assert chosen() == "ray"
+
+
+def test_the_embedded_ray_listens_on_loopback_and_workers_keep_the_real_home(shared_ray):
+    with on_ray() as ray_engine:
+        assert list(ray_engine.map(lambda _: str(Path.home()), [0])) == [str(Path.home())]
+    ours = {process.pid for process in psutil.Process().children(recursive=True)} | {os.getpid()}
+    listening = [c.laddr.ip for c in psutil.net_connections() if c.pid in ours and c.status == psutil.CONN_LISTEN]
+    assert listening and all(map(is_loopback, listening))
+
+
+def test_the_embedded_ray_tries_to_reach_nothing(tmp_path):
+    """Traced inside a network of its own, where a regression could not get out either."""
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-o", str(tmp_path / "calls")]
+    if not shutil.which("unshare") or subprocess.run([*isolated, *trace, "true"], capture_output=True).returncode:
+        pytest.skip("needs unshare, ip and strace")
+    code = (
+        "import time; from lc_ray import engine\n"
+        "with engine.start('ray', None, 1, 'cpu') as e: assert list(e.map(abs, [-1])) == [1]; time.sleep(3)"
+    )
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    subprocess.run([*isolated, *trace, sys.executable, "-c", code], env=plain, check=True, timeout=150)
+    addresses = set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text()))
+    assert addresses and all(map(is_loopback, addresses)), addresses
