@@ -63,8 +63,8 @@ def browse(tmp_path):
         driver.write_text(DRIVER % (fragment, width, steps), encoding="utf-8")
         command = [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", driver.as_uri()]
         done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120)
-        # Script errors and anything that the policy blocks go to the console.
-        assert [line for line in done.stderr.splitlines() if ":CONSOLE" in line] == []
+        # Script errors and anything that the policy blocks go to the console, as do the browser's own pages.
+        assert re.findall(r":CONSOLE.*source: (?!chrome).*", done.stderr) == []
         return json.loads(html.unescape(re.search("<pre>(.*?)</pre>", done.stdout, re.DOTALL)[1]))
 
     return run
