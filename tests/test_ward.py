@@ -103,9 +103,7 @@ def test_coarse_bounds_hold(case, kernels):
 @pytest.mark.parametrize("case", CASES)
 def test_precise_bounds_hold(case):
     clusters, _ = half_merged(CASES[case], torch.float16)
-    assert_bounds_hold(
-        clusters, clusters.alive, *precise_search(clusters, clusters.alive, len(CASES[case])), 1
-    )
+    assert_bounds_hold(clusters, clusters.alive, *precise_search(clusters, clusters.alive, len(CASES[case])), 1)
 
 
 @pytest.mark.parametrize("every", [1, 7])

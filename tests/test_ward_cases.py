@@ -60,9 +60,7 @@ def assert_is_ward(x, tree):
         assert cost[a, b] <= cost.min() * (1 + TOLERANCE), f"merge {step} is not the cheapest"
         assert abs(height**2 / 2 - cost[a, b]) <= cost[a, b] * TOLERANCE, f"merge {step} has a wrong height"
         assert count == size[a] + size[b]
-        merged = ((size[a] + size) * cost[a] + (size[b] + size) * cost[b] - size * cost[a, b]) / (
-            count + size
-        )
+        merged = ((size[a] + size) * cost[a] + (size[b] + size) * cost[b] - size * cost[a, b]) / (count + size)
         cost[a], cost[:, a], cost[b], cost[:, b] = merged, merged, np.inf, np.inf
         size[a] = count
         place.append(a)
@@ -89,9 +87,7 @@ def assert_bounds_hold(clusters, rows, ids, bounds, unit, tight=0.0):
     x, size = clusters.x.cpu().double().numpy(), clusters.size.cpu().numpy()
     offsets = clusters.offsets[clusters.slot].cpu().numpy()
     near = []
-    for row, listed, bound in zip(
-        rows.tolist(), ids.cpu().numpy(), bounds.cpu().double().numpy(), strict=True
-    ):
+    for row, listed, bound in zip(rows.tolist(), ids.cpu().numpy(), bounds.cpu().double().numpy(), strict=True):
         gaps = (x[alive] - x[row]) + (offsets[alive] - offsets[row])
         cost = np.full(len(x), np.inf)
         cost[alive] = (gaps**2).sum(1) / (1 / size[row] + 1 / size[alive])

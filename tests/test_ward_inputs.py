@@ -170,10 +170,10 @@ except ValueError as error:
     assert "ulimit -v" in output
 
 
-def test_numba_is_optional():
+def test_llvmlite_is_optional():
     output = python("""
 import sys
-sys.modules["numba"] = None
+sys.modules["llvmlite"] = None
 import numpy as np, torch
 from lc_ray.cluster.ward import ward
 torch.set_num_threads(1)

@@ -1,145 +1,159 @@
-"""The vector instructions of the CPU kernels, as numba intrinsics.
+"""The two inner loops for x86 processors with AVX2.
 
-AVX2 multiplies 16-bit integers twice as fast as float32, but no BLAS offers that product and LLVM doesn't
-find it in plain loops. numba's cache watches only `cpu.py`: touch that file after a change here.
+AVX2 multiplies 16-bit integers faster than float32, and exactly, but the BLAS that NumPy and torch bring
+has no such product. Writing it here also lets a tile's bounds be sifted while they are in registers.
 """
 
-from typing import Any
+import functools
+import math
+from collections.abc import Callable
 
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from lc_ray.cluster.ward.clusters import LANES
+from lc_ray.cluster.ward.jit import F32, F64, I16, I32, I64, Array, Function, Value
 
 # A tile is PANEL rows by GROUP columns. Its 12 sums, two vectors of rows, a column and a product fill
 # all 16 registers.
-PANEL = 16
-GROUP = 6
-
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
-_SHORTS, _INTS = ir.VectorType(ir.IntType(16), 16), ir.VectorType(_I32, 8)
-_FLOATS, _DOUBLES = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.DoubleType(), LANES)
-
-# Callers don't pass an intrinsic's first argument, which numba's type hints fail to say.
-_intrinsic: Any = intrinsic
+PANEL, GROUP = 16, 6
+# What a tile needs to know of a cluster: step, base, inverse size, and the bound that its list asks for.
+FACTS, _WANTED = 4, 3
 
 
-def _at(builder: Any, array: Any, index: Any, kind: Any) -> Any:
-    """A pointer to `kind` at a flat index of a contiguous array."""
-    index = _I64(index) if isinstance(index, int) else index
-    return builder.bitcast(builder.gep(array.data, [index]), kind.as_pointer())
+@functools.cache
+def scan() -> Callable[..., None]:
+    """Offer every column to every row's list and, if `both`, every row to every column's list.
 
-
-def _load(builder: Any, array: Any, index: Any, kind: Any) -> Any:
-    return builder.load(_at(builder, array, index, kind), align=1)
-
-
-def _splat(builder: Any, value: Any) -> Any:
-    single = builder.insert_element(ir.VectorType(value.type, 8)(ir.Undefined), value, _I32(0))
-    return builder.shuffle_vector(single, single, _INTS([0] * 8))
-
-
-def _unpack(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
-    return [
-        context.make_array(kind)(context, builder, value)
-        if isinstance(kind, types.Array)
-        else context.cast(builder, value, kind, types.int64)
-        for kind, value in zip(signature.args, args, strict=True)
-    ]
-
-
-@_intrinsic
-def tile(
-    _: Any, panels: Any, row_facts: Any, panel: Any, pairs: Any, columns: Any, column_facts: Any, out: Any,
-    hits: Any,
-) -> Any:  # fmt: skip
-    """Write a tile's lower bounds to `out`, (GROUP, PANEL), and flag those that either side wants.
-
-    `pairs` is the coarse copy as int32, two values each, and `columns` holds GROUP of its row numbers.
-    `panels[panel]` is the rows in the same form, transposed to (width / 2, PANEL). The facts are step,
-    base, inverse size and the bound to beat: (panels, 4, PANEL) for rows and (GROUP, 4) for columns.
-    Bit i of `hits[j]` is set where `out[j, i]` beats either. The result is nonzero if any bit is.
+    `pairs` is the coarse copy read as int32, `depth` to a row. A list has `places` ids and ascending
+    bounds. `panels` and `row_facts` are scratch for `height` rows, a multiple of PANEL.
     """
+    f = Function(
+        **{"pairs": "i4", "depth": "int", "step": "f4", "base": "f4", "inverse_size": "f4"},
+        **{"rows": "i8", "row_count": "int", "row_ids": "i4", "row_bounds": "f4"},
+        **{"columns": "i8", "column_count": "int", "column_ids": "i4", "column_bounds": "f4"},
+        **{"both": "int", "places": "int", "panels": "i4", "row_facts": "f4", "height": "int"},
+    )
+    pairs, depth, step, base, inverse_size, rows, row_count, row_ids, row_bounds = f.arguments[:9]
+    columns, column_count, column_ids, column_bounds, both, places, panels, row_facts, height = f.arguments[9:]
+    group, column_facts = f.local(I64, GROUP), f.local(F32, GROUP * FACTS)
+    bounds, hits = f.local(F32, GROUP * PANEL), f.local(I64, GROUP)
 
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        panels, row_facts, panel, pairs, columns, column_facts, out, hits = _unpack(
-            context, b, signature, args
-        )
-        multiply_pairs = cgutils.get_or_insert_function(
-            b.module, ir.FunctionType(_INTS, [_SHORTS, _SHORTS]), "llvm.x86.avx2.pmadd.wd"
-        )
-        depth = b.extract_value(pairs.shape, 1)
-        starts = [b.mul(_load(b, columns, j, _I64), depth) for j in range(GROUP)]
-        sums = [[cgutils.alloca_once_value(b, _INTS([0] * 8)) for _ in range(2)] for _ in range(GROUP)]
-        first = b.mul(panel, depth)
-        with cgutils.for_range(b, depth) as loop:
-            at = b.mul(b.add(first, loop.index), _I64(PANEL))
-            halves = [_load(b, panels, b.add(at, _I64(8 * h)), _SHORTS) for h in range(2)]
-            for j in range(GROUP):
-                column = b.bitcast(_splat(b, _load(b, pairs, b.add(starts[j], loop.index), _I32)), _SHORTS)
-                for total, half in zip(sums[j], halves, strict=True):
-                    b.store(b.add(b.load(total), b.call(multiply_pairs, [half, column])), total)
+    with f.loop(0, row_count, height) as top:
+        count = (row_count - top).at_most(height)
+        # Transpose the rows into panels, (depth, PANEL) each. A ragged panel or group repeats its last.
+        with f.loop(0, count, PANEL) as first, f.loop(0, PANEL) as lane:
+            i = top + (first + lane).at_most(count - 1)
+            source, panel = pairs + rows[i] * depth, panels + (first * depth + lane)
+            with f.loop(0, depth) as t:
+                panel[t * PANEL] = source[t]
+            facts = row_facts + (first * FACTS + lane)
+            for fact, array in enumerate((step, base, inverse_size)):
+                facts[fact * PANEL] = array[rows[i]]
+            facts[_WANTED * PANEL] = row_bounds[(i + 1) * places - 1]
 
-        facts_at = b.mul(panel, _I64(4 * PANEL))
-        any_hit = _I32(0)
-        for j in range(GROUP):
-            theirs = [_splat(b, _load(b, column_facts, 4 * j + f, ir.FloatType())) for f in range(4)]
-            bits = _I32(0)
-            for h in range(2):
-                ours = [
-                    _load(b, row_facts, b.add(facts_at, _I64(f * PANEL + 8 * h)), _FLOATS) for f in range(4)
-                ]
-                dot = b.fmul(b.sitofp(b.load(sums[j][h]), _FLOATS), b.fmul(ours[0], theirs[0]))
-                square = b.fsub(b.fadd(ours[1], theirs[1]), b.fadd(dot, dot))
-                bound = b.fdiv(square, b.fadd(ours[2], theirs[2]))
-                b.store(bound, _at(b, out, j * PANEL + 8 * h, _FLOATS), align=1)
-                wanted = b.or_(b.fcmp_ordered("<", bound, ours[3]), b.fcmp_ordered("<", bound, theirs[3]))
-                bits = b.or_(bits, b.shl(b.zext(b.bitcast(wanted, ir.IntType(8)), _I32), _I32(8 * h)))
-            b.store(bits, _at(b, hits, j, _I32))
-            any_hit = b.or_(any_hit, bits)
-        return any_hit
+        with f.loop(0, column_count, GROUP) as left:
+            with f.loop(0, GROUP) as place:
+                j = (left + place).at_most(column_count - 1)
+                group[place] = columns[j]
+                facts = column_facts + place * FACTS
+                for fact, array in enumerate((step, base, inverse_size)):
+                    facts[fact] = array[columns[j]]
+                facts[_WANTED] = -math.inf
+                with f.when(both > 0):
+                    facts[_WANTED] = column_bounds[(j + 1) * places - 1]
 
-    return types.int32(panels, row_facts, panel, pairs, columns, column_facts, out, hits), emit
-
-
-@_intrinsic
-def widen(_: Any, value: Any) -> Any:
-    """A float64 from a float, or from the bits of a float16, which numba has no type for."""
-
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        if value == types.uint16:
-            return b.fpext(b.bitcast(args[0], ir.HalfType()), ir.DoubleType())
-        return context.cast(b, args[0], value, types.float64)
-
-    return types.float64(value), emit
+            with f.loop(0, count, PANEL) as first:
+                ours = row_facts + first * FACTS
+                upcoming = pairs + columns[(left + GROUP + first // PANEL).at_most(column_count - 1)] * depth
+                starts = [pairs + group[place] * depth for place in range(GROUP)]
+                dots = _multiply(f, panels + first * depth, starts, depth, upcoming)
+                with (
+                    f.when(_sift(dots, ours, column_facts, bounds, hits) > 0),
+                    f.loop(0, (column_count - left).at_most(GROUP)) as place,
+                    f.repeat(lambda: hits[place] > 0),
+                ):
+                    lane = f.call("llvm.cttz.i64", I64, hits[place], ir.IntType(1)(1))
+                    hits[place] &= hits[place] - 1
+                    i, bound = top + (first + lane).at_most(count - 1), bounds[place * PANEL + lane]
+                    with f.when((first + lane < count) & rows[i].differs(group[place])):
+                        at, wanted = i * places, ours + (lane + _WANTED * PANEL)
+                        _offer(f, row_ids + at, row_bounds + at, places, wanted, group[place], bound)
+                        at, wanted = (left + place) * places, column_facts + (place * FACTS + _WANTED)
+                        _offer(f, column_ids + at, column_bounds + at, places, wanted, rows[i], bound)
+    return f.compile()
 
 
-@_intrinsic
-def sum_lanes(
-    _: Any, x: Any, row_a: Any, row_b: Any, offsets: Any, slot_a: Any, slot_b: Any, out: Any
-) -> Any:
-    """Sum the squared gaps between two centroids into LANES totals, leaving out a last partial step."""
+def _multiply(f: Function, panel: Array, columns: list[Array], depth: Value, upcoming: Array) -> list[Value]:
+    """A tile's products, 8 rows to a vector. Meanwhile one of the next columns is fetched into the cache."""
+    sums = f.local(ir.VectorType(I32, 8), 2 * GROUP)
+    for at in range(2 * GROUP):
+        sums[at] = 0
+    with f.loop(0, depth, 4) as start:
+        f.call("llvm.prefetch.p0", ir.VoidType(), (upcoming + start).pointer, I32(0), I32(2), I32(1))
+        for t in (start + offset for offset in range(4)):
+            halves = [panel.vector(t * PANEL + 8 * half, 8).cast("bitcast", I16, 16) for half in range(2)]
+            for j, column in enumerate(columns):
+                pair = column[t].splat(8).cast("bitcast", I16, 16)
+                for half, rows in enumerate(halves):
+                    sums[2 * j + half] += f.call("llvm.x86.avx2.pmadd.wd", ir.VectorType(I32, 8), rows, pair)
+    return [sums[at] for at in range(2 * GROUP)]
 
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        rows, row_a, row_b, offsets, slot_a, slot_b, out = _unpack(context, b, signature, args)
-        stored = {16: ir.HalfType(), 32: ir.FloatType(), 64: ir.DoubleType()}[x.dtype.bitwidth]
-        d = b.extract_value(rows.shape, 1)
-        totals = cgutils.alloca_once_value(b, _DOUBLES([0.0] * LANES))
-        with cgutils.for_range(b, b.udiv(d, _I64(LANES))) as loop:
 
-            def read(array: Any, row: Any, kind: Any) -> Any:
-                at = b.add(b.mul(row, d), b.mul(loop.index, _I64(LANES)))
-                values = _load(b, array, at, ir.VectorType(kind, LANES))
-                return values if kind == ir.DoubleType() else b.fpext(values, _DOUBLES)
+def _sift(dots: list[Value], row_facts: Array, column_facts: Array, bounds: Array, hits: Array) -> Value:
+    """Store a tile's bounds, and for each column a bit for each row where either list wants the other."""
+    masks = []
+    for j in range(GROUP):
+        theirs = [column_facts[j * FACTS + fact].splat(8) for fact in range(FACTS)]
+        bits = []
+        for half in range(2):
+            ours = [row_facts.vector(fact * PANEL + 8 * half, 8) for fact in range(FACTS)]
+            dot = dots[2 * j + half].cast("sitofp", F32, 8) * (ours[0] * theirs[0])
+            bound = (ours[1] + theirs[1] - (dot + dot)) / (ours[2] + theirs[2])
+            bounds[j * PANEL + 8 * half] = bound
+            wanted = (bound < ours[_WANTED]) | (bound < theirs[_WANTED])
+            bits.append(wanted.cast("bitcast", ir.IntType(8)).cast("zext", I64))
+        hits[j] = mask = bits[0] | bits[1] * 256
+        masks.append(mask)
+    return functools.reduce(lambda a, b: a | b, masks)
 
-            gap = b.fadd(
-                b.fsub(read(rows, row_b, stored), read(rows, row_a, stored)),
-                b.fsub(read(offsets, slot_b, ir.DoubleType()), read(offsets, slot_a, ir.DoubleType())),
-            )
-            b.store(b.fadd(b.load(totals), b.fmul(gap, gap)), totals)
-        b.store(b.load(totals), _at(b, out, 0, _DOUBLES), align=1)
-        return context.get_dummy_value()
 
-    return types.void(x, row_a, row_b, offsets, slot_a, slot_b, out), emit
+def _offer(f: Function, ids: Array, bounds: Array, places: Value, wanted: Array, cluster: Value, bound: Value) -> None:
+    """Put a cluster into a sorted list if its bound is below `wanted`, which tracks the list's last."""
+    with f.when(bound < wanted[0]):
+        at = f.local(I64)
+        at[0] = places - 1
+        with f.repeat(lambda: (at[0] > 0) & (bounds[at[0] - at[0].at_most(1)] > bound)):
+            ids[at[0]], bounds[at[0]] = ids[at[0] - 1], bounds[at[0] - 1]
+            at[0] -= 1
+        ids[at[0]], bounds[at[0]] = cluster.cast("trunc", I32), bound
+        wanted[0] = bounds[places - 1]
+
+
+@functools.cache
+def measure(dtype: str) -> Callable[..., None]:
+    """`squared_distances` for vectors of a NumPy type code, with the same operations in the same order."""
+    f = Function(x=dtype, d="int", offsets="f8", slot="i8", left="i8", right="i8", count="int", out="f8")
+    x, d, offsets, slot, left, right, count, out = f.arguments
+    sums, totals = f.local(ir.VectorType(F64, LANES)), f.local(F64, LANES)
+    with f.loop(0, count) as i:
+        a, b = left[i], right[i]
+        sources = x + b * d, x + a * d, offsets + slot[b] * d, offsets + slot[a] * d
+
+        def squares(start: Value, lanes: int) -> Value:
+            x_b, x_a, offset_b, offset_a = (row.vector(start, lanes).cast("fpext", F64, lanes) for row in sources)
+            gap = (x_b - x_a) + (offset_b - offset_a)
+            return gap * gap
+
+        sums[0] = 0.0
+        whole = d - d % LANES
+        with f.loop(0, whole, LANES) as start:
+            sums[0] += squares(start, LANES)
+        totals[0] = sums[0]
+        with f.loop(whole, d) as t:
+            totals[t - whole] = totals.vector(t - whole, 1) + squares(t, 1)
+        total, half = totals.vector(0, LANES), LANES // 2
+        while half:
+            total = total.pick(list(range(half))) + total.pick(list(range(half, 2 * half)))
+            half //= 2
+        out[i] = total
+    return f.compile()

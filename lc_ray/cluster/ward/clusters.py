@@ -35,7 +35,7 @@ class Clusters:
 
     def costs(self, a: Tensor, b: Tensor) -> Tensor:
         """How much merging a[i] with b[i] would add to the sum of squared errors."""
-        size_a, size_b = self.size[a], self.size[b]
+        size_a, size_b = self.size.take(a), self.size.take(b)
         return self._distances(self, a, b) * (size_a * size_b / (size_a + size_b))
 
     def gaps(self, a: Tensor, b: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ class CoarseCopy:
             error = points.sub_(rounded).norm(dim=1).add_(2.0**-30) * exact_step + error * self._scale
             norm = rounded.norm(dim=1) * exact_step
             base = norm.square() * (1 - self._product_error) - error.square() * (2.5 / _SHARE)
-            self.values[rows, :d] = values
+            self.values[:, :d].index_copy_(0, rows, values)
             self.step[rows] = step
             self.base[rows] = (base - 2.0**-100).float()
             self.inverse_size[rows] = self._clusters.size[rows].reciprocal().float()

@@ -38,7 +38,7 @@ def kernels_for(x: Tensor) -> Iterator[Kernels]:
 def _for_cpu(x: Tensor, stack: ExitStack) -> Kernels | None:
     try:
         from lc_ray.cluster.ward import cpu
-    except ImportError:  # numba is only installed on x86
+    except ImportError:  # llvmlite is only installed on x86
         return None
     if not cpu.is_supported():
         return None

@@ -31,6 +31,8 @@ class Neighbours:
         self._candidates = torch.empty(n, k, dtype=torch.int32, device=device)
         self._bounds = torch.empty(n, k, dtype=torch.float64, device=device)  # ascending; inf if unused
         self._floor = torch.zeros(n, dtype=torch.float64, device=device)
+        self._round = 0
+        self._merged_in, self._settled_in = torch.zeros(2, n, dtype=torch.int32, device=device)  # rounds
         self._find(clusters.alive)
 
     def pairs(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,8 +53,10 @@ class Neighbours:
         if len(clusters.alive) == 1:
             return
         self._copy.update(kept)
+        self._round += 1
+        self._merged_in[torch.cat([kept, absorbed])] = self._round
         self._owner[absorbed] = kept
-        self._owner = self._owner[self._owner]
+        self._owner = self._owner.take(self._owner)
 
         unsure = []
         for part in blocks(len(kept), 2 * self._k, kept.device):
@@ -61,12 +65,12 @@ class Neighbours:
             # A bound of zero has every candidate of the new cluster measured.
             unsure.append(self._settle(a, ids, torch.zeros_like(ids, dtype=torch.float64), floor[part]))
 
-        merged = torch.zeros_like(self._owner, dtype=torch.bool)
-        merged[kept] = merged[absorbed] = True
-        bereft = clusters.alive[merged[self.nearest[clusters.alive]] & ~merged[clusters.alive]]
+        merged, alive = self._merged_in == self._round, clusters.alive
+        bereft = alive[merged.take(self.nearest.take(alive)) & ~merged.take(alive)]
         for part in blocks(len(bereft), self._k, kept.device):
             rows = bereft[part]
-            unsure.append(self._settle(rows, self._candidates[rows], self._bounds[rows], self._floor[rows]))
+            lists = (state.index_select(0, rows) for state in (self._candidates, self._bounds, self._floor))
+            unsure.append(self._settle(rows, *lists))
         self._find(torch.cat(unsure))
 
     def _merged_floor(self, a: Tensor, b: Tensor, cost: Tensor) -> Tensor:
@@ -84,9 +88,7 @@ class Neighbours:
         """Search for `rows`, each time more precisely, until all their neighbours are certain."""
         clusters = self._clusters
         if len(rows):
-            rows = self._adopt(
-                rows, *self._search(self._copy, rows, clusters.alive, self._k), self._copy.unit
-            )
+            rows = self._adopt(rows, *self._search(self._copy, rows, clusters.alive, self._k), self._copy.unit)
         if len(rows):
             rows = self._adopt(rows, *precise_search(clusters, rows, self._k), 1.0)
         if len(rows):
@@ -96,6 +98,7 @@ class Neighbours:
         """Take a search's lists; returns the rows that they don't settle."""
         unsure = []
         for part in blocks(len(rows), self._k, rows.device):
+            self._settled_in[rows[part]] = self._round
             scaled = bounds[part].double().clamp(min=0) * unit
             unsure.append(self._settle(rows[part], ids[part, :-1], scaled[:, :-1], scaled[:, -1]))
         return torch.cat(unsure)
@@ -105,29 +108,32 @@ class Neighbours:
 
         `ids` and `bounds` are (len(rows), k or more), with bounds ascending.
         """
-        # The sort is stable, so of the candidates that now share an owner the lowest bound comes first.
-        ids, order = self._owner[ids].sort(dim=1, stable=True)
-        bounds = bounds.gather(1, order)
+        # One sort by (owner, place) puts the lowest bound first among candidates that now share an owner.
+        places = torch.arange(ids.shape[1], device=ids.device)
+        keys = (self._owner.take(ids.long()) << 16 | places).sort(dim=1).values
+        ids, bounds = keys >> 16, bounds.gather(1, keys & 0xFFFF)
         unused = ids == rows[:, None]
         unused[:, 1:] |= ids[:, 1:] == ids[:, :-1]
         bounds.masked_fill_(unused, math.inf)
 
-        # Measure the most promising candidate, then only those that may still be as cheap.
-        lowest, first = bounds.min(1, keepdim=True)
+        # Measure the most promising candidate, then only those that may still be as cheap. A candidate
+        # that grew since the row last looked promises less than its bound says.
+        grown = self._merged_in.take(ids) > self._settled_in[rows, None]
+        first = torch.where(grown, bounds * 2, bounds).argmin(1, keepdim=True)
         ceiling = self._clusters.costs(rows, ids.gather(1, first)[:, 0])[:, None]
-        ceiling.masked_fill_(lowest.isinf(), math.inf)
-        rivals = (bounds <= ceiling * _SLACK) & bounds.isfinite()
+        ceiling.masked_fill_(bounds.gather(1, first).isinf(), math.inf)
+        rivals = (bounds <= ceiling * _SLACK) & (bounds < math.inf)
         i, j = rivals.scatter_(1, first, False).nonzero().T
         bounds.scatter_(1, first, ceiling)
-        bounds[i, j] = self._clusters.costs(rows[i], ids[i, j])
+        bounds[i, j] = self._clusters.costs(rows.take(i), ids[i, j])
         cost, rank = cheapest(bounds, ids ^ rows[:, None])
 
         bounds, order = bounds.sort(dim=1)
         if bounds.shape[1] > self._k:
             floor = torch.minimum(floor, bounds[:, self._k])
-        self._candidates[rows] = ids.gather(1, order[:, : self._k]).int()
-        self._bounds[rows] = bounds[:, : self._k]
-        self._floor[rows] = floor
+        self._candidates.index_copy_(0, rows, ids.gather(1, order[:, : self._k]).int())
+        self._bounds.index_copy_(0, rows, bounds[:, : self._k])
+        self._floor[rows], self._settled_in[rows] = floor, self._round
         self.nearest[rows], self.cost[rows] = rank ^ rows, cost
         # The constant keeps costs that are near underflow, and so inexact, from passing.
         return rows[~(cost * _SLACK + 2.0**-1000 < floor)]

@@ -1,0 +1,164 @@
+"""Writing a small LLVM function with Python's operators, and compiling it for this processor.
+
+Python runs once, to emit the code: a Python loop is unrolled, and `Function.loop` is a loop at run time.
+Floating-point operations are emitted one for one, never fused or reordered.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+
+I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
+_ELEMENTS = {"i4": I32, "i8": I64, "f2": F16, "f4": F32, "f8": F64}
+
+
+def _operator(on_integers: str, on_floats: str = "", *leading: str) -> Callable[["Value", Any], "Value"]:
+    def emit(self: "Value", other: Any) -> "Value":
+        integer = isinstance(getattr(self.raw.type, "element", self.raw.type), ir.IntType)
+        instruction = getattr(self.builder, on_integers if integer else on_floats)
+        return Value(self.builder, instruction(*leading, self.raw, _raw(other, self.raw.type)))
+
+    return emit
+
+
+def _raw(value: Any, kind: Any) -> Any:
+    return value.raw if isinstance(value, Value) else ir.Constant(kind, value)
+
+
+class Value:
+    """A number or a vector of numbers. A Python number on the right takes the type of the left."""
+
+    def __init__(self, builder: Any, raw: Any) -> None:
+        self.builder, self.raw = builder, raw
+
+    __add__ = _operator("add", "fadd")
+    __sub__ = _operator("sub", "fsub")
+    __mul__ = _operator("mul", "fmul")
+    __truediv__ = _operator("", "fdiv")
+    __floordiv__ = _operator("sdiv")
+    __mod__ = _operator("srem")
+    __and__ = _operator("and_")
+    __or__ = _operator("or_")
+    __lt__ = _operator("icmp_signed", "fcmp_ordered", "<")
+    __gt__ = _operator("icmp_signed", "fcmp_ordered", ">")
+    differs = _operator("icmp_signed", "", "!=")
+
+    def cast(self, instruction: str, kind: Any, lanes: int = 0) -> "Value":
+        target = ir.VectorType(kind, lanes) if lanes else kind
+        return Value(self.builder, getattr(self.builder, instruction)(self.raw, target))
+
+    def splat(self, lanes: int) -> "Value":
+        vector = ir.VectorType(self.raw.type, lanes)(ir.Undefined)
+        return Value(self.builder, self.builder.insert_element(vector, self.raw, I32(0))).pick([0] * lanes)
+
+    def pick(self, lanes: list[int]) -> "Value":
+        order = ir.VectorType(I32, len(lanes))(lanes)
+        return Value(self.builder, self.builder.shuffle_vector(self.raw, self.raw, order))
+
+    def at_most(self, other: Any) -> "Value":
+        smaller = self.builder.select((self < other).raw, self.raw, _raw(other, self.raw.type))
+        return Value(self.builder, smaller)
+
+
+class Array:
+    """A flat array with no bounds checks. Storing a vector fills as many places as it has lanes."""
+
+    def __init__(self, builder: Any, pointer: Any, kind: Any) -> None:
+        self._builder, self.pointer, self._kind = builder, pointer, kind
+
+    def __add__(self, start: Value | int) -> "Array":
+        pointer = self._builder.gep(self.pointer, [_raw(start, I64)], source_etype=self._kind)
+        return Array(self._builder, pointer, self._kind)
+
+    def __getitem__(self, index: Value | int) -> Value:
+        return Value(self._builder, self._builder.load((self + index).pointer, align=1, typ=self._kind))
+
+    def __setitem__(self, index: Value | int, value: Any) -> None:
+        self._builder.store(_raw(value, self._kind), (self + index).pointer, align=1)
+
+    def vector(self, start: Value | int, lanes: int) -> Value:
+        kind = ir.VectorType(self._kind, lanes)
+        return Value(self._builder, self._builder.load((self + start).pointer, align=1, typ=kind))
+
+
+class Function:
+    """A function that returns nothing. Each argument is "int", or the NumPy type code of an array."""
+
+    def __init__(self, **arguments: str) -> None:
+        self._arguments = arguments
+        self._module = ir.Module()
+        kinds = [I64 if code == "int" else ir.PointerType() for code in arguments.values()]
+        function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), kinds), "kernel")
+        self._entry, self._body = function.append_basic_block(), function.append_basic_block()
+        builder = self._builder = ir.IRBuilder(self._body)
+        self.arguments: list[Any] = [
+            Value(builder, raw) if code == "int" else Array(builder, raw, _ELEMENTS[code])
+            for raw, code in zip(function.args, arguments.values(), strict=True)
+        ]
+
+    def local(self, kind: Any, size: int = 1) -> Array:
+        """An array on the stack, or in registers if it is only indexed by constants."""
+        entry = ir.IRBuilder(self._entry)
+        slot = entry.alloca(ir.ArrayType(kind, size))
+        slot.type = ir.PointerType()  # untyped, so that it takes vectors too
+        return Array(self._builder, slot, kind)
+
+    def call(self, intrinsic: str, result: Any, *values: Any) -> Value:
+        raws = [value.raw if isinstance(value, Value) else value for value in values]
+        signature = ir.FunctionType(result, [raw.type for raw in raws])
+        callee = self._module.globals.get(intrinsic) or ir.Function(self._module, signature, intrinsic)
+        return Value(self._builder, self._builder.call(callee, raws))
+
+    def when(self, condition: Value) -> AbstractContextManager[Any]:
+        return self._builder.if_then(condition.raw)
+
+    @contextmanager
+    def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """A while loop."""
+        test, body, done = (self._builder.append_basic_block() for _ in range(3))
+        self._builder.branch(test)
+        self._builder.position_at_end(test)
+        self._builder.cbranch(condition().raw, body, done)
+        self._builder.position_at_end(body)
+        yield
+        self._builder.branch(test)
+        self._builder.position_at_end(done)
+
+    @contextmanager
+    def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
+        """A loop over range(start, stop, step)."""
+        counter = self.local(I64)
+        counter[0] = start
+        with self.repeat(lambda: counter[0] < stop):
+            index = counter[0]
+            yield index
+            counter[0] = index + step
+
+    def compile(self) -> Callable[..., None]:
+        """Machine code as a callable that takes the arguments in order and releases the GIL."""
+        self._builder.ret_void()
+        ir.IRBuilder(self._entry).branch(self._body)
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+            binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+        )
+        module = binding.parse_assembly(str(self._module))
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=1))
+        passes.getModulePassManager().run(module, passes)
+        engine = binding.create_mcjit_compiler(module, machine)
+        engine.finalize_object()
+        kinds = [
+            ctypes.c_int64 if code == "int" else np.ctypeslib.ndpointer(code, flags="C_CONTIGUOUS")
+            for code in self._arguments.values()
+        ]
+        kernel: Any = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address("kernel"))
+        kernel.engine = engine  # it owns the code
+        return kernel
