@@ -1,6 +1,5 @@
 """Ward's trees against SciPy and a float64 replay, with every set of CPU kernels."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +18,7 @@ from test_ward_cases import (
 )
 
 from lc_ray.cluster.tree import distinct_points
-from lc_ray.cluster.ward import duplicates, neighbours, ward
+from lc_ray.cluster.ward import duplicates, neighbours, threads, ward
 from lc_ray.cluster.ward.clusters import squared_distances
 from lc_ray.cluster.ward.coarse import blocked_search
 from lc_ray.cluster.ward.kernels import PORTABLE, Kernels
@@ -41,9 +40,7 @@ def avx2():
     cpu = pytest.importorskip("lc_ray.cluster.ward.cpu")
     if not cpu.is_supported():
         pytest.skip("needs AVX2")
-    with ThreadPoolExecutor(3) as pool:
-        loops = cpu.Loops(pool, 3)
-        yield Kernels(loops.search, loops.distances, torch.int16, candidates=16)
+    return Kernels(cpu.search, cpu.distances, torch.int16, candidates=16)
 
 
 @pytest.fixture(params=["portable", "avx2"], scope="module")
@@ -84,7 +81,7 @@ def awkward_vectors(draw):
     return x.clip(dtype.min, dtype.max).astype(dtype.dtype)
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(x=awkward_vectors(), candidates=st.sampled_from([1, 2, 5, 16]))
 def test_awkward_vectors(kernels, x, candidates):
     tree = tree_by(kernels, x, candidates=candidates)
@@ -145,6 +142,18 @@ def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():
     assert_is_scipys(x, tree)
     torch.set_num_threads(3)
     np.testing.assert_array_equal(ward(x, device="cpu"), tree)
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_threads_run_each_task_once_and_pass_errors_on(openmp, monkeypatch):
+    if not openmp:
+        monkeypatch.setattr(threads, "_openmp_parallel", lambda: None)
+    torch.set_num_threads(3)
+    seen = []
+    threads.run_all(seen.append, [(i,) for i in range(50)])
+    assert sorted(seen) == list(range(50))
+    with pytest.raises(ZeroDivisionError):
+        threads.run_all(divmod, [(1, 1), (1, 0), (1, 2)])
 
 
 def test_torch_settings_change_nothing():

@@ -1,9 +1,6 @@
-"""Spreading the AVX2 loops over threads."""
+"""The search and the distances on a CPU: the AVX2 loops, cut into tasks for threads."""
 
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,11 +11,12 @@ from lc_ray.cluster.ward import avx2
 from lc_ray.cluster.ward.avx2 import FACTS, PANEL
 from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.coarse import CoarseCopy, empty_lists
+from lc_ray.cluster.ward.threads import run_all
 
 # Bytes of transposed rows that stay in the L2 cache while the columns stream past.
 _CACHED = 192 * 2**10
 # Products in one task: Ctrl-C is noticed between tasks, and a smaller one isn't worth a thread.
-_MOST_WORK, _LEAST_WORK = 2**34, 2**23
+_MOST_WORK, _LEAST_WORK = 2**34, 2**22
 # LLVM's global context serves one thread at a time.
 _COMPILING = threading.Lock()
 
@@ -29,64 +27,57 @@ def is_supported() -> bool:
     return bool(features.get("avx2") and features.get("f16c"))
 
 
-class Loops:
-    """The compiled loops, run on a pool of `threads` threads."""
+def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """A `Search` with exact integer products."""
+    with _COMPILING:
+        scan = avx2.scan()
+    found = empty_lists(rows, k, torch.float32)
+    ids, bounds = found[0].numpy(), found[1].numpy()
+    row_ids, column_ids = rows.contiguous().numpy(), columns.contiguous().numpy()
+    pairs, width = copy.values.numpy().view(np.int32), copy.values.shape[1]
+    source = pairs, pairs.shape[1], copy.step.numpy(), copy.base.numpy(), copy.inverse_size.numpy()
+    height = PANEL * max(1, min(_CACHED // (2 * width * PANEL), 64))
 
-    def __init__(self, pool: Executor, threads: int) -> None:
-        self._pool, self._threads = pool, threads
+    def run(own: slice, others: np.ndarray, their_lists: slice | None = None) -> None:
+        theirs = their_lists or slice(0)
+        scan(
+            *source,
+            *(row_ids[own], len(row_ids[own]), ids[own], bounds[own]),
+            *(others, len(others), ids[theirs], bounds[theirs], their_lists is not None, k + 1),
+            *(_aligned(height * pairs.shape[1]), np.empty(height * FACTS, np.float32), height),
+        )
 
-    def search(self, copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
-        """A `Search` with exact integer products."""
-        with _COMPILING:
-            scan = avx2.scan()
-        found = empty_lists(rows, k, torch.float32)
-        ids, bounds = found[0].numpy(), found[1].numpy()
-        row_ids, column_ids = rows.contiguous().numpy(), columns.contiguous().numpy()
-        pairs, width = copy.values.numpy().view(np.int32), copy.values.shape[1]
-        source = pairs, pairs.shape[1], copy.step.numpy(), copy.base.numpy(), copy.inverse_size.numpy()
-        height = PANEL * max(1, min(_CACHED // (2 * width * PANEL), 64))
-
-        def run(own: slice, others: np.ndarray, their_lists: slice | None = None) -> None:
-            theirs = their_lists or slice(0)
-            scan(
-                *source,
-                *(row_ids[own], len(row_ids[own]), ids[own], bounds[own]),
-                *(others, len(others), ids[theirs], bounds[theirs], their_lists is not None, k + 1),
-                *(_aligned(height * pairs.shape[1]), np.empty(height * FACTS, np.float32), height),
-            )
-
-        if len(rows) < len(columns) or len(rows) ** 2 * width < 32 * _LEAST_WORK:
-            self._map(run, [(own, column_ids) for own in self._split(len(rows), len(columns) * width, PANEL)])
-            return found
-        # All against all: each product serves both its row and its column. The block pairs of one turn
-        # have the same sum of numbers, so no two of them write to the same list.
-        count = max(16 * self._threads, int(len(rows) * (width / _MOST_WORK) ** 0.5))
-        parts = _slices(len(rows), count, PANEL)
-        self._map(run, [(own, row_ids[own]) for own in parts])
-        for turn in range(len(parts)):
-            met = [(parts[i], parts[j]) for i in range(len(parts)) if i < (j := (turn - i) % len(parts))]
-            self._map(run, [(own, row_ids[theirs], theirs) for own, theirs in met])
+    if len(rows) < len(columns) or len(rows) ** 2 * width < 64 * _LEAST_WORK:
+        run_all(run, [(own, column_ids) for own in _split(len(rows), len(columns) * width, PANEL)])
         return found
+    # All against all: each product serves both its row and its column. The block pairs of one turn
+    # have the same sum of numbers, so no two of them write to the same list.
+    count = max(16 * torch.get_num_threads(), int(len(rows) * (width / _MOST_WORK) ** 0.5))
+    parts = _slices(len(rows), count, PANEL)
+    run_all(run, [(own, row_ids[own]) for own in parts])
+    for turn in range(len(parts)):
+        met = [(parts[i], parts[j]) for i in range(len(parts)) if i < (j := (turn - i) % len(parts))]
+        run_all(run, [(own, row_ids[theirs], theirs) for own, theirs in met])
+    return found
 
-    def distances(self, clusters: Clusters, a: Tensor, b: Tensor) -> Tensor:
-        """`squared_distances`, without temporaries."""
-        x, result = clusters.x.numpy(), np.empty(len(a))
-        with _COMPILING:
-            measure = avx2.measure(f"f{x.itemsize}")
-        state = x, x.shape[1], clusters.offsets.numpy(), clusters.slot.numpy()
-        left, right = a.contiguous().numpy(), b.contiguous().numpy()
-        parts = self._split(len(a), 32 * x.shape[1], 1)  # a float64 gap takes as long as some 32 products
-        self._map(measure, [(*state, left[part], right[part], len(left[part]), result[part]) for part in parts])
-        return torch.from_numpy(result)
 
-    def _split(self, rows: int, work_per_row: int, multiple: int) -> list[slice]:
-        work = rows * work_per_row
-        count = 1 if work < _LEAST_WORK else self._threads * (work // (self._threads * _MOST_WORK) + 1)
-        return _slices(rows, count, multiple)
+def distances(clusters: Clusters, a: Tensor, b: Tensor) -> Tensor:
+    """`squared_distances`, without temporaries."""
+    x, result = clusters.x.numpy(), np.empty(len(a))
+    with _COMPILING:
+        measure = avx2.measure(f"f{x.itemsize}")
+    state = x, x.shape[1], clusters.offsets.numpy(), clusters.slot.numpy()
+    left, right = a.contiguous().numpy(), b.contiguous().numpy()
+    parts = _split(len(a), 32 * x.shape[1], 1)  # a float64 gap takes as long as some 32 products
+    run_all(measure, [(*state, left[part], right[part], len(left[part]), result[part]) for part in parts])
+    return torch.from_numpy(result)
 
-    def _map(self, loop: Callable[..., None], tasks: Sequence[tuple[Any, ...]]) -> None:
-        spread = self._pool.map if len(tasks) > 1 and self._threads > 1 else map
-        list(spread(lambda arguments: loop(*arguments), tasks))
+
+def _split(rows: int, work_per_row: int, multiple: int) -> list[slice]:
+    """Slices of rows: one if there is little work, else the same number for each thread."""
+    work, threads = rows * work_per_row, torch.get_num_threads()
+    count = 1 if work < _LEAST_WORK else threads * (work // (threads * _MOST_WORK) + 1)
+    return _slices(rows, count, multiple)
 
 
 def _slices(rows: int, count: int, multiple: int) -> list[slice]:

@@ -1,8 +1,5 @@
 """Choosing the two inner loops for a device. The choice changes the speed, never the tree."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -27,32 +24,29 @@ PORTABLE = Kernels(blocked_search, squared_distances, torch.float16, candidates=
 _WORTH_COMPILING = 1000
 
 
-@contextmanager
-def kernels_for(x: Tensor) -> Iterator[Kernels]:
+def kernels_for(x: Tensor) -> Kernels:
     """The fastest kernels for these vectors on their device."""
-    with ExitStack() as stack:
-        compiled = _for_gpu if x.is_cuda else _for_cpu
-        yield (compiled(x, stack) if len(x) >= _WORTH_COMPILING else None) or PORTABLE
+    if len(x) < _WORTH_COMPILING:
+        return PORTABLE
+    return _for_gpu(x) if x.is_cuda else _for_cpu(x)
 
 
-def _for_cpu(x: Tensor, stack: ExitStack) -> Kernels | None:
+def _for_cpu(x: Tensor) -> Kernels:
     try:
         from lc_ray.cluster.ward import cpu
     except ImportError:  # llvmlite is only installed on x86
-        return None
+        return PORTABLE
     if not cpu.is_supported():
-        return None
-    threads = torch.get_num_threads()
-    loops = cpu.Loops(stack.enter_context(ThreadPoolExecutor(threads, "ward")), threads)
-    return Kernels(loops.search, loops.distances, torch.int16, candidates=16)
+        return PORTABLE
+    # Longer lists trade distances for searches, and a search grows with the number of vectors.
+    return Kernels(cpu.search, cpu.distances, torch.int16, candidates=32 if len(x) > 30_000 else 16)
 
 
-def _for_gpu(x: Tensor, stack: ExitStack) -> Kernels | None:
+def _for_gpu(x: Tensor) -> Kernels:
     try:
         from lc_ray.cluster.ward import gpu
     except ImportError:  # torch brings Triton only on Linux
-        return None
-    stack.enter_context(torch.cuda.device(x.device))  # Triton launches on the current device
+        return PORTABLE
     if not gpu.is_supported(x.device, x.shape[1], x.dtype):
-        return None
+        return PORTABLE
     return Kernels(gpu.search, gpu.distances, torch.float16, candidates=16)

@@ -39,8 +39,8 @@ def ward(x: Any, *, device: str | None = None, progress: Progress | None = None)
     n, d = matrix.shape
     check_fits(n, d, target, inputs.working_itemsize(matrix), loaded=inputs.is_in_place(matrix, target))
     vectors = inputs.to_device(matrix, target)
-    with torch.inference_mode(), kernels_for(vectors) as kernels:
-        return build_tree(vectors, kernels, progress)
+    with torch.inference_mode(), torch.cuda.device_of(vectors):  # Triton launches on the current device
+        return build_tree(vectors, kernels_for(vectors), progress)
 
 
 def build_tree(x: Tensor, kernels: Kernels, progress: Progress | None = None) -> np.ndarray:
