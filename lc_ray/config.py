@@ -1,15 +1,16 @@
 """Each setting once. A field gives the flag, its help, the YAML key and the saved record."""
 
 import codecs
+import copy
 import difflib
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
-from lc_ray.devices import DEVICE_PATTERN
+from lc_ray.devices import known_device
 from lc_ray.errors import InputError
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -45,80 +46,85 @@ def _path(value: Any) -> Any:
 
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1)]
+Normalize = Literal["none", "standardize", "l2"]
+Method = Literal["ward", "kmeans", "single"]
+Dtype = Literal["auto", "float32", "float16", "bfloat16"]
+EngineName = Literal["auto", "local", "ray"]
+Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
+Auto = Annotated[Count | None, _word_for_none("auto")]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
 
 
-def _setting(default: Any, metavar: str | None, text: str, **limits: Any) -> Any:
+def setting(default: Any, metavar: str | None, text: str, **limits: Any) -> Any:
     return Field(default, description=text, title=metavar, **limits)
 
 
-class Settings(BaseModel):
+class Base(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    preset: Annotated[Literal["dalvi2022"] | None, _word_for_none("none")] = _setting(
+
+Kind = TypeVar("Kind", bound=Base)
+
+
+class Settings(Base):
+    """Of `lc-ray run`."""
+
+    preset: Annotated[Literal["dalvi2022"] | None, _word_for_none("none")] = setting(
         None, "dalvi2022", "The paper's recipe: 250,000 sentences, rare open-class words, K=1000."
     )
-    pretokenized: bool = _setting(False, None, "Split at spaces instead of with Moses.")
-    encoding: str = _setting("utf-8", "NAME", "The corpus files' text encoding.")
-    sample: Annotated[Count | None, _word_for_none("all")] = _setting(
+    pretokenized: bool = setting(False, None, "Split at spaces instead of with Moses.")
+    encoding: str = setting("utf-8", "NAME", "The corpus files' text encoding.")
+    sample: Annotated[Count | None, _word_for_none("all")] = setting(
         None, "N|all", "Use this many sentences, chosen by a seeded hash of their text."
     )
-    seed: Whole = _setting(0, "N", "Seeds every random choice.")
+    seed: Whole = setting(0, "N", "Seeds every random choice.")
 
-    min_count: Count = _setting(2, "N", "Drop words seen fewer times.")
-    max_occurrences: Annotated[Count | None, _word_for_none("all")] = _setting(
+    min_count: Count = setting(2, "N", "Drop words seen fewer times.")
+    max_occurrences: Annotated[Count | None, _word_for_none("all")] = setting(
         10, "N|all", "Keep at most this many occurrences of a word."
     )
-    drop_above: Annotated[Count | None, _word_for_none("none")] = _setting(
-        None, "N|none", "Drop words seen more often."
-    )
-    drop_closed_class: bool = _setting(False, None, "Drop English function words.")
-    words: Annotated[PathText | None, _word_for_none("none")] = _setting(
+    drop_above: Annotated[Count | None, _word_for_none("none")] = setting(None, "N|none", "Drop words seen more often.")
+    drop_closed_class: bool = setting(False, None, "Drop English function words.")
+    words: Annotated[PathText | None, _word_for_none("none")] = setting(
         None, "FILE|none", "Words to keep whatever their count, one a line."
     )
-    keep_all: bool = _setting(False, None, "Keep every occurrence of every word.")
+    keep_all: bool = setting(False, None, "Keep every occurrence of every word.")
 
-    model: PathText = _setting("google-bert/bert-base-cased", "NAME|DIR", "A Hugging Face model.")
-    revision: str | None = _setting(None, "REF", "The model's branch, tag or commit on the hub.")
-    layers: Annotated[list[Whole] | None, _word_for_none("all")] = _setting(
+    model: PathText = setting("google-bert/bert-base-cased", "NAME|DIR", "A Hugging Face model.")
+    revision: str | None = setting(None, "REF", "The model's branch, tag or commit on the hub.")
+    layers: Annotated[list[Whole] | None, _word_for_none("all")] = setting(
         None, "all|0,6,12", "Layers to study; 0 is the embeddings. Ranges such as 9-12 work too."
     )
-    dtype: Literal["auto", "float32", "float16", "bfloat16"] = _setting(
-        "auto", None, "The model's precision; auto is float32 on a CPU and float16 on a GPU."
-    )
-    store_dtype: Literal["float16", "float32"] = _setting("float16", None, "The stored vectors' type.")
-    pooling: Literal["mean", "first", "last"] = _setting("mean", None, "Which pieces give a word's vector.")
-    trust_remote_code: bool = _setting(False, None, "Run Python code that comes with the model.")
+    dtype: Dtype = setting("auto", None, "The model's precision; auto is float32 on a CPU and float16 on a GPU.")
+    store_dtype: Literal["float16", "float32"] = setting("float16", None, "The stored vectors' type.")
+    pooling: Literal["mean", "first", "last"] = setting("mean", None, "Which pieces give a word's vector.")
+    trust_remote_code: bool = setting(False, None, "Run Python code that comes with the model.")
 
-    k: Annotated[Count | None, _word_for_none("auto")] = _setting(
-        None, "auto|N", "Concepts a layer; auto is twice the square root of the occurrences."
-    )
-    normalize: Literal["none", "standardize", "l2"] = _setting(
-        "none", None, "Rescale each dimension, or each vector, before clustering."
-    )
-    method: Literal["ward", "kmeans", "single"] = _setting("ward", None, "How to cluster.")
-    backend: Literal["auto", "torch", "sklearn", "cuml", "faiss", "sharded"] = _setting(
+    k: Auto = setting(None, "auto|N", "Concepts a layer; auto is twice the square root of the occurrences.")
+    normalize: Normalize = setting("none", None, "Rescale each dimension, or each vector, before clustering.")
+    method: Method = setting("ward", None, "How to cluster.")
+    backend: Literal[Backend, "sharded"] = setting(
         "auto", None, "The library that clusters; sharded spreads k-means over the workers."
     )
-    stability: Whole = _setting(0, "N", "Score each concept by clustering N subsamples.")
+    stability: Whole = setting(0, "N", "Score each concept by clustering N subsamples.")
 
-    tagset: list[str] = _setting(
+    tagset: list[str] = setting(
         [],
         "NAME[=SOURCE]",
         "Use only the tag sets named; repeat the flag. suffix=FILE replaces a list.",
     )
-    threshold: Annotated[float, BeforeValidator(_not_a_switch)] = _setting(
+    threshold: Annotated[float, BeforeValidator(_not_a_switch)] = setting(
         0.9, "SHARE", "The share of a concept's occurrences that must carry a tag.", gt=0, le=1
     )
-    min_types: Count = _setting(1, "N", "Concepts with fewer word types align with nothing.")
+    min_types: Count = setting(1, "N", "Concepts with fewer word types align with nothing.")
 
-    engine: Literal["auto", "local", "ray"] = _setting(
-        "auto", None, "auto is Ray with --address, in a Ray job or with several GPUs."
+    engine: EngineName = setting("auto", None, "auto is Ray with --address, in a Ray job or with several GPUs.")
+    address: str | None = setting(None, "HOST:PORT", "A Ray cluster to join.")
+    workers: Count | None = setting(None, "N", "Ray actors; in process, threads for CPU stages.")
+    shard_size: Count | None = setting(None, "SENTENCES", "How much is extracted and saved at once.")
+    device: Annotated[str, AfterValidator(known_device)] = setting(
+        "auto", "auto|cpu|cuda[:N]|mps", "Where the model and clustering run."
     )
-    address: str | None = _setting(None, "HOST:PORT", "A Ray cluster to join.")
-    workers: Count | None = _setting(None, "N", "Ray actors; in process, threads for CPU stages.")
-    shard_size: Count | None = _setting(None, "SENTENCES", "How much is extracted and saved at once.")
-    device: str = _setting("auto", "auto|cpu|cuda[:N]|mps", "Where the model and clustering run.")
 
     @field_validator("layers", mode="before")
     @classmethod
@@ -148,40 +154,49 @@ class Settings(BaseModel):
             raise ValueError("give a text encoding such as utf-8, cp1252 or utf-16") from None
         return codecs.lookup(value).name
 
-    @field_validator("device")
-    @classmethod
-    def _known_device(cls, value: str) -> str:
-        if not re.fullmatch(DEVICE_PATTERN, value):
-            raise ValueError("give auto, cpu, cuda, cuda:N or mps")
-        return value
+
+def borrowed(name: str) -> Any:
+    """A setting of `lc-ray run`, with its default, help and checks, for another command."""
+    return copy.deepcopy(Settings.model_fields[name])
+
+
+class VectorSettings(Base):
+    """Of `lc-ray cluster`."""
+
+    k: Auto = borrowed("k")
+    column: str | None = setting(None, "NAME", "The column of vectors, where a table has several.")
+    normalize: Normalize = borrowed("normalize")
+    method: Method = borrowed("method")
+    backend: Backend = setting("auto", None, "The library that clusters.")
+    stability: int = borrowed("stability")
+    seed: int = borrowed("seed")
+    device: str = borrowed("device")
 
 
 def flag(name: str) -> str:
     return "-k" if name == "k" else "--" + name.replace("_", "-")
 
 
-def checked(values: Mapping[str, Any]) -> Settings:
+def checked(values: Mapping[str, Any], kind: type[Kind]) -> Kind:
     try:
-        return Settings.model_validate(dict(values))
+        return kind.model_validate(dict(values))
     except ValidationError as errors:
-        raise InputError(" ".join(_explain(error, values) for error in errors.errors())) from None
+        raise InputError(" ".join(_explain(error, values, kind) for error in errors.errors())) from None
 
 
 def resolve(given: Mapping[str, Any], saved: Mapping[str, Any]) -> Settings:
     """Defaults, under an earlier pass's settings, under a preset named now, under the settings given now."""
-    named = checked(given)
+    named = checked(given, Settings)
     inherited = {name: value for name, value in saved.items() if name not in NOT_INHERITED}
     if "model" in given and named.model != saved.get("model"):
         inherited.pop("revision", None)
-    return checked(inherited | PRESETS.get(named.preset or "", {}) | named.model_dump(include=set(given)))
+    return checked(inherited | PRESETS.get(named.preset or "", {}) | named.model_dump(include=set(given)), Settings)
 
 
-def _explain(error: Any, values: Mapping[str, Any]) -> str:
+def _explain(error: Any, values: Mapping[str, Any], kind: type[Base]) -> str:
     name = str(error["loc"][0])
     if error["type"] == "extra_forbidden":
-        near = difflib.get_close_matches(name, Settings.model_fields, 1)
-        return f"There is no setting {name!r}. " + (
-            f"Did you mean {near[0]!r}?" if near else "See `lc-ray run --help`."
-        )
+        near = difflib.get_close_matches(name, kind.model_fields, 1)
+        return f"There is no setting {name!r}. " + (f"Did you mean {near[0]!r}?" if near else "See --help.")
     reason = error["msg"].removeprefix("Value error, ").split(", unable to parse")[0].replace("Input should", "it must")
     return f"{flag(name)} is {values[name]!r:.80}: {reason}."

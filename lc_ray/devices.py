@@ -4,7 +4,11 @@ import re
 
 from lc_ray.errors import InputError
 
-DEVICE_PATTERN = r"auto|cpu|mps|cuda(:\d+)?"
+
+def known_device(device: str) -> str:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise ValueError("give auto, cpu, cuda, cuda:N or mps")
+    return device
 
 
 def gpu_count() -> int:
@@ -15,8 +19,6 @@ def gpu_count() -> int:
 
 def local_device(device: str) -> str:
     """The torch device on this machine that `--device` means."""
-    if not re.fullmatch(DEVICE_PATTERN, device):
-        raise InputError(f"--device is {device!r}. Give auto, cpu, cuda, cuda:N or mps.")
     if device == "auto":
         return "cuda" if gpu_count() else "cpu"
     if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= gpu_count():

@@ -59,9 +59,7 @@ def test_distinct_points():
     assert distinct_points(hierarchy.linkage(POINTS[:7].repeat(3, 0), "ward")) == 7
 
 
-@pytest.mark.parametrize(
-    "labels", [[], [3, 0, 3, 1], [-1, 10**12, -1], ["b", "a", "b"], np.uint8([255] * 200)]
-)
+@pytest.mark.parametrize("labels", [[], [3, 0, 3, 1], [-1, 10**12, -1], ["b", "a", "b"], np.uint8([255] * 200)])
 def test_number_by_first_member(labels):
     assert number_by_first_member(labels).tolist() == renumbered(labels)
 

@@ -176,6 +176,13 @@ def test_the_tie_rule():
     assert ward([[30], [31], [10], [11], [0], [1]])[:3, :2].tolist() == [[0, 1], [2, 3], [4, 5]]
 
 
+def test_a_cycle_of_tied_choices_still_merges():
+    clusters, copy = half_merged(np.eye(3), torch.float16)
+    choices = neighbours.Neighbours(clusters, copy, blocked_search, 2)
+    choices.nearest = torch.tensor([2, 0, 1])
+    assert [part.tolist() for part in choices.pairs()] == [[0], [2], [1.0]]
+
+
 @pytest.mark.parametrize("x", [np.eye(128), np.arange(512.0)[:, None]], ids=["simplex", "line"])
 def test_ties_take_few_rounds(x):
     rounds = []

@@ -27,7 +27,7 @@ def wordpiece():
     backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     backend.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
     names = {f"{name.lower()}_token": f"[{name}]" for name in ("PAD", "UNK", "CLS", "SEP", "MASK")}
-    return _wrap(backend, **names)
+    return _wrap(backend, model_max_length=LENGTH, **names)
 
 
 def byte_level(framed):

@@ -2,12 +2,12 @@
 
 import errno
 import sys
+from importlib import metadata
 from typing import Annotated
 
 import typer
 
-import lc_ray
-from lc_ray.cli import runs
+from lc_ray.cli import bench, cluster, runs
 from lc_ray.errors import InputError
 from lc_ray.progress import printable
 
@@ -22,7 +22,7 @@ app = typer.Typer(
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"lc-ray {lc_ray.__version__}")
+        print(f"lc-ray {metadata.version('lc-ray')}")
         raise typer.Exit
 
 
@@ -33,7 +33,8 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-runs.register(app)
+for _commands in (runs, cluster, bench):
+    _commands.register(app)
 
 
 def main() -> None:

@@ -76,7 +76,8 @@ def _option(name: str, field: FieldInfo) -> Any:
         return Annotated[bool | None, typer.Option(switch, help=field.description, show_default=False)]
     literal = get_origin(field.annotation) is Literal
     metavar = "|".join(get_args(field.annotation)) if literal else field.title
-    text = f"{field.description}" + ("" if field.default in (None, []) else f" Default: {field.default}.")
+    default = ",".join(map(str, field.default)) if isinstance(field.default, list) else field.default
+    text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
     kind: Any = list[str] if field.default == [] else str
     return Annotated[kind | None, typer.Option(flag(name), metavar=metavar, help=text)]
 

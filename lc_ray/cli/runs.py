@@ -23,7 +23,7 @@ def run(
     Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
     """
     output = required(output, "the run folder with -o RUN")
-    checked(settings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
+    checked(settings, Settings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
     from lc_ray.pipeline.discover import discover
     from lc_ray.pipeline.ingest import Files
 
@@ -31,10 +31,13 @@ def run(
     return status(output)
 
 
+def sample_corpus() -> str:
+    return str(resources.files("lc_ray") / "data" / "sample.txt")
+
+
 def demo(output: Output = None, **settings: Any) -> Summary:
     """Run on the 800 model-written sentences that come with lc-ray, into runs/demo."""
-    sample = str(resources.files("lc_ray") / "data" / "sample.txt")
-    return run([sample], output or "runs/demo", **{"layers": "0,6,12"} | settings)
+    return run([sample_corpus()], output or "runs/demo", **{"layers": "0,6,12"} | settings)
 
 
 def status(

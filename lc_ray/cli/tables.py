@@ -45,6 +45,32 @@ def show_status(summary: Summary) -> None:
     _show_ending(summary)
 
 
+def show_bench(summary: Summary) -> None:
+    columns = {
+        "seconds": ("Seconds", "{:,.2f}", 1),
+        "first_seconds": ("First call", "{:,.2f}", 1),
+        "rate": ("A second", "{:,.1f}", 1),
+        "peak_bytes": ("RAM GiB", "{:.2f}", 2**30),
+        "peak_gpu_bytes": ("GPU GiB", "{:.2f}", 2**30),
+        "error": ("Error", "{:.5g}", 1),
+        "agreement": ("ARI", "{:.3f}", 1),
+        "difference": ("Difference", "{:.0e}", 1),
+    }
+    done = [row for row in summary["rows"] if row["status"] == "ok"]
+    columns = {key: column for key, column in columns.items() if any(row.get(key) is not None for row in done)}
+    rows = [
+        [row["contender"], f"{row['size']:,}"]
+        + ["" if row.get(key) is None else form.format(row[key] / unit) for key, (_, form, unit) in columns.items()]
+        for row in done
+    ]
+    say(f"Data: {summary['data']}")
+    show_table(["", summary["unit"].capitalize(), *(column[0] for column in columns.values())], rows)
+    for row in summary["rows"]:
+        if row not in done:
+            say(f"{row['contender']}, {row['size']:,}: {row['status']}")
+    say(f"Saved: {', '.join(summary['files'])}")
+
+
 def _show_figures(summary: Summary) -> None:
     counts, layers = summary["counts"], summary["layers"]
     say(

@@ -50,10 +50,12 @@ class Moments:
         }
 
 
-def normalized(x: np.ndarray, how: str, moments: Moments | None) -> np.ndarray:
-    """`x` itself for "none", or else a float32 copy. "standardize" needs the whole layer's moments."""
+def normalized(x: np.ndarray, how: str, moments: Moments | None = None) -> np.ndarray:
+    """`x` itself for "none", or else a float32 copy. Where `x` is a shard, give the whole layer's moments."""
     if how == "none":
         return x
+    if how == "standardize" and moments is None:
+        moments = Moments.of(x, np.zeros(len(x), bool))
     out = np.empty(x.shape, np.float32)
     for rows in _blocks(x):
         block = x[rows].astype(np.float64)

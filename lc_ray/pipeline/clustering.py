@@ -1,6 +1,7 @@
 """Stage `clusters`: each layer's tree, or its flat clusters where the method has no tree."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,9 @@ from lc_ray.store.folder import Folder
 from lc_ray.store.records import Result, Slot
 from lc_ray.store.tables import concepts_table, read_vectors, tree_table
 
+if TYPE_CHECKING:
+    from lc_ray.cluster.methods import Clustering
+
 VERSION = 1
 _MOST = 0.5
 
@@ -27,7 +31,7 @@ def cluster_layers(
     def make(todo: dict[int, Slot]) -> list[Result]:
         items, engine = [(slot, vectors[layer]) for layer, slot in todo.items()], context.engine
         steps = len(todo) * (recipe.shape[0] - 1)
-        with context.reporter.task("Clustering", steps, "merges" if recipe.key["k"] is None else "vectors") as advance:
+        with context.reporter.task("Clustering", steps, recipe.unit) as advance:
             if recipe.backend == SHARDED:
                 return [_fit_sharded(context, recipe, occurrences, item, advance) for item in items]
             return list(engine.map_on_devices(partial(_fit, recipe, occurrences), items, advance))
@@ -47,8 +51,7 @@ def first_words(folder: Folder, occurrences: Result) -> np.ndarray:
 
 def load_layer(folder: Folder, vectors: Result, how: str) -> np.ndarray:
     """A layer's vectors as they are clustered."""
-    x = read_vectors(folder, vectors.parts)
-    return normalized(x, how, Moments.of(x, np.zeros(len(x), bool)) if how == "standardize" else None)
+    return normalized(read_vectors(folder, vectors.parts), how)
 
 
 def _fit(recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], device: str, advance: Advance) -> Result:
@@ -58,8 +61,11 @@ def _fit(recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], device:
     x = load_layer(slot.folder, vectors, recipe.normalize)
     options = {"method": recipe.method, "backend": recipe.backend, "device": clustering_device(device)}
     found = cluster(x, recipe.k, **options, seed=recipe.seed, progress=advance)
-    tables = {"labels": concepts_table(found.labels)} if found.tree is None else {"tree": tree_table(found.tree)}
-    return _publish(slot, tables, Moments.of(x, first_words(slot.folder, occurrences)))
+    return _publish(slot, fit_tables(found), Moments.of(x, first_words(slot.folder, occurrences)))
+
+
+def fit_tables(found: "Clustering") -> dict[str, pa.Table]:
+    return {"labels": concepts_table(found.labels)} if found.tree is None else {"tree": tree_table(found.tree)}
 
 
 def _fit_sharded(

@@ -1,9 +1,7 @@
 """The main job: from a corpus to explained concepts."""
 
 import os
-import platform
-from contextlib import ExitStack, suppress
-from importlib import metadata
+from contextlib import ExitStack
 from typing import Any
 
 from lc_ray import config
@@ -28,9 +26,7 @@ from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
 from lc_ray.store.lock import exclusive
-from lc_ray.store.manifest import State, manifest_to_continue
-
-_LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
+from lc_ray.store.manifest import State, library_versions, manifest_to_continue
 
 
 def discover(
@@ -52,7 +48,7 @@ def discover(
     Calling again on the same folder resumes, inherits the settings left out, and redoes only what a changed
     setting affects. Raises InputError for input that can't be used.
     """
-    config.checked(settings)
+    config.checked(settings, config.Settings)
     adopted = None
     if model is not None and not isinstance(model, str | os.PathLike):
         from lc_ray.encode.model import adopt
@@ -101,10 +97,7 @@ def _begin(context: Context) -> State | None:
     for name, settings in (("dtype", ["dtype"]), ("backend", ["method", "backend"])):
         if kept := context.kept(name, *settings):
             state.resolved[name] = kept
-    state.versions = {"python": platform.python_version()}
-    for library in _LIBRARIES.split():
-        with suppress(metadata.PackageNotFoundError):
-            state.versions[library] = metadata.version(library)
+    state.versions = library_versions()
     interrupted, context.manifest.pending = context.manifest.pending, state
     return interrupted
 

@@ -39,6 +39,11 @@ class Recipe:
         }
 
     @property
+    def unit(self) -> str:
+        """What the progress of clustering counts."""
+        return "merges" if self.key["k"] is None else "vectors"
+
+    @property
     def size(self) -> int:
         return math.prod(self.shape) * self.itemsize
 

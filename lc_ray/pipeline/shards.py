@@ -14,6 +14,9 @@ from lc_ray.store.records import Part, Result, Slot, gaps
 from lc_ray.store.tables import take_rows
 
 Name = TypeVar("Name")
+# About a minute's work on a CPU, and enough on a GPU that a file's overhead is small.
+_SHARD_SENTENCES = {"cpu": 1024, "gpu": 8192}
+_SHARD_BYTES = 2**29
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,12 @@ def places(folder: Folder, occurrences: Result) -> tuple[np.ndarray, np.ndarray]
     """Each occurrence's sentence_id and position."""
     tokens = folder.get_table(occurrences.tables["tokens"], ["sentence_id", "position"])
     return tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
+
+
+def shard_size(device: str, workers: int, sentences: int, size: int) -> int:
+    """Sentences a shard, for vectors of `size` bytes in all: equal shards, and at least one a worker."""
+    usual = _SHARD_SENTENCES["cpu" if device == "cpu" else "gpu"]
+    return -(-sentences // max(-(-sentences // usual), -(-size // _SHARD_BYTES), workers))
 
 
 def plan(

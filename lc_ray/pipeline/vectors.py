@@ -15,9 +15,6 @@ from lc_ray.progress import readable_size
 from lc_ray.store.records import Result, Slot, digest
 
 VERSION = 1
-# About a minute's work on a CPU, and enough on a GPU that a file's overhead is small.
-_SHARD_SENTENCES = {"cpu": 1024, "gpu": 8192}
-_SHARD_BYTES = 2**29
 _NOTES = {
     "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
     "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
@@ -53,7 +50,9 @@ def extract(
 
         row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
         sentence_id, position = shards.places(context.folder, occurrences)
-        size = settings.shard_size or _shard_size(context, len(np.unique(sentence_id)), total * len(todo) * row_bytes)
+        size = settings.shard_size or shards.shard_size(
+            context.engine.device, context.engine.workers, len(np.unique(sentence_id)), total * len(todo) * row_bytes
+        )
         jobs = shards.plan(todo, sentences, sentence_id, position, size)
         weights = model.spec.parameters * (4 if dtype == "float32" else 2)
         context.reporter.say(
@@ -76,12 +75,6 @@ def extract(
         if count := max(result.info.get(name, 0) for result in results.values()):
             context.note(text.format(count))
     return results
-
-
-def _shard_size(context: Context, sentences: int, size: int) -> int:
-    usual = _SHARD_SENTENCES["cpu" if context.engine.device == "cpu" else "gpu"]
-    count = max(-(-sentences // usual), -(-size // _SHARD_BYTES), context.engine.workers)
-    return -(-sentences // count)
 
 
 def _check_disk(context: Context, needed: int) -> None:

@@ -11,10 +11,8 @@ import pyarrow.compute as pc
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.results.concepts import Concept, summarise
-from lc_ray.results.stored import Stored
+from lc_ray.results.stored import Stored, open_stored
 from lc_ray.store import tables
-from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import State, require_manifest
 
 _ALIGNMENT = pa.schema(
     {
@@ -32,9 +30,7 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
 
     It shows the last pass that ended, or what there is so far of a first pass that hasn't.
     """
-    folder = Folder(path)
-    manifest = require_manifest(folder)
-    return Run(Stored(folder, manifest.current or manifest.pending or State()))
+    return Run(open_stored(path))
 
 
 class Run:

@@ -1,12 +1,14 @@
 """One pass's results, by their names in the manifest."""
 
+import os
+
 import numpy as np
 import pyarrow as pa
 
 from lc_ray.errors import MissingPartError
 from lc_ray.store import tables
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import State
+from lc_ray.store.manifest import State, require_manifest
 from lc_ray.store.records import Result, Slot
 
 
@@ -51,3 +53,9 @@ class Stored:
             np.unique(ids),
         )
         return dict(zip(found["sentence_id"].to_pylist(), found["words"].to_pylist(), strict=True))
+
+
+def open_stored(path: str | os.PathLike[str]) -> Stored:
+    folder = Folder(path)
+    manifest = require_manifest(folder)
+    return Stored(folder, manifest.current or manifest.pending or State())

@@ -38,6 +38,12 @@ def locate(url: str | os.PathLike[str]) -> tuple[fsspec.AbstractFileSystem, str]
         raise InputError(f"Can't open {url}: {error}.") from error
 
 
+def parquet_bytes(table: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return memoryview(sink.getvalue())
+
+
 class Folder:
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self.url = os.fspath(url)
@@ -86,9 +92,7 @@ class Folder:
             return None
 
     def put_table(self, stem: str, table: pa.Table) -> StoredFile:
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd")
-        return self._put_immutable(stem, "parquet", sink.getvalue(), table.num_rows)
+        return self._put_immutable(stem, "parquet", parquet_bytes(table), table.num_rows)
 
     def get_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self._get_checked(file))).read(columns)
@@ -99,19 +103,19 @@ class Folder:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        return self._put_immutable(stem, "arrow", sink.getvalue(), len(vectors))
+        return self._put_immutable(stem, "arrow", memoryview(sink.getvalue()), len(vectors))
 
     def get_vectors(self, file: StoredFile) -> np.ndarray:
         """(rows, width) in the stored type; read-only."""
         column = pa.ipc.open_file(pa.BufferReader(self._get_checked(file))).get_batch(0).column("vector")
         return column.flatten().to_numpy().reshape(file.rows, -1)
 
-    def _put_immutable(self, stem: str, suffix: str, data: pa.Buffer, rows: int) -> StoredFile:
+    def _put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
         # The checksum is in the name, so two writers can never put different bytes at one path.
-        checksum = xxhash.xxh3_128_hexdigest(memoryview(data))
+        checksum = xxhash.xxh3_128_hexdigest(data)
         path = f"{stem}-{checksum[:8]}.{suffix}"
-        self.put(path, memoryview(data))
-        return StoredFile(path, rows, data.size, checksum)
+        self.put(path, data)
+        return StoredFile(path, rows, data.nbytes, checksum)
 
     def _get_checked(self, file: StoredFile) -> bytes:
         shown = self.shown(file.path)

@@ -1,6 +1,9 @@
 """The manifest: which settings and results make up the run."""
 
+import platform
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
+from importlib import metadata
 from typing import Any
 
 from lc_ray.errors import InputError
@@ -10,6 +13,8 @@ from lc_ray.store.lock import LOCK
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+KINDS = {"concepts": "`lc-ray run`", "vectors": "`lc-ray cluster`"}
+_LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -34,7 +39,7 @@ class State:
 class Manifest:
     """A pass becomes `current` only when it ends, so a failed rerun leaves the run as it was."""
 
-    kind: str = "concepts"
+    kind: str
     current: State | None = None
     pending: State | None = None
 
@@ -42,7 +47,15 @@ class Manifest:
         folder.put_json(MANIFEST, {"application": "lc-ray", "format": FORMAT, **asdict(self)})
 
 
-def read_manifest(folder: Folder) -> Manifest | None:
+def library_versions(*others: str) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in (*_LIBRARIES.split(), *others):
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return versions
+
+
+def read_manifest(folder: Folder, kind: str) -> Manifest | None:
     """The folder's manifest, or None where the folder is not a run."""
     record = folder.get_json(MANIFEST)
     if not isinstance(record, dict) or record.get("application") != "lc-ray":
@@ -52,11 +65,14 @@ def read_manifest(folder: Folder) -> Manifest | None:
             f"{folder.url} has run format {record['format']}, and this lc-ray reads up to format {FORMAT}. "
             "Upgrade lc-ray to open it."
         )
+    if record["kind"] != kind:
+        maker = KINDS.get(record["kind"], "a later lc-ray")
+        raise InputError(f"{folder.url} was made by {maker}, not by {KINDS[kind]}. Give another folder.")
     return Manifest(record["kind"], _state(record["current"]), _state(record["pending"]))
 
 
-def require_manifest(folder: Folder) -> Manifest:
-    manifest = read_manifest(folder)
+def require_manifest(folder: Folder, kind: str = "concepts") -> Manifest:
+    manifest = read_manifest(folder, kind)
     if manifest is None:
         raise InputError(
             f"{folder.url} is not an lc-ray run: it has no readable {MANIFEST}. "
@@ -65,11 +81,11 @@ def require_manifest(folder: Folder) -> Manifest:
     return manifest
 
 
-def manifest_to_continue(folder: Folder) -> Manifest:
+def manifest_to_continue(folder: Folder, kind: str = "concepts") -> Manifest:
     """The manifest of an output folder, or a new one if the folder is missing or empty."""
     if folder.fs.isfile(folder.root):
         raise InputError(f"{folder.url} is a file. Give -o a new or empty folder, or an earlier run.")
-    manifest = read_manifest(folder)
+    manifest = read_manifest(folder, kind)
     if manifest is not None:
         return manifest
     others = sorted(n for n in folder.sizes() if n not in _LITTER and not n.startswith(TEMPORARY))
@@ -78,7 +94,7 @@ def manifest_to_continue(folder: Folder) -> Manifest:
             f"{folder.url} holds other files ({', '.join(others[:3])}) and no readable lc-ray {MANIFEST}. "
             "Nothing was changed. Give -o a new or empty folder, or an earlier run."
         )
-    return Manifest()
+    return Manifest(kind)
 
 
 def _state(record: dict[str, Any] | None) -> State | None:

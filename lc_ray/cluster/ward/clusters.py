@@ -31,7 +31,8 @@ class Clusters:
         self.slot = torch.zeros(len(x), dtype=torch.int64, device=x.device)
         self._free_slots = torch.arange(1, slots, device=x.device)
         # A median, so that a few far rows don't push all the others away from the searches' origin.
-        self.centre = x[:: len(x) // 256 + 1].double().median(0).values
+        sample = x[:: len(x) // 256 + 1]
+        self.centre = sample.sort(dim=0).values[len(sample) // 2].double()
 
     def costs(self, a: Tensor, b: Tensor) -> Tensor:
         """How much merging a[i] with b[i] would add to the sum of squared errors."""

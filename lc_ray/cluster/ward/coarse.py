@@ -34,7 +34,7 @@ class CoarseCopy:
         (n, d), device = clusters.x.shape, clusters.x.device
         self._clusters = clusters
         self.values = torch.zeros(n, d + -d % PADDING, dtype=dtype, device=device)
-        self.step, self.base, self.inverse_size = torch.zeros(3, n, dtype=torch.float32, device=device)
+        self.step, self.base, self.inverse_size = (torch.zeros(n, dtype=torch.float32, device=device) for _ in range(3))
         # A power of two that brings every centroid, now and later, within 1 of the centre.
         self._scale = 2.0 ** -math.frexp(2 * largest * math.sqrt(d))[1]
         self.unit = (1 - _SHARE) / self._scale**2

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo install test test-models lint gpu-check
+
+demo: .venv/installed  ## Real BERT on the shipped sample
+	$(BIN)/lc-ray demo
+
+install: .venv/installed
+
+test: .venv/installed-dev  ## Needs no network and no GPU
+	$(BIN)/pytest
+
+test-models: .venv/installed-dev  ## Downloads five pretrained models, about 2.5 GB
+	$(BIN)/pytest -m models
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# VECTORS=RUN times Ward on a run's vectors instead of synthetic ones; CORPUS=FILE is text split at spaces.
+SIZES ?= 200000,1000000,5000000
+gpu-check: .venv/installed-dev  ## Check the GPU paths against the CPU's answers, then time them
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU')"
+	$(BIN)/pytest tests/test_ward*.py tests/test_kmeans*.py tests/test_backends.py tests/test_extraction.py
+	$(BIN)/lc-ray bench cluster --device cuda --sizes $(SIZES) --backends torch,faiss,cuml $(VECTORS:%=--vectors %)
+	$(BIN)/lc-ray bench extract --device cuda --sizes 200000 $(CORPUS:%=% --pretokenized)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,114 @@
+"""`lc-ray bench cluster`: sizes by methods by back ends."""
+
+import importlib.util
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+
+from lc_ray.bench.clusterers import CONTENDERS, OURS, QUADRATIC, timed
+from lc_ray.bench.harness import OK, OUT_OF_MEMORY, OUT_OF_TIME, Caps, Row, measure
+from lc_ray.bench.record import Record
+from lc_ray.cluster.files import read_vector_file
+from lc_ray.errors import InputError
+from lc_ray.pipeline.recipes import auto_k
+from lc_ray.progress import Reporter
+from lc_ray.results.stored import open_stored
+from lc_ray.store.folder import Folder
+from lc_ray.store.tables import read_vectors
+
+_BLOCK = 8192
+_SYNTHETIC_WIDTH = 768
+
+
+def bench_cluster(
+    output: str,
+    sizes: Sequence[int],
+    methods: Sequence[str],
+    backends: Sequence[str] | None,
+    vectors: str | None,
+    layer: int | None,
+    k: int | None,
+    device: str,
+    caps: Caps,
+) -> dict[str, Any]:
+    """Exact Ward always runs: the others' agreement is with it."""
+    chosen = [c for c in CONTENDERS if c == OURS or (c[0] in methods and (backends is None or c[1] in backends))]
+    if k and k > min(sizes):
+        raise InputError(f"-k is {k:,}, and the smallest size is {min(sizes):,}. Lower -k or raise --sizes.")
+    x, data = _real(vectors, layer, max(sizes)) if vectors else _synthetic(max(sizes))
+    record, stopped = Record("cluster", output, caps, device, "vectors", data), set()
+    with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
+        paths = {"vectors": str(Path(scratch, "x.npy")), "labels": str(Path(scratch, "labels.npy"))}
+        for n in sorted(sizes):
+            np.save(paths["vectors"], x[:n])
+            exact, clusters = None, k or auto_k(n)
+            for contender in chosen:
+                method, backend = contender
+                if reason := _reason_to_skip(contender, n, caps, contender in stopped):
+                    row: Row = {"status": reason}
+                else:
+                    row = measure(timed, caps, method=method, backend=backend, k=clusters, device=device, **paths)
+                if row["status"] == OK:
+                    labels = np.load(paths["labels"])
+                    exact = labels if contender == OURS else exact
+                    row["error"] = within_cluster_error(x[:n], labels)
+                    row["agreement"] = None if exact is None else adjusted_rand_score(exact, labels)
+                elif row["status"] in (OUT_OF_TIME, OUT_OF_MEMORY):
+                    stopped.add(contender)
+                name = f"{method}, {'lc-ray' if backend == 'torch' else backend}"
+                record.add(name, n, {"method": method, "backend": backend, "k": clusters, **row})
+    return record.finish()
+
+
+def within_cluster_error(x: np.ndarray, labels: np.ndarray) -> float:
+    """The mean squared distance from a vector to its cluster's mean."""
+    members = sparse.csc_array((np.ones(len(x)), (labels, np.arange(len(x)))))
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(x), _BLOCK)]
+    sums = sum(members[:, rows] @ x[rows].astype(np.float64) for rows in blocks)
+    means = sums / np.maximum(np.bincount(labels), 1)[:, None]
+    return float(sum(((x[rows] - means[labels[rows]]) ** 2).sum() for rows in blocks) / len(x))
+
+
+def _reason_to_skip(contender: tuple[str, str], n: int, caps: Caps, stopped: bool) -> str | None:
+    if importlib.util.find_spec(contender[1].removesuffix("-vector")) is None:
+        return "not installed"
+    if (needed := QUADRATIC.get(contender, 0) * n * n) > caps.memory:
+        return f"not run: its distance matrix takes {needed / 2**30:,.1f} GiB"
+    return "not run: over a cap at a smaller size" if stopped else None
+
+
+def _real(source: str, layer: int | None, n: int) -> tuple[np.ndarray, str]:
+    """A seeded draw of n rows, so that each smaller size is a fair sample too."""
+    folder = Folder(source)
+    if folder.fs.isdir(folder.root):
+        stored = open_stored(source)
+        layer = max(stored.layers, default=0) if layer is None else layer
+        if not (result := stored.find(f"vectors/{layer}")):
+            raise InputError(f"{source} has no vectors for layer {layer}. Its layers: {stored.layers}.")
+        x, name = read_vectors(folder, result.parts), f"{stored.state.settings['model']}, layer {layer}"
+    else:
+        x, name = read_vector_file(source, None, Reporter().say), Path(source).name
+    if x.ndim != 2 or len(x) < n:
+        raise InputError(f"--sizes needs {n:,} vectors, and {source} has shape {x.shape}. Lower --sizes.")
+    return x[np.random.default_rng(0).permutation(len(x))[:n]], f"real vectors ({name}), {x.shape[1]} wide"
+
+
+def _synthetic(n: int) -> tuple[np.ndarray, str]:
+    """Shaped like word vectors: topics hold words, a word has about ten occurrences, and the spectrum decays."""
+    random, scale = np.random.default_rng(0), np.arange(1, _SYNTHETIC_WIDTH + 1, dtype=np.float32) ** -0.35
+
+    def noise(rows: int) -> np.ndarray:
+        return random.standard_normal((rows, _SYNTHETIC_WIDTH), np.float32) * scale
+
+    topics = noise(auto_k(n))
+    words = topics[random.integers(len(topics), size=n // 10 + 1)] + noise(n // 10 + 1)
+    x = np.empty((n, _SYNTHETIC_WIDTH), np.float16)
+    for start in range(0, n, _BLOCK):
+        rows = min(_BLOCK, n - start)
+        x[start : start + rows] = words[random.integers(len(words), size=rows)] + noise(rows)
+    return x, f"synthetic vectors, {_SYNTHETIC_WIDTH} wide"

@@ -1,0 +1,63 @@
+"""`lc-ray bench pipeline`: the whole job at one layer, beside the usual way to its clusters."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lc_ray.bench.harness import OK, Caps, Row, measure
+from lc_ray.bench.record import Record
+from lc_ray.results.run import open_run
+from lc_ray.results.status import status
+
+
+def bench_pipeline(
+    output: str, corpus: str, sizes: Sequence[int], device: str, caps: Caps, **settings: Any
+) -> dict[str, Any]:
+    """Both times include importing and loading the model. `settings` go to `discover`."""
+    from lc_ray.encode.model import find
+
+    layer = find(settings["model"]).depth
+    data = f"{Path(corpus).name}; {settings['model']}, layer {layer}"
+    record = Record("pipeline", output, caps, device, "sentences", data)
+    for n in sorted(sizes):
+        with tempfile.TemporaryDirectory(prefix="lc-ray-") as run:
+            ours = measure(whole_job, caps, corpus=corpus, run=run, sample=n, layers=[layer], device=device, **settings)
+            size = ours.get("sentences", n)
+            record.add("lc-ray, corpus to report", size, ours)
+            peer = measure(usual_way, caps, run=run, device=device) if ours["status"] == OK else {"status": "not run"}
+            record.add("one at a time, then SciPy", size, peer)
+    return record.finish()
+
+
+def whole_job(corpus: str, run: str, **settings: Any) -> Row:
+    began = time.perf_counter()
+    from lc_ray.pipeline.discover import discover
+
+    discover(corpus, run, progress=False, **settings)
+    seconds, summary = time.perf_counter() - began, status(run)
+    stages = {name: stage["seconds"] for name, stage in summary["stages"].items()}
+    return {"seconds": seconds, "stages": stages, **summary["counts"]}
+
+
+def usual_way(run: str, device: str) -> Row:
+    """Given the run's split sentences and its selection for free; it neither tags, aligns nor reports."""
+    ours = open_run(run)
+    (layer,), tokens = ours.layers, ours.tokens()
+    sentences, concepts = ours.sentences()["words"].to_pylist(), ours.concepts(layer)
+    held, first = np.unique(tokens["sentence_id"].to_numpy(), return_index=True)
+    positions = np.split(tokens["position"].to_numpy(), first[1:])
+
+    began = time.perf_counter()
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from sklearn.metrics import adjusted_rand_score
+
+    from lc_ray.bench.plain import Plain
+
+    plain = Plain(ours.settings["model"], "float32", device)
+    x = np.concatenate([plain.one_sentence(sentences[s], layer)[at] for s, at in zip(held, positions, strict=True)])
+    labels = fcluster(linkage(x, "ward"), concepts.max() + 1, "maxclust")
+    return {"seconds": time.perf_counter() - began, "agreement": adjusted_rand_score(concepts, labels)}

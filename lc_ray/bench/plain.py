@@ -1,0 +1,41 @@
+"""The peers of extraction: Transformers as people call it, with none of lc-ray's machinery."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+
+class Plain:
+    def __init__(self, model: str, dtype: str, device: str) -> None:
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model, add_prefix_space=True)
+        self.model = transformers.AutoModel.from_pretrained(model, dtype=getattr(torch, dtype)).to(device).eval()
+        self.device = device
+
+    def one_sentence(self, words: list[str], layer: int) -> np.ndarray:
+        """(words, width): the mean of each word's pieces, or 0 for a word with none."""
+        inputs = self._tokenize(words, return_tensors="pt")
+        with torch.inference_mode():
+            states = self.model(**inputs.to(self.device), output_hidden_states=True).hidden_states
+        owner = np.array([-1 if word is None else word for word in inputs.word_ids()])
+        member = (owner == np.arange(len(words))[:, None]).astype(np.float32)
+        pieces = states[layer][0].float().cpu()
+        return (torch.from_numpy(member) @ pieces).numpy() / np.maximum(member.sum(1, keepdims=True), 1)
+
+    def batches(self, sentences: list[list[str]], budget: int) -> list[torch.Tensor]:
+        """Piece ids on the device, in batches of one length, so that nothing is padded."""
+        by_length: dict[int, list[list[int]]] = {}
+        for ids in self._tokenize(sentences)["input_ids"]:
+            by_length.setdefault(len(ids), []).append(ids)
+        groups = ((torch.tensor(rows, device=self.device), length) for length, rows in by_length.items())
+        return [batch for ids, length in groups for batch in ids.split(max(1, budget // length))]
+
+    def forward(self, batches: list[torch.Tensor]) -> None:
+        with torch.inference_mode():
+            for ids in batches:
+                last = self.model(input_ids=ids)[0]
+        last.cpu()  # waits for the device
+
+    def _tokenize(self, words: Any, **options: Any) -> Any:
+        return self.tokenizer(words, is_split_into_words=True, truncation=True, **options)

@@ -1,0 +1,94 @@
+"""The `bench` commands."""
+
+from typing import Annotated, Any, Literal, get_args
+
+import typer
+from pydantic import BeforeValidator, Field
+
+from lc_ray.cli import tables
+from lc_ray.cli.options import Summary, add_command, required
+from lc_ray.cli.runs import sample_corpus
+from lc_ray.config import Auto, Base, Count, Dtype, EngineName, Method, Whole, borrowed, checked, setting
+from lc_ray.devices import local_device
+
+Output = Annotated[
+    str | None,
+    typer.Option("--output", "-o", metavar="DIR", help="Where the JSON and the plot go. Default: runs/bench."),
+]
+Corpus = Annotated[str | None, typer.Argument(metavar="CORPUS", help="Default: the sample that comes with lc-ray.")]
+_commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+Sizes = Annotated[list[Count], Field(min_length=1), _commas]
+Backend = Literal["torch", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
+
+
+class _Capped(Base):
+    time_limit: float = setting(600, "SECONDS", "For each contender at each size.", gt=0, allow_inf_nan=False)
+    memory_limit: float | None = setting(None, "GIB", "Likewise; by default 80% of the free RAM.", gt=0, le=2**20)
+    device: str = borrowed("device")
+
+
+class _Cluster(_Capped):
+    sizes: Sizes = setting([2000, 4000, 8000], "N,N", "Numbers of vectors.")
+    methods: Annotated[list[Method], _commas] = setting(["ward", "kmeans"], "M,M", "Of ward, kmeans and single.")
+    backends: Annotated[list[Backend] | None, _commas] = setting(
+        None, "B,B", f"Of {', '.join(get_args(Backend))}; by default all. lc-ray's own Ward always runs."
+    )
+    vectors: str | None = setting(None, "RUN|FILE", "Real vectors; without it they are synthetic.")
+    layer: Whole | None = setting(None, "N", "The run's layer; by default its last.")
+    k: Auto = borrowed("k")
+
+
+class _OnText(_Capped):
+    sizes: Sizes = setting([800], "N,N", "Numbers of sentences.")
+    pretokenized: bool = borrowed("pretokenized")
+    model: str = borrowed("model")
+    dtype: Dtype = borrowed("dtype")
+
+
+class _Pipeline(_OnText):
+    engine: EngineName = borrowed("engine")
+    workers: Count | None = borrowed("workers")
+
+
+def _arguments(kind: type[_Capped], output: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    from lc_ray.bench.harness import Caps
+
+    values = checked(given, kind).model_dump()
+    caps = Caps.of(values.pop("time_limit"), values.pop("memory_limit"))
+    output = required(output or "runs/bench", "a folder with -o DIR")
+    return values | {"output": output, "caps": caps, "device": local_device(values["device"])}
+
+
+def cluster(output: Output = None, **given: Any) -> Summary:
+    """Time clustering against SciPy, fastcluster, scikit-learn, faiss and cuML, where they are installed."""
+    arguments = _arguments(_Cluster, output, given)
+    from lc_ray.bench.cluster import bench_cluster
+
+    return bench_cluster(**arguments)
+
+
+def extract(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Time extraction against one sentence at a time, and against the bare forward pass."""
+    arguments = _arguments(_OnText, output, given)
+    from lc_ray.bench.extract import bench_extract
+
+    return bench_extract(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
+
+
+def pipeline(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Time the whole job at one layer against one sentence at a time followed by SciPy's Ward."""
+    arguments = _arguments(_Pipeline, output, given)
+    from lc_ray.bench.pipeline import bench_pipeline
+
+    return bench_pipeline(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, epilog="Example: lc-ray bench cluster --sizes 2000,8000")
+    app.add_typer(group, name="bench", help="Measure speed and memory beside other tools.")
+    for work, kind, example in (
+        (cluster, _Cluster, "--vectors runs/bert --sizes 4000,16000"),
+        (extract, _OnText, "news.txt --sizes 1000"),
+        (pipeline, _Pipeline, "news.txt --sizes 500,2000"),
+    ):
+        add_command(group, work.__name__, work, tables.show_bench, f"lc-ray bench {work.__name__} {example}", kind)
