@@ -1,4 +1,5 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 import json
 import subprocess
 import sys
@@ -132,6 +133,13 @@ def test_batches_shrink_when_memory_runs_out(discover, bert, monkeypatch):
     run = discover([f"the {n} of a bank" for n in range(10, 90)], layers=[2], shard_size=30, **EXACT)
     assert_plain(run, *bert)
     assert any("ran out of memory" in note for note in run.notes)
+
+
+def test_extraction_leaves_torch_its_threads(discover):
+    before = torch.get_num_threads()
+    discover(LINES, layers=[1], **ALL)
+    with ThreadPoolExecutor(1) as new_thread:
+        assert torch.get_num_threads() == new_thread.submit(torch.get_num_threads).result() == before
 
 
 def test_a_value_beyond_float16_stops_the_run_and_names_the_sentence(discover, bert):

@@ -67,10 +67,10 @@ class Layout:
         self.windowed = int(long.sum())
         self.truncated = int((type_lengths[of_word[chosen]] > room).sum())
 
-    def batches(self, budget: int, padding: float, first: int = 0) -> Iterator[Batch]:
+    def batches(self, budget: int, padding: float, first: int = 0, end: int | None = None) -> Iterator[Batch]:
         """Batches of at most `budget` pieces, or one window. No row is more than the share `padding` padding."""
         frame = len(self.splitter.before) + len(self.splitter.after)
-        negated = self.windows[:, 0] - self.windows[:, 1] - frame  # lengths, ascending for searchsorted
+        negated = self.windows[:end, 0] - self.windows[:end, 1] - frame  # lengths, ascending for searchsorted
         while first < len(negated):
             similar = np.searchsorted(negated, negated[first] * (1 - padding), "right")
             stop = max(first + 1, min(first + budget // -negated[first], similar))

@@ -1,16 +1,21 @@
-"""Faster float32 matrix products on a CPU.
+"""Running a model faster on a CPU.
 
-PyTorch gives them to MKL, which on AMD processors runs well below what oneDNN reaches with weights that
+PyTorch gives float32 products to MKL, which on AMD processors runs well below what oneDNN reaches with weights that
 were laid out for it beforehand. The arithmetic is float32 in both.
 """
 
+import math
 import platform
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
 
 _TYPICAL_ROWS = 512
+_MOST_STREAMS = 4
 
 
 class _PackedLinear(torch.nn.Module):
@@ -49,3 +54,23 @@ def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> bool:
         for parent, name, child in plain:
             setattr(parent, name, child)
     return same
+
+
+def side_by_side(model: torch.nn.Module) -> Callable[..., Iterator[Any]]:
+    """A `map` that runs several batches at once, each on a share of the threads, which then seldom wait."""
+    threads = torch.get_num_threads()
+    streams = math.gcd(threads, _MOST_STREAMS)
+    # These rewrite their frequencies to suit each batch.
+    stateful = any(kind in str(getattr(m, "rope_type", "")) for m in model.modules() for kind in ("dynamic", "long"))
+    if streams == 1 or stateful:
+        return map
+    pool, all_started = ThreadPoolExecutor(streams), threading.Barrier(streams)
+
+    def take_share(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call resets its count
+        torch.set_num_threads(threads // streams)
+        all_started.wait()
+
+    list(pool.map(take_share, range(streams)))
+    torch.set_num_threads(threads)  # the last count set is what new threads start with
+    return pool.map

@@ -1,7 +1,6 @@
 """The model on its device, turning laid-out shards into word vectors."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import pyarrow as pa
 import torch
 
 from lc_ray.encode.batches import Batch, Layout
-from lc_ray.encode.cpu import speed_up
+from lc_ray.encode.cpu import side_by_side, speed_up
 from lc_ray.encode.layers import Layers
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
@@ -19,7 +18,7 @@ from lc_ray.errors import InputError
 
 # Pieces in a batch, and the share of a row that may be padding. A CPU is fastest while a batch stays in
 # its cache, and pays for every padded piece; a GPU needs large batches to hide the cost of launching them.
-_CPU_BATCH = (1024, 0.1)
+_CPU_BATCH = (512, 0.1)
 _GPU_BATCH = (32_768, 0.5)
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
@@ -29,7 +28,6 @@ _WINDOW_IF_UNSTATED = 512
 class Prepared:
     layout: Layout
     batches: list[Batch]
-    budget: int
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,7 @@ class Encoder:
         self.layers = Layers(model, source.spec.depth, self._inputs(padded))
         if self._padding_leaks(padded, short, source.spec.depth):
             self.padding = 0.0
+        self._map = side_by_side(model) if self.device.type == "cpu" and self.layers.stops_early else map
 
     def prepare(self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray) -> Prepared:
         """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i."""
@@ -74,26 +73,28 @@ class Encoder:
                 f"The tokenizer gives piece {layout.pieces.max()}, and the model has {self.vocabulary_size} "
                 "embeddings. Save the model together with the tokenizer that it was trained with."
             )
-        budget = self.budget
-        return Prepared(layout, list(layout.batches(budget, self.padding)), budget)
+        return Prepared(layout, list(layout.batches(self.budget, self.padding)))
 
     def encode(self, prepared: Prepared, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
         """Pool these layers into vectors of `dtype`. `advance` is told of finished sentences."""
-        layout, queue, budget, shrunk = prepared.layout, deque(prepared.batches), prepared.budget, 0
+        layout = prepared.layout
         shape = (len(layers), layout.rows, self.width)
         out = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
-        while queue:
+
+        def run(batch: Batch) -> int:
+            """How often memory ran out."""
             if self.cancelled.is_set():
                 raise InterruptedError
-            if budget > self.budget:
-                budget = self.budget
-                queue = deque(layout.batches(budget, self.padding, queue[0].first))
-            if self._fits(queue[0], layers, out):
-                advance(queue.popleft().sentences)
-            else:
-                self._shrink(queue[0])
-                shrunk += 1
-        bad = torch.stack([~layer.isfinite().all(1) for layer in out]).any(0).nonzero()
+            windows, length = batch.inputs["input_ids"].shape
+            if tried := windows == 1 or windows * length <= self.budget:
+                if self._fits(batch, layers, out):
+                    advance(batch.sentences)
+                    return 0
+                self._shrink(batch)
+            return tried + sum(map(run, layout.batches(self.budget, self.padding, batch.first, batch.first + windows)))
+
+        shrunk = sum(self._map(run, prepared.batches))
+        bad = (~(out.amax(2).isfinite() & out.amin(2).isfinite())).any(0).nonzero()
         if out.is_cuda:  # page-locked memory takes the copy several times as fast
             out = torch.empty(shape, dtype=out.dtype, pin_memory=True).copy_(out)
         return Encoded(
@@ -133,7 +134,7 @@ class Encoder:
                 f"One sentence of {length} pieces doesn't fit in the memory of {self.device}. "
                 "Use a 16-bit --dtype, a smaller model or a larger device."
             )
-        self.budget = windows * length // 2
+        self.budget = min(self.budget, windows * length // 2)
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
 
