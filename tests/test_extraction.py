@@ -1,8 +1,8 @@
 import copy
-from concurrent.futures import ThreadPoolExecutor
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest

@@ -1,6 +1,7 @@
 """Ward's trees against SciPy and a float64 replay, with every set of CPU kernels."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -35,17 +36,21 @@ def one_thread():
     torch.set_num_threads(before)
 
 
-@pytest.fixture(scope="module")
-def avx2():
+def compiled(lanes):
     cpu = pytest.importorskip("lc_ray.cluster.ward.cpu")
-    if not cpu.is_supported():
-        pytest.skip("needs AVX2")
-    return Kernels(cpu.search, cpu.distances, torch.int16, candidates=16)
+    if cpu.widest_lanes() < lanes:
+        pytest.skip("needs AVX2" if lanes == 8 else "needs AVX-512")
+    return Kernels(partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates=16)
 
 
-@pytest.fixture(params=["portable", "avx2"], scope="module")
+@pytest.fixture(params=[8, 16], ids=["avx2", "avx512"], scope="module")
+def x86(request):
+    return compiled(request.param)
+
+
+@pytest.fixture(params=[0, 8, 16], ids=["portable", "avx2", "avx512"], scope="module")
 def kernels(request):
-    return PORTABLE if request.param == "portable" else request.getfixturevalue("avx2")
+    return compiled(request.param) if request.param else PORTABLE
 
 
 def tree_by(kernels, x, **changes):
@@ -61,8 +66,8 @@ def test_each_merge_is_the_cheapest(case):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_other_kernels_and_shorter_lists_give_the_same_bits(case, avx2):
-    np.testing.assert_array_equal(tree_by(avx2, CASES[case], candidates=3), tree_by(PORTABLE, CASES[case]))
+def test_other_kernels_and_shorter_lists_give_the_same_bits(case, x86):
+    np.testing.assert_array_equal(tree_by(x86, CASES[case], candidates=3), tree_by(PORTABLE, CASES[case]))
 
 
 @st.composite
@@ -130,10 +135,10 @@ def test_the_bound_survives_sums_that_truncate(monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 @pytest.mark.parametrize("d", [1, 31, 32, 100, 768])
-def test_compiled_distances_match_torch_bit_for_bit(avx2, d, dtype):
+def test_compiled_distances_match_torch_bit_for_bit(x86, d, dtype):
     clusters, _ = half_merged(normal(d, 300, d).astype(dtype), torch.int16)
     a, b = clusters.alive[1:], clusters.alive[:-1]
-    assert torch.equal(avx2.distances(clusters, a, b), squared_distances(clusters, a, b))
+    assert torch.equal(x86.distances(clusters, a, b), squared_distances(clusters, a, b))
 
 
 def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():

@@ -1,4 +1,4 @@
-"""The search and the distances on a CPU: the AVX2 loops, cut into tasks for threads."""
+"""The search and the distances on a CPU: the x86 loops, cut into tasks for threads."""
 
 import threading
 
@@ -7,8 +7,7 @@ import torch
 from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
-from lc_ray.cluster.ward import avx2
-from lc_ray.cluster.ward.avx2 import FACTS, PANEL
+from lc_ray.cluster.ward import x86
 from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.coarse import CoarseCopy, empty_lists
 from lc_ray.cluster.ward.threads import run_all
@@ -21,22 +20,24 @@ _MOST_WORK, _LEAST_WORK = 2**34, 2**22
 _COMPILING = threading.Lock()
 
 
-def is_supported() -> bool:
-    """Whether this processor has the instructions that the loops use."""
+def widest_lanes() -> int:
+    """The int32 lanes of this processor's widest vectors, or 0 if it lacks the loops' instructions."""
     features = get_host_cpu_features()
-    return bool(features.get("avx2") and features.get("f16c"))
+    if not (features.get("avx2") and features.get("f16c")):
+        return 0
+    return 16 if features.get("avx512bw") else 8
 
 
-def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
+def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int, lanes: int) -> tuple[Tensor, Tensor]:
     """A `Search` with exact integer products."""
     with _COMPILING:
-        scan = avx2.scan()
+        scan, panel = x86.scan(lanes), 2 * lanes
     found = empty_lists(rows, k, torch.float32)
     ids, bounds = found[0].numpy(), found[1].numpy()
     row_ids, column_ids = rows.contiguous().numpy(), columns.contiguous().numpy()
     pairs, width = copy.values.numpy().view(np.int32), copy.values.shape[1]
     source = pairs, pairs.shape[1], copy.step.numpy(), copy.base.numpy(), copy.inverse_size.numpy()
-    height = PANEL * max(1, min(_CACHED // (2 * width * PANEL), 64))
+    height = panel * max(1, min(_CACHED // (2 * width * panel), 64))
 
     def run(own: slice, others: np.ndarray, their_lists: slice | None = None) -> None:
         theirs = their_lists or slice(0)
@@ -44,16 +45,16 @@ def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Ten
             *source,
             *(row_ids[own], len(row_ids[own]), ids[own], bounds[own]),
             *(others, len(others), ids[theirs], bounds[theirs], their_lists is not None, k + 1),
-            *(_aligned(height * pairs.shape[1]), np.empty(height * FACTS, np.float32), height),
+            *(_aligned(height * pairs.shape[1]), np.empty(height * x86.FACTS, np.float32), height),
         )
 
     if len(rows) < len(columns) or len(rows) ** 2 * width < 64 * _LEAST_WORK:
-        run_all(run, [(own, column_ids) for own in _split(len(rows), len(columns) * width, PANEL)])
+        run_all(run, [(own, column_ids) for own in _split(len(rows), len(columns) * width, panel)])
         return found
     # All against all: each product serves both its row and its column. The block pairs of one turn
     # have the same sum of numbers, so no two of them write to the same list.
     count = max(16 * torch.get_num_threads(), int(len(rows) * (width / _MOST_WORK) ** 0.5))
-    parts = _slices(len(rows), count, PANEL)
+    parts = _slices(len(rows), count, panel)
     run_all(run, [(own, row_ids[own]) for own in parts])
     for turn in range(len(parts)):
         met = [(parts[i], parts[j]) for i in range(len(parts)) if i < (j := (turn - i) % len(parts))]
@@ -65,7 +66,7 @@ def distances(clusters: Clusters, a: Tensor, b: Tensor) -> Tensor:
     """`squared_distances`, without temporaries."""
     x, result = clusters.x.numpy(), np.empty(len(a))
     with _COMPILING:
-        measure = avx2.measure(f"f{x.itemsize}")
+        measure = x86.measure(f"f{x.itemsize}")
     state = x, x.shape[1], clusters.offsets.numpy(), clusters.slot.numpy()
     left, right = a.contiguous().numpy(), b.contiguous().numpy()
     parts = _split(len(a), 32 * x.shape[1], 1)  # a float64 gap takes as long as some 32 products

@@ -1,6 +1,7 @@
 """Choosing the two inner loops for a device. The choice changes the speed, never the tree."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -36,10 +37,12 @@ def _for_cpu(x: Tensor) -> Kernels:
         from lc_ray.cluster.ward import cpu
     except ImportError:  # llvmlite is only installed on x86
         return PORTABLE
-    if not cpu.is_supported():
+    if not (lanes := cpu.widest_lanes()):
         return PORTABLE
     # Longer lists trade distances for searches, and a search grows with the number of vectors.
-    return Kernels(cpu.search, cpu.distances, torch.int16, candidates=32 if len(x) > 30_000 else 16)
+    return Kernels(
+        partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates=32 if len(x) > 30_000 else 16
+    )
 
 
 def _for_gpu(x: Tensor) -> Kernels:

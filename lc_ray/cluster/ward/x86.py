@@ -1,6 +1,6 @@
-"""The two inner loops for x86 processors with AVX2.
+"""The two inner loops for x86 processors with AVX2 or AVX-512.
 
-AVX2 multiplies 16-bit integers faster than float32, and exactly, but the BLAS that NumPy and torch bring
+These multiply 16-bit integers faster than float32, and exactly, but the BLAS that NumPy and torch bring
 has no such product. Writing it here also lets a tile's bounds be sifted while they are in registers.
 """
 
@@ -13,20 +13,23 @@ from llvmlite import ir
 from lc_ray.cluster.ward.clusters import LANES
 from lc_ray.cluster.ward.jit import F32, F64, I16, I32, I64, Array, Function, Value
 
-# A tile is PANEL rows by GROUP columns. Its 12 sums, two vectors of rows, a column and a product fill
-# all 16 registers.
-PANEL, GROUP = 16, 6
+# A tile is a panel of rows, two vectors tall, by GROUP columns. Its 12 sums, the two vectors, a column and
+# a product fill all 16 registers of AVX2.
+GROUP = 6
+# By a vector's number of int32 lanes: multiply int16, and add the products in pairs.
+_MULTIPLY_ADD = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 # What a tile needs to know of a cluster: step, base, inverse size, and the bound that its list asks for.
 FACTS, _WANTED = 4, 3
 
 
 @functools.cache
-def scan() -> Callable[..., None]:
+def scan(lanes: int) -> Callable[..., None]:
     """Offer every column to every row's list and, if `both`, every row to every column's list.
 
     `pairs` is the coarse copy read as int32, `depth` to a row. A list has `places` ids and ascending
-    bounds. `panels` and `row_facts` are scratch for `height` rows, a multiple of PANEL.
+    bounds. `panels` and `row_facts` are scratch for `height` rows, a multiple of 2 * lanes.
     """
+    tall = 2 * lanes
     f = Function(
         **{"pairs": "i4", "depth": "int", "step": "f4", "base": "f4", "inverse_size": "f4"},
         **{"rows": "i8", "row_count": "int", "row_ids": "i4", "row_bounds": "f4"},
@@ -36,20 +39,20 @@ def scan() -> Callable[..., None]:
     pairs, depth, step, base, inverse_size, rows, row_count, row_ids, row_bounds = f.arguments[:9]
     columns, column_count, column_ids, column_bounds, both, places, panels, row_facts, height = f.arguments[9:]
     group, column_facts = f.local(I64, GROUP), f.local(F32, GROUP * FACTS)
-    bounds, hits = f.local(F32, GROUP * PANEL), f.local(I64, GROUP)
+    bounds, hits = f.local(F32, GROUP * tall), f.local(I64, GROUP)
 
     with f.loop(0, row_count, height) as top:
         count = (row_count - top).at_most(height)
-        # Transpose the rows into panels, (depth, PANEL) each. A ragged panel or group repeats its last.
-        with f.loop(0, count, PANEL) as first, f.loop(0, PANEL) as lane:
+        # Transpose the rows into panels, (depth, tall) each. A ragged panel or group repeats its last.
+        with f.loop(0, count, tall) as first, f.loop(0, tall) as lane:
             i = top + (first + lane).at_most(count - 1)
             source, panel = pairs + rows[i] * depth, panels + (first * depth + lane)
             with f.loop(0, depth) as t:
-                panel[t * PANEL] = source[t]
+                panel[t * tall] = source[t]
             facts = row_facts + (first * FACTS + lane)
             for fact, array in enumerate((step, base, inverse_size)):
-                facts[fact * PANEL] = array[rows[i]]
-            facts[_WANTED * PANEL] = row_bounds[(i + 1) * places - 1]
+                facts[fact * tall] = array[rows[i]]
+            facts[_WANTED * tall] = row_bounds[(i + 1) * places - 1]
 
         with f.loop(0, column_count, GROUP) as left:
             with f.loop(0, GROUP) as place:
@@ -62,57 +65,59 @@ def scan() -> Callable[..., None]:
                 with f.when(both > 0):
                     facts[_WANTED] = column_bounds[(j + 1) * places - 1]
 
-            with f.loop(0, count, PANEL) as first:
+            with f.loop(0, count, tall) as first:
                 ours = row_facts + first * FACTS
-                upcoming = pairs + columns[(left + GROUP + first // PANEL).at_most(column_count - 1)] * depth
+                upcoming = pairs + columns[(left + GROUP + first // tall).at_most(column_count - 1)] * depth
                 starts = [pairs + group[place] * depth for place in range(GROUP)]
-                dots = _multiply(f, panels + first * depth, starts, depth, upcoming)
+                dots = _multiply(f, panels + first * depth, starts, depth, upcoming, lanes)
                 with (
-                    f.when(_sift(dots, ours, column_facts, bounds, hits) > 0),
+                    f.when(_sift(dots, ours, column_facts, bounds, hits, lanes) > 0),
                     f.loop(0, (column_count - left).at_most(GROUP)) as place,
                     f.repeat(lambda: hits[place] > 0),
                 ):
                     lane = f.call("llvm.cttz.i64", I64, hits[place], ir.IntType(1)(1))
                     hits[place] &= hits[place] - 1
-                    i, bound = top + (first + lane).at_most(count - 1), bounds[place * PANEL + lane]
+                    i, bound = top + (first + lane).at_most(count - 1), bounds[place * tall + lane]
                     with f.when((first + lane < count) & rows[i].differs(group[place])):
-                        at, wanted = i * places, ours + (lane + _WANTED * PANEL)
+                        at, wanted = i * places, ours + (lane + _WANTED * tall)
                         _offer(f, row_ids + at, row_bounds + at, places, wanted, group[place], bound)
                         at, wanted = (left + place) * places, column_facts + (place * FACTS + _WANTED)
                         _offer(f, column_ids + at, column_bounds + at, places, wanted, rows[i], bound)
     return f.compile()
 
 
-def _multiply(f: Function, panel: Array, columns: list[Array], depth: Value, upcoming: Array) -> list[Value]:
-    """A tile's products, 8 rows to a vector. Meanwhile one of the next columns is fetched into the cache."""
-    sums = f.local(ir.VectorType(I32, 8), 2 * GROUP)
+def _multiply(
+    f: Function, panel: Array, columns: list[Array], depth: Value, upcoming: Array, lanes: int
+) -> list[Value]:
+    """A tile's products, `lanes` rows to a vector. Meanwhile one of the next columns is fetched into the cache."""
+    sums = f.local(ir.VectorType(I32, lanes), 2 * GROUP)
     for at in range(2 * GROUP):
         sums[at] = 0
     with f.loop(0, depth, 4) as start:
         f.call("llvm.prefetch.p0", ir.VoidType(), (upcoming + start).pointer, I32(0), I32(2), I32(1))
         for t in (start + offset for offset in range(4)):
-            halves = [panel.vector(t * PANEL + 8 * half, 8).cast("bitcast", I16, 16) for half in range(2)]
+            halves = [panel.vector((t * 2 + half) * lanes, lanes).cast("bitcast", I16, 2 * lanes) for half in range(2)]
             for j, column in enumerate(columns):
-                pair = column[t].splat(8).cast("bitcast", I16, 16)
+                pair = column[t].splat(lanes).cast("bitcast", I16, 2 * lanes)
                 for half, rows in enumerate(halves):
-                    sums[2 * j + half] += f.call("llvm.x86.avx2.pmadd.wd", ir.VectorType(I32, 8), rows, pair)
+                    sums[2 * j + half] += f.call(_MULTIPLY_ADD[lanes], ir.VectorType(I32, lanes), rows, pair)
     return [sums[at] for at in range(2 * GROUP)]
 
 
-def _sift(dots: list[Value], row_facts: Array, column_facts: Array, bounds: Array, hits: Array) -> Value:
+def _sift(dots: list[Value], row_facts: Array, column_facts: Array, bounds: Array, hits: Array, lanes: int) -> Value:
     """Store a tile's bounds, and for each column a bit for each row where either list wants the other."""
     masks = []
     for j in range(GROUP):
-        theirs = [column_facts[j * FACTS + fact].splat(8) for fact in range(FACTS)]
+        theirs = [column_facts[j * FACTS + fact].splat(lanes) for fact in range(FACTS)]
         bits = []
         for half in range(2):
-            ours = [row_facts.vector(fact * PANEL + 8 * half, 8) for fact in range(FACTS)]
-            dot = dots[2 * j + half].cast("sitofp", F32, 8) * (ours[0] * theirs[0])
+            ours = [row_facts.vector((fact * 2 + half) * lanes, lanes) for fact in range(FACTS)]
+            dot = dots[2 * j + half].cast("sitofp", F32, lanes) * (ours[0] * theirs[0])
             bound = (ours[1] + theirs[1] - (dot + dot)) / (ours[2] + theirs[2])
-            bounds[j * PANEL + 8 * half] = bound
+            bounds[(j * 2 + half) * lanes] = bound
             wanted = (bound < ours[_WANTED]) | (bound < theirs[_WANTED])
-            bits.append(wanted.cast("bitcast", ir.IntType(8)).cast("zext", I64))
-        hits[j] = mask = bits[0] | bits[1] * 256
+            bits.append(wanted.cast("bitcast", ir.IntType(lanes)).cast("zext", I64))
+        hits[j] = mask = bits[0] | bits[1] * 2**lanes
         masks.append(mask)
     return functools.reduce(lambda a, b: a | b, masks)
 
