@@ -116,6 +116,40 @@ def test_searches_of_many_blocks_are_tight(kernels, every):
     assert_bounds_hold(clusters, rows, ids, bounds, copy.unit, tight=0.99)
 
 
+def decaying(n, d=300):
+    """Like word vectors: groups, and most of the variance along a few directions that are no coordinates."""
+    x = (normal(0, n // 10, d).repeat(10, 0) + normal(1, n, d)) * np.arange(1, d + 1) ** -0.6
+    return x @ np.linalg.qr(normal(2, d, d))[0]
+
+
+@pytest.mark.parametrize("head", [64, 128, 256])
+@pytest.mark.parametrize("shift", [0, 1e6])
+def test_bounds_hold_wherever_the_products_stop(x86, head, shift):
+    clusters, copy = half_merged(decaying(600) + shift, torch.int16, turned=True)
+    assert copy.least_head == 64
+    copy.head = head
+    rows = clusters.alive
+    assert_bounds_hold(clusters, rows, *x86.search(copy, rows, rows, 4), copy.unit, tight=0.99)
+
+
+def test_stopping_early_gives_scipys_tree(x86):
+    heads = []
+
+    def search(copy, *arguments):
+        heads.append(copy.head)
+        return x86.search(copy, *arguments)
+
+    x = decaying(2000)
+    assert_is_scipys(x, tree_by(x86, x, search=search, candidates=4, turned=True))
+    assert min(heads) < 256
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_principal_axes_change_no_tree(case):
+    kernels = compiled(8)
+    np.testing.assert_array_equal(tree_by(kernels, CASES[case], turned=True), tree_by(kernels, CASES[case]))
+
+
 def test_the_bound_survives_sums_that_truncate(monkeypatch):
     """Tensor cores round towards zero. With every term of one sign, those errors all add up."""
 

@@ -72,13 +72,13 @@ def assert_is_scipys(x, tree):
     np.testing.assert_allclose(tree[:, 2], expected[:, 2], rtol=TOLERANCE)
 
 
-def half_merged(x, dtype, device="cpu"):
+def half_merged(x, dtype, device="cpu", turned=False):
     """Clusters of one, two and four rows, and their coarse copy."""
     vectors = torch.from_numpy(x).to(device)
     clusters = Clusters(vectors, torch.ones(len(x), device=device), squared_distances)
     for count in (len(x) // 8, len(x) // 32):
         clusters.merge(clusters.alive[: 2 * count : 2], clusters.alive[1 : 2 * count : 2])
-    return clusters, CoarseCopy(clusters, dtype, float(np.abs(x).max()))
+    return clusters, CoarseCopy(clusters, dtype, float(np.abs(x).max()), turned)
 
 
 def assert_bounds_hold(clusters, rows, ids, bounds, unit, tight=0.0):

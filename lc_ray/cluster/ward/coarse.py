@@ -14,6 +14,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from lc_ray.cluster.ward.axes import principal_axes
 from lc_ray.cluster.ward.blocks import block_size, blocks
 from lc_ray.cluster.ward.clusters import Clusters
 
@@ -30,7 +31,10 @@ _LEAST_STEP = 2.0**-55
 class CoarseCopy:
     """Row i describes cluster i; rows of absorbed clusters are left behind and never read."""
 
-    def __init__(self, clusters: Clusters, dtype: torch.dtype, largest: float) -> None:
+    def __init__(self, clusters: Clusters, dtype: torch.dtype, largest: float, turned: bool = False) -> None:
+        """`turned` asks for principal axes. A search may then multiply only the first `head` values of two
+        rows, and bound the rest by `tails[head // PADDING]`, the norms of what it left out.
+        """
         (n, d), device = clusters.x.shape, clusters.x.device
         self._clusters = clusters
         self.values = torch.zeros(n, d + -d % PADDING, dtype=dtype, device=device)
@@ -42,6 +46,11 @@ class CoarseCopy:
         # the last place for each term. The constant covers the arithmetic after the product.
         terms = self.values.shape[1] if dtype.is_floating_point else 0
         self._product_error = math.expm1((terms + 16) * 2.0**-22)
+        self._axes = principal_axes(clusters, self._scale) if turned else None
+        self.head = self.least_head = width = self.values.shape[1]
+        self.tails = torch.zeros(1, n, device=device, dtype=torch.float32).expand(width // PADDING + 1, n)
+        if self._axes:
+            self.least_head, self.tails = self._axes.leading + -self._axes.leading % PADDING, self.tails.contiguous()
         self.update(clusters.alive)
 
     def update(self, ids: Tensor) -> None:
@@ -50,6 +59,8 @@ class CoarseCopy:
         for part in blocks(len(ids), d, ids.device):
             rows = ids[part]
             points, error = self._clusters.centred(rows)
+            if self._axes:
+                points, error = self._axes.turn(points, error)
             step = (points.norm(dim=1) * (self._scale / _NORM)).clamp_(min=_LEAST_STEP).float()
             exact_step = step.double()
             points.mul_((self._scale / exact_step)[:, None])
@@ -60,6 +71,9 @@ class CoarseCopy:
             norm = rounded.norm(dim=1) * exact_step
             base = norm.square() * (1 - self._product_error) - error.square() * (2.5 / _SHARE)
             self.values[:, :d].index_copy_(0, rows, values)
+            if self._axes:
+                parts = self.values[rows].view(len(rows), -1, PADDING).double().square_().sum(2)
+                self.tails[:-1, rows] = parts.flip(1).cumsum(1).flip(1).sqrt().float().T
             self.step[rows] = step
             self.base[rows] = (base - 2.0**-100).float()
             self.inverse_size[rows] = self._clusters.size[rows].reciprocal().float()

@@ -9,11 +9,13 @@ from torch import Tensor
 
 from lc_ray.cluster.ward import x86
 from lc_ray.cluster.ward.clusters import Clusters
-from lc_ray.cluster.ward.coarse import CoarseCopy, empty_lists
+from lc_ray.cluster.ward.coarse import PADDING, CoarseCopy, empty_lists
 from lc_ray.cluster.ward.threads import run_all
 
-# Bytes of transposed rows that stay in the L2 cache while the columns stream past.
-_CACHED = 192 * 2**10
+# Bytes of rows that stay in the L2 cache while the columns stream past. Wider vectors come with a larger cache.
+_CACHED_A_LANE = 24 * 2**10
+# A pair finished by itself costs several in a tile. Between these shares of such pairs, the head is about right.
+_FEW_FINISHED, _MANY_FINISHED = 0.025, 0.06
 # Products in one task: Ctrl-C is noticed between tasks, and a smaller one isn't worth a thread.
 _MOST_WORK, _LEAST_WORK = 2**34, 2**22
 # LLVM's global context serves one thread at a time.
@@ -37,16 +39,22 @@ def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int, lanes: int) 
     row_ids, column_ids = rows.contiguous().numpy(), columns.contiguous().numpy()
     pairs, width = copy.values.numpy().view(np.int32), copy.values.shape[1]
     source = pairs, pairs.shape[1], copy.step.numpy(), copy.base.numpy(), copy.inverse_size.numpy()
-    height = panel * max(1, min(_CACHED // (2 * width * panel), 64))
+    tails = copy.tails.numpy()
+    height = panel * max(1, min(_CACHED_A_LANE * lanes // (2 * width * panel), 64))
 
     def run(own: slice, others: np.ndarray, their_lists: slice | None = None) -> None:
-        theirs = their_lists or slice(0)
+        theirs, head, finished = their_lists or slice(0), copy.head, np.zeros(1, np.int64)
         scan(
             *source,
+            *(head // 2, tails[head // PADDING], finished),
             *(row_ids[own], len(row_ids[own]), ids[own], bounds[own]),
             *(others, len(others), ids[theirs], bounds[theirs], their_lists is not None, k + 1),
             *(_aligned(height * pairs.shape[1]), np.empty(height * x86.FACTS, np.float32), height),
         )
+        if met := len(row_ids[own]) * len(others):
+            share = finished[0] / met
+            step = PADDING if share > _MANY_FINISHED else -PADDING if share < _FEW_FINISHED else 0
+            copy.head = min(max(head + step, copy.least_head), width)
 
     if len(rows) < len(columns) or len(rows) ** 2 * width < 64 * _LEAST_WORK:
         run_all(run, [(own, column_ids) for own in _split(len(rows), len(columns) * width, panel)])

@@ -16,6 +16,7 @@ class Kernels:
     distances: Distances
     dtype: torch.dtype  # of the coarse copy
     candidates: int  # kept for each cluster
+    turned: bool = False  # whether the copy lies along principal axes
 
 
 PORTABLE = Kernels(blocked_search, squared_distances, torch.float16, candidates=16)
@@ -40,9 +41,10 @@ def _for_cpu(x: Tensor) -> Kernels:
     if not (lanes := cpu.widest_lanes()):
         return PORTABLE
     # Longer lists trade distances for searches, and a search grows with the number of vectors.
-    return Kernels(
-        partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates=32 if len(x) > 30_000 else 16
-    )
+    candidates = 32 if len(x) > 30_000 else 16
+    # Turning a row costs d² float64 products, and saves some of its n d short ones.
+    turned = 256 <= x.shape[1] <= len(x) / 32
+    return Kernels(partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates, turned)
 
 
 def _for_gpu(x: Tensor) -> Kernels:

@@ -52,7 +52,7 @@ def build_tree(x: Tensor, kernels: Kernels, progress: Progress | None = None) ->
     log.add_duplicates(first)
     clusters = Clusters(x, torch.bincount(first, minlength=len(x)), kernels.distances)
     if len(clusters.alive) > 1:
-        copy = CoarseCopy(clusters, kernels.dtype, float(np.ldexp(largest, -exponent)))
+        copy = CoarseCopy(clusters, kernels.dtype, float(np.ldexp(largest, -exponent)), kernels.turned)
         neighbours = Neighbours(clusters, copy, kernels.search, kernels.candidates)
         while len(clusters.alive) > 1:
             kept, absorbed, cost = neighbours.pairs()

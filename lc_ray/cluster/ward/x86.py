@@ -11,6 +11,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from lc_ray.cluster.ward.clusters import LANES
+from lc_ray.cluster.ward.coarse import PADDING
 from lc_ray.cluster.ward.jit import F32, F64, I16, I32, I64, Array, Function, Value
 
 # A tile is a panel of rows, two vectors tall, by GROUP columns. Its 12 sums, the two vectors, a column and
@@ -18,8 +19,8 @@ from lc_ray.cluster.ward.jit import F32, F64, I16, I32, I64, Array, Function, Va
 GROUP = 6
 # By a vector's number of int32 lanes: multiply int16, and add the products in pairs.
 _MULTIPLY_ADD = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
-# What a tile needs to know of a cluster: step, base, inverse size, and the bound that its list asks for.
-FACTS, _WANTED = 4, 3
+# What a tile needs to know of a cluster: step, base, inverse size, tail, and the bound that its list asks for.
+FACTS, _WANTED = 5, 4
 
 
 @functools.cache
@@ -28,29 +29,35 @@ def scan(lanes: int) -> Callable[..., None]:
 
     `pairs` is the coarse copy read as int32, `depth` to a row. A list has `places` ids and ascending
     bounds. `panels` and `row_facts` are scratch for `height` rows, a multiple of 2 * lanes.
+
+    Tiles multiply the first `head` of each row. Only the pairs that a list might then still want get the rest,
+    one by one, and `finished` counts them.
     """
     tall = 2 * lanes
     f = Function(
         **{"pairs": "i4", "depth": "int", "step": "f4", "base": "f4", "inverse_size": "f4"},
+        **{"head": "int", "tail": "f4", "finished": "i8"},
         **{"rows": "i8", "row_count": "int", "row_ids": "i4", "row_bounds": "f4"},
         **{"columns": "i8", "column_count": "int", "column_ids": "i4", "column_bounds": "f4"},
         **{"both": "int", "places": "int", "panels": "i4", "row_facts": "f4", "height": "int"},
     )
-    pairs, depth, step, base, inverse_size, rows, row_count, row_ids, row_bounds = f.arguments[:9]
-    columns, column_count, column_ids, column_bounds, both, places, panels, row_facts, height = f.arguments[9:]
+    pairs, depth, step, base, inverse_size, head, tail, finished, rows, row_count, row_ids, row_bounds = f.arguments[
+        :12
+    ]
+    columns, column_count, column_ids, column_bounds, both, places, panels, row_facts, height = f.arguments[12:]
     group, column_facts = f.local(I64, GROUP), f.local(F32, GROUP * FACTS)
-    bounds, hits = f.local(F32, GROUP * tall), f.local(I64, GROUP)
+    products, hits = f.local(I32, GROUP * tall), f.local(I64, GROUP)
 
     with f.loop(0, row_count, height) as top:
         count = (row_count - top).at_most(height)
         # Transpose the rows into panels, (depth, tall) each. A ragged panel or group repeats its last.
         with f.loop(0, count, tall) as first, f.loop(0, tall) as lane:
             i = top + (first + lane).at_most(count - 1)
-            source, panel = pairs + rows[i] * depth, panels + (first * depth + lane)
-            with f.loop(0, depth) as t:
+            source, panel = pairs + rows[i] * depth, panels + (first * head + lane)
+            with f.loop(0, head) as t:
                 panel[t * tall] = source[t]
             facts = row_facts + (first * FACTS + lane)
-            for fact, array in enumerate((step, base, inverse_size)):
+            for fact, array in enumerate((step, base, inverse_size, tail)):
                 facts[fact * tall] = array[rows[i]]
             facts[_WANTED * tall] = row_bounds[(i + 1) * places - 1]
 
@@ -59,7 +66,7 @@ def scan(lanes: int) -> Callable[..., None]:
                 j = (left + place).at_most(column_count - 1)
                 group[place] = columns[j]
                 facts = column_facts + place * FACTS
-                for fact, array in enumerate((step, base, inverse_size)):
+                for fact, array in enumerate((step, base, inverse_size, tail)):
                     facts[fact] = array[columns[j]]
                 facts[_WANTED] = -math.inf
                 with f.when(both > 0):
@@ -69,16 +76,25 @@ def scan(lanes: int) -> Callable[..., None]:
                 ours = row_facts + first * FACTS
                 upcoming = pairs + columns[(left + GROUP + first // tall).at_most(column_count - 1)] * depth
                 starts = [pairs + group[place] * depth for place in range(GROUP)]
-                dots = _multiply(f, panels + first * depth, starts, depth, upcoming, lanes)
+                with f.loop(head, depth, 16) as t:
+                    _prefetch(f, upcoming + t)
+                dots = _multiply(f, panels + first * head, starts, head, upcoming, lanes)
                 with (
-                    f.when(_sift(dots, ours, column_facts, bounds, hits, lanes) > 0),
+                    f.when(_sift(dots, ours, column_facts, products, hits, lanes) > 0),
                     f.loop(0, (column_count - left).at_most(GROUP)) as place,
                     f.repeat(lambda: hits[place] > 0),
                 ):
                     lane = f.call("llvm.cttz.i64", I64, hits[place], ir.IntType(1)(1))
                     hits[place] &= hits[place] - 1
-                    i, bound = top + (first + lane).at_most(count - 1), bounds[place * tall + lane]
+                    i = top + (first + lane).at_most(count - 1)
                     with f.when((first + lane < count) & rows[i].differs(group[place])):
+                        finished[0] += 1
+                        left_row, right_row = pairs + rows[i] * depth, pairs + group[place] * depth
+                        dot = products[place * tall + lane] + _rest(f, left_row, right_row, head, depth, lanes)
+                        mine = [ours[lane + fact * tall] for fact in range(3)]
+                        theirs = [column_facts[place * FACTS + fact] for fact in range(3)]
+                        square, weight = _terms(dot.cast("sitofp", F32), mine, theirs)
+                        bound = square / weight
                         at, wanted = i * places, ours + (lane + _WANTED * tall)
                         _offer(f, row_ids + at, row_bounds + at, places, wanted, group[place], bound)
                         at, wanted = (left + place) * places, column_facts + (place * FACTS + _WANTED)
@@ -94,7 +110,7 @@ def _multiply(
     for at in range(2 * GROUP):
         sums[at] = 0
     with f.loop(0, depth, 4) as start:
-        f.call("llvm.prefetch.p0", ir.VoidType(), (upcoming + start).pointer, I32(0), I32(2), I32(1))
+        _prefetch(f, upcoming + start)
         for t in (start + offset for offset in range(4)):
             halves = [panel.vector((t * 2 + half) * lanes, lanes).cast("bitcast", I16, 2 * lanes) for half in range(2)]
             for j, column in enumerate(columns):
@@ -104,18 +120,40 @@ def _multiply(
     return [sums[at] for at in range(2 * GROUP)]
 
 
-def _sift(dots: list[Value], row_facts: Array, column_facts: Array, bounds: Array, hits: Array, lanes: int) -> Value:
-    """Store a tile's bounds, and for each column a bit for each row where either list wants the other."""
+def _prefetch(f: Function, place: Array) -> None:
+    f.call("llvm.prefetch.p0", ir.VoidType(), place.pointer, I32(0), I32(2), I32(1))
+
+
+def _rest(f: Function, left: Array, right: Array, head: Value, depth: Value, lanes: int) -> Value:
+    """The product of two rows from `head` on."""
+    kind = ir.VectorType(I32, lanes)
+    total = f.local(kind)
+    total[0] = 0
+    with f.loop(head, depth, PADDING // 2) as start:
+        for offset in range(0, PADDING // 2, lanes):
+            sides = (row.vector(start + offset, lanes).cast("bitcast", I16, 2 * lanes) for row in (left, right))
+            total[0] += f.call(_MULTIPLY_ADD[lanes], kind, *sides)
+    return f.call(f"llvm.vector.reduce.add.v{lanes}i32", I32, total[0])
+
+
+def _terms(dot: Value, ours: list[Value], theirs: list[Value]) -> tuple[Value, Value]:
+    """A bound's numerator and denominator."""
+    scaled = dot * (ours[0] * theirs[0])
+    return ours[1] + theirs[1] - (scaled + scaled), ours[2] + theirs[2]
+
+
+def _sift(dots: list[Value], row_facts: Array, column_facts: Array, products: Array, hits: Array, lanes: int) -> Value:
+    """Store a tile's products, and for each column a bit for each row where either list may want the other."""
     masks = []
     for j in range(GROUP):
         theirs = [column_facts[j * FACTS + fact].splat(lanes) for fact in range(FACTS)]
         bits = []
         for half in range(2):
             ours = [row_facts.vector((fact * 2 + half) * lanes, lanes) for fact in range(FACTS)]
-            dot = dots[2 * j + half].cast("sitofp", F32, lanes) * (ours[0] * theirs[0])
-            bound = (ours[1] + theirs[1] - (dot + dot)) / (ours[2] + theirs[2])
-            bounds[(j * 2 + half) * lanes] = bound
-            wanted = (bound < ours[_WANTED]) | (bound < theirs[_WANTED])
+            products[(j * 2 + half) * lanes] = dot = dots[2 * j + half]
+            # By Cauchy and Schwarz, the rest of the product is at most the product of the tails' norms.
+            square, weight = _terms(dot.cast("sitofp", F32, lanes) + ours[3] * theirs[3], ours, theirs)
+            wanted = (square < ours[_WANTED] * weight) | (square < theirs[_WANTED] * weight)
             bits.append(wanted.cast("bitcast", ir.IntType(lanes)).cast("zext", I64))
         hits[j] = mask = bits[0] | bits[1] * 2**lanes
         masks.append(mask)
