@@ -10,17 +10,19 @@ if TYPE_CHECKING:
     from lc_ray.cluster.kmeans import kmeans
     from lc_ray.cluster.tree import cut
     from lc_ray.cluster.ward import ward
+    from lc_ray.comparison.compare import compare
     from lc_ray.errors import InputError, MissingPartError
     from lc_ray.pipeline.discover import discover
     from lc_ray.results.run import Run, open_run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "MissingPartError", "Run", "cut", "discover", "kmeans", "open_run", "ward"]
+__all__ = ["InputError", "MissingPartError", "Run", "compare", "cut", "discover", "kmeans", "open_run", "ward"]
 
 _HOMES = {
     "InputError": "errors",
     "MissingPartError": "errors",
     "Run": "results.run",
+    "compare": "comparison.compare",
     "cut": "cluster.tree",
     "discover": "pipeline.discover",
     "kmeans": "cluster.kmeans",

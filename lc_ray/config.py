@@ -44,6 +44,31 @@ def _path(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _number_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int) else value
+
+
+def _parse_layers(value: Any) -> Any:
+    if value is None or value == "all":
+        return None
+    layers: set[int] = set()
+    items = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
+    for item in ",".join(map(str, items)).replace(",", " ").split() or [""]:
+        span = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
+        if not span or not int(span[1]) <= int(span[2] or span[1]) <= _MOST_LAYERS:
+            raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
+        layers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return sorted(layers)
+
+
+def _known_encoding(value: str) -> str:
+    try:
+        "a".encode(value)
+    except LookupError:
+        raise ValueError("give a text encoding such as utf-8, cp1252 or utf-16") from None
+    return codecs.lookup(value).name
+
+
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1)]
 Normalize = Literal["none", "standardize", "l2"]
@@ -51,6 +76,7 @@ Method = Literal["ward", "kmeans", "single"]
 Dtype = Literal["auto", "float32", "float16", "bfloat16"]
 EngineName = Literal["auto", "local", "ray"]
 Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
+Layers = Annotated[list[Whole] | None, BeforeValidator(_parse_layers)]
 Auto = Annotated[Count | None, _word_for_none("auto")]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
 
@@ -73,7 +99,9 @@ class Settings(Base):
         None, "dalvi2022", "The paper's recipe: 250,000 sentences, rare open-class words, K=1000."
     )
     pretokenized: bool = setting(False, None, "Split at spaces instead of with Moses.")
-    encoding: str = setting("utf-8", "NAME", "The corpus files' text encoding.")
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = setting(
+        "utf-8", "NAME", "The corpus files' text encoding."
+    )
     sample: Annotated[Count | None, _word_for_none("all")] = setting(
         None, "N|all", "Use this many sentences, chosen by a seeded hash of their text."
     )
@@ -92,9 +120,7 @@ class Settings(Base):
 
     model: PathText = setting("google-bert/bert-base-cased", "NAME|DIR", "A Hugging Face model.")
     revision: str | None = setting(None, "REF", "The model's branch, tag or commit on the hub.")
-    layers: Annotated[list[Whole] | None, _word_for_none("all")] = setting(
-        None, "all|0,6,12", "Layers to study; 0 is the embeddings. Ranges such as 9-12 work too."
-    )
+    layers: Layers = setting(None, "all|0,6,12", "Layers to study; 0 is the embeddings. Ranges such as 9-12 work too.")
     dtype: Dtype = setting("auto", None, "The model's precision; auto is float32 on a CPU and float16 on a GPU.")
     store_dtype: Literal["float16", "float32"] = setting("float16", None, "The stored vectors' type.")
     pooling: Literal["mean", "first", "last"] = setting("mean", None, "Which pieces give a word's vector.")
@@ -111,12 +137,16 @@ class Settings(Base):
     tagset: list[str] = setting(
         [],
         "NAME[=SOURCE]",
-        "Use only the tag sets named; repeat the flag. suffix=FILE replaces a list.",
+        "NAME=SOURCE adds a tag set from a tagger, a lexicon, a label file or a column. "
+        "Bare names keep only those named. Repeat the flag.",
     )
     threshold: Annotated[float, BeforeValidator(_not_a_switch)] = setting(
         0.9, "SHARE", "The share of a concept's occurrences that must carry a tag.", gt=0, le=1
     )
     min_types: Count = setting(1, "N", "Concepts with fewer word types align with nothing.")
+    union: Annotated[Count, Field(le=5)] = setting(
+        2, "N", "The most tags of a tag set that may explain a concept together."
+    )
 
     engine: EngineName = setting("auto", None, "auto is Ray with --address, in a Ray job or with several GPUs.")
     address: str | None = setting(None, "HOST:PORT", "A Ray cluster to join.")
@@ -126,33 +156,10 @@ class Settings(Base):
         "auto", "auto|cpu|cuda[:N]|mps", "Where the model and clustering run."
     )
 
-    @field_validator("layers", mode="before")
-    @classmethod
-    def _parse_layers(cls, value: Any) -> Any:
-        if value is None or value == "all":
-            return None
-        layers: set[int] = set()
-        items = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
-        for item in ",".join(map(str, items)).replace(",", " ").split() or [""]:
-            span = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
-            if not span or not int(span[1]) <= int(span[2] or span[1]) <= _MOST_LAYERS:
-                raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
-            layers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
-        return sorted(layers)
-
     @field_validator("tagset", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str) -> str:
-        try:
-            "a".encode(value)
-        except LookupError:
-            raise ValueError("give a text encoding such as utf-8, cp1252 or utf-16") from None
-        return codecs.lookup(value).name
 
 
 def borrowed(name: str) -> Any:
@@ -169,6 +176,49 @@ class VectorSettings(Base):
     method: Method = borrowed("method")
     backend: Backend = setting("auto", None, "The library that clusters.")
     stability: int = borrowed("stability")
+    seed: int = borrowed("seed")
+    device: str = borrowed("device")
+
+
+class TaggerUse(Base):
+    """Of `lc-ray tagger eval`."""
+
+    column: Annotated[str | None, BeforeValidator(_number_as_text)] = setting(
+        None, "NAME|N", "The tags: a CoNLL-U column such as upos, or a CoNLL column counted from 1."
+    )
+    labels: PathText | None = setting(None, "FILE", "The tags, parallel to a FILE of split text.")
+    encoding: str = borrowed("encoding")
+    trust_remote_code: bool = borrowed("trust_remote_code")
+    device: str = borrowed("device")
+
+
+class TaggerSettings(TaggerUse):
+    """Of `lc-ray tagger train`."""
+
+    dev: PathText | None = setting(None, "FILE", "Picks the best epoch. Without it, a tenth of FILE is held out.")
+    dev_labels: PathText | None = setting(None, "FILE", "As --labels, for --dev.")
+    model: str = borrowed("model")
+    revision: str | None = borrowed("revision")
+    fine_tune: bool = setting(False, None, "Train the whole model, not only a head on it. Slow without a GPU.")
+    layers: Layers = setting(
+        None, "4,8", "The layers that the head reads; by default those at 1/3 and 2/3, or the last if fine-tuning."
+    )
+    epochs: Count | None = setting(None, "N", "By default 8, or 3 if fine-tuning.")
+    learning_rate: float | None = setting(
+        None, "RATE", "The peak; by default 1e-3, or 5e-5 if fine-tuning.", gt=0, le=1
+    )
+    seed: int = borrowed("seed")
+    engine: EngineName = borrowed("engine")
+    address: str | None = borrowed("address")
+    workers: Count | None = setting(None, "N", "Ray Train's workers.")
+
+
+class CompareSettings(Base):
+    """Of `lc-ray compare`."""
+
+    overlap: float = setting(0.5, "JACCARD", "Concepts of two models that overlap this much are shared.", gt=0, le=1)
+    stable: float = setting(0.75, "SCORE", "A concept needs this stability to be called particular.", ge=0, le=1)
+    stability: Count = setting(5, "N", "Subsamples, for a run that has no stability scores of its own.")
     seed: int = borrowed("seed")
     device: str = borrowed("device")
 

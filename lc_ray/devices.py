@@ -29,3 +29,7 @@ def local_device(device: str) -> str:
         if not torch.backends.mps.is_available():
             raise InputError("--device is mps, and torch sees no Apple GPU here. Try --device cpu.")
     return device
+
+
+def default_dtype(device: str) -> str:
+    return "float32" if device == "cpu" else "float16"

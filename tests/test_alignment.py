@@ -1,4 +1,5 @@
 from collections import Counter, defaultdict
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -38,7 +39,7 @@ def aligned(concepts, tags, threshold=0.9):
     concepts, names = np.array(concepts), sorted({tag for tag in tags if tag})
     members = Concepts.of(concepts, np.arange(len(tags)), threshold, 1, 0)
     table = pa.table({"token_id": range(len(tags)), "tag": tags}).drop_null()
-    return align_tags(members, count_tags(members.rounds, concepts.max() + 1, table, names), names)
+    return align_tags(members, count_tags(members.rounds, concepts.max() + 1, table, names), names, union=1)
 
 
 @pytest.mark.parametrize(("threshold", "min_types"), [(0.9, 1), (0.3, 1), (0.5, 3)])
@@ -88,3 +89,35 @@ def test_the_ngram_is_the_commonest_then_the_longest(words):
     concepts = Concepts.of(np.zeros(len(words), int), types, 0.01, 1, 0)
     pairs = align_ngrams(concepts, types, names.tolist(), bigram_index(names.tolist())).pairs.to_pylist()
     assert {p["tag"]: round(p["share"] * len(words)) for p in pairs} == naive_ngram(words)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.lists(st.sets(st.sampled_from("abcdef"), max_size=3), min_size=1, max_size=14),
+    st.sampled_from([0.5, 0.9, 1.0]),
+    st.integers(2, 4),
+)
+def test_a_union_is_the_smallest_and_best_of_all_that_would_do(held, threshold, most):
+    def share(tags):
+        return sum(bool(own & set(tags)) for own in held) / len(held)
+
+    rows = [(i, tag) for i, own in enumerate(held) for tag in sorted(own)]
+    table = pa.table([[i for i, _ in rows], [t for _, t in rows]], pa.schema({"token_id": "int64", "tag": "string"}))
+    names = sorted({"\t".join(sorted(own)) for own in held if own})
+    members = Concepts.of(np.zeros(len(held), int), np.arange(len(held)), threshold, 1, 0)
+    found = align_tags(members, count_tags(members.rounds, 1, table, names), names, most).unions.to_pylist()
+    best = [(n, max(map(share, combinations("abcdef", n)))) for n in range(1, most + 1)]
+    first = next((pair for pair in best if pair[1] >= threshold), (1, 0))
+    assert [(len(row["tags"]), row["share"]) for row in found] == ([] if first[0] == 1 else [first])
+    assert all(share(row["tags"]) == row["share"] for row in found)
+
+
+def test_each_concept_is_aligned_or_a_union_or_unexplained(discover, tmp_path):
+    tags = {"one": "A A A", "two": "A B B", "three": "A B C"}
+    (tmp_path / "a.conll").write_text("\n".join(f"{w} {tag}\n" for w, own in tags.items() for tag in own.split()))
+    run = discover(tmp_path / "a.conll", layers=[0], k=3, tagset=["column2"])
+    assert run.summary(0)["unions"].to_pylist() == [[], ["column2:A + B"], []]
+    assert run.unions().to_pylist() == [{"layer": 0, "concept": 1, "tagset": "column2", "tags": ["A", "B"], "share": 1}]
+    assert run.unexplained(0)["name"].to_pylist() == ["three"]
+    assert [status(run.path)["layers"][0][key] for key in ("aligned", "by_union", "unexplained")] == [1, 1, 1]
+    assert [discover(None, union=n).unexplained(0).num_rows for n in (1, 3)] == [2, 0]

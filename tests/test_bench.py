@@ -48,3 +48,8 @@ def test_pipeline_reaches_the_peers_clusters(cli, corpus, model_dir, tmp_path):
     flags = ["--model", model_dir, "--sizes", 40, "--device", "cpu", "-o", tmp_path]
     ours, peer = cli("bench", "pipeline", corpus, *flags, "--json").json["rows"]
     assert ours["size"] == 40 and ours["stages"]["vectors"] > 0 and peer["agreement"] > 0.9
+
+
+def test_alignment_beside_pandas(cli, tmp_path):
+    ours, peer = cli("bench", "align", "--sizes", 3000, "-o", tmp_path, "--json").json["rows"]
+    assert ours["aligned"] == peer["aligned"] > 0

@@ -43,14 +43,19 @@ def test_without_nltk_data_the_run_goes_on_and_says_so(news_run):
     assert "pos" not in news_run.tagsets
     with open(f"{news_run.path}/report.html", encoding="utf-8") as report:  # noqa: PTH123
         for text in (" ".join(news_run.notes), report.read()):
-            assert "pos, wordnet" in text and "lc-ray setup" in text
+            assert "pos, pos_coarse, wordnet" in text and "lc-ray setup" in text
     with pytest.raises(MissingPartError, match="no tags for pos"):
         news_run.tags("pos")
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("pos", "lc-ray setup"), ("upos", "CoNLL-U"), ("colour", "Choose from ngram"), ("casing=x", "take a file")],
+    [
+        ("pos", "lc-ray setup"),
+        ("upos", "CoNLL-U"),
+        ("colour", "Choose from ngram"),
+        ("own=x", "no file, column or usable tagger"),
+    ],
 )
 def test_a_missing_tag_set_is_an_error_before_any_work(discover, tmp_path, name, message):
     with pytest.raises(InputError, match=message):

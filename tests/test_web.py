@@ -78,6 +78,8 @@ def concept(number, words, tags=(), **fields):
         "types": len(words),
         "words": list(words.items()),
         "tags": [[*tag, 0.95] for tag in tags],
+        "unions": [],
+        "flow": None,
         "sibling": None,
         "stability": None,
         "examples": [[17, 2]],
@@ -101,6 +103,7 @@ def report(concepts, layers=(0, 6, 12), tagsets=("pos", "ngram"), **fields):
         "tagsets": [{"name": name, "description": f"about {name}"} for name in tagsets],
         "layers": [
             {"layer": layer, "k": len(concepts), "aligned": 2, "large": 0, "narrow": 3, "concepts": concepts}
+            | {"by_union": 0, "unexplained": 2}
             | {"tagsets": {name: score(layer, name) for name in tagsets}}
             for layer in layers
         ],
@@ -130,8 +133,8 @@ def test_table_and_figure(browse):
         seen.chosen = [page.location.hash, listed(), all("[name=layer]:checked")[0].value];
         """,
     )
-    assert seen["rows"][0] == ["Layer", "Concepts", "Any tag", "pos", "ngram"]
-    assert seen["rows"][2] == ["6", "4", "2 50%", "10 0.4 · 45%", "0 0.0"]
+    assert seen["rows"][0] == ["Layer", "Concepts", "Any tag", "pos", "ngram", "Union", "Unexplained"]
+    assert seen["rows"][2] == ["6", "4", "2 50%", "10 0.4 · 45%", "0 0.0", "0 0%", "2 50%"]
     assert seen["legend"] == ["pos (16)", "ngram (0)"]
     zero, _, one = seen["grid"]
     shares = [(y - zero) / (one - zero) for line in seen["lines"] for y in line]
@@ -139,6 +142,28 @@ def test_table_and_figure(browse):
     assert seen["notes"] == ["Tag sets left out: run lc-ray setup"]
     assert seen["facts"] == ["about pos", "about ngram", "mean"]
     assert seen["chosen"] == ["#layer=6&filter=tagset:pos", [1], "6"]
+
+
+def test_unions_and_the_way_to_the_next_layer(browse):
+    joint = concept(4, {"dog": 2}, unions=[["pos", ["NN", "NNS"], 1]], flow={"fate": "split", "to": [[3, 0.5]]})
+    seen = browse(
+        report([*CONCEPTS, joint]),
+        """
+        seen.unions = [listed(), texts(".cards .tag")];
+        await visit("layer=0&filter=unexplained&concept=4");
+        seen.unexplained = listed();
+        seen.flow = [texts("dialog h4").at(-1), texts(".flow li")];
+        await click(".flow a");
+        seen.next = texts("dialog .eyebrow");
+        """,
+        "#filter=union",
+    )
+    assert seen == {
+        "unions": [[4], ["pos NN + NNS"]],
+        "unexplained": [3, 0],
+        "flow": ["In layer 6 it is split", ["50% to bank, shore"]],
+        "next": ["Layer 6 · concept 3"],
+    }
 
 
 def test_search_filter_and_sort(browse):

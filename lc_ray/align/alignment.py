@@ -1,14 +1,15 @@
 """From counts to aligned pairs, coverage and the chance level."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from lc_ray.align.counts import Counts, cross, with_shuffles
+from lc_ray.align.counts import JOINER, Counts, cross, membership, with_shuffles
+from lc_ray.align.unions import Union, find_unions
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Concepts:
 class Alignment:
     pairs: pa.Table  # concept, tag, share
     figures: dict[str, Any]
+    unions: pa.Table | None = None  # concept, tags, share: for concepts that no one tag of the set explains
 
     @classmethod
     def of(
@@ -65,6 +67,23 @@ class Alignment:
         return cls(pairs.sort_by([("concept", "ascending"), ("tag", "ascending")]), figures)
 
 
-def align_tags(concepts: Concepts, counts: Counts, names: Sequence[str]) -> Alignment:
-    concept, tag, share = concepts.aligned(counts.tables[0], 0)
-    return Alignment.of(concept, [names[t] for t in tag], share, concepts.chance(counts), len(names))
+def align_tags(concepts: Concepts, counts: Counts, combinations: Sequence[str], union: int = 2) -> Alignment:
+    """`union` is the most tags that may explain a concept together."""
+    holds, names = membership([joined.split(JOINER) for joined in combinations])
+    singles = Counts([table @ holds for table in counts.tables])
+    concept, tag, share = concepts.aligned(singles.tables[0], 0)
+    single = Alignment.of(concept, [names[t] for t in tag], share, concepts.chance(singles), len(names))
+    if union < 2:
+        return single
+
+    def unions(round_: int) -> list[Union]:
+        asked = np.setdiff1d(
+            np.flatnonzero(concepts.varied[round_]), concepts.aligned(singles.tables[round_], round_)[0]
+        )
+        return list(find_unions(counts.tables[round_], holds, concepts.sizes, asked, concepts.threshold, union))
+
+    found, *shuffled = map(unions, range(len(counts.tables)))
+    rows = [{"concept": c, "tags": [names[t] for t in tags], "share": share} for c, tags, share in found]
+    schema = pa.schema({"concept": pa.int32(), "tags": pa.list_(pa.string()), "share": pa.float64()})
+    figures = {"by_union": len(found), "by_union_chance": float(np.mean([len(each) for each in shuffled]))}
+    return replace(single, figures=single.figures | figures, unions=pa.Table.from_pylist(rows, schema))

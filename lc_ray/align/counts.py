@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 SHUFFLES = 10
+JOINER = "\t"  # in no tag
 
 
 @dataclass(frozen=True)
 class Counts:
-    """Occurrences by concept and tag: first for the true concepts, then for each shuffle of them."""
+    """Occurrences by concept and combination of tags: first for the true concepts, then for each shuffle of them."""
 
-    tables: list[sparse.csr_array]  # each (concepts, tags)
+    tables: list[sparse.csr_array]  # each (concepts, combinations)
 
     @staticmethod
     def total(*counts: "Counts") -> "Counts":
@@ -36,8 +37,24 @@ def cross(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> spar
     return sparse.csr_array((np.ones(len(rows), np.int32), (rows, columns)), shape=shape)
 
 
-def count_tags(rounds: np.ndarray, k: int, tags: pa.Table, names: Sequence[str]) -> Counts:
-    """Counts for one shard's (token_id, tag) rows. `names` are all the tags of the tag set."""
-    columns = pc.index_in(tags["tag"], pa.array(names, pa.string())).to_numpy()
+def combinations(tags: pa.Table) -> tuple[np.ndarray, pa.Array]:
+    """From (token_id, tag) rows in order: the tagged occurrences, and each one's tags joined into one string."""
     token_ids = tags["token_id"].to_numpy()
+    edges = np.r_[np.flatnonzero(np.diff(token_ids, prepend=-1)), len(token_ids)].astype(np.int32)
+    return token_ids[edges[:-1]], pc.binary_join(pa.ListArray.from_arrays(edges, tags["tag"].combine_chunks()), JOINER)
+
+
+def count_tags(rounds: np.ndarray, k: int, tags: pa.Table, names: Sequence[str]) -> Counts:
+    """Counts for one shard's (token_id, tag) rows. `names` are all the combinations that the tag set has."""
+    token_ids, joined = combinations(tags)
+    columns = pc.index_in(joined, pa.array(names, pa.string())).to_numpy()
     return Counts([cross(concepts[token_ids], columns, (k, len(names))) for concepts in rounds])
+
+
+def membership(parts: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, list[str]]:
+    """(items, parts) with 1 where the item holds the part, and the parts in order of spelling."""
+    names = sorted({part for held in parts for part in held})
+    numbers = {name: number for number, name in enumerate(names)}
+    rows = np.repeat(np.arange(len(parts)), [len(held) for held in parts])
+    columns = np.array([numbers[part] for held in parts for part in held], np.int64)
+    return cross(rows, columns, (len(parts), len(names))), names

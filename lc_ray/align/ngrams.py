@@ -10,16 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from lc_ray.align.alignment import Alignment, Concepts
-from lc_ray.align.counts import Counts, cross
+from lc_ray.align.counts import Counts, cross, membership
 
 
 def bigram_index(words: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
     """(word types, bigrams) with 1 where the word holds the bigram, and the bigrams."""
-    numbers: dict[str, int] = {}
-    held = [[numbers.setdefault(gram, len(numbers)) for gram in set(_grams(word, 2))] for word in words]
-    rows = np.repeat(np.arange(len(words)), [len(grams) for grams in held])
-    columns = np.array([gram for grams in held for gram in grams], np.int64)
-    return cross(rows, columns, (len(words), len(numbers))), list(numbers)
+    return membership([list(set(_grams(word, 2))) for word in words])
 
 
 def align_ngrams(

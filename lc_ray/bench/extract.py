@@ -16,6 +16,7 @@ from lc_ray.bench.plain import Plain
 from lc_ray.bench.record import Record
 from lc_ray.corpus.readers import BLOCK_SENTENCES, read_file
 from lc_ray.corpus.words import with_words
+from lc_ray.devices import default_dtype
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.encode.pieces import Splitter
 from lc_ray.engine.local import LocalEngine
@@ -35,7 +36,7 @@ def bench_extract(
 ) -> dict[str, Any]:
     """Loading the model is not timed. `difference` is from one sentence at a time, relative to the vector's length."""
     spec = find(model)
-    dtype = dtype if dtype != "auto" else "float32" if device == "cpu" else "float16"
+    dtype = default_dtype(device) if dtype == "auto" else dtype
     lines = chain.from_iterable(with_words(b, pretokenized)["words"].to_pylist() for b in read_file(corpus, "utf-8"))
     tokenizer = ModelSource(spec).tokenizer()
     read = list(islice(filter(None, lines), max(sizes)))

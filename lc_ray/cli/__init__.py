@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lc_ray.cli import bench, cluster, runs
+from lc_ray.cli import bench, cluster, compare, runs, tagger
 from lc_ray.errors import InputError
 from lc_ray.progress import printable
 
@@ -33,7 +33,7 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _commands in (runs, cluster, bench):
+for _commands in (runs, compare, tagger, cluster, bench):
     _commands.register(app)
 
 

@@ -38,6 +38,10 @@ class _Cluster(_Capped):
     k: Auto = borrowed("k")
 
 
+class _Align(_Capped):
+    sizes: Sizes = setting([50_000, 500_000], "N,N", "Numbers of occurrences.")
+
+
 class _OnText(_Capped):
     sizes: Sizes = setting([800], "N,N", "Numbers of sentences.")
     pretokenized: bool = borrowed("pretokenized")
@@ -83,6 +87,14 @@ def pipeline(corpus: Corpus = None, output: Output = None, **given: Any) -> Summ
     return bench_pipeline(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
 
 
+def align(output: Output = None, **given: Any) -> Summary:
+    """Time alignment, and measure its memory, against one pandas group-by."""
+    arguments = _arguments(_Align, output, given)
+    from lc_ray.bench.align import bench_align
+
+    return bench_align(**arguments)
+
+
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, epilog="Example: lc-ray bench cluster --sizes 2000,8000")
     app.add_typer(group, name="bench", help="Measure speed and memory beside other tools.")
@@ -90,5 +102,6 @@ def register(app: typer.Typer) -> None:
         (cluster, _Cluster, "--vectors runs/bert --sizes 4000,16000"),
         (extract, _OnText, "news.txt --sizes 1000"),
         (pipeline, _Pipeline, "news.txt --sizes 500,2000"),
+        (align, _Align, "--sizes 500000,5000000"),
     ):
         add_command(group, work.__name__, work, tables.show_bench, f"lc-ray bench {work.__name__} {example}", kind)

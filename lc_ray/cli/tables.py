@@ -54,6 +54,7 @@ def show_bench(summary: Summary) -> None:
         "peak_gpu_bytes": ("GPU GiB", "{:.2f}", 2**30),
         "error": ("Error", "{:.5g}", 1),
         "agreement": ("ARI", "{:.3f}", 1),
+        "aligned": ("Aligned", "{:,.0f}", 1),
         "difference": ("Difference", "{:.0e}", 1),
     }
     done = [row for row in summary["rows"] if row["status"] == "ok"]
@@ -86,7 +87,14 @@ def _show_figures(summary: Summary) -> None:
         [name, *(f"{(t := n['tagsets'][name])['aligned']:,} ({t['chance']:.0f})" for n in layers)]
         for name in summary["tagsets"]
     ]
-    totals = {"any": "aligned", "concepts": "k", "size > 1,000": "large", "words < 5": "narrow"}
+    totals = {
+        "any": "aligned",
+        "by a union": "by_union",
+        "unexplained": "unexplained",
+        "concepts": "k",
+        "size > 1,000": "large",
+        "words < 5": "narrow",
+    }
     rows += [[label, *(f"{n[key]:,}" for n in layers)] for label, key in totals.items()]
     show_table(["Layer", *(str(n["layer"]) for n in layers)], rows)
 
@@ -107,9 +115,13 @@ def _show_concepts(path: str, layer: int) -> None:
     show_table(["#", "Size", "Words", "Tags", *["Stability"] * scored], rows, left=(2, 3))
 
 
-def _show_ending(summary: Summary) -> None:
+def show_notes(summary: Summary) -> None:
     for note in summary["notes"]:
         say(f"Note: {note}")
+
+
+def _show_ending(summary: Summary) -> None:
+    show_notes(summary)
     if summary["report"]:
         say(f"Report: {summary['report']}")
 

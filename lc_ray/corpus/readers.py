@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
+from lc_ray.corpus.columns import CONLLU_ROW, sentence_rows
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 
@@ -19,15 +20,14 @@ BLOCK_SENTENCES = 10_000
 BLOCK_CHARACTERS = 8_000_000
 WORDS = pa.list_(pa.string())
 
-_CONLLU_COLUMNS = {"words": 1, "lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
-_CONLLU_ROW = re.compile(r"1(-\d+)?(\t[^\t]+){9}$")
+CONLLU_COLUMNS = {"words": 1, "lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # a multiword range or an empty node
-_OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".docx", ".pdf", ".conll", ".xml"}
+_OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".docx", ".pdf", ".xml"}
 
 
 def _text(lines: Lines, source: str) -> Iterator[Sentence]:
     for number, line in lines:
-        if _CONLLU_ROW.match(line):
+        if CONLLU_ROW.match(line):
             raise InputError(
                 f"{source}, line {number} looks like CoNLL-U. End the file's name in .conllu to read it so."
             )
@@ -72,32 +72,40 @@ def _conllu_sentence(line: int, rows: list[list[str]], comments: dict[str, str])
     # `_` means "no value" in every column but the word's own.
     columns = {
         name: [None if row[i] in ("_", "") and name != "words" else row[i] for row in rows]
-        for name, i in _CONLLU_COLUMNS.items()
+        for name, i in CONLLU_COLUMNS.items()
     }
     text = comments.get("text") or " ".join(row[1] for row in rows)
     return {"line": line, "text": text, **columns, "sent_id": comments.get("sent_id")}
 
 
-READERS: dict[str, tuple[Callable[[Lines, str], Iterator[Sentence]], dict[str, pa.DataType]]] = {
-    "text": (_text, {}),
-    "conllu": (_conllu, {**dict.fromkeys(_CONLLU_COLUMNS, WORDS), "sent_id": pa.string()}),
-}
+def _conll(lines: Lines, source: str) -> Iterator[Sentence]:
+    for line, rows in sentence_rows(lines, source):
+        words, *tags = map(list, zip(*rows, strict=True))
+        yield {"line": line, "text": " ".join(words), "words": words} | {f"column{n}": t for n, t in enumerate(tags, 2)}
+
+
+READERS: dict[str, Callable[[Lines, str], Iterator[Sentence]]] = {"text": _text, "conllu": _conllu, "conll": _conll}
 
 
 def format_of(url: str) -> str:
     path = PurePosixPath(url.lower())
     suffix = (path.with_suffix("") if infer_compression(str(path)) else path).suffix
     if suffix in _OTHER_FORMATS:
-        raise InputError(
-            f"{url}: {suffix} files can't be read. Give text with a sentence a line, or CoNLL-U (.conllu)."
-        )
-    return "conllu" if suffix == ".conllu" else "text"
+        raise InputError(f"{url}: {suffix} files can't be read. Give text with a sentence a line, .conllu or .conll.")
+    return suffix[1:] if suffix in (".conllu", ".conll") else "text"
+
+
+def columns_of(url: str, encoding: str) -> dict[str, pa.DataType]:
+    """The columns that a file brings besides its text."""
+    if format_of(url) == "conll":
+        first = next(_conll(read_lines(url, encoding), url), {})
+        return {name: WORDS for name in first if name.startswith("column")}
+    return {**dict.fromkeys(CONLLU_COLUMNS, WORDS), "sent_id": pa.string()} if format_of(url) == "conllu" else {}
 
 
 def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
     """A file's sentences, a block at a time."""
-    reader, columns = READERS[format_of(url)]
-    return _blocks(reader(read_lines(url, encoding), url), url, columns)
+    return _blocks(READERS[format_of(url)](read_lines(url, encoding), url), url, columns_of(url, encoding))
 
 
 def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:

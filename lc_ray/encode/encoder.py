@@ -45,7 +45,7 @@ class Encoder:
         tokenizer = source.tokenizer()
         self.splitter = Splitter(tokenizer)
         model: Any = source.model(getattr(torch, dtype), device)
-        self.max_length = _max_length(model, tokenizer)
+        self.max_length = max_length(model, tokenizer)
         self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
         self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
         self.cancelled = threading.Event()
@@ -152,7 +152,7 @@ class Encoder:
         return torch.from_numpy(array).to(self.device)
 
 
-def _max_length(model: Any, tokenizer: Any) -> int:
+def max_length(model: Any, tokenizer: Any) -> int:
     """The most pieces that the model takes at once."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or -1
     table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)

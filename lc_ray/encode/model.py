@@ -4,7 +4,7 @@ import copy
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ import transformers
 import xxhash
 from transformers.utils import cached_file
 
+from lc_ray.encode import adapters
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
 
 # What a model's behaviour can depend on. Optimizer states and the like lie beside these, and are large.
-_MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "*.json", "*.txt", "*.model", "*.py")
+_MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.json", "*.txt", "*.model", "*.py")
 _NOT_THE_MODEL = ("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json")
 
 
@@ -30,20 +31,35 @@ class ModelSource:
     trust_remote_code: bool = False
     loaded: tuple[Any, Any] | None = None  # model, tokenizer
 
+    def config(self) -> Any:
+        if self.spec.base:
+            return self._base().config()
+        with loading(self.spec.name):
+            return transformers.AutoConfig.from_pretrained(self.spec.name, **self.options())
+
     def tokenizer(self) -> Any:
         if self.loaded:
             return self.loaded[1]
-        with _loading(self.spec.name):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.spec.name, **self._options())
+        if self.spec.base and not adapters.has_file(
+            self.spec.name, "tokenizer_config.json", self.options()["revision"]
+        ):
+            return self._base().tokenizer()
+        with loading(self.spec.name):
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.spec.name, **self.options())
         return _usable(tokenizer, self.spec.name)
 
     def model(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
         """The stack of layers without any task head, ready for inference, and ours to change."""
         if self.loaded:
             return _encoder_of(_sharing_weights(self.loaded[0])).to(device, dtype).eval()
-        with _loading(self.spec.name):
+        if self.spec.base:
+            base = self._base()
+            with loading(self.spec.name):
+                model = adapters.merged(self.spec.name, self.options()["revision"], base.spec.name, base.options())
+            return _encoder_of(model).to(device, dtype).eval()
+        with loading(self.spec.name):
             model, info = transformers.AutoModel.from_pretrained(
-                self.spec.name, dtype=dtype, output_loading_info=True, **self._options()
+                self.spec.name, dtype=dtype, output_loading_info=True, **self.options()
             )
         # Transformers fills in absent weights at random. Hidden states pass through neither of these.
         absent = sorted(key for key in info["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
@@ -54,9 +70,13 @@ class ModelSource:
             )
         return _encoder_of(model).to(device).eval()
 
-    def _options(self) -> dict[str, Any]:
-        revision = self.spec.revision if self.spec.origin == "hub" else None
-        return {"revision": revision, "trust_remote_code": self.trust_remote_code}
+    def options(self) -> dict[str, Any]:
+        own = self.spec.base[3] if self.spec.base else self.spec.revision
+        return {"revision": own if self.spec.origin == "hub" else None, "trust_remote_code": self.trust_remote_code}
+
+    def _base(self) -> "ModelSource":
+        name, origin, revision, _ = self.spec.base or []
+        return replace(self, spec=replace(self.spec, name=name, origin=origin, revision=revision, base=None))
 
 
 def find(name: str, revision: str | None = None, trust_remote_code: bool = False) -> ModelSpec:
@@ -64,15 +84,36 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
     folder = Path(name).expanduser()
     if folder.is_dir():
         name = str(folder.resolve())
-        if not (folder / "config.json").is_file():
-            raise InputError(f"{name} has no config.json. Give --model a folder made by save_pretrained.")
-    with _loading(name):
+    with loading(name):
+        adapter = adapters.adapter_config(name, revision)
+    if adapter:
+        return _find_adapter(name, revision, adapter, trust_remote_code)
+    if folder.is_dir() and not (folder / "config.json").is_file():
+        raise InputError(f"{name} has no config.json. Give --model a folder made by save_pretrained.")
+    with loading(name):
         config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
-        if folder.is_dir():
-            return _spec(name, "folder", _hash_folder(folder), config)
-        # The cache keeps each file under the commit that it came from.
-        commit = Path(str(cached_file(name, "config.json", revision=revision))).parent.name
-    return _spec(name, "hub", commit, config)
+        identity = _identify(name, "config.json", revision)
+    return _spec(name, *identity, config)
+
+
+def _identify(name: str, file: str, revision: str | None) -> tuple[str, str]:
+    """A model's origin and revision."""
+    if Path(name).is_dir():
+        return "folder", _hash_folder(Path(name))
+    # The cache keeps each file under the commit that it came from.
+    return "hub", Path(str(cached_file(name, file, revision=revision))).parent.name
+
+
+def _find_adapter(name: str, revision: str | None, config: dict[str, Any], trust_remote_code: bool) -> ModelSpec:
+    stated = config.get("base_model_name_or_path")
+    if not stated or adapters.adapter_config(stated, config.get("revision")):
+        raise InputError(f"The adapter {name} names no whole model as base_model_name_or_path in {adapters.CONFIG}.")
+    base, (origin, own) = (
+        find(stated, config.get("revision"), trust_remote_code),
+        _identify(name, adapters.CONFIG, revision),
+    )
+    both = xxhash.xxh3_128_hexdigest(f"{base.revision} {own}".encode())
+    return replace(base, name=name, origin=origin, revision=both, base=[base.name, base.origin, base.revision, own])
 
 
 def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
@@ -80,10 +121,12 @@ def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
     if not hasattr(model, "state_dict") or not hasattr(model, "config"):
         raise InputError(f"model is a {type(model).__name__}. Give a name, a folder or a transformers model.")
     name = getattr(model, "name_or_path", "")
+    for adapter in getattr(model, "peft_config", {}).values():
+        adapters.refuse_prompts(adapter, "This PEFT model")
     if tokenizer is None:
         if not name:
             raise InputError("This model doesn't say where it came from. Pass its tokenizer as tokenizer=.")
-        with _loading(name):
+        with loading(name):
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     name = name or type(model).__name__
     # A call to the tokenizer leaves its padding and truncation behind, and a config says where it was saved.
@@ -140,7 +183,7 @@ def _sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
 
 
 @contextmanager
-def _loading(name: str) -> Iterator[None]:
+def loading(name: str) -> Iterator[None]:
     """Turn Transformers' failures into one message, and silence its reports on unused task heads."""
     log = transformers.logging
     verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
@@ -148,6 +191,8 @@ def _loading(name: str) -> Iterator[None]:
     log.disable_progress_bar()
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # the hub, tokenizers and safetensors each raise their own kinds
         if "trust_remote_code" in str(error):
             raise InputError(

@@ -11,3 +11,6 @@ class ModelSpec:
     depth: int  # layers run from 0, the embeddings, to depth
     width: int
     parameters: int  # roughly, from the config
+    base: list[str] | None = (
+        None  # of an adapter: the model's name, origin and revision, and the adapter's own revision
+    )

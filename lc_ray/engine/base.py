@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 Item = TypeVar("Item")
@@ -20,6 +21,15 @@ class Worker(Protocol):
 
     def close(self) -> None:
         """Abandon the jobs in flight."""
+
+
+@dataclass(frozen=True)
+class Team:
+    """A training worker's place. With several, torch.distributed is set up among them."""
+
+    rank: int
+    size: int
+    device: str
 
 
 class Engine(Protocol):
@@ -43,6 +53,9 @@ class Engine(Protocol):
 
         Gives `map_shards(function, *args)`, which returns `function(loaded, index, *args)` for each shard.
         """
+
+    def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+        """Run `function` on every worker at once. If one is lost they all start again, so it must resume."""
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
         """The values of Dask collections."""

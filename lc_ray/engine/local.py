@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lc_ray.devices import local_device
-from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Worker
+from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Team, Worker
 
 
 class LocalEngine:
@@ -35,6 +35,9 @@ class LocalEngine:
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
         """One process can't hold more than itself, so each shard is read again on every pass."""
         yield lambda function, *args: [function(load(s, self.device), i, *args) for i, s in enumerate(shards)]
+
+    def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+        function(Team(0, 1, self.device), advance)
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
         import dask

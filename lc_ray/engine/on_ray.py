@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from lc_ray.engine import actors
-from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Worker
+from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Team, Worker
 from lc_ray.errors import InputError
 
 _RETRIES = 3  # for lost workers only; Ray doesn't retry a function that raised
@@ -119,6 +119,12 @@ class RayEngine:
                 return [found[index] for index in range(len(shards))]
 
             yield map_shards
+
+    def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+        from lc_ray.engine.training import fit
+
+        resources = {"CPU": self._needs["num_cpus"], "GPU": self._needs.get("num_gpus", 0)}
+        fit(function, advance, self.workers, resources, self._threads, _RETRIES)
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
         import dask

@@ -30,14 +30,18 @@ def align(context: Context, occurrences: Result, concepts: dict[int, Result], ta
     pairs = {f"{layer}/{name}": (layer, name) for layer in concepts for name in context.state.resolved["tagsets"]}
 
     def slot_of(layer: int, name: str) -> Slot:
-        against = NGRAM if name == NGRAM else tags[name].digest
-        return Slot.keyed(folder, "alignment", VERSION, concepts=concepts[layer].digest, tags=against, **rule)
+        against, union = (NGRAM, None) if name == NGRAM else (tags[name].digest, settings.union)
+        return Slot.keyed(
+            folder, "alignment", VERSION, concepts=concepts[layer].digest, tags=against, union=union, **rule
+        )
 
     def graphs(layer: int, slots: dict[str, Slot]) -> list[Any]:
         words = _task(partial(_words, folder, occurrences))
         members = _task(partial(_concepts, folder, concepts[layer], rule), words)
         found = {
-            name: _task(_align_ngrams, members, words) if name == NGRAM else _tag_graph(folder, members, tags[name])
+            name: _task(_align_ngrams, members, words)
+            if name == NGRAM
+            else _tag_graph(folder, members, tags[name], settings.union)
             for name in slots
         }
         return [_task(partial(_publish, slot), found[name]) for name, slot in slots.items()]
@@ -60,12 +64,12 @@ def _task(function: Callable[..., Any], *inputs: Any) -> Any:
     return dask.delayed(function, pure=False)(*inputs)
 
 
-def _tag_graph(folder: Folder, concepts: Any, tags: Result) -> Any:
-    names = _task(partial(_names, folder, tags.tables["names"]))
+def _tag_graph(folder: Folder, concepts: Any, tags: Result, union: int) -> Any:
+    names = _task(partial(_names, folder, tags.tables["combinations"]))
     counts = [_task(partial(_count, folder, part.file), concepts, names) for part in tags.parts]
     while len(counts) > 1:
         counts = [_task(Counts.total, *counts[i : i + _FAN_IN]) for i in range(0, len(counts), _FAN_IN)]
-    return _task(align_tags, concepts, counts[0], names)
+    return _task(partial(align_tags, union=union), concepts, counts[0], names)
 
 
 def _words(folder: Folder, occurrences: Result) -> _Words:
@@ -79,7 +83,7 @@ def _concepts(folder: Folder, result: Result, rule: dict[str, Any], words: _Word
 
 
 def _names(folder: Folder, file: StoredFile) -> list[str]:
-    return folder.get_table(file)["tag"].to_pylist()
+    return folder.get_table(file)["tags"].to_pylist()
 
 
 def _count(folder: Folder, file: StoredFile, concepts: Concepts, names: list[str]) -> Counts:
@@ -91,4 +95,5 @@ def _align_ngrams(concepts: Concepts, words: _Words) -> Alignment:
 
 
 def _publish(slot: Slot, alignment: Alignment) -> Result:
-    return slot.publish(tables={"pairs": alignment.pairs}, info=alignment.figures)
+    unions = {} if alignment.unions is None else {"unions": alignment.unions}
+    return slot.publish(tables={"pairs": alignment.pairs, **unions}, info=alignment.figures)

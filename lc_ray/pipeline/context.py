@@ -49,20 +49,20 @@ class Context:
 
     def result(self, name: str, slot: Slot, make: Callable[[], Result]) -> Result:
         """The slot's result, made now if no earlier pass finished it."""
-        return self.results(name.split("/")[0], {name: slot}, lambda _: [make()], "{}")[name]
+        return self.results(name.split("/")[0], {name: slot}, lambda _: [make()], str)[name]
 
     def results(
         self,
         stage: str,
         slots: Mapping[Name, Slot],
         make: Callable[[dict[Name, Slot]], list[Result]],
-        naming: str | None = None,
+        naming: Callable[[Name], str] | None = None,
     ) -> dict[Name, Result]:
         """The slots' results. `make` gets the unfinished slots, and returns their results in that order.
 
         Each is listed in the manifest as `stage/name`, or as `naming` spells it.
         """
-        listed = {name: (naming or stage + "/{}").format(name) for name in slots}
+        listed = {name: naming(name) if naming else f"{stage}/{name}" for name in slots}
         self.state.results |= {listed[name]: slot.path for name, slot in slots.items()}
         found = {name: result for name, slot in slots.items() if (result := slot.finished())}
         if todo := {name: slot for name, slot in slots.items() if name not in found}:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from lc_ray import config
@@ -14,12 +15,13 @@ from lc_ray.pipeline import (
     occurrences,
     recipes,
     sentences,
-    tags,
     vectors,
 )
 from lc_ray.pipeline.context import Context
 from lc_ray.pipeline.lists import word_list
 from lc_ray.pipeline.model import Model, resolve_layers, resolve_model
+from lc_ray.pipeline.tags import Tagging
+from lc_ray.pipeline.tagsets import choose_tagsets
 from lc_ray.progress import Reporter
 from lc_ray.results.report import write_report
 from lc_ray.results.run import Run
@@ -27,6 +29,7 @@ from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
 from lc_ray.store.lock import exclusive
 from lc_ray.store.manifest import State, library_versions, manifest_to_continue
+from lc_ray.tags.catalogue import TagSet
 
 
 def discover(
@@ -68,7 +71,7 @@ def discover(
         # All that can be checked without work is checked before the folder is touched.
         sources = ingest.find_sources(context, corpus)
         always = word_list(context, "words", resolved.words) if resolved.words else []
-        tagsets = tags.choose_tagsets(context, {column for s in sources for column in s.word_columns})
+        tagsets = choose_tagsets(context, {column for s in sources for column in s.word_columns})
         chosen = resolve_model(context, adopted)
         layers = resolve_layers(resolved.layers, chosen.spec)
 
@@ -106,16 +109,19 @@ def _stages(
     context: Context,
     sources: list[ingest.Source],
     always: list[str],
-    tagsets: list[tags.TagSet],
+    tagsets: list[TagSet],
     model: Model,
     layers: list[int],
 ) -> None:
-    split = sentences.split_sentences(context, ingest.ingest(context, sources))
+    corpus = ingest.ingest(context, sources)
+    split = sentences.split_sentences(context, corpus)
     chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, always), model)
-    tagsets = tags.usable(context, tagsets, chosen)
     recipe = recipes.choose_recipe(context, chosen, model.spec.width)
-    extracted = vectors.extract(context, split, chosen, model, layers, lambda: recipes.memory_needed(context, recipe))
-    fitted = clustering.cluster_layers(context, recipe, chosen, extracted)
-    found = concepts.cut_layers(context, recipe, chosen, fitted)
-    concepts.score_stability(context, recipe, chosen, extracted, found)
-    alignment.align(context, chosen, found, tags.tag_occurrences(context, split, chosen, tagsets))
+    tagging = Tagging(context, tagsets, split, chosen, vectors.resolve_dtype(context))
+    tagging.read_label_files(corpus)
+    memory = partial(recipes.memory_needed, context, recipe)
+    extracted = vectors.extract(context, split, chosen, model, layers, tagging.layers_wanted(model), memory)
+    studied = {layer: extracted[layer] for layer in layers}
+    found = concepts.cut_layers(context, recipe, chosen, clustering.cluster_layers(context, recipe, chosen, studied))
+    concepts.score_stability(context, recipe, chosen, studied, found)
+    alignment.align(context, chosen, found, tagging.finish(model, extracted))

@@ -12,7 +12,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lc_ray.corpus.readers import READERS, WORDS, format_of, read_file, read_list
+from lc_ray.corpus.readers import WORDS, columns_of, read_file, read_list
 from lc_ray.errors import InputError
 from lc_ray.pipeline.context import Context
 from lc_ray.store.folder import locate
@@ -106,7 +106,7 @@ def _names_a_file(item: Any) -> bool:
 def _plainly_a_file(item: Any) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    return len(item.split()) == 1 and item.lower().endswith((".txt", ".conllu", ".gz"))
+    return len(item.split()) == 1 and item.lower().endswith((".txt", ".conllu", ".conll", ".gz"))
 
 
 def _files(url: str) -> list[str]:
@@ -130,5 +130,5 @@ def _file_source(context: Context, url: str) -> Source:
     stamp = {name: str(value) for name, value in fs.info(path).items() if name in _STAMPS}
     encoding = context.settings.encoding
     slot = Slot.keyed(context.folder, "corpus", VERSION, file=fs.unstrip_protocol(path), encoding=encoding, **stamp)
-    columns = [name for name, kind in READERS[format_of(url)][1].items() if kind == WORDS and name != "words"]
+    columns = [name for name, kind in columns_of(url, encoding).items() if kind == WORDS and name != "words"]
     return Source(url, slot, columns, partial(read_file, url, encoding))

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from lc_ray.devices import default_dtype
 from lc_ray.errors import InputError
 from lc_ray.pipeline import shards
 from lc_ray.pipeline.context import Context
@@ -23,20 +24,26 @@ _NOTES = {
 }
 
 
+def resolve_dtype(context: Context) -> str:
+    dtype: str = context.settings.dtype
+    if dtype == "auto":
+        dtype = context.kept("dtype", "dtype") or default_dtype(context.engine.device)
+    context.state.resolved["dtype"] = dtype
+    return dtype
+
+
 def extract(
     context: Context,
     sentences: Result,
     occurrences: Result,
     model: Model,
     layers: list[int],
+    for_taggers: list[int],
     clustering_memory: Callable[[], int],
 ) -> dict[int, Result]:
     """`clustering_memory` is asked before the work, so that it can refuse vectors that couldn't be clustered."""
     settings, total = context.settings, occurrences.info["occurrences"]
-    dtype = settings.dtype
-    if dtype == "auto":
-        dtype = context.kept("dtype", "dtype") or ("float32" if context.engine.device == "cpu" else "float16")
-    context.state.resolved["dtype"] = dtype
+    dtype = context.state.resolved["dtype"]
     inputs = {
         "occurrences": occurrences.digest,
         "model": model.spec.revision,
@@ -69,8 +76,9 @@ def extract(
                     pass
         return [_publish(slot, total) for slot in todo.values()]
 
-    slots = {layer: Slot.keyed(context.folder, "vectors", VERSION, layer=layer, **inputs) for layer in layers}
-    results = context.results("vectors", slots, make)
+    wanted = sorted({*layers, *for_taggers})
+    slots = {layer: Slot.keyed(context.folder, "vectors", VERSION, layer=layer, **inputs) for layer in wanted}
+    results = context.results("vectors", slots, make, lambda n: f"{'vectors' if n in layers else 'features'}/{n}")
     for name, text in _NOTES.items():
         if count := max(result.info.get(name, 0) for result in results.values()):
             context.note(text.format(count))

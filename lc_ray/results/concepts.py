@@ -23,6 +23,7 @@ class Concept:
     words: list[str] = field(repr=False)
     counts: list[int] = field(repr=False)
     tags: list[str]
+    unions: list[str]
     sibling: int | None
     stability: float | None
     occurrences: pa.Table = field(repr=False)  # token_id, sentence_id, position, word, and the sentence's words
@@ -47,7 +48,7 @@ class Concept:
         # The two classes keep a notebook from reading dollar signs as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(self.name)}</h4>'
-            f"<p>{escape(' · '.join(facts + self.tags))}</p><p>{cloud}</p><ul>{examples}</ul></div>"
+            f"<p>{escape(' · '.join(facts + self.tags + self.unions))}</p><p>{cloud}</p><ul>{examples}</ul></div>"
         )
 
 
@@ -84,10 +85,12 @@ def summarise(
     tokens: pa.Table,
     vocabulary: pa.Table,
     aligned: pa.Table,
+    unions: pa.Table,
     stability: pa.ChunkedArray | None,
 ) -> pa.Table:
     k, ranked = about.num_rows, ranked_words(tokens, vocabulary)
     words = by_concept(ranked, ranked["word"], k)
+    joined = pc.binary_join(unions["tags"], " + ")
     return pa.table(
         {
             "concept": about["concept"],
@@ -97,6 +100,7 @@ def summarise(
             "words": words,
             "counts": by_concept(ranked, ranked["count"], k),
             "tags": by_concept(aligned, pc.binary_join_element_wise(aligned["tagset"], aligned["tag"], ":"), k),
+            "unions": by_concept(unions, pc.binary_join_element_wise(unions["tagset"], joined, ":"), k),
             "sibling": about["sibling"],
             "stability": pa.nulls(k, pa.float32()) if stability is None else stability,
         }

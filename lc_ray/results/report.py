@@ -15,7 +15,7 @@ from lc_ray.results.stored import Stored
 from lc_ray.store.manifest import REPORT
 from lc_ray.web.page import render
 
-_WORDS, _EXAMPLES = 40, 5
+_WORDS, _EXAMPLES, _WAYS = 40, 5, 3
 
 
 def write_report(stored: Stored) -> None:
@@ -25,8 +25,9 @@ def write_report(stored: Stored) -> None:
 def report_data(stored: Stored) -> dict[str, Any]:
     run, state = Run(stored), stored.state
     vocabulary, alignment = stored.table("occurrences", "vocabulary"), run.alignment()
+    unions = run.unions()
     layers = [
-        layer_figures(stored, layer) | {"concepts": _concepts(run, layer, vocabulary, alignment)}
+        layer_figures(stored, layer) | {"concepts": _concepts(run, layer, vocabulary, alignment, unions)}
         for layer in run.layers
     ]
     quoted = [example[0] for layer in layers for concept in layer["concepts"] for example in concept["examples"]]
@@ -45,7 +46,9 @@ def report_data(stored: Stored) -> dict[str, Any]:
     }
 
 
-def _concepts(run: Run, layer: int, vocabulary: pa.Table, alignment: pa.Table) -> list[dict[str, Any]]:
+def _concepts(
+    run: Run, layer: int, vocabulary: pa.Table, alignment: pa.Table, unions: pa.Table
+) -> list[dict[str, Any]]:
     summary, tokens = run.summary(layer), run.tokens()
     members = tokens.append_column("concept", [run.concepts(layer)])
     # Examples show different words where there are enough, and then a word's later occurrences.
@@ -58,9 +61,11 @@ def _concepts(run: Run, layer: int, vocabulary: pa.Table, alignment: pa.Table) -
         for table in (ranked, ordered)
     )
     sentence_id, position = tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
-    tags = defaultdict(list)
-    for pair in alignment.filter(pc.field("layer") == layer).to_pylist():
-        tags[pair["concept"]].append([pair["tagset"], pair["tag"], round(pair["share"], 3)])
+    tags, joint, flows = (
+        _explanations(alignment, layer, "tag"),
+        _explanations(unions, layer, "tags"),
+        _flows(run, layer),
+    )
     words, numbers = (pc.list_slice(summary[name], 0, _WORDS).to_pylist() for name in ("words", "counts"))
     return [
         row
@@ -68,12 +73,30 @@ def _concepts(run: Run, layer: int, vocabulary: pa.Table, alignment: pa.Table) -
             "stability": row["stability"] and round(row["stability"], 2),
             "words": list(zip(words[c], numbers[c], strict=True)),
             "tags": tags[c],
+            "unions": joint[c],
+            "flow": flows.get(c),
             "examples": [[int(sentence_id[t]), int(position[t])] for t in dict.fromkeys(firsts[c] + others[c])][
                 :_EXAMPLES
             ],
         }
         for c, row in enumerate(summary.drop_columns(["words", "counts"]).to_pylist())
     ]
+
+
+def _explanations(table: pa.Table, layer: int, column: str) -> dict[int, list[list[Any]]]:
+    found = defaultdict(list)
+    for row in table.filter(pc.field("layer") == layer).to_pylist():
+        found[row["concept"]].append([row["tagset"], row[column], round(row["share"], 3)])
+    return found
+
+
+def _flows(run: Run, layer: int) -> dict[int, dict[str, Any]]:
+    flows: dict[int, dict[str, Any]] = {}
+    for row in run.flow(layer).to_pylist() if layer < run.layers[-1] else []:
+        ways = flows.setdefault(row["concept"], {"fate": row["fate"], "to": []})["to"]
+        if len(ways) < _WAYS:
+            ways.append([row["next_concept"], round(row["share"], 2)])
+    return flows
 
 
 def _facts(settings: dict[str, Any], resolved: dict[str, Any]) -> list[list[str]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.align.overlap import flow
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.results.concepts import Concept, summarise
@@ -23,6 +24,7 @@ _ALIGNMENT = pa.schema(
         "share": pa.float64(),
     }
 )
+_UNIONS = _ALIGNMENT.set(3, pa.field("tags", pa.list_(pa.string())))
 
 
 def open_run(path: str | os.PathLike[str]) -> "Run":
@@ -109,10 +111,30 @@ class Run:
             raise MissingPartError(f"{self.path} has no alignment. Run `lc-ray run` to finish it.")
         return pa.concat_tables(map(self._aligned, self.layers))
 
-    def summary(self, layer: int) -> pa.Table:
-        """A row a concept: concept, name, size, types, words, counts, tags, sibling, stability.
+    def unions(self) -> pa.Table:
+        """layer, concept, tagset, tags, share: for concepts that align with no one tag, the tags that do together."""
+        return pa.concat_tables([_UNIONS.empty_table(), *map(self._unions, self.layers)])
 
-        `words` go from the most frequent down, with their `counts`; `tags` read `tagset:tag`.
+    def unexplained(self, layer: int) -> pa.Table:
+        """The rows of `summary` for the model's own concepts: neither a tag nor a union explains them."""
+        explanations = pc.list_value_length(pc.field("tags")) + pc.list_value_length(pc.field("unions"))
+        return self.summary(layer).filter(explanations == 0)
+
+    def flow(self, layer: int) -> pa.Table:
+        """concept, fate, next_concept, count, share: where the occurrences go in the run's next layer.
+
+        `fate` is split if no next concept takes most of them; else kept if they are most of that one; else merged.
+        """
+        before = self.concepts(layer)
+        if layer == self.layers[-1]:
+            raise MissingPartError(f"Layer {layer} is the last of {self.path}, so its concepts go nowhere.")
+        return flow(before, self.concepts(self.layers[self.layers.index(layer) + 1]))
+
+    def summary(self, layer: int) -> pa.Table:
+        """A row a concept: concept, name, size, types, words, counts, tags, unions, sibling, stability.
+
+        `words` go from the most frequent down, with their `counts`; `tags` read `tagset:tag`, and `unions`
+        `tagset:tag + tag`.
         """
         layer_concepts = self.concepts(layer)
         if layer not in self._summaries:
@@ -122,6 +144,7 @@ class Run:
                 self._tokens.append_column("concept", [layer_concepts]),
                 stored.table("occurrences", "vocabulary"),
                 self._aligned(layer),
+                self._unions(layer),
                 stored.table(f"stability/{layer}", "stability")["stability"] if scored else None,
             )
         return self._summaries[layer]
@@ -142,10 +165,18 @@ class Run:
         return self._stored.table("occurrences", "tokens")
 
     def _aligned(self, layer: int) -> pa.Table:
-        found = [_ALIGNMENT.empty_table()]
+        return self._of_all_tagsets(layer, "pairs", _ALIGNMENT)
+
+    def _unions(self, layer: int) -> pa.Table:
+        unions = self._of_all_tagsets(layer, "unions", _UNIONS)
+        return unions.filter(pc.invert(pc.is_in(unions["concept"], self._aligned(layer)["concept"].unique())))
+
+    def _of_all_tagsets(self, layer: int, table: str, schema: pa.Schema) -> pa.Table:
+        found = [schema.empty_table()]
         for name in self.tagsets:
-            pairs = self._stored.table(f"alignment/{layer}/{name}", "pairs")
-            constants = {"layer": pa.repeat(layer, pairs.num_rows), "tagset": pa.repeat(name, pairs.num_rows)}
-            found.append(pa.table(constants | {c: pairs[c] for c in pairs.column_names}, _ALIGNMENT))
+            if file := self._stored[f"alignment/{layer}/{name}"].tables.get(table):
+                rows = self._folder.get_table(file)
+                constants = {"layer": pa.repeat(layer, rows.num_rows), "tagset": pa.repeat(name, rows.num_rows)}
+                found.append(pa.table(constants | {c: rows[c] for c in rows.column_names}, schema))
         joined = pa.concat_tables(found)
         return joined.take(pc.sort_indices(joined["concept"]))  # stable, so tag sets keep their order

@@ -3,8 +3,6 @@
 import os
 from typing import Any
 
-import pyarrow as pa
-
 from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
 from lc_ray.store.lock import is_busy
@@ -37,12 +35,20 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
     """A row of the paper's Table 1, with the two warning signs about K."""
     concepts = stored[f"concepts/{layer}"]
     names = {name: f"alignment/{layer}/{name}" for name in stored.tagsets}
-    aligned = pa.concat_tables(stored.table(result, "pairs", ["concept"]) for result in names.values())
+
+    def concepts_in(table: str) -> set[int]:
+        held = (stored.table(result, table, ["concept"]) for result in names.values() if table in stored[result].tables)
+        return {concept for rows in held for concept in rows["concept"].to_pylist()}
+
+    aligned = concepts_in("pairs")
+    by_union = concepts_in("unions") - aligned
     return {
         "layer": layer,
         "clustering": concepts.digest,
         **concepts.info,
-        "aligned": len(aligned["concept"].unique()),
+        "aligned": len(aligned),
+        "by_union": len(by_union),
+        "unexplained": concepts.info["k"] - len(aligned) - len(by_union),
         "tagsets": {name: stored[result].info for name, result in names.items()},
     }
 

@@ -92,10 +92,10 @@ class Folder:
             return None
 
     def put_table(self, stem: str, table: pa.Table) -> StoredFile:
-        return self._put_immutable(stem, "parquet", parquet_bytes(table), table.num_rows)
+        return self.put_immutable(stem, "parquet", parquet_bytes(table), table.num_rows)
 
     def get_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self._get_checked(file))).read(columns)
+        return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).read(columns)
 
     def put_vectors(self, stem: str, vectors: np.ndarray) -> StoredFile:
         column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
@@ -103,29 +103,29 @@ class Folder:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_file(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        return self._put_immutable(stem, "arrow", memoryview(sink.getvalue()), len(vectors))
+        return self.put_immutable(stem, "arrow", memoryview(sink.getvalue()), len(vectors))
 
     def get_vectors(self, file: StoredFile) -> np.ndarray:
         """(rows, width) in the stored type; read-only."""
-        column = pa.ipc.open_file(pa.BufferReader(self._get_checked(file))).get_batch(0).column("vector")
+        column = pa.ipc.open_file(pa.BufferReader(self.get_checked(file))).get_batch(0).column("vector")
         return column.flatten().to_numpy().reshape(file.rows, -1)
 
-    def _put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
+    def put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
         # The checksum is in the name, so two writers can never put different bytes at one path.
         checksum = xxhash.xxh3_128_hexdigest(data)
         path = f"{stem}-{checksum[:8]}.{suffix}"
         self.put(path, data)
         return StoredFile(path, rows, data.nbytes, checksum)
 
-    def _get_checked(self, file: StoredFile) -> bytes:
+    def get_checked(self, file: StoredFile) -> bytes:
         shown = self.shown(file.path)
         try:
             data = self.fs.cat_file(self.full(file.path))
         except FileNotFoundError:
-            raise InputError(f"{shown} is missing. Run `lc-ray run` again to make it anew.") from None
+            raise InputError(f"{shown} is missing. Run the command that made it again.") from None
         if xxhash.xxh3_128_hexdigest(data) != file.checksum:
             raise InputError(
                 f"{shown} is damaged: its checksum differs from its record's. "
-                "Delete that file and run `lc-ray run` again to make it anew."
+                "Delete that file and run the command that made it again."
             )
         return data

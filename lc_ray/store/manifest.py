@@ -13,7 +13,12 @@ from lc_ray.store.lock import LOCK
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
-KINDS = {"concepts": "`lc-ray run`", "vectors": "`lc-ray cluster`"}
+KINDS = {
+    "concepts": "`lc-ray run`",
+    "vectors": "`lc-ray cluster`",
+    "tagger": "`lc-ray tagger train`",
+    "comparison": "`lc-ray compare`",
+}
 _LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -75,8 +80,8 @@ def require_manifest(folder: Folder, kind: str = "concepts") -> Manifest:
     manifest = read_manifest(folder, kind)
     if manifest is None:
         raise InputError(
-            f"{folder.url} is not an lc-ray run: it has no readable {MANIFEST}. "
-            "Give the folder that `lc-ray run` had as -o."
+            f"{folder.url} is not an lc-ray {'run' if kind == 'concepts' else kind}: it has no readable {MANIFEST}. "
+            f"Give the folder that {KINDS[kind]} had as -o."
         )
     return manifest
 

@@ -1,20 +1,26 @@
 """Tagging the chosen occurrences of a shard. A new kind of tag set is one more entry in RULES."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 
 from lc_ray.tags import lexical
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.catalogue import LEXICONS, TagSet
+from lc_ray.tags.coarse import coarse
+from lc_ray.tags.lexicon import Lexicon
+
+_NO_TAG = {"", "O", "_", "N/A"}
 
 
 class Shard:
     """Occurrence i is word `position[i]` of row `sentence[i]`. What several tag sets need is computed once."""
 
-    def __init__(self, sentences: pa.Table, sentence: np.ndarray, position: np.ndarray) -> None:
-        self.table = sentences
+    def __init__(
+        self, sentences: pa.Table, sentence: np.ndarray, position: np.ndarray, lexicons: Mapping[str, Lexicon]
+    ) -> None:
+        self.table, self.lexicons = sentences, lexicons
         self.sentences: list[list[str]] = sentences["words"].to_pylist()
         self.places: list[tuple[int, int]] = list(zip(sentence.tolist(), position.tolist(), strict=True))
         self.words: list[str] = self.pick(self.sentences)
@@ -32,7 +38,22 @@ class Shard:
 
 def tag(shard: Shard, tagset: TagSet, first_token: int) -> pa.Table:
     """token_id, tag: a row for each tag that an occurrence has."""
-    found = list(RULES[tagset.rule](shard, tagset))
+    return _table(RULES[tagset.rule](shard, tagset), tagset, first_token)
+
+
+def from_labels(labels: Iterable[str | None], tagset: TagSet, first_token: int) -> pa.Table:
+    """As `tag`, from each occurrence's label."""
+    return _table(map(_in_label, labels), tagset, first_token)
+
+
+def _in_label(label: str | None) -> list[str]:
+    """`a|||b` is two tags. `O`, `N/A` and the like are none."""
+    tags = dict.fromkeys((label or "").split("|||"))
+    return [tag for tag in tags if tag not in _NO_TAG and not tag.endswith("_UNK")]
+
+
+def _table(by_occurrence: Iterable[list[str]], tagset: TagSet, first_token: int) -> pa.Table:
+    found = [sorted(set(map(coarse, tags))) for tags in by_occurrence] if tagset.coarse else list(by_occurrence)
     token_ids = np.repeat(np.arange(len(found)) + first_token, [len(tags) for tags in found])
     return pa.table({"token_id": token_ids, "tag": pa.array([t for tags in found for t in tags], pa.string())})
 
@@ -68,9 +89,13 @@ def _wordnet(shard: Shard, _: TagSet) -> Iterator[list[str]]:
 
 
 def _column(shard: Shard, tagset: TagSet) -> Iterator[list[str]]:
-    if tagset.name not in shard.table.column_names:  # these sentences are from a file without it
+    if tagset.content not in shard.table.column_names:  # these sentences are from a file without it
         return _at_most_one(None for _ in shard.places)
-    return _at_most_one(shard.pick(shard.table[tagset.name].to_pylist()))
+    return map(_in_label, shard.pick(shard.table[tagset.content].to_pylist()))
+
+
+def _lexicon(shard: Shard, tagset: TagSet) -> Iterator[list[str]]:
+    return (shard.lexicons[tagset.name].tags(shard.sentences[s], p) for s, p in shard.places)
 
 
 RULES: dict[str, Callable[[Shard, TagSet], Iterator[list[str]]]] = {
@@ -82,4 +107,5 @@ RULES: dict[str, Callable[[Shard, TagSet], Iterator[list[str]]]] = {
     "pos": lambda shard, _: _at_most_one(shard.pos),
     "wordnet": _wordnet,
     "column": _column,
+    **dict.fromkeys(LEXICONS, _lexicon),
 }

@@ -27,10 +27,11 @@ function wordCloud(concept, terms, limit = Infinity) {
 }
 
 function tagList(concept, limit = Infinity) {
-  const others = concept.tags.length - limit;
+  const all = [...concept.tags, ...concept.unions.map(([tagset, tags, share]) => [tagset, tags.join(" + "), share])];
+  const others = all.length - limit;
   return html("p", { class: "tags" },
-    concept.tags.length === 0 && html("span", { class: "tag none" }, "unexplained"),
-    concept.tags.slice(0, limit).map(([tagset, tag, share]) =>
+    all.length === 0 && html("span", { class: "tag none" }, "unexplained"),
+    all.slice(0, limit).map(([tagset, tag, share]) =>
       html("span", { class: "tag", title: `${number(share * 100)}% of the occurrences` },
         tag !== tagset && `${tagset} `, html("b", {}, tag), limit === Infinity && ` ${percent(share)}`)),
     others > 0 && html("span", { class: "others" }, `+${others}`),
@@ -59,6 +60,15 @@ function sentenceView({ words, position }) {
   ]));
 }
 
+function flowView({ layer, fate, to }, state) {
+  return [
+    html("h4", {}, `In layer ${layer} it is ${fate}`),
+    html("ul", { class: "flow" }, to.map(({ concept, share }) => html("li", {},
+      html("b", {}, percent(share)), " to ",
+      html("a", { href: fragment({ ...state, layer, concept: concept.concept }) }, html("bdi", {}, concept.name))))),
+  ];
+}
+
 // `found` is the source's answer for state.concept, and go(state) moves to another state.
 function conceptView(found, state, go) {
   const step = (concept, key, label, symbol) => html("button", {
@@ -79,12 +89,13 @@ function conceptView(found, state, go) {
       step(null, "Escape", "Close (Esc)", "×")));
 
   if (!found) return html("article", {}, head("This layer has no such concept"));
-  const { concept, sentences, sibling } = found;
+  const { concept, sentences, sibling, flow } = found;
   return html("article", {},
     head(concept.name),
     conceptSize(concept),
     wordCloud(concept, searchTerms(state.q)),
     tagList(concept),
     sentences.length > 0 && [html("h4", {}, "In context"), html("ul", { class: "sentences" }, sentences.map(sentenceView))],
+    flow && flowView(flow, state),
     sibling && [html("h4", {}, "Its sibling in the tree"), conceptCard(sibling, state)]);
 }

@@ -8,6 +8,7 @@ function filtersOf(run) {
   return [
     ["", "All concepts"],
     ["aligned", "Aligned with any tag"],
+    ["union", "Explained by a union of tags"],
     ["unexplained", "Unexplained"],
     ...run.tagsets.map(({ name }) => [TAGSET_FILTER + name, `Aligned with ${name}`]),
   ];

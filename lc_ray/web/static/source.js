@@ -4,9 +4,11 @@
 //   title, model, corpus: [name], threshold, facts: [[name, value]], notes: [text]
 //   counts: {sentences, words, occurrences, word_types}
 //   tagsets: [{name, description}]
-//   layers: [{layer, k, aligned, large, narrow, concepts: [concept],
-//             tagsets: {name: {aligned, chance, coverage?, tags_aligned?, tags_present?}}}]
+//   layers: [{layer, k, aligned, by_union, unexplained, large, narrow, concepts: [concept],
+//             tagsets: {name: {aligned, chance, coverage?, tags_aligned?, tags_present?,
+//                              by_union?, by_union_chance?}}}]
 //   concept: {concept, name, size, types, words: [[word, count]], tags: [[tagset, tag, share]],
+//             unions: [[tagset, [tag], share]], flow?: {fate, to: [[next layer's concept, share]]},
 //             sibling?, stability?, examples: [[sentence_id, position]]}
 //   sentences: {sentence_id: [word]}
 //
@@ -28,7 +30,8 @@ function searchTerms(query) {
 
 function passes(concept, filter) {
   if (filter === "aligned") return concept.tags.length > 0;
-  if (filter === "unexplained") return concept.tags.length === 0;
+  if (filter === "union") return concept.unions.length > 0;
+  if (filter === "unexplained") return concept.tags.length + concept.unions.length === 0;
   return !filter || concept.tags.some(([tagset]) => TAGSET_FILTER + tagset === filter);
 }
 
@@ -74,15 +77,21 @@ function embeddedSource(data) {
       return { total: selected.length, concepts: selected.slice(offset, offset + limit) };
     },
 
-    // The state's concept with its sentences, its sibling and its neighbours in the list; null if unknown.
+    // The state's concept with its sentences, its sibling, where it goes and its neighbours in the list; or null.
     async concept(state) {
-      const find = (id) => layers.get(state.layer).find((concept) => concept.concept === id) ?? null;
+      const find = (id, layer = state.layer) => layers.get(layer).find((concept) => concept.concept === id) ?? null;
       const concept = find(state.concept);
       if (!concept) return null;
       const selected = select(state);
       const place = selected.indexOf(concept);
+      const following = Math.min(...[...layers.keys()].filter((layer) => layer > state.layer));
       return {
         concept,
+        flow: concept.flow && {
+          layer: following,
+          fate: concept.flow.fate,
+          to: concept.flow.to.map(([id, share]) => ({ concept: find(id, following), share })),
+        },
         sibling: find(concept.sibling),
         sentences: concept.examples.map(([id, position]) => ({ words: data.sentences[id], position })),
         previous: selected[place - 1]?.concept ?? null,

@@ -12,6 +12,11 @@ function tableView(run, conceptsLink) {
         html("b", {}, number(count)), " ", html("small", {}, detail)));
   }
 
+  function totalCell(row, filter, count, meaning) {
+    return cell(row, filter, count, percent(row.k ? count / row.k : 0),
+      `Layer ${row.layer}: ${number(count)} of ${plural(row.k, "concept")} ${meaning}`);
+  }
+
   function scoreCell(row, name) {
     const score = scoreOf(row, name);
     if (!score) return html("td", { class: "muted" }, "–");
@@ -21,6 +26,9 @@ function tableView(run, conceptsLink) {
       detail += ` · ${percent(score.coverage)}`;
       title += `; ${number(score.tags_aligned)} of ${plural(score.tags_present, "tag")} covered`;
     }
+    if (score.by_union != null) {
+      title += `; ${number(score.by_union)} more by a union, ${score.by_union_chance.toFixed(1)} by chance`;
+    }
     return cell(row, TAGSET_FILTER + name, score.aligned, detail, title);
   }
 
@@ -28,13 +36,16 @@ function tableView(run, conceptsLink) {
     html("th", { scope: "col" }, "Layer"),
     html("th", { scope: "col" }, "Concepts"),
     html("th", { scope: "col" }, "Any tag"),
-    run.tagsets.map(({ name, description }) => html("th", { scope: "col", title: description }, name)));
+    run.tagsets.map(({ name, description }) => html("th", { scope: "col", title: description }, name)),
+    html("th", { scope: "col", title: "No one tag aligns, but several of one tag set do together" }, "Union"),
+    html("th", { scope: "col" }, "Unexplained"));
   const rows = run.layers.map((row) => html("tr", {},
     html("th", { scope: "row" }, row.layer),
     html("td", {}, number(row.k)),
-    cell(row, "aligned", row.aligned, percent(row.k ? row.aligned / row.k : 0),
-      `Layer ${row.layer}: ${number(row.aligned)} of ${plural(row.k, "concept")} aligned with some tag`),
-    run.tagsets.map(({ name }) => scoreCell(row, name))));
+    totalCell(row, "aligned", row.aligned, "aligned with some tag"),
+    run.tagsets.map(({ name }) => scoreCell(row, name)),
+    totalCell(row, "union", row.by_union, "explained only by a union of tags"),
+    totalCell(row, "unexplained", row.unexplained, "unexplained")));
 
   return html("figure", { id: "table" },
     html("div", { class: "panel scroll" },

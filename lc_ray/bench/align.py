@@ -1,0 +1,94 @@
+"""`lc-ray bench align`: the alignment stage alone, on a synthetic run of 13 layers."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.bench.harness import Caps, Row, measure
+from lc_ray.bench.record import Record
+from lc_ray.pipeline.recipes import auto_k
+from lc_ray.store.folder import Folder
+from lc_ray.store.records import Result, Slot
+from lc_ray.store.tables import concepts_table, read_concepts, read_table
+
+LAYERS = 13
+TAGSETS = {"few": 45, "many": 400}  # as many tags as parts of speech have, and supertags
+_SHARD = 2**16
+
+
+def bench_align(output: str, sizes: Sequence[int], device: str, caps: Caps) -> dict[str, Any]:
+    """The peer only counts. lc-ray also counts 10 shuffles, and searches for unions."""
+    record = Record(
+        "align", output, caps, device, "occurrences", f"synthetic: {LAYERS} layers, {len(TAGSETS)} tag sets"
+    )
+    for n in sorted(sizes):
+        with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
+            _write(Folder(root), n)
+            record.add("lc-ray, in Dask", n, measure(in_dask, caps, root=root))
+            record.add("one pandas group-by", n, measure(in_pandas, caps, root=root))
+    return record.finish()
+
+
+def in_dask(root: str) -> Row:
+    from lc_ray.config import Settings
+    from lc_ray.pipeline.alignment import align
+    from lc_ray.pipeline.context import Context
+    from lc_ray.progress import Reporter
+    from lc_ray.store.manifest import Manifest, State
+
+    folder = Folder(root)
+    with ExitStack() as cleanup:
+        settings = Settings(engine="local", device="cpu")
+        context = Context(folder, Manifest("concepts"), settings, set(), State(), Reporter(True), cleanup)
+        context.state.resolved["tagsets"] = TAGSETS
+        began = time.perf_counter()
+        concepts = {layer: _result(folder, f"concepts/{layer}") for layer in range(LAYERS)}
+        align(context, _result(folder, "occurrences"), concepts, {name: _result(folder, name) for name in TAGSETS})
+    seconds = time.perf_counter() - began
+    return {
+        "seconds": seconds,
+        "aligned": sum(_result(folder, p).info["aligned"] for p in context.state.results.values()),
+    }
+
+
+def in_pandas(root: str) -> Row:
+    import pandas as pd
+
+    folder, began, aligned = Folder(root), time.perf_counter(), 0
+    layers = (read_concepts(folder, _result(folder, f"concepts/{n}").tables["concepts"]) for n in range(LAYERS))
+    members = pd.concat(pd.DataFrame({"concept": c, "layer": n}).rename_axis("token_id") for n, c in enumerate(layers))
+    sizes = members.groupby(["layer", "concept"]).size()
+    for name in TAGSETS:
+        tags = read_table(folder, _result(folder, name).parts).to_pandas().astype({"tag": "category"})
+        counts = members.join(tags.set_index("token_id")).groupby(["layer", "concept", "tag"]).size()
+        aligned += int((counts / sizes >= 0.9).sum())
+    return {"seconds": time.perf_counter() - began, "aligned": aligned}
+
+
+def _result(folder: Folder, path: str) -> Result:
+    result = Slot(folder, path).record()
+    assert result is not None
+    return result
+
+
+def _write(folder: Folder, n: int) -> None:
+    """Occurrences belong to topics, which mostly decide their tags, and to a varying degree their concepts."""
+    random, k = np.random.default_rng(0), auto_k(n)
+    topic, vocabulary = random.integers(k, size=n), pa.array([f"w{i}" for i in range(n // 10 + 1)])
+    tokens = pa.table({"word": vocabulary.take(random.integers(len(vocabulary), size=n))})
+    Slot(folder, "occurrences").publish(tables={"tokens": tokens, "vocabulary": pa.table({"word": vocabulary})})
+    for layer in range(LAYERS):
+        concepts = np.where(random.random(n) < 0.01 * layer, random.integers(k, size=n), topic)
+        concepts[:k] = np.arange(k)
+        Slot(folder, f"concepts/{layer}").publish(tables={"concepts": concepts_table(concepts)})
+    for name, count in TAGSETS.items():
+        slot, names = Slot(folder, name), pa.array([f"t{i}" for i in range(count)])
+        numbers = np.where(random.random(n) < 0.04, random.integers(count, size=n), topic % count)
+        table = pa.table({"token_id": np.arange(n), "tag": names.take(numbers)})
+        parts = [slot.add_part(at, min(n, at + _SHARD), table.slice(at, _SHARD)) for at in range(0, n, _SHARD)]
+        slot.publish(parts=parts, tables={"combinations": pa.table({"tags": names})})

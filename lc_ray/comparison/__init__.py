@@ -1,0 +1,1 @@
+"""`lc-ray compare`: runs side by side, and their concepts matched."""

@@ -1,0 +1,67 @@
+"""PEFT adapters, such as LoRA. One is merged into its base model, which then runs like any other."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import cached_file
+
+from lc_ray.errors import InputError
+
+CONFIG = "adapter_config.json"
+# The adapter's weights are named after the model that it was trained in, task head and all.
+_CLASSES = {
+    "SEQ_CLS": "AutoModelForSequenceClassification",
+    "TOKEN_CLS": "AutoModelForTokenClassification",
+    "QUESTION_ANS": "AutoModelForQuestionAnswering",
+    "CAUSAL_LM": "AutoModelForCausalLM",
+    "SEQ_2_SEQ_LM": "AutoModelForSeq2SeqLM",
+}
+
+
+def has_file(name: str, file: str, revision: str | None) -> str | None:
+    """The local path of a model's file, if it has one."""
+    if Path(name).is_dir():
+        return str(Path(name, file)) if Path(name, file).is_file() else None
+    try:
+        return cached_file(name, file, revision=revision)
+    except OSError:
+        return None
+
+
+def adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
+    """None for a whole model."""
+    if not Path(name).is_dir() and has_file(name, "config.json", revision):
+        return None
+    path = has_file(name, CONFIG, revision)
+    return json.loads(Path(path).read_text(encoding="utf-8")) if path else None
+
+
+def merged(name: str, revision: str | None, base: str, base_options: dict[str, Any]) -> torch.nn.Module:
+    """The base model in float32, with the adapter added to its weights."""
+    try:
+        import peft
+    except ImportError:
+        raise InputError(f"{name} is a PEFT adapter, which needs PEFT. Run `pip install peft`.") from None
+    config = peft.PeftConfig.from_pretrained(name, revision=revision)
+    refuse_prompts(config, name)
+    stated = (config.auto_mapping or {}).get("base_model_class", "")
+    kind = getattr(transformers, _CLASSES.get(config.task_type or "") or stated or "AutoModel", transformers.AutoModel)
+    model = kind.from_pretrained(base, dtype=torch.float32, **base_options)
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        adapted = peft.PeftModel.from_pretrained(model, name, revision=revision, ignore_mismatched_sizes=True)
+    # PEFT only warns of weights that it skips. A task head may be among them; the encoder's may not.
+    inside = f".{model.base_model_prefix}." if model.base_model is not model else ""
+    for text in (str(warning.message) for warning in said):
+        if ("missing adapter keys" in text or "shapes did not match" in text) and inside in text:
+            raise InputError(f"The adapter {name} doesn't fit its base model {base}: {text:.200}")
+    return adapted.merge_and_unload()
+
+
+def refuse_prompts(config: Any, name: str) -> None:
+    if config.is_prompt_learning:
+        raise InputError(f"{name} adds a learned prompt. Give an adapter that changes weights, such as LoRA.")

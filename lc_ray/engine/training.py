@@ -1,0 +1,116 @@
+"""Ray Train, for `Engine.train`."""
+
+import ipaddress
+import logging
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+import ray.train
+import torch
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+
+from lc_ray.engine.actors import use_threads
+from lc_ray.engine.base import Advance, Team
+from lc_ray.errors import InputError
+
+
+@dataclass
+class _NoRendezvous(TorchConfig):
+    """Ray's own rendezvous listens on every interface and looks up host names. On one machine a file will do."""
+
+    @property
+    def backend_cls(self) -> Any:
+        return Backend
+
+
+class _Tally:
+    """Carries the workers' progress to the driver, and the refusal of one that met bad input."""
+
+    def __init__(self) -> None:
+        self._steps, self._refusal = 0, ""
+
+    def add(self, steps: int, refusal: str = "") -> None:
+        self._steps, self._refusal = self._steps + steps, self._refusal or refusal
+
+    def take(self) -> tuple[int, str]:
+        steps, self._steps = self._steps, 0
+        return steps, self._refusal
+
+
+def fit(
+    function: Callable[[Team, Advance], None],
+    advance: Advance,
+    workers: int,
+    resources: dict[str, float],
+    threads: int,
+    retries: int,
+) -> None:
+    """Checkpoints are `function`'s own, in its folder, so that the same ones serve in process and on Ray."""
+    tally: Any = ray.remote(_Tally).options(num_cpus=0).remote()
+    shared, ended = ray.put(function), threading.Event()
+    one_machine = ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
+    scaling = ray.train.ScalingConfig(
+        num_workers=workers, use_gpu=bool(resources["GPU"]), resources_per_worker=resources
+    )
+    logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+
+    def follow() -> None:
+        while not ended.wait(0.5):
+            advance(ray.get(tally.take.remote())[0])
+
+    (follower := threading.Thread(target=follow, daemon=True)).start()
+    try:
+        for retries_left in range(retries, -1, -1):
+            with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
+                meeting = Path(scratch, "rendezvous").as_uri() if one_machine else None
+                trainer = TorchTrainer(
+                    lambda config: _work(**config),
+                    train_loop_config={"function": shared, "tally": tally, "threads": threads, "meeting": meeting},
+                    torch_config=_NoRendezvous() if one_machine else TorchConfig(),
+                    scaling_config=scaling,
+                    run_config=ray.train.RunConfig(storage_path=scratch),
+                )
+                try:
+                    trainer.fit()
+                    break
+                except ray.train.TrainingFailedError as error:
+                    if refusal := ray.get(tally.take.remote())[1]:
+                        raise InputError(refusal) from None
+                    if not retries_left or not _lost_a_worker(error):
+                        raise
+        advance(ray.get(tally.take.remote())[0])
+    finally:
+        ended.set()
+        follower.join()
+        ray.kill(tally)
+
+
+def _lost_a_worker(error: Exception) -> bool:
+    """The others may notice first, as a broken connection in the middle of a sum."""
+    signs = ("WorkerHealthCheck", "DistNetworkError", "DistBackendError", "closed by peer", "reset by peer")
+    failures = getattr(error, "worker_failures", {}).values()
+    return any(sign in f"{type(failure).__name__} {failure}" for failure in failures for sign in signs)
+
+
+def _work(function: Any, tally: Any, threads: int, meeting: str | None) -> None:
+    context, device = ray.train.get_context(), get_device()
+    team = Team(context.get_world_rank(), context.get_world_size(), str(device))
+    use_threads(threads)
+    if meeting and team.size > 1:
+        loopback = "lo" if sys.platform == "linux" else "lo0"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        torch.distributed.init_process_group(backend, meeting, rank=team.rank, world_size=team.size)
+    try:
+        ray.get(function)(team, tally.add.remote)
+    except InputError as error:
+        ray.get(tally.add.remote(0, str(error)))
+        raise

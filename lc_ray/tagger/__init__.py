@@ -1,0 +1,1 @@
+"""Token classifiers on a Hugging Face encoder: training them, storing them, and tagging with them."""

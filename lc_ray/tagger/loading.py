@@ -1,0 +1,82 @@
+"""Finding and loading a tagger: one of ours, or any Hugging Face model for token classification."""
+
+import tempfile
+from dataclasses import replace
+from functools import cache
+
+import safetensors.torch
+import torch
+import transformers
+
+from lc_ray.encode.model import ModelSource, find, loading
+from lc_ray.errors import InputError
+from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.manifest import MANIFEST
+from lc_ray.tagger.head import Head
+from lc_ray.tagger.spec import ENCODER, TaggerSpec, read_tagger
+
+
+def find_tagger(name: str, trust_remote_code: bool = False) -> TaggerSpec:
+    if MANIFEST in Folder(name).sizes():
+        return read_tagger(name)
+    encoder = find(name, None, trust_remote_code)
+    config = ModelSource(encoder, trust_remote_code).config()
+    if not any(kind.endswith("ForTokenClassification") for kind in config.architectures or []):
+        raise InputError(
+            f"{name} is not a token-classification model. Give one such as dslim/bert-base-NER, "
+            f"or train a tagger on it with `lc-ray tagger train --model {name}`."
+        )
+    tags = [config.id2label[number] for number in range(config.num_labels)]
+    # Such models learn each word's tag at its first piece.
+    return TaggerSpec(name, encoder.revision, encoder, [encoder.depth], "first", tags, None)
+
+
+def encoder_of(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
+    spec = tagger.encoder
+    if tagger.head and tagger.head["fine_tuned"]:
+        folder = Folder(tagger.url)
+        spec = replace(spec, name=folder.full(ENCODER) if folder.on_disk else _fetched(tagger.url, tagger.content).name)
+    if spec.origin == "folder" and find(spec.name, None, trust_remote_code).revision != spec.revision:
+        raise InputError(f"The model in {spec.name} has changed since {tagger.url} was trained. Train it again.")
+    return ModelSource(spec, trust_remote_code)
+
+
+def head_of(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
+    if tagger.head is None:
+        return _own_head(tagger, trust_remote_code)
+    head = Head(len(tagger.layers) * tagger.encoder.width, tagger.head["hidden"], len(tagger.tags))
+    head.load_state_dict(safetensors.torch.load(Folder(tagger.url).get_checked(StoredFile(**tagger.head["file"]))))
+    return head.eval()
+
+
+@cache
+def _fetched(url: str, content: str) -> tempfile.TemporaryDirectory:
+    """A local copy of a remote tagger's model, for as long as this process lives."""
+    folder, copy = Folder(url), tempfile.TemporaryDirectory(prefix="lc-ray-")
+    for name in folder.sizes(ENCODER):
+        folder.fs.get_file(folder.full(f"{ENCODER}/{name}"), f"{copy.name}/{name}")
+    return copy
+
+
+def _own_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
+    """The modules that follow the encoder, checked on a probe to give the whole model's answer."""
+    source = ModelSource(tagger.encoder, trust_remote_code)
+    with loading(tagger.url):
+        model, info = transformers.AutoModelForTokenClassification.from_pretrained(
+            tagger.encoder.name, dtype=torch.float32, output_loading_info=True, **source.options()
+        )
+    if info["missing_keys"]:
+        raise InputError(f"{tagger.url} lacks weights, such as {min(info['missing_keys'])}. Save the whole model.")
+    head = torch.nn.Sequential(*(child for child in model.children() if child is not model.base_model)).eval()
+    probe = source.tokenizer()("the a the", return_tensors="pt")
+    with torch.inference_mode():
+        expected, states = model.eval()(**probe).logits, model.base_model(**probe)[0]
+        try:
+            same = torch.allclose(head(states), expected, atol=1e-4)
+        except (RuntimeError, TypeError):
+            same = False
+    if not same:
+        raise InputError(
+            f"{tagger.url} doesn't tag each word from its last layer alone, as lc-ray needs. Give another."
+        )
+    return head

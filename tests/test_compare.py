@@ -1,0 +1,105 @@
+"""Concepts across layers and across models."""
+
+import copy
+import csv
+from collections import Counter
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import tiny
+import torch
+import transformers as hf
+
+import lc_ray
+from lc_ray import InputError, MissingPartError
+from lc_ray.align.overlap import flow
+
+GROUPS = [["the", "a"], ["of", "in"], ["said", "city"], ["to", "on"]]
+TEXT = [[word] * 12 for group in GROUPS for word in group]
+OPTIONS = {"keep_all": True, "layers": [0], "k": 4, "tagset": ["casing"]}
+
+
+def planted(bert, groups):
+    """A model whose layer 0 puts these groups of words together."""
+    model, random = copy.deepcopy(bert[0]), torch.Generator().manual_seed(0)
+    for group in groups:
+        centre = 5 * torch.randn(32, generator=random)
+        model.embeddings.word_embeddings.weight.data[bert[1].convert_tokens_to_ids(group)] = centre
+    return {"model": model, "tokenizer": bert[1]}
+
+
+def read(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_three_fates():
+    table = flow(np.array([0, 0, 0, 1, 1, 2, 2, 3, 3]), np.array([0, 0, 1, 2, 3, 4, 4, 4, 4]))
+    assert table["fate"].to_pylist() == ["kept", "kept", "split", "split", "merged", "merged"]
+    assert table["share"].to_pylist() == [2 / 3, 1 / 3, 0.5, 0.5, 1, 1]
+
+
+def test_a_runs_flow_matches_a_naive_count(news_run):
+    found = {(row["concept"], row["next_concept"]): row["count"] for row in news_run.flow(1).to_pylist()}
+    assert found == Counter(zip(news_run.concepts(1).tolist(), news_run.concepts(2).tolist(), strict=True))
+    with pytest.raises(MissingPartError, match="last"):
+        news_run.flow(3)
+
+
+def test_planted_concepts_are_shared_or_particular(discover, bert, tmp_path):
+    base = discover(TEXT, tmp_path / "base", **planted(bert, GROUPS), **OPTIONS)
+    regrouped = [*GROUPS[:2], ["said", "to"], ["city", "on"]]
+    tuned = discover(TEXT, tmp_path / "tuned", **planted(bert, regrouped), stability=2, **OPTIONS)
+    found = lc_ray.compare([base, tuned.path], tmp_path / "both", progress=False)
+    matches = found.tables["matches"].to_pylist()
+    assert [row["verdict"] for row in matches] == ["shared", "shared", "particular", "particular"] * 2
+    assert [row["overlap"] for row in matches[:4]] == [1, 1, 0.3333, 0.3333]
+    for row in found.tables["matching"].to_pylist():
+        assert (row["shared"], row["particular"]) == (2, 2)
+        assert (row["shared_against_itself"], row["particular_against_itself"]) == (4, 0)
+
+
+def test_an_unstable_concept_is_never_particular(discover, corpus, news_run, tmp_path):
+    model, tokenizer = tiny.build("gpt2")
+    other = discover(corpus, model=model, tokenizer=tokenizer, layers=[3], k=150, stability=2)
+    matches = lc_ray.compare([other, news_run], tmp_path / "both", stability=2, progress=False).tables["matches"]
+    ours, theirs = ([set(np.flatnonzero(run.concepts(3) == c)) for c in range(150)] for run in (other, news_run))
+    for row, members in zip(matches.to_pylist()[:150], ours, strict=True):
+        best = max(len(members & each) / len(members | each) for each in theirs)
+        expected = "shared" if best >= 0.5 else "particular" if row["stability"] >= 0.75 else "unstable"
+        assert (row["verdict"], row["overlap"]) == (expected, round(best, 4))
+    assert {"particular", "unstable"} <= set(matches["verdict"].to_pylist())
+
+
+def test_figures_and_tables_of_runs_that_cannot_be_matched(cli, discover, news_run, tmp_path):
+    odd = discover([["=1+1", "b"]] * 3, tmp_path / "$x_{ <a>", **OPTIONS | {"k": 2})
+    summary = cli("compare", news_run.path, odd.path, "-o", tmp_path / "out", "--json").json
+    assert summary["matching"] == [] and any("same occurrences" in note for note in summary["notes"])
+    assert (tmp_path / "out" / "alignment.png").read_bytes().startswith(b"\x89PNG")
+    assert "$x_{ <a>" in "".join(ElementTree.parse(tmp_path / "out" / "alignment.svg").getroot().itertext())
+    assert "'=1+1" in [row["name"] for row in read(tmp_path / "out" / "unexplained.csv")]
+    aligned = news_run.alignment().to_pylist()
+    for row in read(tmp_path / "out" / "alignment.csv")[:-1]:
+        own = {p["concept"] for p in aligned if (p["layer"], p["tagset"]) == (int(row["layer"]), row["tagset"])}
+        assert int(row["aligned"]) == len(own)
+    assert cli("compare", odd.path, "-o", tmp_path / "out").code == 0 and not (tmp_path / "out" / "flow.csv").exists()
+    assert cli("compare", odd.path, "-o", odd.path).code == cli("compare", "-o", tmp_path / "new").code == 2
+
+
+@pytest.mark.parametrize("task", [None, "SEQ_CLS"])
+def test_a_peft_adapter_gives_the_adapted_models_vectors(discover, bert, model_dir, tmp_path, task):
+    peft = pytest.importorskip("peft")
+    kind = hf.AutoModelForSequenceClassification if task else hf.AutoModel
+    base = kind.from_pretrained(model_dir, num_labels=5)
+    adapted = peft.get_peft_model(base, peft.LoraConfig(task_type=task, init_lora_weights=False)).eval()
+    adapted.save_pretrained(tmp_path / "adapter")
+    run = discover(TEXT, model=tmp_path / "adapter", **OPTIONS | {"layers": [3], "store_dtype": "float32"})
+    expected = tiny.expected_vectors(run, adapted.get_base_model().base_model, bert[1])[3]
+    np.testing.assert_allclose(run.vectors(3), expected, atol=1e-4)
+    assert np.abs(expected - tiny.expected_vectors(run, *bert)[3]).max() > 0.01
+
+    config = tmp_path / "adapter" / "adapter_config.json"
+    config.write_text(config.read_text().replace('"query"', '"key"'))
+    with pytest.raises(InputError, match="doesn't fit"):
+        discover(TEXT, model=tmp_path / "adapter")
