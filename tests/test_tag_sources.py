@@ -42,6 +42,7 @@ def test_every_form_gives_the_same_lexicon(tmp_path, name, text):
     [
         ("a.csv", "cat,pet\ndog,pet\n", "header row"),
         ("a.csv", 'pet,"cat,dog\n', "quotation"),
+        ("a.csv", "category,word\npet,cat\n,dog\n", "'dog' has no category"),
         ("a.csv", "\n", "no word"),
         ("a.dic", "cat\t1\n", "two % lines"),
         ("a.dic", "%\n1\tpet\n%\ncat\t7\n", "line 4"),

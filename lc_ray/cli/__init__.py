@@ -1,6 +1,7 @@
 """The command line. Commands parse and print, and import their work only when they run."""
 
 import errno
+import io
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -38,6 +39,8 @@ for _commands in (runs, compare, tagger, cluster, bench):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a word that the terminal can't encode must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="lc-ray")
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -56,7 +57,7 @@ class Lexicon:
 
 
 def _folded(text: str) -> str:
-    return text.casefold().replace("’", "'")
+    return unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
 
 
 def read_lexicon(url: str, kind: str) -> Lexicon:
@@ -119,9 +120,15 @@ def _table_entries(url: str) -> Iterator[_Entry]:
         if word and category and (category[0] == 0 or word[0] == 0) and sum(map(bool, row)) <= 6:
             for cells in (cells + [""] * len(row) for cells in rows[top + 1 :]):
                 listed = cells[word[0] :] if not any(row[word[0] + 1 :]) else [cells[word[0]]]
-                yield from ((text, [cells[category[0]]]) for text in listed if cells[category[0]])
+                yield from _under(cells[category[0]], listed, url)
             return
     if max((sum(map(bool, row)) for row in rows), default=0) == 2:
         raise InputError(f"{url} has two columns. Say which is which with a header row: `word` and `category`.")
     for name, *words in rows:
-        yield from ((text, [name]) for text in words if name)
+        yield from _under(name, words, url)
+
+
+def _under(category: str, words: list[str], url: str) -> Iterator[_Entry]:
+    if not category and any(words):
+        raise InputError(f"{url}: the row with {max(words)[:60]!r} has no category. Fill it in on every row.")
+    return ((text, [category]) for text in words)
