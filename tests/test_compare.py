@@ -75,6 +75,7 @@ def test_an_unstable_concept_is_never_particular(discover, corpus, news_run, tmp
 def test_figures_and_tables_of_runs_that_cannot_be_matched(cli, discover, news_run, tmp_path):
     odd = discover([["=1+1", "b"]] * 3, tmp_path / "$x_{ <a>", **OPTIONS | {"k": 2})
     summary = cli("compare", news_run.path, odd.path, "-o", tmp_path / "out", "--json").json
+    assert "differ in k" in summary["notes"][0]
     assert summary["matching"] == [] and any("same occurrences" in note for note in summary["notes"])
     assert (tmp_path / "out" / "alignment.png").read_bytes().startswith(b"\x89PNG")
     assert "$x_{ <a>" in "".join(ElementTree.parse(tmp_path / "out" / "alignment.svg").getroot().itertext())
@@ -98,6 +99,11 @@ def test_a_peft_adapter_gives_the_adapted_models_vectors(discover, bert, model_d
     expected = tiny.expected_vectors(run, adapted.get_base_model().base_model, bert[1])[3]
     np.testing.assert_allclose(run.vectors(3), expected, atol=1e-4)
     assert np.abs(expected - tiny.expected_vectors(run, *bert)[3]).max() > 0.01
+
+    loaded = {"model": adapted, "tokenizer": bert[1]}
+    np.testing.assert_allclose(discover(TEXT, **loaded).vectors(3), expected, atol=1e-4)
+    with adapted.disable_adapter():
+        np.testing.assert_allclose(discover(TEXT, **loaded).vectors(3), tiny.expected_vectors(run, *bert)[3], atol=1e-4)
 
     config = tmp_path / "adapter" / "adapter_config.json"
     config.write_text(config.read_text().replace('"query"', '"key"'))

@@ -6,7 +6,7 @@ from test_tags import ALL, tagged
 from lc_ray import InputError
 from lc_ray.tags.lexicon import read_lexicon
 
-DIC = "%\n1\tcare\n02\tfood (Things to eat)\n3\tjoy\n%\nkind*\t1\nkindergarten\t3\nice cream*\t2\t3\nlike\t(1 2)3/1\n"
+DIC = "%\n1\tcare\n02\tfood (Things to eat)\n3\tjoy\n%\nkind*\t1\nkindergarten\t3\n24/7\t3\nice cream*\t2\t3\nlike\t(1 2)3/1\n"
 TEXT = ["Kindness and ice creams", "kindergarten ice , like cream", "ice"]
 
 
@@ -28,6 +28,7 @@ def test_a_liwc_dictionary(discover, tmp_path):
         ("a.csv", 'Word,Category\n"ice cream",food\nNA,food\n,\ncat,pet\nNA,pet\n'),
         ("a.csv", "Lexicon\ncategory;term;note\nfood;ice cream;cold\nfood;NA\npet;cat;soft\npet;NA;\n"),
         ("a.tsv", "category\twords\nfood\tice cream\tNA\npet\tcat\tNA\n"),
+        ("a.csv", "DicTerm,food,pet\nice cream,X,\nNA,1,1\ncat,0,x\n"),
         ("a.dic", "%\n1 food\n2 pet\n%\n\nice cream 1\nNA   1 2\ncat\t2\t\t\n"),
     ],
 )
@@ -43,6 +44,10 @@ def test_every_form_gives_the_same_lexicon(tmp_path, name, text):
         ("a.csv", "cat,pet\ndog,pet\n", "header row"),
         ("a.csv", 'pet,"cat,dog\n', "quotation"),
         ("a.csv", "category,word\npet,cat\n,dog\n", "'dog' has no category"),
+        ("a.tsv", "word\tcategory\tassociation\nhappy\tanger\t0\nhappy\tjoy\t1\n", "holds 0 and 1"),
+        ("a.tsv", "happy\tanger\t0\nhappy\tjoy\t1\n", "header row"),
+        ("a.csv", "word,emotion,score\nhappy,joy,0.9\n", "Head the column"),
+        ("a.csv", "word,category\nhappy,joy,positive\n", "longer than the header"),
         ("a.csv", "\n", "no word"),
         ("a.dic", "cat\t1\n", "two % lines"),
         ("a.dic", "%\n1\tpet\n%\ncat\t7\n", "line 4"),
@@ -88,5 +93,6 @@ def test_columns_of_the_corpus_and_coarse_classes(discover, tmp_path):
     run = discover(tmp_path / "a.conll", tagset=["pos=2", "chunk=column3", "wide=coarse:chunk"], **ALL)
     assert tagged(run, "chunk") == tagged(run, "wide") == [("Dogs", "B-NP"), ("ran", "B-VP")]
     assert tagged(run, "pos_coarse") == [("Dogs", "noun"), ("ran", "verb"), ("#", "$x")]
+    assert tagged(discover(None, tagset=["pos=coarse:column2"]), "pos_coarse") == tagged(run, "pos_coarse")
     with pytest.raises(InputError, match="It has column2, column3"):
         discover(None, tagset=["ner=4"])

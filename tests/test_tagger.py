@@ -82,7 +82,7 @@ def test_train_and_eval_on_the_command_line(cli, data, model_dir, tmp_path):
 
 
 def test_fine_tuning_changes_the_encoder_and_saves_it_as_a_model(train, data, discover, bert, tmp_path):
-    train(tmp_path / "t", fine_tune=True, layers=None, epochs=6, learning_rate=0.005)
+    train(tmp_path / "t", fine_tune=True, layers=3, epochs=6, learning_rate=0.005)
     shutil.move(tmp_path / "t", tmp_path / "moved")
     assert accuracy(tmp_path / "moved", data) > 0.95
     options = {"keep_all": True, "pretokenized": True, "k": 2, "layers": [3], "tagset": ["casing"]}

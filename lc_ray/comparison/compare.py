@@ -97,14 +97,23 @@ def _tail(path: str, parts: int) -> str:
 
 def _differences(sides: list[Side]) -> Iterator[str]:
     """Settings that change the counts whatever the model."""
-    used = [
-        side.run.settings | {"k": max(side.stored[f"concepts/{n}"].info["k"] for n in side.run.layers)}
-        for side in sides
-    ]
-    for name in ("k", "threshold", "min_types", "union", "method", "normalize", "pooling"):
-        if len({settings[name] for settings in used}) > 1:
-            values = ", ".join(f"{side.name} {settings[name]}" for side, settings in zip(sides, used, strict=True))
-            yield f"The runs differ in {name} ({values}), which shapes their counts too."
+    used = [_shaping(side) for side in sides]
+    for name in dict.fromkeys(name for own in used for name in own):
+        values = {side.name: own[name] for side, own in zip(sides, used, strict=True) if name in own}
+        if len(set(values.values())) > 1:
+            listed = "; ".join(f"{run}: {value}" for run, value in values.items())
+            yield f"The runs differ in {name} ({listed}), which shapes their counts too."
+
+
+def _shaping(side: Side) -> dict[str, Any]:
+    resolved, settings = side.stored.state.resolved, side.run.settings
+    hashes = {name: f" [{source['content'][:6]}]" for name, source in resolved.get("sources", {}).items()}
+    return {
+        "k": max(side.stored[f"concepts/{layer}"].info["k"] for layer in side.run.layers),
+        "dtype": resolved["dtype"],
+        **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize", "pooling")},
+        **{f"the tag set {name}": text + hashes.get(name, "") for name, text in side.stored.tagsets.items()},
+    }
 
 
 def _alignment(side: Side) -> Iterator[Row]:

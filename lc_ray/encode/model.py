@@ -133,6 +133,11 @@ def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
     rules = json.loads(_usable(tokenizer, name).backend_tokenizer.to_str()) | {"padding": 0, "truncation": 0}
     config = model.config.to_dict() | {"_name_or_path": "", "transformers_version": ""}
     state = xxhash.xxh3_128(json.dumps([rules, config], sort_keys=True, default=str).encode())
+    for module in model.modules():  # which adapters are on is in neither the weights nor the config
+        if hasattr(module, "base_layer"):
+            state.update(
+                repr([getattr(module, a, None) for a in ("active_adapters", "disable_adapters", "scaling")]).encode()
+            )
     for key, tensor in model.state_dict().items():
         state.update(key.encode())
         state.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)

@@ -39,7 +39,9 @@ def predict(
     for (shares, has_vectors), group in groups.items():
         row_bytes = 4 * sum(len(tagger.layers) * tagger.encoder.width for tagger in group.values())
         size = shards.shard_size(engine.device, engine.workers, len(np.unique(sentence_id)), len(position) * row_bytes)
-        jobs = shards.plan({name: slots[name] for name in group}, sentences, sentence_id, position, size)
+        jobs = shards.plan(
+            {name: slots[name] for name in group}, sentences, sentence_id, position, context.settings.shard_size or size
+        )
         build = (
             partial(_FromVectors, context.folder, group, tagsets, trust, stored[shares])
             if has_vectors

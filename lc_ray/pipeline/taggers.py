@@ -102,16 +102,19 @@ def _plan(folder: Folder, url: str, settings: TaggerSettings, notes: list[str]) 
             f"{url} has {len(tags):,} distinct tag(s), and a tagger takes 2 to {MOST_TAGS:,}. Check --column."
         )
     spec, tuning = find(settings.model, settings.revision, settings.trust_remote_code), settings.fine_tune
+    source = ModelSource(spec, settings.trust_remote_code)
+    if tuning and source.config().is_encoder_decoder:
+        raise InputError(f"{spec.name} is an encoder-decoder, which can only be used frozen. Leave out --fine-tune.")
     usual = [spec.depth] if tuning else sorted({round(spec.depth / 3), round(2 * spec.depth / 3)})
     recipe: dict[str, Any] = {
-        "layers": resolve_layers(settings.layers or usual, spec),
+        "layers": resolve_layers(settings.layers if "layers" in settings.model_fields_set else usual, spec),
         "fine_tune": tuning,
         "epochs": settings.epochs or (3 if tuning else 8),
         "learning_rate": settings.learning_rate or (5e-5 if tuning else 1e-3),
         "seed": settings.seed,
     }
     key = digest(VERSION, spec.revision, recipe, data.words, data.tags, dev.words, dev.tags)
-    return Plan(folder, f"training/{key}", ModelSource(spec, settings.trust_remote_code), data, dev, tags, **recipe)
+    return Plan(folder, f"training/{key}", source, data, dev, tags, **recipe)
 
 
 def _on_worker(plan: Plan, team: Team, advance: Advance) -> None:

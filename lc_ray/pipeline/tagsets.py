@@ -44,7 +44,7 @@ def choose_tagsets(context: Context, columns: set[str]) -> list[TagSet]:
     sources = {n: _kind_of(n, s, columns) for n, s in asked.items() if s is not None and n not in AFFIX_SETS}
     known |= {n: _from_source(context, n, *source, columns) for n, source in sources.items() if source[0] != "coarse"}
     derived = {} if COARSE_POS in sources else {COARSE_POS: "pos"}
-    for name, fine in (derived | {n: place for n, (kind, place) in sources.items() if kind == "coarse"}).items():
+    for name, fine in ({n: place for n, (kind, place) in sources.items() if kind == "coarse"} | derived).items():
         if fine not in known or fine == NGRAM:
             raise InputError(f"--tagset {name}=coarse:{fine}: there is no tag set {fine} to make coarser.")
         known[name] = coarsened(name, known[fine])

@@ -83,7 +83,7 @@ class Learning(torch.nn.Module):
     def __init__(self, source: ModelSource, layers: list[int], device: str) -> None:
         super().__init__()
         self.tokenizer, self.layers, self.device = source.tokenizer(), layers, device
-        self.model: Any = source.model(torch.float32, device)
+        self.model: Any = source.model(torch.float32, device).requires_grad_(True)  # PEFT leaves it frozen
         self.splitter, self.max_length = Splitter(self.tokenizer), max_length(self.model, self.tokenizer)
 
     def forward(self, words: Words) -> torch.Tensor:

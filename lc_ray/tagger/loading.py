@@ -20,6 +20,8 @@ def find_tagger(name: str, trust_remote_code: bool = False) -> TaggerSpec:
     if MANIFEST in Folder(name).sizes():
         return read_tagger(name)
     encoder = find(name, None, trust_remote_code)
+    if encoder.base:
+        raise InputError(f"{name} is an adapter. To tag with it, merge it into its model and save that.")
     config = ModelSource(encoder, trust_remote_code).config()
     if not any(kind.endswith("ForTokenClassification") for kind in config.architectures or []):
         raise InputError(

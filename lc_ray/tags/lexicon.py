@@ -13,7 +13,7 @@ _Entry = tuple[str, list[str]]  # a word or phrase, and its categories
 _WORD_HEADERS = {"word", "words", "term", "terms", "entry", "token", "phrase", "dicterm"}
 _CATEGORY_HEADERS = {"category", "categories", "tag", "label", "class"}
 # LIWC's rules that look at a word's neighbours: `like (02 134)125/464`, `kind <of>131/125`, `(to) like`.
-_CONDITIONAL = re.compile(r"\d/\d|(^|\s)\(\w[\w ]*\)(\s|$)")
+_CONDITIONAL = re.compile(r"\s.*\d/\d[\d\s]*$|^([^\t]* )?\(\w[\w ]*\)(\s|$)")
 _TITLE_ROWS = 5
 
 
@@ -79,7 +79,7 @@ def _read_dic(url: str) -> Lexicon:
             if not (found := re.fullmatch(r"0*(\d+)\s+(.+?)(\s+\(.*\))?", line)):
                 raise InputError(f"{url}, line {number}: expected a category's number and name, or the closing %.")
             names[found[1]] = found[2]
-        elif line and marks > 1 and _CONDITIONAL.search(line.partition("\t")[0] if "/" not in line else line):
+        elif line and marks > 1 and _CONDITIONAL.search(line):
             skipped += 1
         elif line and marks > 1:
             text, numbers = _dic_entry(line)
@@ -105,7 +105,7 @@ def _dic_entry(line: str) -> _Entry:
 
 
 def _table_entries(url: str) -> Iterator[_Entry]:
-    """A row a category followed by its words; or, under a header that names both, a word and its category."""
+    """A row a category followed by its words; or, under a header, a word and its category or its marks."""
     lines = [line for _, line in read_lines(url)]
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
     try:
@@ -117,15 +117,41 @@ def _table_entries(url: str) -> Iterator[_Entry]:
         word, category = (
             [i for i, cell in enumerate(row) if cell.lower() in names] for names in (_WORD_HEADERS, _CATEGORY_HEADERS)
         )
+        body = [cells + [""] * (len(row) - len(cells)) for cells in rows[top + 1 :]]
         if word and category and (category[0] == 0 or word[0] == 0) and sum(map(bool, row)) <= 6:
-            for cells in (cells + [""] * len(row) for cells in rows[top + 1 :]):
-                listed = cells[word[0] :] if not any(row[word[0] + 1 :]) else [cells[word[0]]]
-                yield from _under(cells[category[0]], listed, url)
-            return
-    if max((sum(map(bool, row)) for row in rows), default=0) == 2:
-        raise InputError(f"{url} has two columns. Say which is which with a header row: `word` and `category`.")
-    for name, *words in rows:
-        yield from _under(name, words, url)
+            return _pairs(row, body, word[0], category[0], url)
+        if word[:1] == [0] and any(row[1:]):
+            return _marks(row, body, url)
+    words = [word for row in rows for word in row[1:] if word]
+    if max((sum(map(bool, row)) for row in rows), default=0) == 2 or 4 * sum(map(_is_number, words)) > len(words):
+        raise InputError(f"{url}: it isn't clear which column is which. Give a header row with `word` and `category`.")
+    return (entry for name, *listed in rows for entry in _under(name, listed, url))
+
+
+def _pairs(header: list[str], rows: list[list[str]], word: int, category: int, url: str) -> Iterator[_Entry]:
+    last = max(i for i, name in enumerate(header) if name)
+    for other in set(range(last + 1)) - {word, category}:
+        if {row[other] for row in rows} == {"0", "1"}:
+            raise InputError(f"{url}: the column {header[other]!r:.60} holds 0 and 1. Keep only the rows that apply.")
+    for row in rows:
+        if word != last and any(row[last + 1 :]):
+            raise InputError(f"{url}: the row with {row[word]!r:.60} is longer than the header. Give one pair a row.")
+        yield from _under(row[category], row[word:] if word == last else [row[word]], url)
+
+
+def _marks(header: list[str], rows: list[list[str]], url: str) -> Iterator[_Entry]:
+    """A column a category, with X or 1 where the word is in it."""
+    for word, *cells in rows:
+        if odd := {cell.lower() for cell in cells} - {"", "0", "1", "x"}:
+            raise InputError(
+                f"{url}: the row with {word!r:.60} holds {min(odd)!r:.60}. Head the column of categories with "
+                "`category`; or give a column for each, with X or 1 where it applies."
+            )
+        yield word, [name for name, cell in zip(header[1:], cells, strict=False) if name and cell not in ("", "0")]
+
+
+def _is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?[\d.,]+", text))
 
 
 def _under(category: str, words: list[str], url: str) -> Iterator[_Entry]:

@@ -25,8 +25,11 @@ class Axes:
 def principal_axes(clusters: Clusters, scale: float) -> Axes | None:
     """None where the variance is spread too evenly for them to help."""
     d, alive = clusters.x.shape[1], clusters.alive
-    sample = clusters.centred(alive[:: len(alive) // (_SAMPLE_ROWS_A_DIMENSION * d) + 1])[0].mul_(scale)
-    variances, vectors = (part.flip(-1) for part in torch.linalg.eigh(sample.T @ sample))
+    scatter = torch.zeros(d, d, dtype=torch.float64, device=alive.device)
+    for ids in alive[:: len(alive) // (_SAMPLE_ROWS_A_DIMENSION * d) + 1].split(256):
+        points = clusters.centred(ids)[0].mul_(scale)
+        scatter.addmm_(points.T, points)
+    variances, vectors = (part.flip(-1) for part in torch.linalg.eigh(scatter))
     leading = 1 + int((variances.cumsum(0) < _LEADING_SHARE * variances.sum()).sum())
     if leading > d / 2:
         return None

@@ -23,7 +23,8 @@ def memory_needed(n: int, d: int, device: str | torch.device | None = None, item
     search_copy = n * (d + -d % 64) * 2
     offsets = (n // 2 + 1) * d * 8  # at most n / 2 clusters have two members or more
     temporaries = (128 if target.type == "cuda" else 512) * min(block_size(target), n * max(n, d))
-    return vectors + search_copy + offsets + n * _BYTES_PER_ROW + temporaries
+    axes = 48 * d * d if target.type == "cpu" and n >= 32 * d else 0
+    return vectors + search_copy + offsets + n * _BYTES_PER_ROW + temporaries + axes
 
 
 def check_fits(
