@@ -6,7 +6,8 @@ from test_tags import ALL, tagged
 from lc_ray import InputError
 from lc_ray.tags.lexicon import read_lexicon
 
-DIC = "%\n1\tcare\n02\tfood (Things to eat)\n3\tjoy\n%\nkind*\t1\nkindergarten\t3\n24/7\t3\nice cream*\t2\t3\nlike\t(1 2)3/1\n"
+HEAD = "%\n1\tcare\n02\tfood (Things to eat)\n3\tjoy\n%\n"
+DIC = HEAD + "kind*\t1\nkindergarten\t3\n24/7\t3\nice cream*\t2\t3\nlike\t(1 2)3/1\n"
 TEXT = ["Kindness and ice creams", "kindergarten ice , like cream", "ice"]
 
 

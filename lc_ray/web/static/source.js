@@ -14,11 +14,11 @@
 //
 // A field marked ? may be null.
 
-// The very largest concepts are often leftovers, so those that a tag explains go ahead of them.
-const isShowpiece = (concept) => concept.types >= 5 && concept.tags.length > 0;
+// Explained concepts whose words recur read best; those with the most words tend to be catch-alls.
+const appeal = ({ size, types, tags }) => (types >= 5 && tags.length > 0 ? size / Math.max(types, 15) : 0);
 
 const ORDERS = {
-  suggested: (a, b) => isShowpiece(b) - isShowpiece(a) || ORDERS.types(a, b),
+  suggested: (a, b) => appeal(b) - appeal(a) || ORDERS.types(a, b),
   types: (a, b) => b.types - a.types || b.size - a.size,
   size: (a, b) => b.size - a.size || b.types - a.types,
   stability: (a, b) => (b.stability ?? -1) - (a.stability ?? -1) || b.types - a.types,
