@@ -9,8 +9,9 @@ demo: .venv/installed  ## Real BERT on the shipped sample
 
 install: .venv/installed
 
+# Two processes share the cores, so idle threads must sleep and not spin.
 test: .venv/installed-dev  ## Needs no network and no GPU
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-models: .venv/installed-dev  ## Downloads five pretrained models, about 2.5 GB
 	$(BIN)/pytest -m models
@@ -25,7 +26,7 @@ lint: .venv/installed-dev
 SIZES ?= 200000,1000000,5000000
 gpu-check: .venv/installed-dev  ## Check the GPU paths against the CPU's answers, then time them
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU')"
-	$(BIN)/pytest tests/test_ward*.py tests/test_kmeans*.py tests/test_backends.py tests/test_extraction.py
+	$(BIN)/pytest tests/test_ward*.py tests/test_kmeans*.py tests/test_backends.py tests/test_extraction.py tests/test_tagger.py
 	$(BIN)/lc-ray bench cluster --device cuda --sizes $(SIZES) --backends torch,faiss,cuml $(VECTORS:%=--vectors %)
 	$(BIN)/lc-ray bench extract --device cuda --sizes 200000 $(CORPUS:%=% --pretokenized)
 

@@ -4,6 +4,14 @@ import sys
 import pytest
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes all the tests that need Ray, so that only one Ray starts."""
+    for item in items:
+        if "shared_ray" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("ray"))
+
+
 @pytest.fixture(autouse=True)
 def offline(request, monkeypatch):
     if not request.node.get_closest_marker("models"):

@@ -37,7 +37,7 @@ def test_run_prints_an_estimate_first_and_ends_with_a_table_and_concepts(cli, co
     summary = cli("status", tmp_path, "--json").json
     assert [(layer["layer"], layer["k"]) for layer in summary["layers"]] == [(0, 40), (2, 40), (3, 40)]
     assert summary["counts"]["occurrences"] == lc_ray.open_run(tmp_path).tokens().num_rows
-    assert list(summary["tagsets_left_out"]) == ["pos", "wordnet"]
+    assert list(summary["tagsets_left_out"]) == ["pos", "pos_coarse", "wordnet"]
     assert "is complete" in cli("status", tmp_path).out
 
 

@@ -47,7 +47,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def train(data, model_dir):
     def call(output, **settings):
-        usual = {"dev": data["dev"], "column": 2, "model": model_dir, "learning_rate": 0.01, "device": "cpu"}
+        usual = {"dev": data["dev"], "column": 2, "model": model_dir, "learning_rate": 0.01}
         return taggers.train_tagger(data["train"], str(output), TaggerSettings(**usual | {"layers": "0,1"} | settings))
 
     return call
@@ -129,8 +129,8 @@ def test_two_ray_train_workers_survive_a_loss_and_match_one_process(shared_ray, 
         worker(plan, team.rank, team.size, team.device, advance).run()
 
     monkeypatch.setattr(taggers, "_on_worker", without_dropout)
-    train(tmp_path / "one", epochs=3, engine="local")
-    spread = train(tmp_path / "two", epochs=3, engine="ray", workers=2)
+    train(tmp_path / "one", epochs=3, engine="local", device="cpu")
+    spread = train(tmp_path / "two", epochs=3, engine="ray", workers=2, device="cpu")
     assert marker.exists() and "resumed after epoch" in spread["notes"][0]
     one, two = (safetensors.torch.load_file(next((tmp_path / name).glob("head-*"))) for name in ("one", "two"))
     assert all((one[name] - two[name]).norm() < 0.02 * one[name].norm() for name in one)
