@@ -12,21 +12,37 @@ if TYPE_CHECKING:
     from lc_ray.cluster.ward import ward
     from lc_ray.comparison.compare import compare
     from lc_ray.errors import InputError, MissingPartError
+    from lc_ray.pipeline.bcn.building import build_bcn
+    from lc_ray.pipeline.bcn.training import train_classifier
     from lc_ray.pipeline.discover import discover
     from lc_ray.results.run import Run, open_run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "MissingPartError", "Run", "compare", "cut", "discover", "kmeans", "open_run", "ward"]
+__all__ = [
+    "InputError",
+    "MissingPartError",
+    "Run",
+    "build_bcn",
+    "compare",
+    "cut",
+    "discover",
+    "kmeans",
+    "open_run",
+    "train_classifier",
+    "ward",
+]
 
 _HOMES = {
     "InputError": "errors",
     "MissingPartError": "errors",
     "Run": "results.run",
+    "build_bcn": "pipeline.bcn.building",
     "compare": "comparison.compare",
     "cut": "cluster.tree",
     "discover": "pipeline.discover",
     "kmeans": "cluster.kmeans",
     "open_run": "results.run",
+    "train_classifier": "pipeline.bcn.training",
     "ward": "cluster.ward",
 }
 

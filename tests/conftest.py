@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 
 import pytest
@@ -104,3 +105,21 @@ def cli(monkeypatch, capsys):
         return Outcome(stop.value.code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture(scope="session")
+def trained_run(model_dir, tmp_path_factory):
+    """A run on the sample's first 500 sentences, and the figures of its classifier. Tests only read it."""
+    import tiny
+
+    import lc_ray
+
+    settings = {"layers": [3], "k": 12, "tagset": "casing", "shard_size": 150, "drop_above": 150, "progress": False}
+    run = lc_ray.discover(tiny.SAMPLE[:500], tmp_path_factory.mktemp("trained"), model=model_dir, **settings)
+    return run, lc_ray.train_classifier(run, progress=False)
+
+
+@pytest.fixture
+def own_run(trained_run, tmp_path):
+    """A copy of that run, to change."""
+    return shutil.copytree(trained_run[0].path, tmp_path / "own")

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from lc_ray.cli import bench, cluster, compare, runs, tagger
-from lc_ray.errors import InputError
+from lc_ray.cli import bcn, bench, cluster, compare, labels, runs, tagger
+from lc_ray.errors import InputError, MissingPartError
 from lc_ray.progress import printable
 
 app = typer.Typer(
@@ -34,7 +34,7 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _commands in (runs, compare, tagger, cluster, bench):
+for _commands in (runs, labels, bcn, compare, tagger, cluster, bench):
     _commands.register(app)
 
 
@@ -43,7 +43,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="lc-ray")
-    except InputError as error:
+    except (InputError, MissingPartError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:

@@ -6,9 +6,9 @@ import typer
 from pydantic import BeforeValidator, Field
 
 from lc_ray.cli import tables
-from lc_ray.cli.options import Summary, add_command, required
+from lc_ray.cli.options import RunArgument, Summary, add_command, required
 from lc_ray.cli.runs import sample_corpus
-from lc_ray.config import Auto, Base, Count, Dtype, EngineName, Method, Whole, borrowed, checked, setting
+from lc_ray.config import Auto, Base, Count, Dtype, EngineName, Method, Whole, borrowed, checked, listed, setting
 from lc_ray.devices import local_device
 
 Output = Annotated[
@@ -16,7 +16,7 @@ Output = Annotated[
     typer.Option("--output", "-o", metavar="DIR", help="Where the JSON and the plot go. Default: runs/bench."),
 ]
 Corpus = Annotated[str | None, typer.Argument(metavar="CORPUS", help="Default: the sample that comes with lc-ray.")]
-_commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+_commas = BeforeValidator(listed)
 Sizes = Annotated[list[Count], Field(min_length=1), _commas]
 Backend = Literal["torch", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
 
@@ -50,6 +50,18 @@ class _OnText(_Capped):
 
 
 class _Pipeline(_OnText):
+    engine: EngineName = borrowed("engine")
+    workers: Count | None = borrowed("workers")
+
+
+class _Classifier(_Capped):
+    sizes: Sizes = setting([50_000, 500_000], "N,N", "Numbers of synthetic vectors.")
+    run: str | None = setting(None, "RUN", "Use this run's last layer instead. The run is left as it was.")
+
+
+class _Bcn(_Capped):
+    sizes: Sizes = setting([800], "N,N", "Numbers of sentences; the corpus is repeated as needed.")
+    pretokenized: bool = borrowed("pretokenized")
     engine: EngineName = borrowed("engine")
     workers: Count | None = borrowed("workers")
 
@@ -95,6 +107,22 @@ def align(output: Output = None, **given: Any) -> Summary:
     return bench_align(**arguments)
 
 
+def classifier(output: Output = None, **given: Any) -> Summary:
+    """Time the concept classifier's training, and measure its memory and accuracy, against scikit-learn."""
+    arguments = _arguments(_Classifier, output, given)
+    from lc_ray.bench.bcn import bench_classifier
+
+    return bench_classifier(**arguments)
+
+
+def bcn(run: RunArgument = None, corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Time labelling a corpus with a run's classifier, and measure its memory, against one sentence at a time."""
+    arguments = _arguments(_Bcn, output, given) | {"run": required(run, "a run that has a classifier")}
+    from lc_ray.bench.bcn import bench_bcn
+
+    return bench_bcn(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
+
+
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, epilog="Example: lc-ray bench cluster --sizes 2000,8000")
     app.add_typer(group, name="bench", help="Measure speed and memory beside other tools.")
@@ -103,5 +131,7 @@ def register(app: typer.Typer) -> None:
         (extract, _OnText, "news.txt --sizes 1000"),
         (pipeline, _Pipeline, "news.txt --sizes 500,2000"),
         (align, _Align, "--sizes 500000,5000000"),
+        (classifier, _Classifier, "--sizes 500000,5000000"),
+        (bcn, _Bcn, "runs/bert news.txt --sizes 1000"),
     ):
         add_command(group, work.__name__, work, tables.show_bench, f"lc-ray bench {work.__name__} {example}", kind)

@@ -15,6 +15,7 @@ from lc_ray.config import flag
 from lc_ray.errors import InputError
 
 Summary = dict[str, Any]
+RunArgument = Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")]
 _LARGEST_CONFIG = 2**20
 
 
@@ -71,7 +72,7 @@ def required(value: Any, what: str) -> Any:
 
 def _option(name: str, field: FieldInfo) -> Any:
     """Values stay text here, and None means "not given": the settings class parses and checks them."""
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         switch = f"{flag(name)}/--no-{flag(name)[2:]}"
         return Annotated[bool | None, typer.Option(switch, help=field.description, show_default=False)]
     literal = get_origin(field.annotation) is Literal

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray.cli import tables
-from lc_ray.cli.options import Summary, add_command, required
+from lc_ray.cli.options import RunArgument, Summary, add_command, required
 from lc_ray.config import Settings, checked
 
 Output = Annotated[str | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder, or its URL.")]
@@ -40,9 +40,7 @@ def demo(output: Output = None, **settings: Any) -> Summary:
     return run([sample_corpus()], output or "runs/demo", **{"layers": "0,6,12"} | settings)
 
 
-def status(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")] = None,
-) -> Summary:
+def status(run: RunArgument = None) -> Summary:
     """Show how far a run has come, and its figures."""
     from lc_ray.results import status
 

@@ -17,6 +17,10 @@ def say(text: str = "") -> None:
     _console().print(printable(text), soft_wrap=True)
 
 
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for i, header in enumerate(headers):
@@ -55,6 +59,8 @@ def show_bench(summary: Summary) -> None:
         "error": ("Error", "{:.5g}", 1),
         "agreement": ("ARI", "{:.3f}", 1),
         "aligned": ("Aligned", "{:,.0f}", 1),
+        "accuracy": ("Accuracy", "{:.2%}", 1),
+        "instances": ("Instances", "{:,.0f}", 1),
         "difference": ("Difference", "{:.0e}", 1),
     }
     done = [row for row in summary["rows"] if row["status"] == "ok"]

@@ -19,10 +19,10 @@ from lc_ray.progress import Reporter
 from lc_ray.results.run import Run
 from lc_ray.results.spreadsheet import csv_bytes
 from lc_ray.results.status import layer_figures
-from lc_ray.results.stored import Stored
+from lc_ray.results.stored import open_finished
 from lc_ray.store.folder import Folder
 from lc_ray.store.lock import exclusive
-from lc_ray.store.manifest import State, library_versions, manifest_to_continue, require_manifest
+from lc_ray.store.manifest import State, library_versions, manifest_to_continue
 
 RunLike = Run | str | os.PathLike[str]
 # Runs that chose their words differently aren't over the same occurrences, even if a few coincide.
@@ -84,9 +84,7 @@ def _sides(runs: list[RunLike]) -> list[Side]:
     depth = next(n for n in range(1, 1 + max(map(len, roots))) if len({_tail(r, n) for r in roots}) == len(roots))
     sides = []
     for folder, root in zip(folders, roots, strict=True):
-        if (state := require_manifest(folder).current) is None:
-            raise InputError(f"{folder.url} is unfinished. `lc-ray run -o {folder.url}` resumes it.")
-        stored = Stored(folder, state)
+        stored = open_finished(folder.url)
         sides.append(Side(_tail(root, depth), stored, Run(stored)))
     return sides
 

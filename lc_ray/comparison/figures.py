@@ -1,18 +1,17 @@
-"""The comparison's figures. Their colours suit colour-blind readers, and their markers suit print."""
+"""The comparison's figures. Their markers suit print."""
 
-import io
 from collections.abc import Sequence
+from functools import partial
 from itertools import cycle
 from typing import Any
 
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lc_ray.align.overlap import FATES
+from lc_ray.plots import COLOURS, image_files, panels
 
 Row = dict[str, Any]
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^DvP"
 # As the paper groups them. Tag sets with other names go with the lexicons, or in panels of their own.
 _GROUPS = {
@@ -21,24 +20,17 @@ _GROUPS = {
     "Syntax and position": ("ccg", "chunk", "first_word", "last_word"),
 }
 _LINES = 5
-# Names are the users' text, not mathematics. In an SVG they stay text, and the file repeats.
-_STYLE: Any = {"text.parse_math": False, "font.size": 9, "svg.fonttype": "none", "svg.hashsalt": "lc-ray"}
 
 
 def render(alignment: list[Row], flows: list[Row], matching: list[Row]) -> dict[str, bytes]:
     """Each figure that there are rows for, by file name."""
-    files = {}
-    with rc_context(_STYLE):
-        for name, draw, rows in (
-            ("alignment", _alignment, alignment),
-            ("flow", _flow, flows),
-            ("matching", _matching, matching),
-        ):
-            if rows:
-                figure = draw(rows)
-                for suffix, options in (("png", {"dpi": 200}), ("svg", {"metadata": {"Date": None}})):
-                    figure.savefig(image := io.BytesIO(), format=suffix, **options)
-                    files[f"{name}.{suffix}"] = image.getvalue()
+    files: dict[str, bytes] = {}
+    for name, draw, rows in (
+        ("alignment", _alignment, alignment),
+        ("flow", _flow, flows),
+        ("matching", _matching, matching),
+    ):
+        files |= image_files(name, partial(draw, rows)) if rows else {}
     return files
 
 
@@ -50,11 +42,11 @@ def _alignment(rows: list[Row]) -> Figure:
     groups += [("Meaning and others", rest[i : i + _LINES]) for i in range(0, len(rest), _LINES)]
     groups = [(title, names) for title, names in groups if names]
     figure, grid = _grid(len(runs), len(groups), 3.1)
-    for run, panels in zip(runs, grid, strict=True):
-        panels[0].set_ylabel(f"{run}\naligned concepts / most")
-        for (title, names), axes in zip(groups, panels, strict=True):
+    for run, row_of_axes in zip(runs, grid, strict=True):
+        row_of_axes[0].set_ylabel(f"{run}\naligned concepts / most")
+        for (title, names), axes in zip(groups, row_of_axes, strict=True):
             lines, labels = [], []
-            for name, colour, marker in zip(names, cycle(_COLOURS), cycle(_MARKERS)):
+            for name, colour, marker in zip(names, cycle(COLOURS), cycle(_MARKERS)):
                 if own := [row for row in rows if (row["run"], row["tagset"]) == (run, name)]:
                     most = max(row["aligned"] for row in own)
                     shares = [row["aligned"] / max(most, 1) for row in own]
@@ -69,11 +61,11 @@ def _alignment(rows: list[Row]) -> Figure:
 
 def _flow(rows: list[Row]) -> Figure:
     runs = _distinct(rows, "run")
-    figure, (panels,) = _grid(1, len(runs), 3.1)
-    for run, axes in zip(runs, panels, strict=True):
+    figure, (row_of_axes,) = _grid(1, len(runs), 3.1)
+    for run, axes in zip(runs, row_of_axes, strict=True):
         own, bars = [row for row in rows if row["run"] == run], []
         below = [0] * len(own)
-        for fate, colour in zip(FATES, _COLOURS, strict=False):
+        for fate, colour in zip(FATES, COLOURS, strict=False):
             bars.append(axes.bar([row["layer"] for row in own], [row[fate] for row in own], bottom=below, color=colour))
             below = [height + row[fate] for height, row in zip(below, own, strict=True)]
         axes.set(title=run, ylabel="concepts, by fate in the next layer")
@@ -85,11 +77,11 @@ def _matching(rows: list[Row]) -> Figure:
     """For each run against each other: shared and particular concepts, and the same against itself."""
     pairs = list(dict.fromkeys((row["run"], row["other_run"]) for row in rows))
     figure, grid = _grid(len(pairs), 2, 2.7)
-    for (run, other), panels in zip(pairs, grid, strict=True):
+    for (run, other), row_of_axes in zip(pairs, grid, strict=True):
         own = [row for row in rows if (row["run"], row["other_run"]) == (run, other)]
         layers = [row["layer"] for row in own]
-        for verdict, axes in zip(("shared", "particular"), panels, strict=True):
-            lines = axes.plot(layers, [row[verdict] for row in own], "o-", color=_COLOURS[0], ms=3.5)
+        for verdict, axes in zip(("shared", "particular"), row_of_axes, strict=True):
+            lines = axes.plot(layers, [row[verdict] for row in own], "o-", color=COLOURS[0], ms=3.5)
             lines += axes.plot(layers, [row[f"{verdict}_against_itself"] for row in own], "s--", color="0.5", ms=3.5)
             axes.set(title=f"{run}: {verdict}", ylabel="concepts", ylim=(0, None))
             _legend(axes, lines, [f"against {other}", "itself, resampled"])
@@ -97,14 +89,10 @@ def _matching(rows: list[Row]) -> Figure:
 
 
 def _grid(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(3.2 * columns, height * rows), layout="constrained")
-    grid = figure.subplots(rows, columns, squeeze=False)
+    figure, grid = panels(rows, columns, 3.2, height)
     for axes in grid.flat:
         axes.set_xlabel("layer")
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", alpha=0.25)
-        axes.set_axisbelow(True)
     return figure, grid
 
 

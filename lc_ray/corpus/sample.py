@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import xxhash
 
 
@@ -52,3 +53,8 @@ def lowest_rows(hashes: Iterable[np.ndarray], size: int) -> np.ndarray:
         return table.take(np.lexsort((table["row"].to_numpy(), table["hash"].to_numpy()))[:size])
 
     return np.sort(fold(numbered(), shrink)["row"].to_numpy())
+
+
+def spaceless_hashes(texts: pa.ChunkedArray) -> np.ndarray:
+    """Equal for a sentence as it was written and the same sentence split into words."""
+    return text_hashes(pc.replace_substring(texts, " ", ""), 0)

@@ -64,12 +64,12 @@ def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> 
         "sentence_id": block["sentence_id"].to_numpy()[row],
         "position": position.astype(np.int32),
     }
-    return _first_of_each(pa.table(found), cap)
+    return first_of_each(pa.table(found), cap)
 
 
 def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Table:
     """token_id, sentence_id, position, word: the blocks' candidates narrowed to the chosen, in corpus order."""
-    chosen = fold(found, lambda table: _first_of_each(table, cap)).sort_by(
+    chosen = fold(found, lambda table: first_of_each(table, cap)).sort_by(
         [("sentence_id", "ascending"), ("position", "ascending")]
     )
     return pa.table(
@@ -82,9 +82,10 @@ def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Ta
     )
 
 
-def _first_of_each(table: pa.Table, cap: int | None) -> pa.Table:
+def first_of_each(table: pa.Table, cap: int | None, by: str = "type") -> pa.Table:
+    """The `cap` rows with the lowest `hash` for each value of a column."""
     if cap is None:
         return table
-    table = table.sort_by([(name, "ascending") for name in ("type", "hash", "sentence_id", "position")])
-    types = table["type"].to_numpy()
+    table = table.sort_by([(name, "ascending") for name in (by, "hash", "sentence_id", "position")])
+    types = table[by].combine_chunks().dictionary_encode().indices.to_numpy()
     return table.filter(np.arange(len(types)) - np.searchsorted(types, types) < cap)

@@ -2,8 +2,9 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,9 @@ _CPU_BATCH = (512, 0.1)
 _GPU_BATCH = (32_768, 0.5)
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
+
+Out = TypeVar("Out")
+Receive = Callable[[int, torch.Tensor, torch.Tensor], None]  # layer, rows, their float32 vectors; on the device
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,26 @@ class Encoder:
 
     def encode(self, prepared: Prepared, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
         """Pool these layers into vectors of `dtype`. `advance` is told of finished sentences."""
-        layout = prepared.layout
-        shape = (len(layers), layout.rows, self.width)
+        shape = (len(layers), prepared.layout.rows, self.width)
         out = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+
+        def keep(layer: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
+            out[layers.index(layer)].index_copy_(0, rows, vectors.to(out.dtype))
+
+        counts = self.stream(prepared, layers, keep, advance)
+        bad = (~(out.amax(2).isfinite() & out.amin(2).isfinite())).any(0).nonzero()
+        if out.is_cuda:  # page-locked memory takes the copy several times as fast
+            out = torch.empty(shape, dtype=out.dtype, pin_memory=True).copy_(out)
+        return Encoded(dict(zip(layers, out.cpu().numpy(), strict=True)), int(bad[0]) if len(bad) else None, counts)
+
+    def stream(
+        self, prepared: Prepared, layers: Sequence[int], receive: Receive, advance: Callable[[int], None]
+    ) -> dict[str, int]:
+        """Hand each batch's vectors to `receive`, and return the counts that `spec.NOTES` explains.
+
+        It may be called from several threads, and again for the same rows after memory has run out.
+        """
+        layout = prepared.layout
 
         def run(batch: Batch) -> int:
             """How often memory ran out."""
@@ -87,34 +108,25 @@ class Encoder:
                 raise InterruptedError
             windows, length = batch.inputs["input_ids"].shape
             if tried := windows == 1 or windows * length <= self.budget:
-                if self._fits(batch, layers, out):
+                if self._fits(batch, layers, receive):
                     advance(batch.sentences)
                     return 0
                 self._shrink(batch)
             return tried + sum(map(run, layout.batches(self.budget, self.padding, batch.first, batch.first + windows)))
 
-        shrunk = sum(self._map(run, prepared.batches))
-        bad = (~(out.amax(2).isfinite() & out.amin(2).isfinite())).any(0).nonzero()
-        if out.is_cuda:  # page-locked memory takes the copy several times as fast
-            out = torch.empty(shape, dtype=out.dtype, pin_memory=True).copy_(out)
-        return Encoded(
-            dict(zip(layers, out.cpu().numpy(), strict=True)),
-            int(bad[0]) if len(bad) else None,
-            {
-                "windowed": layout.windowed,
-                "truncated": layout.truncated,
-                "out_of_memory": shrunk,
-                "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
-            },
-        )
+        return {
+            "windowed": layout.windowed,
+            "truncated": layout.truncated,
+            "out_of_memory": sum(self._map(run, prepared.batches)),
+            "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
+        }
 
-    def _fits(self, batch: Batch, layers: Sequence[int], out: torch.Tensor) -> bool:
-        """Encode a batch into `out`; False if memory ran out."""
+    def _fits(self, batch: Batch, layers: Sequence[int], receive: Receive) -> bool:
+        """Encode a batch; False if memory ran out."""
 
         def pool(layer: int, state: torch.Tensor) -> None:
             pieces = state.reshape(-1, state.shape[-1]).float()
-            means = torch.nn.functional.embedding_bag(pooled, pieces, starts, mode="mean")
-            out[layers.index(layer)].index_copy_(0, rows, means.to(out.dtype))
+            receive(layer, rows, torch.nn.functional.embedding_bag(pooled, pieces, starts, mode="mean"))
 
         try:
             pooled, starts, rows = map(self._on_device, (batch.pooled, batch.starts, batch.rows))
@@ -150,6 +162,22 @@ class Encoder:
 
     def _on_device(self, array: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
+
+
+class InTurn:
+    """A pool's worker. Its jobs come on several threads, which read, tokenise and write side by side, and queue
+    for the model."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self._model = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),))
+
+    def in_turn(self, function: Callable[..., Out], *args: Any) -> Out:
+        return self._model.submit(function, *args).result()
+
+    def close(self) -> None:
+        self.encoder.cancelled.set()
+        self._model.shutdown(wait=False)
 
 
 def max_length(model: Any, tokenizer: Any) -> int:

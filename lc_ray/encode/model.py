@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -94,6 +95,27 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
         config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
         identity = _identify(name, "config.json", revision)
     return _spec(name, *identity, config)
+
+
+def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool) -> ModelSource:
+    """The model that `spec` describes: from where it was, or from the name, folder or loaded `model` given."""
+    if model is None and spec.origin == "memory":
+        raise InputError(
+            f"The run was made from a model loaded in Python ({spec.name}), which is needed again. Pass it as model= "
+            "in Python, or save it and make the run with --model DIR."
+        )
+    if model is None and spec.origin == "hub":
+        return ModelSource(spec, trust_remote_code)
+    if model is None or isinstance(model, str | os.PathLike):
+        source = ModelSource(find(os.fspath(model or spec.name), None, trust_remote_code), trust_remote_code)
+    else:
+        source = adopt(model, tokenizer)
+    if source.spec.revision != spec.revision:
+        raise InputError(
+            f"The model {source.spec.name} is not the one that the run was made with: its revision is "
+            f"{source.spec.revision[:12]}, not {spec.revision[:12]}. Give --model an unchanged copy of {spec.name}."
+        )
+    return source
 
 
 def _identify(name: str, file: str, revision: str | None) -> tuple[str, str]:

@@ -2,6 +2,14 @@
 
 from dataclasses import dataclass
 
+# What the user is told of the counts that encoding returns.
+NOTES = {
+    "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
+    "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
+    "out_of_memory": "The device ran out of memory {:,} time(s), and went on with smaller batches.",
+    "full_pass": "This model's layers can't be read out early, so all of them were run.",
+}
+
 
 @dataclass(frozen=True)
 class ModelSpec:

@@ -45,8 +45,16 @@ class Engine(Protocol):
     ) -> Iterator[Out]:
         """The results of `function(item, device, advance)` in order, each with a device to itself."""
 
-    def pool(self, build: Callable[[str], Worker], jobs: Sequence[Any], advance: Advance) -> Iterator[Any]:
-        """The jobs' results in any order, from workers made by `build(device)`."""
+    def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        """Like `map`, for pure Python that feeds a `pool`: in processes, which the pool's workers can't crowd out."""
+
+    def pool(
+        self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
+    ) -> Iterator[Any]:
+        """The jobs' results in any order, from workers made by `build(device)`.
+
+        Jobs are drawn as workers have room for them. Give their `count` if they have no length.
+        """
 
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> AbstractContextManager[MapShards]:
         """Spread `load(shard, device)` over the workers and keep it there.

@@ -1,11 +1,16 @@
 """The engine that stays in this process."""
 
 import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
+
+import psutil
 
 from lc_ray.devices import local_device
 from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Team, Worker
@@ -16,6 +21,7 @@ class LocalEngine:
     workers = 1
 
     def __init__(self, threads: int | None, device: str) -> None:
+        self._asked = threads
         self.threads = threads or min(os.cpu_count() or 1, 8)
         self.device = local_device(device)
 
@@ -27,7 +33,16 @@ class LocalEngine:
     ) -> Iterator[Out]:
         return (function(item, self.device, advance) for item in items)
 
-    def pool(self, build: Callable[[str], Worker], jobs: Sequence[Any], advance: Advance) -> Iterator[Any]:
+    def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        import loky  # unlike multiprocessing, it needs no `if __name__ == "__main__"` in the user's script
+
+        count = self._asked or loky.cpu_count()
+        with loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),)) as processes:
+            yield from _in_threads(lambda item: processes.submit(function, item).result(), items, 2 * count)
+
+    def pool(
+        self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
+    ) -> Iterator[Any]:
         worker = build(self.device)
         return _in_threads(lambda job: worker(job, advance), jobs, OVERLAP, worker.close)
 
@@ -46,6 +61,18 @@ class LocalEngine:
         keys = {graph.key for graph in graphs}
         with Callback(posttask=lambda key, *_: advance(key in keys)):
             return list(dask.compute(*graphs, scheduler="threads", num_workers=self.threads))
+
+
+def _end_with(parent: int) -> None:
+    """A process whose parent is killed would otherwise wait for work for ever. Ctrl-C is the parent's to handle."""
+
+    def watch() -> None:
+        while psutil.Process().ppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _in_threads(

@@ -2,9 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -61,15 +61,23 @@ class RayEngine:
             advance(steps)
             yield result
 
-    def pool(self, build: Callable[[str], Worker], jobs: Sequence[Any], advance: Advance) -> Iterator[Any]:
-        shared, waiting = [ray.put(build)], deque(enumerate(jobs))
-        told = [0] * len(jobs)
+    def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        # Actors on CPUs reserve all of them, and a task that asked for one would wait for ever.
+        task = ray.remote(actors.call).options(max_retries=_RETRIES, num_cpus=int(self.device == "cuda"))
+        shared = ray.put(function)
+        return _in_order((task.remote(shared, item) for item in items), self.cpus * (1 + (self.device == "cuda")))
+
+    def pool(
+        self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
+    ) -> Iterator[Any]:
+        waiting = len(cast(Sized, jobs)) if count is None else count
+        shared, numbered, told = [ray.put(build)], enumerate(jobs), [0] * waiting
 
         def tell(number: int, steps: int) -> None:
             advance(max(0, steps - told[number]))
             told[number] = max(steps, told[number])
 
-        with self._actors(actors.PoolActor, min(self.workers, len(jobs)), max_concurrency=OVERLAP + 1) as pool:
+        with self._actors(actors.PoolActor, min(self.workers, waiting), max_concurrency=OVERLAP + 1) as pool:
             # Jobs go only to actors that are up, so one that is slow to start, or never placed, holds up none.
             starting = {actor.ready.remote(shared): actor for actor in pool}
             running: dict[Any, tuple[Any, int]] = {}
@@ -96,9 +104,9 @@ class RayEngine:
                 while waiting and load:
                     actor = min(load, key=load.__getitem__)
                     # The last jobs are kept for whoever is idle first, rather than queued behind others.
-                    if load[actor] >= (OVERLAP if len(waiting) >= len(pool) else 1):
+                    if load[actor] >= (OVERLAP if waiting >= len(pool) else 1):
                         break
-                    number, job = waiting.popleft()
+                    (number, job), waiting = next(numbered), waiting - 1
                     running[actor.run.remote(shared, number, job)] = (actor, number)
                     load[actor] += 1
 

@@ -23,6 +23,7 @@ from lc_ray.pipeline.model import Model, resolve_layers, resolve_model
 from lc_ray.pipeline.tags import Tagging
 from lc_ray.pipeline.tagsets import choose_tagsets
 from lc_ray.progress import Reporter
+from lc_ray.results.clusterings import register_clusterings
 from lc_ray.results.report import write_report
 from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored
@@ -85,10 +86,12 @@ def discover(
                 manifest.save(folder)
                 raise
             stored = Stored(folder, context.state)
+            for finished in filter(None, (manifest.current, context.state)):
+                register_clusterings(Stored(folder, finished))
             write_report(stored)
             manifest.current, manifest.pending = context.state, None
             manifest.save(folder)
-    return Run(stored)
+    return Run(stored, chosen.loaded)
 
 
 def _begin(context: Context) -> State | None:

@@ -1,11 +1,8 @@
 """The worker that holds the model: it reads a shard's sentences, encodes them and stores the vectors."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
-import torch
-
-from lc_ray.encode.encoder import Encoder
+from lc_ray.encode.encoder import Encoder, InTurn
 from lc_ray.encode.model import ModelSource
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
@@ -13,32 +10,23 @@ from lc_ray.pipeline.shards import Job
 from lc_ray.store.folder import Folder
 
 
-class Extractor:
-    """Called from several threads. They read, tokenise and write side by side, and queue for the model."""
-
+class Extractor(InTurn):
     def __init__(
         self, folder: Folder, source: ModelSource, dtype: str, store_dtype: str, pooling: str, device: str
     ) -> None:
-        self._encoder = Encoder(source, dtype, device, pooling)
+        super().__init__(Encoder(source, dtype, device, pooling))
         self._dtype, self._store_dtype = dtype, store_dtype
         self._read = lru_cache(2)(partial(folder.get_table, columns=["source", "line", "words"]))
-        self._model = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),))
 
     def __call__(self, job: Job[int], advance: Advance) -> None:
         sentences = job.sentences(self._read)
-        prepared = self._encoder.prepare(sentences["words"].combine_chunks(), job.sentence, job.position)
-        encoded = self._model.submit(
-            self._encoder.encode, prepared, list(job.slots), self._store_dtype, advance
-        ).result()
+        prepared = self.encoder.prepare(sentences["words"].combine_chunks(), job.sentence, job.position)
+        encoded = self.in_turn(self.encoder.encode, prepared, list(job.slots), self._store_dtype, advance)
         if encoded.not_finite is not None:
             row = sentences.slice(job.sentence[encoded.not_finite], 1).to_pylist()[0]
             raise InputError(self._not_finite(row, job.position[encoded.not_finite]))
         for layer, slot in job.slots.items():
             slot.add_part(job.start, job.stop, encoded.vectors[layer], **encoded.counts)
-
-    def close(self) -> None:
-        self._encoder.cancelled.set()
-        self._model.shutdown(wait=False)
 
     def _not_finite(self, row: dict, position: int) -> str:
         remedy = (

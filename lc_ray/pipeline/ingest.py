@@ -15,7 +15,7 @@ import pyarrow as pa
 from lc_ray.corpus.readers import WORDS, columns_of, read_file, read_list
 from lc_ray.errors import InputError
 from lc_ray.pipeline.context import Context
-from lc_ray.store.folder import locate
+from lc_ray.store.folder import Folder, locate
 from lc_ray.store.records import Part, Result, Slot
 
 VERSION = 1
@@ -34,12 +34,17 @@ class Source:
     slot: Slot
     word_columns: list[str]
     read: Callable[[], Iterable[pa.Table]] | None  # None where the run's own copy is all there is
+    location: str | None = None  # a file's absolute URL
 
 
 def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
     """What the corpus consists of, checked without reading it. No corpus means the one the run holds."""
     if corpus is None:
         return _held(context)
+    return named_sources(context.folder, corpus, context.settings.encoding)
+
+
+def named_sources(folder: Folder, corpus: Corpus, encoding: str) -> list[Source]:
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:
         raise InputError("The corpus is an empty list. Give files, or sentences.")
@@ -47,11 +52,11 @@ def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
         if any(map(_plainly_a_file, items)):
             raise InputError("The corpus mixes files and sentences. Give one kind or the other.")
         content = hashlib.sha256(json.dumps(items, default=repr).encode()).hexdigest()
-        slot = Slot.keyed(context.folder, "corpus", VERSION, sentences=content)
+        slot = Slot.keyed(folder, "corpus", VERSION, sentences=content)
         return [Source("<list>", slot, [], partial(read_list, items, "<list>"))]
     sources: dict[str, Source] = {}
     for url in (url for item in items for url in _files(os.fspath(item))):
-        source = _file_source(context, url)
+        source = _file_source(folder, url, encoding)
         if sources.setdefault(source.slot.path, source) is not source:
             raise InputError(f"The corpus names {url} twice. Name each file once.")
     return list(sources.values())
@@ -60,7 +65,7 @@ def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
 def ingest(context: Context, sources: list[Source]) -> list[Result]:
     def make(todo: dict[int, Slot]) -> list[Result]:
         with context.reporter.task("Reading", None, "sentences") as advance:
-            return [_ingest(sources[number], advance) for number in todo]
+            return [read_source(sources[number], advance) for number in todo]
 
     results = list(context.results("corpus", dict(enumerate(s.slot for s in sources)), make).values())
     if empty := sum(not result.parts for result in results):
@@ -71,7 +76,7 @@ def ingest(context: Context, sources: list[Source]) -> list[Result]:
     return results
 
 
-def _ingest(source: Source, advance: Callable[[int], None]) -> Result:
+def read_source(source: Source, advance: Callable[[int], None] = lambda _: None) -> Result:
     if source.read is None:
         raise InputError("The run's copy of its corpus is incomplete. Name the corpus again.")
     parts: list[Part] = []
@@ -124,11 +129,10 @@ def _files(url: str) -> list[str]:
     return sorted(fs.unstrip_protocol(name) if "://" in url else posixpath.relpath(name) for name in found)
 
 
-def _file_source(context: Context, url: str) -> Source:
+def _file_source(folder: Folder, url: str, encoding: str) -> Source:
     fs, path = locate(url)
     # This key only says "this file has been read": later stages are keyed by the digest of what it held.
     stamp = {name: str(value) for name, value in fs.info(path).items() if name in _STAMPS}
-    encoding = context.settings.encoding
-    slot = Slot.keyed(context.folder, "corpus", VERSION, file=fs.unstrip_protocol(path), encoding=encoding, **stamp)
+    slot = Slot.keyed(folder, "corpus", VERSION, file=fs.unstrip_protocol(path), encoding=encoding, **stamp)
     columns = [name for name, kind in columns_of(url, encoding).items() if kind == WORDS and name != "words"]
-    return Source(url, slot, columns, partial(read_file, url, encoding))
+    return Source(url, slot, columns, partial(read_file, url, encoding), fs.unstrip_protocol(path))

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
+from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.pipeline import shards
 from lc_ray.pipeline.context import Context
 from lc_ray.store.folder import Folder
 from lc_ray.store.records import Result, Slot
 from lc_ray.store.tables import read_vectors
-from lc_ray.tagger.features import Words
 from lc_ray.tagger.predict import Heads, Predictor
 from lc_ray.tagger.spec import TaggerSpec
 from lc_ray.tags.catalogue import TagSet

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from lc_ray.devices import default_dtype
+from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.pipeline import shards
 from lc_ray.pipeline.context import Context
@@ -16,12 +17,6 @@ from lc_ray.progress import readable_size
 from lc_ray.store.records import Result, Slot, digest
 
 VERSION = 1
-_NOTES = {
-    "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
-    "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
-    "out_of_memory": "The device ran out of memory {:,} time(s), and went on with smaller batches.",
-    "full_pass": "This model's layers can't be read out early, so all of them were run.",
-}
 
 
 def resolve_dtype(context: Context) -> str:
@@ -79,7 +74,7 @@ def extract(
     wanted = sorted({*layers, *for_taggers})
     slots = {layer: Slot.keyed(context.folder, "vectors", VERSION, layer=layer, **inputs) for layer in wanted}
     results = context.results("vectors", slots, make, lambda n: f"{'vectors' if n in layers else 'features'}/{n}")
-    for name, text in _NOTES.items():
+    for name, text in NOTES.items():
         if count := max(result.info.get(name, 0) for result in results.values()):
             context.note(text.format(count))
     return results

@@ -1,13 +1,16 @@
 """Concepts as people read them: named, with their words and tags."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from html import escape
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 _WORDS_IN_NAME = 3
+_MEMBERS_AT_ONCE = 500_000
 _SHOWN_WORDS, _SHOWN_SENTENCES, _SHOWN_CONTEXT = 60, 8, 25
 
 
@@ -63,7 +66,30 @@ def ranked_words(tokens: pa.Table, vocabulary: pa.Table) -> pa.Table:
     With a cap on occurrences many words tie. Those commoner in the corpus go first: they make better names.
     """
     counted = tokens.group_by(["concept", "word"]).aggregate([("token_id", "count"), ("token_id", "min")])
-    counted = counted.rename_columns({"token_id_count": "count", "token_id_min": "token_id"})
+    return _ranked(counted.rename_columns({"token_id_count": "count", "token_id_min": "token_id"}), vocabulary)
+
+
+def streamed_names(members: Callable[[], Iterable[pa.Table]], vocabulary: pa.Table, k: int) -> pa.Array:
+    """The names that `summarise` gives, from `members()`: blocks of concept and word.
+
+    A long run is read several times, each time for a share of the concepts.
+    """
+    rounds = 1 + sum(map(len, members())) // _MEMBERS_AT_ONCE
+    names = []
+    for first, stop in pairwise(np.unique(np.arange(rounds + 1) * k // rounds)):
+        own = (pc.field("concept") >= first) & (pc.field("concept") < stop)
+        held = pa.concat_tables(block.filter(own) for block in members())
+        counted = held.group_by(["concept", "word"], use_threads=False).aggregate([([], "count_all")])
+        ranked = _ranked(counted.rename_columns({"count_all": "count"}), vocabulary)
+        names.append(_names(by_concept(ranked, ranked["word"], k))[first:stop])
+    return pa.concat_arrays(names)
+
+
+def _names(words: pa.ListArray) -> pa.Array:
+    return pc.binary_join(pc.list_slice(words, 0, _WORDS_IN_NAME), ", ")
+
+
+def _ranked(counted: pa.Table, vocabulary: pa.Table) -> pa.Table:
     in_corpus = vocabulary["count"].take(pc.index_in(counted["word"], vocabulary["word"].combine_chunks()))
     order = [
         ("concept", "ascending"),
@@ -94,7 +120,7 @@ def summarise(
     return pa.table(
         {
             "concept": about["concept"],
-            "name": pc.binary_join(pc.list_slice(words, 0, _WORDS_IN_NAME), ", "),
+            "name": _names(words),
             "size": about["size"],
             "types": about["types"],
             "words": words,

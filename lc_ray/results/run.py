@@ -1,6 +1,7 @@
 """A run folder, opened for reading."""
 
 import os
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 from lc_ray.align.overlap import flow
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.errors import InputError, MissingPartError
+from lc_ray.results.classifiers import classifier_of
 from lc_ray.results.concepts import Concept, summarise
 from lc_ray.results.stored import Stored, open_stored
 from lc_ray.store import tables
@@ -38,8 +40,9 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
 class Run:
     """What `discover` and `open_run` return. Asking for a part that the run lacks raises MissingPartError."""
 
-    def __init__(self, stored: Stored) -> None:
-        self._stored, self._folder = stored, stored.folder
+    def __init__(self, stored: Stored, loaded: tuple[Any, Any] | None = None) -> None:
+        self._stored, self._folder, self._loaded = stored, stored.folder, loaded
+        self._assigner: tuple[tuple[str, str], Callable[..., pa.Table]] | None = None
         self._summaries: dict[int, pa.Table] = {}
 
     def __repr__(self) -> str:
@@ -159,6 +162,33 @@ class Run:
         contexts = [words[sentence_id] for sentence_id in members["sentence_id"].to_pylist()]
         occurrences = members.append_column("words", pa.array(contexts))
         return Concept(layer=layer, **summary.slice(concept, 1).to_pylist()[0], occurrences=occurrences)
+
+    def assign(
+        self,
+        sentences: str | Iterable[str | Sequence[str]],
+        layer: int | None = None,
+        *,
+        model: Any = None,
+        tokenizer: Any = None,
+        device: str = "auto",
+        trust_remote_code: bool = False,
+    ) -> pa.Table:
+        """sentence_id, position, word, concept, confidence, confident: a row for each word of new text.
+
+        Sentences are strings, which are split as the run's were, or lists of words; `sentence_id` is their place
+        in the list. `confident` says whether the classifier's threshold is reached. A word that the tokenizer
+        erases has no concept. It needs `train_classifier` first; `layer` is by default the last that has one.
+        `model` is for a run whose model has moved, or was loaded in Python.
+        """
+        from lc_ray.bcn.spec import ClassifierSpec
+        from lc_ray.results.assigning import Assigner
+
+        result = classifier_of(self._stored, layer)
+        if self._assigner is None or self._assigner[0] != (result.path, device):
+            spec = ClassifierSpec.parse(result.info["spec"])
+            given = (model, tokenizer) if model is not None else self._loaded or (None, None)
+            self._assigner = (result.path, device), Assigner(self._folder, spec, *given, device, trust_remote_code)
+        return self._assigner[1]([sentences] if isinstance(sentences, str) else list(sentences))
 
     @cached_property
     def _tokens(self) -> pa.Table:

@@ -1,11 +1,13 @@
 """One pass's results, by their names in the manifest."""
 
 import os
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.errors import MissingPartError
+from lc_ray.errors import InputError, MissingPartError
+from lc_ray.results.concepts import streamed_names
 from lc_ray.store import tables
 from lc_ray.store.folder import Folder
 from lc_ray.store.manifest import State, require_manifest
@@ -45,6 +47,26 @@ class Stored:
         """Each tag set's description, by name."""
         return self.state.resolved.get("tagsets", {})
 
+    def chosen_layer(self, asked: int | None) -> int:
+        """The layer that --layer names, or the last."""
+        if asked is not None and asked not in self.layers:
+            held = ", ".join(map(str, self.layers))
+            raise InputError(f"--layer is {asked}, and {self.folder.url} has {held}. Give one of those.")
+        return self.layers[-1] if asked is None else asked
+
+    def names(self, layer: int) -> pa.Array:
+        """Each concept's automatic name, without holding every occurrence."""
+        concepts = self[f"concepts/{layer}"]
+
+        def members() -> Iterator[pa.Table]:
+            shards = self[f"vectors/{layer}"].parts
+            tokens = self.folder.get_batches(self["occurrences"].tables["tokens"], ["word"])
+            labels = self.folder.get_batches(concepts.tables["concepts"], ["concept"])
+            for words, own in zip(tables.in_parts(tokens, shards), tables.in_parts(labels, shards), strict=True):
+                yield words.append_column("concept", own["concept"])
+
+        return streamed_names(members, self.table("occurrences", "vocabulary"), concepts.info["k"])
+
     def sentences_with(self, ids: np.ndarray) -> dict[int, list[str]]:
         """The words of some sentences, without holding the others."""
         found = tables.take_rows(
@@ -59,3 +81,10 @@ def open_stored(path: str | os.PathLike[str]) -> Stored:
     folder = Folder(path)
     manifest = require_manifest(folder)
     return Stored(folder, manifest.current or manifest.pending or State())
+
+
+def open_finished(path: str | os.PathLike[str]) -> Stored:
+    folder = Folder(path)
+    if (state := require_manifest(folder).current) is None:
+        raise InputError(f"{folder.url} is unfinished. `lc-ray run -o {folder.url}` resumes it.")
+    return Stored(folder, state)

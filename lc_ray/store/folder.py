@@ -4,6 +4,7 @@ import json
 import os
 import posixpath
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -66,16 +67,30 @@ class Folder:
             return {}
         return {posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in entries}
 
-    def put(self, path: str, data: bytes | memoryview) -> None:
-        """Write a whole file, so that a reader sees all of it or none."""
+    def names(self, directory: str) -> list[str]:
+        """As `sizes`, but on a disk without a look at each file."""
+        if not self.on_disk:
+            return list(self.sizes(directory))
+        try:
+            return os.listdir(self.full(directory))  # noqa: PTH208
+        except FileNotFoundError:
+            return []
+
+    def put(self, path: str, data: bytes | memoryview, durable: bool = False) -> None:
+        """Write a whole file, so that a reader sees all of it or none. `durable` is for what can't be made again."""
         full = self.full(path)
         self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
         if not self.on_disk:
             self.fs.pipe_file(full, bytes(data))  # an object store's PUT is atomic as it is
             return
-        temporary = Path(self.root, TEMPORARY + uuid.uuid4().hex)
+        # A pipeline clears such files from the root as it starts, and durable ones are written outside its lock.
+        temporary = Path(Path(full).parent if durable else self.root, TEMPORARY + uuid.uuid4().hex)
         try:
-            temporary.write_bytes(data)
+            with temporary.open("wb") as file:
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
             temporary.replace(full)
         finally:
             temporary.unlink(missing_ok=True)
@@ -97,6 +112,10 @@ class Folder:
     def get_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
         return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).read(columns)
 
+    def get_batches(self, file: StoredFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        """A long table a little at a time: only its compressed bytes are held whole."""
+        return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).iter_batches(columns=columns)
+
     def put_vectors(self, stem: str, vectors: np.ndarray) -> StoredFile:
         column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
         batch = pa.record_batch({"vector": column})
@@ -109,6 +128,11 @@ class Folder:
         """(rows, width) in the stored type; read-only."""
         column = pa.ipc.open_file(pa.BufferReader(self.get_checked(file))).get_batch(0).column("vector")
         return column.flatten().to_numpy().reshape(file.rows, -1)
+
+    def put_as(self, path: str, data: memoryview, rows: int) -> StoredFile:
+        """For a directory that is read as one data set, where a second attempt must replace the first."""
+        self.put(path, data)
+        return StoredFile(path, rows, data.nbytes, xxhash.xxh3_128_hexdigest(data))
 
     def put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
         # The checksum is in the name, so two writers can never put different bytes at one path.

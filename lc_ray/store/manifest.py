@@ -18,8 +18,13 @@ KINDS = {
     "vectors": "`lc-ray cluster`",
     "tagger": "`lc-ray tagger train`",
     "comparison": "`lc-ray compare`",
+    "bcn": "`lc-ray bcn build`",
+    "export": "`lc-ray bcn export`",
+    "neurons": "`lc-ray bcn neurons`",
+    "pov": "`lc-ray pov`",
 }
 _LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
+_CALLED = {"concepts": "run", "bcn": "BCN"}
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
@@ -80,7 +85,7 @@ def require_manifest(folder: Folder, kind: str = "concepts") -> Manifest:
     manifest = read_manifest(folder, kind)
     if manifest is None:
         raise InputError(
-            f"{folder.url} is not an lc-ray {'run' if kind == 'concepts' else kind}: it has no readable {MANIFEST}. "
+            f"{folder.url} is not an lc-ray {_CALLED.get(kind, kind)}: it has no readable {MANIFEST}. "
             f"Give the folder that {KINDS[kind]} had as -o."
         )
     return manifest

@@ -95,12 +95,14 @@ class Slot:
         *,
         parts: Sequence[Part] = (),
         tables: Mapping[str, pa.Table] | None = None,
+        files: Mapping[str, StoredFile] | None = None,
         info: dict[str, Any] | None = None,
         content: str | None = None,
     ) -> Result:
         """Finish the result. `content` is its digest; the key serves where the inputs decide the content."""
-        files = {name: self.folder.put_table(f"{self.path}/{name}", t) for name, t in (tables or {}).items()}
-        result = Result(self.path, content or posixpath.basename(self.path), tuple(parts), files, info or {})
+        named = {name: self.folder.put_table(f"{self.path}/{name}", t) for name, t in (tables or {}).items()}
+        named |= files or {}
+        result = Result(self.path, content or posixpath.basename(self.path), tuple(parts), named, info or {})
         self.folder.put_json(f"{self.path}/result.json", asdict(result))
         return result
 

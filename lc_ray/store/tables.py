@@ -1,6 +1,6 @@
 """Stored tables and vectors to arrays, and back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,16 @@ def take_rows(read: Callable[[StoredFile], pa.Table], parts: Sequence[Part], ids
     """The rows with these ascending ids, from parts that hold a row an id. Reads one part at a time."""
     spans = ((part, ids[slice(*np.searchsorted(ids, [part.start, part.stop]))]) for part in parts)
     return concat(read(part.file).take(inside - part.start) for part, inside in spans if len(inside))
+
+
+def in_parts(batches: Iterator[pa.RecordBatch], parts: Sequence[Part]) -> Iterator[pa.Table]:
+    """A table with a row an id, cut where consecutive parts are cut."""
+    held = pa.Table.from_batches([next(batches)])
+    for rows in (part.stop - part.start for part in parts):
+        while held.num_rows < rows:
+            held = pa.concat_tables([held, pa.Table.from_batches([next(batches)])])
+        yield held.slice(0, rows)
+        held = held.slice(rows)
 
 
 def read_vectors(folder: Folder, parts: Sequence[Part], dtype: type | None = None) -> np.ndarray:

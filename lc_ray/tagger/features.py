@@ -1,43 +1,20 @@
 """Word vectors for a head to read, from a frozen encoder or from one that learns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 
-from lc_ray.encode.batches import Layout, ranges
+from lc_ray.encode.batches import Layout
 from lc_ray.encode.encoder import Encoder, max_length
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
 _SENTENCES_AT_ONCE = 4096
 _TRAINING_BATCH = 4096  # pieces
-
-
-@dataclass(frozen=True)
-class Words:
-    """Word `position[i]` of `sentences[sentence[i]]` is row i. Both arrays are in corpus order."""
-
-    sentences: pa.ListArray
-    sentence: np.ndarray
-    position: np.ndarray
-
-    @classmethod
-    def every(cls, sentences: Sequence[Sequence[str]]) -> "Words":
-        lengths = np.array([len(words) for words in sentences], np.int64)
-        listed = pa.array(sentences, pa.list_(pa.string()))
-        return cls(listed, np.repeat(np.arange(len(lengths)), lengths), ranges(np.zeros_like(lengths), lengths))
-
-    def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
-        """Without the words that the tokenizer erases, and which rows those left were."""
-        offsets = self.sentences.offsets.to_numpy()
-        types = self.sentences.values.take(offsets[self.sentence] + self.position).dictionary_encode()
-        kept = np.flatnonzero(splitter.split(types.dictionary.to_pylist())[1][types.indices.to_numpy()])
-        return Words(self.sentences, self.sentence[kept], self.position[kept]), kept
 
 
 def encode(

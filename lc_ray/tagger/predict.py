@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from lc_ray.encode.encoder import Encoder
-from lc_ray.tagger.features import Words, encode, joined
+from lc_ray.encode.words import Words
+from lc_ray.tagger.features import encode, joined
 from lc_ray.tagger.head import best_tags
 from lc_ray.tagger.loading import encoder_of, head_of
 from lc_ray.tagger.spec import TaggerSpec

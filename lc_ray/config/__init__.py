@@ -48,6 +48,11 @@ def _number_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int) else value
 
 
+def listed(value: Any) -> Any:
+    """A list, typed with commas."""
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
 def _parse_layers(value: Any) -> Any:
     if value is None or value == "all":
         return None
@@ -71,6 +76,7 @@ def _known_encoding(value: str) -> str:
 
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_switch)]
 Normalize = Literal["none", "standardize", "l2"]
 Method = Literal["ward", "kmeans", "single"]
 Dtype = Literal["auto", "float32", "float16", "bfloat16"]

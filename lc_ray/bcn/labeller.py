@@ -1,0 +1,56 @@
+"""Encoding and classifying in one pass. The vectors never leave the device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from lc_ray.bcn.classifier import Classifier
+from lc_ray.bcn.spec import ClassifierSpec
+from lc_ray.encode.encoder import Encoder, InTurn, Prepared
+from lc_ray.encode.model import ModelSource
+from lc_ray.encode.words import Words
+from lc_ray.errors import InputError
+
+
+@dataclass(frozen=True)
+class Assigned:
+    words: Words  # those that the tokenizer doesn't erase
+    rows: np.ndarray  # which of the words given they were
+    concept: np.ndarray
+    confidence: np.ndarray
+    counts: dict[str, int]
+
+
+class Labeller(InTurn):
+    def __init__(self, spec: ClassifierSpec, weights: bytes, source: ModelSource, dtype: str, device: str) -> None:
+        super().__init__(Encoder(source, dtype, device, spec.pooling))
+        self._layer, self._classifier = spec.layer, Classifier.from_bytes(weights, device)
+
+    def assign(self, given: Words, advance: Callable[[int], None]) -> Assigned:
+        words, rows = given.readable(self.encoder.splitter)
+        counts = {"erased": len(given.sentence) - len(rows)}
+        if not len(rows):
+            return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
+        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
+        concept, confidence, more = self.in_turn(self._classify, prepared, advance)
+        if len(bad := np.flatnonzero(np.isnan(confidence))):
+            sentence = " ".join(words.sentences[int(words.sentence[bad[0]])].as_py())
+            raise InputError(
+                f"The model gives a value that is not finite for {sentence!r:.200}. float16 ends at 65,504: "
+                "use --dtype float32 or bfloat16."
+            )
+        return Assigned(words, rows, concept, confidence, counts | more)
+
+    def _classify(
+        self, prepared: Prepared, advance: Callable[[int], None]
+    ) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+        concept = torch.empty(prepared.layout.rows, dtype=torch.int64, device=self.encoder.device)
+        confidence = torch.empty_like(concept, dtype=torch.float32)
+
+        def receive(_: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
+            concept[rows], confidence[rows] = self._classifier(vectors)
+
+        counts = self.encoder.stream(prepared, [self._layer], receive, advance)
+        return concept.int().cpu().numpy(), confidence.cpu().numpy(), counts

@@ -1,0 +1,173 @@
+"""`lc-ray bench classifier` and `lc-ray bench bcn`: training on many vectors, and labelling many sentences."""
+
+import gzip
+import shutil
+import tempfile
+import time
+from collections.abc import Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.bench.harness import OK, Caps, Row, measure
+from lc_ray.bench.record import Record
+from lc_ray.corpus.text import read_lines
+from lc_ray.results.stored import open_finished
+from lc_ray.store.folder import Folder
+from lc_ray.store.manifest import Manifest, State
+from lc_ray.store.records import Slot
+from lc_ray.store.tables import concepts_table, read_table, read_vectors
+
+WIDTH, K = 32, 20
+_SHARD, _SENTENCE = 2**16, 8
+_PEER_SENTENCES = 200
+
+
+def bench_classifier(output: str, sizes: Sequence[int], run: str | None, device: str, caps: Caps) -> dict[str, Any]:
+    """On a run's last layer, or on synthetic vectors. Both learn from the same occurrences, and are scored on the same."""
+    data = f"{Path(run).name}, its last layer" if run else f"synthetic: {WIDTH} wide, {K} overlapping concepts"
+    record = Record("classifier", output, caps, device, "vectors", data)
+    for n in [open_finished(run)["occurrences"].info["occurrences"]] if run else sorted(sizes):
+        with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
+            if run:
+                made = shutil.ignore_patterns("splits", "fit", "classifier*")
+                shutil.copytree(open_finished(run).folder.root, root, ignore=made, dirs_exist_ok=True)
+            else:
+                _synthetic_run(Folder(root), n)
+            ours = record.add("lc-ray, two fits", n, measure(streaming, caps, root=root, device=device))
+            peer = measure(in_memory, caps, root=root) if ours["status"] == OK else {"status": "not run"}
+            record.add("scikit-learn, one fit", n, peer)
+    return record.finish()
+
+
+def streaming(root: str, device: str) -> Row:
+    from lc_ray.pipeline.bcn.training import train_classifier
+
+    found = train_classifier(root, progress=False, engine="local", device=device)
+    return {"seconds": found["seconds"], "accuracy": found["held_out"]["accuracy"], "passes": found["passes"]}
+
+
+def in_memory(root: str) -> Row:
+    from sklearn.linear_model import LogisticRegression
+
+    from lc_ray.bcn.splits import HELD_OUT, TRAIN
+    from lc_ray.cluster.normalize import normalized
+
+    stored, began = open_finished(root), time.perf_counter()
+    (key,) = stored.folder.names("splits")
+    targets = read_table(stored.folder, Slot(stored.folder, f"splits/{key}").parts())
+    y, split = targets["concept"].to_numpy(), targets["split"].to_numpy()
+    x = read_vectors(stored.folder, stored[f"vectors/{stored.layers[-1]}"].parts, np.float32)
+    x = normalized(x, stored.state.settings["normalize"])
+    x -= x.mean(0, dtype=np.float64)
+    fit = LogisticRegression(max_iter=1000).fit(x[split == TRAIN], y[split == TRAIN])
+    accuracy = float(fit.score(x[split == HELD_OUT], y[split == HELD_OUT]))
+    return {"seconds": time.perf_counter() - began, "accuracy": accuracy, "passes": int(fit.n_iter_[0])}
+
+
+def _synthetic_run(folder: Folder, n: int) -> None:
+    random, vocabulary = np.random.default_rng(0), pa.array([f"w{i}" for i in range(min(n // 10 + 1, 50_000))])
+    concepts, centres = random.integers(K, size=n), random.normal(0, 0.6, (K, WIDTH))
+    slots = {name: Slot(folder, name) for name in ("sentences", "occurrences", "vectors/0", "concepts/0")}
+    vectors, sentences = [], []
+    for start in range(0, n, _SHARD):
+        own = concepts[start : start + _SHARD]
+        x = centres[own] + random.standard_normal((len(own), WIDTH), np.float32)
+        vectors.append(slots["vectors/0"].add_part(start, start + len(own), x.astype(np.float16)))
+        ids = np.arange(start // _SENTENCE, -(-(start + len(own)) // _SENTENCE))
+        sentences.append(
+            slots["sentences"].add_part(int(ids[0]), int(ids[-1]) + 1, pa.table({"text": ids.astype(str)}))
+        )
+    tokens = {
+        "sentence_id": np.arange(n) // _SENTENCE,
+        "word": vocabulary.take(random.integers(len(vocabulary), size=n)),
+    }
+    counted = pa.table({"word": vocabulary, "count": np.ones(len(vocabulary), np.int64)})
+    slots["occurrences"].publish(tables={"tokens": pa.table(tokens), "vocabulary": counted})
+    slots["concepts/0"].publish(tables={"concepts": concepts_table(concepts)}, info={"k": K})
+    slots["vectors/0"].publish(parts=vectors)
+    slots["sentences"].publish(parts=sentences)
+    settings = {"normalize": "none", "pooling": "mean", "pretokenized": True, "dtype": "auto"}
+    model = {"name": "none", "origin": "memory", "revision": "", "depth": 0, "width": WIDTH, "parameters": 0}
+    state = State(settings, {"model": model, "dtype": "float32"}, {name: name for name in slots})
+    Manifest("concepts", state).save(folder)
+
+
+def bench_bcn(
+    output: str,
+    run: str,
+    corpus: str,
+    sizes: Sequence[int],
+    pretokenized: bool,
+    device: str,
+    caps: Caps,
+    **settings: Any,
+) -> dict[str, Any]:
+    """From a gzipped file of the corpus's lines, repeated as needed. lc-ray's time includes loading the model."""
+    from lc_ray.results.classifiers import classifier_of
+
+    spec = classifier_of(open_finished(run), None).info["spec"]
+    how = "split" if pretokenized else "raw"
+    data = f"{Path(corpus).name}, {how} and gzipped; {Path(spec['model']['name']).name}, layer {spec['layer']}"
+    record = Record("bcn", output, caps, device, "sentences", data)
+    options = {"run": run, "pretokenized": pretokenized, "device": device}
+    for n in sorted(sizes):
+        with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
+            with gzip.open(text := f"{root}/corpus.txt.gz", "wt", 1, encoding="utf-8") as file:
+                file.writelines(f"{line}\n" for line in _lines(corpus, n))
+            record.add("lc-ray", n, measure(building, caps, text=text, output=f"{root}/bcn", **options, **settings))
+    few = min(_PEER_SENTENCES, *sizes)
+    record.add("one sentence at a time", few, measure(one_by_one, caps, corpus=corpus, n=few, **options))
+    if not pretokenized:
+        few = min(100 * _PEER_SENTENCES, *sizes)
+        record.add("Moses alone, on one core", few, measure(moses_alone, caps, corpus=corpus, n=few))
+    return record.finish()
+
+
+def _lines(corpus: str, n: int) -> list[str]:
+    return list(islice(cycle(line for _, line in read_lines(corpus) if line.strip()), n))
+
+
+def building(run: str, text: str, output: str, **settings: Any) -> Row:
+    from lc_ray.pipeline.bcn.building import build_bcn
+
+    found = build_bcn(run, text, output, progress=False, include_training=True, **settings)
+    return {"seconds": found["seconds"], "rate": found["sentences"] / found["seconds"], "instances": found["instances"]}
+
+
+def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -> Row:
+    import torch
+    from sacremoses import MosesTokenizer
+
+    from lc_ray.bcn.classifier import Classifier
+    from lc_ray.bcn.spec import ClassifierSpec
+    from lc_ray.bench.plain import Plain
+    from lc_ray.results.classifiers import classifier_of
+
+    stored, moses, lines = open_finished(run), MosesTokenizer("en"), _lines(corpus, n)
+    spec = ClassifierSpec.parse(classifier_of(stored, None).info["spec"])
+    plain, classify = (
+        Plain(spec.model.name, "float32", device),
+        Classifier.from_bytes(stored.folder.get_checked(spec.weights), "cpu"),
+    )
+    began, instances = time.perf_counter(), 0
+    for line in lines:
+        x = plain.one_sentence(line.split() if pretokenized else moses.tokenize(line, escape=False), spec.layer)
+        instances += int((classify(torch.from_numpy(x))[1] >= spec.threshold).sum())
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "rate": n / seconds, "instances": instances}
+
+
+def moses_alone(corpus: str, n: int) -> Row:
+    from lc_ray.corpus.readers import read_list
+    from lc_ray.corpus.words import with_words
+
+    blocks = list(read_list(_lines(corpus, n), corpus))
+    with_words(blocks[0].slice(0, 10), False)
+    began = time.perf_counter()
+    for block in blocks:
+        with_words(block, False)
+    return {"seconds": (seconds := time.perf_counter() - began), "rate": n / seconds}

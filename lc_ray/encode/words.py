@@ -1,0 +1,38 @@
+"""The words of some sentences that are to be encoded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.encode.batches import ranges
+from lc_ray.encode.pieces import Splitter
+
+
+@dataclass(frozen=True)
+class Words:
+    """Word `position[i]` of `sentences[sentence[i]]` is row i. Both arrays are in corpus order."""
+
+    sentences: pa.ListArray
+    sentence: np.ndarray
+    position: np.ndarray
+
+    @classmethod
+    def every(cls, sentences: Sequence[Sequence[str]] | pa.ListArray) -> "Words":
+        listed = sentences if isinstance(sentences, pa.ListArray) else pa.array(sentences, pa.list_(pa.string()))
+        lengths = np.diff(listed.offsets.to_numpy()).astype(np.int64)
+        return cls(listed, np.repeat(np.arange(len(lengths)), lengths), ranges(np.zeros_like(lengths), lengths))
+
+    @property
+    def texts(self) -> pa.Array:
+        return self.sentences.values.take(self.sentences.offsets.to_numpy()[self.sentence] + self.position)
+
+    def take(self, rows: np.ndarray) -> "Words":
+        return Words(self.sentences, self.sentence[rows], self.position[rows])
+
+    def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
+        """Without the words that the tokenizer erases, and which rows those left were."""
+        types = self.texts.dictionary_encode()
+        kept = np.flatnonzero(splitter.split(types.dictionary.to_pylist())[1][types.indices.to_numpy()])
+        return self.take(kept), kept

@@ -1,0 +1,90 @@
+"""An answer to one of the paper's two questions, and the rules that it must meet."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lc_ray.errors import InputError
+
+QUESTIONS = ("q1", "q2")  # Is the concept meaningful? Do it and its sibling form a meaningful group?
+ANSWERS = ("yes", "no", "unsure")
+CONSOLIDATED = "consolidated"
+LONGEST_NAME, LONGEST_LABEL, MOST_LABELS = 100, 200, 20
+
+Item = tuple[int, str, str, int]  # layer, clustering, question, and the concept or the lower of two siblings
+
+
+@dataclass(frozen=True)
+class Answer:
+    layer: int
+    clustering: str
+    concept: int
+    annotator: str
+    question: str
+    answer: str | None  # None takes back an earlier one
+    labels: tuple[str, ...] = ()
+    sibling: int | None = None  # for q2
+    model: str | None = None  # set where a language model answered
+    prompt: str | None = None
+    score: float | None = None  # how well the model could tell members from others by its label
+    time: int = 0  # microseconds since 1970, but always later than every answer that its writer had seen
+
+    @property
+    def concepts(self) -> tuple[int, ...]:
+        return (self.concept,) if self.sibling is None else (self.concept, self.sibling)
+
+    @property
+    def item(self) -> Item:
+        return self.layer, self.clustering, self.question, min(self.concepts)
+
+    @property
+    def key(self) -> tuple[Item, str, bool]:
+        """The latest answer with a key stands. A model's never shares one with a person's."""
+        return self.item, self.annotator.casefold(), self.model is not None
+
+    @property
+    def is_independent(self) -> bool:
+        """One person's own view."""
+        return self.model is None and self.annotator != CONSOLIDATED
+
+    def says_the_same(self, other: "Answer | None") -> bool:
+        return other is not None and (self.answer, set(self.labels)) == (other.answer, set(other.labels))
+
+
+def clean_annotator(text: str) -> str:
+    name = _clean(text)
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise InputError(f"An annotator needs a name of 1 to {LONGEST_NAME} characters; got {text!r:.60}.")
+    return CONSOLIDATED if name.casefold() == CONSOLIDATED else name
+
+
+def clean_label(text: str) -> str:
+    """A path such as SEM:origin:europe. Spaces around its colons don't count."""
+    levels = [_clean(level) for level in text.strip().rstrip(":").split(":")]
+    if not all(levels) or ";" in text or len(text) > LONGEST_LABEL:
+        raise InputError(
+            f"{text!r:.80} is not a label. Give levels joined by colons, such as SEM:origin:europe, with none empty, "
+            f"no semicolon, and at most {LONGEST_LABEL} characters."
+        )
+    return ":".join(levels)
+
+
+def clean_labels(texts: Iterable[str], answer: str | None) -> tuple[str, ...]:
+    labels = tuple(dict.fromkeys(clean_label(text) for text in texts if text.strip()))
+    if labels and answer != "yes":
+        raise InputError(f"The answer is {answer}, and only a yes takes labels. Change one or the other.")
+    if len(labels) > MOST_LABELS:
+        raise InputError(f"An answer takes at most {MOST_LABELS} labels; got {len(labels)}.")
+    return labels
+
+
+def is_under(label: str, prefix: str) -> bool:
+    """By whole levels, in any letter case: SEM:origin holds SEM:origin:europe, and not SEM:original."""
+    return f"{label}:".casefold().startswith(f"{prefix}:".casefold())
+
+
+def _clean(text: str) -> str:
+    cleaned = " ".join(unicodedata.normalize("NFC", text).split())
+    if any(unicodedata.category(character) in ("Cc", "Cs") for character in cleaned):
+        raise InputError(f"{text!a:.80} holds a control character. Remove it.")
+    return cleaned

@@ -1,0 +1,82 @@
+"""RUN/labels/: immutable files of answers, merged by union.
+
+Writers share no file and take no lock, so several people can annotate at once, on any file system, while a pipeline
+runs. Copying another copy's files into the folder merges the two.
+"""
+
+import json
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, fields, replace
+
+from lc_ray.errors import InputError
+from lc_ray.labels.answers import Answer
+from lc_ray.store.folder import Folder
+from lc_ray.store.manifest import FORMAT
+
+DIRECTORY = "labels"
+_FIELDS = {field.name for field in fields(Answer)}
+
+
+class LabelStore:
+    """Safe for several threads."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._lock = folder, threading.RLock()
+        self._read: set[str] = set()
+        self._newest: dict[tuple, tuple[int, str, Answer]] = {}
+        self._latest = 0
+
+    def answers(self) -> list[Answer]:
+        """Those that stand now, oldest first."""
+        with self._lock:
+            self._refresh()
+            standing = list(self._newest.values())
+        return [answer for *_, answer in sorted(standing, key=_order) if answer.answer]
+
+    def add(self, answers: Sequence[Answer]) -> None:
+        """Store all of these or none. Once this returns, they survive a crash."""
+        if not answers:
+            return
+        with self._lock:
+            self._refresh()
+            # Later than all that we have seen, so that a slow clock can't bury a correction.
+            first = max(time.time_ns() // 1000, self._latest + 1)
+            timed = [replace(answer, time=first + i) for i, answer in enumerate(answers)]
+            name = f"{first}-{uuid.uuid4().hex[:16]}.json"
+            record = {"format": FORMAT, "answers": [asdict(answer) for answer in timed]}
+            self._folder.put(f"{DIRECTORY}/{name}", json.dumps(record).encode(), durable=True)
+            self._take(name, timed)
+
+    def _refresh(self) -> None:
+        listed = (name for name in self._folder.names(DIRECTORY) if name not in self._read)
+        new = [name for name in listed if name.endswith(".json") and not name.startswith(".")]
+        with ThreadPoolExecutor(1 if self._folder.on_disk else 16) as threads:
+            for name, answers in zip(new, threads.map(self._parse, new), strict=True):
+                self._take(name, answers)
+
+    def _take(self, name: str, answers: list[Answer]) -> None:
+        self._read.add(name)
+        for answer in answers:
+            entry = answer.time, name, answer
+            self._newest[answer.key] = max(self._newest.get(answer.key, entry), entry, key=_order)
+            self._latest = max(self._latest, answer.time)
+
+    def _parse(self, name: str) -> list[Answer]:
+        record, shown = self._folder.get_json(f"{DIRECTORY}/{name}"), self._folder.shown(f"{DIRECTORY}/{name}")
+        try:
+            if record["format"] <= FORMAT:
+                known = ({key: value for key, value in row.items() if key in _FIELDS} for row in record["answers"])
+                return [Answer(**row | {"labels": tuple(row["labels"])}) for row in known]
+        except (KeyError, TypeError, AttributeError):
+            raise InputError(f"{shown} is not a whole file of answers. Restore it, or move it elsewhere.") from None
+        raise InputError(
+            f"{shown} has format {record['format']}, and this lc-ray reads up to {FORMAT}. Upgrade lc-ray."
+        )
+
+
+def _order(entry: tuple[int, str, Answer]) -> tuple[int, str]:
+    return entry[:2]

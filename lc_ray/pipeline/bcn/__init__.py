@@ -1,0 +1,1 @@
+"""The `bcn` commands: training a classifier, labelling a corpus, exporting it, and finding neurons."""

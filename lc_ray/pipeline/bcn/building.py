@@ -1,0 +1,154 @@
+"""`lc-ray bcn build`: files are read into blocks, split by CPU workers, and labelled by the workers on the devices."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import Any
+
+from lc_ray import engine
+from lc_ray.config import checked
+from lc_ray.config.bcn import BuildSettings
+from lc_ray.encode.model import ModelSource, recall
+from lc_ray.encode.spec import NOTES
+from lc_ray.errors import InputError
+from lc_ray.pipeline import ingest
+from lc_ray.pipeline.bcn.intake import take_in
+from lc_ray.pipeline.bcn.labelling import BANDS, ShardLabeller
+from lc_ray.pipeline.bcn.ledger import Bcn
+from lc_ray.pipeline.bcn.pinning import check_pins, pin
+from lc_ray.pipeline.bcn.splitting import Job, split
+from lc_ray.progress import Reporter
+from lc_ray.results.classifiers import classifier_of
+from lc_ray.results.run import Run
+from lc_ray.results.stored import open_finished
+from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.lock import exclusive
+from lc_ray.store.manifest import State, library_versions, manifest_to_continue
+from lc_ray.store.records import Slot
+
+_PINNED = ("layer", "threshold", "words", "include_training", "dtype")
+_WORTH_PROCESSES = 20_000  # sentences for Moses; it does fewer in less time than processes take to start
+
+
+def build_bcn(
+    run: Run | str | os.PathLike[str],
+    corpus: ingest.Corpus | None,
+    output: str | os.PathLike[str],
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Label a corpus with the run's classifier, into the folder `output`, and return the figures.
+
+    `corpus` is as for `discover`, and `settings` are the flags of `lc-ray bcn build`. Calling again resumes, and adds
+    the files that are new. `model` is for a run whose model has moved, or was loaded in Python.
+    """
+    chosen, folder, reporter = checked(settings, BuildSettings), Folder(output), Reporter(not progress)
+    stored = open_finished(run.path if isinstance(run, Run) else run)
+    manifest = manifest_to_continue(folder, "bcn")
+    sources = ingest.named_sources(folder, corpus, chosen.encoding) if corpus else []
+    if not (manifest.pending or manifest.current):
+        classifier_of(stored, chosen.layer)
+        if not sources:
+            raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
+    began = time.monotonic()
+    with exclusive(folder), ExitStack() as cleanup:
+        asked = chosen.engine, chosen.address, chosen.workers, chosen.device
+        started = cache(lambda: cleanup.enter_context(engine.start(*asked)))
+        manifest = manifest_to_continue(folder, "bcn")
+        earlier = manifest.pending or manifest.current
+        state = State(chosen.model_dump(exclude={"address"}), earlier.resolved if earlier else {})
+        bcn, state.versions = Bcn(folder, state), library_versions()
+        if earlier and any(shard.sentences.rows for shard in bcn.finished_shards()):
+            state.notes += check_pins(bcn, stored, chosen)
+        else:  # with nothing labelled yet, any setting may still change
+            manifest.save(folder)
+            if earlier:
+                before = {name: value for name, value in earlier.settings.items() if name in _PINNED}
+                chosen = checked(before | settings, BuildSettings)
+                state.settings = chosen.model_dump(exclude={"address"})
+            for name in {"shards", "sentences", "instances"} & set(folder.sizes()):
+                folder.fs.rm(folder.full(name), recursive=True)
+            files = bcn.pins.get("files", [])
+            bcn.pins.update(pin(folder, stored, chosen, started().device), files=files)
+        bcn.pins["run"] = stored.folder.root if stored.folder.on_disk else stored.folder.url
+        source = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
+        take_in(bcn, sources, chosen, started, reporter)
+        manifest.pending = state
+        manifest.save(folder)
+        done = {shard.start for shard in bcn.finished_shards()}
+        labelled = _label(bcn, done, source, started, reporter)
+        state.timings = {"labelling": round(time.monotonic() - began, 3)}
+        summary = _summary(bcn, labelled)
+        manifest.current, manifest.pending = state, None
+        manifest.save(folder)
+    return summary
+
+
+def _label(
+    bcn: Bcn,
+    done: set[int],
+    source: Callable[[], ModelSource],
+    started: Callable[[], engine.Engine],
+    reporter: Reporter,
+) -> int:
+    """Label the shards that aren't done, and return how many sentences those were."""
+    lacking = {
+        entry: starts
+        for entry in bcn.entries
+        if (starts := [at for at in range(0, entry.sentences, entry.shard_size) if entry.start + at not in done])
+    }
+    if not lacking:
+        return 0
+
+    def jobs() -> Iterator[Job]:
+        for entry, starts in lacking.items():
+            if (corpus := Slot(bcn.folder, entry.corpus).finished()) is None:
+                raise InputError(f"The copy of {entry.source} in {bcn.folder.url} is incomplete. Name that file again.")
+            for start in starts:
+                stop = min(start + entry.shard_size, entry.sentences)
+                yield Job(entry.start, start, stop, corpus.covering(start, stop), entry.pretokenized)
+
+    sizes = {e: sum(min(e.shard_size, e.sentences - at) for at in starts) for e, starts in lacking.items()}
+    training = None if bcn.pins["include_training"] else StoredFile(**bcn.pins["tables"]["training"])
+    raw = sum(size for entry, size in sizes.items() if not entry.pretokenized)
+    in_memory = "memory" in bcn.folder.fs.protocol  # which no other process can see
+    spread = started().name == "ray" or (raw >= _WORTH_PROCESSES and not in_memory)
+    splits = (started().feed if spread else started().map)(partial(split, bcn.folder, training), jobs())
+    build, count = partial(ShardLabeller, bcn, source()), sum(map(len, lacking.values()))
+    with reporter.task("Labelling", sum(sizes.values()), "sentences") as advance:
+        for _ in started().pool(build, splits, advance, count):
+            pass
+    return sum(sizes.values())
+
+
+def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
+    counts, spec, notes = bcn.counts, bcn.spec, bcn.state.notes
+    if counts["left_out"]:
+        notes.append(f"{counts['left_out']:,} sentence(s) are the run's own and were left out. See --include-training.")
+    if counts["erased"]:
+        notes.append(f"The tokenizer erases {counts['erased']:,} word(s), which get no concept.")
+    notes += [text.format(counts[name]) for name, text in NOTES.items() if counts[name]]
+    if bcn.pins["dtype"] != spec.trained_in:
+        notes.append(f"The model ran in {bcn.pins['dtype']}; the classifier learned vectors made in {spec.trained_in}.")
+    return {
+        "folder": bcn.folder.url,
+        **{name: getattr(spec, name) for name in ("layer", "clustering", "threshold")},
+        "files": len(bcn.entries),
+        "sentences": sum(shard.sentences.rows for shard in bcn.shards),
+        "left_out": counts["left_out"],
+        "words": counts["words"],
+        "classified": sum(counts[f"classified {band}"] for band in BANDS),
+        "instances": sum(shard.instances.rows for shard in bcn.shards),
+        "yield": [
+            {"frequency": band, "classified": counts[f"classified {band}"], "kept": counts[f"kept {band}"]}
+            for band in BANDS
+        ],
+        "labelled_now": labelled,
+        "seconds": bcn.state.timings["labelling"],
+        "notes": notes,
+    }
