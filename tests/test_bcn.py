@@ -120,6 +120,49 @@ def test_added_files_cost_only_themselves_and_renumber_nothing(build, tmp_path, 
     assert instances(tmp_path / "bcn").equals(after) and build(None, own_run)["labelled_now"] == 0
 
 
+def test_a_rerun_keeps_its_settings_and_knows_a_file_that_moved(trained_run, tmp_path):
+    def build(corpus, **settings):
+        return lc_ray.build_bcn(trained_run[0], corpus, tmp_path / "bcn", progress=False, **settings)
+
+    build(write(tmp_path / "a.txt", NEW[:20]), threshold=0.5, words="selected", pretokenized=True)
+    build([(tmp_path / "a.txt").rename(tmp_path / "moved.txt"), write(tmp_path / "b.txt", NEW[20:40])])
+    before = instances(tmp_path / "bcn")
+    assert pd.read_parquet(tmp_path / "bcn/sentences")["words"].map(" ".join).tolist() == NEW[:40]
+    for directory in ("sentences", "corpus"):
+        shutil.rmtree(tmp_path / "bcn" / directory)
+    (tmp_path / "b.txt").touch()
+    assert build([tmp_path / "b.txt", tmp_path / "moved.txt"])["labelled_now"] == 40
+    same(instances(tmp_path / "bcn"), before)
+    with pytest.raises(lc_ray.InputError, match="has changed since"):
+        build(write(tmp_path / "moved.txt", NEW[:21]))
+
+
+def test_a_file_added_by_mistake_blocks_nothing(build, tmp_path, monkeypatch):
+    first, real = build(NEW[:20]), labelling.ShardLabeller.__call__
+
+    def failing(self, job, advance):
+        real(self, job, advance)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(labelling.ShardLabeller, "__call__", failing)
+        build(NEW[20:], shard_size=20)
+    found = export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
+    assert found["instances"] == first["instances"] and "yet to finish" in found["notes"][0]
+    assert build(None, drop_unfinished=True)["instances"] == len(instances(tmp_path / "bcn")) == first["instances"]
+
+
+def test_an_interrupted_export_leaves_nothing_in_the_next(labelled, tmp_path, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(export, "_FILE_BYTES", 50_000)
+        patch.setattr(export, "data_card", stop)
+        assert labelled[0]().code == 130
+    assert labelled[0]().json["instances"] == len(exported(tmp_path / "out"))
+
+
 def test_moses_in_processes_changes_nothing(built, build, tmp_path, monkeypatch):
     monkeypatch.setattr(building, "_WORTH_PROCESSES", 0)
     build(built[1], shard_size=70, workers=1)
@@ -204,9 +247,9 @@ def test_every_format_holds_every_instance_with_todays_labels(built, labelled, t
 def test_filters_caps_and_the_form_without_text(built, labelled, tmp_path):
     (call, (a, b, c, _)), out, every = labelled, tmp_path / "out", instances(built[0])
     assert call("--label", "sem:origin", "--format", "jsonl,parquet").code == 0
-    same(exported(out).iloc[:, :5], every.query("concept in (@a, @b)").reset_index(drop=True))
+    same(exported(out).iloc[:, :5], every[every["concept"].isin([a, b])].reset_index(drop=True))
     assert call("--labelled-only", "--max-per-word", "2", "--splits", "100,0,0").json["splits"].keys() == {"train"}
-    capped = every.query("concept in (@a, @b, @c)")["word"].value_counts().clip(upper=2)
+    capped = every[every["concept"].isin([a, b, c])]["word"].value_counts().clip(upper=2)
     assert exported(out)["word"].value_counts().to_dict() == capped.to_dict() and not list(out.glob("jsonl/*"))
     assert call("--no-text").json["instances"] == len(every)
     assert not {"word", "words"} & set(exported(out)) and not (out / "audit.csv").exists()

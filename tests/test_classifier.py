@@ -90,6 +90,8 @@ def test_a_precision_picks_its_threshold_without_a_new_fit(trained_run, tmp_path
     found = cli("bcn", "train", run, "--precision", "0.95", "--json").json
     rows = stored(run, "fit/*/*.parquet").query("group == 'calibration' and confidence >= @found['threshold']")
     assert (rows["predicted"] == rows["concept"]).mean() >= 0.95 and found["threshold"] != 0.97
+    assert cli("bcn", "train", run, "--json").json["threshold"] == found["threshold"]
+    assert cli("bcn", "train", run, "--threshold", 0.5, "--json").json["threshold"] == 0.5
     assert len(list(run.glob("fit/*"))) == 1
 
 

@@ -64,6 +64,8 @@ def test_a_file_as_people_save_it_gives_the_same_answers(load, own_run, text):
         ("3,0,a,q1,yes,SEM::x", "not a label"),
         ("3,0,a,q1,yes,SEM:x,SEM:y", "double quotes"),
         ('3,0,a,q1,yes,"SEM:x', "not valid CSV"),
+        ('3,0,a,q1,yes,"SEM:x, SEM:y"', "several labels"),
+        ('3,0,a,q1,yes,"SEM:x\nSEM:y"', "several labels"),
         ("3,0,ZOË,q1,no,", "two ways"),
     ],
 )

@@ -39,7 +39,7 @@ class Labeller(InTurn):
             sentence = " ".join(words.sentences[int(words.sentence[bad[0]])].as_py())
             raise InputError(
                 f"The model gives a value that is not finite for {sentence!r:.200}. float16 ends at 65,504: "
-                "use --dtype float32 or bfloat16."
+                "build into a new folder with --dtype float32 or bfloat16."
             )
         return Assigned(words, rows, concept, confidence, counts | more)
 

@@ -85,7 +85,7 @@ def analyse(
 
     random = np.random.default_rng(seed)
     drawn = cache(
-        lambda size: float(np.mean([refit(y, random.choice(len(order), size, False))[1] for _ in range(RANDOM_DRAWS)]))
+        lambda size: float(np.mean([refit(y, random.permutation(len(order))[:size])[1] for _ in range(RANDOM_DRAWS)]))
     )
     shown = sorted({enough, *(2**n for n in range(11) if 2**n < len(order))})
     return {

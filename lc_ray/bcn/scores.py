@@ -9,7 +9,7 @@ from scipy.stats import beta
 
 from lc_ray.errors import InputError
 
-THRESHOLDS = np.round(np.r_[np.arange(990) / 1000, 1 - np.arange(100, 0, -1) / 10_000, 0.99999, 0.999999], 6)
+THRESHOLDS = np.array([*np.arange(990) / 1000, *np.arange(9900, 10_000) / 10_000, 0.99999, 0.999999])
 SURENESS = 0.9  # that a chosen threshold meets its target on new data
 _CALIBRATION_BINS = 15
 

@@ -1,6 +1,6 @@
 """All that is needed to give new words their concepts. A run keeps it with each classifier, and a BCN pins a copy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lc_ray.devices import default_dtype
@@ -23,7 +23,7 @@ class ClassifierSpec:
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "ClassifierSpec":
-        return cls(**record | {"weights": StoredFile(**record["weights"]), "model": ModelSpec(**record["model"])})
+        return replace(cls(**record), weights=StoredFile(**record["weights"]), model=ModelSpec(**record["model"]))
 
     def dtype_on(self, device: str) -> str:
         return default_dtype(device) if self.dtype == "auto" else self.dtype

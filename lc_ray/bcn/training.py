@@ -84,7 +84,8 @@ class _Leader:
             self._advance(1)
             return self._crew.total(Passes.gradient, self._space, all_words, weight, bias)
 
-        solver = Solver(gradient, *self._crew.total(Passes.scatter, self._space, all_words), self._plan.penalty)
+        counts, sums, outer = self._crew.total(Passes.scatter, self._space, all_words)
+        solver = Solver(gradient, counts, sums, outer, self._plan.penalty)
         fit = self._fits.get(all_words)
         if fit is None or not fit.converged:
             fit = solver.solve(fit or self._fits.get(False), fit.passes if fit else 0, partial(self._keep, all_words))

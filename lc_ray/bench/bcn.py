@@ -27,7 +27,7 @@ _PEER_SENTENCES = 200
 
 
 def bench_classifier(output: str, sizes: Sequence[int], run: str | None, device: str, caps: Caps) -> dict[str, Any]:
-    """On a run's last layer, or on synthetic vectors. Both learn from the same occurrences, and are scored on the same."""
+    """On a run's last layer, or on synthetic vectors. Both contenders get the same splits."""
     data = f"{Path(run).name}, its last layer" if run else f"synthetic: {WIDTH} wide, {K} overlapping concepts"
     record = Record("classifier", output, caps, device, "vectors", data)
     for n in [open_finished(run)["occurrences"].info["occurrences"]] if run else sorted(sizes):

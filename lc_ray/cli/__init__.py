@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lc_ray.cli import bcn, bench, cluster, compare, labels, runs, tagger
+from lc_ray.cli import bcn, bench, cluster, compare, labels, runs, serve, tagger
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.progress import printable
 
@@ -34,7 +34,7 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _commands in (runs, labels, bcn, compare, tagger, cluster, bench):
+for _commands in (runs, serve, labels, bcn, compare, tagger, cluster, bench):
     _commands.register(app)
 
 
@@ -47,7 +47,7 @@ def main() -> None:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EEXIST, errno.ENOTDIR):
             raise
         print(f"Error: {printable(str(error))}. Mend that, then run the same command again.", file=sys.stderr)
         sys.exit(2)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray.cli import tables
-from lc_ray.cli.options import RunArgument, Summary, add_command, required
+from lc_ray.cli.options import RunArgument, Summary, add_command, optional, required
 from lc_ray.cli.runs import CORPUS_HELP
 from lc_ray.cli.tables import percent
 from lc_ray.config import checked
@@ -45,7 +45,11 @@ def export(
     bcn: Built = None, output: Annotated[str | None, _output("Default: DIR/export.")] = None, **given: Any
 ) -> Summary:
     """Join the instances with the run's labels, and write a data set with its card."""
-    arguments = required(bcn, "the folder that `bcn build` made"), output, checked(given, ExportSettings)
+    arguments = (
+        required(bcn, "the folder that `bcn build` made"),
+        optional(output, "a folder with -o DIR"),
+        checked(given, ExportSettings),
+    )
     from lc_ray.pipeline.bcn.export import export_bcn
 
     return export_bcn(*arguments)
@@ -55,7 +59,11 @@ def neurons(
     bcn: Built = None, output: Annotated[str | None, _output("Default: a folder in DIR/neurons.")] = None, **given: Any
 ) -> Summary:
     """Rank the neurons that carry a label, a concept or a tag, and find the fewest that suffice."""
-    arguments = required(bcn, "the folder that `bcn build` made"), output, checked(given, NeuronSettings)
+    arguments = (
+        required(bcn, "the folder that `bcn build` made"),
+        optional(output, "a folder with -o DIR"),
+        checked(given, NeuronSettings),
+    )
     from lc_ray.pipeline.bcn.neurons import find_neurons
 
     return find_neurons(*arguments)
@@ -80,9 +88,9 @@ def _show_training(summary: Summary) -> None:
 
 def _show_build(summary: Summary) -> None:
     tables.say(
-        f"{summary['folder']}: {summary['instances']:,} instances at {summary['threshold']:g} or more, of "
-        f"{summary['classified']:,} words classified in {summary['sentences']:,} sentences "
-        f"from {summary['files']:,} file(s)."
+        f"{summary['folder']}: {summary['instances']:,} instances of layer {summary['layer']} at "
+        f"{summary['threshold']:g} or more, of {summary['classified']:,} words classified in "
+        f"{summary['sentences']:,} sentences from {summary['files']:,} file(s)."
     )
     rows = (
         [row["frequency"], f"{row['classified']:,}", f"{row['kept']:,}", percent(row["kept"] / row["classified"])]

@@ -59,6 +59,11 @@ class _Classifier(_Capped):
     run: str | None = setting(None, "RUN", "Use this run's last layer instead. The run is left as it was.")
 
 
+class _Explorer(_Capped):
+    sizes: Sizes = setting([200_000], "N,N", "Numbers of synthetic occurrences.")
+    run: str | None = setting(None, "RUN", "Serve this run instead.")
+
+
 class _Bcn(_Capped):
     sizes: Sizes = setting([800], "N,N", "Numbers of sentences; the corpus is repeated as needed.")
     pretokenized: bool = borrowed("pretokenized")
@@ -123,6 +128,14 @@ def bcn(run: RunArgument = None, corpus: Corpus = None, output: Output = None, *
     return bench_bcn(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
 
 
+def explorer(output: Output = None, **given: Any) -> Summary:
+    """Time the explorer's pages, against reading a concept without its index."""
+    arguments = _arguments(_Explorer, output, given)
+    from lc_ray.bench.explorer import bench_explorer
+
+    return bench_explorer(**arguments)
+
+
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, epilog="Example: lc-ray bench cluster --sizes 2000,8000")
     app.add_typer(group, name="bench", help="Measure speed and memory beside other tools.")
@@ -132,6 +145,7 @@ def register(app: typer.Typer) -> None:
         (pipeline, _Pipeline, "news.txt --sizes 500,2000"),
         (align, _Align, "--sizes 500000,5000000"),
         (classifier, _Classifier, "--sizes 500000,5000000"),
+        (explorer, _Explorer, "--run runs/bert"),
         (bcn, _Bcn, "runs/bert news.txt --sizes 1000"),
     ):
         add_command(group, work.__name__, work, tables.show_bench, f"lc-ray bench {work.__name__} {example}", kind)

@@ -11,7 +11,7 @@ import typer
 from lc_ray.cli import tables
 from lc_ray.cli.options import RunArgument, Summary, add_command, required
 from lc_ray.config import checked
-from lc_ray.config.labels import AgreementSettings, ImportSettings
+from lc_ray.config.labels import AgreementSettings, ImportSettings, SuggestSettings
 from lc_ray.errors import InputError
 
 
@@ -41,7 +41,7 @@ def export(
     content, count = export_labels(required(run, "the run folder"))
     if output is None:
         return {"answers": count, "rows": list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), "")))}
-    directory, name = posixpath.split(output)
+    directory, name = posixpath.split(required(output, "a file with -o FILE"))
     folder = Folder(directory or ".")
     if not name or folder.fs.isdir(folder.full(name)):
         raise InputError(f"{output} is a folder. Give -o a file's name, such as labels.csv.")
@@ -55,6 +55,26 @@ def agreement(run: RunArgument = None, **given: Any) -> Summary:
     from lc_ray.pipeline.labels import measure_agreement
 
     return measure_agreement(*arguments)
+
+
+def suggest(run: RunArgument = None, **given: Any) -> Summary:
+    """Have a language model propose a label for each concept, and score it. Run it again to resume."""
+    arguments = required(run, "the run folder"), checked(given, SuggestSettings)
+    from lc_ray.pipeline.suggestions import suggest_labels
+
+    return suggest_labels(*arguments)
+
+
+def _show_suggestions(summary: Summary) -> None:
+    rows = summary["suggestions"]
+    tables.say(
+        f"{len(rows):,} of {summary['concepts']:,} concepts of layer {summary['layer']} are model-labelled by "
+        f"{summary['model']}. Mean score {tables.percent(summary['mean_score'])}; guessing gives 50%."
+    )
+    cells = ([row["concept"], row["name"][:60], row["label"], tables.percent(row["score"])] for row in rows[:20])
+    tables.show_table(["#", "Words", "Label", "Score"], cells, left=(1, 2))
+    tables.show_notes(summary)
+    tables.say(f"`lc-ray labels export {summary['run']}` and the explorer have them all.")
 
 
 def _show_import(summary: Summary) -> None:
@@ -94,5 +114,12 @@ def register(app: typer.Typer) -> None:
         ("import", import_, _show_import, "runs/bert labels.csv", ImportSettings),
         ("export", export, _show_export, "runs/bert -o labels.csv", None),
         ("agreement", agreement, _show_agreement, "runs/bert --layer 12", AgreementSettings),
+        (
+            "suggest",
+            suggest,
+            _show_suggestions,
+            "runs/bert --model HuggingFaceTB/SmolLM2-360M-Instruct",
+            SuggestSettings,
+        ),
     ):
-        add_command(group, name, work, show, f"lc-ray labels {name} {example}", kind)  # type: ignore[arg-type]
+        add_command(group, name, work, show, f"lc-ray labels {name} {example}", kind)

@@ -22,14 +22,15 @@ _LARGEST_CONFIG = 2**20
 def add_command(
     app: typer.Typer,
     name: str,
-    work: Callable[..., Summary],
+    work: Callable[..., Summary | tuple[Summary, Callable[[], None]]],
     show: Callable[[Summary], None],
     example: str,
     settings: type[BaseModel] | None = None,
 ) -> None:
     """Make `work` a command with --config and --json, and a flag for each of the `settings`.
 
-    `work` gets its own parameters, and as keywords only the settings that the user gave.
+    `work` gets its own parameters, and as keywords only the settings that the user gave. A server returns its summary
+    together with what it goes on to do once that is printed.
     """
     own = [p for p in inspect.signature(work).parameters.values() if p.kind != p.VAR_KEYWORD]
 
@@ -41,11 +42,13 @@ def add_command(
         as_json = given.pop("json", False)
         try:
             with redirect_stdout(sys.stderr):  # a library that prints must not spoil the summary
-                summary = work(**given)
+                done = work(**given)
+            summary, go_on = done if isinstance(done, tuple) else (done, lambda: None)
+            _print_json(summary) if as_json else show(summary)
+            go_on()
         except KeyboardInterrupt:
             print("\nStopped. What was finished is kept.", file=sys.stderr)
             raise typer.Exit(130) from None
-        _print_json(summary) if as_json else show(summary)
 
     common = {
         "config": Annotated[str | None, typer.Option(metavar="FILE.yaml", help="Read any of the flags from a file.")],
@@ -68,6 +71,10 @@ def required(value: Any, what: str) -> Any:
     if not isinstance(value, str) or not value:
         raise InputError(f"Give {what}, as text; got {value!r}.")
     return value
+
+
+def optional(value: Any, what: str) -> Any:
+    return None if value is None else required(value, what)
 
 
 def _option(name: str, field: FieldInfo) -> Any:

@@ -52,6 +52,7 @@ def show_status(summary: Summary) -> None:
 def show_bench(summary: Summary) -> None:
     columns = {
         "seconds": ("Seconds", "{:,.2f}", 1),
+        "median_seconds": ("Median", "{:,.3f}", 1),
         "first_seconds": ("First call", "{:,.2f}", 1),
         "rate": ("A second", "{:,.1f}", 1),
         "peak_bytes": ("RAM GiB", "{:.2f}", 2**30),

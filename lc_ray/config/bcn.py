@@ -51,6 +51,7 @@ class BuildSettings(OnEngine):
     dtype: Dtype = setting("auto", None, "The model's precision; auto is the run's setting.")
     model: PathText | None = _moved_model()
     trust_remote_code: bool = borrowed("trust_remote_code")
+    drop_unfinished: bool = setting(False, None, "Forget the files added since the last build that ended.")
     shard_size: Count | None = setting(None, "SENTENCES", "How much is labelled and saved at once.")
 
 

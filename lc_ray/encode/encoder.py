@@ -20,6 +20,7 @@ from lc_ray.errors import InputError
 # Pieces in a batch, and the share of a row that may be padding. A CPU is fastest while a batch stays in
 # its cache, and pays for every padded piece; a GPU needs large batches to hide the cost of launching them.
 _CPU_BATCH = (512, 0.1)
+_CPU_WIDTH = 768  # more pieces of a narrower model fit
 _GPU_BATCH = (32_768, 0.5)
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
@@ -52,6 +53,8 @@ class Encoder:
         self.max_length = max_length(model, tokenizer)
         self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
         self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
+        if self.device.type == "cpu":
+            self.budget *= min(max(1, _CPU_WIDTH // self.width), 8)
         self.cancelled = threading.Event()
 
         probe = Layout(

@@ -21,7 +21,6 @@ class LocalEngine:
     workers = 1
 
     def __init__(self, threads: int | None, device: str) -> None:
-        self._asked = threads
         self.threads = threads or min(os.cpu_count() or 1, 8)
         self.device = local_device(device)
 
@@ -36,7 +35,7 @@ class LocalEngine:
     def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         import loky  # unlike multiprocessing, it needs no `if __name__ == "__main__"` in the user's script
 
-        count = self._asked or loky.cpu_count()
+        count = self.threads if self.device == "cpu" else loky.cpu_count()  # with a GPU, --workers counts GPUs
         with loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),)) as processes:
             yield from _in_threads(lambda item: processes.submit(function, item).result(), items, 2 * count)
 

@@ -72,4 +72,4 @@ def _counts(items: Iterable[Sequence[Answer]]) -> np.ndarray:
 
 
 def _varies(counts: np.ndarray) -> bool:
-    return np.count_nonzero(counts.sum(0)) > 1
+    return bool(np.count_nonzero(counts.sum(0)) > 1)

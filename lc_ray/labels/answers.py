@@ -1,5 +1,6 @@
 """An answer to one of the paper's two questions, and the rules that it must meet."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -60,6 +61,8 @@ def clean_annotator(text: str) -> str:
 
 def clean_label(text: str) -> str:
     """A path such as SEM:origin:europe. Spaces around its colons don't count."""
+    if re.search(r"[,\n]\s*\w+\s*:\s*\w", text.partition(":")[2]):
+        raise InputError(f"{text!r:.80} looks like several labels. Put semicolons between labels.")
     levels = [_clean(level) for level in text.strip().rstrip(":").split(":")]
     if not all(levels) or ";" in text or len(text) > LONGEST_LABEL:
         raise InputError(

@@ -70,7 +70,7 @@ class LabelStore:
         try:
             if record["format"] <= FORMAT:
                 known = ({key: value for key, value in row.items() if key in _FIELDS} for row in record["answers"])
-                return [Answer(**row | {"labels": tuple(row["labels"])}) for row in known]
+                return [replace(Answer(**row), labels=tuple(row["labels"])) for row in known]
         except (KeyError, TypeError, AttributeError):
             raise InputError(f"{shown} is not a whole file of answers. Restore it, or move it elsewhere.") from None
         raise InputError(

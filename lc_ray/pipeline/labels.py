@@ -9,7 +9,7 @@ from typing import Any
 from lc_ray.config.labels import AgreementSettings, ImportSettings
 from lc_ray.corpus.delimited import read_rows
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import ANSWERS, QUESTIONS, Answer, clean_annotator, clean_labels
+from lc_ray.labels.answers import ANSWERS, CONSOLIDATED, QUESTIONS, Answer, clean_annotator, clean_labels
 from lc_ray.labels.store import LabelStore
 from lc_ray.results.clusterings import Clustering, find_clustering
 from lc_ray.results.spreadsheet import as_typed, csv_bytes
@@ -53,6 +53,7 @@ def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any
         "row(s) have no answer, and were skipped": unanswered,
         "row(s) repeat another": rows - unanswered - len(read),
         "row(s) say yes with no label": unlabelled,
+        "answer(s) name a `model`, and so are stored as model-labelled": sum(bool(a.model) for _, a in read.values()),
     }
     return {
         "run": run,
@@ -74,6 +75,11 @@ def _parse(cells: dict[str, str], find: Callable[[int, str], Clustering], settin
             raise InputError(f"The {name} is {cells[name]!r:.40}. Give {' or '.join(allowed)}.")
     clustering = find(layer, cells.get("clustering") or settings.clustering or "")
     model, score = cells.get("model") or settings.model, cells.get("score", "").replace(",", ".")
+    if model and clean_annotator(cells["annotator"]) == CONSOLIDATED:
+        raise InputError(
+            "`model` names the language model that gave an answer, and a consolidated answer is people's. "
+            "Rename that column if it means something else."
+        )
     return Answer(
         layer,
         clustering.id,

@@ -6,30 +6,39 @@ from typing import Any
 
 from lc_ray.store.folder import Folder
 from lc_ray.store.lock import exclusive
-from lc_ray.store.manifest import State, library_versions, manifest_to_continue
+from lc_ray.store.manifest import Manifest, State, library_versions, manifest_to_continue
 
 
 class Outputs:
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+    """An earlier pass's files go when the first new one comes: left there, they would pass for this pass's."""
+
+    def __init__(self, folder: Folder, manifest: Manifest, settings: dict[str, Any]) -> None:
+        self.folder, self._manifest = folder, manifest
         self.files: list[str] = []
-        self.resolved: dict[str, Any] = {}
+        self.resolved: dict[str, Any] = {"files": self.files}
+        self._state = State(settings, self.resolved, versions=library_versions())
 
     def put(self, files: Mapping[str, bytes]) -> None:
+        if not self.files:
+            self._clear()
+        self.files += files  # listed first, so that the next pass finds them even if this one is killed
+        self._manifest.save(self.folder)
         for name, content in files.items():
             self.folder.put(name, content)
-            self.files.append(name)
+
+    def _clear(self) -> None:
+        manifest, folder = self._manifest, self.folder
+        for state in filter(None, (manifest.current, manifest.pending)):
+            for name in reversed(state.resolved["files"]):
+                if ".." not in name and not name.startswith("/") and folder.fs.exists(folder.full(name)):
+                    folder.fs.rm_file(folder.full(name))
+        manifest.current, manifest.pending = None, self._state
 
 
 @contextmanager
 def outputs(folder: Folder, kind: str, settings: dict[str, Any]) -> Iterator[Outputs]:
-    """What an earlier pass wrote and this one didn't is removed at the end: it would pass for this one's."""
-    manifest, written = manifest_to_continue(folder, kind), Outputs(folder)
+    manifest_to_continue(folder, kind)
     with exclusive(folder):
-        manifest.save(folder)
-        yield written
-        for name in set(manifest.current.resolved["files"] if manifest.current else []) - set(written.files):
-            if ".." not in name and not name.startswith("/") and folder.fs.exists(folder.full(name)):
-                folder.fs.rm_file(folder.full(name))
-        manifest.current = State(settings, written.resolved | {"files": written.files}, versions=library_versions())
+        yield Outputs(folder, manifest := manifest_to_continue(folder, kind), settings)
+        manifest.current, manifest.pending = manifest.pending, None
         manifest.save(folder)

@@ -1,5 +1,7 @@
 """A run's classifiers. Each layer's clustering has at most one in use: the one trained last."""
 
+from typing import Any
+
 from lc_ray.errors import MissingPartError
 from lc_ray.results.stored import Stored
 from lc_ray.store.records import Result, Slot, digest
@@ -11,13 +13,18 @@ def _pointer(stored: Stored, layer: int) -> str:
     return f"classifiers/{layer}-{digest(*made_from, stored.state.settings['normalize'])}.json"
 
 
-def use_classifier(stored: Stored, layer: int, result: Result) -> None:
-    stored.folder.put_json(_pointer(stored, layer), {"classifier": result.path})
+def use_classifier(stored: Stored, layer: int, result: Result, settings: dict[str, Any]) -> None:
+    stored.folder.put_json(_pointer(stored, layer), {"classifier": result.path, "settings": settings})
 
 
-def classifiers(stored: Stored) -> dict[int, Result]:
+def trained_with(stored: Stored, layer: int) -> dict[str, Any]:
+    """The settings of the classifier in use, if there is one."""
+    return (stored.folder.get_json(_pointer(stored, layer)) or {}).get("settings", {})
+
+
+def classifiers(stored: Stored, layers: list[int] | None = None) -> dict[int, Result]:
     found = {}
-    for layer in (layer for layer in stored.layers if stored.find(f"concepts/{layer}")):
+    for layer in (layer for layer in layers or stored.layers if stored.find(f"concepts/{layer}")):
         pointer = stored.folder.get_json(_pointer(stored, layer))
         if pointer and (result := Slot(stored.folder, pointer["classifier"]).record()):
             found[layer] = result

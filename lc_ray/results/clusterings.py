@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.corpus.sample import occurrence_hashes, text_hashes
 from lc_ray.errors import InputError
 from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
@@ -26,6 +30,11 @@ class Clustering:
         if result is None:
             raise InputError(f"{self.folder.shown(self.concepts)} is missing. Run the command that made it again.")
         return self.folder.get_table(result.tables["about"], ["sibling"])["sibling"].to_pylist()
+
+    def sample(self, size: int | None, seed: int) -> list[int]:
+        """Concepts in a seeded order, the same for everyone. A larger sample begins with a smaller one."""
+        start = text_hashes(pa.chunked_array([[self.id]]), seed)
+        return np.argsort(occurrence_hashes(start, np.arange(self.k)), kind="stable")[:size].tolist()
 
     def partner(self, concept: int, question: str) -> int | None:
         """The other concept that a question is about. Raises InputError if it can't be asked."""

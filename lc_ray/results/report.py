@@ -23,14 +23,20 @@ def write_report(stored: Stored) -> None:
 
 
 def report_data(stored: Stored) -> dict[str, Any]:
-    run, state = Run(stored), stored.state
+    run, found = Run(stored), overview(stored)
     vocabulary, alignment = stored.table("occurrences", "vocabulary"), run.alignment()
     unions = run.unions()
     layers = [
-        layer_figures(stored, layer) | {"concepts": _concepts(run, layer, vocabulary, alignment, unions)}
-        for layer in run.layers
+        row | {"concepts": _concepts(run, row["layer"], vocabulary, alignment, unions)} for row in found["layers"]
     ]
     quoted = [example[0] for layer in layers for concept in layer["concepts"] for example in concept["examples"]]
+    sentences = {str(number): words for number, words in stored.sentences_with(np.array(quoted)).items()}
+    return found | {"layers": layers, "sentences": sentences}
+
+
+def overview(stored: Stored) -> dict[str, Any]:
+    """All but the concepts and their sentences."""
+    state = stored.state
     sources = (stored[f"corpus/{number}"].info["source"] for number in state.under("corpus"))
     return {
         "title": posixpath.basename(stored.folder.root),
@@ -41,8 +47,7 @@ def report_data(stored: Stored) -> dict[str, Any]:
         "counts": counts(stored),
         "notes": state.notes,
         "tagsets": [{"name": name, "description": text} for name, text in stored.tagsets.items()],
-        "layers": layers,
-        "sentences": {str(number): words for number, words in stored.sentences_with(np.array(quoted)).items()},
+        "layers": [layer_figures(stored, layer) for layer in stored.layers],
     }
 
 
@@ -62,8 +67,8 @@ def _concepts(
     )
     sentence_id, position = tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
     tags, joint, flows = (
-        _explanations(alignment, layer, "tag"),
-        _explanations(unions, layer, "tags"),
+        explanations(alignment, layer, "tag"),
+        explanations(unions, layer, "tags"),
         _flows(run, layer),
     )
     words, numbers = (pc.list_slice(summary[name], 0, _WORDS).to_pylist() for name in ("words", "counts"))
@@ -83,7 +88,7 @@ def _concepts(
     ]
 
 
-def _explanations(table: pa.Table, layer: int, column: str) -> dict[int, list[list[Any]]]:
+def explanations(table: pa.Table, layer: int, column: str) -> dict[int, list[list[Any]]]:
     found = defaultdict(list)
     for row in table.filter(pc.field("layer") == layer).to_pylist():
         found[row["concept"]].append([row["tagset"], row[column], round(row["share"], 3)])

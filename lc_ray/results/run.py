@@ -186,8 +186,11 @@ class Run:
         result = classifier_of(self._stored, layer)
         if self._assigner is None or self._assigner[0] != (result.path, device):
             spec = ClassifierSpec.parse(result.info["spec"])
-            given = (model, tokenizer) if model is not None else self._loaded or (None, None)
-            self._assigner = (result.path, device), Assigner(self._folder, spec, *given, device, trust_remote_code)
+            model, tokenizer = (model, tokenizer) if model is not None else self._loaded or (None, None)
+            self._assigner = (
+                (result.path, device),
+                Assigner(self._folder, spec, model, tokenizer, device, trust_remote_code),
+            )
         return self._assigner[1]([sentences] if isinstance(sentences, str) else list(sentences))
 
     @cached_property

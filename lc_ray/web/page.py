@@ -1,8 +1,9 @@
-"""The report as one HTML file that opens offline."""
+"""The front end as one HTML file: the report, which opens offline, or the explorer's page."""
 
 import base64
 import hashlib
 import json
+from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -10,7 +11,7 @@ from typing import Any
 
 from lc_ray.web.noscript import summary
 
-# The scripts share one scope. The last one starts the page, and alone knows where the data comes from.
+# The scripts share one scope. The last of a page starts it, and alone knows where the data comes from.
 SCRIPTS = (
     "dom.js",
     "route.js",
@@ -21,8 +22,8 @@ SCRIPTS = (
     "concept.js",
     "browser.js",
     "app.js",
-    "report.js",
 )
+EXPLORER_SCRIPTS = ("source", "map", "word", "sentence", "question", "annotate", "consolidate", "labels", "explorer")
 STYLES = ("base.css", "alignment.css", "concepts.css")
 
 
@@ -31,17 +32,31 @@ def render(data: dict[str, Any]) -> str:
 
     `static/source.js` describes the fields.
     """
-    script = '\n"use strict";\n' + "\n".join(map(_asset, SCRIPTS))
-    style = "\n" + "\n".join(map(_asset, STYLES))
+    return _page(data["title"], [*SCRIPTS, "report.js"], STYLES, summary(data), data, "")
+
+
+def render_explorer(title: str) -> str:
+    """The same views and more, over the server's answers."""
+    scripts = [*SCRIPTS, *(f"explorer/{name}.js" for name in EXPLORER_SCRIPTS)]
+    styles = [*STYLES, "explorer/explorer.css", "explorer/annotation.css"]
+    without = "<p>The explorer needs JavaScript. The run's report.html has a summary that doesn't.</p>"
+    return _page(title, scripts, styles, without, {}, "connect-src 'self'; img-src 'self'; ")
+
+
+def _page(
+    title: str, scripts: Sequence[str], styles: Sequence[str], noscript: str, data: dict[str, Any], allowed: str
+) -> str:
+    script = '\n"use strict";\n' + "\n".join(map(_asset, scripts))
+    style = "\n" + "\n".join(map(_asset, styles))
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
-        "base-uri 'none'; form-action 'none'"
+        f"{allowed}base-uri 'none'; form-action 'none'"
     )
     return Template(_asset("page.html")).substitute(
-        title=escape(data["title"]),
+        title=escape(title),
         policy=policy,
         style=style,
-        noscript=summary(data),
+        noscript=noscript,
         data=_embed(data),
         script=script,
     )

@@ -4,7 +4,9 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from copy import deepcopy
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from lc_ray import engine
@@ -28,7 +30,7 @@ from lc_ray.store.lock import exclusive
 from lc_ray.store.manifest import State, library_versions, manifest_to_continue
 from lc_ray.store.records import Slot
 
-_PINNED = ("layer", "threshold", "words", "include_training", "dtype")
+_INHERITED = ("layer", "threshold", "words", "include_training", "dtype", "pretokenized", "encoding", "model")
 _WORTH_PROCESSES = 20_000  # sentences for Moses; it does fewer in less time than processes take to start
 
 
@@ -50,37 +52,40 @@ def build_bcn(
     chosen, folder, reporter = checked(settings, BuildSettings), Folder(output), Reporter(not progress)
     stored = open_finished(run.path if isinstance(run, Run) else run)
     manifest = manifest_to_continue(folder, "bcn")
+    if earlier := manifest.pending or manifest.current:
+        inherited = {name: value for name, value in earlier.settings.items() if name in _INHERITED}
+        chosen = checked(inherited | settings, BuildSettings)
+    elif classifier_of(stored, chosen.layer) and not corpus:
+        raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
     sources = ingest.named_sources(folder, corpus, chosen.encoding) if corpus else []
-    if not (manifest.pending or manifest.current):
-        classifier_of(stored, chosen.layer)
-        if not sources:
-            raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
     began = time.monotonic()
     with exclusive(folder), ExitStack() as cleanup:
         asked = chosen.engine, chosen.address, chosen.workers, chosen.device
         started = cache(lambda: cleanup.enter_context(engine.start(*asked)))
         manifest = manifest_to_continue(folder, "bcn")
-        earlier = manifest.pending or manifest.current
-        state = State(chosen.model_dump(exclude={"address"}), earlier.resolved if earlier else {})
+        earlier = manifest.current if chosen.drop_unfinished else manifest.pending or manifest.current
+        state = State(chosen.model_dump(exclude={"address"}), deepcopy(earlier.resolved) if earlier else {"files": []})
         bcn, state.versions = Bcn(folder, state), library_versions()
-        if earlier and any(shard.sentences.rows for shard in bcn.finished_shards()):
+        if any(shard.sentences.rows for shard in bcn.recorded_shards()):
             state.notes += check_pins(bcn, stored, chosen)
+            bcn.remove_shards(bcn.length)
         else:  # with nothing labelled yet, any setting may still change
+            manifest.current = None
             manifest.save(folder)
-            if earlier:
-                before = {name: value for name, value in earlier.settings.items() if name in _PINNED}
-                chosen = checked(before | settings, BuildSettings)
-                state.settings = chosen.model_dump(exclude={"address"})
-            for name in {"shards", "sentences", "instances"} & set(folder.sizes()):
-                folder.fs.rm(folder.full(name), recursive=True)
-            files = bcn.pins.get("files", [])
-            bcn.pins.update(pin(folder, stored, chosen, started().device), files=files)
+            bcn.remove_shards(0)
+            bcn.pins.update(pin(folder, stored, chosen, started().device))
         bcn.pins["run"] = stored.folder.root if stored.folder.on_disk else stored.folder.url
+        if isinstance(model, str | os.PathLike):
+            state.settings["model"] = model = str(Path(model).resolve() if Path(model).is_dir() else model)
+        model = chosen.model if model is None else model
         source = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
-        take_in(bcn, sources, chosen, started, reporter)
+        take_in(bcn, sources, chosen, "pretokenized" in settings, started, reporter)
+        done = {shard.start for shard in bcn.finished_shards()}
+        if not earlier or bcn.length > Bcn(folder, earlier).length:
+            source()  # a model that can't be found must not leave new files in the ledger
         manifest.pending = state
         manifest.save(folder)
-        done = {shard.start for shard in bcn.finished_shards()}
+        bcn.remove_unused_copies()
         labelled = _label(bcn, done, source, started, reporter)
         state.timings = {"labelling": round(time.monotonic() - began, 3)}
         summary = _summary(bcn, labelled)

@@ -13,7 +13,7 @@ from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.pipeline.bcn.ledger import Bcn
 
 
-def concepts_under(namings: Sequence[Naming], prefixes: Sequence[str]) -> np.ndarray:
+def concepts_under(namings: Sequence[Naming], prefixes: Sequence[str], notes: Sequence[str]) -> np.ndarray:
     """Whether each concept has a label at or below one of the prefixes."""
     found = np.zeros(len(namings), bool)
     for prefix in map(clean_label, prefixes):
@@ -22,7 +22,7 @@ def concepts_under(namings: Sequence[Naming], prefixes: Sequence[str]) -> np.nda
             known = sorted({label for n in namings if n.source != AUTOMATIC for label in n.labels})
             near = ", ".join(difflib.get_close_matches(prefix, known, 3, 0))
             hint = f"The nearest are {near}." if known else "The run has no consolidated label for these concepts."
-            raise InputError(f"No concept has the label {prefix}, or one below it. {hint}")
+            raise InputError(" ".join([f"No concept has the label {prefix}, or one below it.", hint, *notes]))
         found |= own
     return found
 

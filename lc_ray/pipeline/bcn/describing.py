@@ -15,14 +15,14 @@ from lc_ray.pipeline.bcn.ledger import Bcn
 
 def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
     spec = bcn.spec
-    held_out = (bcn.pins["figures"] or {}).get("held_out", {})
+    held_out = bcn.pins["figures"]["held_out"]
     found = {
         "Model": spec.model.name if spec.model.origin == "hub" else PurePath(spec.model.name).name,
         "Revision": spec.model.revision,
         "Layer": str(spec.layer),
         "Clustering": f"{spec.clustering}, {spec.k:,} concepts",
         "Threshold": f"{spec.threshold:g}",
-        "Held-out precision": held_out.get("precision"),
+        "Held-out precision": held_out["precision"],
         "Corpus": ", ".join(PurePath(entry.source).name for entry in bcn.entries[:20])
         + ", ..." * (len(bcn.entries) > 20),
         "Sentences": sum(shard.sentences.rows for shard in bcn.shards),
@@ -39,7 +39,7 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
 def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, pairs: pa.Table) -> list[dict[str, Any]]:
     concept, k = pairs["concept"].to_numpy(), len(namings)
     tokens, types = np.bincount(concept, pairs["tokens"].to_numpy(), k), np.bincount(concept, minlength=k)
-    precision = bcn.table("concepts")["held_out_precision"].to_pylist() if bcn.pins["figures"] else [None] * k
+    precision = bcn.table("concepts")["held_out_precision"].to_pylist()
     return [
         {
             "concept": n,

@@ -38,7 +38,7 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
     folder, namings = Folder(output or posixpath.join(path, "export")), bcn.namings(settings.run, settings.suggestions)
     if "parallel" in settings.format and not settings.text:
         raise InputError("Parallel files are the text, and --no-text leaves it out. Give --format parquet or jsonl.")
-    wanted = concepts_under(namings, settings.label) if settings.label else np.ones(len(namings), bool)
+    wanted = concepts_under(namings, settings.label, bcn.notes) if settings.label else np.ones(len(namings), bool)
     wanted &= [naming.source != AUTOMATIC or not settings.labelled_only for naming in namings]
     _protect_audit(folder)
     with outputs(folder, "export", settings.model_dump()) as out:
@@ -48,7 +48,7 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
         if not pairs.num_rows:
             raise InputError(
                 f"Nothing to export: {path} has no instance of the {int(wanted.sum()):,} concept(s) asked for. "
-                "Ask for more, or build with more text or a lower --threshold."
+                "Ask for more, or build with more text, or into a new folder with a lower --threshold."
             )
         return export.describe(pairs)
 
@@ -171,7 +171,7 @@ class _Export:
                 row["meaningful"] == "no" for row in concepts
             ),
         }
-        return [f"{count:,} {text}." for text, count in counts.items() if count]
+        return self._bcn.notes + [f"{count:,} {text}." for text, count in counts.items() if count]
 
 
 def _without_text(rows: pa.Table, sentences: pa.Table) -> pa.Table:

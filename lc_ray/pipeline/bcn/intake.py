@@ -1,7 +1,7 @@
 """Adding corpus files to a BCN's ledger. A file is known by what it holds, so moving or touching it changes nothing."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from lc_ray.config.bcn import BuildSettings
 from lc_ray.engine.base import Engine
@@ -14,57 +14,62 @@ from lc_ray.store.records import Result
 
 
 def take_in(
-    bcn: Bcn, sources: list[ingest.Source], settings: BuildSettings, started: Callable[[], Engine], reporter: Reporter
+    bcn: Bcn,
+    sources: list[ingest.Source],
+    settings: BuildSettings,
+    insist: bool,
+    started: Callable[[], Engine],
+    reporter: Reporter,
 ) -> None:
-    """Add the new files to the ledger. All are read before any is labelled, so a bad one is found at once."""
-    results = {source.slot.path: result for source in sources if (result := source.slot.finished())}
-    if unread := [source for source in sources if source.slot.path not in results]:
-        with reporter.task("Reading", None, "sentences") as advance:
-            several = len(unread) > 1 and started().name == "ray"
-            read = (
-                started().map(ingest.read_source, unread)
-                if several
-                else (ingest.read_source(s, advance) for s in unread)
-            )
-            for result in read:
-                results[result.path] = result
-                advance(several * _length(result))
-    entries, copies, empty = bcn.entries, [], 0
-    by_content, by_place = {entry.content: entry for entry in entries}, {entry.location: entry for entry in entries}
+    """Add the new files. All are read before any is labelled, so a bad one is found at once.
+
+    `insist` says that --pretokenized was given now, and not inherited.
+    """
+    results, entries, copies, empty = _read(sources, started, reporter), {e.content: e for e in bcn.entries}, [], 0
+    places, start = {place for entry in entries.values() for place in entry.locations}, bcn.length
     pretokenized = bcn.spec.pretokenized if settings.pretokenized is None else settings.pretokenized
     for source in sources:
-        result = results[source.slot.path]
-        if known := by_content.get(result.digest):
-            _check_known(bcn, known, source, settings)
-            copies += [f"{source.name} (as {known.source})"] if known.location != source.location else []
-        elif source.location and source.location in by_place:
+        result, here = results[source.slot.path], (source.location,) if source.location else ()
+        if known := entries.get(result.digest):
+            if insist and pretokenized != known.pretokenized:
+                raise InputError(
+                    f"{bcn.folder.url} has {source.name} split {'at spaces' if known.pretokenized else 'with Moses'}, "
+                    "and can't split it anew. With this flag name only the new files, or give -o a new folder."
+                )
+            copies += [f"{source.name} (as {known.source})"] if set(here) - set(known.locations) else []
+            seen = tuple(dict.fromkeys(known.locations + here))
+            entries[known.content] = replace(known, corpus=result.path, locations=seen)
+        elif source.location in places:
             raise InputError(
-                f"{source.name} has changed since {bcn.folder.url} took it in. Put the new sentences in a file of "
-                "their own, or give -o a new folder."
+                f"{source.name} has changed since {bcn.folder.url} took it in, or has another --encoding. Put the new "
+                "sentences in a file of their own, or give -o a new folder."
             )
         elif length := _length(result):
-            start = entries[-1].start + entries[-1].sentences if entries else 0
             size = settings.shard_size or shard_size(started().device, started().workers, length, 0)
-            entries.append(
-                Entry(source.name, source.location, result.digest, result.path, start, length, pretokenized, size)
+            entries[result.digest] = Entry(
+                source.name, here, result.digest, result.path, start, length, pretokenized, size
             )
-            by_content[result.digest] = entries[-1]
+            start += length
         else:
             empty += 1
     if not entries:
         raise InputError("The corpus is empty. Give text with a sentence a line, or CoNLL-U.")
-    bcn.pins["files"] = [asdict(entry) for entry in entries]
+    bcn.pins["files"] = [asdict(entry) for entry in entries.values()]
     bcn.state.notes += [f"{len(copies):,} file(s) are already here under another name: {copies[0]}."] if copies else []
     bcn.state.notes += [f"{empty:,} of the corpus files hold no sentence."] if empty else []
 
 
-def _check_known(bcn: Bcn, entry: Entry, source: ingest.Source, settings: BuildSettings) -> None:
-    if settings.pretokenized not in (None, entry.pretokenized):
-        how = "at spaces" if entry.pretokenized else "with Moses"
-        raise InputError(
-            f"{bcn.folder.url} has {source.name} split {how}, and can't split it anew. With this flag name only "
-            "the new files, or give -o a new folder."
-        )
+def _read(sources: list[ingest.Source], started: Callable[[], Engine], reporter: Reporter) -> dict[str, Result]:
+    """Files in an object store are read side by side. Those on a disk may be on this machine alone."""
+    results = {source.slot.path: result for source in sources if (result := source.slot.finished())}
+    if unread := [source for source in sources if source.slot.path not in results]:
+        remote = [s for s in unread if not (s.location or "file:").startswith(("file:", "memory:"))]
+        with reporter.task("Reading", None, "sentences") as advance:
+            for result in started().map(ingest.read_source, remote):
+                results[result.path] = result
+                advance(_length(result))
+            results |= {s.slot.path: ingest.read_source(s, advance) for s in unread if s.slot.path not in results}
+    return results
 
 
 def _length(result: Result) -> int:

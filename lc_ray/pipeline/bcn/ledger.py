@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +24,7 @@ class Entry:
     """A corpus file. Its sentences have the ids from `start` on, for good."""
 
     source: str
-    location: str | None  # its absolute URL; None for a list of sentences
+    locations: tuple[str, ...]  # the absolute URLs that it has been seen at
     content: str
     corpus: str  # STAGE/KEY of its blocks
     start: int
@@ -43,7 +43,8 @@ class Shard:
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "Shard":
-        return cls(**record | {name: StoredFile(**record[name]) for name in ("sentences", "instances")})
+        sentences, instances = (StoredFile(**record[name]) for name in ("sentences", "instances"))
+        return cls(record["start"], record["stop"], sentences, instances, record["counts"])
 
     def save(self, folder: Folder) -> None:
         folder.put_json(f"shards/{self.start:012d}.json", asdict(self))
@@ -52,6 +53,7 @@ class Shard:
 class Bcn:
     def __init__(self, folder: Folder, state: State) -> None:
         self.folder, self.state, self.pins = folder, state, state.resolved
+        self.notes: list[str] = []  # for whoever reads it
 
     @property
     def spec(self) -> ClassifierSpec:
@@ -59,26 +61,46 @@ class Bcn:
 
     @property
     def entries(self) -> list[Entry]:
-        return [Entry(**entry) for entry in self.pins["files"]]
+        return [replace(Entry(**entry), locations=tuple(entry["locations"])) for entry in self.pins["files"]]
+
+    @property
+    def length(self) -> int:
+        """The next sentence_id."""
+        return sum(entry["sentences"] for entry in self.pins["files"])
 
     def table(self, name: str) -> pa.Table:
         """`concepts`, `words`, `listed` or `training`: what was copied from the run."""
         return self.folder.get_table(StoredFile(**self.pins["tables"][name]))
+
+    def recorded_shards(self) -> list[Shard]:
+        names, length = sorted(self.folder.names("shards")), self.length
+        records = filter(None, (self.folder.get_json(f"shards/{name}") for name in names))
+        return [shard for shard in map(Shard.parse, records) if shard.start < length]
+
+    def remove_shards(self, start: int) -> None:
+        for directory in ("shards", "instances", "sentences"):
+            for name in self.folder.names(directory):
+                if (number := name.partition(".")[0]).isdecimal() and int(number) >= start:
+                    self.folder.fs.rm_file(self.folder.full(f"{directory}/{name}"))
+
+    def remove_unused_copies(self) -> None:
+        """Of files that were read again under a new name or date, or refused."""
+        for path in {f"corpus/{key}" for key in self.folder.names("corpus")} - {e.corpus for e in self.entries}:
+            self.folder.fs.rm(self.folder.full(path), recursive=True)
 
     def finished_shards(self) -> list[Shard]:
         """In order, without any whose files are missing or cut short."""
         sizes = {
             f"{kind}/{n}": size for kind in ("sentences", "instances") for n, size in self.folder.sizes(kind).items()
         }
-        records = (self.folder.get_json(f"shards/{name}") for name in sorted(self.folder.names("shards")))
-        shards = map(Shard.parse, filter(None, records))
+        shards = self.recorded_shards()
         return [s for s in shards if all(sizes.get(file.path) == file.size for file in (s.sentences, s.instances))]
 
     @cached_property
     def shards(self) -> list[Shard]:
         """All of them. Raises InputError if some are still to be labelled."""
         shards = self.finished_shards()
-        done, total = sum(s.stop - s.start for s in shards), sum(entry.sentences for entry in self.entries)
+        done, total = sum(s.stop - s.start for s in shards), self.length
         if done < total or not total:
             raise InputError(
                 f"{self.folder.url} is unfinished: {done:,} of its {total:,} sentences are labelled. "
@@ -108,12 +130,23 @@ class Bcn:
 
     def namings(self, moved_to: str | None, suggestions: bool) -> list[Naming]:
         """From the labels that the run holds now."""
-        answers, names = LabelStore(self.run(moved_to).folder).answers(), self.table("concepts")["name"].to_pylist()
-        return name_concepts(answers, self.spec.layer, self.spec.clustering, names, suggestions)
+        answers, spec = LabelStore(self.run(moved_to).folder).answers(), self.spec
+        if others := sum(answer.item[:2] != (spec.layer, spec.clustering) for answer in answers):
+            self.notes.append(
+                f"{others:,} of the run's answers are about another layer or clustering than {spec.clustering} of "
+                f"layer {spec.layer}, and are not used."
+            )
+        return name_concepts(
+            answers, spec.layer, spec.clustering, self.table("concepts")["name"].to_pylist(), suggestions
+        )
 
 
 def open_bcn(path: str | os.PathLike[str]) -> Bcn:
+    """As the last build that ended left it."""
     manifest = require_manifest(folder := Folder(path), "bcn")
-    if (state := manifest.pending or manifest.current) is None:
+    if (state := manifest.current or manifest.pending) is None:
         raise InputError(f"{folder.url} is unfinished. Run `lc-ray bcn build` again.")
-    return Bcn(folder, state)
+    bcn = Bcn(folder, state)
+    if manifest.pending and (added := len(manifest.pending.resolved["files"]) - len(bcn.entries)):
+        bcn.notes.append(f"{added:,} file(s) that a build has yet to finish are left out.")
+    return bcn

@@ -13,7 +13,7 @@ from lc_ray import engine
 from lc_ray.bcn import neurons
 from lc_ray.bcn.figures import neuron_files
 from lc_ray.bcn.splits import percentiles
-from lc_ray.config.bcn import NeuronSettings
+from lc_ray.config.bcn import NeuronSettings, OnEngine
 from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.encode.model import recall
@@ -44,8 +44,9 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     if len(asked) != 1:
         raise InputError("Give one of --label, --concept and --tag: what the neurons should tell from the rest.")
     bcn, target, reporter = open_bcn(path), asked[0], Reporter()
+    recipe = settings.model_dump(exclude={*OnEngine.model_fields, "run", "model", "trust_remote_code"})
     name = re.sub(r"[^A-Za-z0-9]+", "-", target)[:60].strip("-")
-    folder = Folder(output or posixpath.join(path, "neurons", f"{name}-{digest(target)[:4]}"))
+    folder = Folder(output or posixpath.join(path, "neurons", f"{name}-{digest(recipe)[:6]}"))
     manifest_to_continue(folder, "neurons")
     spec, layers = bcn.spec, resolve_layers(settings.layers, bcn.spec.model)
     candidates, holder, parts = _of_tag(bcn, settings) if settings.tag else _of_concepts(bcn, settings)
@@ -82,7 +83,7 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     found |= {
         "types": len(drawn.filter(pc.field("positive"))["word"].unique()),
         "margin": settings.margin,
-        "notes": notes,
+        "notes": bcn.notes + notes,
     }
     with outputs(folder, "neurons", settings.model_dump(exclude={"address"})) as out:
         out.put({"neurons.csv": csv_bytes(ranking), "curve.csv": csv_bytes(found["curve"]), **neuron_files(found)})
@@ -101,7 +102,7 @@ def _with_ids(folder: Folder, part: Part, ids: np.ndarray) -> pa.Table:
 def _of_concepts(bcn: Bcn, settings: NeuronSettings) -> Candidates:
     k = bcn.spec.k
     if settings.label is not None:
-        positive = concepts_under(bcn.namings(settings.run, settings.suggestions), [settings.label])
+        positive = concepts_under(bcn.namings(settings.run, settings.suggestions), [settings.label], bcn.notes)
     elif not (positive := np.arange(k) == settings.concept).any():
         raise InputError(f"--concept is {settings.concept}, and {bcn.folder.url} has concepts 0 to {k - 1}.")
     blocks = (

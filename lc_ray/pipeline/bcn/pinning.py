@@ -15,9 +15,11 @@ from lc_ray.corpus.sample import spaceless_hashes
 from lc_ray.corpus.text import shipped_list
 from lc_ray.errors import InputError
 from lc_ray.pipeline.bcn.ledger import Bcn
+from lc_ray.pipeline.bcn.training import score
 from lc_ray.results.classifiers import classifier_of, classifiers
 from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
+from lc_ray.store.records import Slot
 
 
 def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str) -> dict[str, Any]:
@@ -28,8 +30,11 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str) ->
     blocks = [part.file for part in stored["sentences"].parts]
     hashes = np.concatenate([spaceless_hashes(run.get_table(file, ["text"])["text"]) for file in blocks])
     counts = select.total_counts(select.count_words(run.get_table(file, ["words"])) for file in blocks)
+    if (fit := Slot(run, result.info["fit"]).finished()) is None:
+        raise InputError(f"The classifier of {run.url} is incomplete. Run `lc-ray bcn train` again.")
+    figures, concepts, _ = score(run, fit, run.get_table(result.tables["concepts"])["name"], threshold)
     tables = {
-        "concepts": run.get_table(result.tables["concepts"]),
+        "concepts": concepts,
         "training": pa.table({"hash": np.unique(hashes)}),
         "words": counts,
     }
@@ -37,7 +42,7 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str) ->
     return {
         "classifier": result.path,
         "spec": asdict(replace(spec, weights=weights, threshold=threshold)),
-        "figures": result.info["figures"] if threshold == spec.threshold else None,
+        "figures": figures,
         "dtype": spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
         "words": settings.words,
         "listed_are_kept": listed_are_kept,
@@ -71,7 +76,7 @@ def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
     pinned = {"layer": spec.layer, "threshold": spec.threshold}
     pinned |= {name: bcn.pins[name] for name in ("words", "include_training", "dtype")}
     for name, value in pinned.items():
-        if name in settings.model_fields_set and (asked := getattr(settings, name)) not in (value, None, "auto"):
+        if (asked := getattr(settings, name)) not in (value, None, "auto"):
             raise InputError(
                 f"{url} was begun with {flag(name)} {value}, and can't go on with {asked}. Leave out "
                 f"{flag(name)}, or give -o a new folder."

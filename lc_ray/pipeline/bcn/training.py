@@ -23,10 +23,11 @@ from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.pipeline.recipes import clustering_device
 from lc_ray.progress import Reporter
-from lc_ray.results.classifiers import use_classifier
+from lc_ray.results.classifiers import trained_with, use_classifier
 from lc_ray.results.run import Run
 from lc_ray.results.spreadsheet import csv_bytes
 from lc_ray.results.stored import Stored, open_finished
+from lc_ray.store.folder import Folder
 from lc_ray.store.lock import exclusive
 from lc_ray.store.records import Result, Slot
 from lc_ray.store.tables import in_parts, read_table, take_rows
@@ -38,7 +39,8 @@ _FILES = ("concepts.csv", "curve.csv", "curve.png", "curve.svg")
 def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True, **settings: Any) -> dict[str, Any]:
     """Train the classifier that `Run.assign` and `build_bcn` use, and return its figures.
 
-    `settings` are the flags of `lc-ray bcn train`. Calling again resumes; another threshold needs no new fit.
+    `settings` are the flags of `lc-ray bcn train`. Calling again resumes, and inherits those left out.
+    Another threshold needs no new fit.
     """
     chosen, reporter = checked(settings, TrainSettings), Reporter(not progress)
     if chosen.threshold is not None and chosen.precision is not None:
@@ -47,11 +49,14 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
     layer = stored.chosen_layer(chosen.layer)
     if stored[f"concepts/{layer}"].info["k"] < 2:
         raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
+    replaced = {"threshold", "precision"} if settings.keys() & {"threshold", "precision"} else set()
+    inherited = {name: value for name, value in trained_with(stored, layer).items() if name not in replaced}
+    chosen = checked(inherited | settings, TrainSettings)
     began = time.monotonic()
     with exclusive(stored.folder):
         fit = fit_layer(stored, layer, chosen, reporter)
         result = _judge(stored, layer, fit, chosen)
-        use_classifier(stored, layer, result)
+        use_classifier(stored, layer, result, chosen.model_dump(include={"threshold", "precision", "penalty", "seed"}))
     return {
         "run": stored.folder.url,
         **{name: result.info["spec"][name] for name in ("layer", "clustering", "k", "threshold")},
@@ -130,21 +135,17 @@ def _judge(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> 
     if (result := slot.finished()) and set(_FILES) <= set(stored.folder.sizes(slot.path)):
         return result
 
-    groups, notes = {name: _predictions(stored, fit, name) for name in GROUPS}, _fit_notes(fit)
+    notes = _fit_notes(fit)
     if settings.precision:
-        threshold, sure = groups["calibration"].threshold_for(settings.precision)
+        threshold, sure = _predictions(stored.folder, fit, "calibration").threshold_for(settings.precision)
         if not sure:
             notes.append(
                 f"The calibration split reaches a precision of {settings.precision:g} at this threshold, but on too "
                 "few occurrences to be sure of it. Go by the held-out figure."
             )
-    found = {name: group.figures(threshold) for name, group in groups.items()}
-    curves = {name: groups[name].curve() for name in GROUPS[1:]}
-    about = {"concept": np.arange(k, dtype=np.int32), "name": stored.names(layer)}
-    for name in curves:
-        about |= {f"{name}_{column}": values for column, values in groups[name].by_concept(k, threshold).items()}
+    found, concepts, curves = score(stored.folder, fit, stored.names(layer), threshold)
     curve = pa.concat_tables(t.add_column(0, "group", pa.repeat(name, len(t))) for name, t in curves.items())
-    tables = {"concepts": pa.table(about), "curve": curve}
+    tables = {"concepts": concepts, "curve": curve}
     files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
     for name, content in (files | figures.curve_files(curves, found, threshold)).items():
         stored.folder.put(f"{slot.path}/{name}", content)
@@ -153,9 +154,21 @@ def _judge(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> 
     return slot.publish(tables=tables, info={"spec": asdict(spec), "fit": fit.path, "figures": found, "notes": notes})
 
 
-def _predictions(stored: Stored, fit: Result, group: str) -> scores.Predictions:
+def score(
+    folder: Folder, fit: Result, names: pa.Array, threshold: float
+) -> tuple[dict[str, Any], pa.Table, dict[str, pa.Table]]:
+    """Each group's figures at a threshold, a row a concept, and the curves."""
+    groups = {name: _predictions(folder, fit, name) for name in GROUPS}
+    about = {"concept": np.arange(len(names), dtype=np.int32), "name": names}
+    for name in GROUPS[1:]:
+        about |= {f"{name}_{key}": values for key, values in groups[name].by_concept(len(names), threshold).items()}
+    found = {name: group.figures(threshold) for name, group in groups.items()}
+    return found, pa.table(about), {name: groups[name].curve() for name in GROUPS[1:]}
+
+
+def _predictions(folder: Folder, fit: Result, group: str) -> scores.Predictions:
     columns = [field.name for field in fields(scores.Predictions)]
-    own = (read_table(stored.folder, [part]).filter(pc.field("group") == group).select(columns) for part in fit.parts)
+    own = (read_table(folder, [part]).filter(pc.field("group") == group).select(columns) for part in fit.parts)
     return scores.Predictions(*(column.to_numpy() for column in pa.concat_tables(own).columns))
 
 

@@ -5,7 +5,8 @@ const CARD_TAGS = 4;
 const ATTACHES_LEFT = /^([.,;:!?%)\]}”’]+|['’](s|t|d|m|re|ve|ll)|n['’]t)$/;
 const ATTACHES_RIGHT = /^[(\[{“‘$£€]$/;
 
-function wordCloud(concept, terms, limit = Infinity) {
+// With onWord, each word is a button that calls it.
+function wordCloud(concept, terms, limit = Infinity, onWord = null) {
   const found = (word) => terms.some((term) => word.toLowerCase().includes(term));
   const most = Math.max(...concept.words.map(([, count]) => count));
   const least = Math.min(...concept.words.map(([, count]) => count));
@@ -16,7 +17,9 @@ function wordCloud(concept, terms, limit = Infinity) {
   const others = concept.types - shown.length;
   return html("p", { class: "cloud" },
     shown.map(([word, count]) => [
-      html("bdi", {
+      html(onWord ? "button" : "bdi", {
+        onclick: onWord && (() => onWord(word)),
+        dir: "auto",
         class: found(word) ? "word found" : "word",
         title: plural(count, "occurrence"),
         "--weight": weight(count).toFixed(2),
@@ -45,11 +48,27 @@ function conceptSize(concept) {
   return html("p", { class: "size" }, `${plural(concept.size, "occurrence")} · ${plural(concept.types, "word type")}`);
 }
 
-function conceptCard(concept, state) {
-  return html("a", { class: "card panel", href: fragment({ ...state, concept: concept.concept }) },
-    html("h3", {}, html("bdi", {}, concept.name), html("span", { class: "id" }, `#${concept.concept}`)),
+function labelChip({ label, model, score }) {
+  const about = score == null ? "" : `; its score is ${percent(score)}, where guessing gives 50%`;
+  return html("span", { class: model ? "label model" : "label", title: model ? `Model-labelled by ${model}${about}` : "Consolidated" },
+    html("bdi", {}, label), model && html("small", {}, " model-labelled", score != null && ` · ${percent(score)}`));
+}
+
+function labelList({ labels = [] }) {
+  return labels.length > 0 && html("p", { class: "tags labels" }, labels.map(labelChip));
+}
+
+function conceptLink(concept, state) {
+  return fragment({ ...state, concept: concept.concept, node: concept.node ?? null });
+}
+
+function conceptCard(concept, state, limit = CARD_WORDS) {
+  return html("a", { class: "card panel", href: conceptLink(concept, state) },
+    html("h3", {}, html("bdi", {}, concept.name),
+      html("span", { class: "id" }, concept.concept === null ? `at K=${number(concept.k)}` : `#${concept.concept}`)),
     conceptSize(concept),
-    wordCloud(concept, searchTerms(state.q), CARD_WORDS),
+    labelList(concept),
+    wordCloud(concept, searchTerms(state.q), limit),
     tagList(concept, CARD_TAGS));
 }
 
@@ -60,28 +79,66 @@ function sentenceView({ words, position }) {
   ]));
 }
 
-function flowView({ layer, fate, to }, state) {
+// A concept's words over its sentences. Where the source has more of them, a word shows its own.
+function wordsInContext(concept, sentences, state, source, between = null) {
+  const list = html("ul", { class: "sentences" }, sentences.map(sentenceView));
+  const heading = html("h4", {}, "In context");
+  const more = html("button", { type: "button", class: "quiet", onclick: () => load(word, list.children.length) }, "More sentences");
+  more.hidden = !source.sentences || sentences.length >= concept.size;
+  let word = "";
+
+  async function load(asked, offset) {
+    word = asked;
+    const found = await source.sentences({ ...state, word, offset });
+    if (asked !== word || (offset && offset !== list.children.length)) return;
+    fill(list, offset > 0 && [...list.children], found.sentences.map(sentenceView));
+    more.hidden = list.children.length >= found.total;
+    fill(heading, "In context", word !== "" && [
+      html("button", { type: "button", class: "quiet", onclick: () => load("", 0) }, "All words"),
+      state.view !== "annotate" &&
+        html("a", { href: fragment({ view: "word", layer: state.layer, word }) }, "The senses of ", html("bdi", {}, word)),
+    ]);
+  }
+
   return [
-    html("h4", {}, `In layer ${layer} it is ${fate}`),
-    html("ul", { class: "flow" }, to.map(({ concept, share }) => html("li", {},
-      html("b", {}, percent(share)), " to ",
-      html("a", { href: fragment({ ...state, layer, concept: concept.concept }) }, html("bdi", {}, concept.name))))),
+    wordCloud(concept, searchTerms(state.q), Infinity, source.sentences && ((chosen) => load(chosen, 0))),
+    between,
+    sentences.length > 0 && [heading, list, more],
   ];
 }
 
+function flowView(title, way, { layer, to }, state) {
+  return html("div", {},
+    html("h4", {}, title),
+    html("ul", { class: "flow" }, to.map(({ concept, share }) => html("li", { "--share": share },
+      html("b", {}, percent(share)), ` ${way} `,
+      html("a", { href: conceptLink(concept, { ...state, layer, k: null }) }, html("bdi", {}, concept.name))))));
+}
+
+function cardRow(title, concepts, state) {
+  return concepts?.length > 0 && html("div", {},
+    html("h4", {}, title), html("div", { class: "cards" }, concepts.map((concept) => conceptCard(concept, state, 9))));
+}
+
+function promptsView({ labels = [] }) {
+  return labels.filter(({ prompt }) => prompt).map(({ model, prompt }) =>
+    html("details", { class: "prompt" }, html("summary", {}, `What ${model} was asked`), html("pre", {}, prompt)));
+}
+
 // `found` is the source's answer for state.concept, and go(state) moves to another state.
-function conceptView(found, state, go) {
+function conceptView(found, state, go, source) {
   const step = (concept, key, label, symbol) => html("button", {
     type: "button",
     "aria-label": label,
     "aria-keyshortcuts": key,
     title: label,
     disabled: concept === undefined,
-    onclick: () => go({ ...state, concept }),
+    onclick: () => go({ ...state, concept, node: null }),
   }, symbol);
   const head = (title) => html("header", {},
     html("div", {},
-      html("p", { class: "eyebrow" }, `Layer ${state.layer} · concept ${state.concept}`),
+      html("p", { class: "eyebrow" }, `Layer ${state.layer} · `,
+        state.node === null ? [`concept ${state.concept}`, state.k && ` at K=${number(state.k)}`] : "a branch of the tree"),
       html("h2", { id: "concept-name" }, html("bdi", {}, title))),
     html("nav", { "aria-label": "Concepts" },
       step(found?.previous ?? undefined, "ArrowLeft", "Previous concept (←)", "←"),
@@ -89,13 +146,21 @@ function conceptView(found, state, go) {
       step(null, "Escape", "Close (Esc)", "×")));
 
   if (!found) return html("article", {}, head("This layer has no such concept"));
-  const { concept, sentences, sibling, flow } = found;
+  const { concept, sentences, sibling, flow, origin, tree, nearest } = found;
   return html("article", {},
     head(concept.name),
     conceptSize(concept),
-    wordCloud(concept, searchTerms(state.q)),
-    tagList(concept),
-    sentences.length > 0 && [html("h4", {}, "In context"), html("ul", { class: "sentences" }, sentences.map(sentenceView))],
-    flow && flowView(flow, state),
-    sibling && [html("h4", {}, "Its sibling in the tree"), conceptCard(sibling, state)]);
+    labelList(concept),
+    wordsInContext(concept, sentences, state, source, tagList(concept)),
+    html("div", { class: "pair" },
+      origin && flowView(`From layer ${origin.layer}`, "from", origin, state),
+      flow && flowView(`In layer ${flow.layer} it is ${flow.fate}`, "to", flow, state)),
+    sibling && [html("h4", {}, "Its sibling in the tree"), conceptCard(sibling, state)],
+    tree && [
+      html("div", { class: "pair" },
+        cardRow("Its sibling in the tree", tree.sibling, state), cardRow("Their parent", tree.parent, state)),
+      cardRow("Its two parts", tree.parts, state),
+    ],
+    cardRow("The nearest concepts", nearest, state),
+    promptsView(concept));
 }

@@ -29,6 +29,17 @@ function notesView(run) {
   return run.notes.map((note) => html("p", { class: "note", role: "note" }, withCode(note)));
 }
 
+// link(state, attributes, ...children) makes a link to the concepts that a state selects.
+function alignmentView(run, link) {
+  return html("section", { id: "alignment" },
+    html("h2", {}, "What the concepts align with"),
+    html("p", { class: "muted" },
+      "A concept is a cluster of word occurrences. It aligns with a tag when at least ",
+      `${number(run.threshold * 100)}% of them carry that tag.`),
+    figureView(run),
+    tableView(run, link));
+}
+
 function factsView(run) {
   const list = (title, pairs) => html("div", {},
     html("h2", {}, title),

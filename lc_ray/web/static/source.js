@@ -12,7 +12,7 @@
 //             sibling?, stability?, examples: [[sentence_id, position]]}
 //   sentences: {sentence_id: [word]}
 //
-// A field marked ? may be null.
+// A field marked ? may be null. The explorer's source adds more: see explorer/source.js.
 
 // Explained concepts whose words recur read best; those with the most words tend to be catch-alls.
 const appeal = ({ size, types, tags }) => (types >= 5 && tags.length > 0 ? size / Math.max(types, 15) : 0);

@@ -1,0 +1,113 @@
+"""Asking a language model: through an OpenAI-compatible endpoint, or a Hugging Face model in this process."""
+
+import os
+import threading
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from lc_ray.errors import InputError
+
+RETRIES, BACKOFF_SECONDS = 8, 0.5  # the waits double, to two minutes in all, unless the server names its own
+
+
+class Endpoint:
+    """Safe for several threads. The key goes into one header, and nowhere else."""
+
+    def __init__(self, url: str, model: str, key_variable: str, timeout: float, connections: int) -> None:
+        try:
+            parts = urlsplit(url)
+        except ValueError:
+            parts = urlsplit("")
+        if (
+            parts.scheme not in ("http", "https")
+            or not parts.hostname
+            or parts.username
+            or parts.password
+            or parts.query
+        ):
+            raise InputError(
+                "--endpoint must be a plain URL such as https://api.openai.com/v1, with no password or query. "
+                f"The key goes in the variable {key_variable}."
+            )
+        self._key, self._variable = os.environ.get(key_variable, "").strip(), key_variable
+        if not all(32 < ord(character) < 127 for character in self._key):
+            raise InputError(f"The variable {key_variable} holds a character that no key has. Set it again.")
+        self._url = url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._model, self._timeout = model, timeout
+        self.options: dict[str, Any] = {"temperature": 0}
+        retry = Retry(
+            RETRIES,
+            connect=2,
+            read=2,
+            status_forcelist=(408, 429, 500, 502, 503, 504),
+            allowed_methods=None,
+            backoff_factor=BACKOFF_SECONDS,
+            backoff_jitter=BACKOFF_SECONDS,
+            raise_on_status=False,
+        )
+        self._session = requests.Session()
+        self._session.mount(f"{parts.scheme}://", HTTPAdapter(max_retries=retry, pool_maxsize=connections))
+
+    def __call__(self, prompt: str, most_pieces: int) -> str:
+        """No limit is sent: providers name it differently, and a model that reasons needs room."""
+        body = {"model": self._model, "messages": [{"role": "user", "content": prompt}], **self.options}
+        try:
+            response = self._session.post(
+                self._url, json=body, auth=self._sign, timeout=self._timeout, allow_redirects=False
+            )
+        except requests.RequestException as error:
+            raise self._failure(f"gives no answer ({type(error).__name__})", "Check --endpoint and --timeout") from None
+        if response.status_code == 400 and "temperature" in response.text and "temperature" in body:
+            self.options = {}
+            return self(prompt, most_pieces)
+        try:
+            if response.status_code == 200:
+                return str(response.json()["choices"][0]["message"]["content"] or "")
+        except (ValueError, LookupError, TypeError):
+            pass
+        remedies = {401: f"Check the key in {self._variable}", 429: "Wait, or lower --concurrency"}
+        said = response.text.replace(self._key, "[key]") if self._key else response.text
+        remedy = remedies.get(response.status_code, "Check --endpoint and --model")
+        raise self._failure(f"answers {response.status_code}: {' '.join(said.split()):.200}", remedy)
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self._key:
+            request.headers["Authorization"] = f"Bearer {self._key}"
+        return request
+
+    def _failure(self, what: str, remedy: str) -> InputError:
+        return InputError(f"{self._url} {what}. {remedy}; the same command then goes on from here.")
+
+
+class LocalModel:
+    def __init__(self, name: str, device: str) -> None:
+        import torch
+        import transformers
+
+        from lc_ray.encode.model import loading
+
+        with loading(name):
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            if not self._tokenizer.chat_template:
+                raise InputError(f"{name} has no chat template. Give --model an instruction-tuned model.")
+            dtype = torch.float32 if device == "cpu" else "auto"
+            model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        self._model, self._lock = model.to(device).eval(), threading.Lock()
+        self._control = sorted(
+            {token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special}
+        )
+
+    def __call__(self, prompt: str, most_pieces: int) -> str:
+        for token in self._control:  # the corpus's text must not end the turn
+            prompt = prompt.replace(token, f"{token[0]} {token[1:]}")
+        messages = [{"role": "user", "content": prompt}]
+        with self._lock:
+            inputs = self._tokenizer.apply_chat_template(
+                messages, add_generation_prompt=True, enable_thinking=False, return_dict=True, return_tensors="pt"
+            ).to(self._model.device)
+            pad = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id
+            output = self._model.generate(**inputs, max_new_tokens=most_pieces, do_sample=False, pad_token_id=pad)
+        return str(self._tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))

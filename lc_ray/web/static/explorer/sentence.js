@@ -1,0 +1,44 @@
+// A typed sentence, with each word's concept.
+
+function sentenceControl(change) {
+  const input = html("input", {
+    type: "search", name: "text", maxlength: 2000, autocomplete: "off",
+    placeholder: "Type a sentence, then press Enter", "aria-label": "A sentence",
+  });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    change({ text: input.value });
+  };
+  return {
+    element: html("form", { class: "wide", onsubmit }, input, html("button", { class: "primary" }, "Read")),
+    show: (state) => (input.value = state.text),
+  };
+}
+
+function typedSentenceView(source, run, go) {
+  return loadedView(go, {
+    keys: ["layer", "text"],
+    controls: (change) => [layerControl(run, change), sentenceControl(change)],
+    load: ({ layer, text }) => text.trim() && send("read", { layer, text }),
+    draw(found, given) {
+      if (!found) return emptyView("See which concept each word falls in. The first sentence waits for the model to load.");
+      const { words, threshold } = found, state = { ...given, k: null, q: "" };
+      const concepts = new Map(found.concepts.map((concept) => [concept.concept, concept]));
+      const order = [...new Set(words.map(([, concept]) => concept).filter((concept) => concept !== null))];
+      const token = ([word, id, confidence]) => id === null
+        ? html("span", { class: "token" }, html("b", {}, word), html("small", {}, "erased by the tokenizer"))
+        : html("a", {
+          class: `token b${order.indexOf(id) % 8}${confidence !== null && confidence < threshold ? " doubtful" : ""}`,
+          href: conceptLink(concepts.get(id), state),
+        }, html("b", {}, word), html("small", {}, concepts.get(id).name.replaceAll(", ", " ")), confidence !== null && html("small", {}, percent(Math.floor(confidence * 100) / 100)));
+      return [
+        html("figure", {},
+          html("div", { class: "panel tokens", dir: "auto" }, words.map(token)),
+          html("figcaption", {}, threshold === null
+            ? ["By the nearest centroid. For better answers, with a confidence, run ", html("code", {}, `lc-ray bcn train RUN --layer ${state.layer}`), "."]
+            : `By the layer’s classifier. A dashed line marks a word below its threshold of ${threshold}.`)),
+        html("div", { class: "cards" }, order.map((id) => conceptCard(concepts.get(id), state))),
+      ];
+    },
+  });
+}
