@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lc_ray.pipeline.bcn.building import build_bcn
     from lc_ray.pipeline.bcn.training import train_classifier
     from lc_ray.pipeline.discover import discover
+    from lc_ray.pipeline.pov.study import pov
     from lc_ray.results.run import Run, open_run
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "discover",
     "kmeans",
     "open_run",
+    "pov",
     "train_classifier",
     "ward",
 ]
@@ -42,6 +44,7 @@ _HOMES = {
     "discover": "pipeline.discover",
     "kmeans": "cluster.kmeans",
     "open_run": "results.run",
+    "pov": "pipeline.pov.study",
     "train_classifier": "pipeline.bcn.training",
     "ward": "cluster.ward",
 }

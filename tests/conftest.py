@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from contextlib import ExitStack
 
 import pytest
 
@@ -123,3 +124,16 @@ def trained_run(model_dir, tmp_path_factory):
 def own_run(trained_run, tmp_path):
     """A copy of that run, to change."""
     return shutil.copytree(trained_run[0].path, tmp_path / "own")
+
+
+@pytest.fixture
+def serve():
+    """Start an explorer on a free port of the loopback address, and return its URL."""
+    from lc_ray.config.labels import ServeSettings
+    from lc_ray.explorer.serve import open_explorer
+    from lc_ray.progress import Reporter
+
+    with ExitStack() as servers:
+        yield lambda run, **settings: servers.enter_context(
+            open_explorer(str(run), ServeSettings(port=0, **settings), Reporter(True)).in_thread()
+        )

@@ -108,7 +108,9 @@ def _synthetic_run(folder: Folder, n: int) -> None:
         ids = np.arange(start, min(start + _BLOCK, count))
         words = vocabulary.take(random.integers(len(vocabulary), size=len(ids) * _SENTENCE))
         lists = pa.ListArray.from_arrays(np.arange(len(ids) + 1, dtype=np.int32) * _SENTENCE, words)
-        parts.append(slot("sentences").add_part(start, start + len(ids), pa.table({"sentence_id": ids, "words": lists})))
+        parts.append(
+            slot("sentences").add_part(start, start + len(ids), pa.table({"sentence_id": ids, "words": lists}))
+        )
     slot("sentences").publish(parts=parts)
     ids = np.arange(n)
     tokens = pa.table({"token_id": ids, "sentence_id": ids // 2, "position": ids % 2, "word": vocabulary.take(word)})

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lc_ray.cli import bcn, bench, cluster, compare, labels, runs, serve, tagger
+from lc_ray.cli import bcn, bench, cluster, compare, labels, pov, runs, serve, tagger
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.progress import printable
 
@@ -34,7 +34,7 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _commands in (runs, serve, labels, bcn, compare, tagger, cluster, bench):
+for _commands in (runs, serve, labels, bcn, pov, compare, tagger, cluster, bench):
     _commands.register(app)
 
 

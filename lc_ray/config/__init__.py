@@ -29,7 +29,7 @@ NOT_INHERITED = {"engine", "address", "workers", "shard_size", "device", "trust_
 _MOST_LAYERS = 10_000
 
 
-def _word_for_none(word: str) -> BeforeValidator:
+def word_for_none(word: str) -> BeforeValidator:
     """A flag needs a word for "unset", to undo what a rerun would inherit."""
     return BeforeValidator(lambda value: None if value == word else value)
 
@@ -53,7 +53,7 @@ def listed(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
-def _parse_layers(value: Any) -> Any:
+def parse_layers(value: Any) -> Any:
     if value is None or value == "all":
         return None
     layers: set[int] = set()
@@ -82,8 +82,8 @@ Method = Literal["ward", "kmeans", "single"]
 Dtype = Literal["auto", "float32", "float16", "bfloat16"]
 EngineName = Literal["auto", "local", "ray"]
 Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
-Layers = Annotated[list[Whole] | None, BeforeValidator(_parse_layers)]
-Auto = Annotated[Count | None, _word_for_none("auto")]
+Layers = Annotated[list[Whole] | None, BeforeValidator(parse_layers)]
+Auto = Annotated[Count | None, word_for_none("auto")]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
 
 
@@ -101,25 +101,25 @@ Kind = TypeVar("Kind", bound=Base)
 class Settings(Base):
     """Of `lc-ray run`."""
 
-    preset: Annotated[Literal["dalvi2022"] | None, _word_for_none("none")] = setting(
+    preset: Annotated[Literal["dalvi2022"] | None, word_for_none("none")] = setting(
         None, "dalvi2022", "The paper's recipe: 250,000 sentences, rare open-class words, K=1000."
     )
     pretokenized: bool = setting(False, None, "Split at spaces instead of with Moses.")
     encoding: Annotated[str, AfterValidator(_known_encoding)] = setting(
         "utf-8", "NAME", "The corpus files' text encoding."
     )
-    sample: Annotated[Count | None, _word_for_none("all")] = setting(
+    sample: Annotated[Count | None, word_for_none("all")] = setting(
         None, "N|all", "Use this many sentences, chosen by a seeded hash of their text."
     )
     seed: Whole = setting(0, "N", "Seeds every random choice.")
 
     min_count: Count = setting(2, "N", "Drop words seen fewer times.")
-    max_occurrences: Annotated[Count | None, _word_for_none("all")] = setting(
+    max_occurrences: Annotated[Count | None, word_for_none("all")] = setting(
         10, "N|all", "Keep at most this many occurrences of a word."
     )
-    drop_above: Annotated[Count | None, _word_for_none("none")] = setting(None, "N|none", "Drop words seen more often.")
+    drop_above: Annotated[Count | None, word_for_none("none")] = setting(None, "N|none", "Drop words seen more often.")
     drop_closed_class: bool = setting(False, None, "Drop English function words.")
-    words: Annotated[PathText | None, _word_for_none("none")] = setting(
+    words: Annotated[PathText | None, word_for_none("none")] = setting(
         None, "FILE|none", "Words to keep whatever their count, one a line."
     )
     keep_all: bool = setting(False, None, "Keep every occurrence of every word.")
@@ -241,12 +241,17 @@ def checked(values: Mapping[str, Any], kind: type[Kind]) -> Kind:
 
 
 def resolve(given: Mapping[str, Any], saved: Mapping[str, Any]) -> Settings:
+    return layered(Settings, PRESETS, given, saved)
+
+
+def layered(kind: type[Kind], presets: Mapping[str, Any], given: Mapping[str, Any], saved: Mapping[str, Any]) -> Kind:
     """Defaults, under an earlier pass's settings, under a preset named now, under the settings given now."""
-    named = checked(given, Settings)
+    named = checked(given, kind).model_dump(include=set(given))
+    named = presets.get(named.get("preset") or "", {}) | named
     inherited = {name: value for name, value in saved.items() if name not in NOT_INHERITED}
-    if "model" in given and named.model != saved.get("model"):
+    if named.get("model", saved.get("model")) != saved.get("model"):
         inherited.pop("revision", None)
-    return checked(inherited | PRESETS.get(named.preset or "", {}) | named.model_dump(include=set(given)), Settings)
+    return checked(inherited | named, kind)
 
 
 def _explain(error: Any, values: Mapping[str, Any], kind: type[Base]) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from lc_ray.corpus.columns import CONLLU_ROW, sentence_rows
+from lc_ray.corpus.senses import read_archive, read_xml
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 
@@ -22,7 +23,7 @@ WORDS = pa.list_(pa.string())
 
 CONLLU_COLUMNS = {"words": 1, "lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # a multiword range or an empty node
-_OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".docx", ".pdf", ".xml"}
+_OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".docx", ".pdf"}
 
 
 def _text(lines: Lines, source: str) -> Iterator[Sentence]:
@@ -84,19 +85,28 @@ def _conll(lines: Lines, source: str) -> Iterator[Sentence]:
         yield {"line": line, "text": " ".join(words), "words": words} | {f"column{n}": t for n, t in enumerate(tags, 2)}
 
 
-READERS: dict[str, Callable[[Lines, str], Iterator[Sentence]]] = {"text": _text, "conllu": _conllu, "conll": _conll}
+READERS: dict[str, Callable[[Lines, str], Iterator[Sentence]]] = {
+    "text": _text,
+    "conllu": _conllu,
+    "conll": _conll,
+    "xml": read_xml,
+}
 
 
 def format_of(url: str) -> str:
     path = PurePosixPath(url.lower())
+    if path.name == "semcor.zip":
+        return "semcor"
     suffix = (path.with_suffix("") if infer_compression(str(path)) else path).suffix
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{url}: {suffix} files can't be read. Give text with a sentence a line, .conllu or .conll.")
-    return suffix[1:] if suffix in (".conllu", ".conll") else "text"
+    return suffix[1:] if suffix in (".conllu", ".conll", ".xml") else "text"
 
 
 def columns_of(url: str, encoding: str) -> dict[str, pa.DataType]:
     """The columns that a file brings besides its text."""
+    if format_of(url) in ("xml", "semcor"):
+        return {"sense": WORDS}
     if format_of(url) == "conll":
         first = next(_conll(read_lines(url, encoding), url), {})
         return {name: WORDS for name in first if name.startswith("column")}
@@ -105,7 +115,9 @@ def columns_of(url: str, encoding: str) -> dict[str, pa.DataType]:
 
 def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
     """A file's sentences, a block at a time."""
-    return _blocks(READERS[format_of(url)](read_lines(url, encoding), url), url, columns_of(url, encoding))
+    kind = format_of(url)
+    sentences = read_archive(url, encoding) if kind == "semcor" else READERS[kind](read_lines(url, encoding), url)
+    return _blocks(sentences, url, columns_of(url, encoding))
 
 
 def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:

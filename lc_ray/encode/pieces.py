@@ -11,10 +11,12 @@ import numpy as np
 from tokenizers import Tokenizer
 
 _CACHED_TYPES = 1_000_000
+MASK = "\0"  # stands for the mask token; no corpus file can hold it
 
 
 class Splitter:
     def __init__(self, tokenizer: Any) -> None:
+        self._known = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -22,7 +24,7 @@ class Splitter:
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.pad_id: int = tokenizer.pad_token_id or 0
         self._control = set(tokenizer.all_special_ids) - {self.unknown_id}
-        self._cache: dict[str, list[int]] = {}
+        self._cache: dict[str, list[int]] = dict(self._known)
 
         # Byte-level tokenizers mark a word's start only if they see the space; others add their own mark.
         first, alone, together = self._encode(["the", "the", "the the"])
@@ -41,7 +43,7 @@ class Splitter:
     def split(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All the words' piece ids in a row, and each word's number of pieces: 0 if the tokenizer erases it."""
         if len(self._cache) > _CACHED_TYPES:
-            self._cache = {}
+            self._cache = dict(self._known)
         cache = self._cache  # another thread may start a new one meanwhile
         new = [word for word in words if word not in cache]
         for word, ids in zip(new, self._encode([self._lead + word for word in new]), strict=True):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lc_ray.encode.batches import ranges
 from lc_ray.encode.pieces import Splitter
@@ -27,6 +28,12 @@ class Words:
     @property
     def texts(self) -> pa.Array:
         return self.sentences.values.take(self.sentences.offsets.to_numpy()[self.sentence] + self.position)
+
+    def replaced(self, text: str) -> pa.ListArray:
+        """The sentences with `text` in place of these words."""
+        chosen = np.zeros(len(self.sentences.values), bool)
+        chosen[self.sentences.offsets.to_numpy()[self.sentence] + self.position] = True
+        return pa.ListArray.from_arrays(self.sentences.offsets, pc.if_else(chosen, text, self.sentences.values))
 
     def take(self, rows: np.ndarray) -> "Words":
         return Words(self.sentences, self.sentence[rows], self.position[rows])

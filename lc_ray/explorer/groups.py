@@ -22,8 +22,9 @@ class Groups:
         self.token_ids = np.arange(index.n) if token_ids is None else token_ids
         self.sizes = np.bincount(labels)
         self.k = len(self.sizes)
+        small = np.int32 if self.k * len(index.words) < 2**31 else np.int64  # which sorts faster
         keys, counts = np.unique(
-            labels * np.int64(len(index.words)) + index.word_id[self.token_ids], return_counts=True
+            labels.astype(small) * len(index.words) + index.word_id[self.token_ids], return_counts=True
         )
         self._group, self._word = np.divmod(keys, len(index.words))
         self._count, self._edges = counts, np.searchsorted(self._group, np.arange(self.k + 1))
@@ -34,7 +35,7 @@ class Groups:
     @cached_property
     def tags(self) -> Explanations:
         index, found = self._index, defaultdict(list)
-        places = self.labels, self.token_ids
+        places = self.labels.astype(np.int32), self.token_ids.astype(np.int32)
         members = sparse.csr_array((np.ones(len(self.labels), np.float32), places), (self.k, index.n))
         counts = (members @ index.tags).tocoo()
         shares = counts.data.astype(np.float64) / self.sizes[counts.row]

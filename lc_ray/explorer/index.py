@@ -11,6 +11,7 @@ from scipy import sparse
 
 from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored
+from lc_ray.store.tables import take_rows
 
 _CONTEXT = 40  # words shown on each side of an occurrence
 
@@ -22,7 +23,7 @@ class Index:
         run = Run(stored)
         tokens = run.tokens()
         self.n, self.settings = tokens.num_rows, stored.state.settings
-        self.sentence_id, self.position = tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
+        self._position = tokens["position"].to_numpy()
         # Numbered in the order that breaks ties in a concept's name.
         vocabulary = stored.table("occurrences", "vocabulary").sort_by([("count", "descending"), ("word", "ascending")])
         self.words: list[str] = vocabulary["word"].to_pylist()
@@ -30,17 +31,20 @@ class Index:
         self.tag_names, self.tags = _tag_matrix(run, self.n)
 
         self._database = duckdb.connect(config={"enable_external_access": False, "threads": 2})
-        self._load("words", pa.table({"id": np.arange(len(self.words)), "lower": [w.lower() for w in self.words]}))
-        for part in stored["sentences"].parts:
-            block = stored.folder.get_table(part.file, ["sentence_id", "words"])
-            held = self.sentence_id[slice(*np.searchsorted(self.sentence_id, [part.start, part.stop]))]
-            self._load("sentences", block.take(np.unique(held) - part.start))
+        self._database.from_arrow(
+            pa.table({"id": np.arange(len(self.words)), "lower": [w.lower() for w in self.words]})
+        ).create("words")
+        # Only the sentences that hold an occurrence. They are looked up by number, which needs no query.
+        ids, self._sentence = np.unique(tokens["sentence_id"].to_numpy(), return_inverse=True)
+        self._sentences = take_rows(
+            lambda file: stored.folder.get_table(file, ["words"]), stored["sentences"].parts, ids
+        )["words"]
 
     def words_like(self, term: str) -> tuple[np.ndarray, np.ndarray]:
         """The ids of the words that hold the term, in any letter case, and which of those are the term."""
-        found = self._ask(
-            "SELECT id, lower = $1 AS whole FROM words WHERE contains(lower, $1) ORDER BY id", term.lower()
-        )
+        query = "SELECT id, lower = $1 AS whole FROM words WHERE contains(lower, $1) ORDER BY id"
+        with self._database.cursor() as cursor:
+            found = cursor.sql(query, params=[term.lower()]).to_arrow_table()
         return found["id"].to_numpy(), found["whole"].to_numpy()
 
     def has_word(self, ids: np.ndarray) -> np.ndarray:
@@ -51,23 +55,7 @@ class Index:
 
     def in_context(self, token_ids: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
         """{words, position} for each occurrence."""
-        ids, positions = self.sentence_id[token_ids].tolist(), self.position[token_ids].tolist()
-        if not ids:
-            return []
-        query = f"SELECT sentence_id, words FROM sentences WHERE sentence_id IN ({', '.join('?' * len(ids))})"
-        sentences = dict(zip(*self._ask(query, *ids).to_pydict().values(), strict=True))
-        return [_shortened(sentences[n], at) for n, at in zip(ids, positions, strict=True)]
-
-    def _load(self, name: str, table: pa.Table) -> None:
-        self._database.register("given", table)
-        self._database.execute(
-            f"CREATE TABLE IF NOT EXISTS {name} AS FROM given LIMIT 0; INSERT INTO {name} FROM given"
-        )
-        self._database.unregister("given")
-
-    def _ask(self, query: str, *parameters: Any) -> pa.Table:
-        with self._database.cursor() as cursor:
-            return cursor.sql(query, params=parameters).to_arrow_table()
+        return [_shortened(self._sentences[int(self._sentence[t])].as_py(), int(self._position[t])) for t in token_ids]
 
 
 def _shortened(words: list[str], at: int) -> dict[str, Any]:
@@ -84,6 +72,6 @@ def _tag_matrix(run: Run, n: int) -> tuple[list[tuple[str, str]], sparse.csr_arr
         table = run.tags(tagset)
         tags = table["tag"].combine_chunks().dictionary_encode()
         names += [(tagset, tag) for tag in tags.dictionary.to_pylist()]
-        places = table["token_id"].to_numpy(), tags.indices.to_numpy()
+        places = table["token_id"].to_numpy().astype(np.int32), tags.indices.to_numpy()
         blocks.append(sparse.csr_array((np.ones(len(table), np.float32), places), (n, len(tags.dictionary))))
     return names, sparse.hstack(blocks, "csr")

@@ -1,5 +1,6 @@
 """Starting the explorer."""
 
+import gc
 import os
 import re
 import socket
@@ -38,6 +39,7 @@ class Explorer:
 
     def run(self) -> None:
         """Until Ctrl-C, or the end of `in_thread`."""
+        gc.freeze()  # going through the index's objects again would hold up a request now and then
         self._server.run([self._listener])
 
     @contextmanager

@@ -108,16 +108,20 @@ class Views:
     def sentences(self, place: Place) -> Json:
         """Different words first, from the most frequent down; or all of one word."""
         members = self._members(place)
-        words = self.index.word_id[members]
+        words, total = self.index.word_id[members], len(members)
         if place.word:
             ids, whole = self.index.words_like(place.word)
             members = members[np.isin(words, [n for n in ids[whole] if self.index.words[n] == place.word])]
+            total = len(members)
         else:
-            order = np.argsort(words, kind="stable")
+            counts = np.bincount(words)
+            first = np.argsort(-counts, kind="stable")[: place.offset + _SENTENCES]  # no others are reached
+            needed = np.flatnonzero(np.isin(words, first))
+            order = needed[np.argsort(words[needed], kind="stable")]
             members, words = members[order], words[order]
             turn = np.arange(len(words)) - np.searchsorted(words, words)
-            members = members[np.lexsort((-np.bincount(words)[words], turn))]
-        return {"total": len(members), "sentences": self.index.in_context(members[place.offset :][:_SENTENCES])}
+            members = members[np.lexsort((-counts[words], turn))]
+        return {"total": total, "sentences": self.index.in_context(members[place.offset :][:_SENTENCES])}
 
     def word(self, place: Place) -> Json:
         """The concepts that a word's occurrences fall in, in any letter case."""

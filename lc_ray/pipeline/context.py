@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from lc_ray import engine
-from lc_ray.config import Settings
+from lc_ray.config import Base, Settings
+from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import Manifest, State
+from lc_ray.store.lock import exclusive
+from lc_ray.store.manifest import Manifest, State, library_versions, manifest_to_continue
 from lc_ray.store.records import Result, Slot
 
 Name = TypeVar("Name")
@@ -78,3 +80,26 @@ class Context:
         began = time.monotonic() - (self.state.timings[stage] if again else 0)
         yield
         self.state.timings[stage] = round(time.monotonic() - began, 3)
+
+
+@contextmanager
+def a_pass(context: Context, settings: Base) -> Iterator[None]:
+    """Hold the folder, with this pass as the pending one. It becomes the current one if it ends."""
+    folder, state = context.folder, context.state
+    with exclusive(folder):
+        context.manifest = manifest = manifest_to_continue(folder, context.manifest.kind)
+        state.settings = settings.model_dump(exclude={"address"})  # an address may hold a secret
+        state.timings, state.versions = dict(context.previous.timings), library_versions()
+        # Until this pass gets to them, an interruption must not lose what earlier ones resolved.
+        for name, behind in (("dtype", ["dtype"]), ("backend", ["method", "backend"])):
+            if kept := context.kept(name, *behind):
+                state.resolved[name] = kept
+        interrupted, manifest.pending = manifest.pending, state
+        try:
+            yield
+        except InputError:
+            manifest.pending = interrupted  # settings that were refused are not inherited
+            manifest.save(folder)
+            raise
+        manifest.current, manifest.pending = state, None
+        manifest.save(folder)

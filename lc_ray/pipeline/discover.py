@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from lc_ray import config
-from lc_ray.errors import InputError
 from lc_ray.pipeline import (
     alignment,
     clustering,
@@ -17,9 +16,9 @@ from lc_ray.pipeline import (
     sentences,
     vectors,
 )
-from lc_ray.pipeline.context import Context
+from lc_ray.pipeline.context import Context, a_pass
 from lc_ray.pipeline.lists import word_list
-from lc_ray.pipeline.model import Model, resolve_layers, resolve_model
+from lc_ray.pipeline.model import Model, resolve_layers, resolve_model, with_model
 from lc_ray.pipeline.tags import Tagging
 from lc_ray.pipeline.tagsets import choose_tagsets
 from lc_ray.progress import Reporter
@@ -28,8 +27,7 @@ from lc_ray.results.report import write_report
 from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
-from lc_ray.store.lock import exclusive
-from lc_ray.store.manifest import State, library_versions, manifest_to_continue
+from lc_ray.store.manifest import State, manifest_to_continue
 from lc_ray.tags.catalogue import TagSet
 
 
@@ -53,15 +51,7 @@ def discover(
     setting affects. Raises InputError for input that can't be used.
     """
     config.checked(settings, config.Settings)
-    adopted = None
-    if model is not None and not isinstance(model, str | os.PathLike):
-        from lc_ray.encode.model import adopt
-
-        adopted = adopt(model, tokenizer)
-        model = adopted.spec.name
-    elif tokenizer is not None:
-        raise InputError("tokenizer= goes with a loaded model. A name or folder brings its own.")
-    given = settings if model is None else settings | {"model": model}
+    adopted, given = with_model(settings, model, tokenizer)
 
     folder = Folder(output)
     manifest = manifest_to_continue(folder)
@@ -76,36 +66,12 @@ def discover(
         chosen = resolve_model(context, adopted)
         layers = resolve_layers(resolved.layers, chosen.spec)
 
-        with exclusive(folder):
-            context.manifest = manifest = manifest_to_continue(folder)
-            interrupted = _begin(context)
-            try:
-                _stages(context, sources, always, tagsets, chosen, layers)
-            except InputError:
-                manifest.pending = interrupted  # settings that were refused are not inherited
-                manifest.save(folder)
-                raise
-            stored = Stored(folder, context.state)
-            for finished in filter(None, (manifest.current, context.state)):
+        with a_pass(context, resolved):
+            _stages(context, sources, always, tagsets, chosen, layers)
+            for finished in filter(None, (context.manifest.current, context.state)):
                 register_clusterings(Stored(folder, finished))
-            write_report(stored)
-            manifest.current, manifest.pending = context.state, None
-            manifest.save(folder)
+            write_report(stored := Stored(folder, context.state))
     return Run(stored, chosen.loaded)
-
-
-def _begin(context: Context) -> State | None:
-    """Make this pass the pending one, and return the one that was."""
-    state = context.state
-    state.settings = context.settings.model_dump(exclude={"address"})  # an address may hold a secret
-    state.timings = dict(context.previous.timings)
-    # Until this pass gets to them, an interruption must not lose what earlier ones resolved.
-    for name, settings in (("dtype", ["dtype"]), ("backend", ["method", "backend"])):
-        if kept := context.kept(name, *settings):
-            state.resolved[name] = kept
-    state.versions = library_versions()
-    interrupted, context.manifest.pending = context.manifest.pending, state
-    return interrupted
 
 
 def _stages(

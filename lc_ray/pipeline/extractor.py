@@ -4,6 +4,8 @@ from functools import lru_cache, partial
 
 from lc_ray.encode.encoder import Encoder, InTurn
 from lc_ray.encode.model import ModelSource
+from lc_ray.encode.pieces import MASK
+from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
 from lc_ray.pipeline.shards import Job
@@ -12,15 +14,18 @@ from lc_ray.store.folder import Folder
 
 class Extractor(InTurn):
     def __init__(
-        self, folder: Folder, source: ModelSource, dtype: str, store_dtype: str, pooling: str, device: str
+        self, folder: Folder, source: ModelSource, dtype: str, store_dtype: str, pooling: str, masked: bool, device: str
     ) -> None:
         super().__init__(Encoder(source, dtype, device, pooling))
-        self._dtype, self._store_dtype = dtype, store_dtype
+        self._dtype, self._store_dtype, self._masked = dtype, store_dtype, masked
         self._read = lru_cache(2)(partial(folder.get_table, columns=["source", "line", "words"]))
 
     def __call__(self, job: Job[int], advance: Advance) -> None:
         sentences = job.sentences(self._read)
-        prepared = self.encoder.prepare(sentences["words"].combine_chunks(), job.sentence, job.position)
+        words = sentences["words"].combine_chunks()
+        if self._masked:  # each sentence then holds one occurrence
+            words = Words(words, job.sentence, job.position).replaced(MASK)
+        prepared = self.encoder.prepare(words, job.sentence, job.position)
         encoded = self.in_turn(self.encoder.encode, prepared, list(job.slots), self._store_dtype, advance)
         if encoded.not_finite is not None:
             row = sentences.slice(job.sentence[encoded.not_finite], 1).to_pylist()[0]

@@ -12,7 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lc_ray.corpus.readers import WORDS, columns_of, read_file, read_list
+from lc_ray.corpus.readers import WORDS, columns_of, format_of, read_file, read_list
+from lc_ray.corpus.senses import is_companion, key_file
 from lc_ray.errors import InputError
 from lc_ray.pipeline.context import Context
 from lc_ray.store.folder import Folder, locate
@@ -111,7 +112,7 @@ def _names_a_file(item: Any) -> bool:
 def _plainly_a_file(item: Any) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    return len(item.split()) == 1 and item.lower().endswith((".txt", ".conllu", ".conll", ".gz"))
+    return len(item.split()) == 1 and item.lower().endswith((".txt", ".conllu", ".conll", ".xml", ".gz"))
 
 
 def _files(url: str) -> list[str]:
@@ -123,6 +124,8 @@ def _files(url: str) -> list[str]:
         found = [name for name in fs.find(path) if "/." not in name.removeprefix(path)]
     else:
         found = [name for name in fs.glob(path) if fs.isfile(name)] if glob.has_magic(path) else []
+    if any(".xml" in posixpath.basename(name).lower() for name in found):
+        found = [name for name in found if not is_companion(name)]
     if not found:
         state = "holds no regular file" if fs.exists(path) else "doesn't exist"
         raise InputError(f"The corpus {url} {state}. Check the path.")
@@ -133,6 +136,8 @@ def _file_source(folder: Folder, url: str, encoding: str) -> Source:
     fs, path = locate(url)
     # This key only says "this file has been read": later stages are keyed by the digest of what it held.
     stamp = {name: str(value) for name, value in fs.info(path).items() if name in _STAMPS}
+    if format_of(url) == "xml" and fs.isfile(keys := key_file(path)):
+        stamp["keys"] = str([value for name, value in fs.info(keys).items() if name in _STAMPS])
     slot = Slot.keyed(folder, "corpus", VERSION, file=fs.unstrip_protocol(path), encoding=encoding, **stamp)
     columns = [name for name, kind in columns_of(url, encoding).items() if kind == WORDS and name != "words"]
     return Source(url, slot, columns, partial(read_file, url, encoding), fs.unstrip_protocol(path))

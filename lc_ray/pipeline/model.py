@@ -1,5 +1,6 @@
 """Which model a pass uses. It is resolved once; a rerun that needs no new vectors never loads it."""
 
+import os
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +37,18 @@ class Model:
                 "Name it with --model to redo the run with it."
             )
         return ModelSource(spec, self.trust_remote_code, self.loaded)
+
+
+def with_model(settings: dict[str, Any], model: Any, tokenizer: Any) -> tuple["ModelSource | None", dict[str, Any]]:
+    """A loaded model once it is identified, and the settings with the model's name among them."""
+    if model is not None and not isinstance(model, str | os.PathLike):
+        from lc_ray.encode.model import adopt
+
+        adopted = adopt(model, tokenizer)
+        return adopted, settings | {"model": adopted.spec.name}
+    if tokenizer is not None:
+        raise InputError("tokenizer= goes with a loaded model. A name or folder brings its own.")
+    return None, settings if model is None else settings | {"model": model}
 
 
 def resolve_model(context: Context, adopted: "ModelSource | None") -> Model:

@@ -35,6 +35,7 @@ def extract(
     layers: list[int],
     for_taggers: list[int],
     clustering_memory: Callable[[], int],
+    masked: bool = False,
 ) -> dict[int, Result]:
     """`clustering_memory` is asked before the work, so that it can refuse vectors that couldn't be clustered."""
     settings, total = context.settings, occurrences.info["occurrences"]
@@ -45,6 +46,7 @@ def extract(
         "dtype": dtype,
         "store_dtype": settings.store_dtype,
         "pooling": settings.pooling,
+        "masked": masked or None,
     }
 
     def make(todo: dict[int, Slot]) -> list[Result]:
@@ -65,7 +67,9 @@ def extract(
         )
         _check_disk(context, sum((job.stop - job.start) * len(job.slots) for job in jobs) * row_bytes)
         if jobs:
-            build = partial(Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling)
+            build = partial(
+                Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling, masked
+            )
             with context.reporter.task("Extracting", sum(len(j.sentence_ids) for j in jobs), "sentences") as advance:
                 for _ in context.engine.pool(build, jobs, advance):
                     pass

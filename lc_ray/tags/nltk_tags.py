@@ -56,6 +56,19 @@ def lexicographer_class(word: str, pos: str) -> str | None:
         return senses[0].lexname() if senses else None
 
 
+def sense_keys(synset: str) -> tuple[str, ...]:
+    """The keys by which sense-tagged corpora name a synset's words."""
+    if missing([NLTK_WORDNET]):
+        raise InputError(
+            f"Finding {synset} takes WordNet. Run `{SETUP_COMMAND}`, or give a sense key such as person%1:03:00::."
+        )
+    try:
+        with _wordnet_lock:
+            return tuple(sorted(lemma.key() for lemma in _wordnet().synset(synset).lemmas()))
+    except (ValueError, LookupError, nltk.corpus.reader.wordnet.WordNetError):
+        raise InputError(f"WordNet has no synset {synset!r:.60}. Give a name such as person.n.01.") from None
+
+
 def _found(resource: str) -> bool:
     try:
         nltk.data.find(resource)
@@ -66,7 +79,7 @@ def _found(resource: str) -> bool:
 
 def _require(package: str) -> None:
     if missing([package]):
-        raise InputError(f"A worker lacks NLTK's {package}. Run `{SETUP_COMMAND}` on every node.")
+        raise InputError(f"NLTK's {package} is missing. Run `{SETUP_COMMAND}`, on every node of a cluster.")
 
 
 @cache

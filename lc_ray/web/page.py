@@ -43,6 +43,13 @@ def render_explorer(title: str) -> str:
     return _page(title, scripts, styles, without, {}, "connect-src 'self'; img-src 'self'; ")
 
 
+def render_document(title: str, body: str) -> str:
+    """A page with no script, in the report's style. `body` is HTML, whose images are data URLs."""
+    style = "\n" + _asset("base.css") + _asset("document.css")
+    policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; base-uri 'none'; form-action 'none'"
+    return Template(_asset("document.html")).substitute(title=escape(title), policy=policy, style=style, body=body)
+
+
 def _page(
     title: str, scripts: Sequence[str], styles: Sequence[str], noscript: str, data: dict[str, Any], allowed: str
 ) -> str:

@@ -1,0 +1,47 @@
+"""The command for the point-of-view study."""
+
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray.cli import tables
+from lc_ray.cli.options import Summary, add_command, required
+from lc_ray.cli.runs import CORPUS_HELP, Output
+from lc_ray.config import checked
+from lc_ray.config.pov import PovSettings
+
+_TARGETS = ("k2", "k5", "pc1", "pc2")
+
+
+def pov(
+    corpus: Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)] = None,
+    output: Output = None,
+    **given: Any,
+) -> Summary:
+    """Mask a target, cluster the masks' vectors, and probe what in the text predicts them: words, syntax or position.
+
+    Run it again to resume, or to change a setting.
+    """
+    output = required(output, "the run folder with -o RUN")
+    checked(given, PovSettings)
+    from lc_ray.pipeline.ingest import Files
+    from lc_ray.pipeline.pov.study import pov
+
+    return pov(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **given).summary()
+
+
+def _show(summary: Summary) -> None:
+    best = ", ".join(f"{k} at layer {layer}" for layer, k in summary["best_k"].items())
+    tables.say(f"{summary['model']}: {summary['instances']:,} instances. The best k is {best}.")
+    tables.say("Test macro-F1 for clusters and R² for components, and (on shuffled targets).")
+    rows: dict[tuple[int, str], dict[str, str]] = {}
+    for row in (row for row in summary["scores"] if row["split"] == "test"):
+        rows.setdefault((row["layer"], row["probe"]), {})[row["target"]] = "{score:z.2f} ({control:z.2f})".format(**row)
+    cells = ([*key, *(own.get(target, "") for target in _TARGETS)] for key, own in rows.items())
+    tables.show_table(["Layer", "Probe", *_TARGETS], cells, left=(0, 1))
+    tables.show_notes(summary)
+    tables.say(f"Report: {summary['report']}")
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "pov", pov, _show, "lc-ray pov news.txt -o runs/bank --mask word:bank", PovSettings)

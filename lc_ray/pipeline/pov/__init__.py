@@ -1,0 +1,1 @@
+"""`lc-ray pov`: the stages of the point-of-view study that the main job lacks."""
