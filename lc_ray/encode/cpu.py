@@ -5,6 +5,7 @@ were laid out for it beforehand. The arithmetic is float32 in both.
 """
 
 import math
+import os
 import platform
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +14,11 @@ from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
+
+# oneDNN keeps compiled kernels for 1,024 shapes by default, and nearly every batch has a new shape. Over a long corpus
+# they come and go between the batches' buffers, and memory creeps up. A batch needs about five.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "32")
 
 _TYPICAL_ROWS = 512
 _MOST_STREAMS = 4
