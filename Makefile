@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo install test test-models lint gpu-check
+.PHONY: demo install test test-slow test-models lint gpu-check
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
@@ -12,6 +12,9 @@ install: .venv/installed
 # Two processes share the cores, so idle threads must sleep and not spin.
 test: .venv/installed-dev  ## Needs no network and no GPU
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-slow: .venv/installed-dev  ## The benchmarks, and more lost workers on Ray Train
+	$(BIN)/pytest -m slow
 
 test-models: .venv/installed-dev  ## Downloads five pretrained models, about 2.5 GB
 	$(BIN)/pytest -m models
@@ -26,9 +29,12 @@ lint: .venv/installed-dev
 SIZES ?= 200000,1000000,5000000
 gpu-check: .venv/installed-dev  ## Check the GPU paths against the CPU's answers, then time them
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU')"
-	$(BIN)/pytest tests/test_ward*.py tests/test_kmeans*.py tests/test_backends.py tests/test_extraction.py tests/test_tagger.py
+	$(BIN)/pytest tests/test_ward*.py tests/test_kmeans*.py tests/test_backends.py tests/test_extraction.py tests/test_tagger.py \
+		tests/test_classifier.py tests/test_bcn.py tests/test_pov.py
 	$(BIN)/lc-ray bench cluster --device cuda --sizes $(SIZES) --backends torch,faiss,cuml $(VECTORS:%=--vectors %)
 	$(BIN)/lc-ray bench extract --device cuda --sizes 200000 $(CORPUS:%=% --pretokenized)
+	$(BIN)/lc-ray bench classifier --device cuda --sizes 500000,5000000
+	$(if $(VECTORS),$(BIN)/lc-ray bcn train $(VECTORS) && $(BIN)/lc-ray bench bcn $(VECTORS) --device cuda --sizes 2000000 $(CORPUS:%=% --pretokenized))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -37,6 +37,7 @@ def test_within_cluster_error():
     assert within_cluster_error(np.array([[0.0], [2], [10], [16]]), np.array([0, 0, 1, 1])) == (1 + 1 + 9 + 9) / 4
 
 
+@pytest.mark.slow
 def test_extract_checks_its_vectors_against_the_peers(cli, corpus, model_dir, tmp_path):
     flags = ["--model", model_dir, "--sizes", 250, "--device", "cpu", "-o", tmp_path]
     summary = cli("bench", "extract", corpus, *flags, "--json").json
@@ -44,6 +45,7 @@ def test_extract_checks_its_vectors_against_the_peers(cli, corpus, model_dir, tm
     assert 0 < summary["rows"][2]["difference"] < 2**-11
 
 
+@pytest.mark.slow
 def test_pipeline_reaches_the_peers_clusters(cli, corpus, model_dir, tmp_path):
     flags = ["--model", model_dir, "--sizes", 40, "--device", "cpu", "-o", tmp_path]
     ours, peer = cli("bench", "pipeline", corpus, *flags, "--json").json["rows"]
@@ -53,3 +55,21 @@ def test_pipeline_reaches_the_peers_clusters(cli, corpus, model_dir, tmp_path):
 def test_alignment_beside_pandas(cli, tmp_path):
     ours, peer = cli("bench", "align", "--sizes", 3000, "-o", tmp_path, "--json").json["rows"]
     assert ours["aligned"] == peer["aligned"] > 0
+
+
+@pytest.mark.slow
+def test_the_classifier_beside_scikit_learn(cli, tmp_path):
+    ours, peer = cli("bench", "classifier", "--sizes", 4000, "-o", tmp_path, "--json").json["rows"]
+    assert ours["accuracy"] == pytest.approx(peer["accuracy"], abs=0.01)
+
+
+@pytest.mark.slow
+def test_bcn_keeps_what_one_sentence_at_a_time_keeps(cli, trained_run, tmp_path):
+    ours, peer, _ = cli("bench", "bcn", trained_run[0].path, "--sizes", 12, "-o", tmp_path, "--json").json["rows"]
+    assert ours["instances"] == peer["instances"] > 0
+
+
+@pytest.mark.slow
+def test_every_page_of_the_explorer_is_timed(cli, tmp_path):
+    rows = cli("bench", "explorer", "--sizes", 500, "-o", tmp_path, "--json").json["rows"]
+    assert [row["status"] for row in rows] == ["ok"] * 10

@@ -110,6 +110,7 @@ def test_resumed_training_ends_as_an_undisturbed_one(train, tmp_path, monkeypatc
     torch.testing.assert_close(*heads)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_two_ray_train_workers_survive_a_loss_and_match_one_process(shared_ray, train, tmp_path, monkeypatch):
     marker = tmp_path / "died"

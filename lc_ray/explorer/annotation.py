@@ -94,7 +94,7 @@ class Annotation:
         """Each label, with the concepts that carry it by consolidation, and how many concepts a model gave it."""
         layer = self._views.layer(number)
         agreed: dict[str, list[Json]] = {label: [] for label in self._vocabulary()}
-        suggested = []
+        suggested: list[Json] = []
         for concept, labels in sorted(self._views.labels(layer, layer.own).items()):
             about = {"concept": concept, "name": layer.own.name(concept)}
             for label in labels:

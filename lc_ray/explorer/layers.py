@@ -37,7 +37,7 @@ class Layer:
 
     @property
     def most_k(self) -> int | None:
-        return self.tree and min(self.tree.distinct, max(MOST_K, self.own.k))
+        return min(self.tree.distinct, max(MOST_K, self.own.k)) if self.tree else None
 
     def at(self, k: int | None) -> tuple[Groups, np.ndarray | None]:
         """The concepts at some K, by default the run's, and their nodes."""

@@ -68,11 +68,15 @@ def open_explorer(run: str, settings: ServeSettings, reporter: Reporter) -> Expl
     except BaseException:
         listener.close()
         raise
-    # No access log: a request may hold the token.
-    options = {"log_level": "warning", "lifespan": "off", "ws": "none", "http": "h11"}
     config = uvicorn.Config(
-        create_app(views, settings, token), access_log=False, timeout_graceful_shutdown=5, **options
-    )  # type: ignore[arg-type]
+        create_app(views, settings, token),
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_level="warning",
+        access_log=False,  # a request may hold the token
+        timeout_graceful_shutdown=5,
+    )
     host = next(iter(settings.allow_host), f"[{settings.host}]" if ":" in settings.host else settings.host)
     return Explorer(f"http://{host}:{listener.getsockname()[1]}/", bool(token), views, uvicorn.Server(config), listener)
 

@@ -47,7 +47,7 @@ class Views:
             for number in run.layers:
                 self._layers[number] = Layer(stored, self.index, number, alignment, unions)
                 advance(1)
-        self.overview = overview(stored) | {
+        self.overview: Json = overview(stored) | {
             "served": True,
             "hasStability": any(layer.own.stability for layer in self._layers.values()),
         }
@@ -61,7 +61,7 @@ class Views:
 
     def labels(self, layer: Layer, groups: Groups) -> Labels:
         """Consolidated labels and models' suggestions. An annotator's own are never among them."""
-        found = defaultdict(list)
+        found: dict[int, list[Json]] = defaultdict(list)
         for answer in self.store.answers() if groups is layer.own else []:
             if answer.item[:2] == (layer.number, layer.clustering.id) and (
                 answer.model or answer.annotator == CONSOLIDATED

@@ -14,7 +14,14 @@ from lc_ray.store.folder import Folder
 
 class Extractor(InTurn):
     def __init__(
-        self, folder: Folder, source: ModelSource, dtype: str, store_dtype: str, pooling: str, masked: bool, device: str
+        self,
+        folder: Folder,
+        source: ModelSource,
+        dtype: str,
+        store_dtype: str,
+        pooling: str,
+        device: str,
+        masked: bool = False,
     ) -> None:
         super().__init__(Encoder(source, dtype, device, pooling))
         self._dtype, self._store_dtype, self._masked = dtype, store_dtype, masked

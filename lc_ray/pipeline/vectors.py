@@ -68,7 +68,7 @@ def extract(
         _check_disk(context, sum((job.stop - job.start) * len(job.slots) for job in jobs) * row_bytes)
         if jobs:
             build = partial(
-                Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling, masked
+                Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling, masked=masked
             )
             with context.reporter.task("Extracting", sum(len(j.sentence_ids) for j in jobs), "sentences") as advance:
                 for _ in context.engine.pool(build, jobs, advance):

@@ -4,6 +4,7 @@ A class is made from the contexts, and gives `layer(width)`, the probe's first l
 layer is called with. The contexts hold neither the target's word nor its tag, so no input can.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -124,4 +125,9 @@ class Position:
         return (self._frame[rows].float(),)
 
 
-INPUTS = {"bow": BagOfWords, "pos": OrderedTags, "position": Position, "window": WindowedBagOfWords}
+INPUTS: dict[str, Callable[[Contexts], Input]] = {
+    "bow": BagOfWords,
+    "pos": OrderedTags,
+    "position": Position,
+    "window": WindowedBagOfWords,
+}

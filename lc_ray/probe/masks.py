@@ -30,7 +30,7 @@ class Sentence:
         if joined != text:  # splitting changed some characters, as where CoNLL-U has `zu dem` for `zum`
             blocks = SequenceMatcher(None, joined, text, autojunk=False).get_matching_blocks()
             known = [(a + i, b + i) for a, b, size in blocks for i in (0, size)]
-            edges = np.interp(edges, *zip(*known, strict=True)).round().astype(int)
+            edges = np.interp(edges, [a for a, _ in known], [b for _, b in known]).round().astype(int)
         return np.stack([at[edges[:-1]], np.maximum(at[np.maximum(edges[1:] - 1, 0)] + 1, at[edges[:-1]])], 1)
 
     @cached_property

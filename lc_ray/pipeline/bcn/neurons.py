@@ -32,7 +32,7 @@ from lc_ray.store.manifest import manifest_to_continue
 from lc_ray.store.records import Part, digest
 from lc_ray.store.tables import take_rows
 
-_FEWEST, _FEW = 20, 500
+_FEWEST = 20
 _COLUMNS = ["sentence_id", "position", "word", "hash", "positive"]
 Candidates = tuple[Iterator[pa.Table], Folder, list[Part]]  # blocks of _COLUMNS, and where their sentences are
 
@@ -71,8 +71,8 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
         {"rank": rank, "layer": layers[n // width], "neuron": n % width, "weight": float(weights[n])}
         for rank, n in enumerate(found.pop("order").tolist(), 1)
     ]
-    if len(y) < _FEW:
-        notes.append(f"The dev split has {(split == neurons.DEV).sum()} words, so the count of neurons is rough.")
+    if (dev := int((split == neurons.DEV).sum())) * settings.margin < 2:
+        notes.append(f"The margin is under two of the dev split's {dev:,} words, so the count is rough. See the curve.")
     found = {
         "target": target,
         "instances": int(y.sum()),

@@ -175,8 +175,8 @@ def _build(slot: Slot, recipe: Recipe, job: tuple[Part, int, pa.Table]) -> Part:
             at, words, places = found["position"] - found["first"], sentence.words, sentence.places
             tags: list | None = None
             if recipe.tags == "nltk":
-                tags = part_of_speech([*words[before], _STAND_IN, *words[after]])
-                tags[at] = None
+                said = part_of_speech([*words[before], _STAND_IN, *words[after]])
+                tags = [*said[:at], None, *said[at + 1 :]]
             elif recipe.tags:
                 tags = [*sentence.row[recipe.tags][before], None, *sentence.row[recipe.tags][after]]
             begin, end = places[found["first"], 0], places[found["last"] - 1, 1]
