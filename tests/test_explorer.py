@@ -156,9 +156,17 @@ def test_annotators_get_one_sample_and_see_only_their_own_answers(team, own_run)
     assert team.ask("consolidation", layer=3, annotator="b")["questions"] == []
 
     team.answer("b", sample[0], "yes", "SEM:secret"), team.answer("b", sample[1], "unsure")
-    verdicts = {q["concept"]: q["verdict"] for q in team.ask("consolidation", layer=3, annotator="b")["questions"]}
-    assert verdicts == {sample[0]: "unanimous", sample[1]: "disputed"}
-    assert team.send_to("unanimous", {"layer": 3}).json() == {"accepted": 1}
+    assert team.ask("consolidation", layer=3, annotator="b")["questions"] == []
+
+    def verdicts():
+        return {q["concept"]: q["verdict"] for q in team.ask("consolidation", layer=3)["questions"]}
+
+    assert verdicts() == {sample[0]: "unanimous", sample[1]: "disputed"}
+    shown = {"layer": 3, "clustering": theirs["clustering"], "until": 2**62}
+    assert team.send_to("unanimous", shown | {"until": 0}).json() == {"accepted": 0}
+    assert team.send_to("unanimous", shown).json() == {"accepted": 1} and verdicts()[sample[0]] == "settled"
+    assert team.answer("c", sample[0], "no").ok and verdicts()[sample[0]] == "disputed"
+    assert "Reload" in team.get(f"{team.url}api/shown?layer=3&concept=0&clustering=earlier").text
     assert [card["concept"] for card in team.ask("concepts", layer=3, q="label:sem")["concepts"]] == sample[:1]
 
 

@@ -99,12 +99,11 @@ def test_two_annotators_and_their_consolidation(visit, serve, own_run):
         expect(page.locator(".answer")).to_be_visible()
 
     first = annotator("first")
-    first.keyboard.press("n")
-    answered(first, 1)
-    first.keyboard.press("u")
+    first.keyboard.type("nu")  # the undo comes before the save has ended
+    expect(first.locator(".saved")).to_have_text("Undone")
     answered(first, 0)
     assert standing(own_run) == []
-    first.keyboard.type("ySEM:sport:hockey;LEX:x\n")
+    first.keyboard.type("SEM:sport:hockey;LEX:x\n")
     answered(first, 1)
     first.reload()
     answered(first, 1)
@@ -126,6 +125,7 @@ def test_two_annotators_and_their_consolidation(visit, serve, own_run):
     ]
 
     second.keyboard.press("7")
+    second.locator("text=I am not annotating").click()
     second.locator(".given >> text=SEM:sport:hockey").click()
     second.keyboard.press("y")
     expect(second.locator("text=Consolidated (1)")).to_be_visible()

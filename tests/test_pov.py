@@ -82,6 +82,7 @@ def test_masks_match_words_raw_text_and_tags():
     assert spans("regex:an", text) == ["Bank", "banks", "bank-run", "and", "bank"] and spans("regex:x*", text) == []
     assert spans("regex:Haus", "Er geht zum Haus.", words=["Er", "geht", "zu", "dem", "Haus", "."]) == ["Haus"]
     assert spans("pos:NOUN", "a b", xpos=["DT", "NN"], upos=["DET", "NOUN"]) == ["b"]
+    assert [spans(f"word:{word}", text) for word in (",", "'s")] == [[","], ["'s"]]
     assert spans("random", "... ! word ?") == ["word"]
     for bad in ("word:", "random:3", "noun", "regex:(", "synset:person.n.01"):
         with pytest.raises(lc_ray.InputError, match=r"--mask|WordNet"):
@@ -202,6 +203,12 @@ def test_balance_tweets_and_a_rerun(study):
     assert set(study(None, probes=["position", "window"]).summary()["computed"]) == {
         f"probes/2/window/{t}" for t in ("k2", "k5", "pc1", "pc2")
     }
+
+
+def test_balancing_random_masks_favours_no_length(study):
+    lines = [f"{n} " + "word " * (2 + n % 2 * 20) + "rare" * (n % 9 == 0) for n in range(600)]
+    rows = study(lines, mask=["word:rare", "random"], balance=True).instances().to_pandas().query("mask == 'random'")
+    assert 0.3 < (rows["words"].map(len) > 10).mean() < 0.7
 
 
 def test_the_search_sets_the_budget(study, monkeypatch):

@@ -117,6 +117,15 @@ def test_it_backs_off_and_resumes(suggest, server):
     assert suggest().json["suggested_now"] == 0 and len(server.seen) == asked
 
 
+def test_one_refused_prompt_stops_nothing_and_another_seed_asks_again(suggest, server):
+    server.trouble = lambda number, _: (400, {}, {"error": "filtered"}) if number == 1 else None
+    found = suggest("--concurrency", 1).json
+    assert found["suggested_now"] == 11 and "filtered" in found["notes"][0]
+    assert suggest("--seed", 1).json["suggested_now"] == 12
+    server.trouble = lambda *_: (400, {}, {})
+    assert suggest("--model", "unknown").code == 2
+
+
 @pytest.mark.parametrize(
     ("answer", "said"),
     [

@@ -27,6 +27,12 @@ class Given(BaseModel):
     labels: list[str] = []
 
 
+class Shown(BaseModel):
+    layer: int
+    clustering: str
+    until: int  # the time of the newest answer that the page has
+
+
 class Annotation:
     def __init__(self, views: Views, settings: ServeSettings) -> None:
         self._views, self._store, self._settings = views, views.store, settings
@@ -57,12 +63,12 @@ class Annotation:
         return _said(answer) | {"vocabulary": self._vocabulary()}
 
     def consolidation(self, number: int, reader: str) -> Json:
-        """Everyone's answers, but for the questions that the reader has yet to answer as an annotator."""
+        """Everyone's answers; but none to a reader who has questions left, and could still change their own."""
         layer = self._views.layer(number)
         by_item, agreed = self._by_item(layer)
         name = clean_annotator(reader).casefold() if reader else CONSOLIDATED
         answered = {item for item, own in by_item.items() if any(a.annotator.casefold() == name for a in own)}
-        hidden = set() if name == CONSOLIDATED else (self._asked(layer).keys() & by_item.keys()) - answered
+        hidden = by_item.keys() if name != CONSOLIDATED and self._asked(layer).keys() - answered else set()
         people = Counter(answer.annotator for own in by_item.values() for answer in own)
         return {
             "clustering": layer.clustering.id,
@@ -75,7 +81,7 @@ class Annotation:
                 | {
                     "name": " + ".join(layer.own.name(n) for n in own[0].concepts),
                     "answers": [{"annotator": answer.annotator} | _said(answer) for answer in own],
-                    "verdict": _verdict(own),
+                    "verdict": _verdict(own, agreed.get(item)),
                 }
                 for item, own in sorted(by_item.items(), key=lambda pair: pair[0][::-1])
                 if item not in hidden
@@ -83,10 +89,16 @@ class Annotation:
             "vocabulary": self._vocabulary(),
         }
 
-    def accept_unanimous(self, number: int) -> Json:
-        by_item, agreed = self._by_item(self._views.layer(number))
-        open_items = (own for item, own in by_item.items() if item not in agreed)
-        new = [replace(own[0], annotator=CONSOLIDATED) for own in open_items if _verdict(own) == "unanimous"]
+    def accept_unanimous(self, shown: Shown) -> Json:
+        """Those that the page listed, if they still are unanimous."""
+        layer = self._views.layer(shown.layer, shown.clustering)
+        by_item, agreed = self._by_item(layer)
+        listed = (own for item, own in by_item.items() if max(answer.time for answer in own) <= shown.until)
+        new = [
+            replace(own[0], annotator=CONSOLIDATED)
+            for own in listed
+            if _verdict(own, agreed.get(own[0].item)) == "unanimous"
+        ]
         self._store.add(new)
         return {"accepted": len(new)}
 
@@ -135,7 +147,9 @@ def _said(answer: Answer | None) -> Json:
     }
 
 
-def _verdict(answers: list[Answer]) -> str:
+def _verdict(answers: list[Answer], agreed: Answer | None) -> str:
+    if agreed:  # someone who disagrees afterwards opens it again
+        return "disputed" if any(a.time > agreed.time and not a.says_the_same(agreed) for a in answers) else "settled"
     if len(answers) == 1:
         return "single"
     return "unanimous" if all(answer.says_the_same(answers[0]) for answer in answers) else "disputed"

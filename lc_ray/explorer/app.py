@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 from lc_ray.config.labels import ServeSettings
 from lc_ray.errors import InputError, MissingPartError
-from lc_ray.explorer.annotation import Annotation, Given
+from lc_ray.explorer.annotation import Annotation, Given, Shown
 from lc_ray.explorer.guard import Guard
 from lc_ray.explorer.reading import Reader
 from lc_ray.explorer.views import Place, Views
@@ -63,8 +63,8 @@ def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guar
         return JSONResponse(annotation.consolidation(layer, annotator))
 
     @app.post("/api/unanimous")
-    def unanimous(layer: Annotated[int, Body(embed=True)]) -> Response:
-        return JSONResponse(annotation.accept_unanimous(layer))
+    def unanimous(shown: Shown) -> Response:
+        return JSONResponse(annotation.accept_unanimous(shown))
 
     @app.get("/api/labels")
     def labels(layer: int) -> Response:

@@ -26,6 +26,7 @@ class Place(BaseModel):
     """The page's state, as its URL has it."""
 
     layer: int
+    clustering: str | None = None  # where the page must not be shown another
     k: int | None = None
     q: str = Field("", max_length=300)
     filter: str = ""
@@ -54,9 +55,11 @@ class Views:
         for row in self.overview["layers"]:
             row["mostK"] = self._layers[row["layer"]].most_k
 
-    def layer(self, number: int) -> Layer:
+    def layer(self, number: int, clustering: str | None = None) -> Layer:
         if number not in self._layers:
             raise MissingPartError(f"The run has no layer {number}.")
+        if clustering not in (None, self._layers[number].clustering.id):
+            raise InputError("The run has other concepts now. Reload the page.")
         return self._layers[number]
 
     def labels(self, layer: Layer, groups: Groups) -> Labels:
@@ -171,7 +174,7 @@ class Views:
         return [_card(layer.own, labels, n, _CARD_WORDS) for n in concepts]
 
     def _members(self, place: Place) -> np.ndarray:
-        layer = self.layer(place.layer)
+        layer = self.layer(place.layer, place.clustering)
         if place.concept is None and place.node is None:
             raise InputError("Give a concept or a node.")
         if place.concept is not None and 0 <= place.concept < (groups := layer.at(place.k)[0]).k:

@@ -28,6 +28,7 @@ class Answer:
     model: str | None = None  # set where a language model answered
     prompt: str | None = None
     score: float | None = None  # how well the model could tell members from others by its label
+    asked_with: str | None = None  # a hash of where the model is, and of the seed
     time: int = 0  # microseconds since 1970, but always later than every answer that its writer had seen
 
     @property

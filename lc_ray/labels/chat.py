@@ -13,6 +13,10 @@ from lc_ray.errors import InputError
 RETRIES, BACKOFF_SECONDS = 8, 0.5  # the waits double, to two minutes in all, unless the server names its own
 
 
+class RefusedError(InputError):
+    """The endpoint won't take this prompt, as with a content filter. It may take others."""
+
+
 class Endpoint:
     """Safe for several threads. The key goes into one header, and nowhere else."""
 
@@ -71,7 +75,8 @@ class Endpoint:
         remedies = {401: f"Check the key in {self._variable}", 429: "Wait, or lower --concurrency"}
         said = response.text.replace(self._key, "[key]") if self._key else response.text
         remedy = remedies.get(response.status_code, "Check --endpoint and --model")
-        raise self._failure(f"answers {response.status_code}: {' '.join(said.split()):.200}", remedy)
+        failure = self._failure(f"answers {response.status_code}: {' '.join(said.split()):.200}", remedy)
+        raise RefusedError(str(failure)) if response.status_code in (400, 413, 422) else failure
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self._key:

@@ -96,7 +96,7 @@ def _held(context: Context) -> list[Source]:
     slots = [Slot(context.folder, context.previous.results[f"corpus/{n}"]) for n in context.previous.under("corpus")]
     records = [record for slot in slots if (record := slot.record())]
     if not slots or len(records) < len(slots):
-        raise InputError(f"{context.folder.url} holds no corpus yet. Name one: lc-ray run CORPUS -o RUN.")
+        raise InputError(f"{context.folder.url} holds no corpus yet. Name one before -o.")
     return [
         Source(record.info["source"], slot, record.info["word_columns"], None)
         for slot, record in zip(slots, records, strict=True)

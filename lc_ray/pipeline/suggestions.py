@@ -12,7 +12,7 @@ from lc_ray.config.labels import SuggestSettings
 from lc_ray.devices import local_device
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer
-from lc_ray.labels.chat import Endpoint, LocalModel
+from lc_ray.labels.chat import Endpoint, LocalModel, RefusedError
 from lc_ray.labels.store import LabelStore
 from lc_ray.labels.suggesting import SHOWN_SENTENCES, SHOWN_WORDS, TRIALS, Suggestion, Task, suggest
 from lc_ray.progress import Reporter
@@ -20,7 +20,9 @@ from lc_ray.results.clusterings import current_clustering
 from lc_ray.results.geometry import geometry
 from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored, open_finished
+from lc_ray.store.records import digest
 
+_MOST_REFUSALS = 5  # with fewer suggestions than that, the fault is not in the prompts
 _NEIGHBOURS, _CONTEXT, _LONGEST_WORD = 4, 6, 40
 
 
@@ -43,8 +45,18 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
         return {answer.concept: answer for answer in own}
 
     before = made()
-    todo = [concept for concept in sample if concept not in before]
-    found, notes = [], []
+    asked_with = digest(
+        settings.endpoint and settings.endpoint.rstrip("/"),
+        on_disk and str(Path(settings.model).resolve()),
+        settings.seed,
+    )
+    stale = {
+        concept for concept in sample if concept in before and before[concept].asked_with not in (None, asked_with)
+    }
+    todo = [concept for concept in sample if concept not in before or concept in stale]
+    found: list[Suggestion] = []
+    refused: list[RefusedError] = []
+    notes = [f"{len(stale):,} suggestion(s) came from another place or seed, and were made again."] if stale else []
     if todo:
         chat: Endpoint | LocalModel = (
             Endpoint(settings.endpoint, name, settings.key_variable, settings.timeout, settings.concurrency)
@@ -53,10 +65,16 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
         )
 
         def work(task: Task) -> Suggestion:
-            own = suggest(chat, task)
+            try:
+                own = suggest(chat, task)
+            except RefusedError as error:
+                refused.append(error)
+                if len(refused) >= min(_MOST_REFUSALS, len(sample)) and len(refused) > len(made()):
+                    raise
+                return Suggestion(None, "")
             if own.label:
                 about = (layer, clustering.id, task.concept, name, "q1", "yes", (own.label,))
-                store.add([Answer(*about, model=name, prompt=own.prompt, score=own.score)])
+                store.add([Answer(*about, model=name, prompt=own.prompt, score=own.score, asked_with=asked_with)])
             return own
 
         tasks = _tasks(stored, layer, todo, settings.seed)
@@ -68,6 +86,7 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
                     advance(1)
         finally:
             threads.shutdown(cancel_futures=True)
+        notes += [f"{len(refused):,} concept(s) were refused. {refused[0]}"] if refused else []
         if isinstance(chat, Endpoint) and not chat.options:
             notes.append("The endpoint refuses a temperature of 0, so its replies may vary.")
 
@@ -79,7 +98,8 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
     ]
     scores = [row["score"] for row in rows if row["score"] is not None]
     counts = {
-        "reply(ies) held no label; the same command asks about those concepts again": sum(not s.label for s in found),
+        "reply(ies) held no label; the same command asks about those concepts again": sum(not s.label for s in found)
+        - len(refused),
         "concept(s) have too few words to hold some out, and so no score": len(rows) - len(scores),
         f"of {sum(s.asked for s in found):,} test replies named neither word or both, and count as half right": sum(
             s.unclear for s in found
@@ -90,7 +110,7 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
         "layer": layer,
         "model": name,
         "concepts": len(sample),
-        "suggested_now": len(rows) - (len(sample) - len(todo)),
+        "suggested_now": sum(bool(s.label) for s in found),
         "mean_score": float(np.mean(scores)) if scores else None,
         "suggestions": rows,
         "notes": notes + [f"{count:,} {text}." for text, count in counts.items() if count],

@@ -59,8 +59,9 @@ class Mask:
         elif self.kind == "synset":
             yield from _senses(set(self.values), sentence.row.get("sense") or [])
         elif choices := [i for i, word in enumerate(sentence.words) if is_word(word)]:
-            hashes = occurrence_hashes(np.array([sentence.hash], np.uint64), np.array(choices))
-            yield (chosen := choices[hashes.argmax()]), chosen + 1, False
+            # From an output of the hash that no position has, or --balance would favour short sentences.
+            drawn = occurrence_hashes(np.array([sentence.hash], np.uint64), np.array([2**41]))[0]
+            yield (chosen := choices[int(drawn) % len(choices)]), chosen + 1, False
 
 
 def parse_mask(text: str) -> Mask:
@@ -69,7 +70,8 @@ def parse_mask(text: str) -> Mask:
     if kind not in KINDS or (kind == "random") == bool(value):
         raise InputError(f"--mask is {text!r:.80}. Give word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random.")
     if kind == "word":
-        value = r"(?i)(?<!\w)" + " ".join(map(re.escape, value.split())) + r"(?!\w)"
+        before, after = (r"\b" if re.match(r"\w", edge) else "" for edge in (value[0], value[-1]))
+        value = f"(?i){before}{' '.join(map(re.escape, value.split()))}{after}"
     if kind == "synset" and "%" not in value:
         from lc_ray.tags.nltk_tags import sense_keys
 

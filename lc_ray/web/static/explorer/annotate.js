@@ -36,7 +36,7 @@ function annotationDesk(source, { clustering, questions, vocabulary }, state, re
   const bar = html("div", { class: "desk-bar" }), desk = html("div", { class: "desk" });
   // What Undo puts back, last first. Answers from an earlier visit are taken back.
   const earlier = questions.filter(({ answer }) => answer).sort((a, b) => a.time - b.time).map((question) => [question, null, []]);
-  let at = 0, turn = 0, status = "";
+  let at = 0, turn = 0, status = "", changes = Promise.resolve();
 
   function nextOpen(from) {
     const open = questions.flatMap(({ answer }, i) => (answer ? [] : [i]));
@@ -50,33 +50,40 @@ function annotationDesk(source, { clustering, questions, vocabulary }, state, re
     vocabulary = saved.vocabulary;
   }
 
-  async function save(question, answer, labels) {
+  // One change at a time, so that Undo pressed during a save undoes that save.
+  function inTurn(change) {
+    const done = changes.then(change);
+    changes = done.catch(() => {});
+    return done;
+  }
+
+  const save = (question, answer, labels) => inTurn(async () => {
     const before = [question, question.answer, question.labels];
     await store(question, answer, labels);
     earlier.push(before);
     status = `Saved: ${[ANSWER_TEXT[answer], ...question.labels].join(" · ")}`;
     await open(nextOpen(questions.indexOf(question) + 1));
-  }
+  });
 
-  async function undo({ currentTarget: button }) {
-    button.disabled = true;
-    await store(...earlier.at(-1)).finally(() => (button.disabled = false));
+  const undo = () => inTurn(async () => {
+    if (!earlier.length) return;
+    await store(...earlier.at(-1));
     status = "Undone";
     await open(questions.indexOf(earlier.pop()[0]));
-  }
+  });
 
   async function open(index) {
     const question = questions[(at = index)], mine = ++turn;
     fill(bar,
       progressBar(questions.filter(({ answer }) => answer).length, questions.length),
       html("span", { class: "saved muted", role: "status" }, status),
-      keyButton("Undo", "u", undo, { disabled: !earlier.length }),
+      keyButton("Undo", "u", undo),
       keyButton("Back", "ArrowLeft", () => open(at - 1), { disabled: at === 0 }),
       keyButton("Skip", "ArrowRight", () => open(at + 1), { disabled: at + 1 >= questions.length }),
       html("button", { type: "button", title: "Change the name", onclick: () => rename("") }, html("bdi", {}, annotator)));
     fill(desk); // so that a quick second key press can't answer what is no longer shown
     if (!question) return fill(desk, emptyView("You have answered every question. Thank you."));
-    const concepts = await askedConcepts(source, state, question);
+    const concepts = await askedConcepts(source, state, clustering, question);
     if (mine === turn) fill(desk, answerForm(question, vocabulary, (...given) => save(question, ...given)).element, concepts);
   }
 

@@ -3,11 +3,11 @@
 const VERDICTS = { disputed: "Disputed", single: "One answer", unanimous: "Unanimous", settled: "Consolidated" };
 
 function consolidateView(source, run, go) {
-  const chosen = { everything: false, verdict: "disputed", status: "" };
+  const chosen = { shownTo: null, verdict: "disputed", status: "", earlier: [] };
   const view = loadedView(go, {
     keys: ["layer"],
     controls: (change) => [layerControl(run, change)],
-    load: ({ layer }) => ask("consolidation", { layer, annotator: chosen.everything ? "" : annotatorName.get() || "?" }),
+    load: ({ layer }) => ask("consolidation", { layer, annotator: chosen.shownTo === annotatorName.get() ? "" : annotatorName.get() || "?" }),
     draw: (found, state) => consolidationDesk(source, found, state, chosen, view.reload),
   });
   return view;
@@ -16,7 +16,7 @@ function consolidateView(source, run, go) {
 function consolidationDesk(source, found, state, chosen, reload) {
   const { clustering, questions, vocabulary, hidden } = found;
   if (!found.progress.length) return emptyView("Nobody has annotated this layer yet.");
-  const having = (verdict) => questions.filter((question) => (question.answer ? "settled" : question.verdict) === verdict);
+  const having = (verdict) => questions.filter((question) => question.verdict === verdict);
   const desk = html("div", { class: "desk" });
   const choose = (changes) => () => (Object.assign(chosen, { status: "" }, changes), reload());
   const rows = having(chosen.verdict).map((question) =>
@@ -24,18 +24,32 @@ function consolidationDesk(source, found, state, chosen, reload) {
       html("span", { class: "id" }, `${question.question.toUpperCase()} #${question.concept}`), " ", html("bdi", {}, question.name)));
   let turn = 0;
 
-  async function save({ concept, question }, answer, labels) {
-    await send("answer", { layer: state.layer, clustering, concept, question, annotator: "consolidated", answer, labels });
+  async function save({ concept, question, ...before }, answer, labels) {
+    const about = { layer: state.layer, clustering, concept, question, annotator: "consolidated" };
+    await send("answer", { ...about, answer, labels });
+    chosen.earlier.push({ ...about, answer: before.answer, labels: before.labels });
     await choose({ status: answer ? `Saved: ${[ANSWER_TEXT[answer], ...labels].join(" · ")}` : "Taken back" })();
   }
 
+  async function undo({ currentTarget: button }) {
+    button.disabled = true;
+    const { layer, concept } = chosen.earlier.at(-1);
+    await send("answer", chosen.earlier.at(-1)).catch((error) => {
+      button.disabled = false;
+      throw error;
+    });
+    chosen.earlier.pop();
+    await choose({ status: `Undone: concept ${concept} of layer ${layer}` })();
+  }
+
   async function accept() {
-    const { accepted } = await send("unanimous", { layer: state.layer });
+    const until = Math.max(...questions.flatMap(({ answers }) => answers.map(({ time }) => time)));
+    const { accepted } = await send("unanimous", { layer: state.layer, clustering, until });
     await choose({ status: `Saved ${plural(accepted, "answer")}` })();
   }
 
   async function open(question) {
-    const mine = ++turn, concepts = await askedConcepts(source, state, question);
+    const mine = ++turn, concepts = await askedConcepts(source, state, clustering, question);
     if (mine !== turn) return;
     rows.forEach((row, i) => row.setAttribute("aria-current", String(having(chosen.verdict)[i] === question)));
     const form = answerForm(question, vocabulary, (...given) => save(question, ...given));
@@ -45,7 +59,7 @@ function consolidationDesk(source, found, state, chosen, reload) {
         html("td", { class: answer }, ANSWER_TEXT[answer]),
         html("td", {}, html("span", { class: "tags" }, labels.map((label) =>
           html("button", { type: "button", class: "label", title: "Use this label", onclick: () => form.add(label) }, html("bdi", {}, label)))))))),
-      question.answer && html("p", {}, keyButton("Take the consolidated answer back", "u", () => save(question, null, []))),
+      question.answer && html("p", {}, html("button", { type: "button", onclick: () => save(question, null, []) }, "Take the consolidated answer back")),
       concepts);
   }
 
@@ -54,13 +68,14 @@ function consolidationDesk(source, found, state, chosen, reload) {
   return [
     html("div", { class: "team" }, found.progress.map(([name, done]) =>
       html("span", {}, html("bdi", {}, name), " ", progressBar(done, Math.max(done, found.asked))))),
-    hidden > 0 && html("p", { class: "note" }, `The answers to ${plural(hidden, "question")} are hidden until you have given your own. `,
-      html("button", { type: "button", class: "quiet", onclick: choose({ everything: true }) }, "I am not annotating these: show them")),
+    hidden > 0 && html("p", { class: "note" }, `The answers to ${plural(hidden, "question")} are hidden until you have finished your own. `,
+      html("button", { type: "button", class: "quiet", onclick: choose({ shownTo: annotatorName.get() }) }, "I am not annotating: show them")),
     html("div", { class: "desk-bar" },
       Object.entries(VERDICTS).map(([verdict, text]) =>
         html("button", { type: "button", "aria-pressed": String(verdict === chosen.verdict), onclick: choose({ verdict }) },
           `${text} (${number(having(verdict).length)})`)),
       html("span", { class: "saved muted", role: "status" }, chosen.status),
+      keyButton("Undo", "u", undo, { disabled: !chosen.earlier.length }),
       unanimous > 0 && !hidden && html("button", { type: "button", class: "primary", onclick: accept }, `Accept ${number(unanimous)} unanimous`)),
     rows.length ? html("div", { class: "split" }, html("div", { class: "panel rows" }, rows), desk) : emptyView("None here."),
   ];

@@ -37,17 +37,19 @@ function explorerPage(source, run, go) {
     return shown.show(state, afresh);
   }
 
-  // Digits choose a view, [ and ] a layer, and other keys press the button that shows them.
+  // Digits choose a view, [ and ] a layer, and small letters press the button that shows them.
+  // Any other letter begins a label.
   addEventListener("keydown", (event) => {
     if (isTyping(event) || event.defaultPrevented || event.repeat || document.querySelector("dialog[open]")) return;
     if (event.key.startsWith("Arrow") && event.target.matches("input")) return;
     const step = { "[": -1, "]": 1 }[event.key];
     const next = step && run.layers[run.layers.findIndex(({ layer }) => layer === state.layer) + step];
     const target = [...document.querySelectorAll(".topbar a, .stage button")]
-      .find((element) => element.getAttribute("aria-keyshortcuts")?.toLowerCase() === event.key.toLowerCase());
+      .find((element) => element.getAttribute("aria-keyshortcuts") === event.key);
     if (next || target) event.preventDefault();
     if (next) go({ ...state, layer: next.layer });
-    else target?.click();
+    else if (target) target.click();
+    else if (/^\p{L}$/u.test(event.key)) stage.querySelector("[name=label]")?.focus();
   });
 
   return {

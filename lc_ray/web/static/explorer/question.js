@@ -51,7 +51,8 @@ function labelEditor(given, vocabulary, onDone) {
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       const completion = options[Math.max(active, 0)];
       if (step && options.length) offer((Math.max(active, step < 0 ? 0 : -1) + step + options.length) % options.length);
-      else if (event.key === "Tab" && !event.shiftKey && completion && completion !== input.value && (input.value || active >= 0)) take(completion);
+      // Tab stays in a field with text, or the rest of a label would be taken for the keys that answer.
+      else if (event.key === "Tab" && !event.shiftKey && (input.value || active >= 0)) completion && take(completion);
       else if (event.key === "Enter") active >= 0 ? take(completion) : onDone();
       else if (event.key === "Backspace" && !input.value && chosen.length) (chosen = chosen.slice(0, -1)), add();
       else if (event.key === "Escape") input.blur();
@@ -132,9 +133,9 @@ function keyButton(text, key, onclick, attributes = {}) {
 }
 
 // The concept, or both siblings, with nothing that hints at an answer.
-async function askedConcepts(source, state, { concept, sibling }) {
+async function askedConcepts(source, state, clustering, { concept, sibling }) {
   const panels = await Promise.all([concept, sibling].filter((id) => id !== null).map(async (id) => {
-    const place = { view: state.view, layer: state.layer, q: "", concept: id };
+    const place = { view: state.view, layer: state.layer, clustering, q: "", concept: id };
     const found = await ask("shown", place);
     return html("article", { class: "panel asked" },
       html("p", { class: "eyebrow" }, `Concept ${id}`), conceptSize(found.concept),
