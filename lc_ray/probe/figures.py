@@ -17,7 +17,7 @@ Layers = Mapping[int, tuple[pa.Table, dict[str, Any]]]  # each layer's features,
 
 
 def render(layers: Layers, offsets: np.ndarray, scores: Sequence[dict[str, Any]]) -> dict[str, bytes]:
-    files, numbers = {}, list(layers)
+    files, numbers = dict[str, bytes](), list(layers)
     for first in range(0, len(numbers), _LAYERS_A_FIGURE):
         own = {n: layers[n] for n in numbers[first : first + _LAYERS_A_FIGURE]}
         name = "components" + (f"-{first // _LAYERS_A_FIGURE + 1}" if first else "")

@@ -45,7 +45,7 @@ def geometry(stored: Stored, layer: int) -> Geometry:
             x = stored.folder.get_vectors(part.file).astype(np.float64 if how == "standardize" else np.float32)
             x, rows = _unit(x) if how == "l2" else x, np.arange(len(x))
             sums += csr_array((np.ones(len(x), x.dtype), (labels[part.start + rows], rows)), (len(sizes), len(x))) @ x
-            squares += np.einsum("ij,ij->j", x, x) if how == "standardize" else 0
+            squares += np.square(x).sum(0) if how == "standardize" else 0
         mean = sums.sum(0) / len(labels)
         variance = squares / len(labels) - mean**2  # below 0 unless the squares were summed
         scale = np.sqrt(np.where(variance > 1e-13 * mean**2, variance, 1))
