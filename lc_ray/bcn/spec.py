@@ -26,4 +26,6 @@ class ClassifierSpec:
         return replace(cls(**record), weights=StoredFile(**record["weights"]), model=ModelSpec(**record["model"]))
 
     def dtype_on(self, device: str) -> str:
-        return default_dtype(device) if self.dtype == "auto" else self.dtype
+        return (
+            default_dtype(device) if self.dtype == "auto" or (self.dtype == "int16" and device != "cpu") else self.dtype
+        )

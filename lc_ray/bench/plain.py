@@ -10,7 +10,8 @@ import transformers
 class Plain:
     def __init__(self, model: str, dtype: str, device: str) -> None:
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(model, add_prefix_space=True)
-        self.model = transformers.AutoModel.from_pretrained(model, dtype=getattr(torch, dtype)).to(device).eval()
+        kind = torch.float32 if dtype == "int16" else getattr(torch, dtype)  # torch has no such product
+        self.model = transformers.AutoModel.from_pretrained(model, dtype=kind).to(device).eval()
         self.device = device
 
     def one_sentence(self, words: list[str], layer: int) -> np.ndarray:

@@ -79,7 +79,7 @@ Count = Annotated[Whole, Field(ge=1)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_switch)]
 Normalize = Literal["none", "standardize", "l2"]
 Method = Literal["ward", "kmeans", "single"]
-Dtype = Literal["auto", "float32", "float16", "bfloat16"]
+Dtype = Literal["auto", "float32", "float16", "bfloat16", "int16"]
 EngineName = Literal["auto", "local", "ray"]
 Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
 Layers = Annotated[list[Whole] | None, BeforeValidator(parse_layers)]
@@ -127,7 +127,9 @@ class Settings(Base):
     model: PathText = setting("google-bert/bert-base-cased", "NAME|DIR", "A Hugging Face model.")
     revision: str | None = setting(None, "REF", "The model's branch, tag or commit on the hub.")
     layers: Layers = setting(None, "all|0,6,12", "Layers to study; 0 is the embeddings. Ranges such as 9-12 work too.")
-    dtype: Dtype = setting("auto", None, "The model's precision; auto is float32 on a CPU and float16 on a GPU.")
+    dtype: Dtype = setting(
+        "auto", None, "The model's precision; auto is float32 on a CPU and float16 on a GPU. int16 is for x86 CPUs."
+    )
     store_dtype: Literal["float16", "float32"] = setting("float16", None, "The stored vectors' type.")
     pooling: Literal["mean", "first", "last"] = setting("mean", None, "Which pieces give a word's vector.")
     trust_remote_code: bool = setting(False, None, "Run Python code that comes with the model.")

@@ -15,6 +15,8 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from lc_ray.errors import InputError
+
 # oneDNN keeps compiled kernels for 1,024 shapes by default, and nearly every batch has a new shape. Over a long corpus
 # they come and go between the batches' buffers, and memory creeps up. A batch needs about five.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -37,13 +39,37 @@ class _PackedLinear(torch.nn.Module):
 
 def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> bool:
     """Swap in packed linear layers, and keep them if the model still gives the same on `probe`."""
-    if platform.machine().lower() not in ("x86_64", "amd64") or not torch.backends.mkldnn.is_available():
-        return False
+    return _on_x86() and torch.backends.mkldnn.is_available() and _swap(model, probe, _PackedLinear, 1e-4)
+
+
+def use_integers(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> None:
+    """Swap in linear layers that multiply in 16-bit integers. One of an odd size stays float32."""
+    if _on_x86() and next(model.parameters()).is_cpu:
+        from lc_ray.encode.integers import IntegerLinear, widest_lanes
+
+        if widest_lanes():
+            if not _swap(model, probe, IntegerLinear, 1e-2, IntegerLinear.takes):
+                raise InputError("This model doesn't keep its values with --dtype int16. Use --dtype float32.")
+            return
+    raise InputError("--dtype int16 needs --device cpu, on x86 with AVX2. Give another --dtype.")
+
+
+def _on_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
+def _swap(
+    model: torch.nn.Module,
+    probe: dict[str, torch.Tensor],
+    kind: Callable[..., torch.nn.Module],
+    tolerance: float,
+    takes: Callable[[torch.Tensor], bool] = lambda _: True,
+) -> bool:
     plain: list[tuple[torch.nn.Module, str, Any]] = [
         (parent, name, child)
         for parent in model.modules()
         for name, child in parent.named_children()
-        if type(child) in (torch.nn.Linear, Conv1D) and child.weight.dtype == torch.float32
+        if type(child) in (torch.nn.Linear, Conv1D) and child.weight.dtype == torch.float32 and takes(_weight(child))
     ]
     if not plain:
         return False
@@ -51,15 +77,18 @@ def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> bool:
         expected = model(**probe)[0]
         try:
             for parent, name, child in plain:
-                weight = child.weight.T if isinstance(child, Conv1D) else child.weight
-                setattr(parent, name, _PackedLinear(weight.detach(), child.bias))
-            same = bool((model(**probe)[0] - expected).norm() <= 1e-4 * expected.norm())
-        except (AttributeError, RuntimeError, IndexError):  # the two operators are not public
+                setattr(parent, name, kind(_weight(child), child.bias))
+            same = bool((model(**probe)[0] - expected).norm() <= tolerance * expected.norm())
+        except (AttributeError, RuntimeError, IndexError):  # oneDNN's two operators are not public
             same = False
     if not same:
         for parent, name, child in plain:
             setattr(parent, name, child)
     return same
+
+
+def _weight(layer: Any) -> torch.Tensor:
+    return (layer.weight.T if isinstance(layer, Conv1D) else layer.weight).detach()
 
 
 def side_by_side(model: torch.nn.Module) -> Callable[..., Iterator[Any]]:

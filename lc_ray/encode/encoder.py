@@ -11,7 +11,7 @@ import pyarrow as pa
 import torch
 
 from lc_ray.encode.batches import Batch, Layout
-from lc_ray.encode.cpu import side_by_side, speed_up
+from lc_ray.encode.cpu import side_by_side, speed_up, use_integers
 from lc_ray.encode.layers import Layers
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
@@ -49,7 +49,7 @@ class Encoder:
         self.device, self.pooling, self.width = torch.device(device), pooling, source.spec.width
         tokenizer = source.tokenizer()
         self.splitter = Splitter(tokenizer)
-        model: Any = source.model(getattr(torch, dtype), device)
+        model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device)
         self.max_length = max_length(model, tokenizer)
         self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
         self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
@@ -66,9 +66,11 @@ class Encoder:
             pooling,
         )
         padded, short = next(probe.batches(10**6, 1.0)), next(probe.batches(1, 0.0, first=1))
+        if dtype == "int16":
+            use_integers(model, self._inputs(padded))
         self.packed = self.device.type == "cpu" and speed_up(model, self._inputs(padded))
         self.layers = Layers(model, source.spec.depth, self._inputs(padded))
-        if self._padding_leaks(padded, short, source.spec.depth):
+        if self._padding_leaks(padded, short, source.spec.depth, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
         self._map = side_by_side(model) if self.device.type == "cpu" and self.layers.stops_early else map
 
@@ -153,11 +155,11 @@ class Encoder:
         if self.device.type == "cuda":
             torch.cuda.empty_cache()
 
-    def _padding_leaks(self, padded: Batch, short: Batch, depth: int) -> bool:
+    def _padding_leaks(self, padded: Batch, short: Batch, depth: int, tolerance: float) -> bool:
         """Whether padding changes real pieces, as in models with convolutions or Fourier mixing."""
         alone = self.layers.collect(self._inputs(short), [depth])[depth][0]
         beside = self.layers.collect(self._inputs(padded), [depth])[depth][1, : len(alone)]
-        tolerance = max(1e-4, 8 * torch.finfo(alone.dtype).eps)
+        tolerance = max(tolerance, 8 * torch.finfo(alone.dtype).eps)
         return not (alone.float() - beside.float()).norm() <= tolerance * alone.float().norm()
 
     def _inputs(self, batch: Batch) -> dict[str, torch.Tensor]:

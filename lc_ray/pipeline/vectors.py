@@ -58,7 +58,7 @@ def extract(
             context.engine.device, context.engine.workers, len(np.unique(sentence_id)), total * len(todo) * row_bytes
         )
         jobs = shards.plan(todo, sentences, sentence_id, position, size)
-        weights = model.spec.parameters * (4 if dtype == "float32" else 2)
+        weights = model.spec.parameters * (4 if dtype in ("float32", "int16") else 2)
         context.reporter.say(
             f"Estimate: {total:,} occurrences by {len(todo)} layer(s) "
             f"take {readable_size(total * len(todo) * row_bytes)} "

@@ -1,10 +1,7 @@
 """The search and the distances on a CPU: the x86 loops, cut into tasks for threads."""
 
-import threading
-
 import numpy as np
 import torch
-from llvmlite.binding import get_host_cpu_features
 from torch import Tensor
 
 from lc_ray.cluster.ward import x86
@@ -18,22 +15,11 @@ _CACHED_A_LANE = 24 * 2**10
 _FEW_FINISHED, _MANY_FINISHED = 0.025, 0.06
 # Products in one task: Ctrl-C is noticed between tasks, and a smaller one isn't worth a thread.
 _MOST_WORK, _LEAST_WORK = 2**34, 2**22
-# LLVM's global context serves one thread at a time.
-_COMPILING = threading.Lock()
-
-
-def widest_lanes() -> int:
-    """The int32 lanes of this processor's widest vectors, or 0 if it lacks the loops' instructions."""
-    features = get_host_cpu_features()
-    if not (features.get("avx2") and features.get("f16c")):
-        return 0
-    return 16 if features.get("avx512bw") else 8
 
 
 def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int, lanes: int) -> tuple[Tensor, Tensor]:
     """A `Search` with exact integer products."""
-    with _COMPILING:
-        scan, panel = x86.scan(lanes), 2 * lanes
+    scan, panel = x86.scan(lanes), 2 * lanes
     found = empty_lists(rows, k, torch.float32)
     ids, bounds = found[0].numpy(), found[1].numpy()
     row_ids, column_ids = rows.contiguous().numpy(), columns.contiguous().numpy()
@@ -73,8 +59,7 @@ def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int, lanes: int) 
 def distances(clusters: Clusters, a: Tensor, b: Tensor) -> Tensor:
     """`squared_distances`, without temporaries."""
     x, result = clusters.x.numpy(), np.empty(len(a))
-    with _COMPILING:
-        measure = x86.measure(f"f{x.itemsize}")
+    measure = x86.measure(f"f{x.itemsize}")
     state = x, x.shape[1], clusters.offsets.numpy(), clusters.slot.numpy()
     left, right = a.contiguous().numpy(), b.contiguous().numpy()
     parts = _split(len(a), 32 * x.shape[1], 1)  # a float64 gap takes as long as some 32 products

@@ -1,7 +1,6 @@
 """The two inner loops for x86 processors with AVX2 or AVX-512.
 
-These multiply 16-bit integers faster than float32, and exactly, but the BLAS that NumPy and torch bring
-has no such product. Writing it here also lets a tile's bounds be sifted while they are in registers.
+The search multiplies 16-bit integers, and sifts a tile's bounds while they are in registers.
 """
 
 import functools
@@ -12,13 +11,9 @@ from llvmlite import ir
 
 from lc_ray.cluster.ward.clusters import LANES
 from lc_ray.cluster.ward.coarse import PADDING
-from lc_ray.cluster.ward.jit import F32, F64, I16, I32, I64, Array, Function, Value
+from lc_ray.simd.jit import F32, F64, I16, I32, I64, Array, Function, Value
+from lc_ray.simd.tiles import GROUP, MULTIPLY_ADD, multiply, prefetch
 
-# A tile is a panel of rows, two vectors tall, by GROUP columns. Its 12 sums, the two vectors, a column and
-# a product fill all 16 registers of AVX2.
-GROUP = 6
-# By a vector's number of int32 lanes: multiply int16, and add the products in pairs.
-_MULTIPLY_ADD = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 # What a tile needs to know of a cluster: step, base, inverse size, tail, and the bound that its list asks for.
 FACTS, _WANTED = 5, 4
 
@@ -77,8 +72,8 @@ def scan(lanes: int) -> Callable[..., None]:
                 upcoming = pairs + columns[(left + GROUP + first // tall).at_most(column_count - 1)] * depth
                 starts = [pairs + group[place] * depth for place in range(GROUP)]
                 with f.loop(head, depth, 16) as t:
-                    _prefetch(f, upcoming + t)
-                dots = _multiply(f, panels + first * head, starts, head, upcoming, lanes)
+                    prefetch(f, upcoming + t)
+                dots = multiply(f, panels + first * head, starts, head, upcoming, lanes)
                 with (
                     f.when(_sift(dots, ours, column_facts, products, hits, lanes) > 0),
                     f.loop(0, (column_count - left).at_most(GROUP)) as place,
@@ -102,28 +97,6 @@ def scan(lanes: int) -> Callable[..., None]:
     return f.compile()
 
 
-def _multiply(
-    f: Function, panel: Array, columns: list[Array], depth: Value, upcoming: Array, lanes: int
-) -> list[Value]:
-    """A tile's products, `lanes` rows to a vector. Meanwhile one of the next columns is fetched into the cache."""
-    sums = f.local(ir.VectorType(I32, lanes), 2 * GROUP)
-    for at in range(2 * GROUP):
-        sums[at] = 0
-    with f.loop(0, depth, 4) as start:
-        _prefetch(f, upcoming + start)
-        for t in (start + offset for offset in range(4)):
-            halves = [panel.vector((t * 2 + half) * lanes, lanes).cast("bitcast", I16, 2 * lanes) for half in range(2)]
-            for j, column in enumerate(columns):
-                pair = column[t].splat(lanes).cast("bitcast", I16, 2 * lanes)
-                for half, rows in enumerate(halves):
-                    sums[2 * j + half] += f.call(_MULTIPLY_ADD[lanes], ir.VectorType(I32, lanes), rows, pair)
-    return [sums[at] for at in range(2 * GROUP)]
-
-
-def _prefetch(f: Function, place: Array) -> None:
-    f.call("llvm.prefetch.p0", ir.VoidType(), place.pointer, I32(0), I32(2), I32(1))
-
-
 def _rest(f: Function, left: Array, right: Array, head: Value, depth: Value, lanes: int) -> Value:
     """The product of two rows from `head` on."""
     kind = ir.VectorType(I32, lanes)
@@ -132,7 +105,7 @@ def _rest(f: Function, left: Array, right: Array, head: Value, depth: Value, lan
     with f.loop(head, depth, PADDING // 2) as start:
         for offset in range(0, PADDING // 2, lanes):
             sides = (row.vector(start + offset, lanes).cast("bitcast", I16, 2 * lanes) for row in (left, right))
-            total[0] += f.call(_MULTIPLY_ADD[lanes], kind, *sides)
+            total[0] += f.call(MULTIPLY_ADD[lanes], kind, *sides)
     return f.call(f"llvm.vector.reduce.add.v{lanes}i32", I32, total[0])
 
 

@@ -5,6 +5,7 @@ Floating-point operations are emitted one for one, never fused or reordered.
 """
 
 import ctypes
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -15,6 +16,7 @@ from llvmlite import binding, ir
 I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 _ELEMENTS = {"i4": I32, "i8": I64, "f2": F16, "f4": F32, "f8": F64}
+_COMPILING = threading.Lock()  # LLVM's global context serves one thread at a time
 
 
 def _operator(on_integers: str, on_floats: str = "", *leading: str) -> Callable[["Value", Any], "Value"]:
@@ -143,6 +145,10 @@ class Function:
         """Machine code as a callable that takes the arguments in order and releases the GIL."""
         self._builder.ret_void()
         ir.IRBuilder(self._entry).branch(self._body)
+        with _COMPILING:
+            return self._machine_code()
+
+    def _machine_code(self) -> Callable[..., None]:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
