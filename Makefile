@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo install test test-slow test-models lint gpu-check
+.PHONY: demo install test test-slow test-faults test-models lint gpu-check
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
@@ -13,8 +13,12 @@ install: .venv/installed
 test: .venv/installed-dev  ## Needs no network and no GPU
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-test-slow: .venv/installed-dev  ## The benchmarks, and more lost workers on Ray Train
+test-slow: .venv/installed-dev  ## The benchmarks, the wheel, and lost workers on Ray Train
 	$(BIN)/pytest -m slow
+
+# In a network and a mount table of its own, where the nodes can reach nothing and a disk can be filled.
+test-faults: .venv/installed-dev  ## Jobs and faults on a cluster of several nodes; needs Linux
+	unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec $(BIN)/pytest -m faults $(ARGS)'
 
 test-models: .venv/installed-dev  ## Downloads five pretrained models, about 2.5 GB
 	$(BIN)/pytest -m models

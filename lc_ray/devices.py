@@ -33,3 +33,8 @@ def local_device(device: str) -> str:
 
 def default_dtype(device: str) -> str:
     return "float32" if device == "cpu" else "float16"
+
+
+def dtype_on(device: str, setting: str) -> str:
+    """For new text, on whatever device there is. A GPU's nearest to int16 is its default."""
+    return default_dtype(device) if setting == "auto" or (setting == "int16" and device != "cpu") else setting

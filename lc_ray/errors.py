@@ -10,3 +10,7 @@ class InputError(ValueError):
 
 class MissingPartError(LookupError):
     """A run was asked for something it doesn't hold, such as a tree after k-means."""
+
+
+class FaultError(OSError):
+    """The store or the cluster failed, through no fault of the input. The same command resumes."""

@@ -9,12 +9,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
+from lc_ray.urls import redacted
+
 _LOG_SECONDS = 15.0
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it can't drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+    """Users' text with its control characters spelled out, so that it can't drive the terminal, and no secrets."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], redacted(text))
 
 
 def readable_size(size: float) -> str:
@@ -24,6 +26,7 @@ def readable_size(size: float) -> str:
 class Reporter:
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self.counted = 0, ""  # by the last task that ended, with its unit
 
     def say(self, text: str, style: str | None = None) -> None:
         self._console.print(printable(text), style=style, soft_wrap=True)
@@ -67,4 +70,5 @@ class Reporter:
                 yield advance
         else:
             yield advance
+        self.counted = done, unit
         self.say(f"{name}: {done:,} {unit} in {time.monotonic() - began:.1f} s")

@@ -137,3 +137,11 @@ def serve():
         yield lambda run, **settings: servers.enter_context(
             open_explorer(str(run), ServeSettings(port=0, **settings), Reporter(True)).in_thread()
         )
+
+
+@pytest.fixture(scope="session")
+def s3():
+    import s3
+
+    with s3.serving() as store:
+        yield store

@@ -38,7 +38,7 @@ def one_thread():
 
 def compiled(lanes):
     cpu = pytest.importorskip("lc_ray.cluster.ward.cpu")
-    if pytest.importorskip("lc_ray.simd.tiles").widest_lanes() < lanes:
+    if cpu.widest_lanes() < lanes:
         pytest.skip("needs AVX2" if lanes == 8 else "needs AVX-512")
     return Kernels(partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates=16)
 

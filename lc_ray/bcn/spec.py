@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lc_ray.devices import default_dtype
+from lc_ray.devices import dtype_on
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.store.folder import StoredFile
 
@@ -20,12 +20,11 @@ class ClassifierSpec:
     pretokenized: bool
     dtype: str  # the run's setting, which may be auto
     trained_in: str  # the dtype that the run's vectors were made in
+    language: str
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "ClassifierSpec":
         return replace(cls(**record), weights=StoredFile(**record["weights"]), model=ModelSpec(**record["model"]))
 
     def dtype_on(self, device: str) -> str:
-        return (
-            default_dtype(device) if self.dtype == "auto" or (self.dtype == "int16" and device != "cpu") else self.dtype
-        )
+        return dtype_on(device, self.dtype)

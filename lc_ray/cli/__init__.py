@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from lc_ray.cli import bcn, bench, cluster, compare, labels, pov, runs, serve, tagger
-from lc_ray.errors import InputError, MissingPartError
+from lc_ray.cli import bcn, bench, cluster, compare, doctor, labels, peers, pov, runs, serve, submit, tagger
+from lc_ray.errors import FaultError, InputError, MissingPartError
 from lc_ray.progress import printable
 
 app = typer.Typer(
@@ -34,16 +34,16 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _commands in (runs, serve, labels, bcn, pov, compare, tagger, cluster, bench):
+for _commands in (runs, serve, labels, bcn, pov, compare, tagger, cluster, peers, submit, doctor, bench):
     _commands.register(app)
 
 
-def main() -> None:
+def main(commands: typer.Typer = app, arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a word that the terminal can't encode must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="lc-ray")
-    except (InputError, MissingPartError) as error:
+        commands(arguments, prog_name="lc-ray")
+    except (InputError, MissingPartError, FaultError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:

@@ -86,7 +86,7 @@ def _show_training(summary: Summary) -> None:
     _show_ending(summary)
 
 
-def _show_build(summary: Summary) -> None:
+def show_build(summary: Summary) -> None:
     tables.say(
         f"{summary['folder']}: {summary['instances']:,} instances of layer {summary['layer']} at "
         f"{summary['threshold']:g} or more, of {summary['classified']:,} words classified in "
@@ -135,7 +135,7 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="bcn", help="Grow a run's concepts into a data set over a large corpus.")
     for work, show, example, kind in (
         (train, _show_training, "runs/bert --precision 0.99", TrainSettings),
-        (build, _show_build, "runs/bert 'crawl/*.txt.gz' -o bcn", BuildSettings),
+        (build, show_build, "runs/bert 'crawl/*.txt.gz' -o bcn", BuildSettings),
         (export, _show_export, "bcn --label SEM:origin:europe -o europe", ExportSettings),
         (neurons, _show_neurons, "bcn --label SEM:origin:europe", NeuronSettings),
     ):

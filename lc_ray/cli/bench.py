@@ -27,7 +27,7 @@ class _Capped(Base):
     device: str = borrowed("device")
 
 
-class _Cluster(_Capped):
+class ClusterSettings(_Capped):
     sizes: Sizes = setting([2000, 4000, 8000], "N,N", "Numbers of vectors.")
     methods: Annotated[list[Method], _commas] = setting(["ward", "kmeans"], "M,M", "Of ward, kmeans and single.")
     backends: Annotated[list[Backend] | None, _commas] = setting(
@@ -82,7 +82,7 @@ def _arguments(kind: type[_Capped], output: str | None, given: dict[str, Any]) -
 
 def cluster(output: Output = None, **given: Any) -> Summary:
     """Time clustering against SciPy, fastcluster, scikit-learn, faiss and cuML, where they are installed."""
-    arguments = _arguments(_Cluster, output, given)
+    arguments = _arguments(ClusterSettings, output, given)
     from lc_ray.bench.cluster import bench_cluster
 
     return bench_cluster(**arguments)
@@ -140,7 +140,7 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, epilog="Example: lc-ray bench cluster --sizes 2000,8000")
     app.add_typer(group, name="bench", help="Measure speed and memory beside other tools.")
     for work, kind, example in (
-        (cluster, _Cluster, "--vectors runs/bert --sizes 4000,16000"),
+        (cluster, ClusterSettings, "--vectors runs/bert --sizes 4000,16000"),
         (extract, _OnText, "news.txt --sizes 1000"),
         (pipeline, _Pipeline, "news.txt --sizes 500,2000"),
         (align, _Align, "--sizes 500000,5000000"),

@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 
 from lc_ray.config import flag
 from lc_ray.errors import InputError
+from lc_ray.urls import redacted
 
 Summary = dict[str, Any]
 RunArgument = Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")]
@@ -26,17 +27,18 @@ def add_command(
     show: Callable[[Summary], None],
     example: str,
     settings: type[BaseModel] | None = None,
+    passes_on: bool = False,
 ) -> None:
     """Make `work` a command with --config and --json, and a flag for each of the `settings`.
 
     `work` gets its own parameters, and as keywords only the settings that the user gave. A server returns its summary
-    together with what it goes on to do once that is printed.
+    together with what it goes on to do once that is printed. One that `passes_on` takes unknown flags as arguments.
     """
     own = [p for p in inspect.signature(work).parameters.values() if p.kind != p.VAR_KEYWORD]
 
     def command(config: str | None, json: bool | None, **flags: Any) -> None:
         typed = {key: value for key, value in (flags | {"json": json}).items() if value not in (None, [])}
-        given = (_read_config(config) if config else {}) | typed
+        given = (read_config(config) if config else {}) | typed
         if unknown := [] if settings else sorted(set(given) - set(flags) - {"json"}):
             raise InputError(f"There is no setting {unknown[0]!r}. See `lc-ray {name} --help`.")
         as_json = given.pop("json", False)
@@ -61,7 +63,8 @@ def add_command(
     ]
     command.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
     command.__annotations__ = {p.name: p.annotation for p in [*own, *extra]}
-    app.command(name, help=work.__doc__, epilog=f"Example: {example}")(command)
+    context = {"ignore_unknown_options": passes_on}
+    app.command(name, help=work.__doc__, epilog=f"Example: {example}", context_settings=context)(command)
 
 
 def required(value: Any, what: str) -> Any:
@@ -90,7 +93,7 @@ def _option(name: str, field: FieldInfo) -> Any:
     return Annotated[kind | None, typer.Option(flag(name), metavar=metavar, help=text)]
 
 
-def _read_config(path: str) -> dict[str, Any]:
+def read_config(path: str) -> dict[str, Any]:
     import yaml
 
     from lc_ray.corpus.text import read_lines
@@ -103,11 +106,14 @@ def _read_config(path: str) -> dict[str, Any]:
     try:
         # Every value stays text, as on the command line: YAML's own guesses read 010 as 8 and `no` as false.
         root = yaml.compose("\n".join(lines), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Give a single value or a list of them for each key.") from None
+    except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if root is not None and not isinstance(root, yaml.MappingNode):
         raise InputError(f"{path} must hold `key: value` lines, such as `layers: 0,6,12`.")
     values: dict[str, Any] = {}
+    spelled = 0
     for key, node in root.value if root else []:
         where, many = f"{path}, line {key.start_mark.line + 1}", isinstance(node, yaml.SequenceNode)
         if not all(isinstance(item, yaml.ScalarNode) for item in [key, *(node.value if many else [node])]):
@@ -116,10 +122,12 @@ def _read_config(path: str) -> dict[str, Any]:
         if name in values:
             raise InputError(f"{where}: {name} is set twice. Keep one.")
         values[name] = [item.value for item in node.value] if many else node.value
+        if (spelled := spelled + (sum(map(len, values[name])) if many else len(node.value))) > _LARGEST_CONFIG:
+            raise InputError(f"{where}: with its aliases spelled out, the config is over 1 MiB.")
     if "json" in values:
         values["json"] = str(values["json"]).lower() in ("true", "yes", "on", "1")
     return {name: value for name, value in values.items() if value not in ("", "null", "~")}
 
 
 def _print_json(summary: Summary) -> None:
-    print(json.dumps(summary, indent=1))
+    print(redacted(json.dumps(summary, indent=1)))

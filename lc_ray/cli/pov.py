@@ -30,7 +30,7 @@ def pov(
     return pov(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **given).summary()
 
 
-def _show(summary: Summary) -> None:
+def show(summary: Summary) -> None:
     best = ", ".join(f"{k} at layer {layer}" for layer, k in summary["best_k"].items())
     tables.say(f"{summary['model']}: {summary['instances']:,} instances. The best k is {best}.")
     tables.say("Test macro-F1 for clusters and R² for components, and (on shuffled targets).")
@@ -44,4 +44,4 @@ def _show(summary: Summary) -> None:
 
 
 def register(app: typer.Typer) -> None:
-    add_command(app, "pov", pov, _show, "lc-ray pov news.txt -o runs/bank --mask word:bank", PovSettings)
+    add_command(app, "pov", pov, show, "lc-ray pov news.txt -o runs/bank --mask word:bank", PovSettings)

@@ -10,7 +10,7 @@ from lc_ray.cli.options import RunArgument, Summary, add_command, required
 from lc_ray.config import Settings, checked
 
 Output = Annotated[str | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder, or its URL.")]
-CORPUS_HELP = "Text with a sentence a line, .conllu, .conll or SemCor XML; gzipped or not. A rerun may leave it out."
+CORPUS_HELP = "Text, CSV, JSON Lines, Parquet, CoNLL or SemCor: files, folders, patterns or URLs. A rerun may omit it."
 
 
 def run(

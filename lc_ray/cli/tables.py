@@ -41,9 +41,15 @@ def show_status(summary: Summary) -> None:
     say(f"{summary['run']} is {summary['state']}.{resume}")
     stages = summary["stages"].items()
     rows = [
-        (name, f"{int(s['done'] * 100)}%", "" if s["seconds"] is None else f"{s['seconds']:.1f}") for name, s in stages
+        (
+            name,
+            f"{int(s['done'] * 100)}%",
+            "" if s["seconds"] is None else f"{s['seconds']:.1f}",
+            "{per_second:,.1f} {unit}".format(**s["rate"]) if s["rate"] else "",
+        )
+        for name, s in stages
     ]
-    show_table(["Stage", "Done", "Seconds"], rows)
+    show_table(["Stage", "Done", "Seconds", "A second"], rows, left=(0, 3))
     if summary["state"] == "complete":
         _show_figures(summary)
     _show_ending(summary)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lc_ray.errors import InputError
+from lc_ray.urls import locate
 
 _ARROW = (".arrow", ".feather", ".ipc", ".arrows")
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -23,7 +23,7 @@ def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) 
     if suffix == ".npy" and column:
         raise InputError(f"--column is for Parquet and Arrow, and {url} is an array. Leave it out.")
     try:
-        fs, path = fsspec.core.url_to_fs(url)
+        fs, path = locate(url)
         with fs.open(path, "rb") as file:
             if suffix == ".npy":
                 return np.lib.format.read_array(file, allow_pickle=False)

@@ -67,7 +67,7 @@ def compare(
             folder.put(name, content)
         earlier = manifest.current.resolved["files"] if manifest.current else []
         for name in (set(earlier) - set(files)) & set(folder.sizes()):  # they would pass for this comparison's
-            folder.fs.rm_file(folder.full(name))
+            folder.remove(name)
         resolved = {"runs": {side.name: side.run.path for side in sides}, "files": list(files)}
         manifest.current = State(chosen.model_dump(), resolved, notes=notes, versions=library_versions())
         manifest.save(folder)

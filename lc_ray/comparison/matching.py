@@ -98,7 +98,7 @@ class Matcher:
         stored, used = side.stored, side.run.settings
         backend = stored.state.resolved["backend"]
         how = {"method": used["method"], "backend": "torch" if backend == SHARDED else backend, "seed": seed}
-        inputs = {name: stored[f"{name}/{layer}"].digest for name in ("vectors", "concepts")}
+        inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
         slot = Slot.keyed(
             self._folder, "stability", VERSION, **inputs, **how, rounds=rounds, normalize=used["normalize"]
         )

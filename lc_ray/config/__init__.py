@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from lc_ray.devices import known_device
 from lc_ray.errors import InputError
@@ -25,7 +25,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     }
 }
 # These describe one machine or one moment's consent, so a rerun never inherits them.
-NOT_INHERITED = {"engine", "address", "workers", "shard_size", "device", "trust_remote_code"}
+NOT_INHERITED = {"engine", "address", "workers", "workers_per_gpu", "shard_size", "device", "trust_remote_code"}
 _MOST_LAYERS = 10_000
 
 
@@ -74,6 +74,12 @@ def _known_encoding(value: str) -> str:
     return codecs.lookup(value).name
 
 
+def _language_code(value: str) -> str:
+    if not (found := re.fullmatch(r"([a-z]{2}|yue|mni|tdt)([-_]\w+)*", value.strip().lower())):
+        raise ValueError("give a two-letter code, such as en, de or zh")
+    return found[1]
+
+
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
 Count = Annotated[Whole, Field(ge=1)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_switch)]
@@ -85,6 +91,7 @@ Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
 Layers = Annotated[list[Whole] | None, BeforeValidator(parse_layers)]
 Auto = Annotated[Count | None, word_for_none("auto")]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
+Many = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 def setting(default: Any, metavar: str | None, text: str, **limits: Any) -> Any:
@@ -98,15 +105,28 @@ class Base(BaseModel):
 Kind = TypeVar("Kind", bound=Base)
 
 
-class Settings(Base):
+class ReadSettings(Base):
+    """Of every command that reads a corpus."""
+
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = setting(
+        "utf-8", "NAME", "The corpus files' text encoding."
+    )
+    text_column: Annotated[str | None, word_for_none("auto")] = setting(
+        None, "NAME|auto", "The text's column in CSV, TSV, JSON Lines and Parquet files."
+    )
+    split_sentences: bool = setting(False, None, "The text is prose, and not a sentence a line or a row.")
+    skip_long_lines: bool = setting(False, None, "Skip and count the lines that are over the limits.")
+
+
+class Settings(ReadSettings):
     """Of `lc-ray run`."""
 
     preset: Annotated[Literal["dalvi2022"] | None, word_for_none("none")] = setting(
         None, "dalvi2022", "The paper's recipe: 250,000 sentences, rare open-class words, K=1000."
     )
     pretokenized: bool = setting(False, None, "Split at spaces instead of with Moses.")
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = setting(
-        "utf-8", "NAME", "The corpus files' text encoding."
+    language: Annotated[str, AfterValidator(_language_code)] = setting(
+        "en", "CODE", "The corpus's language, such as de or zh: for splitting, and for which tag sets apply."
     )
     sample: Annotated[Count | None, word_for_none("all")] = setting(
         None, "N|all", "Use this many sentences, chosen by a seeded hash of their text."
@@ -142,7 +162,7 @@ class Settings(Base):
     )
     stability: Whole = setting(0, "N", "Score each concept by clustering N subsamples.")
 
-    tagset: list[str] = setting(
+    tagset: Many = setting(
         [],
         "NAME[=SOURCE]",
         "NAME=SOURCE adds a tag set from a tagger, a lexicon, a label file or a column. "
@@ -159,15 +179,13 @@ class Settings(Base):
     engine: EngineName = setting("auto", None, "auto is Ray with --address, in a Ray job or with several GPUs.")
     address: str | None = setting(None, "HOST:PORT", "A Ray cluster to join.")
     workers: Count | None = setting(None, "N", "Ray actors; in process, threads for CPU stages.")
+    workers_per_gpu: Annotated[Count, Field(le=64)] = setting(
+        1, "N", "On Ray, how many copies of the model share a GPU."
+    )
     shard_size: Count | None = setting(None, "SENTENCES", "How much is extracted and saved at once.")
     device: Annotated[str, AfterValidator(known_device)] = setting(
         "auto", "auto|cpu|cuda[:N]|mps", "Where the model and clustering run."
     )
-
-    @field_validator("tagset", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 def borrowed(name: str) -> Any:

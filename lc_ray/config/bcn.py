@@ -4,7 +4,21 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.config import Base, Count, Dtype, EngineName, Layers, PathText, Real, Whole, borrowed, listed, setting
+from lc_ray.config import (
+    Base,
+    Count,
+    Dtype,
+    EngineName,
+    Layers,
+    Many,
+    PathText,
+    ReadSettings,
+    Real,
+    Whole,
+    borrowed,
+    listed,
+    setting,
+)
 
 DEFAULT_THRESHOLD = 0.97
 Layer = Annotated[Whole | None, BeforeValidator(lambda value: None if str(value).lower() == "last" else value)]
@@ -35,7 +49,7 @@ class TrainSettings(OnEngine):
     seed: int = borrowed("seed")
 
 
-class BuildSettings(OnEngine):
+class BuildSettings(OnEngine, ReadSettings):
     layer: Layer = setting(None, "N|last", "Whose classifier to use; by default the last layer that has one.")
     threshold: Real | None = setting(
         None, "P", "The least confidence to keep; by default the classifier's.", ge=0, le=1
@@ -47,11 +61,11 @@ class BuildSettings(OnEngine):
     pretokenized: bool | None = setting(
         None, None, "Split these files at spaces, or with Moses; by default as the run."
     )
-    encoding: str = borrowed("encoding")
     dtype: Dtype = setting("auto", None, "The model's precision; auto is the run's setting.")
     model: PathText | None = _moved_model()
     trust_remote_code: bool = borrowed("trust_remote_code")
     drop_unfinished: bool = setting(False, None, "Forget the files added since the last build that ended.")
+    workers_per_gpu: int = borrowed("workers_per_gpu")
     shard_size: Count | None = setting(None, "SENTENCES", "How much is labelled and saved at once.")
 
 
@@ -75,7 +89,7 @@ class ExportSettings(_Labelled):
     format: Annotated[list[Literal["parquet", "jsonl", "parallel"]], Field(min_length=1), BeforeValidator(listed)] = (
         setting(["parquet"], "parquet,jsonl,parallel", "One or several.")
     )
-    label: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = setting(
+    label: Many = setting(
         [], "PREFIX", "Keep only this label and those below it, such as SEM:origin:europe. Repeat the flag."
     )
     labelled_only: bool = setting(False, None, "Leave out the concepts that nobody has labelled.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lc_ray.config import Base, Count, PathText, Real, Whole, borrowed, setting
+from lc_ray.config import Base, Count, Many, PathText, Real, Whole, borrowed, setting
 from lc_ray.config.bcn import Layer
 
 
@@ -36,7 +36,7 @@ class SuggestSettings(Base):
 class ServeSettings(Base):
     port: Annotated[Whole, Field(le=65535)] = setting(8350, "N", "0 takes any free port.")
     host: str = setting("127.0.0.1", "ADDRESS", "Where to listen. Anything but loopback needs LC_RAY_TOKEN set.")
-    allow_host: list[str] = setting([], "NAME", "A name by which people reach this machine. Repeat the flag.")
+    allow_host: Many = setting([], "NAME", "A name by which people reach this machine. Repeat the flag.")
     sample: Count = setting(300, "N", "The concepts of a layer that annotators are asked about.")
     seed: int = borrowed("seed")
     model: PathText | None = setting(None, "DIR", "Where the run's model is now, if it has moved.")

@@ -4,7 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.config import Base, Count, Dtype, EngineName, borrowed, listed, parse_layers, setting, word_for_none
+from lc_ray.config import (
+    Count,
+    Dtype,
+    EngineName,
+    Many,
+    ReadSettings,
+    borrowed,
+    listed,
+    parse_layers,
+    setting,
+    word_for_none,
+)
 
 POV_PRESETS: dict[str, dict[str, Any]] = {
     "schuster2022": {"model": "google-bert/bert-base-uncased", "layers": [6, 12], "budget": "full", "max_k": 30}
@@ -15,8 +26,8 @@ def _middle_and_last(value: Any) -> Any:
     return None if value == "auto" else value if value == "all" or value is None else parse_layers(value)
 
 
-class PovSettings(Base):
-    mask: Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)] = setting(
+class PovSettings(ReadSettings):
+    mask: Many = setting(
         [], "TARGET", "word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random. Repeat the flag for several."
     )
     balance: bool = setting(False, None, "Keep equally many instances of each target.")
@@ -28,7 +39,7 @@ class PovSettings(Base):
         None, "schuster2022", "The paper's model, layers and full budgets."
     )
     pretokenized: bool = borrowed("pretokenized")
-    encoding: str = borrowed("encoding")
+    language: str = borrowed("language")
     sample: Count | None = borrowed("sample")
     seed: int = borrowed("seed")
 
@@ -54,5 +65,6 @@ class PovSettings(Base):
     engine: EngineName = borrowed("engine")
     address: str | None = borrowed("address")
     workers: Count | None = borrowed("workers")
+    workers_per_gpu: int = borrowed("workers_per_gpu")
     shard_size: Count | None = borrowed("shard_size")
     device: str = borrowed("device")

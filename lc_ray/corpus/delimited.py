@@ -2,58 +2,91 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 
-from lc_ray.corpus.text import read_lines
+from lc_ray.corpus.text import LONGEST_LINE, read_lines
 from lc_ray.errors import InputError
 
 _SEPARATORS = ",;\t|"
+_NO_SEPARATOR = "\x1f"
 _LOOK_AHEAD = 50
+# No spreadsheet writes a cell that goes on after its closing quote: in a TSV file, those quotes are text.
+_QUOTES_AS_TEXT = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+"[^\t\n][^\t\n]*')
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    separator: str
+    names: list[str]  # by `column_key`; an unnamed column's is empty
 
 
 def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
+def possible_headers(url: str, encoding: str, skip_long: bool = False) -> list[Header]:
+    """The first lines, each split in each way. Those with the most names come first, since a title has few."""
+    found = [
+        Header(number, separator, [column_key(cell) for cell in cells(line, separator)])
+        for number, line in islice(read_lines(url, encoding, Counter() if skip_long else None), _LOOK_AHEAD)
+        for separator in _SEPARATORS
+        if line.strip(f"{_SEPARATORS} ")
+    ]
+    return sorted(found, key=lambda header: (-sum(map(bool, header.names)), -len(header.names)))
+
+
 def read_rows(
     url: str, encoding: str, is_header: Callable[[Sequence[str]], bool], expected: str
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's first line and its cells by `column_key`, from the first row that `is_header` accepts on."""
-    lines = (line + "\n" for _, line in read_lines(url, encoding))
-    head = list(islice(lines, _LOOK_AHEAD))
-    splits = (
-        (number, separator, [column_key(cell) for cell in _cells(line, separator)])
-        for number, line in enumerate(head, 1)
-        for separator in _SEPARATORS
-    )
-    above, separator, names = next((split for split in splits if is_header(split[2])), (0, "", []))
-    if not above:
-        found = next((line.strip() for line in head if line.strip()), "")
-        raise InputError(f"{url} needs a header row with {expected}. It begins {found!r:.120}.")
-    if twice := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f"{url}, line {above}: two columns are called {twice[0]}. Keep one.")
-    reader = csv.reader(
-        chain(head[above:], lines), delimiter=separator, skipinitialspace=separator != "\t", strict=True
-    )
-    line = above + 1
+    """The rows under the first line that `is_header` accepts."""
+    headers = sorted(possible_headers(url, encoding), key=lambda header: header.line)
+    if header := next((header for header in headers if is_header(header.names)), None):
+        return rows_under(header, url, read_lines(url, encoding))
+    found = next((line.strip() for _, line in read_lines(url, encoding) if line.strip()), "")
+    raise InputError(f"{url} needs a header row with {expected}. It begins {found!r:.120}.")
+
+
+def rows_under(header: Header, url: str, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's first line, and its cells by name. An unnamed first column is an index, as pandas writes."""
+    names, line = header.names, header.line + 1
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(f"{url}, line {header.line}: two columns are called {twice[0]}. Keep one.")
+    separator = header.separator if len(names) > 1 else _NO_SEPARATOR
+
+    def texts() -> Iterator[str]:
+        for number, text in islice(lines, header.line, None):
+            starts_a_row = number == line and (separator == "\t" or ".tsv" in url.lower())
+            yield (_QUOTES_AS_TEXT.sub(_quoted, text) if starts_a_row else text) + "\n"
+
+    reader = csv.reader(texts(), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
     try:
-        for cells in reader:
-            if any(
-                cell.strip() for cell, name in zip(cells, chain(names, [""] * len(cells)), strict=False) if not name
-            ):
+        for row in reader:
+            row = [cell.strip() for cell in row]
+            if any(cell and not name for cell, name in zip(row[1:], chain(names[1:], [""] * len(row)), strict=False)):
                 raise InputError(
                     f"{url}, line {line} has a cell under no heading. Name its column, or put a cell that holds "
                     f"{separator!r} in double quotes."
                 )
-            if any(map(str.strip, cells)) and [column_key(cell) for cell in cells] != names:
-                yield line, dict.fromkeys(names, "") | dict(zip(names, map(str.strip, cells), strict=False))
-            line = above + reader.line_num + 1
+            if any(row) and not _repeats(row, names):
+                yield line, {name: row[i] if i < len(row) else "" for i, name in enumerate(names) if name}
+            line = header.line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{url}, line {line} is not valid CSV ({error}). Check its double quotes.") from None
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(
-        csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=separator != "\t"), []
-    )
+def cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"), [])
+
+
+def _repeats(row: list[str], names: list[str]) -> bool:
+    """The header again, as where files were joined."""
+    return len(row) == len(names) > 1 and all(column_key(cell) == name for cell, name in zip(row, names, strict=True))
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[0].replace('"', '""') + '"'

@@ -1,16 +1,14 @@
 """Sentences with a tag for every word: what a tagger learns from, and is scored on."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from lc_ray.corpus.columns import sentence_rows
-from lc_ray.corpus.readers import CONLLU_COLUMNS, format_of, read_file
+from lc_ray.corpus.conllu import CONLLU_COLUMNS
+from lc_ray.corpus.parallel import label_file, read_parallel
+from lc_ray.corpus.readers import format_of, read_file
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
-
-_PARALLEL = re.compile(r"\.(word|in)(?=(\.gz)?$)")
 
 
 @dataclass(frozen=True)
@@ -27,9 +25,9 @@ class Labelled:
 
 def read_labelled(url: str, column: str | None, labels: str | None = None, encoding: str = "utf-8") -> Labelled:
     """From parallel files, CoNLL-U or CoNLL columns. `x.word` and `x.in` find their `x.label` by themselves."""
-    labels = labels or (_PARALLEL.sub(".label", url) if _PARALLEL.search(url) else None)
+    labels = labels or label_file(url)
     if labels:
-        pairs = list(_parallel(url, labels, encoding))
+        pairs = [(words, tags) for _, words, tags in read_parallel(url, labels, encoding)]
     elif ".conllu" in url.lower() and format_of(url) == "conllu":
         pairs = list(_from_conllu(url, column, encoding))
     else:
@@ -37,24 +35,6 @@ def read_labelled(url: str, column: str | None, labels: str | None = None, encod
     if not pairs:
         raise InputError(f"{url} holds no sentence. Give CoNLL-U, CoNLL columns, or text with a file of labels.")
     return Labelled([words for words, _ in pairs], [tags for _, tags in pairs])
-
-
-def split_lines(url: str, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
-    """The lines that aren't blank, split at spaces."""
-    return ((number, cells) for number, line in read_lines(url, encoding) if (cells := line.split()))
-
-
-def _parallel(url: str, labels: str, encoding: str) -> Iterator[tuple[list[str], list[str]]]:
-    for sentence, tagged in zip_longest(split_lines(url, encoding), split_lines(labels, encoding)):
-        if sentence is None or tagged is None:
-            short, long, line = (url, labels, tagged[0]) if sentence is None else (labels, url, sentence[0])
-            raise InputError(f"{short} has nothing for line {line} of {long}. Give both the same number of lines.")
-        if len(sentence[1]) != len(tagged[1]):
-            raise InputError(
-                f"{url}, line {sentence[0]} has {len(sentence[1])} words, and {labels}, line {tagged[0]} has "
-                f"{len(tagged[1])} labels. Give one label a word, separated by spaces."
-            )
-        yield sentence[1], tagged[1]
 
 
 def _from_conllu(url: str, column: str | None, encoding: str) -> Iterator[tuple[list[str], list[str]]]:

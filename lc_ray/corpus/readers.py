@@ -1,32 +1,167 @@
-"""Corpus formats. A reader yields sentences; a new format is one more entry in READERS."""
+"""From a corpus file in any format to blocks of sentences. A new format is one more case in `open_file`."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
+from lc_ray.corpus import prose, tabular
 from lc_ray.corpus.columns import CONLLU_ROW, sentence_rows
-from lc_ray.corpus.senses import read_archive, read_xml
-from lc_ray.corpus.text import read_lines
+from lc_ray.corpus.conllu import CONLLU_COLUMNS, read_conllu
+from lc_ray.corpus.parallel import label_file, read_parallel
+from lc_ray.corpus.senses import key_file, read_archive, read_xml
+from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed, read_lines
+from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
 from lc_ray.errors import InputError
+from lc_ray.urls import locate, redacted
 
 # `line` and `text` always; `words` where the format has split them; other columns by sentence or by word.
 Sentence = dict[str, Any]
-Lines = Iterable[tuple[int, str]]
 
 BLOCK_SENTENCES = 10_000
 BLOCK_CHARACTERS = 8_000_000
-WORDS = pa.list_(pa.string())
+NOTES = {
+    TOO_LONG: f"{{:,}} line(s) were skipped for being over {LONGEST_LINE:,} characters, or having a word of over "
+    f"{LONGEST_WORD:,}.",
+    tabular.NO_TEXT: "{:,} row(s) have no text, and were skipped.",
+    tabular.OTHER_KEYS: "{:,} row(s) have keys that the file's first rows lack. Those keys are left out.",
+}
+_FORMATS = {".conllu": "conllu", ".conll": "conll", ".xml": "xml", ".parquet": "parquet"}
+_FORMATS |= dict.fromkeys((".csv", ".tsv"), "csv") | dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+_DOCUMENTS = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf")
 
-CONLLU_COLUMNS = {"words": 1, "lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
-_NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # a multiword range or an empty node
-_OTHER_FORMATS = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".docx", ".pdf"}
+
+@dataclass(frozen=True)
+class Reading:
+    """The settings that say how a corpus is read, but for its encoding."""
+
+    text_column: str | None = None
+    split_sentences: bool = False
+    skip_long_lines: bool = False
+    language: str = ENGLISH
+
+    @property
+    def key(self) -> dict[str, Any]:
+        return {
+            "text_column": self.text_column,
+            "sentences_in": self.language if self.split_sentences else None,
+            "skip_long_lines": self.skip_long_lines or None,
+        }
 
 
-def _text(lines: Lines, source: str) -> Iterator[Sentence]:
+_AS_IT_IS = Reading()
+
+
+@dataclass(frozen=True)
+class CorpusFile:
+    name: str
+    reading: Reading
+    sentences: Callable[[Counter[str]], Iterable[Sentence]]  # it counts what it leaves out
+    columns: dict[str, pa.DataType] = field(default_factory=dict)  # besides the text
+    companion: str | None = None  # a second file that it needs
+    guessed_column: str | None = None
+
+    def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
+        schema = pa.schema({"line": pa.int64(), "text": pa.string(), "words": WORDS, **self.columns})
+
+        def table(rows: list[Sentence]) -> pa.Table:
+            return pa.Table.from_pylist(rows, schema).add_column(0, "source", pa.repeat(redacted(self.name), len(rows)))
+
+        rows: list[Sentence] = []
+        characters = 0
+        for sentence in self.sentences(tally):
+            if len(sentence["text"]) > LONGEST_WORD and self._too_long(sentence):
+                tally[TOO_LONG] += 1
+                continue
+            rows.append(sentence)
+            characters += sum(len(cell) for cell in sentence.values() if isinstance(cell, str))
+            if len(rows) == BLOCK_SENTENCES or characters >= BLOCK_CHARACTERS:
+                yield table(rows)
+                rows, characters = [], 0
+        if rows:
+            yield table(rows)
+
+    def _too_long(self, sentence: Sentence) -> bool:
+        text = sentence["text"]
+        if len(text) > LONGEST_LINE:
+            problem = f"is over {LONGEST_LINE:,} characters long"
+        elif max(map(len, HAN_OR_KANA.sub(" ", text).split()), default=0) > LONGEST_WORD:
+            problem = f"has a word of over {LONGEST_WORD:,} characters"
+        else:
+            return False
+        if not self.reading.skip_long_lines:
+            raise InputError(f"{self.name}, line {sentence['line']} {problem}. {SKIP_REMEDY}")
+        return True
+
+
+def format_of(url: str) -> str:
+    path = PurePosixPath(url.lower())
+    if path.name == "semcor.zip":
+        return "semcor"
+    suffix = (path.with_suffix("") if infer_compression(str(path)) else path).suffix
+    if suffix in _DOCUMENTS:
+        raise InputError(f"{url}: {suffix} files can't be read. Save it as text or CSV, in UTF-8.")
+    return _FORMATS.get(suffix, "text")
+
+
+def open_file(url: str, encoding: str, reading: Reading = _AS_IT_IS) -> CorpusFile:
+    """Only a file's first lines are read here."""
+    kind, opened = format_of(url), partial(CorpusFile, url, reading)
+    if kind == "semcor":
+        return opened(lambda _: read_archive(url, encoding), {"sense": WORDS})
+    if kind == "xml":
+        return opened(lambda _: read_xml(read_lines(url, encoding), url), {"sense": WORDS}, _existing(key_file(url)))
+    if kind == "conllu":
+        columns = {**dict.fromkeys(CONLLU_COLUMNS, WORDS), "sent_id": pa.string()}
+        return opened(lambda _: read_conllu(read_lines(url, encoding), url), columns)
+    if kind == "conll":
+        names = [name for name in next(_conll(url, encoding), {}) if name.startswith("column")]
+        return opened(lambda _: _conll(url, encoding), dict.fromkeys(names, WORDS))
+    if kind != "text":
+        layout = tabular.lay_out(url, kind, encoding, reading.text_column, reading.skip_long_lines)
+        columns = {name: WORDS if by_word else pa.string() for name, by_word in layout.columns.items()}
+        guessed = layout.text if layout.guessed else None
+        return opened(lambda tally: _each_split(layout.sentences(tally), reading), columns, None, guessed)
+    if labels := _existing(label_file(url)):
+        return opened(lambda _: _labelled(url, labels, encoding), {"label": WORDS}, labels)
+    return opened(partial(_text, url, encoding, reading))
+
+
+def open_list(sentences: Sequence[str | Sequence[str]], source: str, reading: Reading = _AS_IT_IS) -> CorpusFile:
+    """Sentences given in Python, each a string or a list of words."""
+
+    def parse() -> Iterator[Sentence]:
+        for number, item in enumerate(sentences, 1):
+            if isinstance(item, str):
+                yield from _lines([(number, composed(item))], source)
+            elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
+                if words := [composed(word) for word in item]:
+                    yield {"line": number, "text": " ".join(words), "words": words}
+            else:
+                raise InputError(f"Sentence {number} is {item!r:.60}. Give a string or a list of words.")
+
+    return CorpusFile(source, reading, lambda _: _each_split(parse(), reading))
+
+
+def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
+    return open_file(url, encoding).blocks(Counter())
+
+
+def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:
+    return open_list(sentences, source).blocks(Counter())
+
+
+def _text(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Sentence]:
+    lines = read_lines(url, encoding, tally if reading.skip_long_lines else None)
+    return prose.from_paragraphs(lines, reading.language) if reading.split_sentences else _lines(lines, url)
+
+
+def _lines(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Sentence]:
     for number, line in lines:
         if CONLLU_ROW.match(line):
             raise InputError(
@@ -36,119 +171,24 @@ def _text(lines: Lines, source: str) -> Iterator[Sentence]:
             yield {"line": number, "text": text}
 
 
-def _conllu(lines: Lines, source: str) -> Iterator[Sentence]:
-    rows: list[list[str]] = []
-    comments: dict[str, str] = {}
-    first = 0
-    for number, line in lines:
-        line = line.strip()
-        if not line or line.startswith("#"):
-            # A sentence also ends at the next one's comments, as where files were joined without a blank line.
-            if rows and (not line or re.match(r"#\s*(sent_id|text|newdoc|newpar)\b", line)):
-                yield _conllu_sentence(first, rows, comments)
-                rows, comments = [], {}
-            name, _, value = line[1:].partition("=")
-            comments[name.strip()] = " ".join(value.split())
-            continue
-        row = [cell.strip() for cell in line.split("\t")]
-        if len(row) != 10 or not row[1]:
-            raise InputError(
-                f"{source}, line {number}: a CoNLL-U word has 10 columns separated by tabs, none empty, and "
-                f"this line has {sum(map(bool, row))}. Mend the line, or rename the file if it is plain text."
-            )
-        if _NOT_A_WORD.fullmatch(row[0]):
-            continue
-        if row[0] != str(len(rows) + 1):
-            raise InputError(
-                f"{source}, line {number}: expected word {len(rows) + 1} of the sentence, found {row[0]!r}. "
-                "Number each sentence's words from 1, and leave a blank line between sentences only."
-            )
-        first = first if rows else number
-        rows.append(row)
-    if rows:
-        yield _conllu_sentence(first, rows, comments)
+def _each_split(rows: Iterable[Sentence], reading: Reading) -> Iterator[Sentence]:
+    for row in rows:
+        if reading.split_sentences and row.get("words") is None:
+            yield from (row | {"text": text} for _, text in prose.sentences_in(row["text"], reading.language))
+        else:
+            yield row
 
 
-def _conllu_sentence(line: int, rows: list[list[str]], comments: dict[str, str]) -> Sentence:
-    # `_` means "no value" in every column but the word's own.
-    columns = {
-        name: [None if row[i] in ("_", "") and name != "words" else row[i] for row in rows]
-        for name, i in CONLLU_COLUMNS.items()
-    }
-    text = comments.get("text") or " ".join(row[1] for row in rows)
-    return {"line": line, "text": text, **columns, "sent_id": comments.get("sent_id")}
-
-
-def _conll(lines: Lines, source: str) -> Iterator[Sentence]:
-    for line, rows in sentence_rows(lines, source):
+def _conll(url: str, encoding: str) -> Iterator[Sentence]:
+    for line, rows in sentence_rows(read_lines(url, encoding), url):
         words, *tags = map(list, zip(*rows, strict=True))
         yield {"line": line, "text": " ".join(words), "words": words} | {f"column{n}": t for n, t in enumerate(tags, 2)}
 
 
-READERS: dict[str, Callable[[Lines, str], Iterator[Sentence]]] = {
-    "text": _text,
-    "conllu": _conllu,
-    "conll": _conll,
-    "xml": read_xml,
-}
+def _labelled(url: str, labels: str, encoding: str) -> Iterator[Sentence]:
+    for line, words, own in read_parallel(url, labels, encoding):
+        yield {"line": line, "text": " ".join(words), "words": words, "label": own}
 
 
-def format_of(url: str) -> str:
-    path = PurePosixPath(url.lower())
-    if path.name == "semcor.zip":
-        return "semcor"
-    suffix = (path.with_suffix("") if infer_compression(str(path)) else path).suffix
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"{url}: {suffix} files can't be read. Give text with a sentence a line, .conllu or .conll.")
-    return suffix[1:] if suffix in (".conllu", ".conll", ".xml") else "text"
-
-
-def columns_of(url: str, encoding: str) -> dict[str, pa.DataType]:
-    """The columns that a file brings besides its text."""
-    if format_of(url) in ("xml", "semcor"):
-        return {"sense": WORDS}
-    if format_of(url) == "conll":
-        first = next(_conll(read_lines(url, encoding), url), {})
-        return {name: WORDS for name in first if name.startswith("column")}
-    return {**dict.fromkeys(CONLLU_COLUMNS, WORDS), "sent_id": pa.string()} if format_of(url) == "conllu" else {}
-
-
-def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
-    """A file's sentences, a block at a time."""
-    kind = format_of(url)
-    sentences = read_archive(url, encoding) if kind == "semcor" else READERS[kind](read_lines(url, encoding), url)
-    return _blocks(sentences, url, columns_of(url, encoding))
-
-
-def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:
-    """Sentences given in Python, each a string or a list of words."""
-
-    def parse() -> Iterator[Sentence]:
-        for number, item in enumerate(sentences, 1):
-            if isinstance(item, str):
-                yield from _text([(number, item)], source)
-            elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
-                if item:
-                    yield {"line": number, "text": " ".join(item), "words": list(item)}
-            else:
-                raise InputError(f"Sentence {number} is {item!r:.60}. Give a string or a list of words.")
-
-    return _blocks(parse(), source, {})
-
-
-def _blocks(sentences: Iterable[Sentence], source: str, columns: dict[str, pa.DataType]) -> Iterator[pa.Table]:
-    schema = pa.schema({"line": pa.int64(), "text": pa.string(), "words": WORDS, **columns})
-
-    def table(rows: list[Sentence]) -> pa.Table:
-        return pa.Table.from_pylist(rows, schema).add_column(0, "source", pa.repeat(source, len(rows)))
-
-    rows: list[Sentence] = []
-    characters = 0
-    for sentence in sentences:
-        rows.append(sentence)
-        characters += len(sentence["text"])
-        if len(rows) == BLOCK_SENTENCES or characters >= BLOCK_CHARACTERS:
-            yield table(rows)
-            rows, characters = [], 0
-    if rows:
-        yield table(rows)
+def _existing(url: str | None) -> str | None:
+    return url if url and (found := locate(url))[0].isfile(found[1]) else None

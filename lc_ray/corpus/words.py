@@ -1,25 +1,48 @@
 """Splitting sentences into words."""
 
+import re
 from collections.abc import Callable
 from functools import cache, partial
 
 import pyarrow as pa
 
-from lc_ray.corpus.readers import WORDS
+WORDS = pa.list_(pa.string())
+ENGLISH = "en"
+_BY_CHARACTER = ("zh", "ja", "yue")
+_WITHOUT_SPACES = ("th", "lo", "km", "my", "bo")
+HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\uff1a-\uff1f\U00020000-\U000323af]")
 
 
 @cache
-def _moses() -> Callable[[str], list[str]]:
+def _moses(language: str) -> Callable[[str], list[str]]:
     from sacremoses import MosesTokenizer
 
-    return partial(MosesTokenizer("en").tokenize, escape=False)
+    if language not in _BY_CHARACTER:
+        return partial(MosesTokenizer(language).tokenize, escape=False)
+    # Moses would take a whole clause for one word.
+    return lambda text: _moses(ENGLISH)(HAN_OR_KANA.sub(r" \g<0> ", text))
 
 
-def with_words(block: pa.Table, pretokenized: bool) -> pa.Table:
+def splitting_note(language: str) -> str | None:
+    """What the user should know of how this language is split."""
+    from sacremoses.corpus import NonbreakingPrefixes
+
+    if language in _BY_CHARACTER:
+        how = "each character counts as a word"
+    elif language in _WITHOUT_SPACES:
+        how = "all between two spaces counts as a word"
+    elif language not in NonbreakingPrefixes().available_langs:
+        how = "Moses has no rules, and goes by English abbreviations"
+    else:
+        return None
+    return f"For --language {language}, {how}. For better words, split the text first and give --pretokenized."
+
+
+def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH) -> pa.Table:
     """Fill in `words` where the reader left it null: at spaces if pretokenized, or else by Moses."""
     if not block["words"].null_count:
         return block
-    split = str.split if pretokenized else _moses()
+    split = str.split if pretokenized else _moses(language)
     pairs = zip(block["text"].to_pylist(), block["words"].to_pylist(), strict=True)
     words = pa.array([split(text) if given is None else given for text, given in pairs], WORDS)
     return block.set_column(block.schema.get_field_index("words"), "words", words)

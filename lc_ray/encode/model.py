@@ -3,9 +3,11 @@
 import copy
 import json
 import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,10 @@ import xxhash
 from transformers.utils import cached_file
 
 from lc_ray.encode import adapters
-from lc_ray.encode.spec import ModelSpec
-from lc_ray.errors import InputError
+from lc_ray.encode.fetching import fetched
+from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
+from lc_ray.errors import FaultError, InputError
+from lc_ray.urls import is_url
 
 # What a model's behaviour can depend on. Optimizer states and the like lie beside these, and are large.
 _MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.json", "*.txt", "*.model", "*.py")
@@ -32,21 +36,36 @@ class ModelSource:
     trust_remote_code: bool = False
     loaded: tuple[Any, Any] | None = None  # model, tokenizer
 
+    @cached_property
+    def place(self) -> str:
+        """What Transformers loads on this node."""
+        spec = self.spec
+        if spec.origin == "folder" and is_url(spec.name):
+            if _hash_folder(local := fetched(spec.name, _MODEL_FILES)) != (
+                spec.base[3] if spec.base else spec.revision
+            ):
+                raise InputError(f"The model in {spec.name} has changed meanwhile. Name it with --model to start anew.")
+            return str(local)
+        if spec.origin == "folder" and not Path(spec.name).is_dir():
+            raise InputError(
+                f"The node {socket.gethostname()} can't see the model {spec.name}. Give --model a Hugging Face name, "
+                "an s3:// or gs:// URL, or a folder that every node mounts."
+            )
+        return spec.name
+
     def config(self) -> Any:
         if self.spec.base:
             return self._base().config()
         with loading(self.spec.name):
-            return transformers.AutoConfig.from_pretrained(self.spec.name, **self.options())
+            return transformers.AutoConfig.from_pretrained(self.place, **self.options())
 
     def tokenizer(self) -> Any:
         if self.loaded:
             return self.loaded[1]
-        if self.spec.base and not adapters.has_file(
-            self.spec.name, "tokenizer_config.json", self.options()["revision"]
-        ):
+        if self.spec.base and not adapters.has_file(self.place, "tokenizer_config.json", self.options()["revision"]):
             return self._base().tokenizer()
         with loading(self.spec.name):
-            tokenizer = transformers.AutoTokenizer.from_pretrained(self.spec.name, **self.options())
+            tokenizer = transformers.AutoTokenizer.from_pretrained(self.place, **self.options())
         return _usable(tokenizer, self.spec.name)
 
     def model(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
@@ -56,11 +75,11 @@ class ModelSource:
         if self.spec.base:
             base = self._base()
             with loading(self.spec.name):
-                model = adapters.merged(self.spec.name, self.options()["revision"], base.spec.name, base.options())
+                model = adapters.merged(self.place, self.options()["revision"], base.place, base.options())
             return _encoder_of(model).to(device, dtype).eval()
         with loading(self.spec.name):
             model, info = transformers.AutoModel.from_pretrained(
-                self.spec.name, dtype=dtype, output_loading_info=True, **self.options()
+                self.place, dtype=dtype, output_loading_info=True, **self.options()
             )
         # Transformers fills in absent weights at random. Hidden states pass through neither of these.
         absent = sorted(key for key in info["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
@@ -81,7 +100,13 @@ class ModelSource:
 
 
 def find(name: str, revision: str | None = None, trust_remote_code: bool = False) -> ModelSpec:
-    """Identify a hub model or a folder, without loading its weights."""
+    """Identify a hub model, a folder or its URL, without loading its weights."""
+    if is_url(name):
+        local = str(fetched(name, _MODEL_FILES))
+        try:
+            return replace(find(local, None, trust_remote_code), name=name.rstrip("/"))
+        except InputError as error:
+            raise InputError(str(error).replace(local, name)) from None
     folder = Path(name).expanduser()
     if folder.is_dir():
         name = str(folder.resolve())
@@ -99,6 +124,8 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
 
 def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool) -> ModelSource:
     """The model that `spec` describes: from where it was, or from the name, folder or loaded `model` given."""
+    if spec.origin == IMPORTED:
+        raise InputError(f"{NEEDS_MODEL} A classifier must then be trained again.")
     if model is None and spec.origin == "memory":
         raise InputError(
             f"The run was made from a model loaded in Python ({spec.name}), which is needed again. Pass it as model= "
@@ -218,7 +245,7 @@ def loading(name: str) -> Iterator[None]:
     log.disable_progress_bar()
     try:
         yield
-    except InputError:
+    except (InputError, FaultError):
         raise
     except Exception as error:  # the hub, tokenizers and safetensors each raise their own kinds
         if "trust_remote_code" in str(error):

@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+IMPORTED = "imported"  # the origin of a model that is known only by its clusters or vectors
+NEEDS_MODEL = (
+    "The run was imported without its model. Name that with `lc-ray run -o RUN --model NAME`, which extracts afresh."
+)
+
 # What the user is told of the counts that encoding returns.
 NOTES = {
     "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
@@ -14,7 +19,7 @@ NOTES = {
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    origin: str  # hub, folder or memory
+    origin: str  # hub, folder (on a disk or at a URL), memory or imported
     revision: str  # the hub's commit, or a hash of the content
     depth: int  # layers run from 0, the embeddings, to depth
     width: int

@@ -38,7 +38,7 @@ def _joined(ray: Any, address: str) -> Iterator[None]:
     if address.startswith(("http://", "https://")):
         raise InputError(
             f"--address {address} is a dashboard. Give the head node's HOST:PORT (often 6379) or `auto`, "
-            "or run this command through `ray job submit`."
+            "or run this command through `lc-ray submit`."
         )
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)

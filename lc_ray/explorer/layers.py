@@ -11,7 +11,7 @@ from lc_ray.explorer.groups import Groups
 from lc_ray.explorer.index import Index
 from lc_ray.explorer.tree import Tree
 from lc_ray.results.clusterings import current_clustering
-from lc_ray.results.geometry import concept_map, geometry
+from lc_ray.results.geometry import Geometry, concept_map, geometry
 from lc_ray.results.report import explanations
 from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored
@@ -28,12 +28,18 @@ class Layer:
         self.own.unions = dict(explanations(unions, number, "tags"))
         if stored.find(f"stability/{number}"):
             self.own.stability = stored.table(f"stability/{number}", "stability")["stability"].to_pylist()
-        self.tree = Tree(run.tree(number)) if "tree" in stored[f"clusters/{number}"].tables else None
+        self.tree = Tree(run.tree(number)) if stored.has_tree(number) else None
         self._nodes = self.tree.cut(self.own.k)[1] if self.tree else None
-        self.geometry = geometry(stored, number)
+        self._geometry = geometry(stored, number) if stored.find(f"vectors/{number}") else None
+        self.has_vectors = self._geometry is not None
         self._other = lru_cache(2)(self._cut)
         self._places: np.ndarray | None = None
         self._mapping = threading.Lock()
+
+    @property
+    def geometry(self) -> Geometry:
+        """Raises MissingPartError, with the remedy, for a layer that has no vectors."""
+        return self._geometry or geometry(self._stored, self.number)
 
     @property
     def most_k(self) -> int | None:

@@ -9,7 +9,7 @@ import numpy as np
 from lc_ray.config.labels import ServeSettings
 from lc_ray.corpus.readers import read_list
 from lc_ray.corpus.words import with_words
-from lc_ray.devices import default_dtype, local_device
+from lc_ray.devices import dtype_on, local_device
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.explorer.views import Json, Views
@@ -34,7 +34,11 @@ class Reader:
         from lc_ray.encode.words import Words
 
         layer, stored = self._views.layer(number), self._views.stored
-        words = [word for block in read_list([text], "") for word in with_words(block, False)["words"][0].as_py()]
+        words = [
+            word
+            for block in read_list([text], "")
+            for word in with_words(block, False, stored.language)["words"][0].as_py()
+        ]
         if not 0 < len(words) <= MOST_WORDS:
             raise InputError(f"Give a sentence of 1 to {MOST_WORDS} words.")
         with self._one_at_a_time:
@@ -72,5 +76,5 @@ class Reader:
         source = recall(
             ModelSpec(**state.resolved["model"]), self._settings.model, None, self._settings.trust_remote_code
         )
-        dtype = default_dtype(device) if state.settings["dtype"] == "auto" else state.settings["dtype"]
+        dtype = dtype_on(device, state.settings["dtype"])
         return Encoder(source, dtype, device, state.settings["pooling"])

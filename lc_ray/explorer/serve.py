@@ -35,7 +35,8 @@ class Explorer:
     def draw_maps(self) -> None:
         """They take seconds a layer, the first time that a run is served."""
         for number in reversed(self.views.stored.layers):
-            self.views.layer(number).places()
+            if (layer := self.views.layer(number)).has_vectors:
+                layer.places()
 
     def run(self) -> None:
         """Until Ctrl-C, or the end of `in_thread`."""

@@ -95,7 +95,7 @@ class Views:
             if n in chosen:
                 at = chosen.index(n)
                 found |= {"previous": chosen[at - 1] if at else None, "next": next(iter(chosen[at + 1 :]), None)}
-            if groups is layer.own:
+            if groups is layer.own and layer.has_vectors:
                 found["nearest"] = [_card(groups, labels, m, _CARD_WORDS) for m in layer.geometry.nearest(n, _NEAREST)]
         if layer.tree and nodes is not None:
             node = place.node if n is None else int(nodes[n])

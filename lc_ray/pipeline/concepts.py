@@ -31,19 +31,7 @@ def cut_layers(context: Context, recipe: Recipe, occurrences: Result, fits: dict
         else:
             labels = read_concepts(folder, fit.tables["labels"])
             sibling = np.full(labels.max() + 1, -1)
-        sizes = np.bincount(labels)
-        pairs = pa.table({"concept": labels, "word": words}).group_by(["concept", "word"]).aggregate([])
-        types = np.bincount(pairs["concept"].to_numpy())
-        about = {"concept": np.arange(len(sizes), dtype=np.int32), "size": sizes, "types": types}
-        about["sibling"] = pa.array(sibling, pa.int32(), mask=sibling < 0)
-        info = {
-            "k": len(sizes),
-            "large": int((sizes > LARGE_OCCURRENCES).sum()),
-            "narrow": int((types < NARROW_TYPES).sum()),
-        }
-        # This digest is the clustering's id: it names the assignment, however that was reached.
-        tables = {"concepts": concepts_table(labels), "about": pa.table(about)}
-        return slot.publish(tables=tables, info=info, content=digest(occurrences.digest, labels))
+        return publish_concepts(slot, occurrences, labels, sibling, words)
 
     def make(todo: dict[int, Slot]) -> list[Result]:
         words = folder.get_table(occurrences.tables["tokens"], ["word"])["word"]
@@ -56,6 +44,24 @@ def cut_layers(context: Context, recipe: Recipe, occurrences: Result, fits: dict
         if (k := result.info["k"]) < recipe.k:
             context.note(f"Layer {layer} has only {k:,} distinct vectors, so it has {k:,} concepts, not {recipe.k:,}.")
     return results
+
+
+def publish_concepts(
+    slot: Slot, occurrences: Result, labels: np.ndarray, sibling: np.ndarray, words: pa.ChunkedArray, **more: pa.Table
+) -> Result:
+    sizes = np.bincount(labels)
+    pairs = pa.table({"concept": labels, "word": words}).group_by(["concept", "word"]).aggregate([])
+    types = np.bincount(pairs["concept"].to_numpy())
+    about = {"concept": np.arange(len(sizes), dtype=np.int32), "size": sizes, "types": types}
+    about["sibling"] = pa.array(sibling, pa.int32(), mask=sibling < 0)
+    info = {
+        "k": len(sizes),
+        "large": int((sizes > LARGE_OCCURRENCES).sum()),
+        "narrow": int((types < NARROW_TYPES).sum()),
+    }
+    # This digest is the clustering's id: it names the assignment, however that was reached.
+    tables = {"concepts": concepts_table(labels), "about": pa.table(about), **more}
+    return slot.publish(tables=tables, info=info, content=digest(occurrences.digest, labels))
 
 
 def score_stability(

@@ -33,11 +33,7 @@ class Context:
     @cached_property
     def engine(self) -> engine.Engine:
         """Started on first use: a rerun with nothing to compute needs neither Ray nor torch."""
-        s = self.settings
-        started = self.cleanup.enter_context(engine.start(s.engine, s.address, s.workers, s.device))
-        if started.name == "ray":
-            self.reporter.say(f"On Ray: {started.workers} worker(s) on {started.device}")
-        return started
+        return self.cleanup.enter_context(engine.start_for(self.settings, self.reporter.say, self.folder.url))
 
     def kept(self, name: str, *settings: str) -> Any:
         """What the last pass resolved `name` to, unless one of the settings behind it has changed."""
@@ -69,17 +65,18 @@ class Context:
         found = {name: result for name, slot in slots.items() if (result := slot.finished())}
         if todo := {name: slot for name, slot in slots.items() if name not in found}:
             self.manifest.save(self.folder)
-            with self._timed(stage):
+            with self._timed(stage, len(todo)):
                 found |= dict(zip(todo, make(todo), strict=True))
             self.state.computed += [listed[name] for name in todo]
         return {name: found[name] for name in slots}
 
     @contextmanager
-    def _timed(self, stage: str) -> Iterator[None]:
+    def _timed(self, stage: str, results: int) -> Iterator[None]:
         again = any(name.split("/")[0] == stage for name in self.state.computed)
         began = time.monotonic() - (self.state.timings[stage] if again else 0)
+        self.reporter.counted = results, "results"
         yield
-        self.state.timings[stage] = round(time.monotonic() - began, 3)
+        self.state.timed(stage, time.monotonic() - began, *self.reporter.counted)
 
 
 @contextmanager
@@ -89,7 +86,8 @@ def a_pass(context: Context, settings: Base) -> Iterator[None]:
     with exclusive(folder):
         context.manifest = manifest = manifest_to_continue(folder, context.manifest.kind)
         state.settings = settings.model_dump(exclude={"address"})  # an address may hold a secret
-        state.timings, state.versions = dict(context.previous.timings), library_versions()
+        state.timings, state.rates = dict(context.previous.timings), dict(context.previous.rates)
+        state.versions = library_versions()
         # Until this pass gets to them, an interruption must not lose what earlier ones resolved.
         for name, behind in (("dtype", ["dtype"]), ("backend", ["method", "backend"])):
             if kept := context.kept(name, *behind):

@@ -17,6 +17,7 @@ from lc_ray.pipeline import (
     vectors,
 )
 from lc_ray.pipeline.context import Context, a_pass
+from lc_ray.pipeline.imported import Imported
 from lc_ray.pipeline.lists import word_list
 from lc_ray.pipeline.model import Model, resolve_layers, resolve_model, with_model
 from lc_ray.pipeline.tags import Tagging
@@ -60,14 +61,15 @@ def discover(
         resolved = config.resolve(given, previous.settings)
         context = Context(folder, manifest, resolved, set(given), previous, Reporter(not progress), cleanup)
         # All that can be checked without work is checked before the folder is touched.
+        imported = Imported(context, corpus is not None) if "imported" in previous.resolved else None
         sources = ingest.find_sources(context, corpus)
         always = word_list(context, "words", resolved.words) if resolved.words else []
         tagsets = choose_tagsets(context, {column for s in sources for column in s.word_columns})
-        chosen = resolve_model(context, adopted)
+        chosen = imported.stand_in() if imported and not imported.has_model else resolve_model(context, adopted)
         layers = resolve_layers(resolved.layers, chosen.spec)
 
         with a_pass(context, resolved):
-            _stages(context, sources, always, tagsets, chosen, layers)
+            _stages(context, sources, always, tagsets, chosen, layers, imported)
             for finished in filter(None, (context.manifest.current, context.state)):
                 register_clusterings(Stored(folder, finished))
             write_report(stored := Stored(folder, context.state))
@@ -81,16 +83,25 @@ def _stages(
     tagsets: list[TagSet],
     model: Model,
     layers: list[int],
+    imported: Imported | None,
 ) -> None:
     corpus = ingest.ingest(context, sources)
     split = sentences.split_sentences(context, corpus)
-    chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, always), model)
+    if imported:
+        chosen = imported.occurrences(split, model)
+    else:
+        chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, always), model)
     recipe = recipes.choose_recipe(context, chosen, model.spec.width)
     tagging = Tagging(context, tagsets, split, chosen, vectors.resolve_dtype(context))
     tagging.read_label_files(corpus)
     memory = partial(recipes.memory_needed, context, recipe)
-    extracted = vectors.extract(context, split, chosen, model, layers, tagging.layers_wanted(model), memory)
-    studied = {layer: extracted[layer] for layer in layers}
-    found = concepts.cut_layers(context, recipe, chosen, clustering.cluster_layers(context, recipe, chosen, studied))
-    concepts.score_stability(context, recipe, chosen, studied, found)
+    if imported and not imported.has_model:
+        extracted = imported.vectors(layers)
+    else:
+        extracted = vectors.extract(context, split, chosen, model, layers, tagging.layers_wanted(model), memory)
+    found = imported.concepts(chosen, layers) if imported else {}
+    if unclustered := {layer: extracted[layer] for layer in layers if layer not in found}:
+        fits = clustering.cluster_layers(context, recipe, chosen, unclustered)
+        found |= concepts.cut_layers(context, recipe, chosen, fits)
+    concepts.score_stability(context, recipe, chosen, extracted, found)
     alignment.align(context, chosen, found, tagging.finish(model, extracted))

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from lc_ray.corpus.labelled import split_lines
+from lc_ray.corpus.parallel import split_lines
 from lc_ray.errors import InputError
 from lc_ray.pipeline.shards import places
 from lc_ray.store.folder import Folder

@@ -18,14 +18,16 @@ from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.store.records import Result, Slot, digest
 
 VERSION = 1
-_RULE_SETTINGS = ("min_count", "max_occurrences", "drop_above", "drop_closed_class")
+RULE_SETTINGS = ("min_count", "max_occurrences", "drop_above", "drop_closed_class")
 
 
 def selection_rule(context: Context, always: list[str]) -> select.Rule:
     settings = context.settings
     if not settings.keep_all:
-        return select.Rule(**{name: getattr(settings, name) for name in _RULE_SETTINGS}, always=always)
-    if moot := [flag(name) for name in (*_RULE_SETTINGS, "words") if name in context.given]:
+        if settings.drop_closed_class and settings.language != "en":
+            context.note(f"--drop-closed-class knows English words only, and --language is {settings.language}.")
+        return select.Rule(**{name: getattr(settings, name) for name in RULE_SETTINGS}, always=always)
+    if moot := [flag(name) for name in (*RULE_SETTINGS, "words") if name in context.given]:
         context.note(f"--keep-all is on and overrides {', '.join(moot)}. --no-keep-all turns it off.")
     return select.Rule()
 
@@ -45,7 +47,7 @@ def choose_occurrences(context: Context, sentences: Result, rule: select.Rule, m
 
     def make() -> Result:
         counts = select.total_counts(over_blocks("Counting", ["words"], select.count_words))
-        vocabulary, erased, unknown = _by_tokenizer(select.eligible(counts, rule), model)
+        vocabulary, erased, unknown = by_tokenizer(select.eligible(counts, rule), model)
         if not vocabulary.num_rows:
             raise InputError(_nothing_left(counts, erased, rule))
         words = vocabulary["word"].combine_chunks()
@@ -55,8 +57,8 @@ def choose_occurrences(context: Context, sentences: Result, rule: select.Rule, m
         info = {
             "occurrences": tokens.num_rows,
             "word_types": len(words),
-            "erased": _tally(erased, cap),
-            "unknown": _tally(unknown, cap),
+            "erased": tally(erased, cap),
+            "unknown": tally(unknown, cap),
             "absent": listed.filter(pc.invert(pc.is_in(listed, counts["word"].combine_chunks()))).to_pylist(),
         }
         # Two models that erase no word choose the same occurrences, and so share their tags.
@@ -68,9 +70,9 @@ def choose_occurrences(context: Context, sentences: Result, rule: select.Rule, m
         ("erased", "erases them, so they are left out"),
         ("unknown", "knows them only as unknown"),
     ):
-        if (tally := result.info[kind])["occurrences"]:
-            examples = ", ".join(map(ascii if kind == "erased" else repr, tally["examples"]))
-            context.note(f"{tally['occurrences']:,} occurrence(s) of words such as {examples}: the tokenizer {fate}.")
+        if (found := result.info[kind])["occurrences"]:
+            examples = ", ".join(map(ascii if kind == "erased" else repr, found["examples"]))
+            context.note(f"{found['occurrences']:,} occurrence(s) of words such as {examples}: the tokenizer {fate}.")
     if absent := result.info["absent"]:
         context.note(f"{len(absent):,} of the --words never occur, such as {', '.join(map(repr, absent[:3]))}.")
     return result
@@ -82,7 +84,7 @@ def _on_block(
     return function(folder.get_table(file, columns))
 
 
-def _by_tokenizer(vocabulary: pa.Table, model: Model) -> tuple[pa.Table, pa.Table, pa.Table]:
+def by_tokenizer(vocabulary: pa.Table, model: Model) -> tuple[pa.Table, pa.Table, pa.Table]:
     """The words that have pieces, those that have none, and those whose every piece is the unknown one."""
     from lc_ray.encode.pieces import Splitter
 
@@ -93,7 +95,7 @@ def _by_tokenizer(vocabulary: pa.Table, model: Model) -> tuple[pa.Table, pa.Tabl
     return tuple(vocabulary.filter(keep) for keep in (lengths > 0, lengths == 0, (lengths > 0) & (known == 0)))
 
 
-def _tally(vocabulary: pa.Table, cap: int | None) -> dict[str, Any]:
+def tally(vocabulary: pa.Table, cap: int | None) -> dict[str, Any]:
     chosen = np.minimum(vocabulary["count"].to_numpy(), cap or np.inf)
     return {
         "occurrences": int(chosen.sum()),

@@ -70,7 +70,7 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
         if tree is not None:
             folder.put(TREE, parquet_bytes(tree_table(tree)))
         elif TREE in folder.sizes():  # an earlier method's, which stays under clusters/
-            folder.fs.rm_file(folder.full(TREE))
+            folder.remove(TREE)
         state.resolved, state.results = {"backend": backend}, {"clusters": slot.path}
         manifest.current = state
         manifest.save(folder)

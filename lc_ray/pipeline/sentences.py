@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from lc_ray.corpus.sample import lowest_rows, text_hashes
-from lc_ray.corpus.words import with_words
+from lc_ray.corpus.words import ENGLISH, splitting_note, with_words
 from lc_ray.pipeline.context import Context
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.store.records import Part, Result, Slot, digest
@@ -27,18 +28,22 @@ def split_sentences(context: Context, corpus: list[Result]) -> Result:
     blocks = [part.file for result in corpus for part in result.parts]
     total = sum(block.rows for block in blocks)
     sample = settings.sample if settings.sample and settings.sample < total else None
-    inputs = {
+    inputs: dict[str, Any] = {
         "corpus": [result.digest for result in corpus],
         "pretokenized": settings.pretokenized,
         "sample": sample and [sample, settings.seed],
     }
+    if settings.language != ENGLISH and not settings.pretokenized:
+        inputs["language"] = settings.language
+        if note := splitting_note(settings.language):
+            context.note(note)
     # The rows say which file and line they came from, so they are made again when those change. The digest isn't.
     slot = Slot.keyed(context.folder, "sentences", VERSION, read=[result.path for result in corpus], **inputs)
 
     def make() -> Result:
         parts = {part.start: part for part in slot.parts()}
         jobs = [job for job in _jobs(context, blocks, sample) if job.start not in parts]
-        finished = context.engine.map(partial(_split, slot, settings.pretokenized), jobs)
+        finished = context.engine.map(partial(_split, slot, settings.pretokenized, settings.language), jobs)
         left = (sample or total) - sum(part.file.rows for part in parts.values())
         with context.reporter.task("Splitting", left, "sentences") as advance:
             for part in finished:
@@ -71,9 +76,9 @@ def _hash(folder: Folder, seed: int, block: StoredFile) -> np.ndarray:
     return text_hashes(folder.get_table(block, ["text"])["text"], seed)
 
 
-def _split(slot: Slot, pretokenized: bool, job: _Job) -> Part:
+def _split(slot: Slot, pretokenized: bool, language: str, job: _Job) -> Part:
     block = slot.folder.get_table(job.block)
-    block = with_words(block if job.rows is None else block.take(job.rows), pretokenized)
+    block = with_words(block if job.rows is None else block.take(job.rows), pretokenized, language)
     stop = job.start + block.num_rows
     block = block.add_column(0, "sentence_id", [np.arange(job.start, stop)])
     return slot.add_part(job.start, stop, block, words=pc.sum(pc.list_value_length(block["words"])).as_py())

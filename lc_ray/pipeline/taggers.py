@@ -44,10 +44,7 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
 
     reporter.say(f"{len(plan.train):,} sentences, {len(plan.tags):,} tags: {' '.join(plan.tags[:12]):.200} ...")
     state.results["training"], began = plan.work, time.monotonic()
-    with (
-        engine.start(settings.engine, settings.address, settings.workers, settings.device) as started,
-        exclusive(folder),
-    ):
+    with exclusive(folder), engine.start_for(settings, reporter.say, folder.url) as started:
         manifest.pending = state
         manifest.save(folder)
         with reporter.task("Training", plan.steps, "sentences") as advance:
@@ -59,10 +56,10 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
         if resumed := outcome.pop("resumed_after"):
             state.notes.append(f"Training resumed after epoch {resumed}.")
         state.resolved = outcome | {"layers": plan.layers, "tags": plan.tags, "sentences": len(plan.train)}
-        state.timings["training"] = round(time.monotonic() - began, 3)
+        state.timed("training", time.monotonic() - began, *reporter.counted)
         manifest.current, manifest.pending = state, None
         manifest.save(folder)
-        folder.fs.rm(folder.full("training"), recursive=True)
+        folder.remove("training", recursive=True)
     return _summary(output, state)
 
 

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import xxhash
 
-from lc_ray.corpus.labelled import split_lines
+from lc_ray.corpus.parallel import split_lines
 from lc_ray.corpus.text import shipped_list
+from lc_ray.corpus.words import ENGLISH
 from lc_ray.errors import InputError
 from lc_ray.pipeline.context import Context
 from lc_ray.pipeline.lists import word_list
-from lc_ray.store.folder import locate
 from lc_ray.store.records import digest
 from lc_ray.tags.catalogue import (
     AFFIX_SETS,
     BUILT_IN,
     COARSE_POS,
     DEFAULT_COLUMNS,
+    LABEL,
     NGRAM,
     SETUP_COMMAND,
     TagSet,
@@ -25,6 +26,7 @@ from lc_ray.tags.catalogue import (
     from_column,
 )
 from lc_ray.tags.lexicon import Lexicon, read_lexicon
+from lc_ray.urls import locate
 
 if TYPE_CHECKING:
     from lc_ray.tagger.spec import TaggerSpec
@@ -55,11 +57,30 @@ def choose_tagsets(context: Context, columns: set[str]) -> list[TagSet]:
             f"or give its source as {name}=SOURCE."
         )
     everything = "default" in asked or None not in asked.values()
-    defaults = [*BUILT_IN, *DEFAULT_COLUMNS] if everything else []
+    defaults = (
+        [*BUILT_IN, *DEFAULT_COLUMNS, LABEL, *context.state.resolved.get("imported", {}).get("tagsets", [])]
+        if everything
+        else []
+    )
     chosen = [tagset for name, tagset in known.items() if name in asked or name in defaults]
+    chosen = _in_language(context, chosen, asked)
     # What the run already holds may serve without NLTK's data; that is decided once the occurrences are known.
     lacking_data(context, [t for t in chosen if t.name in asked and f"tags/{t.name}" not in context.previous.results])
     return chosen
+
+
+def _in_language(context: Context, tagsets: list[TagSet], asked: dict[str, str | None]) -> list[TagSet]:
+    """Without those that know only English. That is an error for one that this pass asks for by name."""
+    language = context.settings.language
+    english = [t.name for t in tagsets if t.needs or (t.name in AFFIX_SETS and asked.get(t.name) is None)]
+    if language == ENGLISH or not english:
+        return tagsets
+    if "tagset" in context.given and (named := [name for name in english if name in asked]):
+        raise InputError(
+            f"--tagset {named[0]} is for English, and --language is {language}. Give it a source of your own."
+        )
+    context.note(f"Tag sets for English are left out, since --language is {language}: {', '.join(english)}.")
+    return [tagset for tagset in tagsets if tagset.name not in english]
 
 
 def lacking_data(context: Context, tagsets: list[TagSet]) -> list[str]:

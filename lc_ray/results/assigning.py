@@ -47,7 +47,7 @@ class Assigner:
         return pa.concat_tables([_SCHEMA.empty_table(), *map(self._block, read_list(sentences, "<list>"))])
 
     def _block(self, block: pa.Table) -> pa.Table:
-        words = Words.every(with_words(block, self._spec.pretokenized)["words"].combine_chunks())
+        words = Words.every(with_words(block, self._spec.pretokenized, self._spec.language)["words"].combine_chunks())
         found = self._labeller.assign(words, lambda _: None)
         row = pa.array(range(len(words.sentence)), pa.int64())
         at = pc.index_in(row, pa.array(found.rows, pa.int64()))  # null for an erased word

@@ -9,7 +9,7 @@ from lc_ray.store.records import Result, Slot, digest
 
 def _pointer(stored: Stored, layer: int) -> str:
     """Outside the manifest, so that it is there again when a run goes back to an earlier K."""
-    made_from = stored[f"concepts/{layer}"].digest, stored[f"vectors/{layer}"].digest
+    made_from = stored[f"concepts/{layer}"].digest, stored.vectors(layer).digest
     return f"classifiers/{layer}-{digest(*made_from, stored.state.settings['normalize'])}.json"
 
 

@@ -72,7 +72,7 @@ def concept_map(stored: Stored, layer: int, centroids: np.ndarray) -> np.ndarray
 
 
 def _kept(stored: Stored, layer: int, stage: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    inputs = {name: stored[f"{name}/{layer}"].digest for name in ("vectors", "concepts")}
+    inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
     slot = Slot.keyed(stored.folder, stage, VERSION, normalize=stored.state.settings["normalize"], **inputs)
     if result := slot.finished():
         column = stored.folder.get_table(result.tables[stage])["vector"].combine_chunks()

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.encode.spec import IMPORTED
 from lc_ray.results.concepts import by_concept, ranked_words
 from lc_ray.results.run import Run
 from lc_ray.results.status import counts, layer_figures
@@ -123,4 +124,10 @@ def _facts(settings: dict[str, Any], resolved: dict[str, Any]) -> list[list[str]
         "Fewest word types to align": settings["min_types"] > 1 and settings["min_types"],
         "Seed": str(settings["seed"]),
     }
+    if imported := resolved.get("imported"):
+        facts["Words"] = "as imported"
+        if not imported["own_clusters"]:
+            facts["Clustering"] = f"as imported, or else {facts['Clustering']}"
+        if resolved["model"]["origin"] == IMPORTED:
+            facts |= dict.fromkeys(("Model revision", "Pooling", "Precision"))
     return [[name, str(value)] for name, value in facts.items() if value]

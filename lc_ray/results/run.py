@@ -79,10 +79,12 @@ class Run:
 
     def vectors(self, layer: int) -> np.ndarray:
         """float32 (n, d), as the model gave them, before any --normalize. Row i is token_id i."""
-        return tables.read_vectors(self._folder, self._stored[f"vectors/{layer}"].parts, np.float32)
+        return tables.read_vectors(self._folder, self._stored.vectors(layer).parts, np.float32)
 
     def tree(self, layer: int) -> np.ndarray:
         """The SciPy linkage matrix, with a leaf for each token_id."""
+        if (concepts := self._stored.find(f"concepts/{layer}")) and "imported" in concepts.tables:
+            raise MissingPartError(f"{self.path} has no tree: its clusters were imported. Run it with --method ward.")
         files = self._stored[f"clusters/{layer}"].tables
         if "tree" not in files:
             raise MissingPartError(

@@ -83,7 +83,7 @@ def status(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _progress(stored: Stored, stage: str) -> dict[str, Any]:
-    """`done` runs from 0 to 1. `seconds` is from the last pass in which the stage had work."""
+    """`done` runs from 0 to 1. `seconds` and `rate` are from the last pass in which the stage had work."""
 
     def share(name: str) -> float:
         slot = Slot(stored.folder, stored.state.results[name])
@@ -95,4 +95,5 @@ def _progress(stored: Stored, stage: str) -> dict[str, Any]:
     shares = [share(name) for name in stored.state.results if name.split("/")[0] == stage]
     reached = any(name.startswith("alignment/") for name in stored.state.results)  # `ngram` alone has no tags
     done = sum(shares) / len(shares) if shares else float(reached)
-    return {"done": round(done, 3), "seconds": stored.state.timings.get(stage) if done == 1 else None}
+    seconds, rate = (held.get(stage) if done == 1 else None for held in (stored.state.timings, stored.state.rates))
+    return {"done": round(done, 3), "seconds": seconds, "rate": rate}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.encode.spec import NEEDS_MODEL
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.results.concepts import streamed_names
 from lc_ray.store import tables
@@ -35,12 +36,24 @@ class Stored:
         )
         raise MissingPartError(f"{self.folder.url} has no {stage}{which and ' for ' + which}. {reason}")
 
+    def vectors(self, layer: int) -> Result:
+        if layer in self.layers and f"vectors/{layer}" not in self.state.results:
+            raise MissingPartError(f"Layer {layer} has no vectors. {NEEDS_MODEL}")
+        return self[f"vectors/{layer}"]
+
+    def has_tree(self, layer: int) -> bool:
+        return "imported" not in self[f"concepts/{layer}"].tables and "tree" in self[f"clusters/{layer}"].tables
+
     def table(self, name: str, table: str, columns: list[str] | None = None) -> pa.Table:
         return self.folder.get_table(self[name].tables[table], columns)
 
     @property
     def layers(self) -> list[int]:
-        return [int(layer) for layer in self.state.under("vectors")]
+        return sorted({int(layer) for stage in ("vectors", "concepts") for layer in self.state.under(stage)})
+
+    @property
+    def language(self) -> str:
+        return self.state.settings.get("language", "en")
 
     @property
     def tagsets(self) -> dict[str, str]:
@@ -59,7 +72,7 @@ class Stored:
         concepts = self[f"concepts/{layer}"]
 
         def members() -> Iterator[pa.Table]:
-            shards = self[f"vectors/{layer}"].parts
+            shards = self.vectors(layer).parts
             tokens = self.folder.get_batches(self["occurrences"].tables["tokens"], ["word"])
             labels = self.folder.get_batches(concepts.tables["concepts"], ["concept"])
             for words, own in zip(tables.in_parts(tokens, shards), tables.in_parts(labels, shards), strict=True):

@@ -5,11 +5,11 @@ import os
 import posixpath
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +17,7 @@ import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from lc_ray.errors import InputError
+from lc_ray.urls import in_bucket, locate, reaching
 
 TEMPORARY = ".writing-"
 
@@ -29,14 +30,6 @@ class StoredFile:
     rows: int
     size: int
     checksum: str  # XXH3-128
-
-
-def locate(url: str | os.PathLike[str]) -> tuple[fsspec.AbstractFileSystem, str]:
-    """The file system of a path or URL, and the absolute path on it."""
-    try:
-        return fsspec.core.url_to_fs(os.fspath(url))
-    except (ImportError, ValueError) as error:
-        raise InputError(f"Can't open {url}: {error}.") from error
 
 
 def parquet_bytes(table: pa.Table) -> memoryview:
@@ -58,14 +51,26 @@ class Folder:
         """A path inside the folder, spelled as the user spelled the folder."""
         return posixpath.join(self.url, path)
 
+    def is_file(self) -> bool:
+        return not in_bucket(self.url) and self.fs.isfile(self.root)  # in a bucket, a name can be both
+
+    def remove(self, path: str, recursive: bool = False) -> None:
+        """If it is there."""
+        with suppress(FileNotFoundError), reaching(self.url):
+            self.fs.rm(self.full(path), recursive=True) if recursive else self.fs.rm_file(self.full(path))
+
     def sizes(self, directory: str = "") -> dict[str, int]:
         """The size of each entry of a directory, by name. A missing directory has none."""
         self.fs.invalidate_cache()
+        itself = self.full(directory).rstrip("/") + "/"  # a cloud's console makes a folder as an empty object
         try:
-            entries = self.fs.ls(self.full(directory), detail=True)
+            with reaching(self.url):
+                entries = self.fs.ls(self.full(directory), detail=True)
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        return {posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in entries}
+        return {
+            posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in entries if entry["name"] != itself
+        }
 
     def names(self, directory: str) -> list[str]:
         """As `sizes`, but on a disk without a look at each file."""
@@ -79,10 +84,14 @@ class Folder:
     def put(self, path: str, data: bytes | memoryview, durable: bool = False) -> None:
         """Write a whole file, so that a reader sees all of it or none. `durable` is for what can't be made again."""
         full = self.full(path)
-        self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
+        if not in_bucket(self.url):  # there, this would make a bucket of a mistyped name
+            self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
         if not self.on_disk:
-            self.fs.pipe_file(full, bytes(data))  # an object store's PUT is atomic as it is
-            return
+            try:
+                with reaching(self.url):
+                    return self.fs.pipe_file(full, bytes(data))  # an object store's PUT is atomic as it is
+            except FileNotFoundError:
+                raise InputError(f"The bucket of {self.url} doesn't exist. Check its name, or create it.") from None
         # A pipeline clears such files from the root as it starts, and durable ones are written outside its lock.
         temporary = Path(Path(full).parent if durable else self.root, TEMPORARY + uuid.uuid4().hex)
         try:
@@ -92,6 +101,8 @@ class Folder:
                     file.flush()
                     os.fsync(file.fileno())
             temporary.replace(full)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self.shown(path)) from error
         finally:
             temporary.unlink(missing_ok=True)
 
@@ -102,7 +113,7 @@ class Folder:
         """The file's value, or None where it is missing or cut short."""
         self.fs.invalidate_cache()
         try:
-            return json.loads(self.fs.cat_file(self.full(path)))
+            return json.loads(self._get(path))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
@@ -144,7 +155,7 @@ class Folder:
     def get_checked(self, file: StoredFile) -> bytes:
         shown = self.shown(file.path)
         try:
-            data = self.fs.cat_file(self.full(file.path))
+            data = self._get(file.path)
         except FileNotFoundError:
             raise InputError(f"{shown} is missing. Run the command that made it again.") from None
         if xxhash.xxh3_128_hexdigest(data) != file.checksum:
@@ -153,3 +164,7 @@ class Folder:
                 "Delete that file and run the command that made it again."
             )
         return data
+
+    def _get(self, path: str) -> bytes:
+        with reaching(self.url):
+            return self.fs.cat_file(self.full(path))

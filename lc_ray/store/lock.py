@@ -1,5 +1,6 @@
 """One pipeline at a time on a run. This only saves duplicate work: results are right without it."""
 
+import sys
 import threading
 import time
 import uuid
@@ -10,9 +11,11 @@ from filelock import FileLock, Timeout
 
 from lc_ray.errors import InputError
 from lc_ray.store.folder import TEMPORARY, Folder
+from lc_ray.urls import redacted
 
 LOCK = ".lock"
-LEASE_SECONDS = 60.0
+LEASE_SECONDS = 40.0
+_TAKEN = "Another lc-ray is working on {}. Wait for it to end, or give -o another folder."
 _PROBE_SECONDS = 0.5  # `is_busy` holds the lock for an instant, which must not turn a pipeline away
 
 
@@ -42,15 +45,13 @@ def _os_lock(folder: Folder) -> Iterator[None]:
         folder.fs.makedirs(folder.root, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"Another lc-ray is working on {folder.url}. Wait for it to end, or give -o another folder."
-        ) from None
+        raise InputError(_TAKEN.format(folder.url)) from None
     except OSError as error:
         raise InputError(f"Can't write to {folder.url}: {error.strerror}. Give -o another folder.") from None
     try:
         for name in folder.sizes():
             if name.startswith(TEMPORARY):  # left by a writer that was killed
-                folder.fs.rm_file(folder.full(name))
+                folder.remove(name)
         yield
     finally:
         lock.release()
@@ -61,13 +62,21 @@ def _seconds_left(folder: Folder) -> float:
     return lease["expires"] - time.time() if lease else 0.0
 
 
+def _outwait(folder: Folder) -> None:
+    """A killed writer's lease stays as it is until it ends, and a living one's is renewed."""
+    first = folder.get_json(LOCK)
+    end = time.monotonic() + min(_seconds_left(folder), LEASE_SECONDS)
+    if time.monotonic() < end:
+        print(redacted(f"Waiting to see whether another lc-ray still holds {folder.url}"), file=sys.stderr)
+    while time.monotonic() < end and (lease := folder.get_json(LOCK)):
+        if lease != first:
+            raise InputError(_TAKEN.format(folder.url))
+        time.sleep(LEASE_SECONDS / 40)
+
+
 @contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
-    if (left := _seconds_left(folder)) > 0:
-        raise InputError(
-            f"Another lc-ray is working on {folder.url}. If it was killed, its lease ends by itself "
-            f"in {left:.0f} s; try again then."
-        )
+    _outwait(folder)
     owner, ended = uuid.uuid4().hex, threading.Event()
 
     def renew() -> None:
@@ -86,5 +95,6 @@ def _lease(folder: Folder) -> Iterator[None]:
     finally:
         ended.set()
         keeper.join()
-        if (folder.get_json(LOCK) or {}).get("owner") == owner:
-            folder.fs.rm_file(folder.full(LOCK))
+        with suppress(OSError):  # it ends by itself, and must not hide what went wrong
+            if (folder.get_json(LOCK) or {}).get("owner") == owner:
+                folder.remove(LOCK)

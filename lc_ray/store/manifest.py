@@ -1,5 +1,6 @@
 """The manifest: which settings and results make up the run."""
 
+import json
 import platform
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
@@ -9,6 +10,7 @@ from typing import Any
 from lc_ray.errors import InputError
 from lc_ray.store.folder import TEMPORARY, Folder
 from lc_ray.store.lock import LOCK
+from lc_ray.urls import redacted
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -21,6 +23,7 @@ KINDS = {
     "bcn": "`lc-ray bcn build`",
     "export": "`lc-ray bcn export`",
     "neurons": "`lc-ray bcn neurons`",
+    "interchange": "`lc-ray export`",
     "pov": "`lc-ray pov`",
 }
 _LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
@@ -39,6 +42,11 @@ class State:
     timings: dict[str, float] = field(default_factory=dict)  # seconds a stage, when it last had work
     notes: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
+    rates: dict[str, dict[str, Any]] = field(default_factory=dict)  # beside timings: count, unit, per_second
+
+    def timed(self, stage: str, seconds: float, count: int, unit: str) -> None:
+        self.timings[stage] = round(seconds, 3)
+        self.rates[stage] = {"count": count, "unit": unit, "per_second": round(count / max(seconds, 1e-3), 3)}
 
     def under(self, prefix: str) -> list[str]:
         """The rest of each result name that starts with `prefix/`."""
@@ -54,7 +62,8 @@ class Manifest:
     pending: State | None = None
 
     def save(self, folder: Folder) -> None:
-        folder.put_json(MANIFEST, {"application": "lc-ray", "format": FORMAT, **asdict(self)})
+        record = {"application": "lc-ray", "format": FORMAT, **asdict(self)}
+        folder.put(MANIFEST, redacted(json.dumps(record, indent=1)).encode())
 
 
 def library_versions(*others: str) -> dict[str, str]:
@@ -93,7 +102,7 @@ def require_manifest(folder: Folder, kind: str = "concepts") -> Manifest:
 
 def manifest_to_continue(folder: Folder, kind: str = "concepts") -> Manifest:
     """The manifest of an output folder, or a new one if the folder is missing or empty."""
-    if folder.fs.isfile(folder.root):
+    if folder.is_file():
         raise InputError(f"{folder.url} is a file. Give -o a new or empty folder, or an earlier run.")
     manifest = read_manifest(folder, kind)
     if manifest is not None:
@@ -108,4 +117,4 @@ def manifest_to_continue(folder: Folder, kind: str = "concepts") -> Manifest:
 
 
 def _state(record: dict[str, Any] | None) -> State | None:
-    return None if record is None else State(**{f.name: record[f.name] for f in fields(State)})
+    return None if record is None else State(**{f.name: record[f.name] for f in fields(State) if f.name in record})

@@ -1,8 +1,6 @@
 """Finding and loading a tagger: one of ours, or any Hugging Face model for token classification."""
 
-import tempfile
 from dataclasses import replace
-from functools import cache
 
 import safetensors.torch
 import torch
@@ -37,7 +35,7 @@ def encoder_of(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
     spec = tagger.encoder
     if tagger.head and tagger.head["fine_tuned"]:
         folder = Folder(tagger.url)
-        spec = replace(spec, name=folder.full(ENCODER) if folder.on_disk else _fetched(tagger.url, tagger.content).name)
+        spec = replace(spec, name=folder.full(ENCODER) if folder.on_disk else folder.shown(ENCODER))
     if spec.origin == "folder" and find(spec.name, None, trust_remote_code).revision != spec.revision:
         raise InputError(f"The model in {spec.name} has changed since {tagger.url} was trained. Train it again.")
     return ModelSource(spec, trust_remote_code)
@@ -51,21 +49,12 @@ def head_of(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
     return head.eval()
 
 
-@cache
-def _fetched(url: str, content: str) -> tempfile.TemporaryDirectory:
-    """A local copy of a remote tagger's model, for as long as this process lives."""
-    folder, copy = Folder(url), tempfile.TemporaryDirectory(prefix="lc-ray-")
-    for name in folder.sizes(ENCODER):
-        folder.fs.get_file(folder.full(f"{ENCODER}/{name}"), f"{copy.name}/{name}")
-    return copy
-
-
 def _own_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
     """The modules that follow the encoder, checked on a probe to give the whole model's answer."""
     source = ModelSource(tagger.encoder, trust_remote_code)
     with loading(tagger.url):
         model, info = transformers.AutoModelForTokenClassification.from_pretrained(
-            tagger.encoder.name, dtype=torch.float32, output_loading_info=True, **source.options()
+            source.place, dtype=torch.float32, output_loading_info=True, **source.options()
         )
     if info["missing_keys"]:
         raise InputError(f"{tagger.url} lacks weights, such as {min(info['missing_keys'])}. Save the whole model.")

@@ -36,6 +36,7 @@ BUILT_IN = {
 }
 AFFIX_SETS = ("prefix", "suffix")
 DEFAULT_COLUMNS = ("upos", "xpos")
+LABEL = "label"  # the column of parallel files, which is a tag set by default too
 
 
 def from_column(name: str, column: str) -> TagSet:

@@ -43,10 +43,10 @@ def tag(shard: Shard, tagset: TagSet, first_token: int) -> pa.Table:
 
 def from_labels(labels: Iterable[str | None], tagset: TagSet, first_token: int) -> pa.Table:
     """As `tag`, from each occurrence's label."""
-    return _table(map(_in_label, labels), tagset, first_token)
+    return _table(map(tags_in, labels), tagset, first_token)
 
 
-def _in_label(label: str | None) -> list[str]:
+def tags_in(label: str | None) -> list[str]:
     """`a|||b` is two tags. `O`, `N/A` and the like are none."""
     tags = dict.fromkeys((label or "").split("|||"))
     return [tag for tag in tags if tag not in _NO_TAG and not tag.endswith("_UNK")]
@@ -91,7 +91,7 @@ def _wordnet(shard: Shard, _: TagSet) -> Iterator[list[str]]:
 def _column(shard: Shard, tagset: TagSet) -> Iterator[list[str]]:
     if tagset.content not in shard.table.column_names:  # these sentences are from a file without it
         return _at_most_one(None for _ in shard.places)
-    return map(_in_label, shard.pick(shard.table[tagset.content].to_pylist()))
+    return map(tags_in, shard.pick(shard.table[tagset.content].to_pylist()))
 
 
 def _lexicon(shard: Shard, tagset: TagSet) -> Iterator[list[str]]:

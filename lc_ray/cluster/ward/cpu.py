@@ -8,6 +8,7 @@ from lc_ray.cluster.ward import x86
 from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.coarse import PADDING, CoarseCopy, empty_lists
 from lc_ray.cluster.ward.threads import run_all
+from lc_ray.simd.tiles import widest_lanes as widest_lanes
 
 # Bytes of rows that stay in the L2 cache while the columns stream past. Wider vectors come with a larger cache.
 _CACHED_A_LANE = 24 * 2**10

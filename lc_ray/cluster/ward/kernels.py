@@ -36,10 +36,9 @@ def kernels_for(x: Tensor) -> Kernels:
 def _for_cpu(x: Tensor) -> Kernels:
     try:
         from lc_ray.cluster.ward import cpu
-        from lc_ray.simd.tiles import widest_lanes
     except ImportError:  # llvmlite is only installed on x86
         return PORTABLE
-    if not (lanes := widest_lanes()):
+    if not (lanes := cpu.widest_lanes()):
         return PORTABLE
     # Longer lists trade distances for searches, and a search grows with the number of vectors.
     candidates = 32 if len(x) > 30_000 else 16

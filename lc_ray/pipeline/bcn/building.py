@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lc_ray import engine
-from lc_ray.config import checked
+from lc_ray.config import ReadSettings, checked
 from lc_ray.config.bcn import BuildSettings
 from lc_ray.encode.model import ModelSource, recall
 from lc_ray.encode.spec import NOTES
@@ -30,7 +30,16 @@ from lc_ray.store.lock import exclusive
 from lc_ray.store.manifest import State, library_versions, manifest_to_continue
 from lc_ray.store.records import Slot
 
-_INHERITED = ("layer", "threshold", "words", "include_training", "dtype", "pretokenized", "encoding", "model")
+_INHERITED = (
+    "layer",
+    "threshold",
+    "words",
+    "include_training",
+    "dtype",
+    "pretokenized",
+    "model",
+    *ReadSettings.model_fields,
+)
 _WORTH_PROCESSES = 20_000  # sentences for Moses; it does fewer in less time than processes take to start
 
 
@@ -57,11 +66,10 @@ def build_bcn(
         chosen = checked(inherited | settings, BuildSettings)
     elif classifier_of(stored, chosen.layer) and not corpus:
         raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
-    sources = ingest.named_sources(folder, corpus, chosen.encoding) if corpus else []
+    sources = ingest.named_sources(folder, corpus, chosen, stored.language) if corpus else []
     began = time.monotonic()
     with exclusive(folder), ExitStack() as cleanup:
-        asked = chosen.engine, chosen.address, chosen.workers, chosen.device
-        started = cache(lambda: cleanup.enter_context(engine.start(*asked)))
+        started = cache(lambda: cleanup.enter_context(engine.start_for(chosen, reporter.say, folder.url)))
         manifest = manifest_to_continue(folder, "bcn")
         earlier = manifest.current if chosen.drop_unfinished else manifest.pending or manifest.current
         state = State(chosen.model_dump(exclude={"address"}), deepcopy(earlier.resolved) if earlier else {"files": []})
@@ -87,7 +95,7 @@ def build_bcn(
         manifest.save(folder)
         bcn.remove_unused_copies()
         labelled = _label(bcn, done, source, started, reporter)
-        state.timings = {"labelling": round(time.monotonic() - began, 3)}
+        state.timed("labelling", time.monotonic() - began, labelled, "sentences")
         summary = _summary(bcn, labelled)
         manifest.current, manifest.pending = state, None
         manifest.save(folder)
@@ -123,7 +131,9 @@ def _label(
     raw = sum(size for entry, size in sizes.items() if not entry.pretokenized)
     in_memory = "memory" in bcn.folder.fs.protocol  # which no other process can see
     spread = started().name == "ray" or (raw >= _WORTH_PROCESSES and not in_memory)
-    splits = (started().feed if spread else started().map)(partial(split, bcn.folder, training), jobs())
+    splits = (started().feed if spread else started().map)(
+        partial(split, bcn.folder, training, bcn.spec.language), jobs()
+    )
     build, count = partial(ShardLabeller, bcn, source()), sum(map(len, lacking.values()))
     with reporter.task("Labelling", sum(sizes.values()), "sentences") as advance:
         for _ in started().pool(build, splits, advance, count):

@@ -10,7 +10,6 @@ from lc_ray.pipeline import ingest
 from lc_ray.pipeline.bcn.ledger import Bcn, Entry
 from lc_ray.pipeline.shards import shard_size
 from lc_ray.progress import Reporter
-from lc_ray.store.records import Result
 
 
 def take_in(
@@ -25,7 +24,10 @@ def take_in(
 
     `insist` says that --pretokenized was given now, and not inherited.
     """
-    results, entries, copies, empty = _read(sources, started, reporter), {e.content: e for e in bcn.entries}, [], 0
+    results = {source.slot.path: result for source in sources if (result := source.slot.finished())}
+    if unread := [source for source in sources if source.slot.path not in results]:
+        results |= {result.path: result for result in ingest.read_sources(unread, started(), reporter)}
+    entries, copies = {entry.content: entry for entry in bcn.entries}, []
     places, start = {place for entry in entries.values() for place in entry.locations}, bcn.length
     pretokenized = bcn.spec.pretokenized if settings.pretokenized is None else settings.pretokenized
     for source in sources:
@@ -41,36 +43,17 @@ def take_in(
             entries[known.content] = replace(known, corpus=result.path, locations=seen)
         elif source.location in places:
             raise InputError(
-                f"{source.name} has changed since {bcn.folder.url} took it in, or has another --encoding. Put the new "
-                "sentences in a file of their own, or give -o a new folder."
+                f"{source.name} has changed since {bcn.folder.url} took it in, or is read with other flags. Put the "
+                "new sentences in a file of their own, or give -o a new folder."
             )
-        elif length := _length(result):
+        elif length := ingest.length(result):
             size = settings.shard_size or shard_size(started().device, started().workers, length, 0)
             entries[result.digest] = Entry(
                 source.name, here, result.digest, result.path, start, length, pretokenized, size
             )
             start += length
-        else:
-            empty += 1
     if not entries:
         raise InputError("The corpus is empty. Give text with a sentence a line, or CoNLL-U.")
     bcn.pins["files"] = [asdict(entry) for entry in entries.values()]
     bcn.state.notes += [f"{len(copies):,} file(s) are already here under another name: {copies[0]}."] if copies else []
-    bcn.state.notes += [f"{empty:,} of the corpus files hold no sentence."] if empty else []
-
-
-def _read(sources: list[ingest.Source], started: Callable[[], Engine], reporter: Reporter) -> dict[str, Result]:
-    """Files in an object store are read side by side. Those on a disk may be on this machine alone."""
-    results = {source.slot.path: result for source in sources if (result := source.slot.finished())}
-    if unread := [source for source in sources if source.slot.path not in results]:
-        remote = [s for s in unread if not (s.location or "file:").startswith(("file:", "memory:"))]
-        with reporter.task("Reading", None, "sentences") as advance:
-            for result in started().map(ingest.read_source, remote):
-                results[result.path] = result
-                advance(_length(result))
-            results |= {s.slot.path: ingest.read_source(s, advance) for s in unread if s.slot.path not in results}
-    return results
-
-
-def _length(result: Result) -> int:
-    return result.parts[-1].stop if result.parts else 0
+    bcn.state.notes += ingest.reading_notes(list(results.values()))

@@ -81,12 +81,12 @@ class Bcn:
         for directory in ("shards", "instances", "sentences"):
             for name in self.folder.names(directory):
                 if (number := name.partition(".")[0]).isdecimal() and int(number) >= start:
-                    self.folder.fs.rm_file(self.folder.full(f"{directory}/{name}"))
+                    self.folder.remove(f"{directory}/{name}")
 
     def remove_unused_copies(self) -> None:
         """Of files that were read again under a new name or date, or refused."""
         for path in {f"corpus/{key}" for key in self.folder.names("corpus")} - {e.corpus for e in self.entries}:
-            self.folder.fs.rm(self.folder.full(path), recursive=True)
+            self.folder.remove(path, recursive=True)
 
     def finished_shards(self) -> list[Shard]:
         """In order, without any whose files are missing or cut short."""

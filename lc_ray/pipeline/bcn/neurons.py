@@ -60,7 +60,7 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
 
     source = recall(spec.model, settings.model, None, settings.trust_remote_code)
     words = Words(sentences["words"].combine_chunks(), sentence, drawn["position"].to_numpy())
-    with engine.start(settings.engine, settings.address, settings.workers, settings.device) as started:
+    with engine.start_for(settings, reporter.say) as started:
         x, notes = side_by_side(started, source, spec.dtype_on(started.device), spec.pooling, words, layers, reporter)
     control = (percentiles(drawn["word"], settings.seed + 1) < 50).astype(np.int64)
     options = {name: getattr(settings, name) for name in ("l1", "l2", "margin", "seed")}

@@ -31,7 +31,7 @@ class Split:
     sentences: StoredFile
 
 
-def split(folder: Folder, training: StoredFile | None, job: Job) -> Split:
+def split(folder: Folder, training: StoredFile | None, language: str, job: Job) -> Split:
     """Store the shard's sentences with their words, but for those whose hash is in `training`."""
     rows = np.arange(job.start, job.stop)
     table = take_rows(lambda file: folder.get_table(file, ["source", "line", "text", "words"]), job.blocks, rows)
@@ -39,7 +39,7 @@ def split(folder: Folder, training: StoredFile | None, job: Job) -> Split:
     if training:
         known, own = _hashes(folder.fs.unstrip_protocol(folder.root), training), spaceless_hashes(table["text"])
         table = table.filter(pa.array(known.take(np.searchsorted(known, own), mode="clip") != own))
-    table = with_words(table, job.pretokenized)
+    table = with_words(table, job.pretokenized, language)
     start = job.base + job.start
     file = folder.put_as(f"sentences/{start:012d}.parquet", parquet_bytes(table), table.num_rows)
     return Split(start, job.base + job.stop, file)

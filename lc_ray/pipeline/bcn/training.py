@@ -47,6 +47,7 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
         raise InputError("--precision picks the threshold. Give it or --threshold, not both.")
     stored = open_finished(run.path if isinstance(run, Run) else run)
     layer = stored.chosen_layer(chosen.layer)
+    stored.vectors(layer)
     if stored[f"concepts/{layer}"].info["k"] < 2:
         raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
     replaced = {"threshold", "precision"} if settings.keys() & {"threshold", "precision"} else set()
@@ -69,7 +70,7 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
 
 
 def fit_layer(stored: Stored, layer: int, settings: TrainSettings, reporter: Reporter) -> Result:
-    vectors, concepts = stored[f"vectors/{layer}"], stored[f"concepts/{layer}"]
+    vectors, concepts = stored.vectors(layer), stored[f"concepts/{layer}"]
     slot = Slot.keyed(
         stored.folder, "splits", VERSION, vectors=vectors.digest, concepts=concepts.digest, seed=settings.seed
     )
@@ -83,7 +84,7 @@ def fit_layer(stored: Stored, layer: int, settings: TrainSettings, reporter: Rep
         width = stored.state.resolved["model"]["width"]
         plan = Plan(slot, shards, concepts.info["k"], width, normalize, settings.penalty)
         with (
-            engine.start(settings.engine, settings.address, settings.workers, settings.device) as started,
+            engine.start_for(settings, reporter.say, stored.folder.url) as started,
             reporter.task("Training", None, "passes") as advance,
         ):
             started.train(partial(_on_worker, plan), advance)
@@ -127,6 +128,7 @@ def _judge(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> 
         "layer": layer,
         "clustering": stored[f"concepts/{layer}"].digest,
         **{name: state.settings[name] for name in ("pooling", "pretokenized", "dtype")},
+        "language": stored.language,
         "trained_in": state.resolved["dtype"],
     }
     wanted = {"precision": settings.precision} if settings.precision else {"threshold": threshold}

@@ -33,7 +33,7 @@ def write_report(stored: Stored) -> None:
     images = figures.render(layers, instances["offset"].to_numpy(), scores)
     for name in set(folder.names("figures")) - set(images):
         if name.startswith(("components", "scores")):
-            folder.fs.rm_file(folder.full(f"figures/{name}"))
+            folder.remove(f"figures/{name}")
     for name, content in images.items():
         folder.put(f"figures/{name}", content)
     # No byte-order mark: nothing here is outside ASCII, and it would end up in the first column's name.

@@ -6,6 +6,7 @@ from typing import Any
 
 from lc_ray import config
 from lc_ray.config.pov import POV_PRESETS, PovSettings
+from lc_ray.corpus.words import ENGLISH
 from lc_ray.errors import InputError
 from lc_ray.pipeline import ingest, sentences, vectors
 from lc_ray.pipeline.context import Context, a_pass
@@ -51,6 +52,8 @@ def pov(
         raise InputError("Give --mask: word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random.")
     if unknown := [name for name in chosen.probes if name not in INPUTS]:
         raise InputError(f"--probes has {unknown[0]!r:.40}. Give some of {', '.join(INPUTS)}.")
+    if chosen.clean and chosen.language != ENGLISH:
+        raise InputError(f"--clean tweets keeps English only, and --language is {chosen.language}. Leave out one.")
     # The stages that the main job has too get their settings in its form.
     shared = config.Settings(**chosen.model_dump(include=set(config.Settings.model_fields) - {"preset", "layers"}))
     with ExitStack() as cleanup:
@@ -107,7 +110,8 @@ def _tag_source(context: Context, settings: PovSettings, split: Result) -> str |
     """Where the pos probe's tags come from: a column that every sentence has, or else NLTK."""
     from lc_ray.tags.nltk_tags import missing
 
-    if "pos" not in settings.probes:
+    masks_by_tag = any(mask.startswith("pos:") for mask in settings.mask)
+    if "pos" not in settings.probes and not (masks_by_tag and settings.language != ENGLISH):
         return None
     columns = ["xpos", "upos"]
     for part in split.parts:
@@ -117,8 +121,15 @@ def _tag_source(context: Context, settings: PovSettings, split: Result) -> str |
             for c in columns
             if block and c in block.column_names and all(own and any(own) for own in block[c].to_pylist())
         ]
+    if masks_by_tag and not columns and settings.language != ENGLISH:
+        raise InputError(f"With --language {settings.language}, --mask pos: needs a CoNLL-U corpus with its own tags.")
+    if "pos" not in settings.probes:
+        return None
     if columns:
         context.note(f"The pos probe reads the corpus's own {columns[0]} tags.")
+    elif settings.language != ENGLISH:
+        context.note(f"The pos probe is left out: NLTK's tagger is for English, and --language is {settings.language}.")
+        return None
     elif missing([NLTK_TAGGER]) and context.previous.resolved.get("tags") != "nltk":
         if "probes" in context.given:
             raise InputError(f"The pos probe needs NLTK's tagger. Run `{SETUP_COMMAND}`, or leave it out of --probes.")

@@ -1,0 +1,71 @@
+# For `ray up`: a CPU head, and up to eight spot machines with an L4 GPU each.
+# Replace each YOUR_... first. docs/cluster.md has the steps. This has been validated, and never launched.
+cluster_name: lc-ray
+max_workers: 8
+upscaling_speed: 8
+idle_timeout_minutes: 5
+auth_mode: token
+
+provider:
+  type: gcp
+  region: us-central1
+  availability_zone: us-central1-a
+  project_id: YOUR_PROJECT
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  container_name: lc-ray
+  head_image: YOUR_REGISTRY/lc-ray:cpu
+  worker_image: YOUR_REGISTRY/lc-ray:cuda
+  run_options: ["--ulimit nofile=65536:65536"]
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0}  # it runs the driver, and no work
+    node_config:
+      machineType: n2-standard-8
+      disks:
+        - boot: true
+          autoDelete: true
+          type: PERSISTENT
+          initializeParams:
+            diskSizeGb: 150
+            sourceImage: YOUR_IMAGE  # with Docker, the NVIDIA container toolkit, and driver 580 or later
+  gpu:
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 8, GPU: 1}
+    node_config:
+      machineType: g2-standard-8
+      scheduling:
+        provisioningModel: SPOT
+        instanceTerminationAction: DELETE
+        onHostMaintenance: TERMINATE
+      # The launcher gives this account to the head alone. The workers need the bucket too.
+      serviceAccounts:
+        - email: ray-autoscaler-sa-v1@YOUR_PROJECT.iam.gserviceaccount.com
+          scopes: [https://www.googleapis.com/auth/cloud-platform]
+      disks:
+        - boot: true
+          autoDelete: true
+          type: PERSISTENT
+          initializeParams:
+            diskSizeGb: 200
+            sourceImage: YOUR_IMAGE
+
+# The images hold everything, and the launcher's defaults would install another Ray.
+setup_commands: []
+head_setup_commands: []
+
+# The dashboard runs code for whoever reaches it, so it stays on loopback: `ray dashboard` tunnels to it.
+head_start_ray_commands:
+  - ray stop
+  - >-
+    ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --disable-usage-stats
+    --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ray start --address=$RAY_HEAD_IP:6379

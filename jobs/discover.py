@@ -1,0 +1,6 @@
+"""Concept discovery. Its flags are those of `--help`, over discover.yaml."""
+
+from lc_ray.cli.jobs import run_job
+
+if __name__ == "__main__":
+    run_job(__file__)

@@ -1,0 +1,10 @@
+# The study of Dalvi et al.: every layer of three models, compared.
+# Fill in the lines below, or give them as arguments.
+# corpus: s3://BUCKET/news.txt.gz
+# output: s3://BUCKET/paper
+models: [google-bert/bert-base-cased, FacebookAI/roberta-base, xlnet/xlnet-base-cased]
+preset: dalvi2022
+layers: all
+stability: 5
+# The paper's other tag sets need taggers of your own: see docs/taggers.md.
+# tagset: [pos=s3://BUCKET/taggers/pos, sem=s3://BUCKET/taggers/sem, ccg=s3://BUCKET/taggers/ccg]

@@ -1,0 +1,57 @@
+"""The command that checks a machine or a cluster."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray.cli import tables
+from lc_ray.cli.options import Summary, add_command, optional
+from lc_ray.config import Base, borrowed, checked
+from lc_ray.progress import readable_size
+
+
+class DoctorSettings(Base):
+    address: str | None = borrowed("address")
+
+
+def doctor(
+    places: Annotated[list[str] | None, typer.Argument(metavar="PATH", help="Files, folders or URLs to read.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="A folder to write to.")] = None,
+    **given: Any,
+) -> tuple[Summary, Callable[[], None]]:
+    """Report devices, back ends, data, storage access and versions, here and on every node. Exits 1 on a problem."""
+    settings = checked(given, DoctorSettings)
+    from lc_ray.pipeline.doctor import examine
+
+    summary = examine(
+        [places] if isinstance(places, str) else places or [], optional(output, "-o DIR"), settings.address
+    )
+
+    def end() -> None:
+        if summary["problems"]:
+            raise typer.Exit(1)
+
+    return summary, end
+
+
+def show(summary: Summary) -> None:
+    for node in (node for node in summary["nodes"] if "error" not in node):
+        versions, missing = node["versions"], node["nltk_missing"]
+        rows = {
+            "Processors": f"{node['cpus']} CPUs, {readable_size(node['memory'])}",
+            "GPUs": "; ".join(node["gpus"]) or "none",
+            "Back ends": ", ".join(node["backends"]),
+            "NLTK's data": f"lacks {', '.join(missing)}; run `lc-ray setup`" if missing else "present",
+            "Hugging Face token": "set" if node["hugging_face_token"] else "none",
+            "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
+        }
+        tables.show_table([node["node"], node["host"]], (rows | node["storage"]).items(), left=(0, 1))
+    for problem in summary["problems"]:
+        tables.say(f"Problem: {problem}")
+    if not summary["problems"]:
+        tables.say("No problem found.")
+
+
+def register(app: typer.Typer) -> None:
+    add_command(app, "doctor", doctor, show, "lc-ray doctor s3://data/news.txt -o s3://data/runs", DoctorSettings)

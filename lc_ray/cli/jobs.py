@@ -1,0 +1,112 @@
+"""The jobs: what runs on a cluster's head node. Each is a command, or a few in a row."""
+
+import json
+import os
+import posixpath
+import sys
+from collections.abc import Callable
+from functools import partial, wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray import cli, engine
+from lc_ray.cli import bcn, bench, doctor, pov, runs, tables
+from lc_ray.cli.options import RunArgument, Summary, add_command, required
+from lc_ray.cli.runs import CORPUS_HELP, Output
+from lc_ray.config import Settings, checked
+from lc_ray.config.jobs import SECRETS, BcnJob, PaperJob
+from lc_ray.config.pov import PovSettings
+from lc_ray.errors import InputError
+from lc_ray.urls import is_url
+
+Corpus = Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)]
+
+
+def paper(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Run the paper's recipe for each model, into DIR/NAME, and compare the runs in DIR/comparison."""
+    output, models = required(output, "a folder with -o DIR"), checked(given, PaperJob).models
+    if "model" in given:
+        raise InputError("This job takes --models, and not --model.")
+    names = [model.rstrip("/").rpartition("/")[2] for model in models]
+    if len({*names, "comparison"}) <= len(names):
+        raise InputError("Each of --models needs a last part of its own, which names its run.")
+    settings = {"preset": "dalvi2022"} | {name: value for name, value in given.items() if name != "models"}
+    places = [posixpath.join(output, name) for name in names]
+    made = [runs.run(corpus, place, model=model, **settings) for model, place in zip(models, places, strict=True)]
+    compared = _on_a_worker(partial(_compare, places, posixpath.join(output, "comparison")), given)
+    return {"runs": made, "comparison": compared}
+
+
+def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Train the run's classifier, and label a corpus with it."""
+    checked(given, BcnJob)
+    required(output, "a folder with -o DIR")
+    on_engine = {"engine", "address", "workers", "device", "layer"}
+    trained = bcn.train(run, **{name: given[name] for name in given.keys() & (on_engine | {"precision"})})
+    return {"classifier": trained} | bcn.build(
+        run, corpus, output, **{n: given[n] for n in given.keys() - {"precision"}}
+    )
+
+
+def bench_job(output: bench.Output = None, **given: Any) -> Summary:
+    """Time clustering on one of the cluster's workers."""
+    checked(given, bench.ClusterSettings)
+    return _on_a_worker(partial(bench.cluster, required(output, "a folder with -o DIR"), **given), given)
+
+
+def _compare(places: list[str], output: str) -> list[str]:
+    from lc_ray.comparison.compare import compare
+
+    return compare(places, output).files
+
+
+def _on_a_worker(work: Callable[[], Any], given: dict[str, Any]) -> Any:
+    """For work that holds vectors, which a head node has neither the memory nor the device for."""
+    with engine.start(given.get("engine", "auto"), given.get("address"), None, given.get("device", "auto")) as started:
+        return next(started.map_on_devices(lambda *_: work(), [None], lambda _: None))
+
+
+def _show_paper(summary: Summary) -> None:
+    for run in summary["runs"]:
+        tables.show_run(run)
+    tables.say(f"Compared: {', '.join(summary['comparison'])}")
+
+
+def _lasting(work: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(work)
+    def checking(**given: Any) -> Any:
+        output = str(given.get("output", "/"))
+        if engine.inside_ray_job() and not is_url(output) and not Path(output.removeprefix("file://")).is_absolute():
+            raise InputError(
+                f"-o {output} would lie in the job's own folder, which Ray deletes. Give an s3:// or gs:// URL, or "
+                "the absolute path of a folder that every node mounts."
+            )
+        return work(**given)
+
+    return checking
+
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _name, _work, _show, _example, _kind in (
+    ("discover", runs.run, tables.show_run, "s3://data/news.txt -o s3://data/bert", Settings),
+    ("paper", paper, _show_paper, "s3://data/news.txt -o s3://data/paper", PaperJob),
+    ("bcn", bcn_job, bcn.show_build, "s3://data/bert s3://data/crawl -o s3://data/bcn", BcnJob),
+    ("pov", pov.pov, pov.show, "s3://data/news.txt -o s3://data/bank --mask word:bank", PovSettings),
+    ("bench", bench_job, tables.show_bench, "-o s3://data/bench", bench.ClusterSettings),
+    ("doctor", doctor.doctor, doctor.show, "-o s3://data/runs", doctor.DoctorSettings),
+):
+    add_command(app, _name, _lasting(_work), _show, f"lc-ray submit {_name} --address URL {_example}", _kind)
+
+
+def run_job(entry_point: str) -> None:
+    """Run the job that an entry point is named after, with the YAML preset beside it unless --config gives another."""
+    script = Path(entry_point)
+    cli.main(app, [script.stem, "--config", str(script.with_suffix(".yaml")), *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    if Path(SECRETS).is_file():
+        os.environ.update(json.loads(Path(SECRETS).read_text(encoding="utf-8")))
+    cli.main(app)

@@ -1,0 +1,34 @@
+"""Parallel files: a sentence a line in one, and its words' labels on the same line of the other."""
+
+import re
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from lc_ray.corpus.text import read_lines
+from lc_ray.errors import InputError
+
+_WORDS_FILE = re.compile(r"\.(word|in)(?=(\.gz)?$)")
+
+
+def label_file(url: str) -> str | None:
+    """Where the labels of `x.word` or `x.in` would be."""
+    return _WORDS_FILE.sub(".label", url) if _WORDS_FILE.search(url) else None
+
+
+def split_lines(url: str, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:
+    """The lines that aren't blank, split at spaces."""
+    return ((number, cells) for number, line in read_lines(url, encoding) if (cells := line.split()))
+
+
+def read_parallel(url: str, labels: str, encoding: str) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Each line's number, words and labels."""
+    for sentence, tagged in zip_longest(split_lines(url, encoding), split_lines(labels, encoding)):
+        if sentence is None or tagged is None:
+            short, long, line = (url, labels, tagged[0]) if sentence is None else (labels, url, sentence[0])
+            raise InputError(f"{short} has nothing for line {line} of {long}. Give both the same number of lines.")
+        if len(sentence[1]) != len(tagged[1]):
+            raise InputError(
+                f"{url}, line {sentence[0]} has {len(sentence[1])} words, and {labels}, line {tagged[0]} has "
+                f"{len(tagged[1])} labels. Give one label a word, separated by spaces."
+            )
+        yield sentence[0], sentence[1], tagged[1]

@@ -1,0 +1,71 @@
+"""Telling a lost worker, which is tried again, from an error in the work, which is not."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray import exceptions
+
+from lc_ray.errors import FaultError, InputError
+
+RETRIES = 3
+# How long work waits with no worker at all: enough for a cloud to start a machine and pull its image.
+PATIENCE_SECONDS = 1200.0
+_LOSSES = (
+    exceptions.RayActorError,
+    exceptions.WorkerCrashedError,
+    exceptions.NodeDiedError,
+    exceptions.LocalRayletDiedError,
+    exceptions.OutOfMemoryError,
+    exceptions.ObjectLostError,
+)
+
+
+class LostError(FaultError):
+    """The process or node that held some work is gone."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"Ray lost a worker {RETRIES + 1} times over the same work ({cause}). If it ran out of memory, lower "
+            "--shard-size or --workers. The same command resumes."
+        )
+
+
+def get(ref: Any) -> Any:
+    with our_errors():
+        return ray.get(ref)
+
+
+@contextmanager
+def our_errors() -> Iterator[None]:
+    """A worker's InputError or OSError comes out as itself, without Ray's traceback in its message."""
+    try:
+        yield
+    except exceptions.RayTaskError as error:
+        cause: BaseException = error
+        while isinstance(cause, exceptions.RayTaskError):
+            cause = cause.cause
+        if isinstance(cause, InputError | OSError):
+            raise cause from None
+        raise
+    except _LOSSES as error:
+        raise LostError(type(error).__name__) from error
+
+
+class Patience:
+    """Ray itself would wait for ever on a cluster that is taken, or whose machines don't come back."""
+
+    def __init__(self, needs: dict[str, float]) -> None:
+        self._needs, self._since = needs, time.monotonic()
+
+    def check(self, has_room: bool) -> None:
+        if has_room:
+            self._since = time.monotonic()
+        elif time.monotonic() - self._since > PATIENCE_SECONDS:
+            wanted = " and ".join(f"{n:g} {name[4:-1].upper()}" for name, n in self._needs.items() if n)
+            raise FaultError(
+                f"Ray has had no room for workers of {wanted} in {PATIENCE_SECONDS:.0f} s: other jobs hold the "
+                "cluster, or its machines don't come. See `ray status`, then run the same command again."
+            )

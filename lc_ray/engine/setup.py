@@ -1,0 +1,57 @@
+"""What a worker needs from the driver before any work: its credentials, and a sight of the same folders."""
+
+import os
+import socket
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lc_ray.errors import InputError
+from lc_ray.urls import is_url, locate
+
+# These travel in Ray's object store. A runtime environment would put them in its logs and on its dashboard.
+_PASSED_ON = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_DEFAULT_REGION", "AWS_REGION"),
+    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_EC2_METADATA_DISABLED", "AWS_MAX_ATTEMPTS"),
+    "STORAGE_EMULATOR_HOST",
+)
+
+
+@dataclass(frozen=True)
+class Setup:
+    variables: dict[str, str] = field(repr=False)
+    markers: tuple[str, ...] = ()  # files that only a node which shares their folder can see
+
+    def apply(self) -> None:
+        os.environ.update(self.variables)
+        for marker in map(Path, self.markers):
+            if not marker.exists():
+                raise InputError(
+                    f"The node {socket.gethostname()} can't see {marker.parent}, which is on another node's own disk. "
+                    "Give an s3:// or gs:// URL, or a folder that every node mounts."
+                )
+
+
+def credentials() -> dict[str, str]:
+    from huggingface_hub import get_token
+
+    found = {name: os.environ.get(name) for name in _PASSED_ON} | {"HF_TOKEN": get_token()}
+    return {name: value for name, value in found.items() if value}
+
+
+@contextmanager
+def marked(folders: Sequence[str]) -> Iterator[Setup]:
+    """A new file in each folder tells it from one of the same name on another node."""
+    with ExitStack() as cleanup:
+        markers = []
+        for folder in folders:
+            if folder.startswith("memory://"):
+                raise InputError(f"{folder} is in this process's memory, where Ray's workers can't see it.")
+            if not is_url(folder):
+                # Named as the store's temporary files are, so the next pass clears one that a kill leaves behind.
+                markers.append(marker := Path(locate(folder)[1], f".writing-{uuid.uuid4().hex}"))
+                marker.touch()
+                cleanup.callback(marker.unlink, missing_ok=True)
+        yield Setup(credentials(), tuple(map(str, markers)))

@@ -1,0 +1,94 @@
+"""A Ray cluster of several nodes on loopback, each a `ray start` of its own. The GPUs are pretend."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+BIN = Path(sys.executable).parent
+TOKEN = "ray-token-0123456789abcdef"
+
+
+def wait_until(condition, seconds=120):
+    end = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < end, "timed out"
+        time.sleep(0.3)
+    return found
+
+
+def family(process):
+    with suppress(psutil.NoSuchProcess):
+        return [process, *process.children(recursive=True)]
+    return []
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+class Cluster:
+    def __init__(self, home, port):
+        if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
+            pytest.skip("needs a network of its own: run `make test-faults`")
+        self.home, self.nodes, self._started = Path(home), [], 0
+        self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{port + 1}"
+        (self.home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray would probe for a cloud
+        self.variables = {
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": TOKEN,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "HF_HUB_OFFLINE": "1",
+        }
+        # The nodes get no credentials: those must come from the driver.
+        self._environment = {"HOME": str(home), "PATH": f"{BIN}:{os.environ['PATH']}", **self.variables}
+        self._environment |= {"OMP_WAIT_POLICY": "PASSIVE", "RAY_health_check_period_ms": "1000"}
+        self._port = port
+
+    def start_head(self, *options, **variables):
+        own = [f"--port={self._port}", f"--dashboard-port={self._port + 1}", f"--temp-dir={self.home}/ray"]
+        self.head = self._start(["--head", "--num-cpus=0", "--dashboard-host=127.0.0.1", *own, *options], [], variables)
+
+    def add_node(self, cpus=1, gpus=0, own_disk=None):
+        """`own_disk` is a folder that is empty on this node, whatever the others put there."""
+        hide = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {own_disk} && exec "$@"', "-"]
+        options = [f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
+        return self._start(options, hide if own_disk else [], {})
+
+    def processes(self, text):
+        found = []
+        for process in (process for node in self.nodes for process in family(node)):
+            with suppress(psutil.Error):
+                found += [process] if text in " ".join(process.cmdline()) else []
+        return found
+
+    def node_of(self, process):
+        return next(node for node in self.nodes if process in family(node))
+
+    def close(self):
+        kill([process for node in self.nodes for process in family(node)])
+
+    def _start(self, options, wrapper, variables):
+        self._started += 1
+        log = self.home / f"node{self._started}.log"
+        options = [*options, "--node-ip-address=127.0.0.1", "--object-store-memory=100000000", "--block"]
+        options += [f"--dashboard-agent-listen-port={self._port + 10 + self._started}"]
+        options += [f"--min-worker-port={(first := self._port + 4000 + 400 * self._started)}"]
+        with log.open("w") as file:
+            command = [*wrapper, str(BIN / "ray"), "start", *options, f"--max-worker-port={first + 399}"]
+            environment = self._environment | variables | {"PYTHONUNBUFFERED": "1"}
+            self.nodes.append(node := psutil.Popen(command, env=environment, stdout=file, stderr=subprocess.STDOUT))
+        wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return node
