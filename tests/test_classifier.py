@@ -124,6 +124,7 @@ def test_an_interrupted_fit_resumes_to_the_same_classifier(trained_run, untraine
     assert np.abs(probabilities(run, x) - probabilities(trained_run[0].path, x)).max() < 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_two_ray_train_workers_survive_a_loss_and_match_one_process(shared_ray, trained_run, untrained, monkeypatch):
     run = untrained()

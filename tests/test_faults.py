@@ -109,7 +109,8 @@ def test_a_job_outlives_an_actor_and_a_node_and_leaks_no_secret(cluster, s3, dat
 
 def test_a_killed_driver_a_cut_shard_and_an_outage_end_in_the_same_run(cluster, s3, data, discovery, agrees):
     s3.on_put("/vectors/", 30, lambda: kill(cluster.processes("lc_ray.cli.jobs")))
-    assert discovery(run := f"{data}/killed").returncode not in (0, 2)
+    run = f"{data}/killed"
+    assert discovery(run).returncode not in (0, 2)
     shards = {path: s3.fs.info(path)["LastModified"] for path in s3.fs.glob(f"{run}/vectors/*/*.arrow")}
     s3.fs.pipe_file(cut := min(shards), s3.fs.cat_file(cut)[:100])
 

@@ -14,6 +14,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from lc_ray import InputError, engine
+from lc_ray.errors import FaultError
+from lc_ray.store.folder import Folder
 
 
 def on_ray(workers=2, device="cpu"):
@@ -25,8 +27,9 @@ def is_loopback(text):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def test_ray_gives_what_one_process_gives(shared_ray, discover, corpus, news_run, tmp_path):
-    run = discover(corpus, k=150, engine="ray", workers=3, shard_size=17, device="cpu")
+def test_ray_gives_what_one_process_gives(shared_ray, discover, corpus, bert, news_run, tmp_path):
+    loaded = {"model": bert[0], "tokenizer": bert[1]}
+    run = discover(corpus, k=150, engine="ray", workers=3, shard_size=17, device="cpu", **loaded)
     assert run.tokens().equals(news_run.tokens()) and run.sentences().equals(news_run.sentences())
     assert all(run.tags(name).equals(news_run.tags(name)) for name in news_run.tagsets if name != "ngram")
     for layer in run.layers:
@@ -36,7 +39,7 @@ def test_ray_gives_what_one_process_gives(shared_ray, discover, corpus, news_run
     copy = Path(shutil.copytree(run.path, tmp_path / "copy"))
     for stage in ("clusters", "concepts", "alignment"):
         shutil.rmtree(copy / stage)
-    local = discover(None, copy, engine="local", tagset=run.tagsets)
+    local = discover(None, copy, engine="local", tagset=run.tagsets, **loaded)
     assert all((local.tree(layer) == run.tree(layer)).all() for layer in run.layers)
     assert local.alignment().equals(run.alignment().filter(np.isin(run.alignment()["tagset"], local.tagsets)))
 
@@ -73,6 +76,31 @@ def test_a_killed_actor_loses_no_job_and_doubles_none(shared_ray, tmp_path):
     with on_ray() as ray_engine:
         assert sorted(ray_engine.pool(build, range(12), steps.append)) == list(range(12))
     assert sum(steps) == 24 and (tmp_path / "died").exists()
+
+
+def test_a_job_that_kills_every_worker_is_given_up_on_and_an_error_is_not_retried(shared_ray, tmp_path):
+    def broken(_):
+        with (tmp_path / "tries").open("a") as file:
+            file.write("x")
+        raise KeyError("a bug")
+
+    with on_ray(1) as ray_engine:
+        with pytest.raises(KeyError):
+            list(ray_engine.map(broken, [0]))
+        with pytest.raises(FaultError, match="lost a worker 4 times"):
+            list(ray_engine.map(lambda _: os._exit(1), [0]))
+    assert (tmp_path / "tries").read_text() == "x"
+
+
+def test_workers_get_the_drivers_credentials_and_must_see_its_folder(shared_ray, s3, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_test")
+    folder = Folder(s3.bucket())
+    with engine.start("ray", None, 1, "cpu", folders=[str(tmp_path)]) as ray_engine:
+        list(ray_engine.map(lambda name: folder.put_json(name, os.environ["HF_TOKEN"]), ["a"]))
+        assert folder.get_json("a") == "hf_test"
+        next(tmp_path.iterdir()).unlink()  # as a node with a disk of its own would find it
+        with pytest.raises(InputError, match="Give an s3:// or gs:// URL"):
+            list(ray_engine.map(abs, [0]))
 
 
 def test_a_workers_input_error_comes_back_as_itself(shared_ray):

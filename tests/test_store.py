@@ -52,7 +52,8 @@ def test_a_run_and_its_corpus_on_an_object_store(discover, corpus, news_run, buc
     assert ObjectStore().exists(f"{bucket}/run/report.html") and not lock.is_busy(Folder(run.path))
 
 
-def test_a_second_writer_is_refused_until_the_first_ends(tmp_path, bucket):
+def test_a_second_writer_is_refused_until_the_first_ends(tmp_path, bucket, monkeypatch):
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 2)
     for folder in (Folder(tmp_path), Folder(bucket)):
         with lock.exclusive(folder):
             assert lock.is_busy(folder)

@@ -22,7 +22,7 @@ def sentences_in(text: str, language: str) -> list[tuple[int, str]]:
     }
     edges = sorted(starts)
     spans = zip(edges, [*edges[1:], len(text)], strict=True)
-    return [(start, sentence) for start, stop in spans if (sentence := text[start:stop].strip())]
+    return [(stop - len(own), own.rstrip()) for start, stop in spans if (own := text[start:stop].lstrip())]
 
 
 def from_paragraphs(lines: Iterable[tuple[int, str]], language: str) -> Iterator[dict[str, Any]]:

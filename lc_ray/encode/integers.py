@@ -77,8 +77,7 @@ def _linear(lanes: int) -> Callable[..., None]:
             for place in range(GROUP):  # a ragged group repeats its last row
                 group[place] = (left + place).at_most(count - 1)
             panel, starts = panels + first * depth, [pairs + group[place] * depth for place in range(GROUP)]
-            upcoming = panel + (left // GROUP % (2 * lanes) + 2 * lanes) * depth
-            for number, dot in enumerate(multiply(f, panel, starts, depth, upcoming, lanes)):
+            for number, dot in enumerate(multiply(f, panel, starts, depth, None, lanes)):
                 i, at = group[number // 2], first + number % 2 * lanes
                 scale = weight_steps.vector(at, lanes) * steps[i].splat(lanes)
                 out[(top + i) * outputs + at] = dot.cast("sitofp", F32, lanes) * scale + bias.vector(at, lanes)

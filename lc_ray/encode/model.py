@@ -5,7 +5,7 @@ import json
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -35,6 +35,13 @@ class ModelSource:
     spec: ModelSpec
     trust_remote_code: bool = False
     loaded: tuple[Any, Any] | None = None  # model, tokenizer
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Transformers learns where a class's hidden states are when one is first made, which unpickling skips."""
+        self.__dict__.update(state)
+        if self.loaded:
+            with torch.device("meta"), suppress(TypeError):  # a class of the user's own may take other arguments
+                type(encoder := _encoder_of(self.loaded[0]))(copy.deepcopy(encoder.config))
 
     @cached_property
     def place(self) -> str:
@@ -222,7 +229,7 @@ def _usable(tokenizer: Any, name: str) -> Any:
     return tokenizer
 
 
-def _encoder_of(model: Any) -> torch.nn.Module:
+def _encoder_of(model: Any) -> Any:
     model = model.get_base_model() if hasattr(model, "get_base_model") else model  # a PEFT wrapper
     return model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "base_model", model)
 

@@ -22,8 +22,12 @@ class Dashboard:
         self.address, token = address, _token()
         from ray.job_submission import JobSubmissionClient
 
-        logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
-        logging.getLogger("ray._private.runtime_env").setLevel(logging.ERROR)
+        for talker in (
+            "dashboard.modules.dashboard_sdk",
+            "dashboard.modules.job.sdk",
+            "_private.runtime_env.packaging",
+        ):
+            logging.getLogger(f"ray.{talker}").setLevel(logging.ERROR)
         # Ray would let this variable win over the address that was given.
         os.environ["RAY_API_SERVER_ADDRESS"] = address
         with self._talking():

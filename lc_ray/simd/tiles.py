@@ -23,14 +23,18 @@ def widest_lanes() -> int:
     return 16 if features.get("avx512bw") else 8
 
 
-def multiply(f: Function, panel: Array, columns: list[Array], depth: Value, upcoming: Array, lanes: int) -> list[Value]:
-    """A tile's products, `lanes` rows to a vector. Meanwhile one of the next columns is fetched into the cache."""
+def multiply(
+    f: Function, panel: Array, columns: list[Array], depth: Value, upcoming: Array | None, lanes: int
+) -> list[Value]:
+    """A tile's products, `lanes` rows to a vector. Meanwhile `upcoming` is fetched into the cache."""
     sums = f.local(ir.VectorType(I32, lanes), 2 * GROUP)
     for at in range(2 * GROUP):
         sums[at] = 0
-    with f.loop(0, depth, 4) as start:
-        prefetch(f, upcoming + start)
-        for t in (start + offset for offset in range(4)):
+    steps = 4 if upcoming else 1  # unrolling spills registers, and pays only by thinning out the prefetches
+    with f.loop(0, depth, steps) as start:
+        if upcoming:
+            prefetch(f, upcoming + start)
+        for t in (start + offset for offset in range(steps)):
             halves = [panel.vector((t * 2 + half) * lanes, lanes).cast("bitcast", I16, 2 * lanes) for half in range(2)]
             for j, column in enumerate(columns):
                 pair = column[t].splat(lanes).cast("bitcast", I16, 2 * lanes)
