@@ -13,8 +13,9 @@ provider:
   project_id: YOUR_PROJECT
 
 auth:
-  ssh_user: ubuntu
+  ssh_user: ubuntu  # it must have uid 1000, as the images' user has, to hand over Ray's token
 
+# For a private registry, add its `docker login` to initialization_commands.
 docker:
   container_name: lc-ray
   head_image: YOUR_REGISTRY/lc-ray:cpu
@@ -61,9 +62,11 @@ setup_commands: []
 head_setup_commands: []
 
 # The dashboard runs code for whoever reaches it, so it stays on loopback: `ray dashboard` tunnels to it.
+# LC_RAY_NODES tells lc-ray what the autoscaler may add. Keep it in step with the `gpu` nodes above.
 head_start_ray_commands:
   - ray stop
   - >-
+    LC_RAY_NODES=nodes=8,cpus=8,gpus=1
     ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1 --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:

@@ -23,6 +23,8 @@ spec:
           containers:
             - name: ray-head
               image: YOUR_REGISTRY/lc-ray:cpu
+              env:  # what the autoscaler may add: keep it in step with the group below
+                - {name: LC_RAY_NODES, value: "nodes=8,cpus=6,gpus=1"}
               envFrom:
                 - secretRef: {name: lc-ray-credentials, optional: true}
               resources:

@@ -20,14 +20,18 @@ FROM base AS cpu
 RUN pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch \
     && pip install '/opt/lc-ray[cluster,s3,gcs,peft,faiss]' boto3 google-api-python-client
 USER 1000
+ENV HOME=/home/ray
 RUN lc-ray setup
 
 # The wheels bring CUDA 13, so the host needs only a driver, 580 or later. Triton compiles a small launcher with gcc.
 FROM base AS cuda
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Where GKE mounts the driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=/usr/local/nvidia/bin:$PATH
 RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/* \
     && pip install '/opt/lc-ray[cluster,s3,gcs,peft,cuda]'
 USER 1000
+ENV HOME=/home/ray
 RUN lc-ray setup

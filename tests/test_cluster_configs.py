@@ -60,6 +60,9 @@ def test_a_launcher_config_meets_rays_schema(cloud):
     loaded = config(f"{cloud}.yaml")
     jsonschema.validate(loaded, json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text()))
     assert "--dashboard-host=127.0.0.1" in loaded["head_start_ray_commands"][-1] and loaded["auth_mode"] == "token"
+    gpu = loaded["available_node_types"]["gpu"]
+    told = "LC_RAY_NODES=nodes={max_workers},cpus={resources[CPU]},gpus={resources[GPU]} ".format(**gpu)
+    assert told in loaded["head_start_ray_commands"][-1]
 
 
 def test_the_aws_nodes_are_valid_requests_to_ec2():

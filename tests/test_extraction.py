@@ -117,8 +117,9 @@ def test_windows_hold_each_chosen_word_once_with_context(words, longest):
 
 def test_a_short_sentence_beside_a_long_one_in_half_precision(discover, bert, monkeypatch):
     monkeypatch.setattr("lc_ray.encode.encoder._CPU_BATCH", (1024, 1.0))
-    run = discover(["Go .", "the " * 60], dtype="float16", layers=[3], **ALL)
-    assert_plain(run, *bert, tolerance=0.05)
+    run = discover(["Go .", "the " * 200], dtype="float16", layers=[3], **ALL)
+    alone = tiny.plain_vectors(*bert, ["Go", "."])
+    np.testing.assert_allclose(run.vectors(3)[:2], [alone[0][3], alone[1][3]], rtol=0.05, atol=0.05)
 
 
 def test_batches_shrink_when_memory_runs_out(discover, bert, monkeypatch):

@@ -297,7 +297,8 @@ def test_a_head_alone_gets_gpu_nodes_from_the_autoscaler():
             RAY_OVERRIDE_NODE_ID_FOR_TESTING=HEAD,
             **variables,
         )
-        subprocess.run([sys.executable, "-c", code, made.address], check=True, timeout=300)
+        told = os.environ | {"LC_RAY_NODES": "nodes=2,cpus=1,gpus=1"}
+        subprocess.run([sys.executable, "-c", code, made.address], env=told, check=True, timeout=300)
 
 
 def test_a_cluster_that_has_lost_every_worker_is_given_up_on(cluster, monkeypatch):

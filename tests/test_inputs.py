@@ -9,7 +9,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, assume, example, given, settings
 from hypothesis import strategies as st
 
 import lc_ray
@@ -64,6 +64,30 @@ def test_every_form_gives_the_same_sentences(read, name, content):
     assert [row["text"] for row in read(name, content)] == TEXTS
 
 
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.csv", 'id,text\n1,a\n2,"Menu\nhome, content, about\nend"', ["a", "Menu home, content, about end"]),
+        ("a.tsv", "id\ttext\n1\ta\n2\theart, soul, body, mind", ["a", "heart, soul, body, mind"]),
+        (
+            "a.csv",
+            "type,message\nmail,How are you now\ntext,Hello there my friend",
+            ["How are you now", "Hello there my friend"],
+        ),
+        ("a.csv", "review\nIt was fine.\nContent", ["It was fine.", "Content"]),
+        ("a.csv", "text\nYes, please\nNo, thanks", ["Yes, please", "No, thanks"]),
+        ("a.csv", "review,words\nThe cat sat down,4", ["The cat sat down"]),
+        ("a.csv", ",0\n0,The cat sat down", ["The cat sat down"]),
+        ("a.tsv", 'id\ttext\n1\t"I never.\n2\tHe left.\n3\tSo."', ['"I never.', "He left.", 'So."']),
+        ("a.parquet", pd.DataFrame({"text": ["café".encode()]}).to_parquet(), ["café"]),
+        ("a.ndjson", '["a", "b"]\n["c"]', ["a b", "c"]),
+    ],
+    ids=range(10),
+)
+def test_a_row_is_not_mistaken_for_something_else(read, name, content, texts):
+    assert [row["text"] for row in read(name, content)] == texts
+
+
 def test_other_columns_come_along_and_a_number_stays_as_typed(read):
     rows = read("a.jsonl", '{"text": 1.50, "source": "x", "meta": {"a": [1]}}\n{"text": null}\n{"text": 1990}')
     assert [(r["line"], r["text"], r["corpus_source"]) for r in rows] == [(1, "1.50", "x"), (3, "1990", None)]
@@ -107,9 +131,13 @@ def test_a_guessed_column_is_named_and_another_can_be_given(discover, tmp_path):
         ("a.jsonl", '{"text": "a\\ud800"}', "line 1 holds"),
         ("a.jsonl", '{"text": {"a": 1}}', "neither text nor a list of words"),
         ("a.jsonl", "[" * 100_000, "too deeply"),
+        ("a.tsv", "pos\tgreat movie overall\nneg\tfar too long", "no header row"),
+        ("a.json", '{"text": ["The cat sat.", "The dog ran."]}', "hold sentences"),
+        ("a.json", '{\n"data": []}', "one JSON object"),
+        ("a.csv", "tokens\n\"['EU', 'rejects']\"", "printed lists"),
         ("a.parquet", FRAME.to_parquet()[:-20], "not a whole Parquet file"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_an_ambiguous_or_broken_table_names_the_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):
@@ -182,6 +210,8 @@ CELLS = st.text('ab ,;"\t\n|é\u2028', max_size=8)
 @given(st.lists(st.tuples(CELLS, CELLS), max_size=5), st.sampled_from(",;\t"))
 @example([('""a"" b\n""c"" d', "x")], "\t")
 def test_what_pythons_csv_writes_is_read_back(read, rows, separator):
+    # In a TSV file, a cell with both a line break and a tab can't be told from rows with stray quotes.
+    assume(separator != "\t" or not any("\n" in "".join(row) and "\t" in "".join(row) for row in rows))
     csv.writer(file := io.StringIO(), delimiter=separator).writerows([("note", "text"), *rows])
     expected = [(note.strip(), " ".join(text.split())) for note, text in rows if text.split()]
     assert [(row["note"], row["text"]) for row in read("a.csv", file.getvalue())] == expected

@@ -55,6 +55,9 @@ def test_clusters_are_aligned_explored_and_exported_as_they_came(cli, serve, the
         "--model" in cli("run", "-o", run.path, "-k", 2).err
         and "fixed" in cli("run", "-o", run.path, "--sample", 1).err
     )
+    cli("import", theirs, "-o", tmp_path / "twin")
+    matches = lc_ray.compare([run, tmp_path / "twin"], tmp_path / "both", progress=False).tables["matches"]
+    assert set(matches["verdict"].to_pylist()) == {"shared"}
     assert cli("export", run.path, "-o", tmp_path / "back").code == 0
     assert {name: (tmp_path / "back" / name).read_text() for name in FILES} == FILES
 
@@ -102,14 +105,15 @@ def test_activations_are_clustered_and_go_back_unchanged(cli, tmp_path):
 
 @pytest.mark.parametrize("form", ["tcn", "parallel"])
 def test_a_run_goes_out_and_back_and_its_labels_train_a_bcn(cli, own_run, model_dir, corpus, tmp_path, form):
+    back = tmp_path / "back"
     (tmp_path / "l.csv").write_text("layer,concept,annotator,question,answer,labels\n3,4,consolidated,q1,yes,SEM:x")
     cli("labels", "import", own_run, tmp_path / "l.csv")
     assert cli("export", own_run, "-o", tmp_path / "out", "--format", form).code == 0
-    assert cli("import", tmp_path / "out", "-o", (back := tmp_path / "back")).code == 0
+    assert cli("import", tmp_path / "out", "-o", back).code == 0
     assert "--model" in cli("bcn", "train", back).err
     assert cli("run", "-o", back, "--model", model_dir).code == 0
     ours, imported = lc_ray.open_run(own_run), lc_ray.open_run(back)
-    assert imported.tokens().equals(ours.tokens()) and labels_of(back)[4] == ("SEM:x",)
+    assert imported.tokens().equals(ours.tokens()) and labels_of(back) == {4: ("SEM:x",)}
     np.testing.assert_array_equal(imported.concepts(3), ours.concepts(3))
     np.testing.assert_allclose(imported.vectors(3), ours.vectors(3), rtol=2e-3, atol=1e-4)
     if form == "tcn":

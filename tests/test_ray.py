@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,18 @@ def test_ray_gives_what_one_process_gives(shared_ray, discover, corpus, bert, ne
     local = discover(None, copy, engine="local", tagset=run.tagsets, **loaded)
     assert all((local.tree(layer) == run.tree(layer)).all() for layer in run.layers)
     assert local.alignment().equals(run.alignment().filter(np.isin(run.alignment()["tagset"], local.tagsets)))
+
+
+def test_a_slow_worker_changes_no_id_and_two_workers_fit_on_two_cpus(shared_ray, tmp_path):
+    from lc_ray.engine.capacity import place
+
+    def late_start(item):
+        time.sleep(2 * (item == 0))
+        return item
+
+    with on_ray(3) as ray_engine:  # ids are given in the order of `map`
+        assert list(ray_engine.map(late_start, range(9))) == list(range(9))
+    assert place([(2, 0)], 2, "cpu").room([(2, 0)]) == 2
 
 
 def test_sharded_kmeans_is_the_same_on_two_workers_as_in_one_process(shared_ray, discover, corpus, tmp_path):

@@ -1,5 +1,6 @@
 """Corpora, models and runs on an S3 server on loopback. test_faults.py has the same on a cluster."""
 
+import pickle
 import time
 
 import numpy as np
@@ -46,6 +47,15 @@ def test_every_stage_works_on_the_store_and_resumes_after_an_outage(s3, data, cl
     assert cli("bcn", "export", f"{data}/bcn", "--json").json["instances"] == built.json["instances"] > 0
     assert cli("export", run.path, "-o", f"{data}/atlas", "--format", "atlas").code == 0
     assert not any(s3_server.SECRET.encode() in s3.fs.cat_file(path) for path in s3.fs.glob(f"{data}/**/*.json"))
+
+
+def test_each_node_fetches_the_model_for_itself(data, tmp_path, monkeypatch):
+    from lc_ray.encode.model import ModelSource, find
+
+    source = ModelSource(find(f"{data}/model"))
+    assert source.place.startswith(str(tmp_path / "assets"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "other node")
+    assert pickle.loads(pickle.dumps(source)).place.startswith(str(tmp_path / "other node"))
 
 
 def test_a_mistyped_bucket_is_named_and_not_created(s3, cli, corpus, model_dir):

@@ -151,13 +151,14 @@ def test_a_containers_limit(tmp_path, membership, files):
 
 @linux_only
 def test_a_job_runs_within_its_estimate_and_a_larger_one_is_refused():
-    # All the pairwise distances of these 15,000 points would take 858 MiB.
+    # All the pairwise distances of these 70,000 points would take 18 GiB.
     output = python("""
 import resource, sys, numpy as np, psutil, torch
 from lc_ray.cluster.ward import check_fits, memory_needed, ward
 torch.set_num_threads(1)
-x = np.random.default_rng(0).standard_normal((15_000, 8), np.float32)
+x = np.random.default_rng(0).standard_normal((70_000, 8), np.float32)
 ward(x[:1000], device="cpu")
+assert memory_needed(*x.shape, "cpu", 4) < 2**30
 limit = psutil.Process().memory_info().vms + memory_needed(*x.shape, "cpu", 4) + 2**22
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 print(len(ward(x, device="cpu")), {"ray", "dask", "scipy.cluster"} & set(sys.modules))
@@ -166,7 +167,7 @@ try:
 except ValueError as error:
     print(error)
 """)
-    assert output.startswith("14999 set()")
+    assert output.startswith("69999 set()")
     assert "ulimit -v" in output
 
 

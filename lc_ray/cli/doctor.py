@@ -47,6 +47,7 @@ def show(summary: Summary) -> None:
             "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
         }
         tables.show_table([node["node"], node["host"]], (rows | node["storage"]).items(), left=(0, 1))
+    tables.show_notes(summary)
     for problem in summary["problems"]:
         tables.say(f"Problem: {problem}")
     if not summary["problems"]:

@@ -35,7 +35,7 @@ def paper(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary
     settings = {"preset": "dalvi2022"} | {name: value for name, value in given.items() if name != "models"}
     places = [posixpath.join(output, name) for name in names]
     made = [runs.run(corpus, place, model=model, **settings) for model, place in zip(models, places, strict=True)]
-    compared = _on_a_worker(partial(_compare, places, posixpath.join(output, "comparison")), given)
+    compared = _on_a_worker(partial(_compare, places, posixpath.join(output, "comparison")), output, given)
     return {"runs": made, "comparison": compared}
 
 
@@ -53,7 +53,8 @@ def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: Output = Non
 def bench_job(output: bench.Output = None, **given: Any) -> Summary:
     """Time clustering on one of the cluster's workers."""
     checked(given, bench.ClusterSettings)
-    return _on_a_worker(partial(bench.cluster, required(output, "a folder with -o DIR"), **given), given)
+    output = required(output, "a folder with -o DIR")
+    return _on_a_worker(partial(bench.cluster, output, **given), output, given)
 
 
 def _compare(places: list[str], output: str) -> list[str]:
@@ -62,9 +63,10 @@ def _compare(places: list[str], output: str) -> list[str]:
     return compare(places, output).files
 
 
-def _on_a_worker(work: Callable[[], Any], given: dict[str, Any]) -> Any:
+def _on_a_worker(work: Callable[[], Any], output: str, given: dict[str, Any]) -> Any:
     """For work that holds vectors, which a head node has neither the memory nor the device for."""
-    with engine.start(given.get("engine", "auto"), given.get("address"), None, given.get("device", "auto")) as started:
+    asked = given.get("engine", "auto"), given.get("address"), None, given.get("device", "auto")
+    with engine.start(*asked, folders=[output]) as started:
         return next(started.map_on_devices(lambda *_: work(), [None], lambda _: None))
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from lc_ray.align.overlap import best_matches
 from lc_ray.config import CompareSettings
 from lc_ray.devices import local_device
+from lc_ray.encode.spec import IMPORTED
 from lc_ray.pipeline.clustering import load_layer
 from lc_ray.pipeline.recipes import SHARDED, clustering_device
 from lc_ray.progress import Reporter
@@ -46,6 +47,8 @@ def common_occurrences(a: Side, b: Side) -> tuple[np.ndarray, np.ndarray] | None
 def paired_layers(a: Side, b: Side) -> list[tuple[int, int]]:
     """Layers at the same share of each model's depth, to the nearest layer of the deeper one."""
     depth_a, depth_b = (side.stored.state.resolved["model"]["depth"] for side in (a, b))
+    if any(side.stored.state.resolved["model"]["origin"] == IMPORTED for side in (a, b)):  # its depth isn't known
+        return [(n, n) for n in a.run.layers if n in b.run.layers]
     if depth_a > depth_b:
         return [(ours, theirs) for theirs, ours in paired_layers(b, a)]
     return [(n, m) for n in a.run.layers if (m := round(n * depth_b / depth_a)) in b.run.layers]
@@ -89,6 +92,8 @@ class Matcher:
     def _resampled(self, side: Side, layer: int) -> tuple[np.ndarray, np.ndarray]:
         """Each concept's stability, and its overlap with one more subsample, which had no part in that score."""
         own, used = side.run.summary(layer)["stability"], side.run.settings
+        if not side.stored.find(f"vectors/{layer}"):  # imported clusters alone can't be resampled
+            return np.full(len(own), np.nan), np.full(len(own), np.nan)
         scored = bool(used["stability"])
         seed = used["seed"] if scored else self._settings.seed
         stability = own.to_numpy() if scored else self._score(side, layer, self._settings.stability, seed)

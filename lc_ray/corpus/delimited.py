@@ -5,16 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, product
 
-from lc_ray.corpus.text import LONGEST_LINE, read_lines
+from lc_ray.corpus.text import LONGEST_LINE, SKIPPED, read_lines
 from lc_ray.errors import InputError
 
-_SEPARATORS = ",;\t|"
-_NO_SEPARATOR = "\x1f"
+SEPARATORS = ",;\t|"
+NO_SEPARATOR = "\x1f"
 _LOOK_AHEAD = 50
 # No spreadsheet writes a cell that goes on after its closing quote: in a TSV file, those quotes are text.
-_QUOTES_AS_TEXT = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+"[^\t\n][^\t\n]*')
+_GOES_ON = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+"[^\t]+')
+# So is a quote that isn't closed, where its line and the next are whole rows.
+_NEVER_CLOSED = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+(?:"[^\t]+|(?![^\t]))')
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
@@ -29,25 +31,16 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
-def possible_headers(url: str, encoding: str, skip_long: bool = False) -> list[Header]:
-    """The first lines, each split in each way. Those with the most names come first, since a title has few."""
-    found = [
-        Header(number, separator, [column_key(cell) for cell in cells(line, separator)])
-        for number, line in islice(read_lines(url, encoding, Counter() if skip_long else None), _LOOK_AHEAD)
-        for separator in _SEPARATORS
-        if line.strip(f"{_SEPARATORS} ")
-    ]
-    return sorted(found, key=lambda header: (-sum(map(bool, header.names)), -len(header.names)))
-
-
 def read_rows(
     url: str, encoding: str, is_header: Callable[[Sequence[str]], bool], expected: str
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the first line that `is_header` accepts."""
-    headers = sorted(possible_headers(url, encoding), key=lambda header: header.line)
-    if header := next((header for header in headers if is_header(header.names)), None):
-        return rows_under(header, url, read_lines(url, encoding))
-    found = next((line.strip() for _, line in read_lines(url, encoding) if line.strip()), "")
+    head = list(islice(read_lines(url, encoding), _LOOK_AHEAD))
+    for (number, line), separator in product(head, SEPARATORS):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"), [])
+        if is_header(names := [column_key(cell) for cell in cells]):
+            return rows_under(Header(number, separator, names), url, read_lines(url, encoding))
+    found = next((line.strip() for _, line in head if line.strip()), "")
     raise InputError(f"{url} needs a header row with {expected}. It begins {found!r:.120}.")
 
 
@@ -56,12 +49,18 @@ def rows_under(header: Header, url: str, lines: Iterable[tuple[int, str]]) -> It
     names, line = header.names, header.line + 1
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{url}, line {header.line}: two columns are called {twice[0]}. Keep one.")
-    separator = header.separator if len(names) > 1 else _NO_SEPARATOR
+    separator = header.separator
 
     def texts() -> Iterator[str]:
-        for number, text in islice(lines, header.line, None):
-            starts_a_row = number == line and (separator == "\t" or ".tsv" in url.lower())
-            yield (_QUOTES_AS_TEXT.sub(_quoted, text) if starts_a_row else text) + "\n"
+        for (number, text), (_, after) in pairwise(
+            chain(islice(lines, header.line, None), [(0, "\t" * (len(names) - 1))])
+        ):
+            if text == SKIPPED and number != line:
+                raise InputError(f"{url}, line {number} is too long, and can't be skipped inside a quoted cell.")
+            if number == line and (separator == "\t" or ".tsv" in url.lower()):
+                whole_rows = text.count("\t") == after.count("\t") == len(names) - 1 > 0
+                text = (_NEVER_CLOSED if whole_rows else _GOES_ON).sub(_quoted, text)
+            yield "\n" if text == SKIPPED else text + "\n"
 
     reader = csv.reader(texts(), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
     try:
@@ -77,10 +76,6 @@ def rows_under(header: Header, url: str, lines: Iterable[tuple[int, str]]) -> It
             line = header.line + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{url}, line {line} is not valid CSV ({error}). Check its double quotes.") from None
-
-
-def cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"), [])
 
 
 def _repeats(row: list[str], names: list[str]) -> bool:

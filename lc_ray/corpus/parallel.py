@@ -2,17 +2,25 @@
 
 import re
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 
-_WORDS_FILE = re.compile(r"\.(word|in)(?=(\.gz)?$)")
+_WORDS_FILE = re.compile(r"\.(word|in)(?=(\.(gz|bz2|xz))?$)")
 
 
 def label_file(url: str) -> str | None:
     """Where the labels of `x.word` or `x.in` would be."""
     return _WORDS_FILE.sub(".label", url) if _WORDS_FILE.search(url) else None
+
+
+def labels_whole_sentences(url: str, labels: str, encoding: str) -> bool:
+    """As in a data set for classification, whose files are named alike."""
+    words, own = (
+        max((len(cells) for _, cells in islice(split_lines(u, encoding), 100)), default=0) for u in (url, labels)
+    )
+    return own == 1 < words
 
 
 def split_lines(url: str, encoding: str = "utf-8") -> Iterator[tuple[int, list[str]]]:

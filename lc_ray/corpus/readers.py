@@ -1,7 +1,9 @@
 """From a corpus file in any format to blocks of sentences. A new format is one more case in `open_file`."""
 
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
@@ -13,7 +15,7 @@ from fsspec.utils import infer_compression
 from lc_ray.corpus import prose, tabular
 from lc_ray.corpus.columns import CONLLU_ROW, sentence_rows
 from lc_ray.corpus.conllu import CONLLU_COLUMNS, read_conllu
-from lc_ray.corpus.parallel import label_file, read_parallel
+from lc_ray.corpus.parallel import label_file, labels_whole_sentences, read_parallel
 from lc_ray.corpus.senses import key_file, read_archive, read_xml
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed, read_lines
 from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
@@ -29,7 +31,7 @@ NOTES = {
     TOO_LONG: f"{{:,}} line(s) were skipped for being over {LONGEST_LINE:,} characters, or having a word of over "
     f"{LONGEST_WORD:,}.",
     tabular.NO_TEXT: "{:,} row(s) have no text, and were skipped.",
-    tabular.OTHER_KEYS: "{:,} row(s) have keys that the file's first rows lack. Those keys are left out.",
+    tabular.OTHER_KEYS: "{:,} row(s) have a value in a column that the file's first rows lack. It is left out.",
 }
 _FORMATS = {".conllu": "conllu", ".conll": "conll", ".xml": "xml", ".parquet": "parquet"}
 _FORMATS |= dict.fromkeys((".csv", ".tsv"), "csv") | dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
@@ -100,7 +102,7 @@ class CorpusFile:
 
 
 def format_of(url: str) -> str:
-    path = PurePosixPath(url.lower())
+    path = PurePosixPath(url.lower().partition("?")[0] if url.startswith(("http://", "https://")) else url.lower())
     if path.name == "semcor.zip":
         return "semcor"
     suffix = (path.with_suffix("") if infer_compression(str(path)) else path).suffix
@@ -114,6 +116,7 @@ def open_file(url: str, encoding: str, reading: Reading = _AS_IT_IS) -> CorpusFi
     kind, opened = format_of(url), partial(CorpusFile, url, reading)
     if kind == "semcor":
         return opened(lambda _: read_archive(url, encoding), {"sense": WORDS})
+    _check_compression(url)
     if kind == "xml":
         return opened(lambda _: read_xml(read_lines(url, encoding), url), {"sense": WORDS}, _existing(key_file(url)))
     if kind == "conllu":
@@ -127,7 +130,7 @@ def open_file(url: str, encoding: str, reading: Reading = _AS_IT_IS) -> CorpusFi
         columns = {name: WORDS if by_word else pa.string() for name, by_word in layout.columns.items()}
         guessed = layout.text if layout.guessed else None
         return opened(lambda tally: _each_split(layout.sentences(tally), reading), columns, None, guessed)
-    if labels := _existing(label_file(url)):
+    if (labels := _existing(label_file(url))) and not labels_whole_sentences(url, labels, encoding):
         return opened(lambda _: _labelled(url, labels, encoding), {"label": WORDS}, labels)
     return opened(partial(_text, url, encoding, reading))
 
@@ -188,6 +191,20 @@ def _conll(url: str, encoding: str) -> Iterator[Sentence]:
 def _labelled(url: str, labels: str, encoding: str) -> Iterator[Sentence]:
     for line, words, own in read_parallel(url, labels, encoding):
         yield {"line": line, "text": " ".join(words), "words": words, "label": own}
+
+
+def _check_compression(url: str) -> None:
+    if url.lower().endswith((".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")) and infer_compression(url) in (
+        None,
+        "gzip",
+    ):
+        raise InputError(f"{url} is packed in a way that can't be read. Unpack it, or use gzip, bzip2 or xz.")
+    if url.lower().endswith(".zip"):
+        fs, path = locate(url)
+        with fs.open(path) as file, suppress(zipfile.BadZipFile):  # reading it says so
+            names = zipfile.ZipFile(file).namelist()
+            if len(names) != 1 or format_of(names[0]) != format_of(url):
+                raise InputError(f"{url} holds {', '.join(names[:3]):.200}. Unpack it, and name those files.")
 
 
 def _existing(url: str | None) -> str | None:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +12,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lc_ray.corpus.delimited import Header, column_key, possible_headers, rows_under
+from lc_ray.corpus.delimited import Header, column_key, rows_under
+from lc_ray.corpus.headers import find_header
 from lc_ray.corpus.text import composed, opened, opening, parse_json, read_json, read_lines
 from lc_ray.errors import InputError
 
@@ -22,7 +23,8 @@ NO_TEXT, OTHER_KEYS = "no_text", "other_keys"
 _PLAIN_NAMES = ("text", "sentence", "texts", "sentences", "content", "body", "tweet", "tokens", "words")
 _OURS = ("sentence_id", "source", "line", "text", "words")
 _SAMPLE_ROWS, _MOST_COLUMNS = 100, 200
-_NO_NAME = re.compile(r"[\d.,_]+$|.*[.!?。\"]$|([^_]*_){4}|.{41}")  # a number or a sentence
+_NUMERIC = re.compile(r"[-+.,\d]*")
+_PRINTED_LIST = re.compile(r"\[(['\"]).*\1\]")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -40,8 +42,10 @@ class Table:
             yield from rows_under(self.header, self.url, read_lines(self.url, self.encoding, skipped, quoted=True))
         elif self.kind == "parquet":
             yield from self._parquet_rows()
-        elif ".jsonl" not in self.url.lower() and opening(self.url, self.encoding).startswith("["):
-            yield from ((n, _record(item)) for n, item in enumerate(read_json(self.url, self.encoding), 1))
+        elif re.search(r"(?i)\.json(\.\w+)?$", self.url) and re.match(r"\[|\{\s*\n", opening(self.url, self.encoding)):
+            if not isinstance(items := read_json(self.url, self.encoding), list):
+                raise InputError(f"{self.url} is one JSON object. Give a list of rows, or a row a line.")
+            yield from ((n, _record(item)) for n, item in enumerate(items, 1))
         else:
             lines = (pair for pair in read_lines(self.url, self.encoding, skipped) if pair[1].strip())
             yield from ((n, _record(parse_json(line, f"{self.url}, line {n}"))) for n, line in lines)
@@ -52,8 +56,10 @@ class Table:
                 table = pq.ParquetFile(file)
                 batches = table.iter_batches(256)
                 yield from enumerate((_record(row) for batch in batches for row in batch.to_pylist()), 1)
-            except pa.ArrowException as error:
-                raise InputError(f"{self.url} is not a whole Parquet file: {error}") from None
+            except (pa.ArrowException, OverflowError) as error:
+                raise InputError(
+                    f"{self.url} is not a whole Parquet file, or has a value out of range: {error}"
+                ) from None
 
 
 @dataclass(frozen=True)
@@ -80,10 +86,12 @@ class Layout:
             ):
                 tally[NO_TEXT] += 1
                 continue
-            tally[OTHER_KEYS] += bool(row.keys() - self.others.keys() - {self.text})
+            tally[OTHER_KEYS] += any(
+                row[name] not in (None, []) for name in row.keys() - self.others.keys() - {self.text}
+            )
             found = {"line": line, "text": text, "words": words}
             for name, by_word in self.others.items():
-                cell = row.get(name)
+                cell = row.get(name) if row.get(name) != [] else None
                 if by_word and cell is not None and not _parallel(cell, words):
                     raise InputError(f"{where}: {name} must have a value for each word, as in the first rows.")
                 found[_kept_as(name)] = (
@@ -95,40 +103,36 @@ class Layout:
 def lay_out(url: str, kind: str, encoding: str, asked: str | None, skip_long: bool) -> Layout:
     """From the first rows. Raises InputError where the text could be in several columns, or in none."""
     wanted = (column_key(asked),) if asked else _PLAIN_NAMES
-    table = Table(url, kind, encoding, skip_long, _header(url, encoding, wanted, skip_long) if kind == "csv" else None)
+    table = Table(
+        url, kind, encoding, skip_long, find_header(url, encoding, wanted, skip_long) if kind == "csv" else None
+    )
     with closing(table.rows(Counter())) as rows:  # type: ignore[type-var]
         sample = [row for _, row in islice(rows, _SAMPLE_ROWS)]
     names = list(dict.fromkeys(name for row in sample for name in row))
     if len(names) > _MOST_COLUMNS:
         raise InputError(f"{url} has {len(names):,} columns, and a corpus may have {_MOST_COLUMNS}. Drop some.")
-    named = [name for name in wanted if name in names]
-    choices = named or ([] if asked else _with_prose(names, sample))
+    prose = [] if asked else _with_prose(names, sample)
+    numeric = {name for name in names if all(_NUMERIC.fullmatch(str(row.get(name) or "")) for row in sample)}
+    named = [name for name in wanted if name in names and (name not in numeric or not prose or name == "text")]
+    choices = named or prose
     if sample and (not choices or (len(choices) > 1 and set(choices[1:]) - {"tokens", "words"})):
         problem = f"has no column {asked!r:.60}" if asked else "has no one column that is plainly its text"
         raise InputError(f"{url} {problem}. Give --text-column one of: {', '.join(names):.400}.")
     text = choices[0] if sample else wanted[0]
-    others = {name: _by_word([(row.get(name), row.get(text)) for row in sample]) for name in names if name != text}
+    _check_text(url, text, [row[text] for row in sample if row.get(text)], guessed_in_csv=kind == "csv" and not named)
+    held = [name for name in names if name != text and any(row.get(name) not in (None, []) for row in sample)]
+    others = {name: _by_word([(row.get(name), row.get(text)) for row in sample]) for name in held}
     return Layout(table, text, bool(sample) and not named, others)
 
 
-def _header(url: str, encoding: str, wanted: Sequence[str], skip_long: bool) -> Header:
-    headers = possible_headers(url, encoding, skip_long)
-    if not headers:
-        return Header(0, ",", ["text"])
-    if named := [h for h in headers if set(wanted) & set(h.names) and not any(n.isdecimal() for n in h.names[:1])]:
-        return named[0]
-    # With no known name to look for: the first line that is as wide as most are, unless it reads like a row.
-    shapes = Counter((h.separator, len(h.names)) for h in headers if len(h.names) > 1)
-    lines = len({h.line for h in headers})
-    shape = next((shape for shape, count in shapes.most_common(1) if count > 0.8 * lines - 2 and count > 1), None)
-    fitting = (h for h in headers if (h.separator, len(h.names)) == shape and all(h.names[1:]))
-    first = min(fitting if shape else headers, key=lambda h: (h.line, -len(h.names)), default=None)
-    if first is None or any(map(_NO_NAME.match, first.names)):
-        raise InputError(
-            f"{url} seems to have no header row. Add one that calls a column `text`, or end the file's name in .txt "
-            "if it has a sentence a line."
-        )
-    return first
+def _check_text(url: str, name: str, cells: list[Any], guessed_in_csv: bool) -> None:
+    words = [word for cell in cells if isinstance(cell, list) for word in cell if isinstance(word, str)]
+    if 2 * sum(" " in word.strip() for word in words) > len(words):
+        raise InputError(f"{url}: the lists in {name} hold sentences, and not words. Give a row for each.")
+    if cells and all(isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell) for cell in cells):
+        raise InputError(f"{url}: {name} holds printed lists. Save it as JSON Lines or Parquet, or join the words.")
+    if guessed_in_csv and name.count("_") > 1:
+        raise InputError(f"{url} seems to have no header row. If {name} is a column's name, give it as --text-column.")
 
 
 def _with_prose(names: list[str], sample: list[dict[str, Any]]) -> list[str]:
@@ -148,7 +152,7 @@ def _parallel(cell: Any, words: Any) -> bool:
 
 
 def _by_word(pairs: list[tuple[Any, Any]]) -> bool:
-    held = [pair for pair in pairs if pair[0] is not None]
+    held = [pair for pair in pairs if pair[0] not in (None, [])]
     return bool(held) and all(_parallel(*pair) for pair in held)
 
 
@@ -159,6 +163,8 @@ def _kept_as(name: str) -> str:
 def _as_text(cell: Any, where: str) -> str | None:
     if cell is None:
         return None
+    if isinstance(cell, bytes):  # as older Hive and Impala store strings
+        cell = cell.decode(errors="backslashreplace")
     text = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)
     if found := _NOT_TEXT.search(text):
         raise InputError(f"{where} holds {found[0]!a}, which is no character of text. Remove it.")

@@ -17,6 +17,7 @@ from lc_ray.urls import is_url, locate, reaching
 # In characters. docs/corpus.md states them.
 LONGEST_LINE, LONGEST_WORD, LARGEST_JSON = 1_000_000, 10_000, 2**28
 TOO_LONG = "too_long"
+SKIPPED = "\0"  # stands for a skipped line of a quoted file
 SKIP_REMEDY = "--skip-long-lines skips and counts such lines in a corpus."
 
 
@@ -46,7 +47,7 @@ def read_lines(
     """(line number from 1, line without its ending), in Unicode's composed form unless `exact`.
 
     A line over the limit is refused; or, given `skipped`, is counted there and comes as an empty one. In a `quoted`
-    file it can't be skipped if it opens or closes a cell.
+    file it comes as SKIPPED, and is refused if it opens or closes a cell.
     """
     with opened(url, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
@@ -56,7 +57,7 @@ def read_lines(
                 if skipped is None or (_pass_over(line, file) % 2 and quoted):
                     remedy = SKIP_REMEDY if skipped is None else "It can't be skipped, since a quoted cell runs on."
                     raise InputError(f"{url}, line {number} is over {LONGEST_LINE:,} characters long. {remedy}")
-                skipped[TOO_LONG], line = skipped[TOO_LONG] + 1, ""
+                skipped[TOO_LONG], line = skipped[TOO_LONG] + 1, SKIPPED if quoted else ""
             # Files joined with `cat` have byte-order marks on later lines too.
             line = line.rstrip("\n").removeprefix("\ufeff")
             yield number, line if exact else composed(line)

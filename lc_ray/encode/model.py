@@ -38,7 +38,7 @@ class ModelSource:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Transformers learns where a class's hidden states are when one is first made, which unpickling skips."""
-        self.__dict__.update(state)
+        self.__dict__.update({name: value for name, value in state.items() if name != "place"})  # another node's
         if self.loaded:
             with torch.device("meta"), suppress(TypeError):  # a class of the user's own may take other arguments
                 type(encoder := _encoder_of(self.loaded[0]))(copy.deepcopy(encoder.config))

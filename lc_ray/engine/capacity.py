@@ -1,5 +1,7 @@
 """What a cluster has, what its autoscaler may add, and how workers fit on that."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +11,8 @@ import ray
 from lc_ray.errors import InputError
 
 _CPUS_A_WORKER = 4
-_UNBOUNDED = 64  # nodes, for a group without a maximum
+VARIABLE, _EXAMPLE = "LC_RAY_NODES", "nodes=8,cpus=8,gpus=1"
+_IF_IT_GROWS = f"If an autoscaler can add nodes, say how many, as in {VARIABLE}={_EXAMPLE}."
 Node = tuple[int, int]  # CPUs, GPUs
 
 
@@ -35,12 +38,12 @@ def present() -> list[Node]:
 
 
 def possible() -> list[Node]:
-    """The nodes at the autoscaler's maximum; without one, those that there are."""
-    from ray._private.state import state  # as Ray Train and Ray Data ask; only autoscaler v2 answers
-
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    planned = [_shape(g.resources) for g in groups for _ in range(_UNBOUNDED if g.max_count < 0 else g.max_count)]
+    """The nodes at the autoscaler's maximum, which Ray doesn't tell; or else those that there are."""
+    planned: list[Node] = []
+    for group in os.environ.get(VARIABLE, "").split():
+        if not (found := re.fullmatch(r"nodes=(\d{1,4}),cpus=(\d{1,4}),gpus=(\d{1,2})", group)):
+            raise InputError(f"{VARIABLE} has {group!r:.60}. Give groups such as {_EXAMPLE}, with spaces between.")
+        planned += [(int(found[2]), int(found[3]))] * int(found[1])
     return max(present(), planned, key=lambda nodes: (sum(n[1] for n in nodes), sum(n[0] for n in nodes)))
 
 
@@ -50,12 +53,12 @@ def place(nodes: Sequence[Node], workers: int | None, device: str, per_gpu: int 
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"--device is {device}, but Ray deals out the devices. Give auto, cpu or cuda.")
     if not cpus:
-        raise InputError("The Ray cluster has no node with CPUs, and can't add one. Start a worker node.")
+        raise InputError(f"The Ray cluster has no node with CPUs. Start one. {_IF_IT_GROWS}")
     if device == "cuda" or (device == "auto" and gpus):
         if (needed := -(-(workers or 1) // per_gpu)) > gpus:
             raise InputError(
                 f"The Ray cluster has {gpus} GPUs at most, and this run needs {needed}. "
-                "Lower --workers, raise --workers-per-gpu, add GPUs, or use --device cpu."
+                f"Lower --workers, raise --workers-per-gpu, add GPUs, or use --device cpu. {_IF_IT_GROWS}"
             )
         threads = max(1, min(own // (count * per_gpu) for own, count in nodes if count))
         share = 10_000 // per_gpu / 10_000  # Ray counts in ten-thousandths

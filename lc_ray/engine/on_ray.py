@@ -1,5 +1,7 @@
 """The engine on Ray: tasks for CPU work and clustering, actors for what is held, Dask-on-Ray for graphs."""
 
+import random
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
@@ -17,7 +19,7 @@ from lc_ray.engine.pool import Pool
 from lc_ray.engine.setup import Setup
 from lc_ray.errors import InputError
 
-_POLL_SECONDS = 2.0
+_POLL_SECONDS, _SETTLE_SECONDS = 2.0, 600.0
 
 
 class RayEngine:
@@ -144,7 +146,7 @@ class RayEngine:
 
         with _cancelling(calls):
             for item in items:
-                calls.append(task.remote(self._shared_setup, shared, item))
+                calls.append((task if cpus else _beside_workers(task)).remote(self._shared_setup, shared, item))
                 if len(calls) >= most:
                     yield take()
             while calls:
@@ -170,16 +172,29 @@ class RayEngine:
         placed = self._alone()
         count = min(most, placed.workers, most if self._asked else max(usual, placed.room(capacity.present())))
         count = max(1, min(count, placed.room(capacity.possible())))
-        self._wait_for(placed.needs, count)
-        return replace(placed, workers=count)
+        return replace(placed, workers=self._wait_for(placed.needs, count, placed if not self._asked else None))
 
-    def _wait_for(self, needs: dict[str, float], count: int) -> None:
+    def _wait_for(self, needs: dict[str, float], count: int, or_fewer: Placement | None = None) -> int:
+        """Wait until there is room for `count` workers at once; or, after a while, for as many as have come."""
         group, patience = ray.util.placement_group([capacity.bundle(needs)] * count), Patience(needs)
+        settle = time.monotonic() + _SETTLE_SECONDS
         try:
             while not group.wait(_POLL_SECONDS):
                 patience.check(False)
+                if or_fewer and time.monotonic() > settle and 0 < (room := or_fewer.room(capacity.present())) < count:
+                    self._say(f"Only {room} of {count} workers have come. The work goes on with those.")
+                    return room
+            return count
         finally:
             ray.util.remove_placement_group(group)
+
+
+def _beside_workers(task: Any) -> Any:
+    """Tasks that reserve no CPU would pile up on the driver's node, even a head that offers none."""
+    if not (nodes := [node for node in capacity.alive() if node["Resources"].get("CPU")]):
+        return task.options(num_cpus=1)
+    node = random.choices(nodes, [node["Resources"]["CPU"] for node in nodes])[0]
+    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], True))
 
 
 def on_each_node(setup: Setup, function: Callable[[], Any]) -> dict[str, Any]:

@@ -52,6 +52,7 @@ def marked(folders: Sequence[str]) -> Iterator[Setup]:
             if not is_url(folder):
                 # Named as the store's temporary files are, so the next pass clears one that a kill leaves behind.
                 markers.append(marker := Path(locate(folder)[1], f".writing-{uuid.uuid4().hex}"))
+                marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
                 cleanup.callback(marker.unlink, missing_ok=True)
         yield Setup(credentials(), tuple(map(str, markers)))

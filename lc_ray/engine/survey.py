@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from lc_ray.engine.connect import connected
-from lc_ray.engine.setup import Setup, credentials
+from lc_ray.engine.setup import marked
 
 _SECONDS = 180
 
 
-def survey(address: str, look: Callable[[], dict[str, Any]]) -> list[dict[str, Any]]:
-    """What `look` gives on each node, or the `error` of one that doesn't answer."""
-    with connected(address):
+def survey(address: str, look: Callable[[], dict[str, Any]], folders: list[str]) -> list[dict[str, Any]]:
+    """What `look` gives on each node; or the `error` of one that doesn't answer, or doesn't share the `folders`."""
+    with connected(address), marked(folders) as setup:
         import ray
 
         from lc_ray.engine import capacity
@@ -21,15 +21,14 @@ def survey(address: str, look: Callable[[], dict[str, Any]]) -> list[dict[str, A
 
         nodes = {node["NodeID"]: node for node in capacity.alive()}
         found = []
-        for key, call in on_each_node(Setup(credentials()), partial(_seeing_gpus, look)).items():
+        for key, call in on_each_node(setup, partial(_seeing_gpus, look)).items():
             node = nodes.get(key, {})
-            about = {"node": f"{node.get('NodeManagerAddress')} ({key[:6]})"}
+            about: dict[str, Any] = {"node": f"{node.get('NodeManagerAddress')} ({key[:6]})"}
+            about |= {f"ray_{kind.lower()}s": int(node.get("Resources", {}).get(kind, 0)) for kind in ("CPU", "GPU")}
             try:
-                found.append(
-                    about | {"ray_gpus": int(node["Resources"].get("GPU", 0))} | ray.get(call, timeout=_SECONDS)
-                )
+                found.append(about | ray.get(call, timeout=_SECONDS))
             except ray.exceptions.RayError as error:
-                found.append(about | {"error": f"lc-ray doesn't run there. {str(error).strip().splitlines()[-1]}"})
+                found.append(about | {"error": str(getattr(error, "cause", error)).strip().splitlines()[-1]})
         return found
 
 

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import ray
 import ray.train
@@ -61,6 +61,8 @@ def fit(function: Callable[[Team, Advance], None], advance: Advance, placed: Pla
         use_gpu=placed.device == "cuda",
         resources_per_worker={"CPU": 0} | bundle(placed.needs),
     )
+    # Its own would go on for ever, and at this size, whatever has become of the nodes.
+    no_retries: Any = cast(Any, ray.train.FailureConfig)(controller_failure_limit=0, max_preemption_failures=0)
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
 
     def follow() -> None:
@@ -77,7 +79,7 @@ def fit(function: Callable[[Team, Advance], None], advance: Advance, placed: Pla
                 train_loop_config={"shared": shared, "tally": tally, "threads": placed.threads, "meeting": meeting},
                 torch_config=_NoRendezvous() if one_machine else TorchConfig(),
                 scaling_config=scaling,
-                run_config=ray.train.RunConfig(storage_path=scratch),
+                run_config=ray.train.RunConfig(storage_path=scratch, failure_config=no_retries),
             ).fit()
         advance(ray.get(tally.take.remote())[0])
     except ray.train.TrainingFailedError as error:
@@ -94,8 +96,15 @@ def fit(function: Callable[[Team, Advance], None], advance: Advance, placed: Pla
 
 def _lost_a_worker(error: Exception) -> bool:
     """The others may notice first, as a broken connection in the middle of a sum."""
-    signs = ("WorkerHealthCheck", "DistNetworkError", "DistBackendError", "closed by peer", "reset by peer")
-    failures = getattr(error, "worker_failures", {}).values()
+    signs: tuple[str, ...] = (
+        "WorkerHealthCheck",
+        "DistNetworkError",
+        "DistBackendError",
+        "closed by peer",
+        "reset by peer",
+    )
+    signs += ("Preemption", "WorkerGroupStartup")
+    failures = [*getattr(error, "worker_failures", {}).values(), getattr(error, "controller_failure", type(error))]
     return any(sign in f"{type(failure).__name__} {failure}" for failure in failures for sign in signs)
 
 

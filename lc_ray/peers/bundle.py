@@ -7,7 +7,7 @@ from lc_ray.corpus.text import opening
 from lc_ray.errors import InputError
 from lc_ray.peers.neurox import is_hdf5
 
-_LAYER = re.compile(r"layer[-_ ]?(\d{1,4})")
+_LAYER = re.compile(r"(?<![a-z\d])layer[-_ ]?(\d{1,3})(?!\d)")
 
 
 @dataclass

@@ -31,7 +31,7 @@ def examine(places: Sequence[str], output: str | None, address: str | None) -> d
     if address or engine.inside_ray_job():
         from lc_ray.engine.survey import survey
 
-        nodes += survey(address or "auto", look)
+        nodes += survey(address or "auto", look, [str(_existing(output))] if output and not is_url(output) else [])
     problems = [f"{node['node']}: {problem}" for node in nodes for problem in _problems(node)]
     answered = [node for node in nodes if "error" not in node]
     for name in dict.fromkeys(name for node in answered for name in node["versions"]):
@@ -41,7 +41,9 @@ def examine(places: Sequence[str], output: str | None, address: str | None) -> d
             problems.append(f"{name} differs: " + ", ".join(f"{version} on {node}" for node, version in found.items()))
     if len({tuple(node["nltk_missing"]) for node in answered}) > 1:
         problems.append("Only some nodes have NLTK's data. Run `lc-ray setup` on each, or in their image.")
-    return {"nodes": nodes, "problems": problems}
+    idle = len(nodes) > 1 and not any(node.get("ray_cpus") for node in nodes)
+    notes = ["No worker is up, so only the head was checked. Run this again during a job."] if idle else []
+    return {"nodes": nodes, "problems": problems, "notes": notes}
 
 
 def _problems(node: dict[str, Any]) -> list[str]:
@@ -93,10 +95,13 @@ def _read(place: str) -> None:
         fs.cat_file(path, 0, 1) if fs.info(path)["type"] == "file" else fs.ls(path)
 
 
+def _existing(path: str) -> Path:
+    """No folder is made: the nearest that there is stands in for it."""
+    return next(folder for folder in (Path(path), *Path(path).parents) if folder.exists())
+
+
 def _write(place: str) -> None:
-    folder, name = Folder(place), TEMPORARY + uuid.uuid4().hex
-    while folder.on_disk and not Path(folder.root).exists():  # no folder is made, only tried where it would be
-        folder = Folder(Path(folder.root).parent)
+    folder, name = Folder(place if is_url(place) else _existing(place)), TEMPORARY + uuid.uuid4().hex
     folder.put(name, b"{}")
     folder.get_json(name)
     folder.remove(name)

@@ -67,20 +67,14 @@ class _Export:
     def tcn(self, out: Outputs) -> None:
         self._clusters(out)
         for layer in self._layers:
-            ids = dict(
-                zip(self._run.concepts(layer).tolist(), self._numbered(layer)["cluster"].to_pylist(), strict=True)
+            named = {number: came or "; ".join(_given(naming)) for number, naming, came in self._named(layer)}
+            out.put(
+                {f"layer{layer}/annotations.json": json_bytes({f"c{n}": named[n] for n in sorted(named) if named[n]})}
             )
-            came = self._imported["annotations"].get(str(layer), {}) if self._kept(layer) else {}
-            found = {}
-            for concept, naming in enumerate(self._namings(layer)):
-                labels, text = () if naming.source == AUTOMATIC else naming.labels, came.get(str(ids[concept]))
-                if labels or (text is not None and not as_labels(text)):
-                    found[ids[concept]] = text if text is not None and as_labels(text) == labels else "; ".join(labels)
-            out.put({f"layer{layer}/annotations.json": json_bytes({f"c{n}": found[n] for n in sorted(found)})})
 
     def parallel(self, out: Outputs) -> None:
         for layer in self._layers:
-            names = ["|||".join(map(_joined, naming.labels)) for naming in self._namings(layer)]
+            names = ["|||".join(came.split("; ") if came else naming.labels) for _, naming, came in self._named(layer)]
             labels = self._by_word([names[concept] for concept in self._run.concepts(layer)])
             for ending, lines in (("word", self._texts), ("label", self._lines(labels))):
                 out.put({f"layer{layer}/concepts.{ending}": "".join(f"{line}\n" for line in lines).encode()})
@@ -158,6 +152,16 @@ class _Export:
                 name = f"layer{layer}/clusters-{self._stored[f'concepts/{layer}'].info['k']}.txt"
                 out.put({name: conceptx.clusters_bytes(map(_joined, table["word"].to_pylist()), table)})
 
+    def _named(self, layer: int) -> Iterator[tuple[int, Naming, str | None]]:
+        """Each concept's number in the files, its labels, and the text that it came with if those still say that."""
+        numbers = dict(
+            zip(self._run.concepts(layer).tolist(), self._numbered(layer)["cluster"].to_pylist(), strict=True)
+        )
+        texts = self._imported["annotations"].get(str(layer), {}) if self._kept(layer) else {}
+        for concept, naming in enumerate(self._namings(layer)):
+            text = texts.get(str(numbers[concept]), "")
+            yield numbers[concept], naming, text if as_labels(text) == _given(naming) else None
+
     def _namings(self, layer: int) -> list[Naming]:
         answers, names = LabelStore(self._stored.folder).answers(), self._run.summary(layer)["name"].to_pylist()
         namings = name_concepts(answers, layer, self._stored[f"concepts/{layer}"].digest, names, True)
@@ -184,6 +188,10 @@ class _Export:
                 x = self._stored.folder.get_vectors(part.file).astype(np.float32)
                 vectors = pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1]).cast(pa.list_(pa.float32()))
                 writer.write_table(table.slice(part.start, len(x)).append_column("vector", vectors))
+
+
+def _given(naming: Naming) -> tuple[str, ...]:
+    return () if naming.source == AUTOMATIC else naming.labels
 
 
 def _joined(word: str) -> str:

@@ -142,6 +142,10 @@ def as_labels(annotation: str) -> tuple[str, ...]:
     parts = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", annotation).split(";")
     paths = (":".join(filter(str.strip, part[:LONGEST_LABEL].split(":"))) for part in parts)
     # A colon after a comma would pass for the start of a second label.
-    return tuple(dict.fromkeys(clean_label(re.sub(r"(,\s*\w+)\s*:", r"\1 ", path)) for path in paths if path))[
-        :MOST_LABELS
-    ]
+    return tuple(
+        dict.fromkeys(
+            clean_label(re.sub(r"(,\s*\w+)\s*:", r"\1 ", path))
+            for path in paths
+            if path and not path.startswith("AUTO:")
+        )
+    )[:MOST_LABELS]

@@ -130,9 +130,10 @@ class _Files:
                 zeros += ((number << _FIRST_BIT) + np.flatnonzero(~x.any((0, 2)))).tolist()
             yield sentence
         named = [layer] if count == 1 and (layer := layer_in(url)) is not None else None
-        layers = (
-            neurox.stated_layers(url) or named or self._settings.layers or (list(range(count)) if count > 1 else [])
-        )
+        asked = self._settings.layers
+        if count > 1 and asked and len(asked) == 1 and self._bundle.clusters:  # the flag is then about the clusters
+            asked = None
+        layers = neurox.stated_layers(url) or named or asked or (list(range(count)) if count > 1 else [])
         if len(layers) != count or not count:
             raise InputError(f"{url} has {count} layer(s) of vectors. Say which with --layers.")
         if any(set(layers) & set(other) for other in self._layers_of.values()):
@@ -150,6 +151,10 @@ class _Files:
         asked = self._settings.layers or []
         if (layer := layer_in(url)) is None and len(asked) != 1:
             raise InputError(f"The path of {url} doesn't say its layer, as `layer12` would. Give it with --layers.")
+        if layer is not None and asked and layer not in asked:
+            raise InputError(
+                f"The path of {url} says layer {layer}, and --layers doesn't. Leave it out, or move the file."
+            )
         return asked[0] if layer is None else layer
 
     def _labels(self, url: str) -> list[list[str]]:

@@ -66,6 +66,12 @@ def named_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, langua
         source = _file_source(folder, open_file(url, settings.encoding, reading), settings.encoding)
         if sources.setdefault(source.slot.path, source) is not source:
             raise InputError(f"The corpus names {url} twice. Name each file once.")
+    by_word = {column for source in sources.values() for column in source.word_columns}
+    for file in filter(None, (source.file for source in sources.values())):
+        if clash := [name for name, kind in file.columns.items() if kind != WORDS and name in by_word - {"words"}]:
+            raise InputError(
+                f"{clash[0]} has one value a sentence in {file.name}, and one a word elsewhere. Rename one."
+            )
     return list(sources.values())
 
 
@@ -151,7 +157,12 @@ def _file_source(folder: Folder, file: CorpusFile, encoding: str) -> Source:
     fs, path = locate(file.name)
     location = redacted(fs.unstrip_protocol(path))
     # This key only says "this file has been read": later stages are keyed by the digest of what it held.
-    inputs = {"file": location, "encoding": encoding, "keys": file.companion and stamp(file.companion)}
-    slot = Slot.keyed(folder, "corpus", VERSION, **inputs, **stamp(file.name), **file.reading.key)
+    inputs: dict[str, Any] = {"file": location, "encoding": encoding, "keys": file.companion and stamp(file.companion)}
+    inputs |= stamp(file.name) | file.reading.key
+    slot = Slot.keyed(folder, "corpus", VERSION, **inputs)
+    # A run that read x.word before its x.label was read with it keeps that reading, and so all its results.
+    alone = Slot.keyed(folder, "corpus", VERSION, **inputs | {"keys": None})
+    if file.companion and (earlier := alone.finished()) and "left_out" not in earlier.info:
+        return Source(redacted(file.name), alone, [], None, location)
     columns = [name for name, kind in file.columns.items() if kind == WORDS and name != "words"]
     return Source(redacted(file.name), slot, columns, file, location)
