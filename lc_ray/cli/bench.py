@@ -8,7 +8,8 @@ from pydantic import BeforeValidator, Field
 from lc_ray.cli import tables
 from lc_ray.cli.options import RunArgument, Summary, add_command, required
 from lc_ray.cli.runs import sample_corpus
-from lc_ray.config import Auto, Base, Count, Dtype, EngineName, Method, Whole, borrowed, checked, listed, setting
+from lc_ray.config import borrowed, checked
+from lc_ray.config.fields import Auto, Base, Count, Dtype, EngineName, Method, Whole, listed, setting
 from lc_ray.devices import local_device
 
 Output = Annotated[

@@ -7,7 +7,8 @@ import typer
 
 from lc_ray.cli import tables
 from lc_ray.cli.options import Summary, add_command, optional
-from lc_ray.config import Base, borrowed, checked
+from lc_ray.config import borrowed, checked
+from lc_ray.config.fields import Base
 from lc_ray.progress import readable_size
 
 

@@ -1,15 +1,32 @@
 """Each setting once. A field gives the flag, its help, the YAML key and the saved record."""
 
-import codecs
 import copy
 import difflib
-import os
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
+from lc_ray.config.fields import (
+    Auto,
+    Backend,
+    Base,
+    Count,
+    Dtype,
+    EngineName,
+    Layers,
+    Many,
+    Method,
+    Normalize,
+    PathText,
+    Whole,
+    known_encoding,
+    language_code,
+    not_a_switch,
+    number_as_text,
+    setting,
+    word_for_none,
+)
 from lc_ray.devices import known_device
 from lc_ray.errors import InputError
 
@@ -26,89 +43,13 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 # These describe one machine or one moment's consent, so a rerun never inherits them.
 NOT_INHERITED = {"engine", "address", "workers", "workers_per_gpu", "shard_size", "device", "trust_remote_code"}
-_MOST_LAYERS = 10_000
-
-
-def word_for_none(word: str) -> BeforeValidator:
-    """A flag needs a word for "unset", to undo what a rerun would inherit."""
-    return BeforeValidator(lambda value: None if value == word else value)
-
-
-def _not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):  # Python would take YAML's `yes` for 1
-        raise ValueError("give a number")
-    return value
-
-
-def _path(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _number_as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, int) else value
-
-
-def listed(value: Any) -> Any:
-    """A list, typed with commas."""
-    return value.replace(",", " ").split() if isinstance(value, str) else value
-
-
-def parse_layers(value: Any) -> Any:
-    if value is None or value == "all":
-        return None
-    layers: set[int] = set()
-    items = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
-    for item in ",".join(map(str, items)).replace(",", " ").split() or [""]:
-        span = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
-        if not span or not int(span[1]) <= int(span[2] or span[1]) <= _MOST_LAYERS:
-            raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
-        layers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
-    return sorted(layers)
-
-
-def _known_encoding(value: str) -> str:
-    try:
-        "a".encode(value)
-    except LookupError:
-        raise ValueError("give a text encoding such as utf-8, cp1252 or utf-16") from None
-    return codecs.lookup(value).name
-
-
-def _language_code(value: str) -> str:
-    if not (found := re.fullmatch(r"([a-z]{2}|yue|mni|tdt)([-_]\w+)*", value.strip().lower())):
-        raise ValueError("give a two-letter code, such as en, de or zh")
-    return found[1]
-
-
-Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_a_switch)]
-Count = Annotated[Whole, Field(ge=1)]
-Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_switch)]
-Normalize = Literal["none", "standardize", "l2"]
-Method = Literal["ward", "kmeans", "single"]
-Dtype = Literal["auto", "float32", "float16", "bfloat16", "int16"]
-EngineName = Literal["auto", "local", "ray"]
-Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
-Layers = Annotated[list[Whole] | None, BeforeValidator(parse_layers)]
-Auto = Annotated[Count | None, word_for_none("auto")]
-PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
-Many = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-
-
-def setting(default: Any, metavar: str | None, text: str, **limits: Any) -> Any:
-    return Field(default, description=text, title=metavar, **limits)
-
-
-class Base(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
 Kind = TypeVar("Kind", bound=Base)
 
 
 class ReadSettings(Base):
     """Of every command that reads a corpus."""
 
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = setting(
+    encoding: Annotated[str, AfterValidator(known_encoding)] = setting(
         "utf-8", "NAME", "The corpus files' text encoding."
     )
     text_column: Annotated[str | None, word_for_none("auto")] = setting(
@@ -125,7 +66,7 @@ class Settings(ReadSettings):
         None, "dalvi2022", "The paper's recipe: 250,000 sentences, rare open-class words, K=1000."
     )
     pretokenized: bool = setting(False, None, "Split at spaces instead of with Moses.")
-    language: Annotated[str, AfterValidator(_language_code)] = setting(
+    language: Annotated[str, AfterValidator(language_code)] = setting(
         "en", "CODE", "The corpus's language, such as de or zh: for splitting, and for which tag sets apply."
     )
     sample: Annotated[Count | None, word_for_none("all")] = setting(
@@ -168,7 +109,7 @@ class Settings(ReadSettings):
         "NAME=SOURCE adds a tag set from a tagger, a lexicon, a label file or a column. "
         "Bare names keep only those named. Repeat the flag.",
     )
-    threshold: Annotated[float, BeforeValidator(_not_a_switch)] = setting(
+    threshold: Annotated[float, BeforeValidator(not_a_switch)] = setting(
         0.9, "SHARE", "The share of a concept's occurrences that must carry a tag.", gt=0, le=1
     )
     min_types: Count = setting(1, "N", "Concepts with fewer word types align with nothing.")
@@ -209,7 +150,7 @@ class VectorSettings(Base):
 class TaggerUse(Base):
     """Of `lc-ray tagger eval`."""
 
-    column: Annotated[str | None, BeforeValidator(_number_as_text)] = setting(
+    column: Annotated[str | None, BeforeValidator(number_as_text)] = setting(
         None, "NAME|N", "The tags: a CoNLL-U column such as upos, or a CoNLL column counted from 1."
     )
     labels: PathText | None = setting(None, "FILE", "The tags, parallel to a FILE of split text.")

@@ -4,21 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.config import (
-    Base,
-    Count,
-    Dtype,
-    EngineName,
-    Layers,
-    Many,
-    PathText,
-    ReadSettings,
-    Real,
-    Whole,
-    borrowed,
-    listed,
-    setting,
-)
+from lc_ray.config import ReadSettings, borrowed
+from lc_ray.config.fields import Base, Count, Dtype, EngineName, Layers, Many, PathText, Real, Whole, listed, setting
 
 DEFAULT_THRESHOLD = 0.97
 Layer = Annotated[Whole | None, BeforeValidator(lambda value: None if str(value).lower() == "last" else value)]

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.config import Base, Many, PathText, Real, Settings, listed, setting
+from lc_ray.config import Settings
 from lc_ray.config.bcn import BuildSettings
+from lc_ray.config.fields import Base, Many, PathText, Real, listed, setting
 
 JOBS = ("discover", "paper", "bcn", "pov", "bench", "doctor")
 SECRETS = ".secrets.json"  # in the folder that `lc-ray submit` ships

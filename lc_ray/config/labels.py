@@ -4,8 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from lc_ray.config import Base, Count, Many, PathText, Real, Whole, borrowed, setting
+from lc_ray.config import borrowed
 from lc_ray.config.bcn import Layer
+from lc_ray.config.fields import Base, Count, Many, PathText, Real, Whole, setting
 
 
 class ImportSettings(Base):

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.config import Auto, Base, Layers, PathText, borrowed, listed, setting
+from lc_ray.config import borrowed
+from lc_ray.config.fields import Auto, Base, Layers, PathText, listed, setting
 
 Format = Literal["conceptx", "tcn", "parallel", "neurox", "neurox-json", "atlas"]
 

@@ -4,18 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.config import (
-    Count,
-    Dtype,
-    EngineName,
-    Many,
-    ReadSettings,
-    borrowed,
-    listed,
-    parse_layers,
-    setting,
-    word_for_none,
-)
+from lc_ray.config import ReadSettings, borrowed
+from lc_ray.config.fields import Count, Dtype, EngineName, Many, listed, parse_layers, setting, word_for_none
 
 POV_PRESETS: dict[str, dict[str, Any]] = {
     "schuster2022": {"model": "google-bert/bert-base-uncased", "layers": [6, 12], "budget": "full", "max_k": 30}

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from lc_ray import engine
-from lc_ray.config import Base, Settings
+from lc_ray.config import Settings
+from lc_ray.config.fields import Base
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.store.folder import Folder
