@@ -274,10 +274,20 @@ def test_a_head_alone_gets_gpu_nodes_from_the_autoscaler():
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
         "gpu": {"resources": {"CPU": 1, "GPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 2},
     }
-    provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True, "head_node_id": HEAD}
+    provider = {"use_node_id_as_ip": True, "launch_multiple": True, "head_node_id": HEAD}
+    # By its own name it would look for a file of defaults that Ray's wheel lacks.
+    provider |= {
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+    }
     provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
     config = {"cluster_name": "test", "max_workers": 2, "provider": provider, "available_node_types": kinds}
-    config |= {"head_node_type": "ray.head.default", "auth": {}, "file_mounts": {}}
+    config |= {"head_node_type": "ray.head.default", "auth": {}, "file_mounts": {}, "idle_timeout_minutes": 5}
+    config |= {
+        f"{name}_commands": []
+        for name in ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
+    }
+    config |= {"cluster_synced_files": []}
     code = """if True:
         import sys, time, ray
         from lc_ray import engine
@@ -298,7 +308,10 @@ def test_a_head_alone_gets_gpu_nodes_from_the_autoscaler():
             **variables,
         )
         told = os.environ | {"LC_RAY_NODES": "nodes=2,cpus=1,gpus=1"}
-        subprocess.run([sys.executable, "-c", code, made.address], env=told, check=True, timeout=300)
+        done = subprocess.run([sys.executable, "-c", code, made.address], env=told, timeout=300)
+        assert done.returncode == 0, [
+            log.read_text()[-3000:] for log in made.home.glob("ray/session_latest/logs/monitor.*")
+        ]
 
 
 def test_a_cluster_that_has_lost_every_worker_is_given_up_on(cluster, monkeypatch):
