@@ -42,13 +42,18 @@ class Table:
             yield from rows_under(self.header, self.url, read_lines(self.url, self.encoding, skipped, quoted=True))
         elif self.kind == "parquet":
             yield from self._parquet_rows()
-        elif re.search(r"(?i)\.json(\.\w+)?$", self.url) and re.match(r"\[|\{\s*\n", opening(self.url, self.encoding)):
+        elif self._is_one_value():
             if not isinstance(items := read_json(self.url, self.encoding), list):
                 raise InputError(f"{self.url} is one JSON object. Give a list of rows, or a row a line.")
             yield from ((n, _record(item)) for n, item in enumerate(items, 1))
         else:
             lines = (pair for pair in read_lines(self.url, self.encoding, skipped) if pair[1].strip())
             yield from ((n, _record(parse_json(line, f"{self.url}, line {n}"))) for n, line in lines)
+
+    def _is_one_value(self) -> bool:
+        """As against a value a line. In a .jsonl file, a line that is a list is a sentence's words."""
+        begins = r"\[|\{\s*\n" if re.search(r"(?i)\.json(\.\w+)?$", self.url) else r"\[\s*[{\n]"
+        return bool(re.match(begins, opening(self.url, self.encoding)))
 
     def _parquet_rows(self) -> Iterator[Row]:
         with opened(self.url, None) as file:

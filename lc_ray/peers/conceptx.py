@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.corpus.text import opening, read_json, read_lines
+from lc_ray.corpus.text import composed, opening, read_json, read_lines
 from lc_ray.errors import InputError
 
 NO_LABEL = "N/A"
@@ -36,7 +36,7 @@ def read_clusters(url: str, encoding: str, sentences: Sequence[Sequence[str]], o
             raise InputError(f"{url}, line {number}: expected word|||count|||sentence|||position|||cluster.")
         _, sentence, position, _ = row = tuple(map(int, cells))
         there = sentences[sentence][position : position + 1] if sentence < len(sentences) else []
-        if list(there) != [word]:
+        if list(map(composed, there)) != [composed(word.strip())]:
             raise InputError(
                 f"{url}, line {number} has {word!r:.60} as word {position} of sentence {sentence}, both from 0, and "
                 f"{origin} has {repr(there[0])[:60] if there else 'nothing'} there. Check that they belong together."
