@@ -209,6 +209,7 @@ CELLS = st.text('ab ,;"\t\n|é\u2028', max_size=8)
 @QUICK
 @given(st.lists(st.tuples(CELLS, CELLS), max_size=5), st.sampled_from(",;\t"))
 @example([('""a"" b\n""c"" d', "x")], "\t")
+@example([("", '\t";')], "\t")
 def test_what_pythons_csv_writes_is_read_back(read, rows, separator):
     # In a TSV file, a cell with both a line break and a tab can't be told from rows with stray quotes.
     assume(separator != "\t" or not any("\n" in "".join(row) and "\t" in "".join(row) for row in rows))

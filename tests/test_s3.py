@@ -17,7 +17,7 @@ from lc_ray.urls import redacted
 
 @pytest.fixture
 def data(s3, corpus, model_dir, tmp_path, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "assets")
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path / "assets")
     s3.fs.put_file(corpus, f"{(bucket := s3.bucket())}/corpus/news.txt")
     s3.fs.put(model_dir, f"{bucket}/model", recursive=True)
     return bucket
@@ -54,7 +54,7 @@ def test_each_node_fetches_the_model_for_itself(data, tmp_path, monkeypatch):
 
     source = ModelSource(find(f"{data}/model"))
     assert source.place.startswith(str(tmp_path / "assets"))
-    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path / "other node")
+    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path / "other node")
     assert pickle.loads(pickle.dumps(source)).place.startswith(str(tmp_path / "other node"))
 
 

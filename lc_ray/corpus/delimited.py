@@ -14,7 +14,8 @@ SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
 _LOOK_AHEAD = 50
 # No spreadsheet writes a cell that goes on after its closing quote: in a TSV file, those quotes are text.
-_GOES_ON = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+"[^\t]+')
+# A well-formed cell is passed over whole, so that a tab inside it begins no cell.
+_GOES_ON = re.compile(r'(?<![^\t])(?:(?P<sound>"(?:[^"]|"")*+"(?![^\t]))|"(?:[^"\t]|"")*+"[^\t]+)')
 # So is a quote that isn't closed, where its line and the next are whole rows.
 _NEVER_CLOSED = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+(?:"[^\t]+|(?![^\t]))')
 csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
@@ -84,4 +85,4 @@ def _repeats(row: list[str], names: list[str]) -> bool:
 
 
 def _quoted(cell: re.Match[str]) -> str:
-    return '"' + cell[0].replace('"', '""') + '"'
+    return cell[0] if cell.lastgroup == "sound" else '"' + cell[0].replace('"', '""') + '"'

@@ -135,8 +135,8 @@ class RayEngine:
         return values
 
     def _on_cpus(self, function: Callable[[Item], Out], items: Iterable[Item], cpus: int, most: int) -> Iterator[Out]:
-        task, shared = ray.remote(actors.call).options(max_retries=RETRIES, num_cpus=cpus), ray.put(function)
-        calls, patience = deque[Any](), Patience({"num_cpus": cpus})
+        task: Any = ray.remote(max_retries=RETRIES, num_cpus=cpus)(actors.call)
+        shared, calls, patience = ray.put(function), deque[Any](), Patience({"num_cpus": cpus})
 
         def take() -> Out:
             while not ray.wait([calls[0]], timeout=_POLL_SECONDS)[0]:
