@@ -109,7 +109,8 @@ def test_a_run_goes_out_and_back_and_its_labels_train_a_bcn(cli, own_run, model_
     (tmp_path / "l.csv").write_text("layer,concept,annotator,question,answer,labels\n3,4,consolidated,q1,yes,SEM:x")
     cli("labels", "import", own_run, tmp_path / "l.csv")
     assert cli("export", own_run, "-o", tmp_path / "out", "--format", form).code == 0
-    assert cli("import", tmp_path / "out", "-o", back).code == 0
+    done = cli("import", tmp_path / "out", "-o", back)
+    assert done.code == 0 and "manifest.json" not in done.out + done.err
     assert "--model" in cli("bcn", "train", back).err
     assert cli("run", "-o", back, "--model", model_dir).code == 0
     ours, imported = lc_ray.open_run(own_run), lc_ray.open_run(back)
@@ -117,6 +118,9 @@ def test_a_run_goes_out_and_back_and_its_labels_train_a_bcn(cli, own_run, model_
     np.testing.assert_array_equal(imported.concepts(3), ours.concepts(3))
     np.testing.assert_allclose(imported.vectors(3), ours.vectors(3), rtol=2e-3, atol=1e-4)
     if form == "tcn":
+        assert not imported.sentences()["text"].equals(ours.sentences()["text"])
+        matches = lc_ray.compare([ours, back], tmp_path / "both", stability=1, progress=False).tables["matches"]
+        assert set(matches["overlap"].to_pylist()) == {1}
         assert (
             cli("bcn", "train", back).code
             == cli("bcn", "build", back, corpus, "-o", tmp_path / "bcn", "--threshold", 0.5).code

@@ -18,6 +18,7 @@ from lc_ray.results.run import Run
 from lc_ray.results.stored import Stored
 from lc_ray.store.folder import Folder
 from lc_ray.store.records import Slot
+from lc_ray.store.tables import read_table
 
 VERSION = 1
 Row = dict[str, Any]
@@ -35,13 +36,21 @@ class Side:
 
 def common_occurrences(a: Side, b: Side) -> tuple[np.ndarray, np.ndarray] | None:
     """The token ids, in each, of the occurrences that both have. None if their sentences differ."""
-    if a.stored["sentences"].digest != b.stored["sentences"].digest:
+    if not _same_sentences(a, b):
         return None
     ours, theirs = (
         t["sentence_id"].to_numpy() << 31 | t["position"].to_numpy() for t in (a.run.tokens(), b.run.tokens())
     )
     _, in_a, in_b = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
     return in_a, in_b
+
+
+def _same_sentences(a: Side, b: Side) -> bool:
+    """By their words, since an import has those and not the text as it was written."""
+    if a.stored["sentences"].digest == b.stored["sentences"].digest:
+        return True
+    ours, theirs = (read_table(side.stored.folder, side.stored["sentences"].parts, ["words"]) for side in (a, b))
+    return bool(ours.equals(theirs))
 
 
 def paired_layers(a: Side, b: Side) -> list[tuple[int, int]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from lc_ray.corpus.text import opening
 from lc_ray.errors import InputError
 from lc_ray.peers.neurox import is_hdf5
+from lc_ray.store.manifest import MANIFEST
 
 _LAYER = re.compile(r"(?<![a-z\d])layer[-_ ]?(\d{1,3})(?!\d)")
 
@@ -36,7 +37,7 @@ def sort_files(urls: list[str], encoding: str) -> Bundle:
                 raise InputError(f"{url} and {bundle.labels[tagset]} both hold the labels `{tagset}`. Name only one.")
         elif lower.endswith(("sentences.json", "sentences.txt", ".word", ".in", ".tok")):
             bundle.sentences.append(url)
-        else:
+        elif name != MANIFEST:  # an export has one
             bundle.others.append(url)
     return bundle
 
