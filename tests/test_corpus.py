@@ -56,7 +56,7 @@ def test_gzip_and_other_encodings(tmp_path):
     [
         ("a.txt", "café".encode("cp1252"), "a.txt is not utf-8 text.*--encoding"),
         ("a.txt", "plain".encode("utf-16-le"), "NUL.*--encoding"),
-        ("a.txt.gz", gzip.compress(CLEAN.encode() * 99)[:-20], "Can't read .*a.txt.gz"),
+        ("a.txt.gz", gzip.compress(CLEAN.encode() * 99, mtime=0)[:-20], "Can't read .*a.txt.gz"),
         ("a.txt.gz", CLEAN.encode(), "Can't read .*a.txt.gz"),
         ("a.txt", row(1, "Go").encode(), "line 1 looks like CoNLL-U"),
         ("a.xlsx", b"PK", ".xlsx files can't be read"),
