@@ -110,6 +110,23 @@ def test_resumed_training_ends_as_an_undisturbed_one(train, tmp_path, monkeypatc
     torch.testing.assert_close(*heads)
 
 
+@pytest.mark.parametrize(
+    ("raised", "seen", "message"),
+    [
+        (torch.OutOfMemoryError("CUDA out of memory"), InputError, "ran out of memory.*leave out --fine-tune"),
+        (RuntimeError("DefaultCPUAllocator: can't allocate memory"), InputError, "ran out of memory"),
+        (RuntimeError("another cause"), RuntimeError, "another cause"),
+    ],
+)
+def test_training_out_of_memory_names_the_remedy(train, tmp_path, monkeypatch, raised, seen, message):
+    def fail(*_):
+        raise raised
+
+    monkeypatch.setattr(torch.Tensor, "backward", fail)
+    with pytest.raises(seen, match=message):
+        train(tmp_path / "t", fine_tune=True)
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 def test_two_ray_train_workers_survive_a_loss_and_match_one_process(shared_ray, train, tmp_path, monkeypatch):

@@ -29,6 +29,12 @@ Out = TypeVar("Out")
 Receive = Callable[[int, torch.Tensor, torch.Tensor], None]  # layer, rows, their float32 vectors; on the device
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    # Only CUDA has a class for it; the CPU and Apple's GPUs say so in a RuntimeError.
+    said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
 @dataclass(frozen=True)
 class Prepared:
     layout: Layout
@@ -137,9 +143,7 @@ class Encoder:
             pooled, starts, rows = map(self._on_device, (batch.pooled, batch.starts, batch.rows))
             self.layers.run(self._inputs(batch), layers, pool)
         except (RuntimeError, MemoryError) as error:
-            # Only CUDA has a class for it; the CPU and Apple's GPUs say so in a RuntimeError.
-            said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
-            if said or isinstance(error, torch.OutOfMemoryError | MemoryError):
+            if is_out_of_memory(error):
                 return False
             raise
         return True

@@ -18,7 +18,7 @@ import torch
 from lc_ray.corpus.labelled import Labelled
 from lc_ray.devices import default_dtype
 from lc_ray.encode.batches import ranges
-from lc_ray.encode.encoder import Encoder
+from lc_ray.encode.encoder import Encoder, is_out_of_memory
 from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.errors import InputError
 from lc_ray.store.folder import Folder
@@ -68,8 +68,17 @@ class _Share:
 
 def train(plan: Plan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
     """Leaves the best epoch's weights in the folder, and `outcome.json` in `plan.work`."""
-    with torch.random.fork_rng([device] if device.startswith("cuda") else []):
-        _Worker(plan, rank, size, device, advance).run()
+    try:
+        with torch.random.fork_rng([device] if device.startswith("cuda") else []):
+            _Worker(plan, rank, size, device, advance).run()
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        lighter = "leave out --fine-tune" if plan.fine_tune else "read fewer --layers"
+        raise InputError(
+            f"Training ran out of memory on {device}. Share it among more --workers on Ray, "
+            f"use a smaller model, or {lighter}."
+        ) from error
 
 
 class _Worker:
