@@ -1,0 +1,47 @@
+"""What every part of the GPU check works on."""
+
+import gzip
+import lzma
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import resources
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The user's choices. With none made, the check needs no file but the package's own.
+
+    Attributes:
+        device: "cuda" or "cuda:N".
+        quick: Whether to use tiny sizes and a tiny model, which shows that the check runs and times nothing of use.
+        model: A model's folder or name. None stands for BERT-base with random weights.
+        corpus: A text file with a sentence a line, and spaces between words. None stands for the shipped sample.
+        vectors: A .npy file of vectors to cluster. None stands for synthetic ones.
+        sizes: The numbers of vectors on which clustering is timed.
+    """
+
+    device: str = "cuda"
+    quick: bool = False
+    model: str | None = None
+    corpus: str | None = None
+    vectors: str | None = None
+    sizes: tuple[int, ...] = (200_000, 1_000_000, 5_000_000)
+
+    def sentences(self, count: int) -> pa.ListArray:
+        """Return the corpus's first `count` sentences as lists of words. A short corpus is repeated."""
+        path = Path(self.corpus or str(resources.files("lc_ray") / "data" / "sample.txt"))
+        opener = _OPENERS.get(path.suffix, open)
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            split_lines = (line.split() for line in file)
+            found = list(islice(filter(None, split_lines), count))
+        if not found:
+            raise ValueError(f"{path} holds no sentences.")
+        return pa.array(found, pa.list_(pa.string())).take(np.arange(count) % len(found))
