@@ -31,6 +31,25 @@ def no_nltk_data():
     nltk.data.path[:] = saved
 
 
+@pytest.fixture
+def simulated():
+    """A simulated GPU, even beside a real one, for tests that hold its counts. Gives the `simulated_cuda.Device`."""
+    import simulated_cuda
+
+    with simulated_cuda.simulate() as device:
+        yield device
+
+
+@pytest.fixture
+def cuda(request):
+    """Make the device "cuda" work: the real GPU if there is one, or else a simulated one. Gives the name "cuda"."""
+    import torch
+
+    if not torch.cuda.is_available():
+        request.getfixturevalue("simulated")
+    return "cuda"
+
+
 @pytest.fixture(scope="session")
 def bert():
     import tiny
