@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import shutil
 import sys
@@ -24,6 +25,9 @@ def offline(request, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def no_nltk_data():
     """Results must not depend on what this machine happens to have."""
+    if importlib.util.find_spec("nltk") is None:  # the GPU tests also run on a bare machine
+        yield []
+        return
     import nltk
 
     saved, nltk.data.path[:] = list(nltk.data.path), []

@@ -22,6 +22,7 @@ def replaced(device):
         undo.callback(_forget_cached_answers)
         undo.enter_context(mock.patch.multiple(torch.cuda, **stand_ins))
         undo.enter_context(mock.patch.object(torch, "Generator", Generator))
+        undo.enter_context(mock.patch.object(torch.Tensor, "record_stream", _record_stream))
         undo.enter_context(_grouping_by_device())
         # An optimiser asks the accelerator whether a graph is being captured, and would reach the real driver.
         undo.enter_context(mock.patch.object(torch.accelerator, "current_accelerator", _always(None)))
@@ -169,6 +170,12 @@ def _streams(simulated):
         "stream": lambda stream: nullcontext() if stream is None else Stream(queue=stream.queue),
         "synchronize": lambda device=None: simulated.wait(timeline.everything()),
     }
+
+
+def _record_stream(tensor, stream):
+    """Only check the tensor: the simulated allocator never hands out memory that a stream still uses."""
+    if not on_device(tensor):
+        raise NotImplementedError("Could not run 'aten::record_stream' with arguments from the 'CPU' backend.")
 
 
 def _grouping_by_device():

@@ -142,10 +142,6 @@ class Calls(TorchFunctionMode):
             raise RuntimeError("cannot pin a CUDA tensor: only dense CPU tensors can be pinned")
         return tensor if is_pinned(tensor) else pin(tensor.clone())
 
-    def _tensor_record_stream(self, tensor, stream):
-        if not on_device(tensor):
-            raise NotImplementedError("Could not run 'aten::record_stream' with arguments from the 'CPU' backend.")
-
     def _tensor_deepcopy(self, tensor, memo):
         if not on_device(tensor):
             return tensor.__deepcopy__(memo)
