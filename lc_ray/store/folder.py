@@ -1,10 +1,11 @@
 """Whole files in a folder on any fsspec file system. Nothing here needs a rename or a memory map."""
 
+import io
 import json
 import os
 import posixpath
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +14,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from lc_ray.errors import InputError
+from lc_ray.store.checksums import Bytes, checksum_of
 from lc_ray.urls import in_bucket, locate, reaching
 
 TEMPORARY = ".writing-"
@@ -36,6 +37,20 @@ def parquet_bytes(table: pa.Table) -> memoryview:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd")
     return memoryview(sink.getvalue())
+
+
+class _Chunks(io.RawIOBase):
+    """A file that keeps what Arrow writes to it without a copy. A shard's vectors can be hundreds of megabytes."""
+
+    def __init__(self) -> None:
+        self.chunks: list[memoryview] = []
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.chunks.append(memoryview(data))
+        return self.chunks[-1].nbytes
 
 
 class Folder:
@@ -83,20 +98,23 @@ class Folder:
 
     def put(self, path: str, data: bytes | memoryview, durable: bool = False) -> None:
         """Write a whole file, so that a reader sees all of it or none. `durable` is for what can't be made again."""
+        self._put_chunks(path, [data], durable)
+
+    def _put_chunks(self, path: str, chunks: Sequence[Bytes], durable: bool = False) -> None:
         full = self.full(path)
         if not in_bucket(self.url):  # there, this would make a bucket of a mistyped name
             self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
         if not self.on_disk:
             try:
                 with reaching(self.url):
-                    return self.fs.pipe_file(full, bytes(data))  # an object store's PUT is atomic as it is
+                    return self.fs.pipe_file(full, b"".join(chunks))  # an object store's PUT is atomic as it is
             except FileNotFoundError:
                 raise InputError(f"The bucket of {self.url} doesn't exist. Check its name, or create it.") from None
         # A pipeline clears such files from the root as it starts, and durable ones are written outside its lock.
         temporary = Path(Path(full).parent if durable else self.root, TEMPORARY + uuid.uuid4().hex)
         try:
             with temporary.open("wb") as file:
-                file.write(data)
+                file.writelines(chunks)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
@@ -130,10 +148,10 @@ class Folder:
     def put_vectors(self, stem: str, vectors: np.ndarray) -> StoredFile:
         column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
         batch = pa.record_batch({"vector": column})
-        sink = pa.BufferOutputStream()
+        sink = _Chunks()
         with pa.ipc.new_file(sink, batch.schema) as writer:
             writer.write_batch(batch)
-        return self.put_immutable(stem, "arrow", memoryview(sink.getvalue()), len(vectors))
+        return self._put_named_by_checksum(stem, "arrow", sink.chunks, len(vectors))
 
     def get_vectors(self, file: StoredFile) -> np.ndarray:
         """(rows, width) in the stored type; read-only."""
@@ -143,14 +161,17 @@ class Folder:
     def put_as(self, path: str, data: memoryview, rows: int) -> StoredFile:
         """For a directory that is read as one data set, where a second attempt must replace the first."""
         self.put(path, data)
-        return StoredFile(path, rows, data.nbytes, xxhash.xxh3_128_hexdigest(data))
+        return StoredFile(path, rows, data.nbytes, checksum_of(data))
 
     def put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
+        return self._put_named_by_checksum(stem, suffix, [data], rows)
+
+    def _put_named_by_checksum(self, stem: str, suffix: str, chunks: Sequence[memoryview], rows: int) -> StoredFile:
         # The checksum is in the name, so two writers can never put different bytes at one path.
-        checksum = xxhash.xxh3_128_hexdigest(data)
+        checksum = checksum_of(*chunks)
         path = f"{stem}-{checksum[:8]}.{suffix}"
-        self.put(path, data)
-        return StoredFile(path, rows, data.nbytes, checksum)
+        self._put_chunks(path, chunks)
+        return StoredFile(path, rows, sum(chunk.nbytes for chunk in chunks), checksum)
 
     def get_checked(self, file: StoredFile) -> bytes:
         shown = self.shown(file.path)
@@ -158,7 +179,7 @@ class Folder:
             data = self._get(file.path)
         except FileNotFoundError:
             raise InputError(f"{shown} is missing. Run the command that made it again.") from None
-        if xxhash.xxh3_128_hexdigest(data) != file.checksum:
+        if checksum_of(data) != file.checksum:
             raise InputError(
                 f"{shown} is damaged: its checksum differs from its record's. "
                 "Delete that file and run the command that made it again."
