@@ -12,10 +12,17 @@ MapShards = Callable[..., list[Any]]
 
 # Jobs in flight on a worker: while one is on the device, others are being read and tokenised, or written.
 OVERLAP = 3
+# Preparing and writing a shard can take several times as long as a GPU takes to compute it.
+_MOST_OVERLAP = 8
+
+
+def jobs_in_flight(device: str, cores: int) -> int:
+    """Return how many jobs a worker takes at once. A GPU's worker takes one for each core that it has."""
+    return min(max(cores, OVERLAP), _MOST_OVERLAP) if device.startswith("cuda") else OVERLAP
 
 
 class Worker(Protocol):
-    """Holds something costly, such as a model, on one device. Takes OVERLAP jobs at once, from threads."""
+    """Holds something costly, such as a model, on one device. Takes several jobs at once, from threads."""
 
     def __call__(self, job: Any, advance: Advance) -> Any: ...
 

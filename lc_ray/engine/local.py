@@ -10,10 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-import psutil
-
 from lc_ray.devices import local_device
-from lc_ray.engine.base import OVERLAP, Advance, Item, MapShards, Out, Team, Worker
+from lc_ray.engine.base import Advance, Item, MapShards, Out, Team, Worker, jobs_in_flight
 
 
 class LocalEngine:
@@ -43,7 +41,8 @@ class LocalEngine:
         self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
     ) -> Iterator[Any]:
         worker = build(self.device)
-        return _in_threads(lambda job: worker(job, advance), jobs, OVERLAP, worker.close)
+        threads = jobs_in_flight(self.device, os.cpu_count() or 1)
+        return _in_threads(lambda job: worker(job, advance), jobs, threads, worker.close)
 
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
@@ -64,6 +63,7 @@ class LocalEngine:
 
 def _end_with(parent: int) -> None:
     """A process whose parent is killed would otherwise wait for work for ever. Ctrl-C is the parent's to handle."""
+    import psutil
 
     def watch() -> None:
         while psutil.Process().ppid() == parent:

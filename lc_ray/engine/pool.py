@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from lc_ray.engine.actors import PoolActor
-from lc_ray.engine.base import OVERLAP, Advance
+from lc_ray.engine.base import Advance, jobs_in_flight
 from lc_ray.engine.capacity import Placement
 from lc_ray.engine.faults import RETRIES, LostError, Patience, get
 
@@ -20,6 +20,7 @@ class Pool:
         self, placement: Callable[[], Placement], setup: Any, build: Any, advance: Advance, say: Callable[[str], None]
     ) -> None:
         self._place, self._placement, self._placed_at = placement, placement(), time.monotonic()
+        self._overlap = jobs_in_flight(self._placement.device, self._placement.threads)
         self._setup, self._build, self._advance, self._say = setup, ray.put(build), advance, say
         self._starting: dict[Any, Any] = {}  # call → actor
         self._placed: dict[Any, Any] = {}  # actor → a call that ends once it has found room
@@ -66,7 +67,7 @@ class Pool:
         placed = self._placement
         while len(self._actors) < min(placed.workers, self._waiting + len(self._running)):
             remote: Any = ray.remote(PoolActor)
-            actor = remote.options(max_concurrency=OVERLAP + 1, **placed.needs).remote()
+            actor = remote.options(max_concurrency=self._overlap + 1, **placed.needs).remote()
             self._placed[actor] = actor.__ray_ready__.remote()
             self._starting[actor.build.remote(self._setup, self._build, placed.device, placed.threads)] = actor
 
@@ -79,7 +80,7 @@ class Pool:
         while self._waiting and self._load:
             actor = min(self._load, key=self._load.__getitem__)
             # The last jobs are kept for whoever is idle first, rather than queued behind others.
-            if self._load[actor] >= (OVERLAP if self._waiting >= len(self._actors) else 1):
+            if self._load[actor] >= (self._overlap if self._waiting >= len(self._actors) else 1):
                 return
             self._undrawn -= not self._again
             number, job = self._again.popleft() if self._again else next(numbered)
