@@ -174,6 +174,18 @@ def test_actors_on_every_cpu_are_still_fed(shared_ray, built, build, tmp_path):
     same(instances(tmp_path / "bcn"), instances(built[0]))
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("auto", 0.05)])
+def test_on_a_gpu(cuda, build, trained_run, tmp_path, dtype, tolerance):
+    build(NEW[:30], device=cuda, dtype=dtype, threshold=0, shard_size=12)
+    found = instances(tmp_path / "bcn")
+    expected = trained_run[0].assign(NEW[:30], device="cpu").to_pandas()
+    assert found["word"].tolist() == expected["word"].tolist()
+    np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=tolerance)
+    # Above one half, no other concept can be nearly as likely, so rounding can't change the choice.
+    clear = expected["confidence"] > 0.5 + tolerance
+    assert clear.any() and found["concept"][clear].tolist() == expected["concept"][clear].tolist()
+
+
 def test_a_build_needs_a_classifier(news_run, corpus, cli, tmp_path):
     outcome = cli("bcn", "build", news_run.path, corpus, "-o", tmp_path / "bcn")
     assert outcome.code == 2 and "lc-ray bcn train" in outcome.err and not (tmp_path / "bcn").exists()

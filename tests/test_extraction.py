@@ -194,9 +194,11 @@ def test_extraction_and_ward_need_neither_ray_dask_nor_pydantic():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "2.0\n"
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_on_a_gpu(discover, bert):
-    assert_plain(discover(tiny.SAMPLE[:60], device="cuda", dtype="float32", tagset=["casing"]), *bert, tolerance=2e-3)
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-4), ("auto", 0.05)])
+def test_on_a_gpu(cuda, discover, bert, dtype, tolerance):
+    options = {"dtype": dtype, "layers": [3], "shard_size": 4, "keep_all": False}
+    run = discover(tiny.SAMPLE[:12], device=cuda, **EXACT | options)
+    assert_plain(run, *bert, tolerance=tolerance)
 
 
 @pytest.mark.models

@@ -8,7 +8,7 @@ import torch
 
 from lc_ray.bcn.classifier import Classifier
 from lc_ray.bcn.spec import ClassifierSpec
-from lc_ray.encode.encoder import Encoder, InTurn, Prepared
+from lc_ray.encode.encoder import Encoder, InTurn, Launched, Prepared
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
@@ -26,7 +26,8 @@ class Assigned:
 class Labeller(InTurn):
     def __init__(self, spec: ClassifierSpec, weights: bytes, source: ModelSource, dtype: str, device: str) -> None:
         super().__init__(Encoder(source, dtype, device, spec.pooling))
-        self._layer, self._classifier = spec.layer, Classifier.from_bytes(weights, device)
+        self._layer = spec.layer
+        self._classifier = Classifier.from_bytes(weights, str(self.encoder.device))
 
     def assign(self, given: Words, advance: Callable[[int], None]) -> Assigned:
         words, rows = given.readable(self.encoder.splitter)
@@ -34,8 +35,9 @@ class Labeller(InTurn):
         if not len(rows):
             return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
         prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
-        concept, confidence, more = self.in_turn(self._classify, prepared, advance)
-        if len(bad := np.flatnonzero(np.isnan(confidence))):
+        (concept, confidence), more = self.in_turn(self._launch, prepared, advance)
+        bad = np.flatnonzero(np.isnan(confidence))
+        if len(bad):
             sentence = " ".join(words.sentences[int(words.sentence[bad[0]])].as_py())
             raise InputError(
                 f"The model gives a value that is not finite for {sentence!r:.200}. float16 ends at 65,504: "
@@ -43,14 +45,15 @@ class Labeller(InTurn):
             )
         return Assigned(words, rows, concept, confidence, counts | more)
 
-    def _classify(
-        self, prepared: Prepared, advance: Callable[[int], None]
-    ) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
-        concept = torch.empty(prepared.layout.rows, dtype=torch.int64, device=self.encoder.device)
-        confidence = torch.empty_like(concept, dtype=torch.float32)
+    def _launch(self, prepared: Prepared, advance: Callable[[int], None]) -> Launched:
+        """Give the device a shard's work. The results are each row's concept and confidence."""
+        concepts = torch.empty(prepared.layout.rows, dtype=torch.int32, device=self.encoder.device)
+        confidences = torch.empty_like(concepts, dtype=torch.float32)
 
-        def receive(_: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
-            concept[rows], confidence[rows] = self._classifier(vectors)
+        def classify(_: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
+            concept, confidence = self._classifier(vectors)
+            concepts.index_copy_(0, rows, concept.int())
+            confidences.index_copy_(0, rows, confidence)
 
-        counts = self.encoder.stream(prepared, [self._layer], receive, advance)
-        return concept.int().cpu().numpy(), confidence.cpu().numpy(), counts
+        counts = self.encoder.stream(prepared, [self._layer], classify, advance)
+        return Launched(self.encoder.transfers.queue(concepts, confidences), counts)

@@ -41,7 +41,7 @@ class Layout:
         self.splitter, self.rows = splitter, len(sentence)
         room = max_length - len(splitter.before) - len(splitter.after)
         types = words.flatten().dictionary_encode()
-        type_pieces, type_lengths = splitter.split(types.dictionary.to_pylist())
+        type_pieces, type_lengths = splitter.split(types.dictionary)
         of_word = types.indices.to_numpy()
         lengths = np.minimum(type_lengths, room)[of_word]
         self.pieces = type_pieces[ranges((np.cumsum(type_lengths) - type_lengths)[of_word], lengths)]

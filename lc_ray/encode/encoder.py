@@ -3,18 +3,22 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import side_by_side, speed_up, use_integers
 from lc_ray.encode.layers import Layers
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.transfers import Packed, Queued, transfers_for
+from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
 # Pieces in a batch, and the share of a row that may be padding. A CPU is fastest while a batch stays in
@@ -24,8 +28,9 @@ _CPU_WIDTH = 768  # more pieces of a narrower model fit
 _GPU_BATCH = (32_768, 0.5)
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
+# One shard's results come down while the next is computed and a third is launched. More would only take memory.
+_SHARDS_ON_DEVICE = 3
 
-Out = TypeVar("Out")
 Receive = Callable[[int, torch.Tensor, torch.Tensor], None]  # layer, rows, their float32 vectors; on the device
 
 
@@ -39,6 +44,15 @@ def is_out_of_memory(error: Exception) -> bool:
 class Prepared:
     layout: Layout
     batches: list[Batch]
+    packed: list[Packed]  # each batch's arrays, ready to go to the device
+
+
+@dataclass(frozen=True)
+class Launched:
+    """A shard whose work has all been given to the device."""
+
+    results: Queued
+    counts: dict[str, int]  # what the user should be told of
 
 
 @dataclass(frozen=True)
@@ -47,9 +61,16 @@ class Encoded:
     not_finite: int | None  # the first row that holds a NaN or an infinity
     counts: dict[str, int]  # what the user should be told of
 
+    @classmethod
+    def of(cls, layers: Sequence[int], results: Sequence[np.ndarray], counts: dict[str, int]) -> "Encoded":
+        """Read the downloaded results of `Encoder.launch`."""
+        vectors, finite = results
+        not_finite = None if finite.all() else int(finite.argmin())
+        return cls(dict(zip(layers, vectors, strict=True)), not_finite, counts)
+
 
 class Encoder:
-    """`prepare` is for any thread, and overlaps with `encode`, which is for one thread at a time."""
+    """`prepare` is for any thread. `launch`, `stream` and `encode` are for one thread at a time."""
 
     def __init__(self, source: ModelSource, dtype: str, device: str, pooling: str = "mean") -> None:
         self.device, self.pooling, self.width = torch.device(device), pooling, source.spec.width
@@ -62,6 +83,7 @@ class Encoder:
         if self.device.type == "cpu":
             self.budget *= min(max(1, _CPU_WIDTH // self.width), 8)
         self.cancelled = threading.Event()
+        self.transfers = transfers_for(self.device)
 
         probe = Layout(
             self.splitter,
@@ -75,7 +97,8 @@ class Encoder:
         if dtype == "int16":
             use_integers(model, self._inputs(padded))
         self.packed = self.device.type == "cpu" and speed_up(model, self._inputs(padded))
-        self.layers = Layers(model, source.spec.depth, self._inputs(padded))
+        with self._attention(padded):
+            self.layers = Layers(model, source.spec.depth, self._inputs(padded))
         if self._padding_leaks(padded, short, source.spec.depth, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
         self._map = side_by_side(model) if self.device.type == "cpu" and self.layers.stops_early else map
@@ -88,10 +111,19 @@ class Encoder:
                 f"The tokenizer gives piece {layout.pieces.max()}, and the model has {self.vocabulary_size} "
                 "embeddings. Save the model together with the tokenizer that it was trained with."
             )
-        return Prepared(layout, list(layout.batches(self.budget, self.padding)))
+        batches = list(layout.batches(self.budget, self.padding))
+        return Prepared(layout, batches, [self._pack(batch) for batch in batches])
 
     def encode(self, prepared: Prepared, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
-        """Pool these layers into vectors of `dtype`. `advance` is told of finished sentences."""
+        """Pool these layers into vectors of `dtype`, and wait for them. `advance` is told of sentences launched."""
+        launched = self.launch(prepared, layers, dtype, advance)
+        return Encoded.of(layers, self.transfers.download(launched.results), launched.counts)
+
+    def launch(self, prepared: Prepared, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Launched:
+        """Give the device the work of `encode`, without waiting for it.
+
+        The results are the vectors, (layers, rows, width), and whether each row is finite in all the layers.
+        """
         shape = (len(layers), prepared.layout.rows, self.width)
         out = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
 
@@ -99,54 +131,66 @@ class Encoder:
             out[layers.index(layer)].index_copy_(0, rows, vectors.to(out.dtype))
 
         counts = self.stream(prepared, layers, keep, advance)
-        bad = (~(out.amax(2).isfinite() & out.amin(2).isfinite())).any(0).nonzero()
-        if out.is_cuda:  # page-locked memory takes the copy several times as fast
-            out = torch.empty(shape, dtype=out.dtype, pin_memory=True).copy_(out)
-        return Encoded(dict(zip(layers, out.cpu().numpy(), strict=True)), int(bad[0]) if len(bad) else None, counts)
+        finite = (out.amax(2).isfinite() & out.amin(2).isfinite()).all(0)
+        return Launched(self.transfers.queue(out, finite), counts)
 
     def stream(
         self, prepared: Prepared, layers: Sequence[int], receive: Receive, advance: Callable[[int], None]
     ) -> dict[str, int]:
         """Hand each batch's vectors to `receive`, and return the counts that `spec.NOTES` explains.
 
-        It may be called from several threads, and again for the same rows after memory has run out.
+        `receive` may be called from several threads, and again for the same rows after memory has run out.
+        It must read no value from the device, or a GPU will idle after every batch.
         """
         layout = prepared.layout
 
-        def run(batch: Batch) -> int:
-            """How often memory ran out."""
+        def run(batch: Batch, packed: Packed) -> int:
+            """Encode a batch, in smaller ones if need be, and return how often memory ran out."""
             if self.cancelled.is_set():
                 raise InterruptedError
             windows, length = batch.inputs["input_ids"].shape
-            if tried := windows == 1 or windows * length <= self.budget:
-                if self._fits(batch, layers, receive):
+            failures = 0
+            if windows == 1 or windows * length <= self.budget:
+                if self._fits(batch, packed, layers, receive):
                     advance(batch.sentences)
                     return 0
                 self._shrink(batch)
-            return tried + sum(map(run, layout.batches(self.budget, self.padding, batch.first, batch.first + windows)))
+                failures = 1
+            for smaller in layout.batches(self.budget, self.padding, batch.first, batch.first + windows):
+                failures += run(smaller, self._pack(smaller))
+            return failures
 
         return {
             "windowed": layout.windowed,
             "truncated": layout.truncated,
-            "out_of_memory": sum(self._map(run, prepared.batches)),
+            "out_of_memory": sum(self._map(run, prepared.batches, prepared.packed)),
             "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
         }
 
-    def _fits(self, batch: Batch, layers: Sequence[int], receive: Receive) -> bool:
-        """Encode a batch; False if memory ran out."""
+    def _pack(self, batch: Batch) -> Packed:
+        return self.transfers.pack(batch.inputs | {"pooled": batch.pooled, "starts": batch.starts, "rows": batch.rows})
+
+    def _fits(self, batch: Batch, packed: Packed, layers: Sequence[int], receive: Receive) -> bool:
+        """Encode a batch, and return False if memory ran out."""
 
         def pool(layer: int, state: torch.Tensor) -> None:
             pieces = state.reshape(-1, state.shape[-1]).float()
-            receive(layer, rows, torch.nn.functional.embedding_bag(pooled, pieces, starts, mode="mean"))
+            vectors = torch.nn.functional.embedding_bag(arrays["pooled"], pieces, arrays["starts"], mode="mean")
+            receive(layer, arrays["rows"], vectors)
 
         try:
-            pooled, starts, rows = map(self._on_device, (batch.pooled, batch.starts, batch.rows))
-            self.layers.run(self._inputs(batch), layers, pool)
+            arrays = self.transfers.upload(packed)
+            with self._attention(batch):
+                self.layers.run({name: arrays[name] for name in batch.inputs}, layers, pool)
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
                 return False
             raise
         return True
+
+    def _attention(self, batch: Batch) -> AbstractContextManager[None]:
+        """Return the context in which the model runs on a batch."""
+        return without_stalls(batch.inputs["attention_mask"]) if self.device.type == "cuda" else nullcontext()
 
     def _shrink(self, failed: Batch) -> None:
         windows, length = failed.inputs["input_ids"].shape
@@ -161,28 +205,40 @@ class Encoder:
 
     def _padding_leaks(self, padded: Batch, short: Batch, depth: int, tolerance: float) -> bool:
         """Whether padding changes real pieces, as in models with convolutions or Fourier mixing."""
-        alone = self.layers.collect(self._inputs(short), [depth])[depth][0]
-        beside = self.layers.collect(self._inputs(padded), [depth])[depth][1, : len(alone)]
+        with self._attention(short):
+            alone = self.layers.collect(self._inputs(short), [depth])[depth][0]
+        with self._attention(padded):
+            beside = self.layers.collect(self._inputs(padded), [depth])[depth][1, : len(alone)]
         tolerance = max(tolerance, 8 * torch.finfo(alone.dtype).eps)
         return not (alone.float() - beside.float()).norm() <= tolerance * alone.float().norm()
 
     def _inputs(self, batch: Batch) -> dict[str, torch.Tensor]:
-        return {name: self._on_device(array) for name, array in batch.inputs.items()}
-
-    def _on_device(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return self.transfers.upload(self.transfers.pack(batch.inputs))
 
 
 class InTurn:
-    """A pool's worker. Its jobs come on several threads, which read, tokenise and write side by side, and queue
-    for the model."""
+    """A pool's worker. Its jobs come on several threads, which read, tokenise and write side by side.
+
+    One more thread launches the model, for one job after another. That thread never waits for a GPU: each job's own
+    thread fetches the results, so the next job's work is queued before this job's is done.
+    """
 
     def __init__(self, encoder: Encoder) -> None:
         self.encoder = encoder
         self._model = ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(torch.get_num_threads(),))
+        self._room = threading.Semaphore(_SHARDS_ON_DEVICE)
 
-    def in_turn(self, function: Callable[..., Out], *args: Any) -> Out:
-        return self._model.submit(function, *args).result()
+    def encode(self, words: Words, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
+        """Compute the words' vectors of `dtype` at these layers. Several threads may call this at once."""
+        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
+        results, counts = self.in_turn(self.encoder.launch, prepared, layers, dtype, advance)
+        return Encoded.of(layers, results, counts)
+
+    def in_turn(self, launch: Callable[..., Launched], *args: Any) -> tuple[list[np.ndarray], dict[str, int]]:
+        """Call `launch(*args)` on the model's thread, and return its results on the host, and its counts."""
+        with self._room:
+            launched = self._model.submit(launch, *args).result()
+            return self.encoder.transfers.download(launched.results), launched.counts
 
     def close(self) -> None:
         self.encoder.cancelled.set()

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from fnmatch import fnmatch
 from pathlib import Path
 
-import xxhash
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 
@@ -16,6 +15,8 @@ from lc_ray.urls import locate, reaching
 
 def fetched(url: str, patterns: Iterable[str]) -> Path:
     """A local folder with the files of `url` that match, as they are now."""
+    import xxhash  # here, so that a machine that only checks its GPU needs none
+
     fs, path = locate(url)
     with reaching(url):
         listed = fs.ls(path, detail=True) if fs.exists(path) else []

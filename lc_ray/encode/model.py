@@ -14,7 +14,6 @@ from typing import Any
 
 import torch
 import transformers
-import xxhash
 from transformers.utils import cached_file
 
 from lc_ray.encode import adapters
@@ -168,7 +167,7 @@ def _find_adapter(name: str, revision: str | None, config: dict[str, Any], trust
         find(stated, config.get("revision"), trust_remote_code),
         _identify(name, adapters.CONFIG, revision),
     )
-    both = xxhash.xxh3_128_hexdigest(f"{base.revision} {own}".encode())
+    both = _new_hash(f"{base.revision} {own}".encode()).hexdigest()
     return replace(base, name=name, origin=origin, revision=both, base=[base.name, base.origin, base.revision, own])
 
 
@@ -188,7 +187,7 @@ def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
     # A call to the tokenizer leaves its padding and truncation behind, and a config says where it was saved.
     rules = json.loads(_usable(tokenizer, name).backend_tokenizer.to_str()) | {"padding": 0, "truncation": 0}
     config = model.config.to_dict() | {"_name_or_path": "", "transformers_version": ""}
-    state = xxhash.xxh3_128(json.dumps([rules, config], sort_keys=True, default=str).encode())
+    state = _new_hash(json.dumps([rules, config], sort_keys=True, default=str).encode())
     for module in model.modules():  # which adapters are on is in neither the weights nor the config
         if hasattr(module, "base_layer"):
             state.update(
@@ -209,8 +208,14 @@ def _spec(name: str, origin: str, revision: str, config: Any) -> ModelSpec:
     return ModelSpec(name, origin, revision, depth, width, parameters)
 
 
+def _new_hash(start: bytes = b"") -> Any:
+    import xxhash  # here, so that a machine that only checks its GPU needs none
+
+    return xxhash.xxh3_128(start)
+
+
 def _hash_folder(folder: Path) -> str:
-    state = xxhash.xxh3_128()
+    state = _new_hash()
     for path in sorted({path for pattern in _MODEL_FILES for path in folder.glob(pattern)}):
         if path.name not in _NOT_THE_MODEL:
             state.update(f"{path.name}:{path.stat().st_size}:".encode())

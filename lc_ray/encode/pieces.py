@@ -4,19 +4,40 @@ Each word is tokenised alone, as it would be after a space. So its pieces are kn
 type is tokenised once however often it occurs, which keeps the tokenizer ahead of a GPU.
 """
 
+import threading
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
 _CACHED_TYPES = 1_000_000
+_TYPES_AT_ONCE = 8192  # making their Python lists holds the GIL for a few milliseconds
+_PIECES = pa.large_list(pa.int64())
 MASK = "\0"  # stands for the mask token; no corpus file can hold it
 
 
+@dataclass(frozen=True)
+class _Types:
+    """Distinct words, and the piece ids of each."""
+
+    words: pa.LargeStringArray
+    pieces: pa.LargeListArray
+
+
 class Splitter:
+    """Any thread may call `split`. Its work is done in Arrow and in the tokenizer, which both release the GIL."""
+
     def __init__(self, tokenizer: Any) -> None:
-        self._known = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
+        masks = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
+        self._always_known = _Types(pa.array(list(masks), pa.large_string()), pa.array(list(masks.values()), _PIECES))
+        self._known = self._always_known
+        self._learning = threading.Lock()
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -24,7 +45,6 @@ class Splitter:
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.pad_id: int = tokenizer.pad_token_id or 0
         self._control = set(tokenizer.all_special_ids) - {self.unknown_id}
-        self._cache: dict[str, list[int]] = dict(self._known)
 
         # Byte-level tokenizers mark a word's start only if they see the space; others add their own mark.
         first, alone, together = self._encode(["the", "the", "the the"])
@@ -40,20 +60,48 @@ class Splitter:
             (types[: inner[0]], types[inner[0]], types[inner[-1] + 1 :]) if types and any(types) else None
         )
 
-    def split(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """All the words' piece ids in a row, and each word's number of pieces: 0 if the tokenizer erases it."""
-        if len(self._cache) > _CACHED_TYPES:
-            self._cache = dict(self._known)
-        cache = self._cache  # another thread may start a new one meanwhile
-        new = [word for word in words if word not in cache]
-        for word, ids in zip(new, self._encode([self._lead + word for word in new]), strict=True):
-            cache[word] = ids if self._control.isdisjoint(ids) else self._spell_out(ids)
-        pieces = [cache[word] for word in words]
-        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        return np.array([piece for ids in pieces for piece in ids], np.int64), lengths
+    def split(self, words: Sequence[str] | pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Return all the words' piece ids in a row, and each word's number of pieces: 0 if the tokenizer erases it."""
+        texts = words.cast(pa.large_string()) if isinstance(words, pa.Array) else pa.array(words, pa.large_string())
+        types = texts.dictionary_encode()
+        pieces = self._pieces_of(types.dictionary).take(types.indices)
+        return pieces.flatten().to_numpy(), pieces.value_lengths().to_numpy()
+
+    def _pieces_of(self, types: pa.LargeStringArray) -> pa.LargeListArray:
+        """Look up the pieces of distinct words, tokenising and remembering those that are new."""
+        with self._learning:
+            known = self._known if len(self._known.words) <= _CACHED_TYPES else self._always_known
+            # Arrow builds a hash table of the second argument, so that is the shard's types and not all that are known.
+            asked = pc.index_in(known.words, types).fill_null(-1).to_numpy()
+            found = np.flatnonzero(asked >= 0)
+            row = np.full(len(types), -1)
+            row[asked[found]] = found
+            new = np.flatnonzero(row < 0)
+            if len(new):
+                row[new] = len(known.words) + np.arange(len(new))
+                known = self._with_words(known, types.take(new))
+            self._known = known
+        return known.pieces.take(row)
+
+    def _with_words(self, known: _Types, words: pa.LargeStringArray) -> _Types:
+        """Tokenise new words, and return the known types with these at the end."""
+        starts = range(0, len(words), _TYPES_AT_ONCE)
+        pieces = [self._tokenise(words.slice(start, _TYPES_AT_ONCE)) for start in starts]
+        return _Types(pa.concat_arrays([known.words, words]), pa.concat_arrays([known.pieces, *pieces]))
+
+    def _tokenise(self, words: pa.LargeStringArray) -> pa.LargeListArray:
+        spaced = pc.utf8_replace_slice(words, 0, 0, self._lead)
+        lists = self._encode(spaced.to_pylist())
+        pieces = _as_arrow(lists)
+        is_control = np.isin(pieces.values.to_numpy(), list(self._control))
+        if not is_control.any():
+            return pieces
+        for word in np.unique(pieces.value_parent_indices().to_numpy()[is_control]):
+            lists[word] = self._spell_out(lists[word])
+        return _as_arrow(lists)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        return [found.ids for found in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+        return list(map(attrgetter("ids"), self._backend.encode_batch_fast(texts, add_special_tokens=False)))
 
     def _spell_out(self, ids: list[int]) -> list[int]:
         """A SentencePiece vocabulary holds `<s>` as a piece and can match it in text. Use its characters."""
@@ -65,3 +113,9 @@ class Splitter:
             else:
                 spelled.append(piece)
         return spelled
+
+
+def _as_arrow(lists: list[list[int]]) -> pa.LargeListArray:
+    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+    ids = np.fromiter(chain.from_iterable(lists), np.int64)
+    return pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(lengths)], ids)

@@ -41,5 +41,5 @@ class Words:
     def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
         """Without the words that the tokenizer erases, and which rows those left were."""
         types = self.texts.dictionary_encode()
-        kept = np.flatnonzero(splitter.split(types.dictionary.to_pylist())[1][types.indices.to_numpy()])
+        kept = np.flatnonzero(splitter.split(types.dictionary)[1][types.indices.to_numpy()])
         return self.take(kept), kept

@@ -22,8 +22,7 @@ class _Worker(InTurn):
 
     def __call__(self, job: tuple[int, Words], advance: Advance) -> tuple[int, Encoded]:
         first, words = job
-        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
-        return first, self.in_turn(self.encoder.encode, prepared, self._layers, "float32", advance)
+        return first, self.encode(words, self._layers, "float32", advance)
 
 
 def side_by_side(

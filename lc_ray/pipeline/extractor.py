@@ -29,11 +29,10 @@ class Extractor(InTurn):
 
     def __call__(self, job: Job[int], advance: Advance) -> None:
         sentences = job.sentences(self._read)
-        words = sentences["words"].combine_chunks()
+        words = Words(sentences["words"].combine_chunks(), job.sentence, job.position)
         if self._masked:  # each sentence then holds one occurrence
-            words = Words(words, job.sentence, job.position).replaced(MASK)
-        prepared = self.encoder.prepare(words, job.sentence, job.position)
-        encoded = self.in_turn(self.encoder.encode, prepared, list(job.slots), self._store_dtype, advance)
+            words = Words(words.replaced(MASK), job.sentence, job.position)
+        encoded = self.encode(words, list(job.slots), self._store_dtype, advance)
         if encoded.not_finite is not None:
             row = sentences.slice(job.sentence[encoded.not_finite], 1).to_pylist()[0]
             raise InputError(self._not_finite(row, job.position[encoded.not_finite]))

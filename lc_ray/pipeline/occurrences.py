@@ -89,7 +89,7 @@ def by_tokenizer(vocabulary: pa.Table, model: Model) -> tuple[pa.Table, pa.Table
     from lc_ray.encode.pieces import Splitter
 
     splitter = Splitter(model.source.tokenizer())
-    pieces, lengths = splitter.split(vocabulary["word"].to_pylist())
+    pieces, lengths = splitter.split(vocabulary["word"].combine_chunks())
     owner = np.repeat(np.arange(len(lengths)), lengths)
     known = np.bincount(owner[pieces != splitter.unknown_id], minlength=len(lengths))
     return tuple(vocabulary.filter(keep) for keep in (lengths > 0, lengths == 0, (lengths > 0) & (known == 0)))
