@@ -150,7 +150,7 @@ def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -
     stored, moses, lines = open_finished(run), MosesTokenizer("en"), _lines(corpus, n)
     spec = ClassifierSpec.parse(classifier_of(stored, None).info["spec"])
     plain, classify = (
-        Plain(spec.model.name, "float32", device),
+        Plain.load(spec.model.name, "float32", device),
         Classifier.from_bytes(stored.folder.get_checked(spec.weights), "cpu"),
     )
     began, instances = time.perf_counter(), 0

@@ -70,7 +70,7 @@ def bench_extract(
 
 
 def one_at_a_time(scratch: str, model: str, layer: int, dtype: str, device: str) -> Row:
-    sentences, plain = _words(scratch)[:_MOST_ONE_AT_A_TIME].to_pylist(), Plain(model, dtype, device)
+    sentences, plain = _words(scratch)[:_MOST_ONE_AT_A_TIME].to_pylist(), Plain.load(model, dtype, device)
     for words in sentences[:5]:
         plain.one_sentence(words, layer)
     began = time.perf_counter()
@@ -82,7 +82,7 @@ def one_at_a_time(scratch: str, model: str, layer: int, dtype: str, device: str)
 
 def bare_forward(scratch: str, model: str, layer: int, dtype: str, device: str) -> Row:
     """The model alone: the pieces are on the device already, and nothing is pooled, copied or written."""
-    plain = Plain(model, dtype, device)
+    plain = Plain.load(model, dtype, device)
     batches = plain.batches(_words(scratch).to_pylist(), 2048 if device == "cpu" else 32_768)
     plain.forward(batches[:2])
     began = time.perf_counter()
@@ -99,7 +99,7 @@ def to_shards(scratch: str, model: str, layer: int, dtype: str, device: str) -> 
         blocks = ((start, table.slice(start, BLOCK_SENTENCES)) for start in range(0, len(words), BLOCK_SENTENCES))
         sentences = slot.publish(parts=[slot.add_part(start, start + len(block), block) for start, block in blocks])
         types = words.flatten().dictionary_encode()
-        at = np.flatnonzero(Splitter(source.tokenizer()).split(types.dictionary.to_pylist())[1][types.indices])
+        at = np.flatnonzero(Splitter(source.tokenizer()).split(types.dictionary)[1][types.indices])
         sentence_id = words.value_parent_indices().to_numpy()[at]
         position = at - words.offsets.to_numpy()[sentence_id]
 

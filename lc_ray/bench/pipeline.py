@@ -57,7 +57,7 @@ def usual_way(run: str, device: str) -> Row:
 
     from lc_ray.bench.plain import Plain
 
-    plain = Plain(ours.settings["model"], "float32", device)
+    plain = Plain.load(ours.settings["model"], "float32", device)
     x = np.concatenate([plain.one_sentence(sentences[s], layer)[at] for s, at in zip(held, positions, strict=True)])
     labels = fcluster(linkage(x, "ward"), concepts.max() + 1, "maxclust")
     return {"seconds": time.perf_counter() - began, "agreement": adjusted_rand_score(concepts, labels)}

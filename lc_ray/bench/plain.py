@@ -8,11 +8,17 @@ import transformers
 
 
 class Plain:
-    def __init__(self, model: str, dtype: str, device: str) -> None:
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model, add_prefix_space=True)
-        kind = torch.float32 if dtype == "int16" else getattr(torch, dtype)  # torch has no such product
-        self.model = transformers.AutoModel.from_pretrained(model, dtype=kind).to(device).eval()
+    def __init__(self, model: Any, tokenizer: Any, device: str) -> None:
+        self.model = model
+        self.tokenizer = tokenizer
         self.device = device
+
+    @classmethod
+    def load(cls, model: str, dtype: str, device: str) -> "Plain":
+        """Load a model and its tokenizer by name or folder."""
+        tokenizer = transformers.AutoTokenizer.from_pretrained(model, add_prefix_space=True)
+        kind = torch.float32 if dtype == "int16" else getattr(torch, dtype)  # torch has no such product
+        return cls(transformers.AutoModel.from_pretrained(model, dtype=kind).to(device).eval(), tokenizer, device)
 
     def one_sentence(self, words: list[str], layer: int) -> np.ndarray:
         """(words, width): the mean of each word's pieces, or 0 for a word with none."""
