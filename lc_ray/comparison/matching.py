@@ -119,8 +119,9 @@ class Matcher:
         if not (result := slot.finished()):
             from lc_ray.cluster.stability import stability
 
-            x = load_layer(stored.folder, stored[f"vectors/{layer}"], used["normalize"])
             device = clustering_device(local_device(self._settings.device))
+            rescaler = "cpu" if backend == "sklearn" else device
+            x = load_layer(stored.folder, stored[f"vectors/{layer}"], used["normalize"], rescaler)
             with self._reporter.task(f"Resampling {side.name}, layer {layer}", rounds, "subsamples") as advance:
                 scores = stability(x, side.run.concepts(layer), rounds=rounds, **how, device=device, progress=advance)
             result = slot.publish(tables={"stability": pa.table({"stability": scores})})

@@ -9,7 +9,7 @@ import pyarrow as pa
 from lc_ray.cluster.normalize import Moments, normalized
 from lc_ray.engine.base import Advance
 from lc_ray.pipeline.context import Context
-from lc_ray.pipeline.recipes import SHARDED, Recipe, clustering_device
+from lc_ray.pipeline.recipes import SHARDED, Recipe, clustering_device, vectors_device
 from lc_ray.pipeline.sharded import ShardedLayer
 from lc_ray.pipeline.shards import places
 from lc_ray.store.folder import Folder
@@ -49,19 +49,26 @@ def first_words(folder: Folder, occurrences: Result) -> np.ndarray:
     return places(folder, occurrences)[1] == 0
 
 
-def load_layer(folder: Folder, vectors: Result, how: str) -> np.ndarray:
-    """A layer's vectors as they are clustered."""
-    return normalized(read_vectors(folder, vectors.parts), how)
+def load_layer(folder: Folder, vectors: Result, how: str, device: str = "cpu") -> np.ndarray:
+    """Read a layer's vectors as they are clustered, into the host's memory. `device` rescales them."""
+    x = read_vectors(folder, vectors.parts)
+    if device == "cpu" or how == "none":
+        return normalized(x, how)
+    from lc_ray.cluster.normalize_on_device import normalized_on
+
+    return normalized_on(device, x, how).cpu().numpy()
 
 
 def _fit(recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], device: str, advance: Advance) -> Result:
     from lc_ray.cluster.methods import cluster
+    from lc_ray.cluster.normalize_on_device import moments_on, normalized_on
 
     slot, vectors = item
-    x = load_layer(slot.folder, vectors, recipe.normalize)
+    holder = vectors_device(recipe, device)
+    x = normalized_on(holder, read_vectors(slot.folder, vectors.parts), recipe.normalize)
     options = {"method": recipe.method, "backend": recipe.backend, "device": clustering_device(device)}
     found = cluster(x, recipe.k, **options, seed=recipe.seed, progress=advance)
-    return _publish(slot, fit_tables(found), Moments.of(x, first_words(slot.folder, occurrences)))
+    return _publish(slot, fit_tables(found), moments_on(holder, x, first_words(slot.folder, occurrences)))
 
 
 def fit_tables(found: "Clustering") -> dict[str, pa.Table]:

@@ -9,7 +9,7 @@ from lc_ray.cluster.tree import cut, distinct_points, siblings
 from lc_ray.engine.base import Advance
 from lc_ray.pipeline.clustering import first_words, load_layer
 from lc_ray.pipeline.context import Context
-from lc_ray.pipeline.recipes import SHARDED, Recipe, clustering_device
+from lc_ray.pipeline.recipes import SHARDED, Recipe, clustering_device, vectors_device
 from lc_ray.pipeline.sharded import ShardedLayer
 from lc_ray.store.records import Result, Slot, digest
 from lc_ray.store.tables import concepts_table, read_concepts, read_tree
@@ -108,7 +108,7 @@ def _score(recipe: Recipe, rounds: int, item: tuple[Slot, Result, Result], devic
     from lc_ray.cluster.stability import stability
 
     slot, vectors, concepts = item
-    x = load_layer(slot.folder, vectors, recipe.normalize)
+    x = load_layer(slot.folder, vectors, recipe.normalize, vectors_device(recipe, device))
     labels = read_concepts(slot.folder, concepts.tables["concepts"])
     options = {"method": recipe.method, "backend": recipe.backend, "device": clustering_device(device)}
     return _publish(slot, stability(x, labels, rounds=rounds, **options, seed=recipe.seed, progress=advance))

@@ -1,5 +1,6 @@
 """`lc-ray cluster`: clustering vectors that the user brings."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import xxhash
 from lc_ray.cluster.backends import resolve_backend
 from lc_ray.cluster.files import read_vector_file
 from lc_ray.cluster.methods import cluster
-from lc_ray.cluster.normalize import normalized
+from lc_ray.cluster.normalize_on_device import normalized_on
 from lc_ray.cluster.stability import stability
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.cluster.ward import inputs
@@ -17,7 +18,7 @@ from lc_ray.config import VectorSettings
 from lc_ray.devices import local_device
 from lc_ray.errors import InputError
 from lc_ray.pipeline.clustering import VERSION, fit_tables
-from lc_ray.pipeline.recipes import Recipe, auto_k, clustering_device
+from lc_ray.pipeline.recipes import Recipe, auto_k, clustering_device, vectors_device
 from lc_ray.progress import Reporter
 from lc_ray.store.folder import Folder, parquet_bytes
 from lc_ray.store.lock import exclusive
@@ -46,7 +47,8 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
     recipe = Recipe(settings.method, backend, settings.normalize, k, settings.seed, x.shape, x.itemsize)
     content = [xxhash.xxh3_128_hexdigest(x.data), x.shape, x.dtype.name]
     slot = Slot.keyed(folder, "clusters", VERSION, vectors=content, **recipe.key)
-    x = normalized(x, settings.normalize)
+    if settings.normalize != "none":
+        x = normalized_on(vectors_device(replace(recipe, itemsize=4), device), x, settings.normalize).cpu().numpy()
     options: dict[str, Any] = {"method": settings.method, "backend": backend, "device": device, "seed": settings.seed}
 
     with exclusive(folder):

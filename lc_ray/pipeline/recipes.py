@@ -108,6 +108,17 @@ def _ward_memory(recipe: Recipe, device: str, _: Advance) -> int:
     return ward.memory_needed(*recipe.shape, clustering_device(device), recipe.itemsize)
 
 
+def vectors_device(recipe: Recipe, device: str) -> str:
+    """Return the device that will hold a layer's vectors. Raises InputError if Ward won't fit on that GPU."""
+    if recipe.backend == "sklearn" or not device.startswith("cuda"):
+        return "cpu"
+    if recipe.method == "ward":
+        from lc_ray.cluster import ward
+
+        ward.check_fits(*recipe.shape, device, recipe.itemsize)
+    return device
+
+
 def clustering_device(device: str) -> str:
     """Apple's GPUs have no float64, which clustering needs."""
     return "cpu" if device == "mps" else device
