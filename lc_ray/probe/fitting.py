@@ -1,6 +1,7 @@
 """Fitting one probe. The eval split picks the checkpoint; the test split is scored once, at the end."""
 
 import copy
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from lc_ray.probe.inputs import Input
 
 TRAIN, EVAL, TEST = 0, 1, 2
 _CHECK_EVERY = (40, 500)  # steps: once an epoch, within these bounds
+_SCORED_AT_ONCE = 2048
 _QUICK_EPOCHS, _QUICK_STEPS = 30, (1000, 20_000)
 
 
@@ -52,10 +54,11 @@ def fit(
     optimizer = torch.optim.AdamW(probe.parameters(), budget.rate, fused=True)
     every = int(np.clip(math.ceil(len(probe.rows[TRAIN]) / budget.batch), *_CHECK_EVERY))
     best, kept, waited, step = -math.inf, copy.deepcopy(probe.state_dict()), 0, 0
-    for step, rows in zip(range(1, budget.steps + 1), _batches(probe.rows[TRAIN], budget.batch, seed), strict=False):
+    batches = itertools.islice(_batches(probe.rows[TRAIN], budget.batch, seed), budget.steps)
+    for step, batch in enumerate(_on_device(batches, every, device), 1):
         optimizer.param_groups[0]["lr"] = budget.rate * (1 - (step - 1) / budget.steps)
         optimizer.zero_grad()
-        probe.loss(rows).backward()
+        probe.loss(batch).backward()
         optimizer.step()
         if step % every == 0 or step == budget.steps:
             waited += 1
@@ -73,10 +76,31 @@ def _batches(rows: np.ndarray, size: int, seed: int) -> Iterator[np.ndarray]:
         yield from np.array_split(random.permutation(rows), math.ceil(len(rows) / size))
 
 
+@dataclass(frozen=True)
+class _Batch:
+    """The numbers of some instances: `rows` on the host, and `index` on the probe's device."""
+
+    rows: np.ndarray
+    index: Tensor
+
+
+def _on_device(batches: Iterator[np.ndarray], at_once: int, device: str) -> Iterator[_Batch]:
+    """Copy the batches' numbers to the device, `at_once` batches in one copy."""
+    while True:
+        group = list(itertools.islice(batches, at_once))
+        if not group:
+            return
+        joined = torch.from_numpy(np.concatenate(group)).to(device)
+        yield from map(_Batch, group, joined.split([len(rows) for rows in group]))
+
+
 class _Probe(nn.Module):
+    """A small network, with its inputs and answers on its device."""
+
     def __init__(self, inputs: Input, answers: np.ndarray, split: np.ndarray, width: int, device: str) -> None:
         super().__init__()
-        self._inputs, self._device, self._classes = inputs, device, answers.dtype.kind == "i"
+        self._inputs = inputs.to(device)
+        self._classes = answers.dtype.kind == "i"
         self.rows = [np.flatnonzero(split == part) for part in (TRAIN, EVAL, TEST)]
         learned = answers[self.rows[TRAIN]]
         if self._classes:
@@ -85,16 +109,22 @@ class _Probe(nn.Module):
             self._answers = torch.tensor(answers, dtype=torch.int64)
         else:
             self._answers = torch.tensor((answers - learned.mean()) / (learned.std() or 1), dtype=torch.float32)
+        self._device_answers = self._answers.to(device)
+        self._scored = {}
+        for part in (EVAL, TEST):
+            pieces = np.array_split(self.rows[part], len(self.rows[part]) // _SCORED_AT_ONCE + 1)
+            self._scored[part] = list(_on_device(iter(pieces), len(pieces), device))
         outputs = len(self._weights) if self._classes else 1
         self.first = inputs.layer(width)
         self.rest = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs))
         self.to(device)
 
-    def forward(self, rows: np.ndarray) -> Tensor:
-        return self.rest(self.first(*(tensor.to(self._device) for tensor in self._inputs.batch(rows))))
+    def forward(self, batch: _Batch) -> Tensor:
+        return self.rest(self.first(*self._inputs.pick(batch.rows, batch.index)))
 
-    def loss(self, rows: np.ndarray) -> Tensor:
-        said, answers = self(rows), self._answers[rows].to(self._device)
+    def loss(self, batch: _Batch) -> Tensor:
+        said = self(batch)
+        answers = self._device_answers[batch.index]
         if self._classes:
             return nn.functional.cross_entropy(said, answers, self._weights)
         return nn.functional.mse_loss(said[:, 0], answers)
@@ -102,7 +132,7 @@ class _Probe(nn.Module):
     @torch.no_grad()
     def score(self, part: int) -> float:
         rows = self.rows[part]
-        said = torch.cat([self(own) for own in np.array_split(rows, len(rows) // 2048 + 1)]).cpu()
+        said = torch.cat([self(batch) for batch in self._scored[part]]).cpu()
         if not said.isfinite().all():  # a rate that a search tries may diverge
             return -math.inf
         if self._classes:

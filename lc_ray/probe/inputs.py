@@ -1,12 +1,14 @@
 """What a probe may see of a sentence. A new kind of input is one class here, and its entry in INPUTS.
 
-A class is made from the contexts, and gives `layer(width)`, the probe's first layer, and `batch(rows)`, what that
-layer is called with. The contexts hold neither the target's word nor its tag, so no input can.
+A class is made from the contexts, which hold neither the target's word nor its tag, so no input can. It keeps its data
+in tensors, so that a probe moves it to the device once, and picks each batch there.
 """
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -57,13 +59,34 @@ class Contexts:
         return torch.from_numpy(grid)
 
 
-class Input(Protocol):
-    def layer(self, width: int) -> nn.Module: ...
+class Input(ABC):
+    """One kind of input, for every instance."""
 
-    def batch(self, rows: np.ndarray) -> tuple[Tensor, ...]: ...
+    @abstractmethod
+    def layer(self, width: int) -> nn.Module:
+        """Make the probe's first layer."""
+
+    @abstractmethod
+    def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        """Return the first layer's arguments for some instances, without a copy or a wait.
+
+        `rows` numbers the instances on the host, and `index` holds the same numbers on this input's device.
+        """
+
+    def batch(self, rows: np.ndarray) -> tuple[Tensor, ...]:
+        """Return the first layer's arguments for some instances, from an input that is on the CPU."""
+        return self.pick(rows, torch.tensor(rows))
+
+    def to(self, device: str) -> Self:
+        """Return a copy of this input whose tensors are on `device`."""
+        moved = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Tensor):
+                setattr(moved, name, value.to(device))
+        return moved
 
 
-class BagOfWords:
+class BagOfWords(Input):
     """Multi-hot, kept as lists of word numbers. A word counts if two training instances have it."""
 
     reach: float = np.inf
@@ -79,26 +102,33 @@ class BagOfWords:
         numbers = np.full(size, -1)
         numbers[known] = np.arange(len(known))
         kept = numbers[word] >= 0
-        self._size, self._words = max(1, len(known)), numbers[word[kept]]
-        self._edges = np.searchsorted(instance[kept], np.arange(contexts.count + 1))
+        self._size = max(1, len(known))
+        self._words = torch.from_numpy(numbers[word[kept]])
+        edges = np.searchsorted(instance[kept], np.arange(contexts.count + 1))
+        self._host_lengths = np.diff(edges)
+        self._lengths = torch.from_numpy(self._host_lengths)
+        self._starts = torch.from_numpy(edges[:-1])
 
     def layer(self, width: int) -> nn.Module:
         bag = nn.EmbeddingBag(self._size, width, mode="sum")
         nn.init.uniform_(bag.weight, -(self._size**-0.5), self._size**-0.5)  # as a linear layer over the multi-hot
         return bag
 
-    def batch(self, rows: np.ndarray) -> tuple[Tensor, ...]:
-        lengths = self._edges[rows + 1] - self._edges[rows]
-        return torch.from_numpy(self._words[ranges(self._edges[rows], lengths)]), torch.from_numpy(
-            np.cumsum(lengths) - lengths
-        )
+    def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        lengths = self._lengths[index]
+        offsets = lengths.cumsum(0) - lengths
+        # The host counts the batch's words, so that it needn't wait for the device to tell it.
+        count = int(self._host_lengths[rows].sum())
+        shifts = (self._starts[index] - offsets).repeat_interleave(lengths, output_size=count)
+        places = torch.arange(count, device=index.device) + shifts
+        return self._words[places], offsets
 
 
 class WindowedBagOfWords(BagOfWords):
     reach = WINDOW
 
 
-class OrderedTags:
+class OrderedTags(Input):
     def __init__(self, contexts: Contexts) -> None:
         assert contexts.tags is not None
         tags = contexts.tags.fill_null("_").dictionary_encode()
@@ -110,19 +140,19 @@ class OrderedTags:
         embedding.weight.data *= 0.1
         return nn.Sequential(embedding, nn.Flatten(), nn.Linear(self._frame.shape[1] * _TAG_WIDTH, width))
 
-    def batch(self, rows: np.ndarray) -> tuple[Tensor, ...]:
-        return (self._frame[rows],)
+    def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        return (self._frame[index],)
 
 
-class Position:
+class Position(Input):
     def __init__(self, contexts: Contexts) -> None:
         self._frame = contexts.frame(1)
 
     def layer(self, width: int) -> nn.Module:
         return nn.Linear(self._frame.shape[1], width)
 
-    def batch(self, rows: np.ndarray) -> tuple[Tensor, ...]:
-        return (self._frame[rows].float(),)
+    def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        return (self._frame[index].float(),)
 
 
 INPUTS: dict[str, Callable[[Contexts], Input]] = {
