@@ -41,6 +41,7 @@ class Passes:
         self._rows = max(256, _LOGITS_AT_ONCE.get(self.device.type, 2**20) // max(k, width))
         self._room = torch.cuda.mem_get_info(device)[0] * _GPU_SHARE if self.device.type == "cuda" else 0
         self._kept: dict[int, tuple[Tensor, ...]] = {}
+        self._chosen: dict[tuple[int, int | None, bool], Tensor] = {}
 
     def moments(self) -> list[Tensor]:
         """Of all the vectors: their number, sum and sum of squares."""
@@ -121,8 +122,15 @@ class Passes:
     def _blocks(self, space: Space | None, wanted: int | None, all_words: bool) -> Iterator[tuple[Tensor, Tensor]]:
         for shard in self._shards:
             x, y, split, unseen = self._read(shard)
-            chosen = (split >= 0 if wanted is None else split == wanted) & (~unseen | all_words)
-            for rows in filter(len, chosen.nonzero()[:, 0].split(self._rows)):
+            key = (shard.vectors.start, wanted, all_words)
+            chosen = self._chosen.get(key)
+            if chosen is None:
+                in_split = split >= 0 if wanted is None else split == wanted
+                chosen = (in_split & (~unseen | all_words)).nonzero()[:, 0]
+                # Finding the rows waits for a GPU, so they are kept as long as their shard is.
+                if shard.vectors.start in self._kept:
+                    self._chosen[key] = chosen
+            for rows in filter(len, chosen.split(self._rows)):
                 block = x.index_select(0, rows).float()
                 block = torch.nn.functional.normalize(block) if self._unit else block
                 yield block.sub_(space.mean).div_(space.scale) if space else block, y[rows]

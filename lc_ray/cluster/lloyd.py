@@ -108,9 +108,9 @@ def _sum_by_centre(shard: Tensor, index: int, centres: np.ndarray) -> tuple[np.n
             sums.index_put_((labels[part],), shard[part].double(), accumulate=True)
         else:
             sums.index_add_(0, labels[part], shard[part].double())
-    counts = torch.bincount(labels, minlength=len(centres))
-    present = counts.nonzero()[:, 0]
-    return tuple(array.cpu().numpy() for array in (present, sums[present], counts[present]))
+    counts = torch.bincount(labels, minlength=len(centres)).cpu().numpy()
+    present = np.flatnonzero(counts)
+    return present, sums.cpu().numpy()[present], counts[present]
 
 
 def _earliest_rows(

@@ -23,32 +23,39 @@ def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tenso
     # The pool's distances, (pool, n) float64, take 256 MiB on a CPU and 1 GiB on a GPU, or `trials` rows.
     room = max(trials, min(_MOST_CANDIDATES, (2**25 if x.device.type == "cpu" else 2**27) // n))
 
-    chosen = _draw(mass, 1, rng).tolist()
+    chosen = _draw(mass.cpu().numpy(), 1, rng).tolist()
     closest = _distances(x, chosen)[0]
-    while len(chosen) < k and closest.any():
+    while len(chosen) < k:
+        shares = (closest * mass).cpu().numpy()
+        if not shares.any():
+            break
         # Early centres change the distances most, and would waste a large pool.
-        pool = _draw(closest * mass, min(room, 2 * trials * min(len(chosen), k - len(chosen))), rng)
-        distances = _distances(x, pool)
-        thresholds = closest[pool] * torch.as_tensor(rng.random(len(pool)), device=x.device)
+        pool = _draw(shares, min(room, 2 * trials * min(len(chosen), k - len(chosen))), rng)
+        pool_index = torch.as_tensor(pool, device=x.device)
+        distances = _distances(x, pool_index)
+        left = closest[pool_index].cpu().numpy()  # of each candidate's distance
+        thresholds = left * rng.random(len(pool))
         used = 0
         while len(chosen) < k:
-            accepted = used + (closest[pool[used:]] > thresholds[used:]).nonzero()[:trials, 0]
+            accepted = used + np.flatnonzero(left[used:] > thresholds[used:])[:trials]
             # A fresh pool always gives a centre, so that the search ends.
             if len(accepted) < (trials if used else 1):
                 break
-            outcomes = torch.minimum(distances[accepted], closest)
-            best = int((outcomes @ mass).argmin())
+            outcomes = torch.minimum(torch.stack([distances[place] for place in accepted.tolist()]), closest)
+            # One copy brings all that the host needs to go on, so a GPU is waited for once a centre.
+            report = torch.column_stack([outcomes @ mass, outcomes[:, pool_index]]).cpu().numpy()
+            best = int(report[:, 0].argmin())
             closest = outcomes[best]
+            left = report[best, 1:]
             chosen.append(int(pool[accepted[best]]))
             used = int(accepted[-1]) + 1
         del distances  # before the next pool's are made
     return x[chosen].double().cpu().numpy()
 
 
-def _draw(weights: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    # On the host, where a running sum repeats exactly.
-    shares = weights.cpu().numpy()
-    return torch.as_tensor(rng.choice(len(shares), count, p=shares / shares.sum()), device=weights.device)
+def _draw(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw `count` rows by their shares. This runs on the host, where a running sum repeats exactly."""
+    return rng.choice(len(shares), count, p=shares / shares.sum())
 
 
 def _distances(x: Tensor, rows: Tensor | list[int]) -> Tensor:
