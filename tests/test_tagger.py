@@ -244,3 +244,9 @@ def test_bad_files_are_named(tmp_path, name, text, column, message):
     (tmp_path / "a.label").write_text("A\nA B C D E\n")
     with pytest.raises(InputError, match=message):
         read_labelled(str(tmp_path / name), column)
+
+
+def test_divergence_is_reported_however_short_the_epoch(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("lc_ray.tagger.head.Head.forward", lambda head, x: head.net(x.float()) * torch.nan)
+    with pytest.raises(InputError, match="diverged in epoch 1"):
+        train(tmp_path)

@@ -34,6 +34,14 @@ def joined(vectors: dict[int, np.ndarray], layers: Sequence[int]) -> torch.Tenso
     return torch.from_numpy(np.hstack([vectors[layer] for layer in layers]))
 
 
+def upload(values: torch.Tensor | np.ndarray, device: str) -> torch.Tensor:
+    """Put values on the device. A CUDA GPU reads them from pinned memory, so the host needn't wait for it."""
+    tensor = torch.as_tensor(values)
+    if device.startswith("cuda") and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 class Frozen:
     """Encodes the sentences once and keeps the vectors in RAM."""
 
@@ -61,18 +69,26 @@ class Learning(torch.nn.Module):
         super().__init__()
         self.tokenizer, self.layers, self.device = source.tokenizer(), layers, device
         self.model: Any = source.model(torch.float32, device).requires_grad_(True)  # PEFT leaves it frozen
+        _turn_off_hub_kernels(self.model)
         self.splitter, self.max_length = Splitter(self.tokenizer), max_length(self.model, self.tokenizer)
 
     def forward(self, words: Words) -> torch.Tensor:
         layout = Layout(self.splitter, words.sentences, words.sentence, words.position, self.max_length, "mean")
         batches, pooled = list(layout.batches(_TRAINING_BATCH, 0.5)), []
         for batch in batches:
-            inputs = {name: torch.from_numpy(array).to(self.device) for name, array in batch.inputs.items()}
+            inputs = {name: upload(array, self.device) for name, array in batch.inputs.items()}
             states = self.model(**inputs, output_hidden_states=True).hidden_states
             pieces = torch.cat([states[layer] for layer in self.layers], 2).flatten(0, 1)
-            indices = (torch.from_numpy(array).to(self.device) for array in (batch.pooled, batch.starts))
+            indices = (upload(array, self.device) for array in (batch.pooled, batch.starts))
             pooled.append(torch.nn.functional.embedding_bag(next(indices), pieces, next(indices), mode="mean"))
-        return torch.cat(pooled)[np.argsort(np.concatenate([batch.rows for batch in batches]))]
+        order = np.argsort(np.concatenate([batch.rows for batch in batches]))
+        return torch.cat(pooled)[upload(order, self.device)]
+
+
+def _turn_off_hub_kernels(model: Any) -> None:
+    """Keep to torch's layers. Otherwise `train()` on a GPU makes Transformers download kernels and run them."""
+    if getattr(model, "use_kernels", False):
+        model.use_kernels = False
 
 
 class Fresh:

@@ -23,12 +23,13 @@ from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.errors import InputError
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.checkpoint import Checkpoint
-from lc_ray.tagger.features import Fresh, Frozen, Learning
+from lc_ray.tagger.features import Fresh, Frozen, Learning, upload
 from lc_ray.tagger.head import HIDDEN, Head
 from lc_ray.tagger.spec import ENCODER
 
 BATCH_SENTENCES = 32
 _WARM_UP = 0.1
+_CHECK_EVERY = 50  # steps between looks for divergence, each of which waits for a GPU
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class _Share:
     def batch(self, ids: np.ndarray, device: str) -> tuple[torch.Tensor, torch.Tensor] | None:
         edges = self.features.edges
         rows = ranges(edges[ids], edges[ids + 1] - edges[ids])
-        return (self.features(ids, rows).to(device), self._targets[rows].to(device)) if len(rows) else None
+        if not len(rows):
+            return None
+        return upload(self.features(ids, rows), device), upload(self._targets[rows], device)
 
 
 def train(plan: Plan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
@@ -124,6 +127,7 @@ class _Worker:
         torch.manual_seed(int(random.integers(2**62)) + self.rank)
         steps = math.ceil(len(order) / BATCH_SENTENCES)
         self.network.train()
+        finite = torch.ones((), dtype=torch.bool, device=self.device)
         for step, ids in enumerate(np.array_split(order, steps)):
             done = (epoch * steps + step + 0.5) / (plan.epochs * steps)
             self.optimizer.param_groups[0]["lr"] = plan.learning_rate * min(
@@ -135,7 +139,11 @@ class _Worker:
                 loss = torch.nn.functional.cross_entropy(self.head(batch[0]), batch[1], reduction="sum")
                 (loss / lengths[ids].sum()).backward()
             self._sum_gradients(self.network.parameters())
-            if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
+            norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+            # A step without words has no gradients, and then torch gives a norm of 0 on the CPU.
+            finite &= upload(norm, self.device).isfinite()
+            is_time_to_check = (step + 1) % _CHECK_EVERY == 0 or step + 1 == steps
+            if is_time_to_check and not finite:
                 raise InputError(f"Training diverged in epoch {epoch + 1}. Lower --learning-rate.")
             self.optimizer.step()
             if plan.fine_tune:
@@ -143,14 +151,14 @@ class _Worker:
 
     def _dev_accuracy(self) -> float:
         self.network.eval()
-        right = 0
+        matches = torch.zeros((), dtype=torch.int64, device=self.device)
         with torch.no_grad():
             for first in range(0, self.dev.count, 4 * BATCH_SENTENCES):
                 if batch := self.dev.batch(
                     np.arange(first, min(first + 4 * BATCH_SENTENCES, self.dev.count)), self.device
                 ):
-                    right += int((self.head(batch[0]).argmax(1) == batch[1]).sum())
-        right, words = self._total(torch.tensor([right, self.dev.words])).tolist()
+                    matches += (self.head(batch[0]).argmax(1) == batch[1]).sum()
+        right, words = self._total(torch.tensor([int(matches), self.dev.words])).tolist()
         return right / words
 
     def _standardise(self, x: torch.Tensor) -> None:
