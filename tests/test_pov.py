@@ -20,10 +20,11 @@ import lc_ray
 from lc_ray.corpus import tweets
 from lc_ray.corpus.readers import read_file
 from lc_ray.corpus.words import _moses
-from lc_ray.pipeline.pov import probing
+from lc_ray.pipeline.pov import probing, structure
 from lc_ray.probe import features, fitting, search
 from lc_ray.probe.inputs import INPUTS, Contexts
 from lc_ray.probe.masks import Sentence, parse_mask
+from lc_ray.store.records import digest
 
 SEMCOR = """<contextfile concordance="brown">
 <context filename="br-x01"><p pnum="1"><s snum="1">
@@ -203,6 +204,23 @@ def test_balance_tweets_and_a_rerun(study):
     assert set(study(None, probes=["position", "window"]).summary()["computed"]) == {
         f"probes/2/window/{t}" for t in ("k2", "k5", "pc1", "pc2")
     }
+
+
+def test_the_key_has_the_back_end_unless_it_is_torch(study, monkeypatch):
+    found = study(tiny.SAMPLE[:60], mask="random")
+    released = {"vectors": found._stored["vectors/2"].digest, "most_k": 2, "seed": 0}
+    by_torch = f"structure/{digest('structure', 1, released)}"
+    assert found._stored["structure/2"].path == by_torch
+
+    # scikit-learn stands for the cuML that a GPU machine would choose.
+    monkeypatch.setattr(structure, "resolve_backend", lambda *_: "sklearn")
+    assert study(None).summary()["computed"] == []
+    grown = study(None, layers=[1, 2])
+    assert {"structure/1", "structure/2"} <= set(grown.summary()["computed"])
+    assert grown._stored["structure/2"].path != by_torch
+    assert any("came from torch and now come from sklearn" in note for note in grown.summary()["notes"])
+    monkeypatch.setattr(structure, "resolve_backend", lambda *_: "torch")
+    assert study(None).summary()["computed"] == []
 
 
 def test_balancing_random_masks_favours_no_length(study):

@@ -23,8 +23,13 @@ class Features:
     examples: dict[str, list[list[int]]]  # for each cluster, those nearest its centre; for a component, each end
 
 
-def features(x: np.ndarray, most_k: int, seed: int, device: str, advance: Callable[[int], None]) -> Features:
-    """The search for the best k, whose silhouettes are quadratic, takes a sample. All else takes every vector."""
+def features(
+    x: np.ndarray, most_k: int, seed: int, device: str, advance: Callable[[int], None], pca_backend: str = "auto"
+) -> Features:
+    """Find a layer's clusters, always with torch, and its components, with `pca_backend`.
+
+    The search for the best k, whose silhouettes are quadratic, takes a sample. All else takes every vector.
+    """
     vectors, backend = prepare(x, "kmeans", "torch", device)
     drawn = np.sort(np.random.default_rng(seed).permutation(len(x))[:SAMPLE])
     sample = vectors if len(x) <= SAMPLE else vectors[drawn]
@@ -37,7 +42,7 @@ def features(x: np.ndarray, most_k: int, seed: int, device: str, advance: Callab
         advance(1)
     best_k = max(silhouettes, key=silhouettes.__getitem__, default=1)
 
-    found = pca(vectors, 2, device=device)
+    found = pca(vectors, 2, backend=pca_backend, device=device)
     columns, examples = dict(zip(COMPONENTS, found.scores.T.astype(np.float32), strict=True)), {}
     for name in COMPONENTS:
         order = np.argsort(columns[name], kind="stable")
