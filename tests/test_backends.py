@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.cluster.hierarchy import fcluster, is_valid_linkage, linkage
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
-from lc_ray.cluster import distances
+from lc_ray.cluster import distances, limits
 from lc_ray.cluster.backends import METHODS, is_installed, resolve_backend
 from lc_ray.cluster.methods import cluster
 from lc_ray.cluster.neighbours import neighbours
@@ -22,10 +23,17 @@ from lc_ray.cluster.pca import pca
 from lc_ray.errors import InputError
 
 
-def on(backend, device):
-    absent = not is_installed(backend) or (device == "cuda" and not torch.cuda.is_available())
-    skip = pytest.mark.skipif(absent, reason=f"needs {backend} on {device}")
-    return pytest.param({"backend": backend, "device": device}, marks=skip, id=f"{backend}:{device}")
+@pytest.fixture
+def where(request):
+    """The `backend` and `device` of a parameter such as "torch:cuda". Only torch can use a simulated GPU."""
+    backend, device = request.param.split(":")
+    if not is_installed(backend):
+        pytest.skip(f"needs {backend}")
+    if device == "cuda" and backend != "torch" and not torch.cuda.is_available():
+        pytest.skip(f"{backend} needs a real GPU")
+    if device == "cuda":
+        request.getfixturevalue("cuda")
+    return {"backend": backend, "device": device}
 
 
 def noise(*shape, seed=0):
@@ -35,6 +43,7 @@ def noise(*shape, seed=0):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(distances, "_CPU_BLOCK", 256)
+    monkeypatch.setattr(distances, "_GPU_BLOCK", 256)
 
 
 @pytest.fixture
@@ -121,7 +130,7 @@ assert not {"sklearn", "faiss", "cuml", "ray", "dask", "pydantic"} & set(sys.mod
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("where", [on("torch", "cpu"), on("sklearn", "cpu"), on("torch", "cuda"), on("cuml", "cuda")])
+@pytest.mark.parametrize("where", ["torch:cpu", "sklearn:cpu", "torch:cuda", "cuml:cuda"], indirect=True)
 def test_pca_matches_the_svd(where, small_blocks):
     x = noise(200, 6) * [9, 6, 4, 2, 1, 1] @ np.linalg.qr(noise(6, 6))[0] + 1e7
     _, values, axes = np.linalg.svd(x - x.mean(0), full_matrices=False)
@@ -137,9 +146,7 @@ def test_pca_matches_the_svd(where, small_blocks):
 
 
 @pytest.mark.parametrize(
-    "where",
-    [on(name, "cpu") for name in ("torch", "sklearn", "faiss")]
-    + [on(name, "cuda") for name in ("torch", "cuml", "faiss")],
+    "where", ["torch:cpu", "sklearn:cpu", "faiss:cpu", "torch:cuda", "cuml:cuda", "faiss:cuda"], indirect=True
 )
 @pytest.mark.parametrize("k", [1, 12, 150])
 def test_neighbours_match_scipy(where, k, small_blocks):
@@ -188,7 +195,7 @@ def check_cuml_single_linkage(where):
     assert cluster(x, 100, method="single", **where).k == 80
 
 
-@pytest.mark.parametrize("where", [on("cuml", "cuda")])
+@pytest.mark.parametrize("where", ["cuml:cuda"], indirect=True)
 def test_cuml_single_linkage_gives_labels_without_a_tree(where):
     check_cuml_single_linkage(where)
 
@@ -199,6 +206,51 @@ def test_the_adapter_keeps_to_cumls_interface(stand_in_cuml):
     assert np.array_equal(cluster(x, 5, method="kmeans", **where).labels, cluster(x, 5, method="kmeans").labels)
     np.testing.assert_allclose(pca(x, 2, **where).axes, pca(x, 2, backend="torch").axes, atol=1e-4)
     assert np.array_equal(neighbours(x, x, 3, **where).rows, cdist(x, x).argsort(1)[:, :3])
+
+
+def test_cuml_single_linkage_is_refused_beyond_its_32_bit_index(stand_in_cuml, monkeypatch):
+    cpu = torch.device("cpu")
+    assert 2_796_202 * 768 < 2**31 < 2_796_203 * 768
+    limits.check_limits("single", "cuml", (2_796_202, 768), cpu)
+    for method, backend in (("single", "sklearn"), ("kmeans", "cuml")):
+        limits.check_limits(method, backend, (2_796_203, 768), cpu)
+    with pytest.raises(InputError, match=r"32-bit index, which allows 2,796,202 vectors.*--method ward"):
+        limits.check_limits("single", "cuml", (2_796_203, 768), cpu)
+
+    monkeypatch.setattr(limits, "_MOST_LINKED_VALUES", 80 * 3)
+    check_cuml_single_linkage({"backend": "cuml", "device": "cpu"})  # of its 160 rows, cuML gets the 80 different ones
+    with pytest.raises(InputError, match="allows 80 vectors"):
+        cluster(noise(81, 3), 4, method="single", backend="cuml", device="cpu")
+
+
+@pytest.fixture
+def cuml_on_a_gpu(simulated, stand_in_cuml, monkeypatch):
+    cupy = SimpleNamespace(cuda=SimpleNamespace(Device=lambda number: nullcontext()))
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    return simulated
+
+
+def test_cuml_kmeans_is_refused_on_a_24_gb_card_before_anything_is_copied(cuml_on_a_gpu):
+    cuml_on_a_gpu.memory.size = 24 * 10**9
+    # One row stands for them all. In float16 they take 9.2 GB, and cuML's float32 copy 18.4 GB more.
+    x = np.broadcast_to(np.ones(768, np.float16), (6_000_000, 768))
+    with pytest.raises(InputError, match=r"at least 26,459 MiB, but 22,888 MiB is free.*--backend torch"):
+        cluster(x, 1000, method="kmeans", device="cuda")
+    assert cuml_on_a_gpu.memory.peak == 0
+
+
+@pytest.mark.parametrize("method", ["kmeans", "single"])
+def test_cuml_runs_where_its_copy_fits_and_only_there(cuml_on_a_gpu, monkeypatch, method):
+    x = noise(200, 64).astype(np.float16)
+    expected = cluster(x, 3, method=method, device="cpu")
+    found = cluster(x, 3, method=method, device="cuda")
+    assert found.backend == "cuml"
+    assert np.array_equal(found.labels, expected.labels)
+
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (4 * x.size, 2**30))
+    with pytest.raises(InputError, match="float32 copy"):
+        cluster(x, 3, method=method, device="cuda")
+    assert cluster(x, 3, method="kmeans", backend="torch", device="cuda").k == 3
 
 
 def test_faiss_goes_to_the_named_gpu_or_says_that_it_cannot(monkeypatch, caplog):

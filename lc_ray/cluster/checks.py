@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lc_ray.cluster.backends import resolve_backend
+from lc_ray.cluster.limits import check_limits
 from lc_ray.cluster.ward import inputs
 from lc_ray.errors import InputError
 
@@ -27,7 +28,12 @@ def prepare(x: Any, method: str, backend: str, device: str | None) -> tuple[Tens
     """The checked vectors on the device that will work on them, and the resolved back end."""
     target = inputs.resolve_device(x.device if device is None and isinstance(x, Tensor) else device)
     backend = resolve_backend(method, backend, target)
-    return as_vectors(x, torch.device("cpu") if backend == "sklearn" else target), backend
+    matrix = inputs.as_matrix(x)
+    if method == "kmeans":  # single linkage is checked once it knows how many rows are different
+        rows, width = matrix.shape
+        to_load = 0 if inputs.is_in_place(matrix, target) else rows * width * inputs.working_itemsize(matrix)
+        check_limits(method, backend, (rows, width), target, to_load)
+    return as_vectors(matrix, torch.device("cpu") if backend == "sklearn" else target), backend
 
 
 def as_vectors(x: Any, device: torch.device) -> Tensor:

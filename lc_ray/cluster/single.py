@@ -8,6 +8,7 @@ import torch
 from lc_ray.cluster import estimators
 from lc_ray.cluster.checks import prepare, whole_number
 from lc_ray.cluster.distances import centred, mean_of
+from lc_ray.cluster.limits import check_limits
 from lc_ray.cluster.ward.duplicates import first_equal_row
 
 
@@ -29,5 +30,6 @@ def single_linkage(
     rows, copies = torch.unique(first_equal_row(vectors), return_inverse=True)
     labels = np.arange(len(rows), dtype=np.int32)
     if k < len(rows):
+        check_limits("single", backend, (len(rows), vectors.shape[1]), vectors.device)
         labels, _ = estimators.single_linkage(centred(vectors[rows], mean_of(vectors)), k, backend, vectors.device)
     return labels[copies.cpu().numpy()], None
