@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import json
 import shutil
@@ -13,6 +14,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_ray" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("ray"))
+
+
+def pytest_sessionfinish():
+    """Undo the explorer's `gc.freeze`, or else Triton reports its frozen objects as leaks when Python exits."""
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -19,12 +19,14 @@ from lc_ray.errors import InputError
 @pytest.fixture(params=["torch:cpu", "sklearn:cpu", "faiss:cpu", "torch:cuda", "cuml:cuda", "faiss:cuda"])
 def where(request):
     backend, device = request.param.split(":")
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA GPU")
     if not is_installed(backend):
         pytest.skip(f"needs {backend}")
     if request.param == "faiss:cuda" and not pytest.importorskip("faiss").get_num_gpus():
         pytest.skip("needs faiss-gpu")
+    if request.param == "cuml:cuda" and not torch.cuda.is_available():
+        pytest.skip("cuML needs a real GPU")
+    if device == "cuda":
+        request.getfixturevalue("cuda")
     return {"backend": backend, "device": device}
 
 

@@ -13,8 +13,6 @@ from sklearn.metrics import adjusted_rand_score
 from lc_ray.cluster.sharded import kmeans_over_shards
 from lc_ray.errors import InputError
 
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
 
 class Workers:
     def __init__(self, x, sizes, device="cpu"):
@@ -38,8 +36,10 @@ def fit(x, sizes, k, seed=0, device="cpu", **settings):
     return kmeans_over_shards(Workers(x, sizes, device), sizes, k, seed=seed, **settings)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
-def test_finds_clusters_that_each_lie_in_few_shards(device):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_finds_clusters_that_each_lie_in_few_shards(device, request):
+    if device == "cuda":
+        request.getfixturevalue("cuda")
     x, truth = make_blobs(900, 12, centers=15, cluster_std=0.2, shuffle=False, random_state=0)
     x = (x + 1e4).astype(np.float32)
     result = fit(x, [0, 500, 1, 0, 399], 15, device=device)
