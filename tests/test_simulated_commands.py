@@ -170,7 +170,7 @@ def test_import(on_both, tmp_path):
 @covers("compare")
 def test_compare(on_both, discover, tmp_path, monkeypatch):
     monkeypatch.setattr("lc_ray.comparison.figures.render", lambda *_: {})
-    settings = {"layers": [1], "tagset": "casing", "device": "cpu"}
+    settings = {"layers": [1], "tagset": "casing", "method": "kmeans", "backend": "torch", "device": "cpu"}
     sides = [discover(tiny.SAMPLE[:15], tmp_path / f"k{k}", k=k, **settings).path for k in (4, 6)]
     on_both("compare", *sides, "-o", "{out}", "--stability", 1)
     pd.testing.assert_frame_equal(*tables(tmp_path, "matches.csv"), check_exact=True)
