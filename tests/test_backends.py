@@ -253,6 +253,14 @@ def test_cuml_runs_where_its_copy_fits_and_only_there(cuml_on_a_gpu, monkeypatch
     assert cluster(x, 3, method="kmeans", backend="torch", device="cuda").k == 3
 
 
+def test_a_run_that_cuml_cannot_take_is_refused_before_extraction(cuml_on_a_gpu, discover, corpus, tmp_path):
+    cuml_on_a_gpu.memory.size = 10_000
+    with pytest.raises(InputError, match="float32 copy"):
+        discover(corpus, layers=[1], method="kmeans", tagset="casing", device="cuda")
+    assert not (tmp_path / "run/vectors").exists()
+    assert cuml_on_a_gpu.memory.peak == 0
+
+
 def test_faiss_goes_to_the_named_gpu_or_says_that_it_cannot(monkeypatch, caplog):
     faiss = pytest.importorskip("faiss")
     from lc_ray.cluster import faiss_adapter

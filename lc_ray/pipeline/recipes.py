@@ -72,7 +72,9 @@ def choose_recipe(context: Context, occurrences: Result, width: int) -> Recipe:
 
 
 def memory_needed(context: Context, recipe: Recipe) -> int:
-    """Bytes that a worker needs to cluster a layer. Raises InputError if Ward won't fit on one."""
+    """Bytes that a worker needs to cluster a layer. Raises InputError if Ward or cuML won't fit on one."""
+    if recipe.backend == "cuml":
+        next(context.engine.map_on_devices(_check_cuml, [recipe], lambda _: None))
     if recipe.method == "ward":
         return next(context.engine.map_on_devices(_ward_memory, [recipe], lambda _: None))
     if recipe.backend == SHARDED:
@@ -99,6 +101,15 @@ def _on_worker(asked: tuple[str, str], device: str, _: Advance) -> tuple[str, in
     on_gpu = device.startswith("cuda")
     memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else psutil.virtual_memory().total
     return resolve_backend(*asked, device), memory
+
+
+def _check_cuml(recipe: Recipe, device: str, _: Advance) -> None:
+    """Refuse a layer that cuML can't take. Equal rows all count, since the vectors aren't extracted yet."""
+    import torch
+
+    from lc_ray.cluster.limits import check_limits
+
+    check_limits(recipe.method, recipe.backend, recipe.shape, torch.device(clustering_device(device)), recipe.size)
 
 
 def _ward_memory(recipe: Recipe, device: str, _: Advance) -> int:
