@@ -42,10 +42,12 @@ def no_nltk_data():
 
 
 @pytest.fixture
-def simulated():
+def simulated(monkeypatch):
     """A simulated GPU, even beside a real one, for tests that hold its counts. Gives the `simulated_cuda.Device`."""
     import simulated_cuda
 
+    if importlib.util.find_spec("triton"):  # the interpreter is far quicker with many clusters to a program
+        monkeypatch.setattr("lc_ray.cluster.ward.gpu.launching.ROWS", 256)
     with simulated_cuda.simulate() as device:
         yield device
 

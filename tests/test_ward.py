@@ -1,7 +1,6 @@
 """Ward's trees against SciPy and a float64 replay, with every set of CPU kernels."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -20,10 +19,10 @@ from test_ward_cases import (
 
 from lc_ray.cluster.tree import distinct_points
 from lc_ray.cluster.ward import duplicates, neighbours, threads, ward
-from lc_ray.cluster.ward.clusters import squared_distances
 from lc_ray.cluster.ward.coarse import blocked_search
-from lc_ray.cluster.ward.kernels import PORTABLE, Kernels
+from lc_ray.cluster.ward.kernels import PORTABLE, x86_kernels
 from lc_ray.cluster.ward.linkage import build_tree
+from lc_ray.cluster.ward.lists import Lists
 from lc_ray.cluster.ward.precise import precise_search
 
 
@@ -40,7 +39,7 @@ def compiled(lanes):
     cpu = pytest.importorskip("lc_ray.cluster.ward.cpu")
     if cpu.widest_lanes() < lanes:
         pytest.skip("needs AVX2" if lanes == 8 else "needs AVX-512")
-    return Kernels(partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates=16)
+    return x86_kernels(lanes)
 
 
 @pytest.fixture(params=[8, 16], ids=["avx2", "avx512"], scope="module")
@@ -97,20 +96,20 @@ def test_awkward_vectors(kernels, x, candidates):
 
 @pytest.mark.parametrize("case", CASES)
 def test_coarse_bounds_hold(case, kernels):
-    clusters, copy = half_merged(CASES[case], kernels.dtype)
+    clusters, copy = half_merged(CASES[case], kernels)
     rows = clusters.alive
     assert_bounds_hold(clusters, rows, *kernels.search(copy, rows, rows, len(rows)), copy.unit)
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_precise_bounds_hold(case):
-    clusters, _ = half_merged(CASES[case], torch.float16)
+    clusters, _ = half_merged(CASES[case])
     assert_bounds_hold(clusters, clusters.alive, *precise_search(clusters, clusters.alive, len(CASES[case])), 1)
 
 
 @pytest.mark.parametrize("every", [1, 7])
 def test_searches_of_many_blocks_are_tight(kernels, every):
-    clusters, copy = half_merged(normal(0, 4900 if every > 1 else 2500, 10), kernels.dtype)
+    clusters, copy = half_merged(normal(0, 4900 if every > 1 else 2500, 10), kernels)
     rows = clusters.alive[::every]
     ids, bounds = kernels.search(copy, rows, clusters.alive, 4)
     assert_bounds_hold(clusters, rows, ids, bounds, copy.unit, tight=0.99)
@@ -125,7 +124,7 @@ def decaying(n, d=300):
 @pytest.mark.parametrize("head", [64, 128, 256])
 @pytest.mark.parametrize("shift", [0, 1e6])
 def test_bounds_hold_wherever_the_products_stop(x86, head, shift):
-    clusters, copy = half_merged(decaying(600) + shift, torch.int16, turned=True)
+    clusters, copy = half_merged(decaying(600) + shift, x86, turned=True)
     assert copy.least_head == 64
     copy.head = head
     rows = clusters.alive
@@ -162,7 +161,7 @@ def test_the_bound_survives_sums_that_truncate(monkeypatch):
 
     monkeypatch.setattr("lc_ray.cluster.ward.coarse._product", truncating)
     x = np.repeat([[1.0], [-1.0], [0.0]], 12, axis=0) * (1 + normal(0, 2048) / 4) + normal(1, 36, 2048) * 1e-3
-    clusters, copy = half_merged(x, torch.float16)
+    clusters, copy = half_merged(x)
     rows = clusters.alive
     assert_bounds_hold(clusters, rows, *blocked_search(copy, rows, rows, len(rows)), copy.unit)
 
@@ -170,9 +169,11 @@ def test_the_bound_survives_sums_that_truncate(monkeypatch):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
 @pytest.mark.parametrize("d", [1, 31, 32, 100, 768])
 def test_compiled_distances_match_torch_bit_for_bit(x86, d, dtype):
-    clusters, _ = half_merged(normal(d, 300, d).astype(dtype), torch.int16)
+    x = normal(d, 300, d).astype(dtype)
+    clusters, _ = half_merged(x, x86)
+    plain, _ = half_merged(x)
     a, b = clusters.alive[1:], clusters.alive[:-1]
-    assert torch.equal(x86.distances(clusters, a, b), squared_distances(clusters, a, b))
+    assert torch.equal(clusters.costs(a, b), plain.costs(a, b))
 
 
 def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():
@@ -216,9 +217,10 @@ def test_the_tie_rule():
 
 
 def test_a_cycle_of_tied_choices_still_merges():
-    clusters, copy = half_merged(np.eye(3), torch.float16)
-    choices = neighbours.Neighbours(clusters, copy, blocked_search, 2)
-    choices.nearest = torch.tensor([2, 0, 1])
+    clusters, copy = half_merged(np.eye(3))
+    lists = Lists(clusters, 2)
+    choices = neighbours.Neighbours(lists, copy, blocked_search)
+    lists.nearest = torch.tensor([2, 0, 1])
     assert [part.tolist() for part in choices.pairs()] == [[0], [2], [1.0]]
 
 

@@ -6,8 +6,7 @@ import torch
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
 
-from lc_ray.cluster.ward.clusters import Clusters, squared_distances
-from lc_ray.cluster.ward.coarse import CoarseCopy
+from lc_ray.cluster.ward.kernels import PORTABLE
 
 TOLERANCE = 1e-10
 
@@ -72,13 +71,13 @@ def assert_is_scipys(x, tree):
     np.testing.assert_allclose(tree[:, 2], expected[:, 2], rtol=TOLERANCE)
 
 
-def half_merged(x, dtype, device="cpu", turned=False):
+def half_merged(x, kernels=PORTABLE, device="cpu", turned=False):
     """Clusters of one, two and four rows, and their coarse copy."""
     vectors = torch.from_numpy(x).to(device)
-    clusters = Clusters(vectors, torch.ones(len(x), device=device), squared_distances)
+    clusters = kernels.clusters(vectors, torch.ones(len(x), device=device))
     for count in (len(x) // 8, len(x) // 32):
         clusters.merge(clusters.alive[: 2 * count : 2], clusters.alive[1 : 2 * count : 2])
-    return clusters, CoarseCopy(clusters, dtype, float(np.abs(x).max()), turned)
+    return clusters, kernels.copy(clusters, float(np.abs(x).max()), turned)
 
 
 def assert_bounds_hold(clusters, rows, ids, bounds, unit, tight=0.0):
@@ -92,8 +91,9 @@ def assert_bounds_hold(clusters, rows, ids, bounds, unit, tight=0.0):
         cost = np.full(len(x), np.inf)
         cost[alive] = (gaps**2).sum(1) / (1 / size[row] + 1 / size[alive])
         cost[row] = np.inf
-        near.append(bound[0] * unit > tight * cost.min())
-        assert (bound[:-2] <= bound[1:-1]).all()
+        near.append(bound.min() * unit > tight * cost.min())
+        candidates = listed[:-1][listed[:-1] != row]
+        assert len(set(candidates)) == len(candidates)
         assert (bound[:-1] * unit <= cost[listed[:-1]]).all()
         cost[listed[:-1]] = np.inf
         assert bound[-1] * unit <= cost.min()

@@ -1,116 +1,140 @@
-"""The Triton kernels: interpreted on the CPU, compiled for real GPUs, and run where there is one."""
+"""Ward on a GPU: a real one where there is one, and otherwise the simulated one with Triton's interpreter."""
 
-import os
-import subprocess
-import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from test_ward_cases import CASES, assert_bounds_hold, half_merged, normal
+from test_ward_cases import CASES, assert_bounds_hold, assert_is_scipys, half_merged, normal
 
-from lc_ray.cluster.ward import ward
-from lc_ray.cluster.ward.clusters import LANES, squared_distances
-from lc_ray.cluster.ward.coarse import PADDING
-from lc_ray.cluster.ward.kernels import PORTABLE, Kernels
+from lc_ray.cluster.ward import kernels, memory_needed, neighbours, ward
+from lc_ray.cluster.ward.kernels import PORTABLE, triton_kernels
 from lc_ray.cluster.ward.linkage import build_tree
 
-triton = pytest.importorskip("triton")
 gpu = pytest.importorskip("lc_ray.cluster.ward.gpu")
+search = pytest.importorskip("lc_ray.cluster.ward.gpu.search")
 
-INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
-DEVICE = "cpu" if INTERPRETED else "cuda"
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-
-
-@pytest.mark.skipif(INTERPRETED, reason="already in the interpreter")
-def test_in_the_interpreter():
-    # Triton picks the interpreter when it is imported, so this takes a process of its own.
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"{__file__}::TestKernels"]
-    done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "skipped" not in done.stdout
+needs_real_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="too large for Triton's interpreter")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "error:Ward runs in plain torch")
 
 
-class TestKernels:
-    __test__ = INTERPRETED or torch.cuda.is_available()
-
-    @pytest.mark.parametrize("d", [1, 63, 64, 130])
-    def test_bounds_hold_at_any_width(self, d):
-        clusters, copy = half_merged(normal(d, 520, d), torch.float16, DEVICE)
-        rows = clusters.alive[::3]
-        found = gpu.tiled_search(copy, rows, clusters.alive, 2)
-        assert_bounds_hold(clusters, rows, *found, copy.unit, tight=0.99 if d > 1 else 0)
-
-    @pytest.mark.parametrize("case", ["two tight groups", "one far row", "beyond float16"])
-    def test_bounds_hold_on_hard_input(self, case):
-        clusters, copy = half_merged(CASES[case], torch.float16, DEVICE)
-        rows = clusters.alive
-        assert_bounds_hold(clusters, rows, *gpu.tiled_search(copy, rows, rows, 1), copy.unit)
-
-    @pytest.mark.parametrize(("d", "dtype"), [(1, "f8"), (31, "f4"), (64, "f2"), (100, "f8")])
-    def test_distances_match_torch_bit_for_bit(self, d, dtype):
-        clusters, _ = half_merged(normal(d, 40, d).astype(dtype), torch.float16, DEVICE)
-        a, b = clusters.alive[1:], clusters.alive[:-1]
-        assert torch.equal(gpu.distances(clusters, a, b), squared_distances(clusters, a, b))
-
-    def test_a_whole_tree(self):
-        def search(copy, rows, columns, k):
-            enough = len(columns) > k * gpu.TILE
-            return (gpu.tiled_search if enough else gpu.search)(copy, rows, columns, k)
-
-        x = torch.from_numpy(normal(0, 270, 10))
-        tree = build_tree(x.to(DEVICE), Kernels(search, gpu.distances, torch.float16, candidates=1))
-        np.testing.assert_array_equal(tree, build_tree(x, PORTABLE))
-
-    def test_the_check_before_first_use(self, monkeypatch):
-        assert gpu.is_supported(torch.device(DEVICE), 70, torch.float16)
-        monkeypatch.setattr(gpu, "distances", lambda *args: squared_distances(*args) * (1 + 1e-15))
-        with pytest.warns(UserWarning, match="plain torch.*rounds differently"):
-            assert not gpu.is_supported(torch.device(DEVICE), 5, torch.float32)
+def tree_on(device, x, progress=None, **changes):
+    return build_tree(torch.from_numpy(x).to(device), replace(triton_kernels(), **changes), progress)
 
 
-@pytest.mark.skipif(INTERPRETED, reason="the interpreter compiles nothing")
-def test_kernels_compile_for_an_h100(tmp_path, monkeypatch):
-    from triton.backends.compiler import GPUTarget
-
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-
-    def ptx(kernel, kinds, constants, options):
-        kinds = kinds.split()
-        signature = dict(zip(kernel.arg_names, kinds + ["constexpr"] * len(constants), strict=True))
-        aligned = {(i,): [["tt.divisibility", 16]] for i, kind in enumerate(kinds) if kind[0] == "*"}
-        source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
-        return triton.compile(source, GPUTarget("cuda", 90, 32), options).asm["ptx"]
-
-    search = ptx(
-        gpu.lowest_two,
-        "*fp16 *fp32 *fp32 *fp32 *i32 *i32 *i32 *i32 i32 i32 i32",
-        {"WIDTH": 768, "SIDE": gpu.TILE, "DEPTH": PADDING},
-        gpu.SEARCH_OPTIONS,
-    )
-    assert ".f32.f16.f16" in search  # tensor cores, summing in float32
-    assert "cp.async" in search  # loads overlap the products
-    distances = ptx(
-        gpu.squared_gaps,
-        "*fp16 *fp64 *i64 *i64 *i64 *fp64 i32",
-        {"WIDTH": 768, "PAIRS": gpu.PAIRS_PER_PROGRAM, "TOTALS": LANES},
-        gpu.DISTANCE_OPTIONS,
-    )
-    assert "fma." not in distances
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(search, "_LEAST_BLOCK", 256)
+    monkeypatch.setattr(search, "_MOST_VALUES", 256 * 64)
 
 
-@needs_cuda
+@pytest.mark.parametrize("d", [1, 63, 64, 130])
+def test_bounds_hold_at_any_width(cuda, d):
+    clusters, copy = half_merged(normal(d, 520, d), triton_kernels(), cuda)
+    rows = clusters.alive[::3]
+    found = gpu.tiled_search(copy, rows, clusters.alive, 2)
+    assert_bounds_hold(clusters, rows, *found, copy.unit, tight=0.99 if d > 1 else 0)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_bounds_hold_on_hard_input(cuda, case):
+    clusters, copy = half_merged(CASES[case], triton_kernels(), cuda)
+    rows = clusters.alive
+    assert_bounds_hold(clusters, rows, *gpu.tiled_search(copy, rows, rows, 2), copy.unit)
+
+
+@pytest.mark.parametrize("every", [1, 2], ids=["by symmetry", "some rows"])
+@pytest.mark.parametrize("levels", [2, 9])
+def test_bounds_hold_over_many_blocks(cuda, small_blocks, monkeypatch, every, levels):
+    monkeypatch.setattr(search, "_levels", lambda *_: levels)
+    clusters, copy = half_merged(normal(0, 800, 10), triton_kernels(), cuda)
+    rows = clusters.alive[::every]
+    assert_bounds_hold(clusters, rows, *gpu.tiled_search(copy, rows, clusters.alive, 8), copy.unit, tight=0.99)
+
+
+def test_the_first_pass_multiplies_each_pair_once(cuda, monkeypatch):
+    products = []
+    monkeypatch.setattr(search, "_pack", lambda copy, names, span: span)
+    monkeypatch.setattr(search, "_compare", lambda rows, columns, *_, **__: products.append(len(rows) * len(columns)))
+    _, copy = half_merged(normal(0, 10, 768), triton_kernels(), cuda)
+    rows = torch.arange(200_000, device=cuda)
+    gpu.tiled_search(copy, rows, rows, 2)
+    assert 0.5 < sum(products) / len(rows) ** 2 < 0.54
+
+
+@pytest.mark.parametrize(("d", "dtype"), [(1, "f8"), (31, "f4"), (64, "f2"), (200, "f8")])
+def test_centroids_and_costs_match_torch_bit_for_bit(cuda, d, dtype):
+    x = normal(d, 70, d).astype(dtype)
+    clusters, _ = half_merged(x, triton_kernels(), cuda)
+    plain, _ = half_merged(x)
+    costs = clusters.costs(clusters.alive[1:], clusters.alive[:-1])
+    assert torch.equal(costs.cpu(), plain.costs(plain.alive[1:], plain.alive[:-1]))
+
+
+@pytest.mark.parametrize("case", ["plain", "groups tighter than a float64 product", "grid", "uneven simplex", "copies"])
+def test_the_kernels_give_the_cpus_tree(cuda, case):
+    x = CASES[case][:100]
+    np.testing.assert_array_equal(tree_on(cuda, x, candidates=2), ward(x, device="cpu"))
+
+
+@pytest.mark.parametrize("case", ["two tight groups", "simplex"])
+def test_a_gpu_without_triton_gives_the_cpus_tree(cuda, case):
+    x = CASES[case][::3].copy()
+    np.testing.assert_array_equal(build_tree(torch.from_numpy(x).to(cuda), PORTABLE), ward(x, device="cpu"))
+
+
+def test_a_round_takes_few_launches_and_waits(simulated):
+    x = normal(0, 300, 12)
+    rounds = []
+
+    def count(_):
+        rounds.append((simulated.launches.total(), simulated.waits.total(), simulated.kernels["compare_blocks"]))
+        simulated.reset()
+
+    assert_is_scipys(x, tree_on("cuda", x, count, candidates=4))
+    # The first count includes the first pass, and the last round has nothing to repair.
+    with_search = {(launches, waits) for launches, waits, searches in rounds[1:-1] if searches}
+    without_search = {(launches, waits) for launches, waits, searches in rounds[1:-1] if not searches}
+    assert with_search == {(39, 3)}
+    assert without_search == {(28, 2)}
+
+
+def test_the_kernels_are_tried_before_their_first_use(cuda, monkeypatch):
+    is_supported = gpu.is_supported.__wrapped__
+    assert is_supported(torch.device(cuda), 7, torch.float16, 2)
+    join = gpu.GpuClusters._join
+
+    def join_badly(clusters, *arguments):
+        join(clusters, *arguments)
+        clusters.offsets *= 1 + 1e-14
+
+    monkeypatch.setattr(gpu.GpuClusters, "_join", join_badly)
+    with pytest.warns(UserWarning, match="plain torch.*other costs"):
+        assert not is_supported(torch.device(cuda), 7, torch.float16, 2)
+
+
+def test_the_real_peak_is_within_the_estimate(cuda, monkeypatch):
+    """Near copies send every row through the float64 searches too, which take the most memory."""
+    monkeypatch.setattr(kernels, "_WORTH_COMPILING", 2)
+    monkeypatch.setattr(gpu, "is_supported", lambda *_: True)
+    x = CASES["groups tighter than a float64 product"][40:80]
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    ward(x, device=cuda)
+    assert x.nbytes < torch.cuda.max_memory_allocated() - before <= memory_needed(*x.shape, cuda, x.itemsize)
+
+
+@needs_real_gpu
 @pytest.mark.parametrize("case", CASES)
 def test_a_gpu_gives_the_cpu_tree_on_hard_input(case):
-    np.testing.assert_array_equal(ward(CASES[case], device="cuda"), ward(CASES[case], device="cpu"))
+    np.testing.assert_array_equal(tree_on("cuda", CASES[case]), ward(CASES[case], device="cpu"))
 
 
-@needs_cuda
-@pytest.mark.filterwarnings("error:Ward runs in plain torch")
+@needs_real_gpu
 @pytest.mark.parametrize(("d", "dtype"), [(768, "f2"), (100, "f4")])
-def test_a_gpu_gives_the_cpu_tree_at_a_size_that_is_tiled(d, dtype):
-    x = (normal(0, 400, d).repeat(60, 0) + normal(1, 24_000, d)).astype(dtype)
+def test_a_gpu_gives_the_cpu_tree_on_sorted_groups(d, dtype, monkeypatch):
+    x = (normal(0, 600, d).repeat(60, 0) + normal(1, 36_000, d)).astype(dtype)
+    expected = ward(x, device="cpu")
+    monkeypatch.delattr(neighbours, "exhaustive_search")
     with torch.autocast("cuda", torch.bfloat16):
-        tree = ward(torch.from_numpy(x).cuda())
-    np.testing.assert_array_equal(tree, ward(x, device="cpu"))
+        np.testing.assert_array_equal(ward(torch.from_numpy(x).cuda()), expected)

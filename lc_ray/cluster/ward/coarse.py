@@ -21,67 +21,69 @@ from lc_ray.cluster.ward.clusters import Clusters
 # Rows are padded with zeros to a multiple of this, so that no kernel needs a ragged last step.
 PADDING = 64
 # The norm that each row is scaled to. Values fit int16 and float16, and any partial product fits int32.
-_NORM = 32000
+NORM = 32000
 # The share of each cost that is given up, in return for a margin that is quadratic in the rounding error.
-_SHARE = 2.0**-10
+SHARE = 2.0**-10
 # Keeps products of steps clear of float32's underflow. Rows this near the centre just round more coarsely.
-_LEAST_STEP = 2.0**-55
+LEAST_STEP = 2.0**-55
 
 
 class CoarseCopy:
     """Row i describes cluster i; rows of absorbed clusters are left behind and never read."""
 
-    def __init__(self, clusters: Clusters, dtype: torch.dtype, largest: float, turned: bool = False) -> None:
+    dtype = torch.float16
+
+    def __init__(self, clusters: Clusters, largest: float, turned: bool = False) -> None:
         """`turned` asks for principal axes. A search may then multiply only the first `head` values of two
         rows, and bound the rest by `tails[head // PADDING]`, the norms of what it left out.
         """
         (n, d), device = clusters.x.shape, clusters.x.device
-        self._clusters = clusters
-        self.values = torch.zeros(n, d + -d % PADDING, dtype=dtype, device=device)
+        self.clusters = clusters
+        self.values = torch.zeros(n, d + -d % PADDING, dtype=self.dtype, device=device)
         self.step, self.base, self.inverse_size = (torch.zeros(n, dtype=torch.float32, device=device) for _ in range(3))
         # A power of two that brings every centroid, now and later, within 1 of the centre.
-        self._scale = 2.0 ** -math.frexp(2 * largest * math.sqrt(d))[1]
-        self.unit = (1 - _SHARE) / self._scale**2
+        self.scale = 2.0 ** -math.frexp(2 * largest * math.sqrt(d))[1]
+        self.unit = (1 - SHARE) / self.scale**2
         # Integer sums are exact. A float32 sum may truncate, as tensor cores do, and so gets two units in
         # the last place for each term. The constant covers the arithmetic after the product.
-        terms = self.values.shape[1] if dtype.is_floating_point else 0
-        self._product_error = math.expm1((terms + 16) * 2.0**-22)
-        self._axes = principal_axes(clusters, self._scale) if turned else None
+        terms = self.values.shape[1] if self.dtype.is_floating_point else 0
+        self.product_error = math.expm1((terms + 16) * 2.0**-22)
+        self.axes = principal_axes(clusters, self.scale) if turned else None
         self.head = self.least_head = width = self.values.shape[1]
         self.tails = torch.zeros(1, n, device=device, dtype=torch.float32).expand(width // PADDING + 1, n)
-        if self._axes:
-            self.least_head, self.tails = self._axes.leading + -self._axes.leading % PADDING, self.tails.contiguous()
+        if self.axes:
+            self.least_head, self.tails = self.axes.leading + -self.axes.leading % PADDING, self.tails.contiguous()
         self.update(clusters.alive)
 
     def update(self, ids: Tensor) -> None:
         """Round the current centroids of `ids`, and measure what that lost."""
-        d = self._clusters.x.shape[1]
+        d = self.clusters.x.shape[1]
         for part in blocks(len(ids), d, ids.device):
             rows = ids[part]
-            points, error = self._clusters.centred(rows)
-            if self._axes:
-                points, error = self._axes.turn(points, error)
-            step = (points.norm(dim=1) * (self._scale / _NORM)).clamp_(min=_LEAST_STEP).float()
+            points, error = self.clusters.centred(rows)
+            if self.axes:
+                points, error = self.axes.turn(points, error)
+            step = (points.norm(dim=1) * (self.scale / NORM)).clamp_(min=LEAST_STEP).float()
             exact_step = step.double()
-            points.mul_((self._scale / exact_step)[:, None])
+            points.mul_((self.scale / exact_step)[:, None])
             # Whole numbers even in float16, so that no hardware meets a subnormal.
             values = points.round().to(self.values.dtype)
             rounded = values.double()
-            error = points.sub_(rounded).norm(dim=1).add_(2.0**-30) * exact_step + error * self._scale
+            error = points.sub_(rounded).norm(dim=1).add_(2.0**-30) * exact_step + error * self.scale
             norm = rounded.norm(dim=1) * exact_step
-            base = norm.square() * (1 - self._product_error) - error.square() * (2.5 / _SHARE)
+            base = norm.square() * (1 - self.product_error) - error.square() * (2.5 / SHARE)
             self.values[:, :d].index_copy_(0, rows, values)
-            if self._axes:
+            if self.axes:
                 parts = self.values[rows].view(len(rows), -1, PADDING).double().square_().sum(2)
                 self.tails[:-1, rows] = parts.flip(1).cumsum(1).flip(1).sqrt().float().T
             self.step[rows] = step
             self.base[rows] = (base - 2.0**-100).float()
-            self.inverse_size[rows] = self._clusters.size[rows].reciprocal().float()
+            self.inverse_size[rows] = self.clusters.size[rows].reciprocal().float()
 
 
 # (copy, rows, columns, k) -> (ids, bounds), both (len(rows), k + 1), with bounds before `unit`.
-# The first k places are candidates, with bounds ascending and infinite where unused. Every other column
-# but the row itself costs at least the last bound. `rows` is a subset of `columns`.
+# The first k places are different candidates in any order, and an unused place has the row itself and an infinite
+# bound. Every other column but the row itself costs at least the last bound. `rows` is a subset of `columns`.
 Search = Callable[[CoarseCopy, Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 

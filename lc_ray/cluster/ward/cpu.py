@@ -57,15 +57,19 @@ def search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int, lanes: int) 
     return found
 
 
-def distances(clusters: Clusters, a: Tensor, b: Tensor) -> Tensor:
-    """`squared_distances`, without temporaries."""
-    x, result = clusters.x.numpy(), np.empty(len(a))
-    measure = x86.measure(f"f{x.itemsize}")
-    state = x, x.shape[1], clusters.offsets.numpy(), clusters.slot.numpy()
-    left, right = a.contiguous().numpy(), b.contiguous().numpy()
-    parts = _split(len(a), 32 * x.shape[1], 1)  # a float64 gap takes as long as some 32 products
-    run_all(measure, [(*state, left[part], right[part], len(left[part]), result[part]) for part in parts])
-    return torch.from_numpy(result)
+class X86Clusters(Clusters):
+    def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
+        x, result = self.x.numpy(), np.empty(len(a))
+        measure = x86.measure(f"f{x.itemsize}")
+        state = x, x.shape[1], self.offsets.numpy(), self.slot.numpy()
+        left, right = a.contiguous().numpy(), b.contiguous().numpy()
+        parts = _split(len(a), 32 * x.shape[1], 1)  # a float64 gap takes as long as some 32 products
+        run_all(measure, [(*state, left[part], right[part], len(left[part]), result[part]) for part in parts])
+        return torch.from_numpy(result)
+
+
+class X86Copy(CoarseCopy):
+    dtype = torch.int16
 
 
 def _split(rows: int, work_per_row: int, multiple: int) -> list[slice]:

@@ -1,57 +1,78 @@
-"""Choosing the two inner loops for a device. The choice changes the speed, never the tree."""
+"""Choosing the inner loops for a device. The choice changes the speed, never the tree."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import partial
 
-import torch
 from torch import Tensor
 
-from lc_ray.cluster.ward.clusters import Distances, squared_distances
-from lc_ray.cluster.ward.coarse import Search, blocked_search
+from lc_ray.cluster.ward.clusters import Clusters
+from lc_ray.cluster.ward.coarse import CoarseCopy, Search, blocked_search
+from lc_ray.cluster.ward.lists import Lists
 
 
 @dataclass(frozen=True)
 class Kernels:
-    search: Search
-    distances: Distances
-    dtype: torch.dtype  # of the coarse copy
-    candidates: int  # kept for each cluster
+    """The parts that the rounds are made of. The defaults are plain torch, which runs anywhere."""
+
+    search: Search = blocked_search
+    clusters: type[Clusters] = Clusters
+    copy: type[CoarseCopy] = CoarseCopy
+    lists: type[Lists] = Lists
+    candidates: int = 16  # kept for each cluster
     turned: bool = False  # whether the copy lies along principal axes
 
 
-PORTABLE = Kernels(blocked_search, squared_distances, torch.float16, candidates=16)
-
+PORTABLE = Kernels()
 
 # Fewer vectors than this are clustered before compiled kernels would have loaded.
 _WORTH_COMPILING = 1000
 
 
 def kernels_for(x: Tensor) -> Kernels:
-    """The fastest kernels for these vectors on their device."""
-    if len(x) < _WORTH_COMPILING:
-        return PORTABLE
+    """Choose the kernels that finish these vectors soonest on their device."""
+    return PORTABLE if len(x) < _WORTH_COMPILING else fastest_kernels(x)
+
+
+def fastest_kernels(x: Tensor) -> Kernels:
+    """Choose compiled kernels if there are any for this device, however long they take to load."""
     return _for_gpu(x) if x.is_cuda else _for_cpu(x)
+
+
+def x86_kernels(lanes: int) -> Kernels:
+    """Return the kernels for vectors of 8 (AVX2) or 16 (AVX-512) int32 lanes."""
+    from lc_ray.cluster.ward import cpu
+
+    return Kernels(partial(cpu.search, lanes=lanes), cpu.X86Clusters, cpu.X86Copy)
+
+
+def triton_kernels() -> Kernels:
+    """Return the kernels for an NVIDIA GPU."""
+    from lc_ray.cluster.ward import gpu
+
+    return Kernels(gpu.tiled_search, gpu.GpuClusters, gpu.GpuCopy, gpu.GpuLists, candidates=32)
 
 
 def _for_cpu(x: Tensor) -> Kernels:
     try:
-        from lc_ray.cluster.ward import cpu
+        from lc_ray.simd.tiles import widest_lanes
     except ImportError:  # llvmlite is only installed on x86
         return PORTABLE
-    if not (lanes := cpu.widest_lanes()):
+    lanes = widest_lanes()
+    if not lanes:
         return PORTABLE
     # Longer lists trade distances for searches, and a search grows with the number of vectors.
     candidates = 32 if len(x) > 30_000 else 16
     # Turning a row costs d² float64 products, and saves some of its n d short ones.
     turned = 256 <= x.shape[1] <= len(x) / 32
-    return Kernels(partial(cpu.search, lanes=lanes), cpu.distances, torch.int16, candidates, turned)
+    return replace(x86_kernels(lanes), candidates=candidates, turned=turned)
 
 
 def _for_gpu(x: Tensor) -> Kernels:
     try:
         from lc_ray.cluster.ward import gpu
     except ImportError:  # torch brings Triton only on Linux
+        warnings.warn("Ward runs in plain torch, which is slower, because Triton isn't installed.", stacklevel=2)
         return PORTABLE
-    if not gpu.is_supported(x.device, x.shape[1], x.dtype):
-        return PORTABLE
-    return Kernels(gpu.search, gpu.distances, torch.float16, candidates=16)
+    kernels = triton_kernels()
+    return kernels if gpu.is_supported(x.device, x.shape[1], x.dtype, kernels.candidates) else PORTABLE

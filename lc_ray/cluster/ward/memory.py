@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
 import torch
 
 from lc_ray.cluster.ward.blocks import block_size
@@ -53,6 +52,8 @@ def _headroom(device: torch.device) -> Iterator[tuple[int, str]]:
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         yield torch.cuda.mem_get_info(device)[0] + cached, f"on {device}"
         return
+    import psutil  # here, so that a machine without it can still use its GPU
+
     yield psutil.virtual_memory().available, "in RAM"
     if sys.platform == "linux":
         import resource

@@ -1,0 +1,168 @@
+"""The search on tensor cores: which blocks of clusters meet, and in what shapes."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import triton
+from torch import Tensor
+
+from lc_ray.cluster.ward.coarse import CoarseCopy, empty_lists
+from lc_ray.cluster.ward.gpu.launching import for_each
+from lc_ray.cluster.ward.gpu.tiles import compare_blocks, fold_keys, pack_block
+
+# Blocks are padded to a multiple of this, which every side of a tile divides.
+_LONGEST_SIDE = 256
+# The most float16 values in a block, and the most int32 keys that two blocks give.
+_MOST_VALUES = 2**28
+_MOST_KEYS = 2**28
+# All against all, a block that meets itself has no use for symmetry. With this many blocks, that wastes 1/16.
+_BLOCKS_FOR_SYMMETRY = 16
+_LEAST_BLOCK = 8192
+_PACKED_AT_ONCE = 32
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The share of one program of `compare_blocks`, and how Triton compiles it."""
+
+    tall: int
+    wide: int
+    depth: int
+    warps: int
+    stages: int
+
+
+TILES = {False: Tile(128, 128, 64, 8, 3), True: Tile(128, 128, 64, 8, 3)}
+LEVELS = {False: 3, True: 3}
+
+
+class _Arrays(NamedTuple):
+    """Some rows of the coarse copy, side by side and padded."""
+
+    values: Tensor
+    step: Tensor
+    base: Tensor
+    inverse_size: Tensor
+    ids: Tensor  # the clusters' names
+    positions: Tensor  # where they stand among the search's rows or columns
+
+
+class _Block(NamedTuple):
+    size: int  # without the padding
+    arrays: _Arrays
+
+
+def tiled_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """Do a `Search` in which k is a power of two. Nothing here waits for the device."""
+    lists = empty_lists(rows, k, torch.float32)
+    levels = _levels(len(columns), k, len(rows) == len(columns))
+    rows = rows.contiguous()
+    columns = columns.contiguous()
+    most_clusters = _MOST_VALUES // copy.values.shape[1]
+    most_pairs = _MOST_KEYS // levels * 128
+
+    if len(rows) == len(columns):
+        side = max(_LEAST_BLOCK, len(rows) // _BLOCKS_FOR_SYMMETRY)
+        spans = _spans(len(rows), min(side, most_clusters, math.isqrt(most_pairs // 2)))
+        for number, span in enumerate(spans):
+            own = _pack(copy, rows, span)
+            _compare(own, own, lists, levels, both=False)
+            for later in spans[number + 1 :]:
+                _compare(own, _pack(copy, rows, later), lists, levels, both=True)
+        return lists
+
+    column_spans = _spans(len(columns), most_clusters)
+    for span in _spans(len(rows), min(most_clusters, most_pairs // len(column_spans[0]))):
+        own = _pack(copy, rows, span)
+        for column_span in column_spans:
+            _compare(own, _pack(copy, columns, column_span), lists, levels, both=False)
+    return lists
+
+
+def _levels(columns: int, k: int, both: bool) -> int:
+    """Choose how many keys a cluster keeps of each tile.
+
+    A tile's last key lowers the floor, so it should seldom be among the k nearest. The fewer tiles there are,
+    the more of the k nearest share one.
+    """
+    if columns >= 1024 * k:
+        return LEVELS[both]
+    if columns >= 128 * k:
+        return min(8, k + 1)
+    return k + 1
+
+
+def _spans(count: int, most: int) -> list[range]:
+    """Cut range(count) into spans of about equal length, none much longer than `most`."""
+    length = _padded(triton.cdiv(count, triton.cdiv(count, most)))
+    return [range(start, min(start + length, count)) for start in range(0, count, length)]
+
+
+def _padded(count: int) -> int:
+    return triton.cdiv(count, _LONGEST_SIDE) * _LONGEST_SIDE
+
+
+def _stride(count: int) -> int:
+    """Choose a step that visits each of `count` positions once, and puts adjacent ones far apart.
+
+    In sorted input a cluster's neighbours stand beside it. In one tile, only a few of them could be candidates.
+    """
+    gap = round(count * _GOLDEN_RATIO)
+    while math.gcd(gap, count) > 1:
+        gap += 1
+    return pow(gap, -1, count)
+
+
+def _pack(copy: CoarseCopy, names: Tensor, span: range) -> _Block:
+    """Copy one span of the shuffled `names` into a block."""
+    places = _padded(len(span))
+    width = copy.values.shape[1]
+    floats = copy.step.new_empty(3, places)
+    integers = copy.step.new_empty(2, places, dtype=torch.int32)
+    arrays = _Arrays(copy.values.new_empty(places, width), *floats, *integers)
+    source = copy.values, copy.step, copy.base, copy.inverse_size
+    pack_block[(places // _PACKED_AT_ONCE,)](
+        *(len(span), span.start, _stride(len(names)), len(names)),
+        *(names, source, tuple(arrays)),
+        WIDTH=width,
+        ROWS=_PACKED_AT_ONCE,
+    )
+    return _Block(len(span), arrays)
+
+
+def _compare(rows: _Block, columns: _Block, lists: tuple[Tensor, Tensor], levels: int, both: bool) -> None:
+    """Offer the columns to the rows' lists and, if `both`, the rows to the columns' lists."""
+    tile = TILES[both]
+    row_tiles = triton.cdiv(rows.size, tile.tall)
+    column_tiles = triton.cdiv(columns.size, tile.wide)
+    row_keys = rows.arrays.ids.new_empty(row_tiles * tile.tall, levels, column_tiles)
+    column_keys = row_keys.new_empty(column_tiles * tile.wide, levels, row_tiles) if both else row_keys
+    compare_blocks[(row_tiles * column_tiles,)](
+        *(tuple(rows.arrays), tuple(columns.arrays), row_keys, column_keys),
+        *(row_tiles, column_tiles, levels),
+        WIDTH=rows.arrays.values.shape[1],
+        TALL=tile.tall,
+        WIDE=tile.wide,
+        DEPTH=tile.depth,
+        BOTH=both,
+        num_warps=tile.warps,
+        num_stages=tile.stages,
+    )
+    _fold(rows, columns, row_keys, lists, tile.tall, tile.wide)
+    if both:
+        _fold(columns, rows, column_keys, lists, tile.wide, tile.tall)
+
+
+def _fold(own: _Block, other: _Block, keys: Tensor, lists: tuple[Tensor, Tensor], side: int, other_side: int) -> None:
+    _, levels, tiles = keys.shape
+    for_each(
+        fold_keys,
+        own.size,
+        *(keys, tiles, levels, own.arrays.positions, other.arrays.ids, *lists),
+        OWN_SIDE=side,
+        OTHER_SIDE=other_side,
+        K=lists[0].shape[1] - 1,
+    )

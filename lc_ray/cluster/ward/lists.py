@@ -1,0 +1,136 @@
+"""Each cluster's short list of candidates for its nearest neighbour.
+
+A cluster holds k candidates, each with a lower bound, and a floor for everything else. The invariant:
+its cost to another cluster is at least its floor, or at least the bound of a candidate that is now part
+of that cluster. Merges of other clusters preserve this, because Ward is reducible.
+
+To *settle* a cluster is to measure its candidates until the cheapest is known. If that one costs less than
+the floor it is the nearest neighbour, and otherwise the cluster is *unsure* and needs a search.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lc_ray.cluster.ward.blocks import blocks
+from lc_ray.cluster.ward.clusters import Clusters
+from lc_ray.cluster.ward.precise import cheapest
+
+# Reducibility holds for exact costs. A bound must clear a float64 cost by this factor to rule a pair out.
+SLACK = 1 + 2.0**-20
+# Added to a cost before it meets the floor, so that one which is near underflow, and so inexact, can't pass.
+UNDERFLOW = 2.0**-1000
+
+
+class Lists:
+    """The lists, in plain torch. Every array has a row for each of the n vectors, and only a living cluster's counts.
+
+    Attributes:
+        nearest: The cheapest candidate.
+        cost: The cost of merging with that candidate.
+        unsure: Whether a cluster that isn't listed may be as cheap.
+        candidates: (n, k) int32.
+        bounds: (n, k) float64; infinite where a place is unused.
+        floor: The lower bound for all clusters that aren't listed.
+        owner: The living cluster that each row is now part of.
+        merged_in: The last round in which a cluster merged. Rounds count from 1.
+    """
+
+    def __init__(self, clusters: Clusters, k: int) -> None:
+        n = len(clusters.x)
+        device = clusters.x.device
+        self.clusters = clusters
+        self.k = k
+        self.round = 0
+        self.nearest = torch.arange(n, device=device)
+        self.cost = torch.zeros(n, dtype=torch.float64, device=device)
+        self.unsure = torch.zeros(n, dtype=torch.bool, device=device)
+        self.candidates = torch.empty(n, k, dtype=torch.int32, device=device)
+        self.bounds = torch.empty(n, k, dtype=torch.float64, device=device)
+        self.floor = torch.zeros(n, dtype=torch.float64, device=device)
+        self.owner = torch.arange(n, device=device)
+        self.merged_in = torch.zeros(n, dtype=torch.int32, device=device)
+        self._settled_in = torch.zeros(n, dtype=torch.int32, device=device)
+
+    def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
+        """Replace the lists of `rows` by a search's, whose bounds count in `unit`s, and settle them."""
+        self._settled_in.index_fill_(0, rows, self.round)
+        for part in blocks(len(rows), self.k, rows.device):
+            scaled = bounds[part].double().clamp(min=0) * unit
+            self._settle(rows[part], ids[part, :-1], scaled[:, :-1], scaled[:, -1])
+
+    def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
+        """Begin a round in which these pairs merge. Call this while the clusters still have their old sizes."""
+        self.round += 1
+        least_size = self.clusters.size.take(self.clusters.alive).min()
+        self._join(kept, absorbed, cost, least_size)
+        self.owner = self.owner.take(self.owner)
+
+    def repair(self, kept: Tensor, absorbed: Tensor) -> None:
+        """Settle the round's new clusters, and every cluster whose nearest neighbour has merged."""
+        for part in blocks(len(kept), 2 * self.k, kept.device):
+            rows = kept[part]
+            ids = torch.cat([self.candidates[rows], self.candidates[absorbed[part]]], 1)
+            # A bound of zero has every candidate of the new cluster measured.
+            self._settle(rows, ids, torch.zeros_like(ids, dtype=torch.float64), self.floor[rows])
+
+        alive = self.clusters.alive
+        merged = self.merged_in == self.round
+        bereft = alive[merged.take(self.nearest.take(alive)) & ~merged.take(alive)]
+        for part in blocks(len(bereft), self.k, kept.device):
+            rows = bereft[part]
+            self._settle(rows, self.candidates[rows], self.bounds[rows], self.floor[rows])
+
+    def _join(self, kept: Tensor, absorbed: Tensor, cost: Tensor, least_size: Tensor) -> None:
+        """Mark the pairs as merged, and give each the least cost to a cluster that neither of the two lists.
+
+        The Lance-Williams formula is monotone in the third cluster's size, so one of its ends is lowest.
+        """
+        size_a = self.clusters.size[kept]
+        size_b = self.clusters.size[absorbed]
+        floor_a = self.floor[kept]
+        floor_b = self.floor[absorbed]
+        weighted = (size_a + least_size) * floor_a + (size_b + least_size) * floor_b - least_size * cost
+        to_smallest = weighted / (size_a + size_b + least_size)
+        to_largest = floor_a + floor_b - cost
+        self.floor[kept] = torch.minimum(to_smallest, to_largest) / SLACK
+        self.merged_in.index_fill_(0, torch.cat([kept, absorbed]), self.round)
+        self.owner[absorbed] = kept
+
+    def _settle(self, rows: Tensor, ids: Tensor, bounds: Tensor, floor: Tensor) -> None:
+        """Pick each row's cheapest candidate, and keep its k best. `ids` and `bounds` are (len(rows), k or more).
+
+        Where two candidates have come to share an owner, the one with the lower bound must stand first.
+        """
+        # One sort by (owner, place) puts the lowest bound first among candidates that now share an owner.
+        places = torch.arange(ids.shape[1], device=ids.device)
+        keys = (self.owner.take(ids.long()) << 16 | places).sort(dim=1).values
+        ids = keys >> 16
+        bounds = bounds.gather(1, keys & 0xFFFF)
+        unused = ids == rows[:, None]
+        unused[:, 1:] |= ids[:, 1:] == ids[:, :-1]
+        bounds.masked_fill_(unused, math.inf)
+
+        # Measure the most promising candidate, then only those that may still be as cheap. A candidate
+        # that grew since the row last looked promises less than its bound says.
+        grown = self.merged_in.take(ids) > self._settled_in[rows, None]
+        first = torch.where(grown, bounds * 2, bounds).argmin(1, keepdim=True)
+        ceiling = self.clusters.costs(rows, ids.gather(1, first)[:, 0])[:, None]
+        ceiling.masked_fill_(bounds.gather(1, first).isinf(), math.inf)
+        rivals = (bounds <= ceiling * SLACK) & (bounds < math.inf)
+        i, j = rivals.scatter_(1, first, False).nonzero().T
+        bounds.scatter_(1, first, ceiling)
+        bounds[i, j] = self.clusters.costs(rows.take(i), ids[i, j])
+        cost, rank = cheapest(bounds, ids ^ rows[:, None])
+
+        bounds, order = bounds.sort(dim=1)
+        if bounds.shape[1] > self.k:
+            floor = torch.minimum(floor, bounds[:, self.k])
+        self.candidates.index_copy_(0, rows, ids.gather(1, order[:, : self.k]).int())
+        self.bounds.index_copy_(0, rows, bounds[:, : self.k])
+        self.floor[rows] = floor
+        self.nearest[rows] = rank ^ rows
+        self.cost[rows] = cost
+        self.unsure[rows] = ~(cost * SLACK + UNDERFLOW < floor)
+        self._settled_in.index_fill_(0, rows, self.round)
