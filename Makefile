@@ -29,16 +29,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# VECTORS=RUN times Ward on a run's vectors instead of synthetic ones; CORPUS=FILE is text split at spaces.
-SIZES ?= 200000,1000000,5000000
-gpu-check: .venv/installed-dev  ## Check the GPU paths against the CPU's answers, then time them
-	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU')"
-	$(BIN)/pytest tests/test_ward*.py tests/test_kmeans*.py tests/test_backends.py tests/test_extraction.py tests/test_tagger.py \
-		tests/test_classifier.py tests/test_bcn.py tests/test_pov.py
-	$(BIN)/lc-ray bench cluster --device cuda --sizes $(SIZES) --backends torch,faiss,cuml $(VECTORS:%=--vectors %)
-	$(BIN)/lc-ray bench extract --device cuda --sizes 200000 $(CORPUS:%=% --pretokenized)
-	$(BIN)/lc-ray bench classifier --device cuda --sizes 500000,5000000
-	$(if $(VECTORS),$(BIN)/lc-ray bcn train $(VECTORS) && $(BIN)/lc-ray bench bcn $(VECTORS) --device cuda --sizes 2000000 $(CORPUS:%=% --pretokenized))
+# It installs nothing: it uses .venv if `make install` has made one, and otherwise $(PYTHON) as it is.
+# Optional: SIZES=200000,1000000 VECTORS=RUN or a .npy file, CORPUS=text split at spaces, MODEL=NAME, ARGS=--help
+gpu-check:  ## Check the GPU paths against the CPU's answers, time them, and write gpu-check.json
+	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m lc_ray.bench.gpu $(if $(SIZES),--sizes '$(SIZES)') \
+		$(if $(VECTORS),--vectors '$(VECTORS)') $(if $(CORPUS),--corpus '$(CORPUS)') $(if $(MODEL),--model '$(MODEL)') $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

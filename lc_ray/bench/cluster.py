@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 from lc_ray.bench.clusterers import CONTENDERS, OURS, QUADRATIC, timed
 from lc_ray.bench.harness import OK, OUT_OF_MEMORY, OUT_OF_TIME, Caps, Row, measure
 from lc_ray.bench.record import Record
+from lc_ray.bench.synthetic import synthetic_vectors
 from lc_ray.cluster.files import read_vector_file
 from lc_ray.errors import InputError
 from lc_ray.pipeline.recipes import auto_k
@@ -22,7 +23,6 @@ from lc_ray.store.folder import Folder
 from lc_ray.store.tables import read_vectors
 
 _BLOCK = 8192
-_SYNTHETIC_WIDTH = 768
 
 
 def bench_cluster(
@@ -99,16 +99,5 @@ def _real(source: str, layer: int | None, n: int) -> tuple[np.ndarray, str]:
 
 
 def _synthetic(n: int) -> tuple[np.ndarray, str]:
-    """Shaped like word vectors: topics hold words, a word has about ten occurrences, and the spectrum decays."""
-    random, scale = np.random.default_rng(0), np.arange(1, _SYNTHETIC_WIDTH + 1, dtype=np.float32) ** -0.35
-
-    def noise(rows: int) -> np.ndarray:
-        return random.standard_normal((rows, _SYNTHETIC_WIDTH), np.float32) * scale
-
-    topics = noise(auto_k(n))
-    words = topics[random.integers(len(topics), size=n // 10 + 1)] + noise(n // 10 + 1)
-    x = np.empty((n, _SYNTHETIC_WIDTH), np.float16)
-    for start in range(0, n, _BLOCK):
-        rows = min(_BLOCK, n - start)
-        x[start : start + rows] = words[random.integers(len(words), size=rows)] + noise(rows)
-    return x, f"synthetic vectors, {_SYNTHETIC_WIDTH} wide"
+    x = synthetic_vectors(n)
+    return x, f"synthetic vectors, {x.shape[1]} wide"

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.bench.synthetic import synthetic_vectors
+
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
 
@@ -24,7 +26,8 @@ class Inputs:
         quick: Whether to use tiny sizes and a tiny model, which shows that the check runs and times nothing of use.
         model: A model's folder or name. None stands for BERT-base with random weights.
         corpus: A text file with a sentence a line, and spaces between words. None stands for the shipped sample.
-        vectors: A .npy file of vectors to cluster. None stands for synthetic ones.
+        vectors: A .npy file of vectors to cluster, or a run whose last layer is clustered.
+            None stands for synthetic ones.
         sizes: The numbers of vectors on which clustering is timed.
     """
 
@@ -45,3 +48,17 @@ class Inputs:
         if not found:
             raise ValueError(f"{path} holds no sentences.")
         return pa.array(found, pa.list_(pa.string())).take(np.arange(count) % len(found))
+
+    def some_vectors(self, count: int) -> np.ndarray:
+        """Return `count` vectors in RAM, evenly spread over the user's, or all of theirs if they have fewer."""
+        if self.vectors is None:
+            return synthetic_vectors(count, 32 if self.quick else 768, self.device)
+        if Path(self.vectors).suffix == ".npy":
+            x = np.load(self.vectors, mmap_mode="r")
+        else:
+            from lc_ray.results.run import open_run  # whoever has a run has the libraries that this needs
+
+            run = open_run(self.vectors)
+            x = run.vectors(max(run.layers))
+        count = min(count, len(x))
+        return np.asarray(x[np.arange(count) * len(x) // count])

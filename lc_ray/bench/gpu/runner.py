@@ -1,0 +1,116 @@
+"""Running the parts of the GPU check, and keeping their results.
+
+A part is a module of this package with two functions, `check` and `measure`, that take the `Inputs` and give rows.
+Each part has a process of its own, because after some faults CUDA refuses all further work in a process.
+"""
+
+import importlib
+import json
+import multiprocessing
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from lc_ray.bench.gpu.inputs import Inputs
+from lc_ray.bench.gpu.machine import describe_inputs, describe_machine
+
+# Ward comes last, so that its largest size can have all the time that is left.
+PARTS = ("kmeans", "extraction", "labelling", "ward")
+PASSED = "passed"
+
+
+def run_check(inputs: Inputs, parts: Sequence[str], output: Path, seconds: float) -> int:
+    """Run the parts within `seconds`, and rewrite `output` after each. Return 0 if all passed, or 2 without a GPU."""
+    deadline = time.monotonic() + seconds
+    found = _in_own_process(_send_machine, (inputs,), seconds)
+    if found["status"] != PASSED:
+        print(f"The check can't start: {found['status'].removeprefix('failed: ')}", file=sys.stderr)
+        return 2
+    results = {"machine": found["machine"][0], "inputs": describe_inputs(inputs), "parts": {}}
+    output.parent.mkdir(parents=True, exist_ok=True)
+    for number, part in enumerate(parts):
+        print(f"\n{part}", flush=True)
+        # A part that hangs must leave time for those after it.
+        limit = (deadline - time.monotonic()) / (len(parts) - number)
+        results["parts"][part] = _in_own_process(_send_part, (part, inputs), limit)
+        output.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
+
+    print()
+    for part, result in results["parts"].items():
+        print(f"{part}: {result['status']}")
+    print(f"The results are in {output}.")
+    return int(any(result["status"] != PASSED for result in results["parts"].values()))
+
+
+Send = Callable[[str, Any], None]
+
+
+def _send_machine(send: Send, inputs: Inputs) -> None:
+    send("machine", describe_machine(inputs.device))
+
+
+def _send_part(send: Send, part: str, inputs: Inputs) -> None:
+    """Check a part, and time it only if its answers are right."""
+    module = importlib.import_module(f"lc_ray.bench.gpu.{part}")
+    for row in module.check(inputs):
+        send("checks", row)
+    for row in module.measure(inputs):
+        send("timings", row)
+
+
+def _in_own_process(work: Callable[..., None], arguments: tuple[Any, ...], seconds: float) -> dict[str, Any]:
+    """Return the status of `work(send, *arguments)`, and all that it sent before it ended or was stopped."""
+    # A forked process has torch imported already. This process never starts CUDA, which wouldn't survive a fork.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_report, args=(sender, work, arguments))
+    began = time.monotonic()
+    process.start()
+    sender.close()
+    result: dict[str, Any] = {"status": None}
+    try:
+        while result["status"] is None:
+            if not receiver.poll(max(0, began + seconds - time.monotonic())):
+                result["status"] = f"stopped after {seconds:.0f} s; give it more --minutes"
+                break
+            kind, value = receiver.recv()
+            if kind == "status":
+                result["status"] = value
+            else:
+                result.setdefault(kind, []).append(value)
+                print(f"  {_shown(value)}", flush=True)
+    except EOFError:
+        process.join()
+        result["status"] = f"failed: its process ended with status {process.exitcode}"
+    finally:
+        process.kill()
+        process.join()
+    return result | {"seconds": round(time.monotonic() - began, 1)}
+
+
+def _report(pipe: Connection, work: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    """Do the work in the new process, and send its rows, its warnings and how it ended."""
+
+    def send(kind: str, value: Any) -> None:
+        pipe.send((kind, value))
+
+    warnings.showwarning = lambda message, *_, **__: send("warnings", str(message))
+    try:
+        work(send, *arguments)
+    except Exception as error:
+        if not isinstance(error, AssertionError | ValueError):
+            send("traceback", traceback.format_exc())
+        send("status", f"failed: {error}")
+    else:
+        send("status", PASSED)
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, dict):
+        return str(value)
+    return "; ".join(f"{name}: {item}" for name, item in value.items())
