@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import linkage
 import lc_ray
 from lc_ray.results.status import status
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture

@@ -1,0 +1,83 @@
+"""Running a released command again on what it stored computes nothing. Never make an archive again: add another."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from released_folders import COMMANDS, HOME
+
+import lc_ray
+
+ARCHIVE = Path(__file__).parents[1] / "stored/format-1-folders.zip"
+# A corpus file that has moved is read again. What was made of its content is not.
+READ_AGAIN = {"corpus", "sentences"}
+RUNS = ["plain", "many", "tagged", "labelled", "table", "imported", "activations"]
+
+
+@pytest.fixture
+def unpacked(tmp_path, monkeypatch):
+    """The folders as they were stored. The model and the files that they name are no longer there."""
+    shutil.unpack_archive(ARCHIVE, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def stored(unpacked):
+    """The folders, with the model and the files at the places that their manifests name."""
+    for manifest in unpacked.glob("*/manifest.json"):
+        manifest.write_text(manifest.read_text().replace(HOME, unpacked.as_posix()))
+    return unpacked
+
+
+def records(folder, leave_out=()):
+    """Give the time at which each finished result and BCN shard was written."""
+    paths = [*folder.glob("*/*/*/result.json"), *folder.glob("*/shards/*.json")]
+    return {path: path.stat().st_mtime_ns for path in paths if path.relative_to(folder).parts[1] not in leave_out}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_stored_run_resumes_with_nothing_to_do(stored, name):
+    before = records(stored)
+    released = json.loads((stored / name / "manifest.json").read_text())["current"]
+    run = lc_ray.discover(None, name, progress=False)
+    today = json.loads((stored / name / "manifest.json").read_text())["current"]
+    assert today["computed"] == []
+    # A layer that only a tagger reads isn't asked for once the tags exist.
+    needed = {name: path for name, path in released["results"].items() if not name.startswith("features/")}
+    assert today["results"].items() >= needed.items()
+    assert today["resolved"].items() >= released["resolved"].items()
+    assert records(stored) == before
+    assert len(run.concepts(run.layers[-1])) == run.tokens().num_rows
+
+
+@pytest.mark.parametrize("name", [name for name, command in COMMANDS.items() if command.startswith("run ")])
+def test_the_same_command_again_computes_nothing(stored, cli, name):
+    before = records(stored, READ_AGAIN)
+    outcome = cli(*COMMANDS[name].split(), "--json")
+    assert outcome.code == 0, outcome.err
+    assert records(stored, READ_AGAIN) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        COMMANDS["classifier"],
+        COMMANDS["classifier with settings"],
+        "bcn build plain -o bcn --model model",
+        "pov -o pov",
+    ],
+)
+def test_other_commands_resume_with_nothing_to_do(unpacked, cli, command):
+    # The classifier's record holds only figures, and each training writes it again under the same key.
+    before = records(unpacked, {"classifier"})
+    names = records(unpacked).keys()
+    outcome = cli(*command.split(), "--json")
+    assert outcome.code == 0, outcome.err
+    assert records(unpacked, {"classifier"}) == before
+    assert records(unpacked).keys() == names
+
+
+def test_a_stored_tagger_still_tags(stored, cli):
+    assert 0 < cli("tagger", "eval", "tagger", "tagged.conll", "--json").json["accuracy"] <= 1
