@@ -2,15 +2,17 @@ import gzip
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tiny
 import xxhash
 from sacremoses import MosesTokenizer
 
 from lc_ray import InputError
-from lc_ray.corpus import readers
+from lc_ray.corpus import readers, select
 from lc_ray.corpus.readers import read_file
 from lc_ray.corpus.sample import occurrence_hashes
+from lc_ray.corpus.words import WORDS, with_words
 
 FAST = {"layers": [0], "tagset": ["casing"]}
 CLEAN = "red kite flies\nNA null 007\nthe end\n"
@@ -154,3 +156,25 @@ def test_a_folder_of_text_and_conllu(discover, tmp_path):
     run = discover(folder, layers=[0])
     assert run.sentences()["upos"].to_pylist() == [None, ["NOUN", "VERB"]]
     assert run.tags("upos").to_pydict() == {"token_id": [2, 3], "tag": ["NOUN", "VERB"]}
+
+
+def test_split_text_has_the_words_of_str_split():
+    every_character = [chr(point) for point in range(1, 0x3100)] + ["\ufeff", "\U0001f600"]
+    texts = [f"{character}a{character}{character}b{character}" for character in every_character] + ["", " ", "a b"]
+    block = pa.table({"text": texts, "words": pa.nulls(len(texts), WORDS)})
+    for part in (block, block.slice(25, 20), block.slice(len(texts) - 1)):
+        expected = [text.split() for text in part["text"].to_pylist()]
+        assert with_words(part, True)["words"].to_pylist() == expected
+
+
+@pytest.mark.parametrize("cap", [1, 3, 2**70])
+def test_the_lowest_hashes_are_chosen_even_where_they_are_equal_or_nearly(cap):
+    random = np.random.default_rng(0)
+    types = random.choice([0, 2, 3, 7], 300, p=[0.01, 0.09, 0.3, 0.6])
+    hashes = random.integers(8, size=300, dtype=np.uint64) << np.uint64(61) | random.integers(3, size=300, dtype="u8")
+    table = pa.table({"type": types, "hash": hashes, "sentence_id": np.arange(300), "position": np.zeros(300, "i4")})
+    chosen = select.choose([table.slice(start, 70) for start in range(0, 300, 70)], pa.array(list("abcdefgh")), cap)
+    expected = []
+    for own in set(types):
+        expected += sorted(np.flatnonzero(types == own), key=lambda row: (hashes[row], row))[:cap]
+    assert chosen["sentence_id"].to_pylist() == sorted(expected)

@@ -96,7 +96,7 @@ def test_a_shard_is_launched_while_the_last_ones_results_come_down(simulated, be
 
 
 def test_labelling_waits_once_a_shard(simulated, trained_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("lc_ray.encode.encoder._GPU_BATCH", (128, 0.5))
+    monkeypatch.setattr("lc_ray.encode.encoder.GPU_BATCH", (128, 0.5))
 
     def waits(sentences):
         simulated.reset()

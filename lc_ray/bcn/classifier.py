@@ -29,8 +29,9 @@ class Classifier:
 
     @classmethod
     def from_bytes(cls, data: bytes, device: str) -> "Classifier":
-        tensors = {name: tensor.to(device) for name, tensor in safetensors.torch.load(data).items()}
-        return cls(tensors["weight"], tensors["bias"], tensors["mean"], bool(tensors["unit"]))
+        tensors = safetensors.torch.load(data)
+        weight, bias, mean = (tensors[name].to(device) for name in ("weight", "bias", "mean"))
+        return cls(weight, bias, mean, bool(tensors["unit"]))
 
 
 # The least log-probability that is computed with. Smaller ones change no sum, and end as denormals, which are slow.

@@ -81,7 +81,9 @@ class CorpusFile:
                 tally[TOO_LONG] += 1
                 continue
             rows.append(sentence)
-            characters += sum(len(cell) for cell in sentence.values() if isinstance(cell, str))
+            for cell in sentence.values():
+                if isinstance(cell, str):
+                    characters += len(cell)
             if len(rows) == BLOCK_SENTENCES or characters >= BLOCK_CHARACTERS:
                 yield table(rows)
                 rows, characters = [], 0
@@ -166,7 +168,7 @@ def _text(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Ite
 
 def _lines(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Sentence]:
     for number, line in lines:
-        if CONLLU_ROW.match(line):
+        if "\t" in line and CONLLU_ROW.match(line):
             raise InputError(
                 f"{source}, line {number} looks like CoNLL-U. End the file's name in .conllu to read it so."
             )

@@ -64,12 +64,12 @@ def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> 
         "sentence_id": block["sentence_id"].to_numpy()[row],
         "position": position.astype(np.int32),
     }
-    return first_of_each(pa.table(found), cap)
+    return _lowest_of_each_type(pa.table(found), cap)
 
 
 def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Table:
     """token_id, sentence_id, position, word: the blocks' candidates narrowed to the chosen, in corpus order."""
-    chosen = fold(found, lambda table: first_of_each(table, cap)).sort_by(
+    chosen = fold(found, lambda table: _lowest_of_each_type(table, cap)).sort_by(
         [("sentence_id", "ascending"), ("position", "ascending")]
     )
     return pa.table(
@@ -80,6 +80,22 @@ def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Ta
             "word": words.take(chosen["type"].combine_chunks()),
         }
     )
+
+
+def _lowest_of_each_type(table: pa.Table, cap: int | None) -> pa.Table:
+    """Keep the rows that `first_of_each` keeps, in any order, without sorting the whole table."""
+    if cap is None or not table.num_rows:
+        return table
+    types = table["type"].to_numpy()
+    # One number orders the rows by type, and then by the upper half of the hash. NumPy sorts those quickly.
+    keys = (types.astype(np.uint64) << np.uint64(32)) | (table["hash"].to_numpy() >> np.uint64(32))
+    counts = np.bincount(types)
+    last_kept = np.cumsum(counts) - counts + np.minimum(counts, min(cap, table.num_rows)) - 1
+    kept = keys <= np.sort(keys)[last_kept][types]
+    # A type keeps too many rows where keys are equal, as in a repeated sentence. The whole order settles those.
+    too_many = np.bincount(types[kept], minlength=len(counts)) > cap
+    tied = kept & too_many[types]
+    return pa.concat_tables([table.filter(kept & ~tied), first_of_each(table.filter(tied), cap)])
 
 
 def first_of_each(table: pa.Table, cap: int | None, by: str = "type") -> pa.Table:

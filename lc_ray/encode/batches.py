@@ -51,7 +51,9 @@ class Layout:
         self.word_start = edge[chosen + 1] - 1 if pooling == "last" else edge[chosen]
         self.word_length = lengths[chosen] if pooling == "mean" else np.ones_like(chosen)
 
-        held, first_row, row_count = np.unique(sentence, return_index=True, return_counts=True)
+        first_row = np.flatnonzero(np.diff(sentence, prepend=-1))
+        row_count = np.diff(first_row, append=len(sentence))
+        held = sentence[first_row]
         begin, end = edge[offsets[held]], edge[offsets[held + 1]]
         # A window: first piece, end piece, first output row, end row, 1 if it is its sentence's last.
         whole = np.stack([begin, end, first_row, first_row + row_count, np.ones_like(begin)], 1)

@@ -25,7 +25,7 @@ from lc_ray.errors import InputError
 # its cache, and pays for every padded piece; a GPU needs large batches to hide the cost of launching them.
 _CPU_BATCH = (512, 0.1)
 _CPU_WIDTH = 768  # more pieces of a narrower model fit
-_GPU_BATCH = (32_768, 0.5)
+GPU_BATCH = (32_768, 0.5)
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
 # One shard's results come down while the next is computed and a third is launched. More would only take memory.
@@ -79,7 +79,7 @@ class Encoder:
         model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device)
         self.max_length = max_length(model, tokenizer)
         self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
-        self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else _GPU_BATCH
+        self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else GPU_BATCH
         if self.device.type == "cpu":
             self.budget *= min(max(1, _CPU_WIDTH // self.width), 8)
         self.cancelled = threading.Event()
@@ -101,7 +101,7 @@ class Encoder:
             self.layers = Layers(model, source.spec.depth, self._inputs(padded))
         if self._padding_leaks(padded, short, source.spec.depth, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
-        self._map = side_by_side(model) if self.device.type == "cpu" and self.layers.stops_early else map
+        self.map_batches = side_by_side(model) if self.device.type == "cpu" and self.layers.stops_early else map
 
     def prepare(self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray) -> Prepared:
         """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i."""
@@ -163,7 +163,7 @@ class Encoder:
         return {
             "windowed": layout.windowed,
             "truncated": layout.truncated,
-            "out_of_memory": sum(self._map(run, prepared.batches, prepared.packed)),
+            "out_of_memory": sum(self.map_batches(run, prepared.batches, prepared.packed)),
             "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
         }
 

@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
+from lc_ray.corpus.words import rows_of
+
 _CACHED_TYPES = 1_000_000
 _TYPES_AT_ONCE = 8192  # making their Python lists holds the GIL for a few milliseconds
 _PIECES = pa.large_list(pa.int64())
@@ -71,11 +73,7 @@ class Splitter:
         """Look up the pieces of distinct words, tokenising and remembering those that are new."""
         with self._learning:
             known = self._known if len(self._known.words) <= _CACHED_TYPES else self._always_known
-            # Arrow builds a hash table of the second argument, so that is the shard's types and not all that are known.
-            asked = pc.index_in(known.words, types).fill_null(-1).to_numpy()
-            found = np.flatnonzero(asked >= 0)
-            row = np.full(len(types), -1)
-            row[asked[found]] = found
+            row = rows_of(types, known.words)
             new = np.flatnonzero(row < 0)
             if len(new):
                 row[new] = len(known.words) + np.arange(len(new))

@@ -29,6 +29,11 @@ class Words:
     def texts(self) -> pa.Array:
         return self.sentences.values.take(self.sentences.offsets.to_numpy()[self.sentence] + self.position)
 
+    def by_type(self) -> "Words":
+        """Return the same words with their text dictionary-encoded, so that later steps needn't hash it again."""
+        encoded = pa.ListArray.from_arrays(self.sentences.offsets, self.sentences.values.dictionary_encode())
+        return Words(encoded, self.sentence, self.position)
+
     def replaced(self, text: str) -> pa.ListArray:
         """The sentences with `text` in place of these words."""
         chosen = np.zeros(len(self.sentences.values), bool)

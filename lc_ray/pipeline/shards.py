@@ -15,7 +15,7 @@ from lc_ray.store.tables import take_rows
 
 Name = TypeVar("Name")
 # About a minute's work on a CPU, and enough on a GPU that a file's overhead is small.
-_SHARD_SENTENCES = {"cpu": 1024, "gpu": 8192}
+SHARD_SENTENCES = {"cpu": 1024, "gpu": 8192}
 _SHARD_BYTES = 2**29
 
 
@@ -41,9 +41,14 @@ def places(folder: Folder, occurrences: Result) -> tuple[np.ndarray, np.ndarray]
     return tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
 
 
+def count_sentences(sentence_id: np.ndarray) -> int:
+    """Count the sentences that hold these occurrences, which are in corpus order."""
+    return int(np.count_nonzero(np.diff(sentence_id, prepend=-1)))
+
+
 def shard_size(device: str, workers: int, sentences: int, size: int) -> int:
     """Sentences a shard, for vectors of `size` bytes in all: equal shards, and at least one a worker."""
-    usual = _SHARD_SENTENCES["cpu" if device == "cpu" else "gpu"]
+    usual = SHARD_SENTENCES["cpu" if device == "cpu" else "gpu"]
     return -(-sentences // max(-(-sentences // usual), -(-size // _SHARD_BYTES), workers))
 
 
@@ -56,10 +61,12 @@ def plan(
         begins = first + np.flatnonzero(np.diff(sentence_id[first:last], prepend=-1))
         edges = [*begins[::size].tolist(), last]
         for start, stop in pairwise(edges):
-            ids, sentence = np.unique(sentence_id[start:stop], return_inverse=True)
+            is_first = np.diff(sentence_id[start:stop], prepend=-1) != 0
+            ids = sentence_id[start:stop][is_first]
+            sentence = np.cumsum(is_first, dtype=np.int32) - 1
             blocks = sentences.covering(ids[0], ids[-1] + 1)
             own = {name: slots[name] for name in lacking}
-            jobs.append(Job(start, stop, own, blocks, ids, sentence.astype(np.int32), position[start:stop]))
+            jobs.append(Job(start, stop, own, blocks, ids, sentence, position[start:stop]))
     return jobs
 
 

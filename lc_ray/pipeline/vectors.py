@@ -55,7 +55,10 @@ def extract(
         row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
         sentence_id, position = shards.places(context.folder, occurrences)
         size = settings.shard_size or shards.shard_size(
-            context.engine.device, context.engine.workers, len(np.unique(sentence_id)), total * len(todo) * row_bytes
+            context.engine.device,
+            context.engine.workers,
+            shards.count_sentences(sentence_id),
+            total * len(todo) * row_bytes,
         )
         jobs = shards.plan(todo, sentences, sentence_id, position, size)
         weights = model.spec.parameters * (4 if dtype in ("float32", "int16") else 2)

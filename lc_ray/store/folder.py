@@ -34,8 +34,14 @@ class StoredFile:
 
 
 def parquet_bytes(table: pa.Table) -> memoryview:
+    flat = [field for field in table.schema if not pa.types.is_nested(field.type)]
+    listed = [f"{field.name}.list.element" for field in table.schema if pa.types.is_list(field.type)]
+    # Floats seldom repeat: with a dictionary they take nine times as long to write, and more room.
+    repeating = [field.name for field in flat if not pa.types.is_floating(field.type)] + listed
+    # Readers skip rows by a column's least and greatest value, but not by those inside its lists.
+    searchable = [field.name for field in flat]
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
+    pq.write_table(table, sink, compression="zstd", use_dictionary=repeating, write_statistics=searchable)
     return memoryview(sink.getvalue())
 
 
