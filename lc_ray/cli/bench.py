@@ -22,9 +22,12 @@ Sizes = Annotated[list[Count], Field(min_length=1), _commas]
 Backend = Literal["torch", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
 
 
-class _Capped(Base):
+class _Limited(Base):
     time_limit: float = setting(600, "SECONDS", "For each contender at each size.", gt=0, allow_inf_nan=False)
     memory_limit: float | None = setting(None, "GIB", "Likewise; by default 80% of the free RAM.", gt=0, le=2**20)
+
+
+class _Capped(_Limited):
     device: str = borrowed("device")
 
 
@@ -72,13 +75,20 @@ class _Bcn(_Capped):
     workers: Count | None = borrowed("workers")
 
 
-def _arguments(kind: type[_Capped], output: str | None, given: dict[str, Any]) -> dict[str, Any]:
+class _Host(_Limited):
+    sizes: Sizes = setting([100_000], "N,N", "Numbers of sentences; the corpus is repeated as needed.")
+    model: str = borrowed("model")
+
+
+def _arguments(kind: type[_Limited], output: str | None, given: dict[str, Any]) -> dict[str, Any]:
     from lc_ray.bench.harness import Caps
 
     values = checked(given, kind).model_dump()
     caps = Caps.of(values.pop("time_limit"), values.pop("memory_limit"))
     output = required(output or "runs/bench", "a folder with -o DIR")
-    return values | {"output": output, "caps": caps, "device": local_device(values["device"])}
+    if "device" in values:
+        values["device"] = local_device(values["device"])
+    return values | {"output": output, "caps": caps}
 
 
 def cluster(output: Output = None, **given: Any) -> Summary:
@@ -129,6 +139,14 @@ def bcn(run: RunArgument = None, corpus: Corpus = None, output: Output = None, *
     return bench_bcn(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
 
 
+def host(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Measure how many cores keep a GPU fed: `run` and `bcn build` on split text, with a model that costs nothing."""
+    arguments = _arguments(_Host, output, given)
+    from lc_ray.bench.host import bench_host
+
+    return bench_host(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
+
+
 def explorer(output: Output = None, **given: Any) -> Summary:
     """Time the explorer's pages, against reading a concept without its index."""
     arguments = _arguments(_Explorer, output, given)
@@ -147,6 +165,7 @@ def register(app: typer.Typer) -> None:
         (align, _Align, "--sizes 500000,5000000"),
         (classifier, _Classifier, "--sizes 500000,5000000"),
         (explorer, _Explorer, "--run runs/bert"),
+        (host, _Host, "news.txt --sizes 300000"),
         (bcn, _Bcn, "runs/bert news.txt --sizes 1000"),
     ):
         add_command(group, work.__name__, work, tables.show_bench, f"lc-ray bench {work.__name__} {example}", kind)
