@@ -22,7 +22,8 @@ COMMANDS = {
     "--encoding cp1252 --split-sentences --skip-long-lines --tagset casing --tagset own=lexicon.tsv",
     "tagged": f"run tagged.conll -o tagged {SMALL} --keep-all --method kmeans --normalize l2 --tagset ngram "
     "--tagset learned=tagger --tagset gold=column:2",
-    "labelled": f"run text.txt -o labelled {SMALL} --pretokenized --method single --tagset casing --tagset file=text.label",
+    "labelled": f"run text.txt -o labelled {SMALL} --pretokenized --method single --tagset casing "
+    "--tagset file=text.label",
     "table": f"run table.csv -o table {SMALL} --text-column body --method kmeans --backend sharded --tagset casing",
     "classifier": "bcn train plain",
     "classifier with settings": "bcn train tagged --layer 1 --precision 0.6",

@@ -65,7 +65,6 @@ def test_the_same_command_again_computes_nothing(stored, cli, name):
     [
         COMMANDS["classifier"],
         COMMANDS["classifier with settings"],
-        "bcn build plain -o bcn --model model",
         "pov -o pov",
     ],
 )

@@ -42,6 +42,12 @@ def test_a_run_of_format_1_is_cut_again_with_nothing_else_redone(stored):
     assert {name.split("/")[0] for name in status(stored / "run")["computed"]} == {"concepts", "alignment"}
 
 
+def test_a_bcn_of_format_1_resumes_with_nothing_to_label(stored):
+    summary = lc_ray.build_bcn(stored / "run", None, stored / "bcn", progress=False)
+    assert summary["labelled_now"] == 0
+    assert summary["instances"] == json.loads((stored / "expected.json").read_text())["instances"]
+
+
 def test_the_notebook_runs_in_a_real_kernel(model_dir, tmp_path, monkeypatch):
     import nbformat
     from nbclient import NotebookClient
