@@ -8,14 +8,17 @@ import ctypes
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 
-I16, I32, I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
-_ELEMENTS = {"i4": I32, "i8": I64, "f2": F16, "f4": F32, "f8": F64}
+_ELEMENTS = {"i1": I8, "i2": I16, "i4": I32, "i8": I64, "f2": F16, "f4": F32, "f8": F64}
+_SCALARS = {"int": I64, "float": F64}
+_C_SCALARS = {"int": ctypes.c_int64, "float": ctypes.c_double}
 _COMPILING = threading.Lock()  # LLVM's global context serves one thread at a time
 
 
@@ -36,9 +39,11 @@ class Value:
     """A number or a vector of numbers. A Python number on the right takes the type of the left."""
 
     def __init__(self, builder: Any, raw: Any) -> None:
-        self.builder, self.raw = builder, raw
+        self.builder = builder
+        self.raw = raw
 
     __add__ = _operator("add", "fadd")
+    __radd__ = __add__
     __sub__ = _operator("sub", "fsub")
     __mul__ = _operator("mul", "fmul")
     __truediv__ = _operator("", "fdiv")
@@ -46,32 +51,60 @@ class Value:
     __mod__ = _operator("srem")
     __and__ = _operator("and_")
     __or__ = _operator("or_")
+    __xor__ = _operator("xor")
+    __le__ = _operator("icmp_signed", "fcmp_ordered", "<=")
     __lt__ = _operator("icmp_signed", "fcmp_ordered", "<")
     __gt__ = _operator("icmp_signed", "fcmp_ordered", ">")
+    equals = _operator("icmp_signed", "fcmp_ordered", "==")
     differs = _operator("icmp_signed", "", "!=")
 
     def cast(self, instruction: str, kind: Any, lanes: int = 0) -> "Value":
+        """Convert to `kind`, or to a vector of `lanes` of them, by the LLVM instruction of that name."""
         target = ir.VectorType(kind, lanes) if lanes else kind
         return Value(self.builder, getattr(self.builder, instruction)(self.raw, target))
 
     def splat(self, lanes: int) -> "Value":
+        """Repeat a number in every lane of a vector."""
         vector = ir.VectorType(self.raw.type, lanes)(ir.Undefined)
         return Value(self.builder, self.builder.insert_element(vector, self.raw, I32(0))).pick([0] * lanes)
 
     def pick(self, lanes: list[int]) -> "Value":
+        """Make a vector of the given lanes of this one."""
         order = ir.VectorType(I32, len(lanes))(lanes)
         return Value(self.builder, self.builder.shuffle_vector(self.raw, self.raw, order))
 
     def at_most(self, other: Any) -> "Value":
-        smaller = self.builder.select((self < other).raw, self.raw, _raw(other, self.raw.type))
-        return Value(self.builder, smaller)
+        """Return the smaller of the two values."""
+        return self._kept_if(self < other, other)
+
+    def at_least(self, other: Any) -> "Value":
+        """Return the larger of the two values."""
+        return self._kept_if(self > other, other)
+
+    def _kept_if(self, condition: "Value", otherwise: Any) -> "Value":
+        return Value(self.builder, self.builder.select(condition.raw, self.raw, _raw(otherwise, self.raw.type)))
+
+    def fold(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """Reduce a vector to a number, by combining its lower half with its upper half until one lane is left."""
+        rest = self
+        half = self.raw.type.count // 2
+        while half:
+            rest = combine(rest.pick(list(range(half))), rest.pick(list(range(half, 2 * half))))
+            half //= 2
+        return Value(self.builder, self.builder.extract_element(rest.raw, I32(0)))
+
+    def sum(self) -> "Value":
+        """Add up a vector's lanes, by halves."""
+        return self.fold(Value.__add__)
 
 
 class Array:
     """A flat array with no bounds checks. Storing a vector fills as many places as it has lanes."""
 
     def __init__(self, builder: Any, pointer: Any, kind: Any) -> None:
-        self._builder, self.pointer, self._kind = builder, pointer, kind
+        self._builder = builder
+        self.pointer = pointer
+        self._kind = kind
 
     def __add__(self, start: Value | int) -> "Array":
         pointer = self._builder.gep(self.pointer, [_raw(start, I64)], source_etype=self._kind)
@@ -84,44 +117,75 @@ class Array:
         self._builder.store(_raw(value, self._kind), (self + index).pointer, align=1)
 
     def vector(self, start: Value | int, lanes: int) -> Value:
+        """Load `lanes` consecutive elements."""
         kind = ir.VectorType(self._kind, lanes)
         return Value(self._builder, self._builder.load((self + start).pointer, align=1, typ=kind))
 
 
+class Variable:
+    """A number or a vector that may change at run time. Read it and assign to it as `value`."""
+
+    def __init__(self, slot: Array) -> None:
+        self._slot = slot
+
+    @property
+    def value(self) -> Value:
+        return self._slot[0]
+
+    @value.setter
+    def value(self, new: Any) -> None:
+        self._slot[0] = new
+
+
 class Function:
-    """A function that returns nothing. Each argument is "int", or the NumPy type code of an array."""
+    """A function that returns nothing. Each argument is "int", "float", or the NumPy type code of an array.
+
+    Attributes:
+        arguments: The arguments in order, for the body to use.
+        named: The same arguments, as attributes.
+    """
 
     def __init__(self, **arguments: str) -> None:
         self._arguments = arguments
         self._module = ir.Module()
-        kinds = [I64 if code == "int" else ir.PointerType() for code in arguments.values()]
+        kinds = [_SCALARS.get(code, ir.PointerType()) for code in arguments.values()]
         function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), kinds), "kernel")
-        self._entry, self._body = function.append_basic_block(), function.append_basic_block()
-        builder = self._builder = ir.IRBuilder(self._body)
+        self._entry = function.append_basic_block()
+        self._body = function.append_basic_block()
+        self._builder = ir.IRBuilder(self._body)
         self.arguments: list[Any] = [
-            Value(builder, raw) if code == "int" else Array(builder, raw, _ELEMENTS[code])
+            Value(self._builder, raw) if code in _SCALARS else Array(self._builder, raw, _ELEMENTS[code])
             for raw, code in zip(function.args, arguments.values(), strict=True)
         ]
+        self.named = SimpleNamespace(**dict(zip(arguments, self.arguments, strict=True)))
+
+    def variable(self, kind: Any, initial: Any, lanes: int = 0) -> Variable:
+        """Declare a number of type `kind`, or a vector of `lanes` of them, and give it a first value."""
+        variable = Variable(self.local(ir.VectorType(kind, lanes) if lanes else kind))
+        variable.value = initial
+        return variable
 
     def local(self, kind: Any, size: int = 1) -> Array:
-        """An array on the stack, or in registers if it is only indexed by constants."""
+        """Declare an array on the stack. It stays in registers if it is only indexed by constants."""
         entry = ir.IRBuilder(self._entry)
         slot = entry.alloca(ir.ArrayType(kind, size))
         slot.type = ir.PointerType()  # untyped, so that it takes vectors too
         return Array(self._builder, slot, kind)
 
     def call(self, intrinsic: str, result: Any, *values: Any) -> Value:
+        """Call an LLVM intrinsic that returns the type `result`."""
         raws = [value.raw if isinstance(value, Value) else value for value in values]
         signature = ir.FunctionType(result, [raw.type for raw in raws])
         callee = self._module.globals.get(intrinsic) or ir.Function(self._module, signature, intrinsic)
         return Value(self._builder, self._builder.call(callee, raws))
 
     def when(self, condition: Value) -> AbstractContextManager[Any]:
+        """Emit the body of an `if`."""
         return self._builder.if_then(condition.raw)
 
     @contextmanager
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
-        """A while loop."""
+        """Emit the body of a `while` loop."""
         test, body, done = (self._builder.append_basic_block() for _ in range(3))
         self._builder.branch(test)
         self._builder.position_at_end(test)
@@ -133,7 +197,7 @@ class Function:
 
     @contextmanager
     def loop(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
-        """A loop over range(start, stop, step)."""
+        """Emit the body of a loop over range(start, stop, step)."""
         counter = self.local(I64)
         counter[0] = start
         with self.repeat(lambda: counter[0] < stop):
@@ -141,12 +205,26 @@ class Function:
             yield index
             counter[0] = index + step
 
+    def spans(self, count: Value, lanes: int) -> Iterator[tuple[Value, int]]:
+        """Emit a loop's body twice, for whole vectors and then for single elements. Yield (start, lanes)."""
+        whole = count - count % lanes
+        with self.loop(0, whole, lanes) as start:
+            yield start, lanes
+        with self.loop(whole, count) as start:
+            yield start, 1
+
     def compile(self) -> Callable[..., None]:
-        """Machine code as a callable that takes the arguments in order and releases the GIL."""
+        """Return the machine code as a callable that releases the GIL. It takes arguments in order or by name."""
         self._builder.ret_void()
         ir.IRBuilder(self._entry).branch(self._body)
         with _COMPILING:
-            return self._machine_code()
+            kernel = self._machine_code()
+        names = list(self._arguments)
+
+        def call(*in_order: Any, **by_name: Any) -> None:
+            kernel(*in_order, *(by_name[name] for name in names[len(in_order) :]))
+
+        return call
 
     def _machine_code(self) -> Callable[..., None]:
         binding.initialize_native_target()
@@ -155,14 +233,15 @@ class Function:
             binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
         )
         module = binding.parse_assembly(str(self._module))
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
         module.verify()
         passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=1))
         passes.getModulePassManager().run(module, passes)
         engine = binding.create_mcjit_compiler(module, machine)
         engine.finalize_object()
-        kinds = [
-            ctypes.c_int64 if code == "int" else np.ctypeslib.ndpointer(code, flags="C_CONTIGUOUS")
+        kinds: list[Any] = [
+            _C_SCALARS[code] if code in _C_SCALARS else np.ctypeslib.ndpointer(code, flags="C_CONTIGUOUS")
             for code in self._arguments.values()
         ]
         kernel: Any = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address("kernel"))
