@@ -18,12 +18,13 @@ from test_ward_cases import (
 )
 
 from lc_ray.cluster.tree import distinct_points
-from lc_ray.cluster.ward import duplicates, neighbours, threads, ward
+from lc_ray.cluster.ward import coarse, duplicates, neighbours, threads, ward
 from lc_ray.cluster.ward.coarse import blocked_search
 from lc_ray.cluster.ward.kernels import PORTABLE, x86_kernels
 from lc_ray.cluster.ward.linkage import build_tree
 from lc_ray.cluster.ward.lists import Lists
 from lc_ray.cluster.ward.precise import precise_search
+from lc_ray.cluster.ward.selection import empty_lists, keep_lowest
 
 
 @pytest.fixture(autouse=True)
@@ -35,21 +36,25 @@ def one_thread():
     torch.set_num_threads(before)
 
 
-def compiled(lanes):
-    cpu = pytest.importorskip("lc_ray.cluster.ward.cpu")
-    if cpu.widest_lanes() < lanes:
-        pytest.skip("needs AVX2" if lanes == 8 else "needs AVX-512")
-    return x86_kernels(lanes)
+X86 = {"avx2": (8, False), "avx2-vnni": (8, True), "avx512": (16, False), "avx512-vnni": (16, True)}
 
 
-@pytest.fixture(params=[8, 16], ids=["avx2", "avx512"], scope="module")
+def compiled(name):
+    tiles = pytest.importorskip("lc_ray.simd.tiles")
+    lanes, vnni = X86[name]
+    if tiles.widest_lanes() < lanes or (vnni and not tiles.has_vnni(lanes)):
+        pytest.skip(f"needs {name}")
+    return x86_kernels(lanes, vnni)
+
+
+@pytest.fixture(params=X86, scope="module")
 def x86(request):
     return compiled(request.param)
 
 
-@pytest.fixture(params=[0, 8, 16], ids=["portable", "avx2", "avx512"], scope="module")
+@pytest.fixture(params=["portable", *X86], scope="module")
 def kernels(request):
-    return compiled(request.param) if request.param else PORTABLE
+    return PORTABLE if request.param == "portable" else compiled(request.param)
 
 
 def tree_by(kernels, x, **changes):
@@ -115,6 +120,70 @@ def test_searches_of_many_blocks_are_tight(kernels, every):
     assert_bounds_hold(clusters, rows, ids, bounds, copy.unit, tight=0.99)
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_bounds_on_listed_pairs_hold(case):
+    clusters, copy = half_merged(CASES[case])
+    rows = clusters.alive
+    everyone = rows.expand(len(rows), -1)
+    bounds = copy.lower_bounds(rows, everyone)
+    costs = clusters.costs(everyone.T.flatten(), everyone.flatten()).view_as(bounds)
+    assert (bounds <= costs).all()
+    assert case != "plain" or (bounds >= 0.99 * costs).all()
+
+
+@pytest.mark.parametrize("width", [3, 80, 88, 203])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_selection_keeps_what_a_sort_would(width, transposed):
+    values = torch.from_numpy(normal(width, 20, 2 * width)).round(decimals=1)
+    ids, bounds = empty_lists(torch.arange(20), 4, torch.float64)
+    for columns in torch.arange(2 * width).split(width):
+        block = values[:, columns]
+        keep_lowest(ids, bounds, columns, block.T.contiguous().T if transposed else block)
+    assert torch.equal(bounds, values.sort().values[:, :5])
+    assert torch.equal(values.gather(1, ids.long()), bounds)
+    assert all(len(set(row)) == 5 for row in ids.tolist())
+
+
+def test_the_portable_first_pass_multiplies_each_pair_about_once(monkeypatch):
+    pairs = []
+
+    def product(left, right):
+        pairs.append(len(left) * len(right))
+        return left @ right.T
+
+    monkeypatch.setattr(coarse, "_product", product)
+    monkeypatch.setattr(coarse, "block_size", lambda device: 2**8)
+    clusters, copy = half_merged(normal(0, 800, 10))
+    rows = clusters.alive
+    assert_bounds_hold(clusters, rows, *blocked_search(copy, rows, rows, 2), copy.unit, tight=0.99)
+    assert 0.5 < sum(pairs) / len(rows) ** 2 < 0.56
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_bytes_bound_every_product_from_above(case):
+    clusters, copy = half_merged(CASES[case], compiled("avx2-vnni"))
+    rows = clusters.alive.numpy()
+    exact = copy.values.numpy()[rows].astype(np.int64)
+    narrow = copy.bytes.values[rows].astype(np.int64)
+    multiplier = copy.bytes.multiplier[rows]
+    margin = copy.bytes.margin[rows]
+    ceiling = (narrow @ narrow.T).astype(np.float32) * np.outer(multiplier, multiplier) + np.add.outer(margin, margin)
+    assert (ceiling >= exact @ exact.T).all()
+    assert margin.max() < 0.03 * coarse.NORM**2
+    np.testing.assert_array_equal(copy.bytes.excess[rows], 128 * narrow.sum(1))
+
+
+@pytest.mark.parametrize(("spread", "kept"), [(1, True), (0.03, False)])
+def test_bytes_are_dropped_where_they_rule_out_too_little(spread, kept):
+    kernels = compiled("avx2-vnni")
+    x = np.tile(normal(0, 2, 64), (1600, 1)) + normal(1, 3200, 64) * spread
+    clusters, copy = half_merged(x, kernels)
+    rows = clusters.alive
+    ids, bounds = kernels.search(copy, rows, rows, 4)
+    assert (copy.bytes is not None) == kept
+    assert_bounds_hold(clusters, rows[::20], ids[::20], bounds[::20], copy.unit, tight=0.9)
+
+
 def decaying(n, d=300):
     """Like word vectors: groups, and most of the variance along a few directions that are no coordinates."""
     x = (normal(0, n // 10, d).repeat(10, 0) + normal(1, n, d)) * np.arange(1, d + 1) ** -0.6
@@ -145,7 +214,7 @@ def test_stopping_early_gives_scipys_tree(x86):
 
 @pytest.mark.parametrize("case", CASES)
 def test_principal_axes_change_no_tree(case):
-    kernels = compiled(8)
+    kernels = compiled("avx2")
     np.testing.assert_array_equal(tree_by(kernels, CASES[case], turned=True), tree_by(kernels, CASES[case]))
 
 
@@ -184,16 +253,11 @@ def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():
     np.testing.assert_array_equal(ward(x, device="cpu"), tree)
 
 
-@pytest.mark.parametrize("openmp", [True, False])
-def test_threads_run_each_task_once_and_pass_errors_on(openmp, monkeypatch):
-    if not openmp:
-        monkeypatch.setattr(threads, "_openmp_parallel", lambda: None)
+def test_threads_return_results_in_order_and_pass_errors_on():
     torch.set_num_threads(3)
-    seen = []
-    threads.run_all(seen.append, [(i,) for i in range(50)])
-    assert sorted(seen) == list(range(50))
-    with pytest.raises(ZeroDivisionError):
-        threads.run_all(divmod, [(1, 1), (1, 0), (1, 2)])
+    assert threads.run_all(str, range(50)) == [str(i) for i in range(50)]
+    with pytest.raises(ValueError, match="three"):
+        threads.run_all(int, ["1", "three", "2"])
 
 
 def test_torch_settings_change_nothing():

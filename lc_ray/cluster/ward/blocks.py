@@ -6,11 +6,11 @@ import torch
 
 
 def block_size(device: torch.device) -> int:
-    """Elements in one temporary: within a CPU's cache, or enough to hide a GPU's launch time."""
+    """Return the elements in one temporary: few enough for a CPU's cache, or enough to hide a GPU's launch time."""
     return 2**18 if device.type == "cpu" else 2**25
 
 
 def blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
-    """Slices that cover `count` rows, for temporaries with `width` elements a row."""
+    """Yield slices that cover `count` rows, for temporaries with `width` elements a row."""
     step = max(1, block_size(device) // width)
     return (slice(start, start + step) for start in range(0, count, step))

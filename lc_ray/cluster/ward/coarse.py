@@ -17,6 +17,7 @@ from torch import Tensor
 from lc_ray.cluster.ward.axes import principal_axes
 from lc_ray.cluster.ward.blocks import block_size, blocks
 from lc_ray.cluster.ward.clusters import Clusters
+from lc_ray.cluster.ward.selection import GROUP_SIZE, empty_lists, exclude_self, keep_lowest
 
 # Rows are padded with zeros to a multiple of this, so that no kernel needs a ragged last step.
 PADDING = 64
@@ -29,30 +30,45 @@ LEAST_STEP = 2.0**-55
 
 
 class CoarseCopy:
-    """Row i describes cluster i; rows of absorbed clusters are left behind and never read."""
+    """The copy, in plain torch. Row i describes cluster i; rows of absorbed clusters are left behind and never read.
+
+    Attributes:
+        values: (n, width) whole numbers. Times `step`, a row is a centroid, centred and multiplied by `scale`.
+        step, base, inverse_size: (n,) float32, the terms of the bound.
+        unit: The cost that a bound of 1 stands for.
+        axes: The principal axes that the values lie along, if any. A search may then stop its products early.
+        head: How many values of each row a search multiplies first. It is never below `least_head`.
+        tails: (width / PADDING + 1, n) the norm of what is left of each row after each multiple of `PADDING`.
+    """
 
     dtype = torch.float16
 
     def __init__(self, clusters: Clusters, largest: float, turned: bool = False) -> None:
-        """`turned` asks for principal axes. A search may then multiply only the first `head` values of two
-        rows, and bound the rest by `tails[head // PADDING]`, the norms of what it left out.
-        """
-        (n, d), device = clusters.x.shape, clusters.x.device
+        """Copy the living clusters. `largest` bounds the vectors' values, and `turned` asks for principal axes."""
+        n, d = clusters.x.shape
+        device = clusters.x.device
+        width = d + -d % PADDING
         self.clusters = clusters
-        self.values = torch.zeros(n, d + -d % PADDING, dtype=self.dtype, device=device)
-        self.step, self.base, self.inverse_size = (torch.zeros(n, dtype=torch.float32, device=device) for _ in range(3))
+        self.values = torch.zeros(n, width, dtype=self.dtype, device=device)
+        self.step = torch.zeros(n, dtype=torch.float32, device=device)
+        self.base = torch.zeros_like(self.step)
+        self.inverse_size = torch.zeros_like(self.step)
         # A power of two that brings every centroid, now and later, within 1 of the centre.
         self.scale = 2.0 ** -math.frexp(2 * largest * math.sqrt(d))[1]
         self.unit = (1 - SHARE) / self.scale**2
         # Integer sums are exact. A float32 sum may truncate, as tensor cores do, and so gets two units in
         # the last place for each term. The constant covers the arithmetic after the product.
-        terms = self.values.shape[1] if self.dtype.is_floating_point else 0
+        terms = width if self.dtype.is_floating_point else 0
         self.product_error = math.expm1((terms + 16) * 2.0**-22)
+
         self.axes = principal_axes(clusters, self.scale) if turned else None
-        self.head = self.least_head = width = self.values.shape[1]
-        self.tails = torch.zeros(1, n, device=device, dtype=torch.float32).expand(width // PADDING + 1, n)
+        self.head = width
+        self.least_head = width
+        # Without axes every tail is empty, so one row of zeros stands for them all.
+        self.tails = torch.zeros_like(self.step).expand(width // PADDING + 1, n)
         if self.axes:
-            self.least_head, self.tails = self.axes.leading + -self.axes.leading % PADDING, self.tails.contiguous()
+            self.least_head = self.axes.leading + -self.axes.leading % PADDING
+            self.tails = self.tails.contiguous()
         self.update(clusters.alive)
 
     def update(self, ids: Tensor) -> None:
@@ -80,48 +96,59 @@ class CoarseCopy:
             self.base[rows] = (base - 2.0**-100).float()
             self.inverse_size[rows] = self.clusters.size[rows].reciprocal().float()
 
+    def lower_bounds(self, rows: Tensor, ids: Tensor) -> Tensor:
+        """Return float64 lower bounds on the cost between rows[i] and each of ids[i], in the shape of `ids`."""
+        width = self.values.shape[1]
+        products = torch.empty(ids.shape, dtype=torch.float32, device=ids.device)
+        for part in blocks(len(rows), ids.shape[1] * width // 2, ids.device):
+            ours = self.values.index_select(0, rows[part]).float()
+            theirs = self.values.index_select(0, ids[part].flatten()).float().view(len(ours), -1, width)
+            # Not a matrix product, which torch can be told to compute in bfloat16.
+            products[part] = theirs.mul_(ours[:, None]).sum(2)
+        return self.to_bounds(products, rows[:, None], ids).double().clamp_(min=0).mul_(self.unit)
+
+    def to_bounds(self, products: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """Turn float32 products into bounds before `unit`, in place. `rows` and `columns` broadcast to their shape."""
+        products.mul_(self.step.take(columns))
+        torch.addcmul(self.base.take(columns), products, self.step.take(rows), value=-2, out=products)
+        products.add_(self.base.take(rows))
+        return products.div_(self.inverse_size.take(rows) + self.inverse_size.take(columns))
+
 
 # (copy, rows, columns, k) -> (ids, bounds), both (len(rows), k + 1), with bounds before `unit`.
 # The first k places are different candidates in any order, and an unused place has the row itself and an infinite
-# bound. Every other column but the row itself costs at least the last bound. `rows` is a subset of `columns`.
+# bound. Every other column but the row itself costs at least the last bound. `rows` is a subset of `columns`,
+# and both ascend.
 Search = Callable[[CoarseCopy, Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 
 def blocked_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """A `Search` by library matrix products, for any device."""
+    """Do a `Search` by library matrix products, on any device."""
     ids, bounds = empty_lists(rows, k, torch.float32)
-    size = 8 * block_size(rows.device)
-    width = max(1, min(len(columns), size // max(copy.values.shape[1], 512)))
-    height = max(1, size // max(width, copy.values.shape[1]))
-    for others in columns.split(width):
-        right = copy.values[others].float()
-        for start in range(0, len(rows), height):
-            part = slice(start, start + height)
-            own = rows[part]
-            block = _product(copy.values[own].float(), right)
-            block.mul_(copy.step[others]).mul_(-2 * copy.step[own, None])
-            block.add_(copy.base[others]).add_(copy.base[own, None])
-            block.div_(copy.inverse_size[own, None] + copy.inverse_size[others])
-            keep_lowest(ids[part], bounds[part], others, block.masked_fill_(own[:, None] == others, math.inf))
+    # If every column is a row too, a block above the diagonal also serves as its mirror image below.
+    symmetric = len(rows) == len(columns)
+    elements = (16 if rows.device.type == "cpu" else 8) * block_size(rows.device)
+    side = max(1, min(math.isqrt(elements) // GROUP_SIZE * GROUP_SIZE, elements // copy.values.shape[1]))
+    for left in range(0, len(columns), side):
+        across = slice(left, left + side)
+        others = columns[across]
+        their_values = copy.values.index_select(0, others).float()
+        for top in range(0, left + 1 if symmetric else len(rows), side):
+            down = slice(top, top + side)
+            own = rows[down]
+            on_diagonal = symmetric and top == left
+            our_values = their_values if on_diagonal else copy.values.index_select(0, own).float()
+            block = copy.to_bounds(_product(our_values, their_values), own[:, None], others)
+            if symmetric and not on_diagonal:
+                keep_lowest(ids[across], bounds[across], own, block.T)
+            else:
+                exclude_self(block, own, others)
+            keep_lowest(ids[down], bounds[down], others, block)
     return ids, bounds
 
 
-def empty_lists(rows: Tensor, k: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
-    """The (ids, bounds) of a search that has seen nothing yet."""
-    ids = rows.int()[:, None].repeat(1, k + 1)
-    return ids, torch.full_like(ids, math.inf, dtype=dtype)
-
-
-def keep_lowest(ids: Tensor, bounds: Tensor, columns: Tensor, block: Tensor) -> None:
-    """Fold a block of bounds, (rows, columns), into the running lists in place."""
-    lowest, place = block.topk(min(ids.shape[1], len(columns)), largest=False, sorted=False)
-    lowest, order = torch.cat([bounds, lowest], 1).topk(ids.shape[1], largest=False)
-    ids.copy_(torch.cat([ids, columns[place].int()], 1).gather(1, order))
-    bounds.copy_(lowest)
-
-
 def _product(left: Tensor, right: Tensor) -> Tensor:
-    """left @ right.T for float16 values held in float32, whatever torch's precision settings are."""
+    """Return left @ right.T for float16 values held in float32, whatever torch's precision settings are."""
     if left.device.type == "cpu":
         # torch can be told to multiply float32 in bfloat16; NumPy can't.
         return torch.from_numpy(left.numpy() @ right.numpy().T)

@@ -7,7 +7,7 @@ from lc_ray.cluster.ward.blocks import blocks
 
 
 def first_equal_row(x: Tensor) -> Tensor:
-    """For each row, the lowest row with the same values (0.0 equals -0.0)."""
+    """Return, for each row, the lowest row with the same values (0.0 equals -0.0)."""
     first = torch.arange(len(x), device=x.device)
     hashes, pending = torch.sort(row_hashes(x), stable=True)
     # A row that differs from the first row of its hash goes round again, so collisions only cost time.
@@ -15,17 +15,19 @@ def first_equal_row(x: Tensor) -> Tensor:
         leads = torch.ones_like(pending, dtype=torch.bool)
         leads[1:] = hashes[1:] != hashes[:-1]
         leader = pending[leads][leads.cumsum(0) - 1][~leads]
-        hashes, pending = hashes[~leads], pending[~leads]
+        hashes = hashes[~leads]
+        pending = pending[~leads]
         same = torch.empty_like(pending, dtype=torch.bool)
         for part in blocks(len(pending), x.shape[1], x.device):
             same[part] = (x[pending[part]] == x[leader[part]]).all(1)
         first[pending[same]] = leader[same]
-        hashes, pending = hashes[~same], pending[~same]
+        hashes = hashes[~same]
+        pending = pending[~same]
     return first
 
 
 def row_hashes(x: Tensor) -> Tensor:
-    """An int64 for each row, equal for equal rows."""
+    """Hash each row to an int64, so that equal rows get equal hashes."""
     word = torch.int16 if x.dtype == torch.float16 else torch.int32
     width = x.shape[1] * x.element_size() // word.itemsize
     generator = torch.Generator().manual_seed(0)

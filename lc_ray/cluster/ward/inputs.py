@@ -15,7 +15,7 @@ _KEPT = (torch.float16, torch.float32, torch.float64)
 
 
 def as_matrix(x: Any) -> np.ndarray | Tensor:
-    """`x` as an (n, d) array or tensor of real numbers, not yet converted or moved."""
+    """Check that `x` is an (n, d) array or tensor of real numbers, and return it unconverted."""
     if isinstance(x, Tensor):
         if x.layout != torch.strided or x.is_quantized or x.is_meta:
             raise InputError("Ward needs a dense tensor that holds its values; convert this one first.")
@@ -42,7 +42,7 @@ def as_matrix(x: Any) -> np.ndarray | Tensor:
 
 
 def resolve_device(device: str | torch.device | None) -> torch.device:
-    """The device that Ward runs on. None is a GPU if there is one."""
+    """Choose the device that Ward runs on. None means a GPU if there is one."""
     if device is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
@@ -60,14 +60,14 @@ def resolve_device(device: str | torch.device | None) -> torch.device:
 
 
 def working_itemsize(matrix: np.ndarray | Tensor) -> int:
-    """Bytes of the float type that Ward reads `matrix` in."""
+    """Return the bytes of the float type that Ward reads `matrix` in."""
     size = matrix.dtype.itemsize
     native = matrix.dtype in _KEPT if isinstance(matrix, Tensor) else matrix.dtype.kind == "f"
     return min(8, size if native else 2 * size)
 
 
 def is_in_place(matrix: np.ndarray | Tensor, device: torch.device) -> bool:
-    """Whether `to_device` can use the caller's memory as it is."""
+    """Tell whether `to_device` can use the caller's memory as it is."""
     if isinstance(matrix, Tensor):
         there = matrix.device.type == device.type and device.index in (None, matrix.device.index)
         return there and matrix.dtype in _KEPT and matrix.is_contiguous()
@@ -76,7 +76,7 @@ def is_in_place(matrix: np.ndarray | Tensor, device: torch.device) -> bool:
 
 
 def to_device(matrix: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """A contiguous float16, float32 or float64 tensor. It may share the caller's memory: only read it."""
+    """Convert to a contiguous float16, float32 or float64 tensor. It may share the caller's memory: only read it."""
     size = working_itemsize(matrix)
     if isinstance(matrix, np.ndarray):
         with warnings.catch_warnings():
@@ -87,7 +87,7 @@ def to_device(matrix: np.ndarray | Tensor, device: torch.device) -> Tensor:
 
 
 def largest_magnitude(x: Tensor) -> float:
-    """The largest absolute value; NaN and infinity are refused."""
+    """Return the largest absolute value. Raise InputError for NaN or infinity."""
     low, high = (float(end) for end in torch.aminmax(x))
     if math.isfinite(low) and math.isfinite(high):
         return max(-low, high)
@@ -102,7 +102,7 @@ def largest_magnitude(x: Tensor) -> float:
 
 
 def into_range(x: Tensor, largest: float) -> tuple[Tensor, int]:
-    """`x` divided by 2**exponent, and that exponent, such that squares stay well inside float64.
+    """Return `x` divided by 2**exponent, and that exponent, such that squares stay well inside float64.
 
     Only float64 input of extreme size is changed, and so copied.
     """

@@ -39,11 +39,12 @@ def fastest_kernels(x: Tensor) -> Kernels:
     return _for_gpu(x) if x.is_cuda else _for_cpu(x)
 
 
-def x86_kernels(lanes: int) -> Kernels:
-    """Return the kernels for vectors of 8 (AVX2) or 16 (AVX-512) int32 lanes."""
-    from lc_ray.cluster.ward import cpu
+def x86_kernels(lanes: int, vnni: bool = False) -> Kernels:
+    """Return the kernels for vectors of 8 (AVX2) or 16 (AVX-512) int32 lanes, with or without VNNI."""
+    from lc_ray.cluster.ward import x86
 
-    return Kernels(partial(cpu.search, lanes=lanes), cpu.X86Clusters, cpu.X86Copy)
+    search = partial(x86.tiled_search, lanes=lanes, vnni=vnni)
+    return Kernels(search, x86.X86Clusters, x86.CopyWithBytes if vnni else x86.X86Copy, x86.X86Lists)
 
 
 def triton_kernels() -> Kernels:
@@ -55,17 +56,21 @@ def triton_kernels() -> Kernels:
 
 def _for_cpu(x: Tensor) -> Kernels:
     try:
-        from lc_ray.simd.tiles import widest_lanes
+        from lc_ray.simd.tiles import has_vnni, widest_lanes
     except ImportError:  # llvmlite is only installed on x86
         return PORTABLE
     lanes = widest_lanes()
     if not lanes:
         return PORTABLE
+    from lc_ray.cluster.ward.x86.byte_copy import bytes_fit
+
+    n, d = x.shape
+    vnni = has_vnni(lanes)
     # Longer lists trade distances for searches, and a search grows with the number of vectors.
-    candidates = 32 if len(x) > 30_000 else 16
-    # Turning a row costs d² float64 products, and saves some of its n d short ones.
-    turned = 256 <= x.shape[1] <= len(x) / 32
-    return replace(x86_kernels(lanes), candidates=candidates, turned=turned)
+    candidates = 32 if n > 30_000 else 16
+    # Turning a row costs d² float64 products, and saves some of its n d short ones. Bytes save as many for less.
+    turned = 256 <= d <= n / 32 and not (vnni and bytes_fit(n, d))
+    return replace(x86_kernels(lanes, vnni), candidates=candidates, turned=turned)
 
 
 def _for_gpu(x: Tensor) -> Kernels:

@@ -15,12 +15,15 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.blocks import blocks
 from lc_ray.cluster.ward.clusters import Clusters
+from lc_ray.cluster.ward.coarse import CoarseCopy
 from lc_ray.cluster.ward.precise import cheapest
 
 # Reducibility holds for exact costs. A bound must clear a float64 cost by this factor to rule a pair out.
 SLACK = 1 + 2.0**-20
 # Added to a cost before it meets the floor, so that one which is near underflow, and so inexact, can't pass.
 UNDERFLOW = 2.0**-1000
+# How many of its best candidates get fresh bounds when a cluster loses its neighbour.
+_REFRESHED = 8
 
 
 class Lists:
@@ -51,11 +54,13 @@ class Lists:
         self.floor = torch.zeros(n, dtype=torch.float64, device=device)
         self.owner = torch.arange(n, device=device)
         self.merged_in = torch.zeros(n, dtype=torch.int32, device=device)
-        self._settled_in = torch.zeros(n, dtype=torch.int32, device=device)
+
+    def attach(self, copy: CoarseCopy) -> None:
+        """Name the coarse copy from which `repair` takes fresh bounds. The copy must be up to date by then."""
+        self._copy = copy
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
         """Replace the lists of `rows` by a search's, whose bounds count in `unit`s, and settle them."""
-        self._settled_in.index_fill_(0, rows, self.round)
         for part in blocks(len(rows), self.k, rows.device):
             scaled = bounds[part].double().clamp(min=0) * unit
             self._settle(rows[part], ids[part, :-1], scaled[:, :-1], scaled[:, -1])
@@ -72,15 +77,24 @@ class Lists:
         for part in blocks(len(kept), 2 * self.k, kept.device):
             rows = kept[part]
             ids = torch.cat([self.candidates[rows], self.candidates[absorbed[part]]], 1)
-            # A bound of zero has every candidate of the new cluster measured.
-            self._settle(rows, ids, torch.zeros_like(ids, dtype=torch.float64), self.floor[rows])
+            ids = self.owner.take(ids.long())
+            self._settle(rows, ids, self._copy.lower_bounds(rows, ids), self.floor[rows])
 
-        alive = self.clusters.alive
-        merged = self.merged_in == self.round
-        bereft = alive[merged.take(self.nearest.take(alive)) & ~merged.take(alive)]
+        bereft = self._bereft()
         for part in blocks(len(bereft), self.k, kept.device):
             rows = bereft[part]
-            self._settle(rows, self.candidates[rows], self.bounds[rows], self.floor[rows])
+            ids = self.owner.take(self.candidates[rows].long())
+            bounds = self.bounds[rows]
+            # The leading candidates may have grown, and the coarse copy shows that for less than a measurement.
+            fresh = self._copy.lower_bounds(rows, ids[:, :_REFRESHED])
+            bounds[:, :_REFRESHED].clamp_(min=fresh)
+            self._settle(rows, ids, bounds, self.floor[rows])
+
+    def _bereft(self) -> Tensor:
+        """Return the clusters that did not merge in this round, but whose nearest neighbour did."""
+        alive = self.clusters.alive
+        merged = self.merged_in == self.round
+        return alive[merged.take(self.nearest.take(alive)) & ~merged.take(alive)]
 
     def _join(self, kept: Tensor, absorbed: Tensor, cost: Tensor, least_size: Tensor) -> None:
         """Mark the pairs as merged, and give each the least cost to a cluster that neither of the two lists.
@@ -112,10 +126,8 @@ class Lists:
         unused[:, 1:] |= ids[:, 1:] == ids[:, :-1]
         bounds.masked_fill_(unused, math.inf)
 
-        # Measure the most promising candidate, then only those that may still be as cheap. A candidate
-        # that grew since the row last looked promises less than its bound says.
-        grown = self.merged_in.take(ids) > self._settled_in[rows, None]
-        first = torch.where(grown, bounds * 2, bounds).argmin(1, keepdim=True)
+        # Measure the most promising candidate, then only those that may still be as cheap.
+        first = bounds.argmin(1, keepdim=True)
         ceiling = self.clusters.costs(rows, ids.gather(1, first)[:, 0])[:, None]
         ceiling.masked_fill_(bounds.gather(1, first).isinf(), math.inf)
         rivals = (bounds <= ceiling * SLACK) & (bounds < math.inf)
@@ -133,4 +145,3 @@ class Lists:
         self.nearest[rows] = rank ^ rows
         self.cost[rows] = cost
         self.unsure[rows] = ~(cost * SLACK + UNDERFLOW < floor)
-        self._settled_in.index_fill_(0, rows, self.round)

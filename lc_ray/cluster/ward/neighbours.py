@@ -20,6 +20,7 @@ class Neighbours:
         self._clusters = lists.clusters
         self._copy = copy
         self._search = search
+        lists.attach(copy)
         self._find(self._clusters.alive)
 
     def pairs(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -55,7 +56,8 @@ class Neighbours:
             lists.adopt(rows, *precise_search(self._clusters, rows, lists.k), 1.0)
             rows = self._unsure(rows)
         if len(rows):
-            lists.nearest[rows], lists.cost[rows] = exhaustive_search(self._clusters, rows, lists.cost[rows] * SLACK)
+            ceiling = lists.cost[rows] * SLACK
+            lists.nearest[rows], lists.cost[rows] = exhaustive_search(self._clusters, rows, ceiling)
             lists.unsure.index_fill_(0, rows, False)
 
     def _unsure(self, rows: Tensor) -> Tensor:

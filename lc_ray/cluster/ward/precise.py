@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.blocks import block_size
 from lc_ray.cluster.ward.clusters import Clusters
-from lc_ray.cluster.ward.coarse import empty_lists, keep_lowest
+from lc_ray.cluster.ward.selection import empty_lists, exclude_self, keep_lowest
 
 # As in the coarse copy: the share of a cost given up to make the margin quadratic in the rounding error.
 _SHARE = 2.0**-30
@@ -19,7 +19,7 @@ NO_RANK = 2**62
 
 
 def precise_search(clusters: Clusters, rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """Like a `Search` over all clusters, with float64 bounds that need no scaling."""
+    """Do a `Search` over all clusters, with float64 bounds that need no scaling."""
     ids, bounds = empty_lists(rows, k, torch.float64)
     for part, columns, block in _lower_bounds(clusters, rows):
         keep_lowest(ids[part], bounds[part], columns, block)
@@ -27,22 +27,23 @@ def precise_search(clusters: Clusters, rows: Tensor, k: int) -> tuple[Tensor, Te
 
 
 def exhaustive_search(clusters: Clusters, rows: Tensor, ceiling: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's nearest cluster and its cost, from every cost that may be below the row's `ceiling`."""
-    best, rank = torch.full_like(ceiling, math.inf), torch.full_like(rows, NO_RANK)
+    """Find each row's nearest cluster and its cost, by measuring every pair that may be below the row's `ceiling`."""
+    best = torch.full_like(ceiling, math.inf)
+    rank = torch.full_like(rows, NO_RANK)
     for part, columns, block in _lower_bounds(clusters, rows):
         own = rows[part]
         i, j = (block <= ceiling[part, None]).nonzero().T
         block.fill_(math.inf)
         block[i, j] = clusters.costs(own[i], columns[j])
         block_best, block_rank = cheapest(block, own[:, None] ^ columns)
-        best[part], rank[part] = cheapest(
-            torch.stack([best[part], block_best], 1), torch.stack([rank[part], block_rank], 1)
-        )
+        costs = torch.stack([best[part], block_best], 1)
+        ranks = torch.stack([rank[part], block_rank], 1)
+        best[part], rank[part] = cheapest(costs, ranks)
     return rank ^ rows, best
 
 
 def cheapest(costs: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
-    """The lowest cost of each row, and the lowest rank among the places that have it.
+    """Return the lowest cost of each row, and the lowest rank among the places that have it.
 
     This is the tie rule. A pair's rank is the XOR of its ids: both sides agree on it, and where many
     clusters tie they pair off in one round, while "lowest id" would send them all to the same one.
@@ -52,7 +53,7 @@ def cheapest(costs: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _lower_bounds(clusters: Clusters, rows: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """Blocks of (slice of rows, column ids, bounds), with infinity for a cluster against itself."""
+    """Yield (slice of rows, column ids, bounds), with infinity for a cluster against itself."""
     d = clusters.x.shape[1]
     size = block_size(rows.device) * (4 if rows.device.type == "cpu" else 1)
     height = max(1, min(len(rows), math.isqrt(size), size // d))
@@ -65,10 +66,13 @@ def _lower_bounds(clusters: Clusters, rows: Tensor) -> Iterator[tuple[slice, Ten
             # Neither autocast nor the TF32 settings touch float64.
             block = (left @ right.T).mul_(-2).add_(right_base).add_(left_base[:, None])
             block.div_(clusters.size[own, None].reciprocal() + clusters.size[columns].reciprocal())
-            yield part, columns, block.mul_(1 - _SHARE).masked_fill_(own[:, None] == columns, math.inf)
+            block.mul_(1 - _SHARE)
+            exclude_self(block, own, columns)
+            yield part, columns, block
 
 
 def _points(clusters: Clusters, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the centred centroids, and the term that each adds to a bound."""
     points, error = clusters.centred(ids)
     product_error = (points.shape[1] + 16) * 2.0**-51
     base = points.norm(dim=1).square() * (1 - product_error) - error.square() * (2 / _SHARE)

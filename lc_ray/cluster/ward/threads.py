@@ -1,58 +1,48 @@
 """Running tasks that release the GIL, on as many threads as torch uses."""
 
-import ctypes
 import functools
-import sys
-from collections import deque
+import itertools
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TypeVar
 
 import torch
 
-_BODY = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Work is counted in 16-bit products. Ctrl-C is noticed between tasks, so none may be longer than this.
+MOST_WORK = 2**34
+# Less work than this is done before another thread would have woken.
+LEAST_WORK = 2**24
 
 
-def run_all(function: Callable[..., None], tasks: Sequence[tuple[Any, ...]]) -> None:
-    """Call `function` with each tuple of arguments. The first error, or Ctrl-C, stops the rest."""
+def run_all(function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Call `function` on each task, and return the results. An error, or Ctrl-C, cancels the tasks that still wait."""
     threads = torch.get_num_threads()
     if threads == 1 or len(tasks) <= 1:
-        for arguments in tasks:
-            function(*arguments)
-        return
-    parallel = _openmp_parallel()
-    if parallel is None:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(lambda arguments: function(*arguments), tasks))
-        return
-
-    waiting = deque([*tasks, *[None] * threads])  # each thread stops at the first None it takes
-    errors: list[BaseException] = []
-
-    def work(_: Any) -> None:
-        try:
-            while not errors and (arguments := waiting.popleft()) is not None:
-                function(*arguments)
-        except BaseException as error:  # it can't cross the C frames above this one
-            errors.append(error)
-
-    parallel(_BODY(work), None, threads, 0)
-    if errors:
-        raise errors[0]
-    if len(waiting) > threads:  # every thread was interrupted before it reached the `try`
-        raise KeyboardInterrupt
+        return [function(task) for task in tasks]
+    return list(_pool(threads, os.getpid()).map(function, tasks))
 
 
-@functools.cache
-def _openmp_parallel() -> Any:
-    """The entry point of torch's OpenMP runtime, if it has one that we can call.
+def shares(rows: int, work_per_row: int, multiple: int = 1) -> list[slice]:
+    """Cut rows into tasks: few if there is little work, and otherwise the same number for each thread."""
+    work = rows * work_per_row
+    threads = torch.get_num_threads()
+    tasks_per_thread = work // (threads * MOST_WORK) + 1
+    return even_slices(rows, min(threads * tasks_per_thread, work // LEAST_WORK), multiple)
 
-    Its threads spin for milliseconds after each torch operation. Threads of our own would have to share
-    the cores with them, so we hand them the work instead.
-    """
-    if sys.platform != "linux" or not torch.backends.openmp.is_available():
-        return None
-    parallel = getattr(ctypes.CDLL(None), "GOMP_parallel", None)
-    if parallel is not None:
-        parallel.argtypes, parallel.restype = [_BODY, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint], None
-    return parallel
+
+def even_slices(rows: int, count: int, multiple: int) -> list[slice]:
+    """Cut rows into at most `count` slices of about equal length, each of which starts at a multiple."""
+    units = -(-rows // multiple)
+    count = max(1, min(count, units))
+    edges = [min(rows, units * i // count * multiple) for i in range(count + 1)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keep the threads between calls. The process id is in the key because a forked child inherits no threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="lc-ray-ward")

@@ -8,9 +8,10 @@ import torch
 import triton
 from torch import Tensor
 
-from lc_ray.cluster.ward.coarse import CoarseCopy, empty_lists
+from lc_ray.cluster.ward.coarse import CoarseCopy
 from lc_ray.cluster.ward.gpu.launching import for_each
 from lc_ray.cluster.ward.gpu.tiles import compare_blocks, fold_keys, pack_block
+from lc_ray.cluster.ward.selection import empty_lists
 
 # Blocks are padded to a multiple of this, which every side of a tile divides.
 _LONGEST_SIDE = 256

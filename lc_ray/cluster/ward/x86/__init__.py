@@ -1,0 +1,9 @@
+"""Ward's inner loops, compiled by llvmlite for x86 processors with AVX2 or AVX-512."""
+
+from lc_ray.cluster.ward.x86.byte_copy import CopyWithBytes
+from lc_ray.cluster.ward.x86.centroids import X86Clusters
+from lc_ray.cluster.ward.x86.coarse import X86Copy
+from lc_ray.cluster.ward.x86.lists import X86Lists
+from lc_ray.cluster.ward.x86.search import tiled_search
+
+__all__ = ["CopyWithBytes", "X86Clusters", "X86Copy", "X86Lists", "tiled_search"]

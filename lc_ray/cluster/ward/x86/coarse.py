@@ -1,0 +1,207 @@
+"""The coarse copy in int16: rounding centroids into it, and bounding one pair's cost from it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from llvmlite import ir
+from torch import Tensor
+
+from lc_ray.cluster.ward.blocks import blocks
+from lc_ray.cluster.ward.coarse import LEAST_STEP, NORM, PADDING, SHARE, CoarseCopy
+from lc_ray.cluster.ward.threads import run_all, shares
+from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, Centroid, X86Clusters, centroid_arguments
+from lc_ray.simd.jit import F32, F64, I16, I32, Array, Function, Value
+from lc_ray.simd.tiles import multiply_add
+
+# The arguments by which a kernel reads the copy. `words` is `values` seen as int32, with `depth` of them to a row.
+COPY_ARGUMENTS = {"words": "i4", "depth": "int", "step": "f4", "base": "f4", "inverse_size": "f4"}
+_LANES = 16
+
+
+class X86Copy(CoarseCopy):
+    """A coarse copy whose products are exact."""
+
+    dtype = torch.int16
+    clusters: X86Clusters
+
+    def update(self, ids: Tensor) -> None:
+        names = ids.contiguous().numpy()
+        if self.axes:
+            # The product with the axes is most of the work, and torch spreads it over the threads by itself.
+            self._update_in_blocks(names)
+            return
+        # Compile here, or else every thread would.
+        _centre(self.clusters.type_code)
+        _round()
+        parts = shares(len(names), FLOAT64_WORK * self.values.shape[1])
+        run_all(self._update_in_blocks, [names[part] for part in parts])
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the values of `COPY_ARGUMENTS`."""
+        words = self.values.numpy().view(np.int32)
+        return {
+            "words": words,
+            "depth": words.shape[1],
+            "step": self.step.numpy(),
+            "base": self.base.numpy(),
+            "inverse_size": self.inverse_size.numpy(),
+        }
+
+    def _update_in_blocks(self, names: np.ndarray) -> None:
+        n, d = self.clusters.x.shape
+        # Without axes a block is small, so that it stays in the cache from one kernel to the next.
+        weight = d if self.axes else 8 * d
+        for part in blocks(len(names), weight, self.values.device):
+            rows = names[part]
+            points, errors = self._centred(rows)
+            _round()(
+                **self.arguments(),
+                rows=rows,
+                count=len(rows),
+                points=points,
+                errors=errors,
+                d=d,
+                size=self.clusters.size.numpy(),
+                values=self.values.numpy(),
+                tails=self.tails.numpy() if self.axes else np.empty(0, np.float32),
+                tails_width=n if self.axes else 0,
+                scale=self.scale,
+                norm_share=1 - self.product_error,
+            )
+
+    def _centred(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the centroids in the copy's coordinates, and a bound on each one's rounding error."""
+        clusters = self.clusters
+        points = np.empty((len(rows), clusters.x.shape[1]))
+        errors = np.empty(len(rows))
+        kernel = _centre(clusters.type_code)
+        centre = clusters.centre.numpy()
+        kernel(**clusters.arguments(), centre=centre, rows=rows, count=len(rows), points=points, errors=errors)
+        if not self.axes:
+            return points, errors
+        turned_points, turned_errors = self.axes.turn(torch.from_numpy(points), torch.from_numpy(errors))
+        return turned_points.numpy(), turned_errors.numpy()
+
+
+class Terms(NamedTuple):
+    """What the bound needs of a cluster besides its row of the copy. Each is a number or a vector."""
+
+    step: Value
+    base: Value
+    inverse_size: Value
+
+
+def terms_of(f: Function, cluster: Value) -> Terms:
+    """Load a cluster's terms."""
+    given = f.named
+    return Terms(given.step[cluster], given.base[cluster], given.inverse_size[cluster])
+
+
+def bound_fraction(product: Value, ours: Terms, theirs: Terms) -> tuple[Value, Value]:
+    """Return the numerator and the denominator of a pair's bound, from the float32 product of its rows."""
+    scaled = product * (ours.step * theirs.step)
+    return ours.base + theirs.base - (scaled + scaled), ours.inverse_size + theirs.inverse_size
+
+
+def row_product(f: Function, a: Value, b: Value, first_word: Value | int, lanes: int) -> Value:
+    """Multiply two clusters' rows of the copy, from `first_word` to the end."""
+    given = f.named
+    left = given.words + a * given.depth
+    right = given.words + b * given.depth
+    sums = f.variable(I32, 0, lanes)
+    with f.loop(first_word, given.depth, PADDING // 2) as start:
+        for offset in range(0, PADDING // 2, lanes):
+            ours = left.vector(start + offset, lanes)
+            theirs = right.vector(start + offset, lanes)
+            sums.value = multiply_add(f, sums.value, ours, theirs, lanes, "pmaddwd")
+    return sums.value.sum()
+
+
+class _SumOfSquares:
+    """A running sum of squares, for the body of `Function.spans`."""
+
+    def __init__(self, f: Function) -> None:
+        self._f = f
+        self._by_lanes = {lanes: f.variable(F64, 0.0, lanes) for lanes in (_LANES, 1)}
+
+    def add(self, value: Value, lanes: int) -> None:
+        self._by_lanes[lanes].value += value * value
+
+    def root(self) -> Value:
+        total = self._by_lanes[_LANES].value.sum() + self._by_lanes[1].value.sum()
+        return self._f.call("llvm.sqrt.f64", F64, total)
+
+
+@functools.cache
+def _centre(type_code: str) -> Callable[..., None]:
+    """Compile `Clusters.centred`."""
+    f = Function(**centroid_arguments(type_code), centre="f8", rows="i8", count="int", points="f8", errors="f8")
+    given = f.named
+    with f.loop(0, given.count) as i:
+        centroid = Centroid(f, given.rows[i])
+        point_squares = _SumOfSquares(f)
+        offset_squares = _SumOfSquares(f)
+        for start, lanes in f.spans(given.d, _LANES):
+            offset = centroid.offset(start, lanes)
+            point = centroid.row(start, lanes) - given.centre.vector(start, lanes) + offset
+            given.points[i * given.d + start] = point
+            point_squares.add(point, lanes)
+            offset_squares.add(offset, lanes)
+        given.errors[i] = (point_squares.root() + offset_squares.root()) * 2.0**-51
+    return f.compile()
+
+
+@functools.cache
+def _round() -> Callable[..., None]:
+    """Compile the rounding of `CoarseCopy.update`. A `tails_width` of 0 says that there are no tails to write."""
+    source = {"rows": "i8", "count": "int", "points": "f8", "errors": "f8", "d": "int", "size": "f8"}
+    target = {"values": "i2", "tails": "f4", "tails_width": "int"}
+    f = Function(**COPY_ARGUMENTS, **source, **target, scale="float", norm_share="float")
+    given = f.named
+    with f.loop(0, given.count) as i:
+        cluster = given.rows[i]
+        point = given.points + i * given.d
+        step = (_norm(f, point) * (given.scale / NORM)).at_least(LEAST_STEP).cast("fptrunc", F32)
+        exact_step = step.cast("fpext", F64)
+        factor = given.scale / exact_step
+
+        kept_squares = _SumOfSquares(f)
+        lost_squares = _SumOfSquares(f)
+        for start, lanes in f.spans(given.d, _LANES):
+            scaled = point.vector(start, lanes) * factor.splat(lanes)
+            rounded = f.call(f"llvm.rint.v{lanes}f64", ir.VectorType(F64, lanes), scaled)
+            whole = rounded.cast("fptosi", I32, lanes).cast("trunc", I16, lanes)
+            given.values[cluster * given.depth * 2 + start] = whole
+            kept_squares.add(rounded, lanes)
+            lost_squares.add(scaled - rounded, lanes)
+
+        error = (lost_squares.root() + 2.0**-30) * exact_step + given.errors[i] * given.scale
+        norm = kept_squares.root() * exact_step
+        base = norm * norm * given.norm_share - error * error * (2.5 / SHARE)
+        size = given.size[cluster]
+        given.step[cluster] = step
+        given.base[cluster] = (base - 2.0**-100).cast("fptrunc", F32)
+        given.inverse_size[cluster] = (f.variable(F64, 1.0).value / size).cast("fptrunc", F32)
+        with f.when(given.tails_width > 0):
+            _write_tails(f, cluster)
+    return f.compile()
+
+
+def _norm(f: Function, point: Array) -> Value:
+    squares = _SumOfSquares(f)
+    for start, lanes in f.spans(f.named.d, _LANES):
+        squares.add(point.vector(start, lanes), lanes)
+    return squares.root()
+
+
+def _write_tails(f: Function, cluster: Value) -> None:
+    """Store the norm of what is left of a row after each multiple of `PADDING` values."""
+    given = f.named
+    parts = given.depth // (PADDING // 2)
+    with f.loop(0, parts) as part:
+        square = row_product(f, cluster, cluster, part * (PADDING // 2), 8)
+        norm = f.call("llvm.sqrt.f64", F64, square.cast("sitofp", F64))
+        given.tails[part * given.tails_width + cluster] = norm.cast("fptrunc", F32)

@@ -1,0 +1,157 @@
+"""The search on x86: choosing what the tiles multiply, and cutting the scan into tasks for threads."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lc_ray.cluster.ward.coarse import PADDING, CoarseCopy
+from lc_ray.cluster.ward.threads import LEAST_WORK, MOST_WORK, even_slices, run_all, shares
+from lc_ray.cluster.ward.x86.byte_copy import CopyWithBytes
+from lc_ray.cluster.ward.x86.coarse import X86Copy
+from lc_ray.cluster.ward.x86.scan import FACTS, scan
+from lc_ray.simd.tiles import Instruction
+
+# Bytes of rows that stay in the L2 cache while the columns stream past. Wider vectors come with a larger cache.
+_CACHED_BYTES_PER_LANE = 24 * 2**10
+_MOST_PANELS = 64
+# A pair finished by itself costs several in a tile. Between these shares of such pairs, the head is about right.
+_FEW_FINISHED = 0.025
+_MANY_FINISHED = 0.06
+# Bytes that leave more than this share of the pairs to be finished cost more than they save.
+_TOO_MANY_FOR_BYTES = 0.1
+# A list that has seen fewer columns than this still takes many of them, however good the sketch is.
+_COLUMNS_TO_FILL_A_LIST = 2000
+
+
+class _Task(NamedTuple):
+    """A block of pairs. If `both`, its columns are rows of the search too, and their lists are also filled."""
+
+    rows: slice
+    columns: slice
+    both: bool = False
+
+    @property
+    def pairs(self) -> int:
+        return (self.rows.stop - self.rows.start) * (self.columns.stop - self.columns.start)
+
+
+def tiled_search(
+    copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int, lanes: int, vnni: bool
+) -> tuple[Tensor, Tensor]:
+    """Do a `Search` with exact integer products."""
+    assert isinstance(copy, X86Copy)
+    search = _Search(copy, rows, columns, k, lanes, vnni)
+    if len(rows) == len(columns) and len(rows) ** 2 * copy.values.shape[1] >= 16 * LEAST_WORK:
+        search.run_by_symmetry()
+    else:
+        search.run_by_rows()
+    return torch.from_numpy(search.ids), torch.from_numpy(search.bounds)
+
+
+class _Search:
+    """One search. Its `ids` and `bounds` fill as its tasks run."""
+
+    def __init__(self, copy: X86Copy, rows: Tensor, columns: Tensor, k: int, lanes: int, vnni: bool) -> None:
+        self._copy = copy
+        self._rows = rows.contiguous().numpy()
+        self._columns = columns.contiguous().numpy()
+        self._lanes = lanes
+        self._vnni = vnni
+        self._panel = 2 * lanes
+        self._width = copy.values.shape[1]
+        self.ids = np.repeat(self._rows.astype(np.int32)[:, None], k + 1, axis=1)
+        self.bounds = np.full(self.ids.shape, math.inf, np.float32)
+
+    def run_by_rows(self) -> None:
+        """Give each task some rows and all the columns."""
+        count = len(self._columns)
+        parts = shares(len(self._rows), count * self._width, self._panel)
+        self._run([_Task(part, slice(0, count)) for part in parts], columns_seen=0)
+
+    def run_by_symmetry(self) -> None:
+        """Compare all with all, so that each product serves both its row and its column."""
+        n = len(self._rows)
+        count = max(16 * torch.get_num_threads(), int(n * math.sqrt(self._width / MOST_WORK)))
+        parts = even_slices(n, count, self._panel)
+        self._run([_Task(part, part) for part in parts], columns_seen=0)
+        # The blocks (i, j) of one turn have the same i + j, so no two of them write to the same list.
+        for turn in range(len(parts)):
+            blocks = [(i, (turn - i) % len(parts)) for i in range(len(parts))]
+            tasks = [_Task(parts[i], parts[j], both=True) for i, j in blocks if i < j]
+            self._run(tasks, columns_seen=n * (turn + 1) // len(parts))
+
+    def _run(self, tasks: list[_Task], columns_seen: int) -> None:
+        """Run tasks at once, and then adjust the sketch to the share of pairs that it left to be finished."""
+        instruction, sketch = self._sketch()
+        kernel = scan(self._lanes, instruction)
+        state = self._copy.arguments() | sketch
+        panels = _CACHED_BYTES_PER_LANE * self._lanes // (4 * sketch["stride"] * self._panel)
+        height = self._panel * min(max(panels, 1), _MOST_PANELS)
+
+        def run(task: _Task) -> int:
+            finished = np.zeros(1, np.int64)
+            column_lists = task.columns if task.both else slice(0)
+            kernel(
+                **state,
+                rows=self._rows[task.rows],
+                row_count=len(self._rows[task.rows]),
+                row_ids=self.ids[task.rows],
+                row_bounds=self.bounds[task.rows],
+                columns=self._columns[task.columns],
+                column_count=len(self._columns[task.columns]),
+                column_ids=self.ids[column_lists],
+                column_bounds=self.bounds[column_lists],
+                both=task.both,
+                places=self.ids.shape[1],
+                panels=_aligned_words(height * sketch["head"]),
+                row_facts=_aligned_words(height * FACTS).view(np.float32),
+                height=height,
+                finished=finished,
+            )
+            return int(finished[0])
+
+        finished = sum(run_all(run, tasks))
+        pairs = sum(task.pairs for task in tasks)
+        if pairs:
+            self._adjust(finished / pairs, columns_seen)
+
+    def _sketch(self) -> tuple[Instruction, dict[str, Any]]:
+        """Choose what the tiles multiply. Return the instruction for it, and the scan's arguments that describe it."""
+        copy = self._copy
+        if isinstance(copy, CopyWithBytes) and copy.bytes:
+            words = copy.bytes.values.view(np.int32)
+            return "vpdpbusd", {
+                "sketches": words,
+                "stride": words.shape[1],
+                "head": words.shape[1],
+                "margin": copy.bytes.margin,
+                "multiplier": copy.bytes.multiplier,
+                "excess": copy.bytes.excess,
+            }
+        return "vpdpwssd" if self._vnni else "pmaddwd", {
+            "sketches": copy.values.numpy().view(np.int32),
+            "stride": self._width // 2,
+            "head": copy.head // 2,
+            "margin": copy.tails.numpy()[copy.head // PADDING],
+            "multiplier": np.empty(0, np.float32),
+            "excess": np.empty(0, np.int32),
+        }
+
+    def _adjust(self, finished_share: float, columns_seen: int) -> None:
+        copy = self._copy
+        if isinstance(copy, CopyWithBytes) and copy.bytes:
+            if finished_share > _TOO_MANY_FOR_BYTES and columns_seen >= _COLUMNS_TO_FILL_A_LIST:
+                copy.bytes = None
+        elif finished_share > _MANY_FINISHED:
+            copy.head = min(copy.head + PADDING, self._width)
+        elif finished_share < _FEW_FINISHED:
+            copy.head = max(copy.head - PADDING, copy.least_head)
+
+
+def _aligned_words(size: int) -> np.ndarray:
+    """Allocate at least `size` int32 that start on a cache line."""
+    buffer = np.empty(size + 16, np.int32)
+    return buffer[-buffer.ctypes.data % 64 // 4 :]
