@@ -10,12 +10,13 @@ from lc_ray.bench.cluster import within_cluster_error
 
 
 def test_cluster_compares_peers_on_a_runs_vectors(cli, news_run, tmp_path):
-    flags = ["--vectors", news_run.path, "--sizes", "300", "--backends", "scipy,fastcluster,cuml", "--device", "cpu"]
+    backends = "portable,scipy,fastcluster,cuml"
+    flags = ["--vectors", news_run.path, "--sizes", "300", "--backends", backends, "--device", "cpu"]
     summary = cli("bench", "cluster", *flags, "-o", tmp_path, "--json").json
     rows = {row["contender"]: row for row in summary["rows"]}
     assert summary["data"].startswith("real vectors") and "layer 3" in summary["data"]
-    assert list(rows) == ["ward, lc-ray", "ward, fastcluster", "ward, scipy", "kmeans, cuml"]
-    for peer in ("ward, fastcluster", "ward, scipy"):
+    assert list(rows) == ["ward, lc-ray", "ward, lc-ray portable", "ward, fastcluster", "ward, scipy", "kmeans, cuml"]
+    for peer in ("ward, lc-ray portable", "ward, fastcluster", "ward, scipy"):
         assert rows[peer]["agreement"] == 1 and rows[peer]["error"] == pytest.approx(rows["ward, lc-ray"]["error"])
     assert json.loads((tmp_path / "cluster.json").read_text()) == summary
     assert (tmp_path / "cluster.png").read_bytes().startswith(b"\x89PNG")

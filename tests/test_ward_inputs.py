@@ -1,12 +1,17 @@
 """What `ward` accepts, what it refuses, and its memory."""
 
+import json
+import os
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.metrics import adjusted_rand_score
 from test_ward_cases import assert_is_scipys, normal
 
 from lc_ray.cluster.ward import check_fits, inputs, memory, memory_needed, ward
@@ -171,13 +176,23 @@ except ValueError as error:
     assert "ulimit -v" in output
 
 
-def test_llvmlite_is_optional():
-    output = python("""
-import sys
-sys.modules["llvmlite"] = None
-import numpy as np, torch
-from lc_ray.cluster.ward import ward
-torch.set_num_threads(1)
-print(len(ward(np.random.default_rng(0).standard_normal((1000, 3)), device="cpu")))
-""")
-    assert output == "999\n"
+def test_the_command_gives_scipys_tree_where_llvmlite_cannot_be_imported(tmp_path):
+    """This is the path of Apple and ARM machines, on enough vectors to take several blocks."""
+    blocker = tmp_path / "arm" / "llvmlite.py"
+    blocker.parent.mkdir()
+    asked = tmp_path / "asked"
+    blocker.write_text(f"open({str(asked)!r}, 'w').close()\nraise ModuleNotFoundError('no llvmlite on ARM')")
+    x = (normal(0, 450, 96).repeat(10, 0) + normal(1, 4500, 96)).astype(np.float32)
+    x = np.random.default_rng(2).permutation(x)
+    np.save(tmp_path / "x.npy", x)
+
+    flags = ["-k", "90", "--device", "cpu", "--json", "-o", tmp_path / "out"]
+    command = [sys.executable, "-m", "lc_ray", "cluster", tmp_path / "x.npy", *flags]
+    path = os.pathsep.join(filter(None, [str(blocker.parent), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stderr
+    assert asked.exists()
+    assert_is_scipys(x, pd.read_parquet(json.loads(done.stdout)["tree"]).to_numpy())
+    concepts = pd.read_parquet(tmp_path / "out" / "concepts.parquet")["concept"]
+    assert adjusted_rand_score(concepts, fcluster(linkage(x, "ward"), 90, "maxclust")) == 1

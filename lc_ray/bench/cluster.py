@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
-from lc_ray.bench.clusterers import CONTENDERS, OURS, QUADRATIC, timed
+from lc_ray.bench.clusterers import CONTENDERS, OURS, PORTABLE, QUADRATIC, timed
 from lc_ray.bench.harness import OK, OUT_OF_MEMORY, OUT_OF_TIME, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.bench.synthetic import synthetic_vectors
@@ -23,6 +23,8 @@ from lc_ray.store.folder import Folder
 from lc_ray.store.tables import read_vectors
 
 _BLOCK = 8192
+# What a row calls a back end, where that is not its own name.
+_SHOWN_AS = {"torch": "lc-ray", "portable": "lc-ray portable"}
 
 
 def bench_cluster(
@@ -36,20 +38,23 @@ def bench_cluster(
     device: str,
     caps: Caps,
 ) -> dict[str, Any]:
-    """Exact Ward always runs: the others' agreement is with it."""
+    """Time each contender at each size. Exact Ward always runs, because the others are compared with it."""
     chosen = [c for c in CONTENDERS if c == OURS or (c[0] in methods and (backends is None or c[1] in backends))]
     if k and k > min(sizes):
         raise InputError(f"-k is {k:,}, and the smallest size is {min(sizes):,}. Lower -k or raise --sizes.")
     x, data = _real(vectors, layer, max(sizes)) if vectors else _synthetic(max(sizes))
-    record, stopped = Record("cluster", output, caps, device, "vectors", data), set()
+    record = Record("cluster", output, caps, device, "vectors", data)
+    stopped = set()
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
         paths = {"vectors": str(Path(scratch, "x.npy")), "labels": str(Path(scratch, "labels.npy"))}
         for n in sorted(sizes):
             np.save(paths["vectors"], x[:n])
-            exact, clusters = None, k or auto_k(n)
+            exact = None
+            clusters = k or auto_k(n)
             for contender in chosen:
                 method, backend = contender
-                if reason := _reason_to_skip(contender, n, caps, contender in stopped):
+                reason = _reason_to_skip(contender, n, caps, contender in stopped)
+                if reason:
                     row: Row = {"status": reason}
                 else:
                     row = measure(timed, caps, method=method, backend=backend, k=clusters, device=device, **paths)
@@ -60,13 +65,13 @@ def bench_cluster(
                     row["agreement"] = None if exact is None else adjusted_rand_score(exact, labels)
                 elif row["status"] in (OUT_OF_TIME, OUT_OF_MEMORY):
                     stopped.add(contender)
-                name = f"{method}, {'lc-ray' if backend == 'torch' else backend}"
+                name = f"{method}, {_SHOWN_AS.get(backend, backend)}"
                 record.add(name, n, {"method": method, "backend": backend, "k": clusters, **row})
     return record.finish()
 
 
 def within_cluster_error(x: np.ndarray, labels: np.ndarray) -> float:
-    """The mean squared distance from a vector to its cluster's mean."""
+    """Return the mean squared distance from a vector to its cluster's mean."""
     members = sparse.csc_array((np.ones(len(x)), (labels, np.arange(len(x)))))
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(x), _BLOCK)]
     sums = sum(members[:, rows] @ x[rows].astype(np.float64) for rows in blocks)
@@ -75,24 +80,29 @@ def within_cluster_error(x: np.ndarray, labels: np.ndarray) -> float:
 
 
 def _reason_to_skip(contender: tuple[str, str], n: int, caps: Caps, stopped: bool) -> str | None:
-    if importlib.util.find_spec(contender[1].removesuffix("-vector")) is None:
+    library = "torch" if contender == PORTABLE else contender[1].removesuffix("-vector")
+    if importlib.util.find_spec(library) is None:
         return "not installed"
-    if (needed := QUADRATIC.get(contender, 0) * n * n) > caps.memory:
+    needed = QUADRATIC.get(contender, 0) * n * n
+    if needed > caps.memory:
         return f"not run: its distance matrix takes {needed / 2**30:,.1f} GiB"
     return "not run: over a cap at a smaller size" if stopped else None
 
 
 def _real(source: str, layer: int | None, n: int) -> tuple[np.ndarray, str]:
-    """A seeded draw of n rows, so that each smaller size is a fair sample too."""
+    """Draw n rows in a seeded random order, so that each smaller size is a fair sample too. Also describe them."""
     folder = Folder(source)
     if folder.fs.isdir(folder.root):
         stored = open_stored(source)
         layer = max(stored.layers, default=0) if layer is None else layer
-        if not (result := stored.find(f"vectors/{layer}")):
+        result = stored.find(f"vectors/{layer}")
+        if not result:
             raise InputError(f"{source} has no vectors for layer {layer}. Its layers: {stored.layers}.")
-        x, name = read_vectors(folder, result.parts), f"{stored.state.settings['model']}, layer {layer}"
+        x = read_vectors(folder, result.parts)
+        name = f"{stored.state.settings['model']}, layer {layer}"
     else:
-        x, name = read_vector_file(source, None, Reporter().say), Path(source).name
+        x = read_vector_file(source, None, Reporter().say)
+        name = Path(source).name
     if x.ndim != 2 or len(x) < n:
         raise InputError(f"--sizes needs {n:,} vectors, and {source} has shape {x.shape}. Lower --sizes.")
     return x[np.random.default_rng(0).permutation(len(x))[:n]], f"real vectors ({name}), {x.shape[1]} wide"

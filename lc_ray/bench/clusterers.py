@@ -8,8 +8,11 @@ import numpy as np
 from lc_ray.bench.harness import Row
 
 OURS = ("ward", "torch")
+# Our Ward on the CPU without compiled kernels, as Apple and ARM machines run it.
+PORTABLE = ("ward", "portable")
 CONTENDERS = [
     OURS,
+    PORTABLE,
     *(("ward", peer) for peer in ("fastcluster", "fastcluster-vector", "scipy", "sklearn")),
     *(("kmeans", backend) for backend in ("torch", "sklearn", "faiss", "cuml")),
     *(("single", backend) for backend in ("sklearn", "cuml")),
@@ -20,8 +23,9 @@ _REPEAT_UNDER_SECONDS = 20
 
 
 def timed(method: str, backend: str, k: int, device: str, vectors: str, labels: str) -> Row:
-    """From an array in RAM to labels in RAM. A quick contender runs again, to show it warm."""
-    x, work = np.load(vectors), _clusterer(method, backend, k, device)
+    """Time a contender from an array in RAM to labels in RAM. A quick one runs again, to show it warm."""
+    x = np.load(vectors)
+    work = _clusterer(method, backend, k, device)
     times: list[float] = []
     while len(times) < 3 and sum(times) < _REPEAT_UNDER_SECONDS:
         began = time.perf_counter()
@@ -32,6 +36,8 @@ def timed(method: str, backend: str, k: int, device: str, vectors: str, labels: 
 
 
 def _clusterer(method: str, backend: str, k: int, device: str) -> Callable[[np.ndarray], np.ndarray]:
+    if (method, backend) == PORTABLE:
+        return _portable_ward(k)
     if method != "ward" or backend == "torch":
         from lc_ray.cluster.methods import cluster
 
@@ -47,3 +53,19 @@ def _clusterer(method: str, backend: str, k: int, device: str) -> Callable[[np.n
 
         linkage = fastcluster.linkage if backend == "fastcluster" else fastcluster.linkage_vector
     return lambda x: fcluster(linkage(x.astype(np.float64), "ward"), k, "maxclust") - 1
+
+
+def _portable_ward(k: int) -> Callable[[np.ndarray], np.ndarray]:
+    import torch
+
+    from lc_ray.cluster.tree import cut, distinct_points
+    from lc_ray.cluster.ward import kernels
+    from lc_ray.cluster.ward.inputs import to_device
+    from lc_ray.cluster.ward.linkage import build_tree
+
+    def work(x: np.ndarray) -> np.ndarray:
+        with torch.inference_mode():
+            tree = build_tree(to_device(x, torch.device("cpu")), kernels.PORTABLE)
+        return cut(tree, min(k, distinct_points(tree)))
+
+    return work

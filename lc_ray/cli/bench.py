@@ -19,7 +19,7 @@ Output = Annotated[
 Corpus = Annotated[str | None, typer.Argument(metavar="CORPUS", help="Default: the sample that comes with lc-ray.")]
 _commas = BeforeValidator(listed)
 Sizes = Annotated[list[Count], Field(min_length=1), _commas]
-Backend = Literal["torch", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
+Backend = Literal["torch", "portable", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
 
 
 class _Limited(Base):
