@@ -129,7 +129,7 @@ def test_the_first_row_that_is_not_finite_is_found_on_a_gpu(cuda):
     assert encoded.not_finite == 3
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "xlnet"])
 def test_pieces_are_the_tokenizers_own_whatever_is_remembered(kind, monkeypatch):
     monkeypatch.setattr("lc_ray.encode.pieces._CACHED_TYPES", 150)
     monkeypatch.setattr("lc_ray.encode.pieces._TYPES_AT_ONCE", 7)
@@ -147,9 +147,14 @@ def test_pieces_are_the_tokenizers_own_whatever_is_remembered(kind, monkeypatch)
 
 def test_a_word_is_tokenised_once(bert, monkeypatch):
     splitter = Splitter(bert[1])
-    encode = splitter._encode
+    learn = splitter._with_words
     asked = []
-    monkeypatch.setattr(splitter, "_encode", lambda texts: asked.extend(texts) or encode(texts))
+
+    def recording(known, words):
+        asked.extend(words.to_pylist())
+        return learn(known, words)
+
+    monkeypatch.setattr(splitter, "_with_words", recording)
     splitter.split(["the", "bank", "the"])
     splitter.split(["river", "bank"])
     assert asked == ["the", "bank", "river"]

@@ -21,8 +21,10 @@ class Batch:
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """arange(start, start + length) for each pair, joined."""
-    ends = np.cumsum(lengths)
-    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - lengths), lengths)
+    edges = np.r_[0, np.cumsum(lengths)]
+    # This is np.repeat of each pair's number, but np.repeat holds the GIL, which the model's thread needs.
+    pair = pa.LargeListArray.from_arrays(edges, pa.nulls(edges[-1])).value_parent_indices().to_numpy()
+    return np.arange(edges[-1]) + (starts - edges[:-1])[pair]
 
 
 class Layout:

@@ -7,19 +7,17 @@ type is tokenised once however often it occurs, which keeps the tokenizer ahead 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from lc_ray.corpus.words import rows_of
 
 _CACHED_TYPES = 1_000_000
-_TYPES_AT_ONCE = 8192  # making their Python lists holds the GIL for a few milliseconds
+_TYPES_AT_ONCE = 512  # in one task of the tokenizer's threads
 _PIECES = pa.large_list(pa.int64())
 MASK = "\0"  # stands for the mask token; no corpus file can hold it
 
@@ -46,11 +44,12 @@ class Splitter:
         self._backend.encode_special_tokens = True  # `[SEP]` in the text is text
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.pad_id: int = tokenizer.pad_token_id or 0
-        self._control = set(tokenizer.all_special_ids) - {self.unknown_id}
+        self._control = sorted(set(tokenizer.all_special_ids) - {self.unknown_id})
 
         # Byte-level tokenizers mark a word's start only if they see the space; others add their own mark.
-        first, alone, together = self._encode(["the", "the", "the the"])
-        self._lead = "" if first + alone == together else " "
+        alone = self._backend.encode("the", add_special_tokens=False).ids
+        together = self._backend.encode("the the", add_special_tokens=False).ids
+        self._lead = "" if alone + alone == together else " "
 
         framed = tokenizer("the", return_special_tokens_mask=True)
         inner = [i for i, special in enumerate(framed["special_tokens_mask"]) if not special]
@@ -83,37 +82,26 @@ class Splitter:
 
     def _with_words(self, known: _Types, words: pa.LargeStringArray) -> _Types:
         """Tokenise new words, and return the known types with these at the end."""
-        starts = range(0, len(words), _TYPES_AT_ONCE)
-        pieces = [self._tokenise(words.slice(start, _TYPES_AT_ONCE)) for start in starts]
+        spaced = pc.utf8_replace_slice(words, 0, 0, self._lead).to_pylist()
+        groups = [spaced[start : start + _TYPES_AT_ONCE] for start in range(0, len(spaced), _TYPES_AT_ONCE)]
+        # Each word of a group is still tokenised alone. A call for each word would hold the GIL many times as long.
+        encodings = self._backend.encode_batch(groups, is_pretokenized=True, add_special_tokens=False)
+        pieces = [self._by_word(encoding, len(group)) for encoding, group in zip(encodings, groups, strict=True)]
         return _Types(pa.concat_arrays([known.words, words]), pa.concat_arrays([known.pieces, *pieces]))
 
-    def _tokenise(self, words: pa.LargeStringArray) -> pa.LargeListArray:
-        spaced = pc.utf8_replace_slice(words, 0, 0, self._lead)
-        lists = self._encode(spaced.to_pylist())
-        pieces = _as_arrow(lists)
-        is_control = np.isin(pieces.values.to_numpy(), list(self._control))
-        if not is_control.any():
-            return pieces
-        for word in np.unique(pieces.value_parent_indices().to_numpy()[is_control]):
-            lists[word] = self._spell_out(lists[word])
-        return _as_arrow(lists)
+    def _by_word(self, encoding: Encoding, words: int) -> pa.LargeListArray:
+        """Cut the piece ids of a group of words into a list for each word."""
+        ids = encoding.ids
+        owners = encoding.word_ids
+        # Going backwards, a replacement moves none of the places that are still to come.
+        for place in np.flatnonzero(np.isin(ids, self._control))[::-1]:
+            spelled = self._spell_out(ids[place])
+            ids[place : place + 1] = spelled
+            owners[place : place + 1] = [owners[place]] * len(spelled)
+        edges = np.searchsorted(np.array(owners), np.arange(words + 1))
+        return pa.LargeListArray.from_arrays(edges, pa.array(ids, pa.int64()))
 
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        return list(map(attrgetter("ids"), self._backend.encode_batch_fast(texts, add_special_tokens=False)))
-
-    def _spell_out(self, ids: list[int]) -> list[int]:
-        """A SentencePiece vocabulary holds `<s>` as a piece and can match it in text. Use its characters."""
-        spelled: list[int] = []
-        for piece in ids:
-            if piece in self._control:
-                characters = self._backend.id_to_token(piece) or ""
-                spelled += [token.id for c in characters for token in self._backend.model.tokenize(c)]
-            else:
-                spelled.append(piece)
-        return spelled
-
-
-def _as_arrow(lists: list[list[int]]) -> pa.LargeListArray:
-    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
-    ids = np.fromiter(chain.from_iterable(lists), np.int64)
-    return pa.LargeListArray.from_arrays(np.r_[0, np.cumsum(lengths)], ids)
+    def _spell_out(self, control: int) -> list[int]:
+        """Return the pieces of a control token's characters. A SentencePiece vocabulary can match `<s>` in text."""
+        characters = self._backend.id_to_token(control) or ""
+        return [token.id for character in characters for token in self._backend.model.tokenize(character)]

@@ -164,7 +164,16 @@ def measure_beside_peers(inputs: Inputs, what: str, worker: InTurn, work: Callab
     rows.append(_bare_forward(plain, worker.encoder, sentences.slice(0, sizes.bare), size))
     few = sentences.slice(0, sizes.one_at_a_time).to_pylist()
     rows.append(_one_at_a_time(source, few, inputs.device))
-    return rows
+    # Rates from two corpora compare only if their sentences are equally long.
+    pieces = _pieces_a_sentence(worker.encoder, sentences.slice(0, sizes.bare))
+    return [row | {"pieces a sentence": pieces} for row in rows]
+
+
+def _pieces_a_sentence(encoder: Encoder, sentences: pa.ListArray) -> float:
+    """Count the mean sentence's pieces, with those that frame it, such as [CLS]."""
+    splitter = encoder.splitter
+    pieces, _ = splitter.split(sentences.flatten())
+    return round(len(pieces) / len(sentences) + len(splitter.before) + len(splitter.after), 1)
 
 
 def _bare_forward(plain: Plain, encoder: Encoder, sentences: pa.ListArray, size: int) -> Row:
