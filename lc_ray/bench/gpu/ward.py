@@ -37,7 +37,7 @@ def check(inputs: Inputs) -> Iterator[Row]:
         yield {"check": f"SciPy's tree on {name}", "worst error of a height": error, "allowed": _TOLERANCE}
 
     x = inputs.some_vectors(40 if inputs.quick else 20_000)
-    if not np.array_equal(_tree_by_kernels(x, inputs.device), ward(x, device="cpu")):
+    if not np.array_equal(_tree_by_kernels(x, inputs.device), _tree_by_plain_torch(x, "cpu")):
         raise AssertionError(f"On {len(x):,} vectors, the GPU's tree differs from the CPU's.")
     yield {"check": "the CPU's tree, bit for bit", "vectors": len(x)}
 
