@@ -253,7 +253,10 @@ def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():
     np.testing.assert_array_equal(ward(x, device="cpu"), tree)
 
 
-def test_threads_return_results_in_order_and_pass_errors_on():
+@pytest.mark.parametrize("openmp", [True, False])
+def test_threads_return_results_in_order_and_pass_errors_on(openmp, monkeypatch):
+    if not openmp:
+        monkeypatch.setattr(threads, "_openmp_parallel", lambda: None)
     torch.set_num_threads(3)
     assert threads.run_all(str, range(50)) == [str(i) for i in range(50)]
     with pytest.raises(ValueError, match="three"):

@@ -14,7 +14,7 @@ from lc_ray.cluster.ward.x86.coarse import X86Copy
 from lc_ray.cluster.ward.x86.scan import FACTS, scan
 from lc_ray.simd.tiles import Instruction
 
-# Bytes of rows that stay in the L2 cache while the columns stream past. Wider vectors come with a larger cache.
+# Bytes of coarse rows that stay in the L2 cache while the columns stream past. Wider vectors come with a larger cache.
 _CACHED_BYTES_PER_LANE = 24 * 2**10
 _MOST_PANELS = 64
 # A pair finished by itself costs several in a tile. Between these shares of such pairs, the head is about right.
@@ -88,7 +88,7 @@ class _Search:
         instruction, sketch = self._sketch()
         kernel = scan(self._lanes, instruction)
         state = self._copy.arguments() | sketch
-        panels = _CACHED_BYTES_PER_LANE * self._lanes // (4 * sketch["stride"] * self._panel)
+        panels = _CACHED_BYTES_PER_LANE * self._lanes // (2 * self._width * self._panel)
         height = self._panel * min(max(panels, 1), _MOST_PANELS)
 
         def run(task: _Task) -> int:
