@@ -83,6 +83,7 @@ def test_the_host_is_measured_on_all_of_its_work(cli, model_dir, tmp_path):
     summary = cli("bench", "host", corpus, "--model", model_dir, "--sizes", 30, "-o", tmp_path, "--json").json
     selecting, keeping_all, building, _ = summary["rows"]
     assert selecting["vectors"] == 5 * 10  # ten occurrences of each word
+    assert keeping_all["encoded"] == 30
     assert keeping_all["vectors"] == building["instances"] == 15 * 7
     for row in summary["rows"]:
         assert row["rate_a_core"] * row["cpu_seconds"] == pytest.approx(30)

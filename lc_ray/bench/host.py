@@ -114,7 +114,8 @@ def _run_to_vectors(model: str, keep_all: bool, text: str, output: str) -> Row:
             chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, []), stand_in)
             vectors.resolve_dtype(context)
             stored = vectors.extract(context, split, chosen, stand_in, [1], [], lambda: 0)[1]
-    return {"vectors": sum(file.rows for file in stored.files), "stages": context.state.timings}
+    encoded, _ = context.reporter.counted  # only the sentences that hold a chosen word
+    return {"encoded": encoded, "vectors": sum(file.rows for file in stored.files), "stages": context.state.timings}
 
 
 def building(scratch: str, most_words: int) -> Row:
