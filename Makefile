@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo install test test-slow test-faults test-models lint gpu-check
+.PHONY: demo install test test-slow test-faults test-models lint docs gpu-check
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
@@ -28,6 +28,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev  ## Build the manual into build/site. A broken link fails it. `.venv/bin/mkdocs serve` shows it
+	$(BIN)/mkdocs build --strict
 
 # It installs nothing: it uses .venv if `make install` has made one, and otherwise $(PYTHON) as it is.
 # Optional: SIZES=200000,1000000 VECTORS=RUN or a .npy file, CORPUS=text split at spaces, MODEL=NAME, ARGS=--help
