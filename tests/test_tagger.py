@@ -156,8 +156,8 @@ def test_two_ray_train_workers_survive_a_loss_and_match_one_process(shared_ray, 
 
 @pytest.mark.parametrize("own_model", [True, False])
 def test_heads_on_one_encoder_share_one_pass(discover, trained, monkeypatch, own_model):
-    passes, real = [], Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda self, *rest: passes.append(rest[1]) or real(self, *rest))
+    passes, real = [], Encoder.launch
+    monkeypatch.setattr(Encoder, "launch", lambda self, *rest: passes.append(rest[1]) or real(self, *rest))
     model = {} if own_model else dict(zip(("model", "tokenizer"), tiny.build("gpt2"), strict=True))
     asked = [f"pos={trained / 'kind'}", f"place={trained / 'place'}"]
     run = discover(sentences(9, 30), keep_all=True, k=3, layers=[3], tagset=asked, **model)
