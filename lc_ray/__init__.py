@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lc_ray.bcn.building.stages import build_bcn
+    from lc_ray.bcn.classifier.stages import train_classifier
     from lc_ray.cluster.kmeans import kmeans
     from lc_ray.cluster.tree import cut
     from lc_ray.cluster.ward import ward
     from lc_ray.comparison.compare import compare
+    from lc_ray.discovery.discover import discover
     from lc_ray.errors import InputError, MissingPartError
-    from lc_ray.pipeline.bcn.building import build_bcn
-    from lc_ray.pipeline.bcn.training import train_classifier
-    from lc_ray.pipeline.discover import discover
-    from lc_ray.pipeline.pov.study import pov
-    from lc_ray.results.run import Run, open_run
+    from lc_ray.point_of_view.stages import pov
+    from lc_ray.run.reading import Run, open_run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,15 +37,15 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "MissingPartError": "errors",
-    "Run": "results.run",
-    "build_bcn": "pipeline.bcn.building",
+    "Run": "run.reading",
+    "build_bcn": "bcn.building.stages",
     "compare": "comparison.compare",
     "cut": "cluster.tree",
-    "discover": "pipeline.discover",
+    "discover": "discovery.discover",
     "kmeans": "cluster.kmeans",
-    "open_run": "results.run",
-    "pov": "pipeline.pov.study",
-    "train_classifier": "pipeline.bcn.training",
+    "open_run": "run.reading",
+    "pov": "point_of_view.stages",
+    "train_classifier": "bcn.classifier.stages",
     "ward": "cluster.ward",
 }
 

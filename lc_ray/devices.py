@@ -38,3 +38,8 @@ def default_dtype(device: str) -> str:
 def dtype_on(device: str, setting: str) -> str:
     """For new text, on whatever device there is. A GPU's nearest to int16 is its default."""
     return default_dtype(device) if setting == "auto" or (setting == "int16" and device != "cpu") else setting
+
+
+def clustering_device(device: str) -> str:
+    """Apple's GPUs have no float64, which clustering needs."""
+    return "cpu" if device == "mps" else device

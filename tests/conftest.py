@@ -160,8 +160,8 @@ def own_run(trained_run, tmp_path):
 @pytest.fixture
 def serve():
     """Start an explorer on a free port of the loopback address, and return its URL."""
-    from lc_ray.config.labels import ServeSettings
     from lc_ray.explorer.serve import open_explorer
+    from lc_ray.explorer.settings import ServeSettings
     from lc_ray.progress import Reporter
 
     with ExitStack() as servers:

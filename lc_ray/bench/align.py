@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from lc_ray.bench.harness import Caps, Row, measure
 from lc_ray.bench.record import Record
-from lc_ray.pipeline.recipes import auto_k
+from lc_ray.discovery.clustering_plan import auto_k
+from lc_ray.run.records import Result, Slot
+from lc_ray.run.tables import concepts_table, read_concepts, read_table
 from lc_ray.store.folder import Folder
-from lc_ray.store.records import Result, Slot
-from lc_ray.store.tables import concepts_table, read_concepts, read_table
 
 LAYERS = 13
 TAGSETS = {"few": 45, "many": 400}  # as many tags as parts of speech have, and supertags
@@ -35,11 +35,11 @@ def bench_align(output: str, sizes: Sequence[int], device: str, caps: Caps) -> d
 
 
 def in_dask(root: str) -> Row:
-    from lc_ray.config import Settings
-    from lc_ray.pipeline.alignment import align
-    from lc_ray.pipeline.context import Context
+    from lc_ray.discovery.alignment import align
     from lc_ray.progress import Reporter
-    from lc_ray.store.manifest import Manifest, State
+    from lc_ray.run.manifest import Manifest, State
+    from lc_ray.settings import Settings
+    from lc_ray.stages.context import Context
 
     folder = Folder(root)
     with ExitStack() as cleanup:

@@ -15,11 +15,11 @@ import pyarrow as pa
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines
-from lc_ray.results.stored import open_finished
+from lc_ray.run.manifest import Manifest, State
+from lc_ray.run.records import Slot
+from lc_ray.run.stored import open_finished
+from lc_ray.run.tables import concepts_table, read_table, read_vectors
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import Manifest, State
-from lc_ray.store.records import Slot
-from lc_ray.store.tables import concepts_table, read_table, read_vectors
 
 WIDTH, K = 32, 20
 _SHARD, _SENTENCE = 2**16, 8
@@ -44,7 +44,7 @@ def bench_classifier(output: str, sizes: Sequence[int], run: str | None, device:
 
 
 def streaming(root: str, device: str) -> Row:
-    from lc_ray.pipeline.bcn.training import train_classifier
+    from lc_ray.bcn.classifier.stages import train_classifier
 
     found = train_classifier(root, progress=False, engine="local", device=device)
     return {"seconds": found["seconds"], "accuracy": found["held_out"]["accuracy"], "passes": found["passes"]}
@@ -53,7 +53,7 @@ def streaming(root: str, device: str) -> Row:
 def in_memory(root: str) -> Row:
     from sklearn.linear_model import LogisticRegression
 
-    from lc_ray.bcn.splits import HELD_OUT, TRAIN
+    from lc_ray.bcn.classifier.splits import HELD_OUT, TRAIN
     from lc_ray.cluster.normalize import normalized
 
     stored, began = open_finished(root), time.perf_counter()
@@ -107,7 +107,7 @@ def bench_bcn(
     **settings: Any,
 ) -> dict[str, Any]:
     """From a gzipped file of the corpus's lines, repeated as needed. lc-ray's time includes loading the model."""
-    from lc_ray.results.classifiers import classifier_of
+    from lc_ray.run.classifiers import classifier_of
 
     spec = classifier_of(open_finished(run), None).info["spec"]
     how = "split" if pretokenized else "raw"
@@ -132,7 +132,7 @@ def _lines(corpus: str, n: int) -> list[str]:
 
 
 def building(run: str, text: str, output: str, **settings: Any) -> Row:
-    from lc_ray.pipeline.bcn.building import build_bcn
+    from lc_ray.bcn.building.stages import build_bcn
 
     found = build_bcn(run, text, output, progress=False, include_training=True, **settings)
     return {"seconds": found["seconds"], "rate": found["sentences"] / found["seconds"], "instances": found["instances"]}
@@ -142,10 +142,10 @@ def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -
     import torch
     from sacremoses import MosesTokenizer
 
-    from lc_ray.bcn.classifier import Classifier
-    from lc_ray.bcn.spec import ClassifierSpec
+    from lc_ray.bcn.classifier.model import Classifier
+    from lc_ray.bcn.classifier.spec import ClassifierSpec
     from lc_ray.bench.plain import Plain
-    from lc_ray.results.classifiers import classifier_of
+    from lc_ray.run.classifiers import classifier_of
 
     stored, moses, lines = open_finished(run), MosesTokenizer("en"), _lines(corpus, n)
     spec = ClassifierSpec.parse(classifier_of(stored, None).info["spec"])

@@ -15,12 +15,12 @@ from lc_ray.bench.harness import OK, OUT_OF_MEMORY, OUT_OF_TIME, Caps, Row, meas
 from lc_ray.bench.record import Record
 from lc_ray.bench.synthetic import synthetic_vectors
 from lc_ray.cluster.files import read_vector_file
+from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.errors import InputError
-from lc_ray.pipeline.recipes import auto_k
 from lc_ray.progress import Reporter
-from lc_ray.results.stored import open_stored
+from lc_ray.run.stored import open_stored
+from lc_ray.run.tables import read_vectors
 from lc_ray.store.folder import Folder
-from lc_ray.store.tables import read_vectors
 
 _BLOCK = 8192
 # What a row calls a back end, where that is not its own name.

@@ -16,15 +16,15 @@ import pyarrow as pa
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.cluster.tree import cut, linkage_from_merges, siblings
-from lc_ray.config import Settings
-from lc_ray.config.labels import ServeSettings
-from lc_ray.pipeline.recipes import auto_k
+from lc_ray.discovery.clustering_plan import auto_k
+from lc_ray.explorer.settings import ServeSettings
 from lc_ray.progress import Reporter
-from lc_ray.results.run import open_run
+from lc_ray.run.manifest import Manifest, State
+from lc_ray.run.reading import open_run
+from lc_ray.run.records import Slot
+from lc_ray.run.tables import concepts_table, tree_table
+from lc_ray.settings import Settings
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import Manifest, State
-from lc_ray.store.records import Slot
-from lc_ray.store.tables import concepts_table, tree_table
 
 LAYERS, TAGSETS, ROUNDS = 13, 10, 20
 _WIDTH, _SENTENCE, _BLOCK = 16, 25, 10_000

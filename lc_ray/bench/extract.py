@@ -21,11 +21,11 @@ from lc_ray.encode.model import ModelSource, find
 from lc_ray.encode.pieces import Splitter
 from lc_ray.engine.local import LocalEngine
 from lc_ray.errors import InputError
-from lc_ray.pipeline import shards
-from lc_ray.pipeline.extractor import Extractor
+from lc_ray.run.records import Slot
+from lc_ray.run.tables import read_vectors
+from lc_ray.stages import shards
+from lc_ray.stages.vector_worker import Extractor
 from lc_ray.store.folder import Folder
-from lc_ray.store.records import Slot
-from lc_ray.store.tables import read_vectors
 
 _CHECKED_SENTENCES = 50
 _MOST_ONE_AT_A_TIME = 2000

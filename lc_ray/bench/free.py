@@ -91,7 +91,7 @@ def free_device(most_words: int, concepts: int) -> Iterator[Loading]:
         return encoder
 
     with (
-        mock.patch("lc_ray.pipeline.extractor.Encoder", free_encoder),
-        mock.patch("lc_ray.bcn.labeller.Encoder", free_encoder),
+        mock.patch("lc_ray.stages.vector_worker.Encoder", free_encoder),
+        mock.patch("lc_ray.bcn.classifier.labeller.Encoder", free_encoder),
     ):
         yield spent

@@ -23,23 +23,24 @@ from typing import Any
 
 import numpy as np
 
-from lc_ray import config
+from lc_ray import settings as config
+from lc_ray.bcn.building.stages import build_bcn
+from lc_ray.bcn.classifier.stages import train_classifier
 from lc_ray.bench.free import WIDTH, free_device, save_stand_in
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines
+from lc_ray.discovery import occurrences
+from lc_ray.discovery.discover import discover
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.errors import InputError
-from lc_ray.pipeline import ingest, occurrences, sentences, vectors
-from lc_ray.pipeline.bcn.building import build_bcn
-from lc_ray.pipeline.bcn.training import train_classifier
-from lc_ray.pipeline.context import Context, a_pass
-from lc_ray.pipeline.discover import discover
-from lc_ray.pipeline.model import resolve_model
-from lc_ray.pipeline.shards import SHARD_SENTENCES
 from lc_ray.progress import Reporter
+from lc_ray.run.manifest import State, manifest_to_continue
+from lc_ray.stages import ingest, sentences, vectors
+from lc_ray.stages.context import Context, a_pass
+from lc_ray.stages.model import resolve_model
+from lc_ray.stages.shards import SHARD_SENTENCES
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import State, manifest_to_continue
 
 H100_RATE = 62_700  # sentences a second: BERT-base's bare forward pass in float16, at 32 pieces a sentence
 _SHARD = SHARD_SENTENCES["gpu"]

@@ -10,8 +10,8 @@ import numpy as np
 
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
-from lc_ray.results.run import open_run
-from lc_ray.results.status import status
+from lc_ray.run.reading import open_run
+from lc_ray.run.status import status
 
 
 def bench_pipeline(
@@ -35,7 +35,7 @@ def bench_pipeline(
 
 def whole_job(corpus: str, run: str, **settings: Any) -> Row:
     began = time.perf_counter()
-    from lc_ray.pipeline.discover import discover
+    from lc_ray.discovery.discover import discover
 
     discover(corpus, run, progress=False, **settings)
     seconds, summary = time.perf_counter() - began, status(run)

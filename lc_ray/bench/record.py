@@ -10,8 +10,8 @@ import psutil
 
 from lc_ray.bench.harness import OK, Caps, Row
 from lc_ray.progress import Reporter
+from lc_ray.run.manifest import library_versions
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import library_versions
 
 
 class Record:

@@ -3,14 +3,30 @@
 import errno
 import io
 import sys
-from importlib import metadata
+from importlib import import_module, metadata
 from typing import Annotated
 
 import typer
 
-from lc_ray.cli import bcn, bench, cluster, compare, doctor, labels, peers, pov, runs, serve, submit, tagger
+from lc_ray.cli.flags import add_commands
 from lc_ray.errors import FaultError, InputError, MissingPartError
 from lc_ray.progress import printable
+
+# The modules that have COMMANDS, in the order of the help.
+_FEATURES = (
+    "lc_ray.discovery.command",
+    "lc_ray.explorer.command",
+    "lc_ray.labels.command",
+    "lc_ray.bcn.command",
+    "lc_ray.point_of_view.command",
+    "lc_ray.comparison.command",
+    "lc_ray.tagger.command",
+    "lc_ray.discovery.own_vectors_command",
+    "lc_ray.peers.command",
+    "lc_ray.cli.submit",
+    "lc_ray.doctor.command",
+    "lc_ray.bench.command",
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -34,8 +50,8 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _commands in (runs, serve, labels, bcn, pov, compare, tagger, cluster, peers, submit, doctor, bench):
-    _commands.register(app)
+for _feature in _FEATURES:
+    add_commands(app, import_module(_feature).COMMANDS)
 
 
 def main(commands: typer.Typer = app, arguments: list[str] | None = None) -> None:

@@ -11,20 +11,26 @@ from typing import Annotated, Any
 
 import typer
 
-from lc_ray import cli, engine
-from lc_ray.cli import bcn, bench, doctor, pov, runs, tables
-from lc_ray.cli.options import RunArgument, Summary, add_command, required
-from lc_ray.cli.runs import CORPUS_HELP, Output
-from lc_ray.config import Settings, checked
-from lc_ray.config.jobs import SECRETS, BcnJob, PaperJob
-from lc_ray.config.pov import PovSettings
+from lc_ray import cli, engine, terminal
+from lc_ray.bcn import command as bcn
+from lc_ray.bench import command as bench
+from lc_ray.bench.printing import show_bench
+from lc_ray.cli.flags import add_commands
+from lc_ray.cli.job_settings import SECRETS, BcnJob, PaperJob
+from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
+from lc_ray.discovery import command as discovery
+from lc_ray.discovery.printing import show_run
+from lc_ray.doctor import command as doctor
 from lc_ray.errors import InputError
+from lc_ray.point_of_view import command as pov
+from lc_ray.point_of_view.settings import PovSettings
+from lc_ray.settings import Settings, checked
 from lc_ray.urls import is_url
 
 Corpus = Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)]
 
 
-def paper(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+def paper(corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summary:
     """Run the paper's recipe for each model, into DIR/NAME, and compare the runs in DIR/comparison."""
     output, models = required(output, "a folder with -o DIR"), checked(given, PaperJob).models
     if "model" in given:
@@ -34,12 +40,12 @@ def paper(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary
         raise InputError("Each of --models needs a last part of its own, which names its run.")
     settings = {"preset": "dalvi2022"} | {name: value for name, value in given.items() if name != "models"}
     places = [posixpath.join(output, name) for name in names]
-    made = [runs.run(corpus, place, model=model, **settings) for model, place in zip(models, places, strict=True)]
+    made = [discovery.run(corpus, place, model=model, **settings) for model, place in zip(models, places, strict=True)]
     compared = _on_a_worker(partial(_compare, places, posixpath.join(output, "comparison")), output, given)
     return {"runs": made, "comparison": compared}
 
 
-def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summary:
     """Train the run's classifier, and label a corpus with it."""
     checked(given, BcnJob)
     required(output, "a folder with -o DIR")
@@ -72,8 +78,8 @@ def _on_a_worker(work: Callable[[], Any], output: str, given: dict[str, Any]) ->
 
 def _show_paper(summary: Summary) -> None:
     for run in summary["runs"]:
-        tables.show_run(run)
-    tables.say(f"Compared: {', '.join(summary['comparison'])}")
+        show_run(run)
+    terminal.say(f"Compared: {', '.join(summary['comparison'])}")
 
 
 def _lasting(work: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,14 +98,16 @@ def _lasting(work: Callable[..., Any]) -> Callable[..., Any]:
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name, _work, _show, _example, _kind in (
-    ("discover", runs.run, tables.show_run, "s3://data/news.txt -o s3://data/bert", Settings),
+    ("discover", discovery.run, show_run, "s3://data/news.txt -o s3://data/bert", Settings),
     ("paper", paper, _show_paper, "s3://data/news.txt -o s3://data/paper", PaperJob),
     ("bcn", bcn_job, bcn.show_build, "s3://data/bert s3://data/crawl -o s3://data/bcn", BcnJob),
     ("pov", pov.pov, pov.show, "s3://data/news.txt -o s3://data/bank --mask word:bank", PovSettings),
-    ("bench", bench_job, tables.show_bench, "-o s3://data/bench", bench.ClusterSettings),
+    ("bench", bench_job, show_bench, "-o s3://data/bench", bench.ClusterSettings),
     ("doctor", doctor.doctor, doctor.show, "-o s3://data/runs", doctor.DoctorSettings),
 ):
-    add_command(app, _name, _lasting(_work), _show, f"lc-ray submit {_name} --address URL {_example}", _kind)
+    add_commands(
+        app, [Command(_name, _lasting(_work), _show, f"lc-ray submit {_name} --address URL {_example}", _kind)]
+    )
 
 
 def run_job(entry_point: str) -> None:

@@ -13,11 +13,12 @@ from typing import Annotated, Any
 
 import typer
 
-from lc_ray.cli import tables
-from lc_ray.cli.options import Summary, add_command, read_config, required
-from lc_ray.config import checked
-from lc_ray.config.jobs import JOBS, SECRETS, SubmitSettings
+from lc_ray import terminal
+from lc_ray.cli.flags import read_config
+from lc_ray.cli.job_settings import JOBS, SECRETS, SubmitSettings
+from lc_ray.commands import Command, Summary, required
 from lc_ray.errors import InputError
+from lc_ray.settings import checked
 from lc_ray.urls import redacted
 
 _CONFIG = ".job.yaml"
@@ -34,7 +35,7 @@ def submit(
     Keys of --config that are not this command's go to the job. Submitting again follows the job, or resumes it.
     """
     from lc_ray.engine.submission import Dashboard
-    from lc_ray.store.records import digest
+    from lc_ray.run.records import digest
 
     name, preset = _job(required(job, f"a job: {', '.join(JOBS)}"))
     values = (read_config(preset) if preset else {}) | given
@@ -92,11 +93,18 @@ def _pack(folder: Path, values: dict[str, Any], settings: SubmitSettings) -> Non
 
 
 def _show(summary: Summary) -> None:
-    tables.say(
+    terminal.say(
         f"Job {summary['id']}: {summary['status'].lower()}." + f" {summary['message']}" * bool(summary["exit_status"])
     )
 
 
-def register(app: typer.Typer) -> None:
-    example = "lc-ray submit discover --address http://127.0.0.1:8265 s3://data/news.txt -o s3://data/bert"
-    add_command(app, "submit", submit, _show, example, SubmitSettings, passes_on=True)
+COMMANDS = [
+    Command(
+        "submit",
+        submit,
+        _show,
+        "lc-ray submit discover --address http://127.0.0.1:8265 s3://data/news.txt -o s3://data/bert",
+        SubmitSettings,
+        passes_on=True,
+    ),
+]

@@ -13,16 +13,16 @@ import pyarrow as pa
 from lc_ray.align.overlap import FATES
 from lc_ray.comparison import figures
 from lc_ray.comparison.matching import VERDICTS, Matcher, Row, Side, common_occurrences, paired_layers
-from lc_ray.config import CompareSettings, checked
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.results.run import Run
-from lc_ray.results.spreadsheet import csv_bytes
-from lc_ray.results.status import layer_figures
-from lc_ray.results.stored import open_finished
+from lc_ray.run.lock import exclusive
+from lc_ray.run.manifest import State, library_versions, manifest_to_continue
+from lc_ray.run.reading import Run
+from lc_ray.run.status import layer_figures
+from lc_ray.run.stored import open_finished
+from lc_ray.settings import CompareSettings, checked
+from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
-from lc_ray.store.lock import exclusive
-from lc_ray.store.manifest import State, library_versions, manifest_to_continue
 
 RunLike = Run | str | os.PathLike[str]
 # Runs that chose their words differently aren't over the same occurrences, even if a few coincide.

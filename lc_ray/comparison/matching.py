@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.align.overlap import best_matches
-from lc_ray.config import CompareSettings
-from lc_ray.devices import local_device
+from lc_ray.devices import clustering_device, local_device
+from lc_ray.discovery.clustering import load_layer
+from lc_ray.discovery.clustering_plan import SHARDED
 from lc_ray.encode.spec import IMPORTED
-from lc_ray.pipeline.clustering import load_layer
-from lc_ray.pipeline.recipes import SHARDED, clustering_device
 from lc_ray.progress import Reporter
-from lc_ray.results.run import Run
-from lc_ray.results.stored import Stored
+from lc_ray.run.reading import Run
+from lc_ray.run.records import Slot
+from lc_ray.run.stored import Stored
+from lc_ray.run.tables import read_table
+from lc_ray.settings import CompareSettings
 from lc_ray.store.folder import Folder
-from lc_ray.store.records import Slot
-from lc_ray.store.tables import read_table
 
 VERSION = 1
 Row = dict[str, Any]

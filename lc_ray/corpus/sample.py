@@ -58,3 +58,9 @@ def lowest_rows(hashes: Iterable[np.ndarray], size: int) -> np.ndarray:
 def spaceless_hashes(texts: pa.ChunkedArray) -> np.ndarray:
     """Equal for a sentence as it was written and the same sentence split into words."""
     return text_hashes(pc.replace_substring(texts, " ", ""), 0)
+
+
+def percentiles(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
+    """From 0 to 100, by the text alone. Hashed twice, since --sample has kept only texts with a low first hash."""
+    hashes = text_hashes(texts, seed)
+    return occurrence_hashes(hashes, np.full(len(hashes), 2**40)) / 2**64 * 100

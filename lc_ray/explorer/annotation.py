@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from lc_ray.config.labels import ServeSettings
 from lc_ray.explorer.layers import Layer
+from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Json, Place, Views
 from lc_ray.labels.answers import CONSOLIDATED, Answer, Item, clean_annotator, clean_labels
-from lc_ray.results.clusterings import find_clustering
+from lc_ray.run.clusterings import find_clustering
 
 _CLOUD_WORDS = 60
 

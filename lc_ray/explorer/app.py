@@ -6,11 +6,11 @@ from fastapi import Body, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
-from lc_ray.config.labels import ServeSettings
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.explorer.annotation import Annotation, Given, Shown
 from lc_ray.explorer.guard import Guard
 from lc_ray.explorer.reading import Reader
+from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Place, Views
 from lc_ray.web.page import render_explorer
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from lc_ray.results.run import Run
-from lc_ray.results.stored import Stored
-from lc_ray.store.tables import take_rows
+from lc_ray.run.reading import Run
+from lc_ray.run.stored import Stored
+from lc_ray.run.tables import take_rows
 
 _CONTEXT = 40  # words shown on each side of an occurrence
 

@@ -6,15 +6,15 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.discovery.report import explanations
 from lc_ray.errors import InputError
 from lc_ray.explorer.groups import Groups
 from lc_ray.explorer.index import Index
 from lc_ray.explorer.tree import Tree
-from lc_ray.results.clusterings import current_clustering
-from lc_ray.results.geometry import Geometry, concept_map, geometry
-from lc_ray.results.report import explanations
-from lc_ray.results.run import Run
-from lc_ray.results.stored import Stored
+from lc_ray.run.clusterings import current_clustering
+from lc_ray.run.geometry import Geometry, concept_map, geometry
+from lc_ray.run.reading import Run
+from lc_ray.run.stored import Stored
 
 MOST_K = 20_000  # to try; `lc-ray run -k` has no such limit
 

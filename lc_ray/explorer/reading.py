@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from lc_ray.config.labels import ServeSettings
 from lc_ray.corpus.readers import read_list
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import dtype_on, local_device
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
+from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Json, Views
-from lc_ray.results.classifiers import classifiers
+from lc_ray.run.classifiers import classifiers
 
 MOST_WORDS = 200
 
@@ -29,8 +29,8 @@ class Reader:
         """By the layer's classifier, or by the nearest centroid where it has none. Typed text is split by Moses."""
         import torch
 
-        from lc_ray.bcn.classifier import Classifier
-        from lc_ray.bcn.spec import ClassifierSpec
+        from lc_ray.bcn.classifier.model import Classifier
+        from lc_ray.bcn.classifier.spec import ClassifierSpec
         from lc_ray.encode.words import Words
 
         layer, stored = self._views.layer(number), self._views.stored

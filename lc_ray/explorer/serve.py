@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import uvicorn
 
-from lc_ray.config.labels import ServeSettings
 from lc_ray.errors import InputError
 from lc_ray.explorer.app import create_app
 from lc_ray.explorer.guard import is_loopback
+from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Views
 from lc_ray.progress import Reporter
-from lc_ray.results.stored import open_finished
+from lc_ray.run.stored import open_finished
 
 TOKEN_VARIABLE = "LC_RAY_TOKEN"
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from lc_ray.discovery.report import overview
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.explorer.groups import Groups
 from lc_ray.explorer.index import Index
@@ -14,9 +15,8 @@ from lc_ray.explorer.search import Labels, select
 from lc_ray.labels.answers import CONSOLIDATED
 from lc_ray.labels.store import LabelStore
 from lc_ray.progress import Reporter
-from lc_ray.results.report import overview
-from lc_ray.results.run import Run
-from lc_ray.results.stored import Stored
+from lc_ray.run.reading import Run
+from lc_ray.run.stored import Stored
 
 Json = dict[str, Any]
 _CARD_WORDS, _ALL_WORDS, _SENTENCES, _NEAREST, _WAYS, _BRANCHES, _SENSES = 16, 80, 8, 6, 4, 8, 30

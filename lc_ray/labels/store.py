@@ -14,8 +14,8 @@ from dataclasses import asdict, fields, replace
 
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer
+from lc_ray.run.manifest import FORMAT
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import FORMAT
 
 DIRECTORY = "labels"
 _FIELDS = {field.name for field in fields(Answer)}

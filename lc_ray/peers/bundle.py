@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lc_ray.corpus.text import opening
 from lc_ray.errors import InputError
 from lc_ray.peers.neurox import is_hdf5
-from lc_ray.store.manifest import MANIFEST
+from lc_ray.run.manifest import MANIFEST
 
 _LAYER = re.compile(r"(?<![a-z\d])layer[-_ ]?(\d{1,3})(?!\d)")
 

@@ -8,8 +8,8 @@ import transformers
 
 from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.errors import InputError
+from lc_ray.run.manifest import MANIFEST
 from lc_ray.store.folder import Folder, StoredFile
-from lc_ray.store.manifest import MANIFEST
 from lc_ray.tagger.head import Head
 from lc_ray.tagger.spec import ENCODER, TaggerSpec, read_tagger
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
+from lc_ray.run.manifest import require_manifest
+from lc_ray.run.records import digest
 from lc_ray.store.folder import Folder
-from lc_ray.store.manifest import require_manifest
-from lc_ray.store.records import digest
 
 ENCODER = "encoder"  # a fine-tuned model's place in the tagger's folder
 

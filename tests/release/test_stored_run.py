@@ -12,7 +12,7 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 
 import lc_ray
-from lc_ray.results.status import status
+from lc_ray.run.status import status
 
 ROOT = Path(__file__).parents[2]
 

@@ -56,7 +56,7 @@ class Inputs:
         if Path(self.vectors).suffix == ".npy":
             x = np.load(self.vectors, mmap_mode="r")
         else:
-            from lc_ray.results.run import open_run  # whoever has a run has the libraries that this needs
+            from lc_ray.run.reading import open_run  # whoever has a run has the libraries that this needs
 
             run = open_run(self.vectors)
             x = run.vectors(max(run.layers))

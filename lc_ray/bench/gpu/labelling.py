@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from lc_ray.bcn.classifier import Classifier
-from lc_ray.bcn.labeller import Labeller
-from lc_ray.bcn.spec import ClassifierSpec
+from lc_ray.bcn.classifier.labeller import Labeller
+from lc_ray.bcn.classifier.model import Classifier
+from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bench.gpu import models
 from lc_ray.bench.gpu.inputs import Inputs
 from lc_ray.bench.gpu.models import Row

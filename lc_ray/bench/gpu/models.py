@@ -22,7 +22,7 @@ from lc_ray.encode.spec import ModelSpec
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.engine.local import LocalEngine
-from lc_ray.pipeline.shards import shard_size
+from lc_ray.stages.shards import shard_size
 
 Row = dict[str, Any]
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

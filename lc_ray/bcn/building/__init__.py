@@ -1,0 +1,1 @@
+"""`lc-ray bcn build`: labelling every word of a large corpus with a trained classifier."""

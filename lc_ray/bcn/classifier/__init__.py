@@ -1,0 +1,1 @@
+"""`lc-ray bcn train`: the classifier that gives a new word's vector its concept."""

@@ -1,0 +1,59 @@
+"""Encoding and classifying in one pass. The vectors never leave the device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from lc_ray.bcn.classifier.model import Classifier
+from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.encode.encoder import Encoder, InTurn, Launched, Prepared
+from lc_ray.encode.model import ModelSource
+from lc_ray.encode.words import Words
+from lc_ray.errors import InputError
+
+
+@dataclass(frozen=True)
+class Assigned:
+    words: Words  # those that the tokenizer doesn't erase
+    rows: np.ndarray  # which of the words given they were
+    concept: np.ndarray
+    confidence: np.ndarray
+    counts: dict[str, int]
+
+
+class Labeller(InTurn):
+    def __init__(self, spec: ClassifierSpec, weights: bytes, source: ModelSource, dtype: str, device: str) -> None:
+        super().__init__(Encoder(source, dtype, device, spec.pooling))
+        self._layer = spec.layer
+        self._classifier = Classifier.from_bytes(weights, str(self.encoder.device))
+
+    def assign(self, given: Words, advance: Callable[[int], None]) -> Assigned:
+        words, rows = given.readable(self.encoder.splitter)
+        counts = {"erased": len(given.sentence) - len(rows)}
+        if not len(rows):
+            return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
+        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
+        (concept, confidence), more = self.in_turn(self._launch, prepared, advance)
+        bad = np.flatnonzero(np.isnan(confidence))
+        if len(bad):
+            sentence = " ".join(words.sentences[int(words.sentence[bad[0]])].as_py())
+            raise InputError(
+                f"The model gives a value that is not finite for {sentence!r:.200}. float16 ends at 65,504: "
+                "build into a new folder with --dtype float32 or bfloat16."
+            )
+        return Assigned(words, rows, concept, confidence, counts | more)
+
+    def _launch(self, prepared: Prepared, advance: Callable[[int], None]) -> Launched:
+        """Give the device a shard's work. The results are each row's concept and confidence."""
+        concepts = torch.empty(prepared.layout.rows, dtype=torch.int32, device=self.encoder.device)
+        confidences = torch.empty_like(concepts, dtype=torch.float32)
+
+        def classify(_: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
+            concept, confidence = self._classifier(vectors)
+            concepts.index_copy_(0, rows, concept.int())
+            confidences.index_copy_(0, rows, confidence)
+
+        counts = self.encoder.stream(prepared, [self._layer], classify, advance)
+        return Launched(self.encoder.transfers.queue(concepts, confidences), counts)

@@ -1,0 +1,60 @@
+"""How a feature describes its commands. `lc_ray.cli` gathers them, and makes their flags."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+from pydantic import BaseModel
+
+from lc_ray.errors import InputError
+
+Summary = dict[str, Any]
+RunArgument = Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")]
+RunOutput = Annotated[str | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder, or its URL.")]
+CORPUS_HELP = "Text, CSV, JSON Lines, Parquet, CoNLL or SemCor: files, folders, patterns or URLs. A rerun may omit it."
+
+
+@dataclass(frozen=True)
+class Command:
+    """One command, such as `lc-ray run`.
+
+    Attributes:
+        name: The word that the user types.
+        work: Does the work, and returns a summary of JSON values. It gets its own parameters, and as keywords only
+            the settings that the user gave. Its docstring is the command's help. A server returns its summary
+            together with a function that does the serving, which is called once the summary is printed.
+        show: Prints the summary for people, unless the user asked for `--json`.
+        example: A whole command line, for the end of the help.
+        settings: A class with a field for each further flag.
+        passes_on: Whether flags that the command doesn't know are taken as arguments.
+    """
+
+    name: str
+    work: Callable[..., Summary | tuple[Summary, Callable[[], None]]]
+    show: Callable[[Summary], None]
+    example: str
+    settings: type[BaseModel] | None = None
+    passes_on: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    """Commands that share their first word, such as `lc-ray bcn train` and `lc-ray bcn build`."""
+
+    name: str
+    help: str
+    commands: Sequence[Command]
+
+
+def required(value: Any, what: str) -> Any:
+    """An argument that the config file may give in place of the command line, so Typer can't demand it."""
+    if value is None:
+        raise InputError(f"Give {what}.")
+    if not isinstance(value, str) or not value:
+        raise InputError(f"Give {what}, as text; got {value!r}.")
+    return value
+
+
+def optional(value: Any, what: str) -> Any:
+    return None if value is None else required(value, what)

@@ -1,0 +1,65 @@
+"""The commands that make and inspect a run."""
+
+from importlib import resources
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
+from lc_ray.discovery.printing import show_run, show_status
+from lc_ray.settings import Settings, checked
+
+
+def run(
+    corpus: Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)] = None,
+    output: RunOutput = None,
+    **settings: Any,
+) -> Summary:
+    """Find a model's concepts in a corpus, explain them, and write RUN/report.html.
+
+    Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
+    """
+    output = required(output, "the run folder with -o RUN")
+    checked(settings, Settings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
+    from lc_ray.discovery.discover import discover
+    from lc_ray.stages.ingest import Files
+
+    discover(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **settings)
+    return status(output)
+
+
+def sample_corpus() -> str:
+    return str(resources.files("lc_ray") / "data" / "sample.txt")
+
+
+def demo(output: RunOutput = None, **settings: Any) -> Summary:
+    """Run on the 800 model-written sentences that come with lc-ray, into runs/demo."""
+    return run([sample_corpus()], output or "runs/demo", **{"layers": "0,6,12"} | settings)
+
+
+def status(run: RunArgument = None) -> Summary:
+    """Show how far a run has come, and its figures."""
+    from lc_ray.run import status
+
+    return status.status(required(run, "the run folder"))
+
+
+def setup() -> Summary:
+    """Download NLTK's tagger and WordNet, for the tag sets pos and wordnet."""
+    from lc_ray.tags.nltk_tags import download
+
+    return {"downloaded": download()}
+
+
+def _show_setup(summary: Summary) -> None:
+    print(
+        f"Downloaded {', '.join(summary['downloaded'])}." if summary["downloaded"] else "NLTK's data is here already."
+    )
+
+
+COMMANDS = [
+    Command("run", run, show_run, "lc-ray run news.txt -o runs/bert --layers 0,6,12", Settings),
+    Command("demo", demo, show_run, "lc-ray demo -o runs/demo", Settings),
+    Command("status", status, show_status, "lc-ray status runs/bert"),
+    Command("setup", setup, _show_setup, "lc-ray setup"),
+]

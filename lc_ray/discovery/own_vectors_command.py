@@ -1,0 +1,37 @@
+"""The command that clusters a user's own vectors."""
+
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray import terminal
+from lc_ray.commands import Command, Summary, required
+from lc_ray.settings import VectorSettings, checked
+
+
+def cluster(
+    vectors: Annotated[str | None, typer.Argument(metavar="VECTORS", help="A .npy, Parquet or Arrow file.")] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")] = None,
+    **given: Any,
+) -> Summary:
+    """Cluster your own vectors, into DIR/concepts.parquet in the input's order."""
+    arguments = required(vectors, "a file of vectors"), required(output, "a folder with -o DIR")
+    settings = checked(given, VectorSettings)
+    from lc_ray.discovery.own_vectors import cluster_file
+
+    return cluster_file(*arguments, settings)
+
+
+def _show(summary: Summary) -> None:
+    sizes, score = summary["sizes"], summary["median_stability"]
+    terminal.say(
+        f"{summary['vectors']:,} vectors in {summary['k']:,} concepts "
+        f"of {sizes['smallest']:,} to {sizes['largest']:,}, "
+        f"by {summary['method']} ({summary['backend']})." + ("" if score is None else f" Median stability {score:.2f}.")
+    )
+    terminal.say(f"Concepts: {summary['concepts']}")
+
+
+COMMANDS = [
+    Command("cluster", cluster, _show, "lc-ray cluster vectors.npy -k 1000 -o clusters", VectorSettings),
+]

@@ -1,0 +1,38 @@
+"""The command that serves the explorer."""
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from lc_ray import terminal
+from lc_ray.commands import Command, RunArgument, Summary, required
+from lc_ray.explorer.settings import ServeSettings
+from lc_ray.progress import Reporter
+from lc_ray.settings import checked
+
+
+def serve(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[], None]]:
+    """Browse a run's concepts in a web page, and annotate them, alone or as a team."""
+    run, settings = required(run, "the run folder"), checked(given, ServeSettings)
+    from lc_ray.explorer.serve import open_explorer
+
+    explorer = open_explorer(run, settings, Reporter())
+
+    def go_on() -> None:
+        sys.stdout.flush()
+        threading.Thread(target=explorer.draw_maps, daemon=True).start()
+        explorer.run()
+
+    return {"run": run, "url": explorer.url, "needs_token": explorer.needs_token}, go_on
+
+
+def _show(summary: Summary) -> None:
+    ending = "?token=... with the value of LC_RAY_TOKEN" if summary["needs_token"] else ""
+    terminal.say(f"Open {summary['url']}{ending}")
+    terminal.say("Ctrl-C stops the explorer. Answers are saved as they are given.")
+
+
+COMMANDS = [
+    Command("serve", serve, _show, "lc-ray serve runs/bert --port 8350", ServeSettings),
+]

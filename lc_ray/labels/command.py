@@ -1,0 +1,133 @@
+"""The `labels` commands."""
+
+import csv
+import io
+import posixpath
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from lc_ray import terminal
+from lc_ray.commands import Command, Group, RunArgument, Summary, required
+from lc_ray.errors import InputError
+from lc_ray.labels.settings import AgreementSettings, ImportSettings, SuggestSettings
+from lc_ray.settings import checked
+
+
+def import_(
+    run: RunArgument = None,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="FILE", help="CSV with layer, concept, annotator, question, answer and labels."),
+    ] = None,
+    **given: Any,
+) -> Summary:
+    """Add answers and labels from a spreadsheet. The annotator `consolidated` gives the agreed answer."""
+    arguments = required(run, "the run folder"), required(file, "a CSV file"), checked(given, ImportSettings)
+    from lc_ray.labels.transfer import import_labels
+
+    return import_labels(*arguments)
+
+
+def export(
+    run: RunArgument = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
+) -> Summary:
+    """Write every answer as CSV, in the form that `labels import` reads."""
+    from lc_ray.labels.transfer import export_labels
+    from lc_ray.store.folder import Folder
+
+    content, count = export_labels(required(run, "the run folder"))
+    if output is None:
+        return {"answers": count, "rows": list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), "")))}
+    directory, name = posixpath.split(required(output, "a file with -o FILE"))
+    folder = Folder(directory or ".")
+    if not name or folder.fs.isdir(folder.full(name)):
+        raise InputError(f"{output} is a folder. Give -o a file's name, such as labels.csv.")
+    folder.put(name, content)
+    return {"answers": count, "file": output}
+
+
+def agreement(run: RunArgument = None, **given: Any) -> Summary:
+    """Fleiss' kappa, Krippendorff's alpha and observed agreement, among all and against the consolidation."""
+    arguments = required(run, "the run folder"), checked(given, AgreementSettings)
+    from lc_ray.labels.transfer import measure_agreement
+
+    return measure_agreement(*arguments)
+
+
+def suggest(run: RunArgument = None, **given: Any) -> Summary:
+    """Have a language model propose a label for each concept, and score it. Run it again to resume."""
+    arguments = required(run, "the run folder"), checked(given, SuggestSettings)
+    from lc_ray.labels.suggestions import suggest_labels
+
+    return suggest_labels(*arguments)
+
+
+def _show_suggestions(summary: Summary) -> None:
+    rows = summary["suggestions"]
+    terminal.say(
+        f"{len(rows):,} of {summary['concepts']:,} concepts of layer {summary['layer']} are model-labelled by "
+        f"{summary['model']}. Mean score {terminal.percent(summary['mean_score'])}; guessing gives 50%."
+    )
+    cells = ([row["concept"], row["name"][:60], row["label"], terminal.percent(row["score"])] for row in rows[:20])
+    terminal.show_table(["#", "Words", "Label", "Score"], cells, left=(1, 2))
+    terminal.show_notes(summary)
+    terminal.say(f"`lc-ray labels export {summary['run']}` and the explorer have them all.")
+
+
+def _show_import(summary: Summary) -> None:
+    terminal.say("{added:,} answers added, {replaced:,} replaced and {unchanged:,} already there.".format(**summary))
+    terminal.show_notes(summary)
+
+
+def _show_export(summary: Summary) -> None:
+    if "file" in summary:
+        terminal.say(f"{summary['answers']:,} answers in {summary['file']}")
+        return
+    from lc_ray.labels.transfer import COLUMNS
+
+    writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(summary["rows"])
+
+
+def _show_agreement(summary: Summary) -> None:
+    def row(name: str, figures: Summary) -> list[str]:
+        values = (figures[key] for key in ("fleiss_kappa", "krippendorff_alpha", "observed"))
+        return [name, f"{figures['items']:,}", *("–" if value is None else f"{value:.3f}" for value in values)]
+
+    rows = []
+    for question in ("q1", "q2"):
+        own = summary[question]
+        rows.append(row(f"{question.upper()}, {own['annotators']} annotator(s)", own))
+        rows += [row(f"  {name} and consolidated", pair) for name, pair in own["against_consolidated"].items()]
+    terminal.show_table(["", "Items", "Fleiss' kappa", "Krippendorff's alpha", "Observed"], rows)
+    terminal.show_notes(summary)
+
+
+COMMANDS = [
+    Group(
+        "labels",
+        "People's and language models' labels for concepts.",
+        [
+            Command("import", import_, _show_import, "lc-ray labels import runs/bert labels.csv", ImportSettings),
+            Command("export", export, _show_export, "lc-ray labels export runs/bert -o labels.csv"),
+            Command(
+                "agreement",
+                agreement,
+                _show_agreement,
+                "lc-ray labels agreement runs/bert --layer 12",
+                AgreementSettings,
+            ),
+            Command(
+                "suggest",
+                suggest,
+                _show_suggestions,
+                "lc-ray labels suggest runs/bert --model HuggingFaceTB/SmolLM2-360M-Instruct",
+                SuggestSettings,
+            ),
+        ],
+    ),
+]

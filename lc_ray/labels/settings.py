@@ -1,0 +1,33 @@
+"""The settings of the `labels` commands and of the explorer."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from lc_ray.settings import borrowed
+from lc_ray.settings.fields import Base, Count, Layer, PathText, Real, Whole, setting
+
+
+class ImportSettings(Base):
+    clustering: str | None = setting(None, "ID|current", "For rows that name none, where a layer has had several.")
+    model: str | None = setting(None, "NAME", "Store the rows as this language model's answers, not as people's.")
+    encoding: str = borrowed("encoding")
+
+
+class AgreementSettings(Base):
+    layer: Whole | None = setting(None, "N", "Only this layer's answers; by default all.")
+    clustering: str | None = setting(None, "ID|current", "Only the answers about this clustering.")
+
+
+class SuggestSettings(Base):
+    model: PathText | None = setting(None, "NAME|DIR", "The endpoint's model, or else a Hugging Face chat model.")
+    endpoint: str | None = setting(
+        None, "URL", "An OpenAI-compatible API, such as https://api.openai.com/v1. Words and sentences are sent to it."
+    )
+    key_variable: str = setting("OPENAI_API_KEY", "NAME", "The environment variable that holds the endpoint's key.")
+    concurrency: Annotated[Count, Field(le=64)] = setting(4, "N", "The most requests in flight.")
+    timeout: Real = setting(120, "SECONDS", "For one request.", gt=0, le=3600)
+    layer: Layer = setting(None, "N|last", "By default the run's last.")
+    sample: Count | None = setting(None, "N", "Only this many concepts: the ones that annotators get with this seed.")
+    seed: int = borrowed("seed")
+    device: str = borrowed("device")

@@ -1,1 +1,0 @@
-"""The stages: what each reads and writes, and their order."""

@@ -1,1 +1,0 @@
-"""`lc-ray pov`: the stages of the point-of-view study that the main job lacks."""

@@ -1,0 +1,1 @@
+"""The second paper's study: mask a word, and probe which parts of its context shape the vector in its place."""

@@ -1,0 +1,140 @@
+"""Fitting one probe. The eval split picks the checkpoint; the test split is scored once, at the end."""
+
+import copy
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from sklearn.metrics import f1_score, r2_score
+from torch import Tensor, nn
+
+from lc_ray.point_of_view.probe_inputs import Input
+
+TRAIN, EVAL, TEST = 0, 1, 2
+_CHECK_EVERY = (40, 500)  # steps: once an epoch, within these bounds
+_SCORED_AT_ONCE = 2048
+_QUICK_EPOCHS, _QUICK_STEPS = 30, (1000, 20_000)
+
+
+@dataclass(frozen=True)
+class Budget:
+    width: int
+    batch: int
+    rate: float
+    steps: int
+    patience: int | None  # checks without a gain, before it stops early
+
+
+def quick_budget(training: int) -> Budget:
+    steps = int(np.clip(_QUICK_EPOCHS * math.ceil(training / 64), *_QUICK_STEPS))
+    return Budget(128, 64, 2e-3, steps, 5)
+
+
+# The paper's Table 3, for person.n.01: by input, and by whether the target is a clustering.
+FULL_BUDGETS = {
+    ("bow", True): Budget(1983, 21, 0.00022, 32_521, None),
+    ("bow", False): Budget(518, 29, 0.00786, 40_901, None),
+    ("position", True): Budget(945, 20, 0.00222, 37_165, None),
+    ("position", False): Budget(1047, 19, 0.00229, 17_568, None),
+    ("pos", True): Budget(923, 18, 0.00102, 24_021, None),
+    ("pos", False): Budget(1075, 19, 0.02934, 18_444, None),
+}
+
+
+def fit(
+    inputs: Input, answers: np.ndarray, split: np.ndarray, budget: Budget, seed: int, device: str
+) -> dict[str, float]:
+    """Macro-F1 for whole-numbered answers, R² for the others, on `eval` and `test`; and the `steps` taken."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed % 2**63)
+        probe = _Probe(inputs, answers, split, budget.width, device)
+    optimizer = torch.optim.AdamW(probe.parameters(), budget.rate, fused=True)
+    every = int(np.clip(math.ceil(len(probe.rows[TRAIN]) / budget.batch), *_CHECK_EVERY))
+    best, kept, waited, step = -math.inf, copy.deepcopy(probe.state_dict()), 0, 0
+    batches = itertools.islice(_batches(probe.rows[TRAIN], budget.batch, seed), budget.steps)
+    for step, batch in enumerate(_on_device(batches, every, device), 1):
+        optimizer.param_groups[0]["lr"] = budget.rate * (1 - (step - 1) / budget.steps)
+        optimizer.zero_grad()
+        probe.loss(batch).backward()
+        optimizer.step()
+        if step % every == 0 or step == budget.steps:
+            waited += 1
+            if (score := probe.score(EVAL)) > best:
+                best, kept, waited = score, copy.deepcopy(probe.state_dict()), 0
+            if waited == budget.patience:
+                break
+    probe.load_state_dict(kept)
+    return {"eval": probe.score(EVAL), "test": probe.score(TEST), "steps": step}
+
+
+def _batches(rows: np.ndarray, size: int, seed: int) -> Iterator[np.ndarray]:
+    random = np.random.default_rng(seed)
+    while True:
+        yield from np.array_split(random.permutation(rows), math.ceil(len(rows) / size))
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """The numbers of some instances: `rows` on the host, and `index` on the probe's device."""
+
+    rows: np.ndarray
+    index: Tensor
+
+
+def _on_device(batches: Iterator[np.ndarray], at_once: int, device: str) -> Iterator[_Batch]:
+    """Copy the batches' numbers to the device, `at_once` batches in one copy."""
+    while True:
+        group = list(itertools.islice(batches, at_once))
+        if not group:
+            return
+        joined = torch.from_numpy(np.concatenate(group)).to(device)
+        yield from map(_Batch, group, joined.split([len(rows) for rows in group]))
+
+
+class _Probe(nn.Module):
+    """A small network, with its inputs and answers on its device."""
+
+    def __init__(self, inputs: Input, answers: np.ndarray, split: np.ndarray, width: int, device: str) -> None:
+        super().__init__()
+        self._inputs = inputs.to(device)
+        self._classes = answers.dtype.kind == "i"
+        self.rows = [np.flatnonzero(split == part) for part in (TRAIN, EVAL, TEST)]
+        learned = answers[self.rows[TRAIN]]
+        if self._classes:
+            counts = np.bincount(learned, minlength=answers.max() + 1)
+            self._weights = torch.tensor(len(learned) / np.maximum(counts, 1), dtype=torch.float32, device=device)
+            self._answers = torch.tensor(answers, dtype=torch.int64)
+        else:
+            self._answers = torch.tensor((answers - learned.mean()) / (learned.std() or 1), dtype=torch.float32)
+        self._device_answers = self._answers.to(device)
+        self._scored = {}
+        for part in (EVAL, TEST):
+            pieces = np.array_split(self.rows[part], len(self.rows[part]) // _SCORED_AT_ONCE + 1)
+            self._scored[part] = list(_on_device(iter(pieces), len(pieces), device))
+        outputs = len(self._weights) if self._classes else 1
+        self.first = inputs.layer(width)
+        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs))
+        self.to(device)
+
+    def forward(self, batch: _Batch) -> Tensor:
+        return self.rest(self.first(*self._inputs.pick(batch.rows, batch.index)))
+
+    def loss(self, batch: _Batch) -> Tensor:
+        said = self(batch)
+        answers = self._device_answers[batch.index]
+        if self._classes:
+            return nn.functional.cross_entropy(said, answers, self._weights)
+        return nn.functional.mse_loss(said[:, 0], answers)
+
+    @torch.no_grad()
+    def score(self, part: int) -> float:
+        rows = self.rows[part]
+        said = torch.cat([self(batch) for batch in self._scored[part]]).cpu()
+        if not said.isfinite().all():  # a rate that a search tries may diverge
+            return -math.inf
+        if self._classes:
+            return float(f1_score(self._answers[rows], said.argmax(1), average="macro", zero_division=0))
+        return float(r2_score(self._answers[rows].double(), said[:, 0].double()))

@@ -1,0 +1,60 @@
+"""The settings of `lc-ray pov`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from lc_ray.settings import ReadSettings, borrowed
+from lc_ray.settings.fields import Count, Dtype, EngineName, Many, listed, parse_layers, setting, word_for_none
+
+POV_PRESETS: dict[str, dict[str, Any]] = {
+    "schuster2022": {"model": "google-bert/bert-base-uncased", "layers": [6, 12], "budget": "full", "max_k": 30}
+}
+
+
+def _middle_and_last(value: Any) -> Any:
+    return None if value == "auto" else value if value == "all" or value is None else parse_layers(value)
+
+
+class PovSettings(ReadSettings):
+    mask: Many = setting(
+        [], "TARGET", "word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random. Repeat the flag for several."
+    )
+    balance: bool = setting(False, None, "Keep equally many instances of each target.")
+    unmasked: bool = setting(False, None, "Let the model see the targets.")
+    clean: Annotated[Literal["tweets"] | None, word_for_none("none")] = setting(
+        None, "tweets|none", "Clean each line as the paper cleans tweets, and keep its first target's sentence."
+    )
+    preset: Annotated[Literal["schuster2022"] | None, word_for_none("none")] = setting(
+        None, "schuster2022", "The paper's model, layers and full budgets."
+    )
+    pretokenized: bool = borrowed("pretokenized")
+    language: str = borrowed("language")
+    sample: Count | None = borrowed("sample")
+    seed: int = borrowed("seed")
+
+    model: str = borrowed("model")
+    revision: str | None = borrowed("revision")
+    layers: Annotated[list[int] | Literal["all"] | None, BeforeValidator(_middle_and_last)] = setting(
+        None, "auto|all|6,12", "auto is the middle layer and the last."
+    )
+    dtype: Dtype = borrowed("dtype")
+    store_dtype: Literal["float16", "float32"] = borrowed("store_dtype")
+    trust_remote_code: bool = borrowed("trust_remote_code")
+
+    max_k: Annotated[Count, Field(ge=2, le=100)] = setting(30, "N", "The best k is sought from 2 to this.")
+    probes: Annotated[list[str], Field(min_length=1), BeforeValidator(listed)] = setting(
+        ["bow", "pos", "position"], "P,P", "Of bow, pos, position and window, a bag of the three words on each side."
+    )
+    budget: Literal["quick", "full"] = setting(
+        "quick", None, "quick is small probes that stop early; full is the paper's, which take hours on a CPU."
+    )
+    search: bool = setting(False, None, "Search for the probes' sizes and rates with Optuna, as the paper does.")
+    trials: Count = setting(50, "N", "For each search.")
+
+    engine: EngineName = borrowed("engine")
+    address: str | None = borrowed("address")
+    workers: Count | None = borrowed("workers")
+    workers_per_gpu: int = borrowed("workers_per_gpu")
+    shard_size: Count | None = borrowed("shard_size")
+    device: str = borrowed("device")

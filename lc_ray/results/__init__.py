@@ -1,1 +1,0 @@
-"""Reading a run: its tables, its concepts, its status and its report."""

@@ -1,0 +1,1 @@
+"""The steps that several features run: reading a corpus, splitting it, finding the model, and extracting vectors."""

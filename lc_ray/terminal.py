@@ -1,0 +1,36 @@
+"""What the commands print for people. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from lc_ray.progress import printable
+
+
+def say(text: str = "") -> None:
+    _console().print(printable(text), soft_wrap=True)
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for i, header in enumerate(headers):
+        table.add_column(header, justify="left" if i in left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    _console().print(table)
+
+
+def show_notes(summary: dict[str, Any]) -> None:
+    for note in summary["notes"]:
+        say(f"Note: {note}")
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)

@@ -1,0 +1,101 @@
+"""What can be checked of the jobs, launcher configs and images without a cloud."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lc_ray import InputError
+from lc_ray.bench.command import ClusterSettings
+from lc_ray.cli.flags import read_config
+from lc_ray.cli.job_settings import BcnJob, PaperJob
+from lc_ray.point_of_view.settings import PovSettings
+from lc_ray.settings import Settings, checked
+
+ROOT = Path(__file__).parents[2]
+KINDS = {"discover": Settings, "paper": PaperJob, "bcn": BcnJob, "pov": PovSettings, "bench": ClusterSettings}
+
+
+def config(name):
+    return yaml.safe_load((ROOT / "cluster_configs" / name).read_text())
+
+
+@pytest.mark.parametrize("job", KINDS)
+def test_a_preset_holds_its_jobs_settings(job):
+    assert checked(read_config(str(ROOT / f"jobs/{job}.yaml")), KINDS[job]).model_fields_set
+
+
+def test_an_entry_point_runs_without_a_cluster(corpus, model_dir, tmp_path, monkeypatch):
+    import runpy
+
+    import lc_ray
+
+    monkeypatch.setattr("sys.argv", ["", corpus, "-o", str(tmp_path), "--model", model_dir, "--layers", "1"])
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path(str(ROOT / "jobs/discover.py"), run_name="__main__")
+    assert lc_ray.open_run(tmp_path).settings["sample"] == 250_000 and lc_ray.open_run(tmp_path).layers == [1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nothing"], "There is no job"),
+        (["pov", "--address", "127.0.0.1:6379"], "dashboard's URL"),
+        (["pov", "--env", "NOT_SET_HERE"], "NOT_SET_HERE is not one"),
+        (["pov", "sftp://me:hunter2@host/a.txt"], "which Ray would log"),
+    ],
+)
+def test_submit_refuses_before_it_connects(cli, arguments, message):
+    done = cli("submit", *arguments)
+    assert done.code == 2 and message in done.err
+
+
+@pytest.mark.parametrize("cloud", ["aws", "gcp"])
+def test_a_launcher_config_meets_rays_schema(cloud):
+    import jsonschema
+    import ray
+
+    loaded = config(f"{cloud}.yaml")
+    jsonschema.validate(loaded, json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text()))
+    assert "--dashboard-host=127.0.0.1" in loaded["head_start_ray_commands"][-1] and loaded["auth_mode"] == "token"
+    gpu = loaded["available_node_types"]["gpu"]
+    told = "LC_RAY_NODES=nodes={max_workers},cpus={resources[CPU]},gpus={resources[GPU]} ".format(**gpu)
+    assert told in loaded["head_start_ray_commands"][-1]
+
+
+def test_the_aws_nodes_are_valid_requests_to_ec2():
+    import botocore.session
+    from botocore.validate import validate_parameters
+
+    shape = botocore.session.get_session().get_service_model("ec2").operation_model("RunInstances").input_shape
+    for kind in config("aws.yaml")["available_node_types"].values():
+        assert validate_parameters(kind["node_config"] | {"MinCount": 1, "MaxCount": 1}, shape) is None
+
+
+def test_kuberay_and_the_images_have_the_tested_ray():
+    cluster = config("kuberay-cluster.yaml")["spec"]
+    assert cluster == config("kuberay-job.yaml")["spec"]["rayClusterSpec"]
+    for pins in ("constraints.txt", "docker/constraints.txt"):
+        assert re.search(r"^ray==(.*)", (ROOT / pins).read_text(), re.MULTILINE)[1] == cluster["rayVersion"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "expected"),
+    [
+        ([(0, 0), (8, 1), (32, 4)], (None, "auto"), ("cuda", 5, 8, 1)),
+        ([(0, 0), (8, 1), (32, 4)], (None, "auto", 3), ("cuda", 15, 2, 0.3333)),
+        ([(6, 0), (6, 0)], (None, "auto"), ("cpu", 3, 3, None)),
+        ([(2, 1)], (2, "cpu"), ("cpu", 2, 1, None)),
+        ([(2, 0)], (5, "auto"), ("cpu", 5, 1, None)),
+    ],
+)
+def test_every_worker_that_is_planned_has_room(nodes, asked, expected):
+    from lc_ray.engine.capacity import place
+
+    placed = place(nodes, *asked)
+    assert (placed.device, placed.workers, placed.threads, placed.needs.get("num_gpus")) == expected
+    assert placed.room(nodes) >= placed.workers
+    with pytest.raises(InputError, match="this run needs 9"):
+        place(nodes, 9, "cuda")

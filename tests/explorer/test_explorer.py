@@ -1,0 +1,232 @@
+"""The explorer's server, over HTTP on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import requests
+from scipy.cluster.hierarchy import linkage, to_tree
+from scipy.spatial.distance import cdist
+
+import lc_ray
+from lc_ray.explorer.guard import LARGEST_BODY
+from lc_ray.explorer.serve import open_explorer
+from lc_ray.explorer.settings import ServeSettings
+from lc_ray.explorer.tree import Tree
+from lc_ray.labels.store import LabelStore
+from lc_ray.progress import Reporter
+from lc_ray.store.folder import Folder
+
+TOKEN = "0123456789abcdef"
+
+
+class Client(requests.Session):
+    def __init__(self, url):
+        super().__init__()
+        self.url, self.trust_env = url, False
+
+    def ask(self, path, **query):
+        response = self.get(f"{self.url}api/{path}", params=query, timeout=60)
+        assert response.ok, response.text
+        return response.json()
+
+    def send_to(self, path, body, **options):
+        return self.post(f"{self.url}api/{path}", json=body, timeout=60, **options)
+
+    def answer(self, annotator, concept, answer, *labels, question="q1"):
+        clustering = self.ask("run")["layers"][-1]["clustering"]
+        about = {"layer": 3, "clustering": clustering, "concept": concept, "question": question}
+        return self.send_to("answer", about | {"annotator": annotator, "answer": answer, "labels": labels})
+
+
+@pytest.fixture(scope="module")
+def news(news_run):
+    with open_explorer(news_run.path, ServeSettings(port=0), Reporter(True)).in_thread() as url:
+        yield Client(url)
+
+
+@pytest.fixture
+def team(own_run, serve):
+    return Client(serve(own_run, sample=6))
+
+
+def test_the_tree_is_scipys():
+    x = np.random.default_rng(0).normal(size=(60, 3))
+    matrix = linkage(np.r_[x, x[:5]], "ward")
+    tree, (_, nodes) = Tree(matrix), to_tree(matrix, rd=True)
+    assert all(tree.members(node.id).tolist() == sorted(node.pre_order()) for node in nodes)
+    for k in (1, 2, 17, 60):
+        labels, own = tree.cut(k)
+        assert (labels == lc_ray.cut(matrix, k)).all() and max(map(tree.fewest_k, own)) == k
+        assert all(tree.members(node).tolist() == np.flatnonzero(labels == n).tolist() for n, node in enumerate(own))
+    assert sum(bool(tree.children(node.id)) for node in nodes) == 59
+
+
+def test_the_list_is_the_runs_summary(news, news_run):
+    summary, listed = news_run.summary(2).to_pylist(), news.ask("concepts", layer=2, sort="size", limit=200)["concepts"]
+    assert [card["size"] for card in listed] == sorted((row["size"] for row in summary), reverse=True)
+    for card in listed:
+        row = summary[card["concept"]]
+        assert (card["name"], card["types"], [f"{a}:{b}" for a, b, _ in card["tags"]]) == (
+            row["name"],
+            row["types"],
+            row["tags"],
+        )
+    unexplained = set(news_run.unexplained(2)["concept"].to_pylist())
+    first = news.ask("concepts", layer=2, sort="unexplained", limit=len(unexplained))["concepts"]
+    assert {card["concept"] for card in first} == unexplained
+    for q in ("ING", "casing:title", "' OR 1=1 --", "%", "_"):
+        expected = {
+            row["concept"]
+            for row in summary
+            if all(t in "\n".join(row["words"] + row["tags"]).lower() for t in q.lower().split())
+        }
+        assert {card["concept"] for card in news.ask("concepts", layer=2, q=q, limit=200)["concepts"]} == expected
+
+
+def test_another_k_is_what_a_rerun_would_give(team, own_run):
+    listed = team.ask("concepts", layer=3, k=150, limit=200)["concepts"]
+    summary = lc_ray.discover(None, own_run, k=150, progress=False).summary(3).to_pylist()
+    assert any(row["tags"] for row in summary)
+    assert {c["concept"]: (c["name"], c["size"], [f"{a}:{b}" for a, b, _ in c["tags"]]) for c in listed} == {
+        row["concept"]: (row["name"], row["size"], row["tags"]) for row in summary
+    }
+
+
+def test_a_concept_has_its_relatives_neighbours_and_ways(news, news_run):
+    summary, labels, x = news_run.summary(2).to_pylist(), news_run.concepts(2), news_run.vectors(2)
+    row = next(row for row in summary if row["sibling"] is not None and row["size"] > 8)
+    n, found = row["concept"], news.ask("concept", layer=2, concept=row["concept"])
+    (parent,), (sibling,) = found["tree"]["parent"], found["tree"]["sibling"]
+    assert sibling["concept"] == row["sibling"] and parent["size"] == row["size"] + sibling["size"]
+    above = news.ask("concept", layer=2, node=parent["node"])
+    assert {part["concept"] for part in above["tree"]["parts"]} == {n, row["sibling"]}
+    centroids = np.stack([x[labels == c].mean(0) for c in range(len(summary))])
+    assert [card["concept"] for card in found["nearest"]] == np.argsort(cdist(centroids, centroids)[n])[1:7].tolist()
+    way = next(way for way in news_run.flow(2).to_pylist() if way["concept"] == n)
+    assert (found["flow"]["fate"], found["flow"]["to"][0]["concept"]["concept"]) == (way["fate"], way["next_concept"])
+    assert found["origin"]["to"][0]["concept"]["concept"] == np.bincount(news_run.concepts(1)[labels == n]).argmax()
+    pages = [news.ask("sentences", layer=2, concept=n, offset=at)["sentences"] for at in range(0, row["size"], 8)]
+    assert Counter(s["words"][s["position"]] for page in pages for s in page) == dict(
+        zip(row["words"], row["counts"], strict=True)
+    )
+
+
+def test_a_words_senses_and_the_map(news, news_run):
+    own = news_run.tokens().to_pandas()["word"].str.lower() == "the"
+    senses = news.ask("word", layer=3, word=" THE")["senses"]
+    assert {s["concept"]["concept"]: s["count"] for s in senses} == Counter(news_run.concepts(3)[own].tolist())
+    points = news.ask("map", layer=3, filter="aligned")["points"]
+    assert [point["found"] for point in points] == [bool(tags) for tags in news_run.summary(3)["tags"].to_pylist()]
+    apart = cdist(*[[(point["x"], point["y"]) for point in points]] * 2)
+    nearest = [news.ask("concept", layer=3, concept=n)["nearest"][0]["concept"] for n in range(20)]
+    assert apart[range(20), nearest].mean() < apart.mean() / 2
+
+
+def test_a_typed_sentence_goes_by_the_classifier_or_else_by_centroids(team, trained_run, news, news_run):
+    expected = trained_run[0].assign("The bank fell, again.")
+    words, concepts, confidences = zip(
+        *team.send_to("read", {"layer": 3, "text": "The bank fell, again."}).json()["words"], strict=True
+    )
+    assert [list(words), list(concepts)] == [expected[name].to_pylist() for name in ("word", "concept")]
+    np.testing.assert_allclose(confidences, expected["confidence"], atol=1e-4)
+    found = news.send_to("read", {"layer": 1, "text": news_run.sentences()["text"][0].as_py()}).json()
+    x, labels, own = news_run.vectors(1), news_run.concepts(1), news_run.tokens().to_pandas().query("sentence_id == 0")
+    nearest = cdist(x[own.index], [x[labels == c].mean(0) for c in range(150)]).argmin(1)
+    assert found["threshold"] is None and [found["words"][at][1] for at in own["position"]] == nearest.tolist()
+
+
+def test_annotators_get_one_sample_and_see_only_their_own_answers(team, own_run):
+    asked = team.ask("questions", layer=3, annotator="a")["questions"]
+    siblings = lc_ray.open_run(own_run).summary(3)["sibling"].to_pylist()
+    sample = [q["concept"] for q in asked if q["question"] == "q1"]
+    pairs = [frozenset((q["concept"], q["sibling"])) for q in asked if q["question"] == "q2"]
+    assert len(set(sample)) == 6 and len(set(pairs)) == len(pairs)
+    assert set(pairs) == {frozenset((n, siblings[n])) for n in sample if siblings[n] is not None}
+    assert team.answer("a", sample[0], "yes", "SEM : secret").ok and team.answer("a", sample[1], "no").ok
+    theirs = team.ask("questions", layer=3, annotator="b")
+    assert theirs["questions"] == asked and theirs["vocabulary"] == ["SEM:secret"]
+    assert "secret" not in json.dumps([team.ask("concept", layer=3, concept=sample[0]), team.ask("concepts", layer=3)])
+    assert team.ask("concepts", layer=3, q="secret")["total"] == 0
+    assert team.ask("consolidation", layer=3, annotator="b")["questions"] == []
+
+    team.answer("b", sample[0], "yes", "SEM:secret"), team.answer("b", sample[1], "unsure")
+    assert team.ask("consolidation", layer=3, annotator="b")["questions"] == []
+
+    def verdicts():
+        return {q["concept"]: q["verdict"] for q in team.ask("consolidation", layer=3)["questions"]}
+
+    assert verdicts() == {sample[0]: "unanimous", sample[1]: "disputed"}
+    shown = {"layer": 3, "clustering": theirs["clustering"], "until": 2**62}
+    assert team.send_to("unanimous", shown | {"until": 0}).json() == {"accepted": 0}
+    assert team.send_to("unanimous", shown).json() == {"accepted": 1} and verdicts()[sample[0]] == "settled"
+    assert team.answer("c", sample[0], "no").ok and verdicts()[sample[0]] == "disputed"
+    assert "Reload" in team.get(f"{team.url}api/shown?layer=3&concept=0&clustering=earlier").text
+    assert [card["concept"] for card in team.ask("concepts", layer=3, q="label:sem")["concepts"]] == sample[:1]
+
+
+def test_confirmed_answers_survive_each_other_a_kill_and_a_rerun(own_run):
+    command = [sys.executable, "-m", "lc_ray", "serve", own_run, "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"LC_RAY_TOKEN": ""}) as server:
+        try:
+            url = json.loads("".join(iter(server.stdout.readline, "}\n")) + "}")["url"]
+            with ThreadPoolExecutor(4) as threads:
+                given = [(name, n) for n in range(12) for name in "abcd"]
+                assert all(threads.map(lambda pair: Client(url).answer(*pair, "no").ok, given))
+        finally:
+            server.kill()
+    lc_ray.discover(None, own_run, k=4, progress=False)
+    assert sorted((a.annotator, a.concept) for a in LabelStore(Folder(own_run)).answers()) == sorted(given)
+
+
+def test_requests_from_elsewhere_or_too_large_are_refused(team, own_run):
+    def status(**headers):
+        return team.get(f"{team.url}api/run", headers={k.replace("_", "-"): v for k, v in headers.items()}).status_code
+
+    assert status(host="localhost:1") == status(origin=team.url.rstrip("/")) == 200
+    for headers in (
+        {"host": "example.test"},
+        {"host": "a@localhost"},
+        {"origin": "null"},
+        {"origin": "http://127.0.0.1:1"},
+        {"sec_fetch_site": "cross-site"},
+    ):
+        assert status(**headers) == 403
+    assert team.post(f"{team.url}api/unanimous", data='{"layer": 3}').status_code == 415
+    assert team.answer("a", 0, "yes", "x" * LARGEST_BODY).status_code == 413
+    assert team.get(f"{team.url}api/concepts?layer=3&q={'x' * 9000}").status_code == 414
+    for bad in (
+        ("a", 12, "no"),
+        ("", 0, "no"),
+        ("a", 0, "maybe"),
+        ("a", 0, "no", "L"),
+        ("a\0", 0, "no"),
+        ("a", 0, "yes", "\ud800"),
+    ):
+        assert team.answer(*bad).status_code == 400
+    for query in (
+        "layer=9&concept=0",
+        "layer=3&concept=-1",
+        "layer=3&node=99999999",
+        "layer=3&k=0&concept=0",
+        "layer=3",
+    ):
+        assert team.get(f"{team.url}api/concept?{query}").status_code in (400, 404)
+    assert not LabelStore(Folder(own_run)).answers()
+
+
+def test_a_shared_explorer_needs_its_token(own_run, serve, cli, monkeypatch):
+    monkeypatch.delenv("LC_RAY_TOKEN", raising=False)
+    for flags in (["--host", "0.0.0.0"], ["--allow-host", "lab.test"]):  # refused before anything listens
+        outcome = cli("serve", own_run, *flags)
+        assert outcome.code == 2 and "LC_RAY_TOKEN" in outcome.err
+    monkeypatch.setenv("LC_RAY_TOKEN", TOKEN)
+    client = Client(serve(own_run))
+    assert client.get(client.url).status_code == client.get(f"{client.url}?token=é").status_code == 401
+    assert client.get(f"{client.url}api/run", headers={"authorization": f"Bearer {TOKEN}"}).ok
+    assert client.get(f"{client.url}?token={TOKEN}").url == client.url and client.ask("run")["served"]
