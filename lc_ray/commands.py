@@ -48,7 +48,7 @@ class Group:
 
 
 def required(value: Any, what: str) -> Any:
-    """An argument that the config file may give in place of the command line, so Typer can't demand it."""
+    """Return an argument's text, or raise InputError. Typer can't demand it, since a config file may give it."""
     if value is None:
         raise InputError(f"Give {what}.")
     if not isinstance(value, str) or not value:
@@ -57,4 +57,5 @@ def required(value: Any, what: str) -> Any:
 
 
 def optional(value: Any, what: str) -> Any:
+    """Return an argument's text, or None if it wasn't given."""
     return None if value is None else required(value, what)

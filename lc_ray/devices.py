@@ -6,19 +6,21 @@ from lc_ray.errors import InputError
 
 
 def known_device(device: str) -> str:
+    """Return a value of --device unchanged, or raise ValueError if it has the wrong form."""
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
         raise ValueError("give auto, cpu, cuda, cuda:N or mps")
     return device
 
 
 def gpu_count() -> int:
+    """Count the CUDA GPUs that torch sees."""
     import torch
 
     return torch.cuda.device_count()
 
 
 def local_device(device: str) -> str:
-    """The torch device on this machine that `--device` means."""
+    """Return the torch device on this machine that a value of --device means. Raise InputError if there is none."""
     if device == "auto":
         return "cuda" if gpu_count() else "cpu"
     if device.startswith("cuda") and int(device.partition(":")[2] or 0) >= gpu_count():
@@ -32,14 +34,16 @@ def local_device(device: str) -> str:
 
 
 def default_dtype(device: str) -> str:
+    """Return the precision that a model runs in on a device, unless the user names another."""
     return "float32" if device == "cpu" else "float16"
 
 
 def dtype_on(device: str, setting: str) -> str:
-    """For new text, on whatever device there is. A GPU's nearest to int16 is its default."""
-    return default_dtype(device) if setting == "auto" or (setting == "int16" and device != "cpu") else setting
+    """Return the precision in which to read new text for a run that was made with `--dtype setting`."""
+    needs_a_cpu = setting == "int16" and device != "cpu"
+    return default_dtype(device) if setting == "auto" or needs_a_cpu else setting
 
 
 def clustering_device(device: str) -> str:
-    """Apple's GPUs have no float64, which clustering needs."""
+    """Return the device that clusters. Apple's GPUs have no float64, which clustering needs, so the CPU does."""
     return "cpu" if device == "mps" else device

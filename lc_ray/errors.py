@@ -5,6 +5,13 @@ class InputError(ValueError):
     """A file, setting or array can't be used. The message names the cause and the remedy.
 
     The command line prints the message alone and exits with status 2.
+
+    Examples:
+        >>> try:
+        ...     lc_ray.ward([1, 2, 3])
+        ... except lc_ray.InputError as error:
+        ...     print(str(error).partition(" with")[0])
+        The vectors must have shape (n, d)
     """
 
 

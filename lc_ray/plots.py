@@ -14,17 +14,19 @@ _FORMATS: dict[str, dict[str, Any]] = {"png": {"dpi": 200}, "svg": {"metadata": 
 
 
 def image_files(name: str, draw: Callable[[], Figure]) -> dict[str, bytes]:
-    """The figure as PNG and SVG, by file name."""
+    """Draw a figure in the shared style, and return it as PNG and SVG, by file name."""
     files = {}
     with rc_context(_STYLE):
         figure = draw()
         for suffix, options in _FORMATS.items():
-            figure.savefig(image := io.BytesIO(), format=suffix, **options)
+            image = io.BytesIO()
+            figure.savefig(image, format=suffix, **options)
             files[f"{name}.{suffix}"] = image.getvalue()
     return files
 
 
 def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, Any]:
+    """Make a figure with a grid of panels, each `width` by `height` inches, and return both."""
     figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:

@@ -15,28 +15,38 @@ _LOG_SECONDS = 15.0
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelled out, so that it can't drive the terminal, and no secrets."""
+    """Make users' text safe to print: spell out the control characters, and mask the secrets in URLs."""
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], redacted(text))
 
 
 def readable_size(size: float) -> str:
+    """Write a number of bytes in MiB or GiB."""
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{max(1, size / 2**20):,.0f} MiB"
 
 
 class Reporter:
+    """Tells the user how the work goes, on stderr. A quiet one says nothing."""
+
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
-        self.counted = 0, ""  # by the last task that ended, with its unit
+        self.counted = (0, "")  # the steps that the last finished task counted, and their unit
 
     def say(self, text: str, style: str | None = None) -> None:
+        """Print one message. `style` is a colour or another of rich's styles."""
         self._console.print(printable(text), style=style, soft_wrap=True)
 
     @contextmanager
     def task(self, name: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
-        """Gives `advance(steps)`, which any thread may call."""
-        name, began, lock = printable(name), time.monotonic(), threading.Lock()
-        live = self._console.is_terminal or self._console.is_jupyter
-        done, logged = 0, began
+        """Show the progress of a block of work, and its time at the end.
+
+        The block gets a function `advance(steps)`, which any thread may call. `total` is None if it isn't known.
+        """
+        name = printable(name)
+        began = time.monotonic()
+        lock = threading.Lock()
+        can_draw = self._console.is_terminal or self._console.is_jupyter
+        done = 0
+        last_logged = began
         columns = (
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -53,19 +63,19 @@ class Reporter:
         )
 
         def count() -> str:
-            return f"{done:,}{'' if total is None else f' of {total:,}'} {unit}"
+            return f"{done:,} {unit}" if total is None else f"{done:,} of {total:,} {unit}"
 
         def advance(steps: int) -> None:
-            nonlocal done, logged
+            nonlocal done, last_logged
             with lock:
                 done += steps
                 bar.update(row, completed=done, count=count())
-                if not live and time.monotonic() - logged > _LOG_SECONDS:
-                    logged = time.monotonic()
+                if not can_draw and time.monotonic() - last_logged > _LOG_SECONDS:
+                    last_logged = time.monotonic()
                     self.say(f"{name}: {count()}")
 
         row = bar.add_task(name, total=total, count=count())
-        if live:
+        if can_draw:
             with bar:
                 yield advance
         else:

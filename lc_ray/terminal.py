@@ -11,14 +11,17 @@ from lc_ray.progress import printable
 
 
 def say(text: str = "") -> None:
+    """Print a line on stdout."""
     _console().print(printable(text), soft_wrap=True)
 
 
 def percent(share: float | None) -> str:
+    """Write a share as a percentage, or a dash if there is none."""
     return "–" if share is None else f"{share:.1%}"
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequence[int] = (0,)) -> None:
+    """Print a table. The columns numbered in `left` are aligned left, and the others right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for i, header in enumerate(headers):
         table.add_column(header, justify="left" if i in left else "right", overflow="fold")
@@ -28,6 +31,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequ
 
 
 def show_notes(summary: dict[str, Any]) -> None:
+    """Print the notes in a command's summary."""
     for note in summary["notes"]:
         say(f"Note: {note}")
 

@@ -20,20 +20,22 @@ _SECRETS = re.compile(
 
 
 def is_url(place: str) -> bool:
+    """Tell whether a place is remote, and not a path on this machine."""
     return "://" in place and not place.startswith("file://")
 
 
 def in_bucket(place: str) -> bool:
+    """Tell whether a place is in S3 or Google Cloud Storage."""
     return is_url(place) and place.partition("://")[0] in _EXTRAS
 
 
 def redacted(text: str) -> str:
-    """Without the passwords and signatures of its URLs."""
+    """Mask the passwords and signatures of the URLs in a text."""
     return re.sub(r"://[^\s\"]+", lambda url: _SECRETS.sub("***", url[0]), text)
 
 
 def locate(url: str | os.PathLike[str]) -> tuple["AbstractFileSystem", str]:
-    """The file system of a path or URL, and the absolute path on it."""
+    """Return the file system of a path or URL, and the absolute path on it."""
     from fsspec.core import url_to_fs
 
     url = os.fspath(url)

@@ -71,7 +71,7 @@ def _requests(views: Any) -> Iterator[tuple[str, str, dict[str, Any]]]:
     random, layers = np.random.default_rng(0), views.stored.layers
     for turn in range(ROUNDS):
         layer = views.layer(layers[turn % len(layers)])
-        at, concept = {"layer": layer.number}, int(random.integers(layer.own.k))
+        at, concept = {"layer": layer.number}, int(random.integers(layer.concepts.k))
         word = views.index.words[views.index.word_id[random.integers(views.index.n)]]
         yield "the list", "concepts", at | {"sort": "unexplained"}
         yield "a search", "concepts", at | {"q": word[: 1 + turn % 4]}
@@ -81,7 +81,7 @@ def _requests(views: Any) -> Iterator[tuple[str, str, dict[str, Any]]]:
         yield "an annotator's questions", "questions", at | {"annotator": "a"}
         if layer.tree:
             yield "the top of the tree", "concept", at | {"node": layer.tree.root - turn % layer.tree.n}
-            yield "another K", "concepts", at | {"k": int(random.integers(min(2 * layer.own.k, layer.most_k))) + 1}
+            yield "another K", "concepts", at | {"k": int(random.integers(min(2 * layer.concepts.k, layer.most_k))) + 1}
 
 
 def without_index(run: str) -> Row:

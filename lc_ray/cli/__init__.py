@@ -55,6 +55,7 @@ for _feature in _FEATURES:
 
 
 def main(commands: typer.Typer = app, arguments: list[str] | None = None) -> None:
+    """Run a command line, by default the process's own. An error that the user can mend exits with 2 and a message."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a word that the terminal can't encode must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -10,12 +10,11 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
+from lc_ray.cli.config_file import read_config
 from lc_ray.commands import Command, Group, Summary
 from lc_ray.errors import InputError
 from lc_ray.settings import flag
 from lc_ray.urls import redacted
-
-_LARGEST_CONFIG = 2**20
 
 
 def add_commands(app: typer.Typer, commands: Iterable[Command | Group]) -> None:
@@ -31,44 +30,55 @@ def add_commands(app: typer.Typer, commands: Iterable[Command | Group]) -> None:
 
 def _add_command(app: typer.Typer, described: Command) -> None:
     """Add a command with --config and --json, and with a flag for each of its settings."""
-    name = described.name
-    work = described.work
-    settings = described.settings
-    own = [p for p in inspect.signature(work).parameters.values() if p.kind != p.VAR_KEYWORD]
 
-    def command(config: str | None, json: bool | None, **flags: Any) -> None:
-        typed = {key: value for key, value in (flags | {"json": json}).items() if value not in (None, [])}
-        given = (read_config(config) if config else {}) | typed
-        if unknown := [] if settings else sorted(set(given) - set(flags) - {"json"}):
-            raise InputError(f"There is no setting {unknown[0]!r}. See `lc-ray {name} --help`.")
-        as_json = given.pop("json", False)
-        try:
-            with redirect_stdout(sys.stderr):  # a library that prints must not spoil the summary
-                done = work(**given)
-            summary, go_on = done if isinstance(done, tuple) else (done, lambda: None)
-            _print_json(summary) if as_json else described.show(summary)
-            go_on()
-        except KeyboardInterrupt:
-            print("\nStopped. What was finished is kept.", file=sys.stderr)
-            raise typer.Exit(130) from None
+    def command(config: str | None, **flags: Any) -> None:
+        _run(described, config, flags)
 
-    common = {
+    options = {
         "config": Annotated[str | None, typer.Option(metavar="FILE.yaml", help="Read any of the flags from a file.")],
         "json": Annotated[bool | None, typer.Option("--json", help="Print one JSON summary on stdout.")],
     }
-    made = {key: _option(key, field) for key, field in (settings.model_fields if settings else {}).items()}
-    extra = [
-        inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for key, annotation in (common | made).items()
-    ]
-    command.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
-    command.__annotations__ = {p.name: p.annotation for p in [*own, *extra]}
-    context = {"ignore_unknown_options": described.passes_on}
-    app.command(name, help=work.__doc__, epilog=f"Example: {described.example}", context_settings=context)(command)
+    if described.settings:
+        options |= {key: _option(key, field) for key, field in described.settings.model_fields.items()}
+    # Typer learns a command's flags from its signature.
+    declared = inspect.signature(described.work).parameters.values()
+    parameters = [parameter for parameter in declared if parameter.kind != parameter.VAR_KEYWORD]
+    for key, annotation in options.items():
+        parameters.append(inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    app.command(
+        described.name,
+        help=described.work.__doc__,
+        epilog=f"Example: {described.example}",
+        context_settings={"ignore_unknown_options": described.passes_on},
+    )(command)
+
+
+def _run(described: Command, config: str | None, flags: dict[str, Any]) -> None:
+    """Do a command's work with the flags laid over the config file, and print its summary."""
+    given = read_config(config) if config else {}
+    given |= {key: value for key, value in flags.items() if value not in (None, [])}
+    unknown = sorted(set(given) - set(flags))
+    if unknown and not described.settings:  # a settings class has a better message
+        raise InputError(f"There is no setting {unknown[0]!r}. See `lc-ray {described.name} --help`.")
+    show = _print_json if given.pop("json", False) else described.show
+    try:
+        with redirect_stdout(sys.stderr):  # a library that prints must not spoil the summary
+            outcome = described.work(**given)
+        if isinstance(outcome, tuple):
+            summary, carry_on = outcome
+            show(summary)
+            carry_on()
+        else:
+            show(outcome)
+    except KeyboardInterrupt:
+        print("\nStopped. What was finished is kept.", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 def _option(name: str, field: FieldInfo) -> Any:
-    """Values stay text here, and None means "not given": the settings class parses and checks them."""
+    """Make the flag of a setting. Its value stays text, or None if it isn't given, for the settings class to check."""
     if field.annotation in (bool, bool | None):
         switch = f"{flag(name)}/--no-{flag(name)[2:]}"
         return Annotated[bool | None, typer.Option(switch, help=field.description, show_default=False)]
@@ -78,42 +88,6 @@ def _option(name: str, field: FieldInfo) -> Any:
     text = f"{field.description}" + ("" if default in (None, "") else f" Default: {default}.")
     kind: Any = list[str] if field.default == [] else str
     return Annotated[kind | None, typer.Option(flag(name), metavar=metavar, help=text)]
-
-
-def read_config(path: str) -> dict[str, Any]:
-    import yaml
-
-    from lc_ray.corpus.text import read_lines
-
-    lines, size = [], 0
-    for _, line in read_lines(path):
-        lines.append(line)
-        if (size := size + len(line) + 1) > _LARGEST_CONFIG:
-            raise InputError(f"{path} is over 1 MiB, too large for a config. Check that it is the right file.")
-    try:
-        # Every value stays text, as on the command line: YAML's own guesses read 010 as 8 and `no` as false.
-        root = yaml.compose("\n".join(lines), yaml.BaseLoader)
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply. Give a single value or a list of them for each key.") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if root is not None and not isinstance(root, yaml.MappingNode):
-        raise InputError(f"{path} must hold `key: value` lines, such as `layers: 0,6,12`.")
-    values: dict[str, Any] = {}
-    spelled = 0
-    for key, node in root.value if root else []:
-        where, many = f"{path}, line {key.start_mark.line + 1}", isinstance(node, yaml.SequenceNode)
-        if not all(isinstance(item, yaml.ScalarNode) for item in [key, *(node.value if many else [node])]):
-            raise InputError(f"{where}: give a single value or a list of them, with no nesting.")
-        name = key.value.lower().lstrip("-").replace("-", "_")
-        if name in values:
-            raise InputError(f"{where}: {name} is set twice. Keep one.")
-        values[name] = [item.value for item in node.value] if many else node.value
-        if (spelled := spelled + (sum(map(len, values[name])) if many else len(node.value))) > _LARGEST_CONFIG:
-            raise InputError(f"{where}: with its aliases spelled out, the config is over 1 MiB.")
-    if "json" in values:
-        values["json"] = str(values["json"]).lower() in ("true", "yes", "on", "1")
-    return {name: value for name, value in values.items() if value not in ("", "null", "~")}
 
 
 def _print_json(summary: Summary) -> None:

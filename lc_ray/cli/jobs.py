@@ -32,7 +32,8 @@ Corpus = Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPU
 
 def paper(corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summary:
     """Run the paper's recipe for each model, into DIR/NAME, and compare the runs in DIR/comparison."""
-    output, models = required(output, "a folder with -o DIR"), checked(given, PaperJob).models
+    output = required(output, "a folder with -o DIR")
+    models = checked(given, PaperJob).models
     if "model" in given:
         raise InputError("This job takes --models, and not --model.")
     names = [model.rstrip("/").rpartition("/")[2] for model in models]
@@ -49,11 +50,11 @@ def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: RunOutput = 
     """Train the run's classifier, and label a corpus with it."""
     checked(given, BcnJob)
     required(output, "a folder with -o DIR")
-    on_engine = {"engine", "address", "workers", "device", "layer"}
-    trained = bcn.train(run, **{name: given[name] for name in given.keys() & (on_engine | {"precision"})})
-    return {"classifier": trained} | bcn.build(
-        run, corpus, output, **{n: given[n] for n in given.keys() - {"precision"}}
-    )
+    training_names = {"engine", "address", "workers", "device", "layer", "precision"}
+    for_training = {name: value for name, value in given.items() if name in training_names}
+    for_building = {name: value for name, value in given.items() if name != "precision"}
+    trained = bcn.train(run, **for_training)
+    return {"classifier": trained} | bcn.build(run, corpus, output, **for_building)
 
 
 def bench_job(output: bench.Output = None, **given: Any) -> Summary:
@@ -70,9 +71,9 @@ def _compare(places: list[str], output: str) -> list[str]:
 
 
 def _on_a_worker(work: Callable[[], Any], output: str, given: dict[str, Any]) -> Any:
-    """For work that holds vectors, which a head node has neither the memory nor the device for."""
-    asked = given.get("engine", "auto"), given.get("address"), None, given.get("device", "auto")
-    with engine.start(*asked, folders=[output]) as started:
+    """Do work that holds vectors on a worker, since a head node has neither the memory nor the device for it."""
+    wanted = given.get("engine", "auto"), given.get("address"), None, given.get("device", "auto")
+    with engine.start(*wanted, folders=[output]) as started:
         return next(started.map_on_devices(lambda *_: work(), [None], lambda _: None))
 
 
@@ -82,7 +83,9 @@ def _show_paper(summary: Summary) -> None:
     terminal.say(f"Compared: {', '.join(summary['comparison'])}")
 
 
-def _lasting(work: Callable[..., Any]) -> Callable[..., Any]:
+def _with_lasting_output(work: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a job so that it refuses an output folder that Ray would delete when the job ends."""
+
     @wraps(work)
     def checking(**given: Any) -> Any:
         output = str(given.get("output", "/"))
@@ -97,7 +100,7 @@ def _lasting(work: Callable[..., Any]) -> Callable[..., Any]:
 
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _name, _work, _show, _example, _kind in (
+for _name, _work, _show, _arguments, _settings in (
     ("discover", discovery.run, show_run, "s3://data/news.txt -o s3://data/bert", Settings),
     ("paper", paper, _show_paper, "s3://data/news.txt -o s3://data/paper", PaperJob),
     ("bcn", bcn_job, bcn.show_build, "s3://data/bert s3://data/crawl -o s3://data/bcn", BcnJob),
@@ -106,7 +109,16 @@ for _name, _work, _show, _example, _kind in (
     ("doctor", doctor.doctor, doctor.show, "-o s3://data/runs", doctor.DoctorSettings),
 ):
     add_commands(
-        app, [Command(_name, _lasting(_work), _show, f"lc-ray submit {_name} --address URL {_example}", _kind)]
+        app,
+        [
+            Command(
+                _name,
+                _with_lasting_output(_work),
+                _show,
+                f"lc-ray submit {_name} --address URL {_arguments}",
+                _settings,
+            )
+        ],
     )
 
 

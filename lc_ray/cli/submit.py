@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray import terminal
-from lc_ray.cli.flags import read_config
+from lc_ray.cli.config_file import read_config
 from lc_ray.cli.job_settings import JOBS, SECRETS, SubmitSettings
 from lc_ray.commands import Command, Summary, required
 from lc_ray.errors import InputError
@@ -37,23 +37,27 @@ def submit(
     from lc_ray.engine.submission import Dashboard
     from lc_ray.run.records import digest
 
-    name, preset = _job(required(job, f"a job: {', '.join(JOBS)}"))
+    name, preset = _find_job(required(job, f"a job: {', '.join(JOBS)}"))
     values = (read_config(preset) if preset else {}) | given
-    settings = checked({key: values.pop(key) for key in SubmitSettings.model_fields if key in values}, SubmitSettings)
-    arguments = shlex.split(arguments) if isinstance(arguments, str) else arguments or []
-    command = shlex.join(["python", "-m", "lc_ray.cli.jobs", name, "--config", _CONFIG, *arguments])
+    # What is left in `values` after this is the job's.
+    for_submit = {key: values.pop(key) for key in SubmitSettings.model_fields if key in values}
+    settings = checked(for_submit, SubmitSettings)
+    if isinstance(arguments, str):  # a config file may give them as one line
+        arguments = shlex.split(arguments)
+    command = shlex.join(["python", "-m", "lc_ray.cli.jobs", name, "--config", _CONFIG, *(arguments or [])])
     if redacted(command) != command:
         raise InputError("An argument holds a password or a signature, which Ray would log. Put it in --config.")
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
         _pack(Path(scratch), values, settings)
-        dashboard, identity = Dashboard(settings.address), digest(command, values)
+        dashboard = Dashboard(settings.address)
+        identity = digest(command, values)
         running = dashboard.running(identity)
-        started = running or dashboard.submit(command, Path(scratch), identity)
-    print(f"{'Already running' if running else 'Submitted'} as {started}. `ray job stop {started}` stops it.")
-    summary: Summary = {"job": name, "id": started, "status": "SUBMITTED", "exit_status": 0, "message": ""}
+        job_id = running or dashboard.submit(command, Path(scratch), identity)
+    print(f"{'Already running' if running else 'Submitted'} as {job_id}. `ray job stop {job_id}` stops it.")
+    summary: Summary = {"job": name, "id": job_id, "status": "SUBMITTED", "exit_status": 0, "message": ""}
     if settings.wait:
         print("Ctrl-C leaves it running, and the same command follows it again.")
-        summary |= dashboard.follow(started, lambda text: print(text, end="", file=sys.stderr, flush=True))
+        summary |= dashboard.follow(job_id, lambda text: print(text, end="", file=sys.stderr, flush=True))
 
     def end() -> None:
         if summary["exit_status"]:
@@ -62,29 +66,39 @@ def submit(
     return summary, end
 
 
-def _job(job: str) -> tuple[str, str | None]:
+def _find_job(job: str) -> tuple[str, str | None]:
+    """Return the job's name, and the file of presets if the job was given as a path."""
     path = Path(job)
     if path.stem not in JOBS or path.suffix not in ("", ".py", ".yaml", ".yml"):
         raise InputError(f"There is no job {job!r:.80}. {_JOB_HELP} Give settings of your own with --config.")
-    return path.stem, None if job in JOBS else job if path.suffix == ".yml" else str(path.with_suffix(".yaml"))
+    if job in JOBS:
+        return job, None
+    preset = job if path.suffix == ".yml" else str(path.with_suffix(".yaml"))
+    return path.stem, preset
 
 
 def _pack(folder: Path, values: dict[str, Any], settings: SubmitSettings) -> None:
+    """Fill the folder that Ray ships: this copy of lc-ray, the job's config, its secrets and the --ship files."""
     import yaml
     from huggingface_hub import get_token
 
-    if unset := [name for name in settings.env if name not in os.environ]:
-        raise InputError(
-            f"--env takes the name of a variable that is set, and {unset[0].partition('=')[0]} is not one."
-        )
-    # In a file, since Ray writes a job's environment variables to its logs.
-    secrets = {name: os.environ[name] for name in settings.env} | (
-        {"HF_TOKEN": token} if (token := get_token()) else {}
-    )
+    for name in settings.env:
+        if name not in os.environ:
+            raise InputError(
+                f"--env takes the name of a variable that is set, and {name.partition('=')[0]} is not one."
+            )
+    secrets = {name: os.environ[name] for name in settings.env}
+    token = get_token()
+    if token:
+        secrets["HF_TOKEN"] = token
+    # The secrets travel in a file, since Ray writes a job's environment variables to its logs.
     (folder / SECRETS).write_text(json.dumps(secrets), encoding="utf-8")
     (folder / _CONFIG).write_text(yaml.safe_dump(values), encoding="utf-8")
-    for path in (Path(str(resources.files("lc_ray"))), *(Path(path).resolve() for path in settings.ship)):
-        if not path.exists() or (target := folder / path.name).exists():
+
+    package = Path(str(resources.files("lc_ray")))
+    for path in [package, *(Path(shipped).resolve() for shipped in settings.ship)]:
+        target = folder / path.name
+        if not path.exists() or target.exists():
             raise InputError(f"--ship {path} must exist, and have a name of its own.")
         if path.is_dir():
             shutil.copytree(path, target, ignore=shutil.ignore_patterns("__pycache__"))
@@ -93,9 +107,8 @@ def _pack(folder: Path, values: dict[str, Any], settings: SubmitSettings) -> Non
 
 
 def _show(summary: Summary) -> None:
-    terminal.say(
-        f"Job {summary['id']}: {summary['status'].lower()}." + f" {summary['message']}" * bool(summary["exit_status"])
-    )
+    reason = f" {summary['message']}" if summary["exit_status"] else ""
+    terminal.say(f"Job {summary['id']}: {summary['status'].lower()}.{reason}")
 
 
 COMMANDS = [

@@ -23,30 +23,49 @@ _OK = "ok"
 
 
 def examine(places: Sequence[str], output: str | None, address: str | None) -> dict[str, Any]:
-    """`places` are to be read, and `output` written to."""
-    places = [place if is_url(place) else locate(place)[1] for place in places]
-    output = output and (output if is_url(output) else locate(output)[1])
+    """Describe this machine and every node of the cluster at `address`, and list the problems found.
+
+    Each node tries to read `places`, and to write to `output`.
+    """
+    places = [_absolute(place) for place in places]
+    output = _absolute(output) if output else None
     look = partial(_look, places, output)
     nodes: list[dict[str, Any]] = [{"node": "this machine"} | look()]
     if address or engine.inside_ray_job():
         from lc_ray.engine.survey import survey
 
-        nodes += survey(address or "auto", look, [str(_existing(output))] if output and not is_url(output) else [])
+        shared_folders = [str(_existing(output))] if output and not is_url(output) else []
+        nodes += survey(address or "auto", look, shared_folders)
     problems = [f"{node['node']}: {problem}" for node in nodes for problem in _problems(node)]
-    answered = [node for node in nodes if "error" not in node]
-    for name in dict.fromkeys(name for node in answered for name in node["versions"]):
-        # Builds of one release for a CPU and for CUDA work together, and only GPU nodes need the GPU libraries.
-        found = {node["node"]: node["versions"].get(name, "none").partition("+")[0] for node in answered}
-        if len(set(found.values()) - ({"none"} if name in (*_OPTIONAL, "triton") else set())) > 1:
-            problems.append(f"{name} differs: " + ", ".join(f"{version} on {node}" for node, version in found.items()))
-    if len({tuple(node["nltk_missing"]) for node in answered}) > 1:
-        problems.append("Only some nodes have NLTK's data. Run `lc-ray setup` on each, or in their image.")
-    idle = len(nodes) > 1 and not any(node.get("ray_cpus") for node in nodes)
-    notes = ["No worker is up, so only the head was checked. Run this again during a job."] if idle else []
+    problems += _differences([node for node in nodes if "error" not in node])
+    no_workers = len(nodes) > 1 and not any(node.get("ray_cpus") for node in nodes)
+    notes = ["No worker is up, so only the head was checked. Run this again during a job."] if no_workers else []
     return {"nodes": nodes, "problems": problems, "notes": notes}
 
 
+def _absolute(place: str) -> str:
+    return place if is_url(place) else locate(place)[1]
+
+
+def _differences(nodes: list[dict[str, Any]]) -> list[str]:
+    """List the libraries and data in which the nodes differ."""
+    problems = []
+    for library in dict.fromkeys(library for node in nodes for library in node["versions"]):
+        # Builds of one release for a CPU and for CUDA work together, so what follows a + doesn't count.
+        by_node = {node["node"]: node["versions"].get(library, "none").partition("+")[0] for node in nodes}
+        versions = set(by_node.values())
+        if library in (*_OPTIONAL, "triton"):  # only some nodes need these
+            versions.discard("none")
+        if len(versions) > 1:
+            listed = ", ".join(f"{version} on {node}" for node, version in by_node.items())
+            problems.append(f"{library} differs: {listed}")
+    if len({tuple(node["nltk_missing"]) for node in nodes}) > 1:
+        problems.append("Only some nodes have NLTK's data. Run `lc-ray setup` on each, or in their image.")
+    return problems
+
+
 def _problems(node: dict[str, Any]) -> list[str]:
+    """List what is wrong with one node by itself."""
     if "error" in node:
         return [node["error"]]
     found = [outcome for outcome in node["storage"].values() if outcome != _OK]
@@ -58,6 +77,7 @@ def _problems(node: dict[str, Any]) -> list[str]:
 
 
 def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
+    """Describe the node that this runs on."""
     import torch
     from huggingface_hub import get_token
 
@@ -65,7 +85,9 @@ def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
     from lc_ray.tags.nltk_tags import missing
 
     gpus = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
-    storage = {place: _try(_read, place) for place in places} | ({output: _try(_write, output)} if output else {})
+    storage = {place: _try(_read, place) for place in places}
+    if output:
+        storage[output] = _try(_write, output)
     return {
         "host": socket.gethostname(),
         "cpus": os.cpu_count(),
@@ -80,6 +102,7 @@ def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
 
 
 def _try(attempt: Any, place: str) -> str:
+    """Return "ok", or the reason why the attempt failed."""
     try:
         attempt(place)
     except FileNotFoundError:
@@ -92,21 +115,26 @@ def _try(attempt: Any, place: str) -> str:
 def _read(place: str) -> None:
     fs, path = locate(place)
     with reaching(place):
-        fs.cat_file(path, 0, 1) if fs.info(path)["type"] == "file" else fs.ls(path)
+        if fs.info(path)["type"] == "file":
+            fs.cat_file(path, 0, 1)
+        else:
+            fs.ls(path)
 
 
 def _existing(path: str) -> Path:
-    """No folder is made: the nearest that there is stands in for it."""
+    """Return the nearest folder that exists, at or above `path`, so that a check makes no folder."""
     return next(folder for folder in (Path(path), *Path(path).parents) if folder.exists())
 
 
 def _write(place: str) -> None:
-    folder, name = Folder(place if is_url(place) else _existing(place)), TEMPORARY + uuid.uuid4().hex
+    folder = Folder(place if is_url(place) else _existing(place))
+    name = TEMPORARY + uuid.uuid4().hex
     folder.put(name, b"{}")
     folder.get_json(name)
     folder.remove(name)
 
 
 def _code_hash() -> str:
+    """Hash lc-ray's source, which tells two copies apart even if they have the same version."""
     files = sorted(Path(str(resources.files("lc_ray"))).rglob("*.py"))
     return xxhash.xxh3_64_hexdigest(b"".join(path.read_bytes() for path in files))[:8]

@@ -15,7 +15,7 @@ from lc_ray.run.clusterings import find_clustering
 _CLOUD_WORDS = 60
 
 
-class Given(BaseModel):
+class GivenAnswer(BaseModel):
     """An answer from the page. It names its clustering, which a rerun may have replaced since the page was opened."""
 
     layer: int
@@ -27,111 +27,127 @@ class Given(BaseModel):
     labels: list[str] = []
 
 
-class Shown(BaseModel):
+class ShownAnswers(BaseModel):
+    """Which answers the consolidation page was showing when its reader accepted the unanimous ones."""
+
     layer: int
     clustering: str
     until: int  # the time of the newest answer that the page has
 
 
 class Annotation:
+    """The answers to the requests of the pages for annotating, consolidating and listing labels."""
+
     def __init__(self, views: Views, settings: ServeSettings) -> None:
-        self._views, self._store, self._settings = views, views.store, settings
+        self._views = views
+        self._store = views.store
+        self._settings = settings
 
     def questions(self, number: int, annotator: str) -> Json:
-        """The sample's questions with this annotator's answers, and nobody else's."""
-        layer, name = self._views.layer(number), clean_annotator(annotator).casefold()
-        own = {a.item: a for a in self._store.answers() if not a.model and a.annotator.casefold() == name}
+        """List a layer's sampled questions with this annotator's answers, and nobody else's."""
+        layer = self._views.layer(number)
+        name = clean_annotator(annotator).casefold()
+        from_people = [answer for answer in self._store.answers() if not answer.model]
+        theirs = {answer.item: answer for answer in from_people if answer.annotator.casefold() == name}
+        questions = self._sampled_questions(layer)
         return {
             "clustering": layer.clustering.id,
-            "questions": [_question(blank) | _said(own.get(item)) for item, blank in self._asked(layer).items()],
+            "questions": [_question(blank) | _said(theirs.get(item)) for item, blank in questions.items()],
             "vocabulary": self._vocabulary(),
         }
 
     def shown(self, place: Place) -> Json:
-        """A concept with no tag or label, which would suggest an answer."""
+        """Show a concept to an annotator. Its tags and labels are left out, since they would suggest an answer."""
         sentences = self._views.sentences(place)
-        card = self._views.layer(place.layer).own.card(place.concept or 0, _CLOUD_WORDS)
+        card = self._views.layer(place.layer).concepts.card(place.concept or 0, _CLOUD_WORDS)
         return sentences | {"concept": card | {"tags": [], "unions": [], "stability": None}}
 
-    def answer(self, given: Given) -> Json:
-        """Returns only once the answer is on disk."""
+    def answer(self, given: GivenAnswer) -> Json:
+        """Store an answer, and return only once it is on disk."""
         clustering = find_clustering(self._views.stored, given.layer, given.clustering)
-        labels, sibling = clean_labels(given.labels, given.answer), clustering.partner(given.concept, given.question)
+        labels = clean_labels(given.labels, given.answer)
+        sibling = clustering.partner(given.concept, given.question)
         name = clean_annotator(given.annotator)
         answer = Answer(given.layer, clustering.id, given.concept, name, given.question, given.answer, labels, sibling)
         self._store.add([answer])
         return _said(answer) | {"vocabulary": self._vocabulary()}
 
     def consolidation(self, number: int, reader: str) -> Json:
-        """Everyone's answers; but none to a reader who has questions left, and could still change their own."""
+        """List everyone's answers side by side.
+
+        A reader who has questions left sees none of them, because they could still be swayed.
+        """
         layer = self._views.layer(number)
-        by_item, agreed = self._by_item(layer)
+        by_item, consolidated = self._answers_about(layer)
+        sampled = self._sampled_questions(layer)
         name = clean_annotator(reader).casefold() if reader else CONSOLIDATED
-        answered = {item for item, own in by_item.items() if any(a.annotator.casefold() == name for a in own)}
-        hidden = by_item.keys() if name != CONSOLIDATED and self._asked(layer).keys() - answered else set()
-        people = Counter(answer.annotator for own in by_item.values() for answer in own)
+        everyones = [answer for answers in by_item.values() for answer in answers]
+        answered = {answer.item for answer in everyones if answer.annotator.casefold() == name}
+        must_hide = name != CONSOLIDATED and bool(sampled.keys() - answered)
+        # Reversing an item sorts by concept, and then by question.
+        items = [] if must_hide else sorted(by_item, key=lambda item: item[::-1])
         return {
             "clustering": layer.clustering.id,
-            "hidden": len(hidden),
-            "asked": len(self._asked(layer)),
-            "progress": sorted(people.items()),
-            "questions": [
-                _question(own[0])
-                | _said(agreed.get(item))
-                | {
-                    "name": " + ".join(layer.own.name(n) for n in own[0].concepts),
-                    "answers": [{"annotator": answer.annotator} | _said(answer) for answer in own],
-                    "verdict": _verdict(own, agreed.get(item)),
-                }
-                for item, own in sorted(by_item.items(), key=lambda pair: pair[0][::-1])
-                if item not in hidden
-            ],
+            "hidden": len(by_item) if must_hide else 0,
+            "asked": len(sampled),
+            "progress": sorted(Counter(answer.annotator for answer in everyones).items()),
+            "questions": [_side_by_side(layer, by_item[item], consolidated.get(item)) for item in items],
             "vocabulary": self._vocabulary(),
         }
 
-    def accept_unanimous(self, shown: Shown) -> Json:
-        """Those that the page listed, if they still are unanimous."""
+    def accept_unanimous(self, shown: ShownAnswers) -> Json:
+        """Consolidate each question that the page listed as unanimous, unless a newer answer to it has come in."""
         layer = self._views.layer(shown.layer, shown.clustering)
-        by_item, agreed = self._by_item(layer)
-        listed = (own for item, own in by_item.items() if max(answer.time for answer in own) <= shown.until)
-        new = [
-            replace(own[0], annotator=CONSOLIDATED)
-            for own in listed
-            if _verdict(own, agreed.get(own[0].item)) == "unanimous"
-        ]
-        self._store.add(new)
-        return {"accepted": len(new)}
+        by_item, consolidated = self._answers_about(layer)
+        accepted = []
+        for item, answers in by_item.items():
+            was_shown = max(answer.time for answer in answers) <= shown.until
+            if was_shown and _verdict(answers, consolidated.get(item)) == "unanimous":
+                accepted.append(replace(answers[0], annotator=CONSOLIDATED))
+        self._store.add(accepted)
+        return {"accepted": len(accepted)}
 
     def label_tree(self, number: int) -> Json:
-        """Each label, with the concepts that carry it by consolidation, and how many concepts a model gave it."""
+        """List each label with the concepts that carry it by consolidation, and apart from those the models' labels."""
         layer = self._views.layer(number)
         agreed: dict[str, list[Json]] = {label: [] for label in self._vocabulary()}
         suggested: list[Json] = []
-        for concept, labels in sorted(self._views.labels(layer, layer.own).items()):
-            about = {"concept": concept, "name": layer.own.name(concept)}
+        for concept, labels in sorted(self._views.labels(layer, layer.concepts).items()):
             for label in labels:
-                (suggested if label["model"] else agreed[label["label"]]).append(about | label | {"prompt": None})
+                entry = {"concept": concept, "name": layer.concepts.name(concept)} | label | {"prompt": None}
+                if label["model"]:
+                    suggested.append(entry)
+                else:
+                    agreed[label["label"]].append(entry)
         return {"labels": list(agreed.items()), "suggested": suggested}
 
-    def _asked(self, layer: Layer) -> dict[Item, Answer]:
-        """Q1 for each concept of the sample, followed by Q2 if it has a sibling and that pair hasn't been asked."""
-        asked: dict[Item, Answer] = {}
+    def _sampled_questions(self, layer: Layer) -> dict[Item, Answer]:
+        """Make a blank answer to q1 for each sampled concept, and to q2 for each pair of siblings among them."""
+        questions: dict[Item, Answer] = {}
         for concept in layer.clustering.sample(self._settings.sample, self._settings.seed):
             first = Answer(layer.number, layer.clustering.id, concept, "", "q1", None)
+            questions.setdefault(first.item, first)
             sibling = layer.clustering.siblings[concept]
-            for blank in [first] + [replace(first, question="q2", sibling=sibling)] * (sibling is not None):
-                asked.setdefault(blank.item, blank)
-        return asked
+            if sibling is not None:
+                second = replace(first, question="q2", sibling=sibling)
+                questions.setdefault(second.item, second)
+        return questions
 
-    def _by_item(self, layer: Layer) -> tuple[dict[Item, list[Answer]], dict[Item, Answer]]:
-        own = [a for a in self._store.answers() if a.item[:2] == (layer.number, layer.clustering.id) and not a.model]
+    def _answers_about(self, layer: Layer) -> tuple[dict[Item, list[Answer]], dict[Item, Answer]]:
+        """Return, by item, the annotators' answers in the order of their names, and the consolidated answer."""
         by_item = defaultdict(list)
-        for answer in sorted((a for a in own if a.is_independent), key=lambda answer: answer.annotator):
-            by_item[answer.item].append(answer)
-        return dict(by_item), {answer.item: answer for answer in own if not answer.is_independent}
+        consolidated = {}
+        for answer in sorted(self._store.answers(), key=lambda answer: answer.annotator):
+            if answer.model or not layer.is_subject_of(answer):
+                continue
+            if answer.is_independent:
+                by_item[answer.item].append(answer)
+            else:
+                consolidated[answer.item] = answer
+        return dict(by_item), consolidated
 
     def _vocabulary(self) -> list[str]:
-        """Every label that a person has used in this run, with no word of who did or for what."""
+        """List every label that a person has used in this run, with no word of who did or for what."""
         return sorted({label for answer in self._store.answers() if not answer.model for label in answer.labels})
 
 
@@ -140,16 +156,28 @@ def _question(answer: Answer) -> Json:
 
 
 def _said(answer: Answer | None) -> Json:
+    if answer is None:
+        return {"answer": None, "labels": [], "time": None}
+    return {"answer": answer.answer, "labels": answer.labels, "time": answer.time}
+
+
+def _side_by_side(layer: Layer, answers: list[Answer], consolidated: Answer | None) -> Json:
+    """Describe one question for the consolidation page."""
     return {
-        "answer": answer and answer.answer,
-        "labels": answer.labels if answer else [],
-        "time": answer and answer.time,
+        **_question(answers[0]),
+        **_said(consolidated),
+        "name": " + ".join(layer.concepts.name(concept) for concept in answers[0].concepts),
+        "answers": [{"annotator": answer.annotator} | _said(answer) for answer in answers],
+        "verdict": _verdict(answers, consolidated),
     }
 
 
-def _verdict(answers: list[Answer], agreed: Answer | None) -> str:
-    if agreed:  # someone who disagrees afterwards opens it again
-        return "disputed" if any(a.time > agreed.time and not a.says_the_same(agreed) for a in answers) else "settled"
+def _verdict(answers: list[Answer], consolidated: Answer | None) -> str:
+    """Say where a question stands: settled, disputed, unanimous, or single if only one person has answered."""
+    if consolidated:
+        # Someone who disagrees afterwards opens the question again.
+        later = [answer for answer in answers if answer.time > consolidated.time]
+        return "settled" if all(answer.says_the_same(consolidated) for answer in later) else "disputed"
     if len(answers) == 1:
         return "single"
     return "unanimous" if all(answer.says_the_same(answers[0]) for answer in answers) else "disputed"

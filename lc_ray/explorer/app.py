@@ -7,23 +7,22 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 from lc_ray.errors import InputError, MissingPartError
-from lc_ray.explorer.annotation import Annotation, Given, Shown
+from lc_ray.explorer.annotation import Annotation, GivenAnswer, ShownAnswers
 from lc_ray.explorer.guard import Guard
-from lc_ray.explorer.reading import Reader
 from lc_ray.explorer.settings import ServeSettings
+from lc_ray.explorer.typed_text import SentenceReader
 from lc_ray.explorer.views import Place, Views
 from lc_ray.web.page import render_explorer
 
-Asked = Annotated[Place, Query()]
+PlaceInQuery = Annotated[Place, Query()]
 
 
 def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guard:
+    """Make the web application, behind the guard that checks each request. `token` is None if none is needed."""
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from elsewhere
-    page, annotation, reader = (
-        render_explorer(views.overview["title"]),
-        Annotation(views, settings),
-        Reader(views, settings),
-    )
+    page = render_explorer(views.overview["title"])
+    annotation = Annotation(views, settings)
+    reader = SentenceReader(views, settings)
 
     @app.get("/")
     def home() -> Response:
@@ -37,14 +36,14 @@ def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guar
     def run() -> Response:
         return JSONResponse(views.overview)
 
-    def add(name: str, view: Any) -> None:
+    def add_view(name: str, view: Any) -> None:
         @app.get(f"/api/{name}")
-        def route(place: Asked) -> Response:
+        def route(place: PlaceInQuery) -> Response:
             return JSONResponse(view(place))
 
     for name in ("concepts", "concept", "sentences", "word", "map"):
-        add(name, getattr(views, name))
-    add("shown", annotation.shown)
+        add_view(name, getattr(views, name))
+    add_view("shown", annotation.shown)
 
     @app.post("/api/read")
     def read(layer: Annotated[int, Body()], text: Annotated[str, Body(max_length=2000)]) -> Response:
@@ -55,7 +54,7 @@ def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guar
         return JSONResponse(annotation.questions(layer, annotator))
 
     @app.post("/api/answer")
-    def answer(given: Given) -> Response:
+    def answer(given: GivenAnswer) -> Response:
         return JSONResponse(annotation.answer(given))
 
     @app.get("/api/consolidation")
@@ -63,7 +62,7 @@ def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guar
         return JSONResponse(annotation.consolidation(layer, annotator))
 
     @app.post("/api/unanimous")
-    def unanimous(shown: Shown) -> Response:
+    def unanimous(shown: ShownAnswers) -> Response:
         return JSONResponse(annotation.accept_unanimous(shown))
 
     @app.get("/api/labels")
@@ -76,6 +75,7 @@ def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guar
 
 
 def _explain(_: Request, error: Exception) -> Response:
+    """Turn an error into a reply whose message the page can show."""
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return JSONResponse({"error": f"{first['loc'][-1]}: {first['msg']}."}, 400)

@@ -14,17 +14,18 @@ from lc_ray.settings import checked
 
 def serve(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[], None]]:
     """Browse a run's concepts in a web page, and annotate them, alone or as a team."""
-    run, settings = required(run, "the run folder"), checked(given, ServeSettings)
+    run = required(run, "the run folder")
+    settings = checked(given, ServeSettings)
     from lc_ray.explorer.serve import open_explorer
 
     explorer = open_explorer(run, settings, Reporter())
 
-    def go_on() -> None:
+    def keep_serving() -> None:
         sys.stdout.flush()
         threading.Thread(target=explorer.draw_maps, daemon=True).start()
         explorer.run()
 
-    return {"run": run, "url": explorer.url, "needs_token": explorer.needs_token}, go_on
+    return {"run": run, "url": explorer.url, "needs_token": explorer.needs_token}, keep_serving
 
 
 def _show(summary: Summary) -> None:

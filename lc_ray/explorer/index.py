@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,12 +16,19 @@ _CONTEXT = 40  # words shown on each side of an occurrence
 
 
 class Index:
-    """Safe for several threads. Users' text reaches a query only as a parameter."""
+    """What the explorer's pages look up, for all layers. It is only read, so several threads may use it.
+
+    Attributes:
+        words: The vocabulary. A word's id is its place in this list.
+        word_id: Each occurrence's word.
+        tags: A sparse matrix of occurrences by tags, whose columns `tag_names` names as (tag set, tag).
+    """
 
     def __init__(self, stored: Stored) -> None:
         run = Run(stored)
         tokens = run.tokens()
-        self.n, self.settings = tokens.num_rows, stored.state.settings
+        self.n = tokens.num_rows
+        self.settings = stored.state.settings
         self._position = tokens["position"].to_numpy()
         # Numbered in the order that breaks ties in a concept's name.
         vocabulary = stored.table("occurrences", "vocabulary").sort_by([("count", "descending"), ("word", "ascending")])
@@ -30,42 +36,46 @@ class Index:
         self.word_id = pc.index_in(tokens["word"], vocabulary["word"].combine_chunks()).to_numpy()
         self.tag_names, self.tags = _tag_matrix(run, self.n)
 
-        self._database = duckdb.connect(config={"enable_external_access": False, "threads": 2})
-        self._database.from_arrow(
-            pa.table({"id": np.arange(len(self.words)), "lower": [w.lower() for w in self.words]})
-        ).create("words")
-        # Only the sentences that hold an occurrence. They are looked up by number, which needs no query.
+        self._lower_case = pa.array([word.lower() for word in self.words], pa.string())
+        # Only the sentences that hold an occurrence are kept.
         ids, self._sentence = np.unique(tokens["sentence_id"].to_numpy(), return_inverse=True)
         self._sentences = take_rows(
             lambda file: stored.folder.get_table(file, ["words"]), stored["sentences"].parts, ids
         )["words"]
 
     def words_like(self, term: str) -> tuple[np.ndarray, np.ndarray]:
-        """The ids of the words that hold the term, in any letter case, and which of those are the term."""
-        query = "SELECT id, lower = $1 AS whole FROM words WHERE contains(lower, $1) ORDER BY id"
-        with self._database.cursor() as cursor:
-            found = cursor.sql(query, params=[term.lower()]).to_arrow_table()
-        return found["id"].to_numpy(), found["whole"].to_numpy()
+        """Return the ids of the words that hold the term in any letter case, and which of those are the whole term."""
+        term = term.lower()
+        ids = pc.indices_nonzero(pc.match_substring(self._lower_case, term))
+        is_whole = pc.equal(self._lower_case.take(ids), term)
+        return ids.to_numpy().astype(np.int64), is_whole.to_numpy(zero_copy_only=False)
 
     def has_word(self, ids: np.ndarray) -> np.ndarray:
-        """For each occurrence, whether it is of one of these words."""
+        """Tell for each occurrence whether it is of one of these words."""
         chosen = np.zeros(len(self.words), bool)
         chosen[ids] = True
         return chosen[self.word_id]
 
     def in_context(self, token_ids: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
-        """{words, position} for each occurrence."""
-        return [_shortened(self._sentences[int(self._sentence[t])].as_py(), int(self._position[t])) for t in token_ids]
+        """Give each occurrence's sentence as `words`, and its `position` among them."""
+        contexts = []
+        for token_id in token_ids:
+            words = self._sentences[int(self._sentence[token_id])].as_py()
+            contexts.append(_shortened(words, int(self._position[token_id])))
+        return contexts
 
 
-def _shortened(words: list[str], at: int) -> dict[str, Any]:
-    before = ["…"] * (at > _CONTEXT) + words[max(0, at - _CONTEXT) : at]
-    after = words[at : at + 1 + _CONTEXT] + ["…"] * (len(words) > at + 1 + _CONTEXT)
-    return {"words": before + after, "position": len(before)}
+def _shortened(words: list[str], position: int) -> dict[str, Any]:
+    """Cut a long sentence down to the words around one position, with an ellipsis where some are left out."""
+    start = max(0, position - _CONTEXT)
+    stop = position + 1 + _CONTEXT
+    opening = ["…"] if start > 0 else []
+    closing = ["…"] if stop < len(words) else []
+    return {"words": opening + words[start:stop] + closing, "position": len(opening) + position - start}
 
 
 def _tag_matrix(run: Run, n: int) -> tuple[list[tuple[str, str]], sparse.csr_array]:
-    """Every tag of every tag set, and which occurrences carry each."""
+    """Return every tag of every tag set, and a sparse matrix of which occurrences carry each."""
     names: list[tuple[str, str]] = []
     blocks = [sparse.csr_array((n, 0), dtype=np.float32)]
     for tagset in (name for name in run.tagsets if name != "ngram"):

@@ -1,5 +1,6 @@
 """Which concepts a search, a filter and an order select. The static report does the same in `source.js`."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,45 +15,83 @@ _MOST_TERMS = 8
 _LABEL = "label:"  # the rest of such a search is one label, which may hold spaces
 
 
-def select(index: Index, groups: Groups, labels: Labels, q: str, only: str, sort: str) -> tuple[list[int], np.ndarray]:
-    """The concepts in order, and the words that were found. Every term must match; whole ones come first."""
+def select(
+    index: Index, groups: Groups, labels: Labels, query: str, only: str, sort: str
+) -> tuple[list[int], np.ndarray]:
+    """Return the concepts that pass the filter `only` and match the query, in order, and the ids of the words found.
 
-    def among(concepts: Iterable[int]) -> np.ndarray:
-        return np.bincount(np.fromiter(concepts, np.int64), minlength=groups.k) > 0
+    Every term of the query must be part of a word, tag or label. Concepts in which more terms match whole come first.
+    """
+    keep = _passing(groups, labels, only)
+    terms = query.lower().split()[:_MOST_TERMS]
+    if query.lower().startswith(_LABEL):
+        prefix = query[len(_LABEL) :].strip()
+        terms = []
+        keep &= _among(groups, (n for n in labels if any(is_under(label["label"], prefix) for label in labels[n])))
 
-    tagged, joint = among(groups.tags), among(groups.unions)
-    agreed = among(n for n, own in labels.items() if any(not label["model"] for label in own))
-    filters = {"aligned": tagged, "union": joint, "unexplained": ~tagged & ~joint, "labelled": agreed}
-    keep = (filters | {"unlabelled": ~agreed}).get(only, np.ones(groups.k, bool))
-    if only.startswith("tagset:"):
-        keep = among(n for n, tags in groups.tags.items() if any(f"tagset:{tag[0]}" == only for tag in tags))
-
-    terms, wholes, found = q.lower().split()[:_MOST_TERMS], np.zeros(groups.k), [np.empty(0, np.int64)]
-    if q.lower().startswith(_LABEL):
-        prefix, terms = q[len(_LABEL) :].strip(), []
-        keep = keep & among(n for n, own in labels.items() if any(is_under(x["label"], prefix) for x in own))
     texts = _texts(groups, labels) if terms else {}
+    whole_matches = np.zeros(groups.k)
+    found_words = [np.empty(0, np.int64)]
     for term in terms:
-        ids, whole = index.words_like(term)
-        keep = keep & (groups.holding(ids) | among(n for n, text in texts.items() if term in text))
-        wholes += groups.holding(ids[whole]) | among(n for n, text in texts.items() if f"\n{term}\n" in text)
-        found.append(ids)
+        word_ids, is_whole = index.words_like(term)
+        in_text = _among(groups, (n for n, text in texts.items() if term in text))
+        is_a_line = _among(groups, (n for n, text in texts.items() if f"\n{term}\n" in text))
+        keep &= groups.holding(word_ids) | in_text
+        whole_matches += groups.holding(word_ids[is_whole]) | is_a_line
+        found_words.append(word_ids)
 
-    sizes, types = groups.sizes, groups.types
-    appeal = np.where((types >= 5) & tagged, sizes / np.maximum(types, 15), 0)
-    keys = {
-        "types": [sizes, types],
-        "size": [types, sizes],
-        "stability": [types, np.nan_to_num(np.array(groups.stability or [0] * groups.k, float), nan=-1)],
-        "unexplained": [sizes, np.where(types >= 5, sizes / np.maximum(types, 15), 0), filters["unexplained"]],
-    }.get(sort, [sizes, types, appeal])
-    order = np.lexsort([-key.astype(float) for key in (*keys, wholes)])
-    return order[keep[order]].tolist(), np.concatenate(found)
+    keys = [*_sort_keys(groups, sort), whole_matches]
+    order = np.lexsort([-key.astype(float) for key in keys])
+    return order[keep[order]].tolist(), np.concatenate(found_words)
+
+
+def _among(groups: Groups, concepts: Iterable[int]) -> np.ndarray:
+    """Tell for each concept whether it is one of these."""
+    return np.bincount(np.fromiter(concepts, np.int64), minlength=groups.k) > 0
+
+
+def _passing(groups: Groups, labels: Labels, only: str) -> np.ndarray:
+    """Tell for each concept whether it passes a filter. A filter that isn't known passes all."""
+    if only.startswith("tagset:"):
+        tagset = only.removeprefix("tagset:")
+        return _among(groups, (n for n, tags in groups.tags.items() if any(tag[0] == tagset for tag in tags)))
+    aligned = _among(groups, groups.tags)
+    by_union = _among(groups, groups.unions)
+    labelled = _among(groups, (n for n in labels if any(not label["model"] for label in labels[n])))
+    filters = {
+        "aligned": aligned,
+        "union": by_union,
+        "unexplained": ~aligned & ~by_union,
+        "labelled": labelled,
+        "unlabelled": ~labelled,
+    }
+    return filters.get(only, np.ones(groups.k, bool))
+
+
+def _sort_keys(groups: Groups, sort: str) -> list[np.ndarray]:
+    """Return the keys of an order. The last key counts most, and a higher value comes first."""
+    sizes = groups.sizes
+    types = groups.types
+    if sort == "types":
+        return [sizes, types]
+    if sort == "size":
+        return [types, sizes]
+    if sort == "stability":
+        scores = np.array(groups.stability or [0] * groups.k, float)
+        return [types, np.nan_to_num(scores, nan=-1)]
+    # A concept reads best if it has several words, each of which comes up often.
+    appeal = np.where(types >= 5, sizes / np.maximum(types, 15), 0)
+    if sort == "unexplained":
+        return [sizes, appeal, _passing(groups, {}, "unexplained")]
+    return [sizes, types, np.where(_among(groups, groups.tags), appeal, 0)]
 
 
 def _texts(groups: Groups, labels: Labels) -> dict[int, str]:
-    """Each concept's tags and labels, one a line, so that a whole line is an exact match."""
-    lines = {n: "".join(f"{tag}\n{tagset}:{tag}\n" for tagset, tag, _ in tags) for n, tags in groups.tags.items()}
-    for n, own in labels.items():
-        lines[n] = lines.get(n, "") + "".join(f"{label['label']}\n" for label in own)
-    return {n: f"\n{text}".lower() for n, text in lines.items()}
+    """Write each concept's tags and labels one to a line, so that matching a whole line is an exact match."""
+    lines: dict[int, list[str]] = defaultdict(list)
+    for concept, tags in groups.tags.items():
+        for tagset, tag, _ in tags:
+            lines[concept] += [tag, f"{tagset}:{tag}"]
+    for concept, listed in labels.items():
+        lines[concept] += [label["label"] for label in listed]
+    return {concept: "\n".join(["", *listed, ""]).lower() for concept, listed in lines.items()}

@@ -24,7 +24,7 @@ TOKEN_VARIABLE = "LC_RAY_TOKEN"
 
 @dataclass(frozen=True)
 class Explorer:
-    """It listens already, so requests wait for `run`."""
+    """A server that is listening already. Requests wait until `run` is called."""
 
     url: str
     needs_token: bool
@@ -33,19 +33,22 @@ class Explorer:
     _listener: socket.socket
 
     def draw_maps(self) -> None:
-        """They take seconds a layer, the first time that a run is served."""
+        """Lay out every layer's map ahead of need. That takes seconds a layer, the first time that a run is served."""
         for number in reversed(self.views.stored.layers):
-            if (layer := self.views.layer(number)).has_vectors:
+            layer = self.views.layer(number)
+            if layer.has_vectors:
                 layer.places()
 
     def run(self) -> None:
-        """Until Ctrl-C, or the end of `in_thread`."""
+        """Answer requests until Ctrl-C, or until `in_thread` ends."""
         gc.freeze()  # going through the index's objects again would hold up a request now and then
         self._server.run([self._listener])
 
     @contextmanager
     def in_thread(self) -> Iterator[str]:
-        (thread := threading.Thread(target=self.run)).start()
+        """Serve in a thread until the block ends, and give the block the URL."""
+        thread = threading.Thread(target=self.run)
+        thread.start()
         try:
             yield self.url
         finally:
@@ -54,7 +57,9 @@ class Explorer:
 
 
 def open_explorer(run: str, settings: ServeSettings, reporter: Reporter) -> Explorer:
-    stored, token = open_finished(run), _token(settings)
+    """Index a finished run and start listening. Raise InputError if the port is taken or a token is lacking."""
+    stored = open_finished(run)
+    token = _token(settings)
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
         listener = socket.create_server((settings.host, settings.port), family=family)
@@ -78,11 +83,14 @@ def open_explorer(run: str, settings: ServeSettings, reporter: Reporter) -> Expl
         access_log=False,  # a request may hold the token
         timeout_graceful_shutdown=5,
     )
-    host = next(iter(settings.allow_host), f"[{settings.host}]" if ":" in settings.host else settings.host)
-    return Explorer(f"http://{host}:{listener.getsockname()[1]}/", bool(token), views, uvicorn.Server(config), listener)
+    address = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
+    host = settings.allow_host[0] if settings.allow_host else address
+    port = listener.getsockname()[1]
+    return Explorer(f"http://{host}:{port}/", bool(token), views, uvicorn.Server(config), listener)
 
 
 def _token(settings: ServeSettings) -> str | None:
+    """Read the token from the environment. One is needed whenever others could reach the server."""
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     shared = not all(map(is_loopback, [settings.host, *settings.allow_host]))
     if (token or shared) and not re.fullmatch(r"[\w.~-]{16,200}", token, re.ASCII):

@@ -10,13 +10,17 @@ from lc_ray.errors import InputError
 QUESTIONS = ("q1", "q2")  # Is the concept meaningful? Do it and its sibling form a meaningful group?
 ANSWERS = ("yes", "no", "unsure")
 CONSOLIDATED = "consolidated"
-LONGEST_NAME, LONGEST_LABEL, MOST_LABELS = 100, 200, 20
+LONGEST_NAME = 100
+LONGEST_LABEL = 200
+MOST_LABELS = 20
 
 Item = tuple[int, str, str, int]  # layer, clustering, question, and the concept or the lower of two siblings
 
 
 @dataclass(frozen=True)
 class Answer:
+    """What one annotator or language model says about a concept (q1), or about a concept and its sibling (q2)."""
+
     layer: int
     clustering: str
     concept: int
@@ -33,27 +37,34 @@ class Answer:
 
     @property
     def concepts(self) -> tuple[int, ...]:
+        """The concept that the answer is about, and for q2 its sibling too."""
         return (self.concept,) if self.sibling is None else (self.concept, self.sibling)
 
     @property
     def item(self) -> Item:
+        """What was asked. Two siblings share one item for q2."""
         return self.layer, self.clustering, self.question, min(self.concepts)
 
     @property
     def key(self) -> tuple[Item, str, bool]:
-        """The latest answer with a key stands. A model's never shares one with a person's."""
+        """What was asked, and of whom. Of several answers with one key the latest stands.
+
+        A model's answer never shares a key with a person's.
+        """
         return self.item, self.annotator.casefold(), self.model is not None
 
     @property
     def is_independent(self) -> bool:
-        """One person's own view."""
+        """Whether this is one person's own view, and neither a model's nor the consolidated one."""
         return self.model is None and self.annotator != CONSOLIDATED
 
     def says_the_same(self, other: "Answer | None") -> bool:
+        """Tell whether `other` gives the same answer and the same labels, in any order."""
         return other is not None and (self.answer, set(self.labels)) == (other.answer, set(other.labels))
 
 
 def clean_annotator(text: str) -> str:
+    """Tidy the spaces and Unicode of an annotator's name. Raise InputError if it is empty or too long."""
     name = _clean(text)
     if not 0 < len(name) <= LONGEST_NAME:
         raise InputError(f"An annotator needs a name of 1 to {LONGEST_NAME} characters; got {text!r:.60}.")
@@ -61,7 +72,10 @@ def clean_annotator(text: str) -> str:
 
 
 def clean_label(text: str) -> str:
-    """A path such as SEM:origin:europe. Spaces around its colons don't count."""
+    """Tidy a label, which is a path such as SEM:origin:europe. Raise InputError if the text is not one label.
+
+    Spaces around the colons don't count.
+    """
     if re.search(r"[,\n]\s*\w+\s*:\s*\w", text.partition(":")[2]):
         raise InputError(f"{text!r:.80} looks like several labels. Put semicolons between labels.")
     levels = [_clean(level) for level in text.strip().rstrip(":").split(":")]
@@ -74,6 +88,7 @@ def clean_label(text: str) -> str:
 
 
 def clean_labels(texts: Iterable[str], answer: str | None) -> tuple[str, ...]:
+    """Tidy an answer's labels and drop repeats. Raise InputError if there are too many, or the answer isn't yes."""
     labels = tuple(dict.fromkeys(clean_label(text) for text in texts if text.strip()))
     if labels and answer != "yes":
         raise InputError(f"The answer is {answer}, and only a yes takes labels. Change one or the other.")
@@ -83,11 +98,15 @@ def clean_labels(texts: Iterable[str], answer: str | None) -> tuple[str, ...]:
 
 
 def is_under(label: str, prefix: str) -> bool:
-    """By whole levels, in any letter case: SEM:origin holds SEM:origin:europe, and not SEM:original."""
+    """Tell whether a label is `prefix` or lies below it, in any letter case.
+
+    Whole levels are compared, so SEM:origin holds SEM:origin:europe and not SEM:original.
+    """
     return f"{label}:".casefold().startswith(f"{prefix}:".casefold())
 
 
 def _clean(text: str) -> str:
+    """Compose Unicode and collapse spaces. Raise InputError for a control character."""
     cleaned = " ".join(unicodedata.normalize("NFC", text).split())
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in cleaned):
         raise InputError(f"{text!a:.80} holds a control character. Remove it.")

@@ -10,37 +10,44 @@ from requests.adapters import HTTPAdapter, Retry
 
 from lc_ray.errors import InputError
 
-RETRIES, BACKOFF_SECONDS = 8, 0.5  # the waits double, to two minutes in all, unless the server names its own
+# The waits double, to two minutes in all, unless the server names a wait of its own.
+RETRIES = 8
+BACKOFF_SECONDS = 0.5
 
 
 class RefusedError(InputError):
     """The endpoint won't take this prompt, as with a content filter. It may take others."""
 
 
+def _is_plain_url(url: str) -> bool:
+    """Tell whether a URL names an HTTP host, with nothing in it that could be a secret."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    may_hold_a_secret = parts.username or parts.password or parts.query
+    return parts.scheme in ("http", "https") and bool(parts.hostname) and not may_hold_a_secret
+
+
 class Endpoint:
-    """Safe for several threads. The key goes into one header, and nowhere else."""
+    """An OpenAI-compatible chat API. Several threads may call it at once.
+
+    The key is read from the environment, and goes into one header and nowhere else.
+    """
 
     def __init__(self, url: str, model: str, key_variable: str, timeout: float, connections: int) -> None:
-        try:
-            parts = urlsplit(url)
-        except ValueError:
-            parts = urlsplit("")
-        if (
-            parts.scheme not in ("http", "https")
-            or not parts.hostname
-            or parts.username
-            or parts.password
-            or parts.query
-        ):
+        if not _is_plain_url(url):
             raise InputError(
                 "--endpoint must be a plain URL such as https://api.openai.com/v1, with no password or query. "
                 f"The key goes in the variable {key_variable}."
             )
-        self._key, self._variable = os.environ.get(key_variable, "").strip(), key_variable
+        self._key = os.environ.get(key_variable, "").strip()
+        self._key_variable = key_variable
         if not all(32 < ord(character) < 127 for character in self._key):
             raise InputError(f"The variable {key_variable} holds a character that no key has. Set it again.")
         self._url = url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        self._model, self._timeout = model, timeout
+        self._model = model
+        self._timeout = timeout
         self.options: dict[str, Any] = {"temperature": 0}
         retry = Retry(
             RETRIES,
@@ -53,10 +60,13 @@ class Endpoint:
             raise_on_status=False,
         )
         self._session = requests.Session()
-        self._session.mount(f"{parts.scheme}://", HTTPAdapter(max_retries=retry, pool_maxsize=connections))
+        self._session.mount(f"{urlsplit(url).scheme}://", HTTPAdapter(max_retries=retry, pool_maxsize=connections))
 
     def __call__(self, prompt: str, most_pieces: int) -> str:
-        """No limit is sent: providers name it differently, and a model that reasons needs room."""
+        """Return the model's reply to a prompt.
+
+        `most_pieces` is not sent: providers name that limit differently, and a model that reasons needs room.
+        """
         body = {"model": self._model, "messages": [{"role": "user", "content": prompt}], **self.options}
         try:
             response = self._session.post(
@@ -64,6 +74,7 @@ class Endpoint:
             )
         except requests.RequestException as error:
             raise self._failure(f"gives no answer ({type(error).__name__})", "Check --endpoint and --timeout") from None
+        # Some models take no temperature. Providers have no code for that, and say so only in the text.
         if response.status_code == 400 and "temperature" in response.text and "temperature" in body:
             self.options = {}
             return self(prompt, most_pieces)
@@ -72,13 +83,16 @@ class Endpoint:
                 return str(response.json()["choices"][0]["message"]["content"] or "")
         except (ValueError, LookupError, TypeError):
             pass
-        remedies = {401: f"Check the key in {self._variable}", 429: "Wait, or lower --concurrency"}
+        remedies = {401: f"Check the key in {self._key_variable}", 429: "Wait, or lower --concurrency"}
         said = response.text.replace(self._key, "[key]") if self._key else response.text
         remedy = remedies.get(response.status_code, "Check --endpoint and --model")
         failure = self._failure(f"answers {response.status_code}: {' '.join(said.split()):.200}", remedy)
-        raise RefusedError(str(failure)) if response.status_code in (400, 413, 422) else failure
+        if response.status_code in (400, 413, 422):
+            raise RefusedError(str(failure))
+        raise failure
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        """Add the key to a request. As an `auth` hook, this also keeps requests from reading ~/.netrc."""
         if self._key:
             request.headers["Authorization"] = f"Bearer {self._key}"
         return request
@@ -88,6 +102,8 @@ class Endpoint:
 
 
 class LocalModel:
+    """A Hugging Face chat model in this process. It answers one prompt at a time."""
+
     def __init__(self, name: str, device: str) -> None:
         import torch
         import transformers
@@ -100,13 +116,15 @@ class LocalModel:
                 raise InputError(f"{name} has no chat template. Give --model an instruction-tuned model.")
             dtype = torch.float32 if device == "cpu" else "auto"
             model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
-        self._model, self._lock = model.to(device).eval(), threading.Lock()
-        self._control = sorted(
+        self._model = model.to(device).eval()
+        self._lock = threading.Lock()
+        self._control_tokens = sorted(
             {token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special}
         )
 
     def __call__(self, prompt: str, most_pieces: int) -> str:
-        for token in self._control:  # the corpus's text must not end the turn
+        """Return the model's likeliest reply to a prompt, in at most `most_pieces` pieces."""
+        for token in self._control_tokens:  # the corpus's text must not end the turn
             prompt = prompt.replace(token, f"{token[0]} {token[1:]}")
         messages = [{"role": "user", "content": prompt}]
         with self._lock:

@@ -50,7 +50,7 @@ def export(
 
 
 def agreement(run: RunArgument = None, **given: Any) -> Summary:
-    """Fleiss' kappa, Krippendorff's alpha and observed agreement, among all and against the consolidation."""
+    """Measure how far the annotators agree with each other and with the consolidated answers."""
     arguments = required(run, "the run folder"), checked(given, AgreementSettings)
     from lc_ray.labels.transfer import measure_agreement
 
@@ -100,9 +100,9 @@ def _show_agreement(summary: Summary) -> None:
 
     rows = []
     for question in ("q1", "q2"):
-        own = summary[question]
-        rows.append(row(f"{question.upper()}, {own['annotators']} annotator(s)", own))
-        rows += [row(f"  {name} and consolidated", pair) for name, pair in own["against_consolidated"].items()]
+        among_all = summary[question]
+        rows.append(row(f"{question.upper()}, {among_all['annotators']} annotator(s)", among_all))
+        rows += [row(f"  {name} and consolidated", pair) for name, pair in among_all["against_consolidated"].items()]
     terminal.show_table(["", "Items", "Fleiss' kappa", "Krippendorff's alpha", "Observed"], rows)
     terminal.show_notes(summary)
 

@@ -12,6 +12,8 @@ MODEL = "model"
 
 @dataclass(frozen=True)
 class Naming:
+    """One concept's labels in a data set, and where they came from."""
+
     labels: tuple[str, ...]
     source: str  # consolidated, model or automatic
     made_by: str
@@ -22,25 +24,34 @@ class Naming:
 def name_concepts(
     answers: Iterable[Answer], layer: int, clustering: str, automatic: Sequence[str], suggestions: bool
 ) -> list[Naming]:
-    """Consolidated labels, a q2 label going to both siblings; else a model's, if asked for; else AUTO:number:words."""
-    about: dict[int, list[Answer]] = defaultdict(list)
+    """Choose the labels of each concept of a clustering.
+
+    Consolidated labels come first, and a label for q2 goes to both siblings. Failing that, a language model's label
+    is used if `suggestions` is on. The last resort is AUTO:number:name, with the name that `automatic` gives.
+    """
+    by_concept: dict[int, list[Answer]] = defaultdict(list)
     for answer in sorted(answers, key=lambda answer: answer.question):
         if (answer.layer, answer.clustering) == (layer, clustering):
             for concept in answer.concepts:
-                about[concept].append(answer)
-    return [_naming(about[n], f"AUTO:{n}:{name}", suggestions) for n, name in enumerate(automatic)]
+                by_concept[concept].append(answer)
+    return [_naming(by_concept[number], f"AUTO:{number}:{name}", suggestions) for number, name in enumerate(automatic)]
 
 
 def _naming(answers: list[Answer], automatic: str, suggestions: bool) -> Naming:
+    """Choose one concept's labels from all the answers about it."""
     agreed = [answer for answer in answers if answer.annotator == CONSOLIDATED and not answer.model]
-    people = sorted({answer.annotator for answer in answers if answer.is_independent})
+    independent = [answer for answer in answers if answer.is_independent]
+    proposed = [answer for answer in answers if answer.model and answer.labels]
     meaningful = next((answer.answer for answer in agreed if answer.question == "q1"), None)
-    open_questions = {a.question for a in answers if a.is_independent} - {a.question for a in agreed}
-    if labels := tuple(dict.fromkeys(label for answer in agreed for label in answer.labels)):
-        made = labels, CONSOLIDATED, f"consolidated from {', '.join(people)}" if people else CONSOLIDATED
-    elif suggestions and meaningful != "no" and (proposed := [a for a in answers if a.model and a.labels]):
+    open_questions = {answer.question for answer in independent} - {answer.question for answer in agreed}
+    awaits_consolidation = bool(open_questions)
+
+    agreed_labels = tuple(dict.fromkeys(label for answer in agreed for label in answer.labels))
+    if agreed_labels:
+        people = sorted({answer.annotator for answer in independent})
+        made_by = f"consolidated from {', '.join(people)}" if people else CONSOLIDATED
+        return Naming(agreed_labels, CONSOLIDATED, made_by, meaningful, awaits_consolidation)
+    if suggestions and proposed and meaningful != "no":
         newest = max(proposed, key=lambda answer: answer.time)
-        made = newest.labels, MODEL, f"model-labelled by {newest.model}"
-    else:
-        made = (automatic,), AUTOMATIC, "named after its most frequent words"
-    return Naming(*made, meaningful, bool(open_questions))
+        return Naming(newest.labels, MODEL, f"model-labelled by {newest.model}", meaningful, awaits_consolidation)
+    return Naming((automatic,), AUTOMATIC, "named after its most frequent words", meaningful, awaits_consolidation)

@@ -8,7 +8,9 @@ from lc_ray.errors import InputError
 from lc_ray.labels.answers import clean_label
 
 Chat = Callable[[str, int], str]  # a prompt, and the most pieces that the reply needs
-SHOWN_WORDS, SHOWN_SENTENCES, TRIALS = 25, 4, 4
+SHOWN_WORDS = 25
+SHOWN_SENTENCES = 4
+TRIALS = 4
 _LONGEST_LABEL = 80
 
 _PROPOSE = """A language model treats the words below as one group. Name what they share: a meaning (SEM), a part of \
@@ -31,6 +33,8 @@ _TEST = 'Which word belongs to the category "{label}": "{first}" or "{second}"? 
 
 @dataclass(frozen=True)
 class Task:
+    """What a language model is shown of one concept, and the pairs of words on which its label is then tested."""
+
     concept: int
     words: Sequence[str]
     sentences: Sequence[str]
@@ -39,6 +43,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Suggestion:
+    """A proposed label, and how it did in the test."""
+
     label: str | None  # None if the reply held none
     prompt: str
     right: int = 0
@@ -47,42 +53,61 @@ class Suggestion:
 
     @property
     def score(self) -> float | None:
-        """Guessing gives 0.5, and so does an unclear reply."""
+        """The share of the test that was answered rightly. Guessing gives 0.5, and so does an unclear reply."""
         return (self.right + self.unclear / 2) / self.asked if self.asked else None
 
 
 def suggest(chat: Chat, task: Task) -> Suggestion:
+    """Ask for a label, and then test whether the model can tell the concept's other words by that label."""
     prompt = _PROPOSE.format(words=", ".join(task.words), sentences="\n".join(task.sentences))
-    if (label := read_label(chat(prompt, 24))) is None:
+    label = read_label(chat(prompt, 24))
+    if label is None:
         return Suggestion(None, prompt)
-    # Each pair is asked both ways round, so that always taking the first word scores what guessing does.
-    picks = [
-        _pick(chat(_TEST.format(label=label, first=first, second=second), 10), member, other)
-        for member, other in task.trials
-        for first, second in ((member, other), (other, member))
-    ]
-    return Suggestion(label, prompt, picks.count(True), picks.count(None), len(picks))
+    picks = []
+    for member, other in task.trials:
+        # Each pair is asked both ways round, so that always taking the first word scores what guessing does.
+        for first, second in ((member, other), (other, member)):
+            reply = chat(_TEST.format(label=label, first=first, second=second), 10)
+            picks.append(_pick(reply, member, other))
+    return Suggestion(label, prompt, right=picks.count(True), unclear=picks.count(None), asked=len(picks))
 
 
 def read_label(reply: str) -> str | None:
-    """A label in the form asked for, wherever it stands in the reply; or else the reply's first line, if short."""
+    """Find the label in a model's reply, or return None.
+
+    A label in the form that was asked for counts wherever it stands. Otherwise the first line is taken, if it is short.
+    """
     reply = _without_thoughts(reply)
-    formed = re.search(r"\b(SEM|POS|LEX|SYN)( ?: ?[\w'/&-]+( [\w'/&-]+){0,3})+", reply)
-    line = formed[0] if formed else re.sub(r"(?i)^\W*label\W*:", "", next(iter(reply.splitlines()), ""))
-    line = re.sub(r"\s*:\s*", ":", line.split(";")[0].strip(" \t\"'`*.“”"))
+    well_formed = re.search(r"\b(SEM|POS|LEX|SYN)( ?: ?[\w'/&-]+( [\w'/&-]+){0,3})+", reply)
+    if well_formed:
+        text = well_formed[0]
+    else:
+        first_line = next(iter(reply.splitlines()), "")
+        text = re.sub(r"(?i)^\W*label\W*:", "", first_line)
+    text = text.split(";")[0].strip(" \t\"'`*.“”")
+    text = re.sub(r"\s*:\s*", ":", text)
+    if len(text) > _LONGEST_LABEL:
+        return None
     try:
-        return clean_label(re.sub(r"\s+", "_", line)) if len(line) <= _LONGEST_LABEL else None
+        return clean_label(re.sub(r"\s+", "_", text))
     except InputError:
         return None
 
 
 def _without_thoughts(reply: str) -> str:
+    """Drop the reasoning that some models put before their reply."""
     return reply.rpartition("</think>")[2].strip()
 
 
 def _pick(reply: str, member: str, other: str) -> bool | None:
+    """Tell whether a reply names `member` or `other`: True, False, or None if it names both or neither."""
     reply = _without_thoughts(reply).casefold()
-    if (bare := reply.strip(" \"'`*.“”")) in (member.casefold(), other.casefold()):
-        return bare == member.casefold()
-    named = [bool(re.search(rf"(?<!\w){re.escape(word.casefold())}(?!\w)", reply)) for word in (member, other)]
-    return named[0] if named[0] != named[1] else None
+    bare_reply = reply.strip(" \"'`*.“”")
+    if bare_reply in (member.casefold(), other.casefold()):
+        return bare_reply == member.casefold()
+    names_member = _mentions(reply, member)
+    return None if names_member == _mentions(reply, other) else names_member
+
+
+def _mentions(reply: str, word: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(word.casefold())}(?!\w)", reply))

@@ -1,8 +1,6 @@
-"""`lc-ray labels suggest`."""
+"""`lc-ray labels suggest`: a language model proposes a label for each concept."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,159 +10,146 @@ from lc_ray.devices import local_device
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.chat import Endpoint, LocalModel, RefusedError
-from lc_ray.labels.prompts import SHOWN_SENTENCES, SHOWN_WORDS, TRIALS, Suggestion, Task, suggest
+from lc_ray.labels.examples import tasks_for
+from lc_ray.labels.prompts import Chat, Suggestion, Task, suggest
 from lc_ray.labels.settings import SuggestSettings
 from lc_ray.labels.store import LabelStore
 from lc_ray.progress import Reporter
 from lc_ray.run.clusterings import current_clustering
-from lc_ray.run.geometry import geometry
-from lc_ray.run.reading import Run
 from lc_ray.run.records import digest
 from lc_ray.run.stored import Stored, open_finished
 
-_MOST_REFUSALS = 5  # with fewer suggestions than that, the fault is not in the prompts
-_NEIGHBOURS, _CONTEXT, _LONGEST_WORD = 4, 6, 40
+# After this many refusals, and fewer suggestions than refusals, the fault is taken not to be in the prompts.
+_MOST_REFUSALS = 5
 
 
 def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
-    """Each suggestion is stored as it is made, and a concept that has one from this model is not asked again."""
+    """Have a language model label a layer's concepts, and return the labels with their scores.
+
+    Each suggestion is stored as it is made, and a concept that has one from this model is not asked about again.
+    """
     stored = open_finished(run)
     if not settings.model:
         raise InputError(
             "Give --model: a Hugging Face chat model such as HuggingFaceTB/SmolLM2-360M-Instruct, or with "
             "--endpoint a model that it serves."
         )
-    layer = stored.chosen_layer(settings.layer)
-    clustering, store = current_clustering(stored, layer), LabelStore(stored.folder)
-    on_disk = not settings.endpoint and Path(settings.model).is_dir()
-    name = Path(settings.model).resolve().name if on_disk else settings.model
-    sample = clustering.sample(settings.sample, settings.seed)
+    suggester = _Suggester(stored, settings, settings.model)
+    suggester.fill_gaps()
+    return {"run": run} | suggester.summary()
 
-    def made() -> dict[int, Answer]:
-        own = (a for a in store.answers() if a.model == name and a.item[:3] == (layer, clustering.id, "q1"))
-        return {answer.concept: answer for answer in own}
 
-    before = made()
-    asked_with = digest(
-        settings.endpoint and settings.endpoint.rstrip("/"),
-        on_disk and str(Path(settings.model).resolve()),
-        settings.seed,
-    )
-    stale = {
-        concept for concept in sample if concept in before and before[concept].asked_with not in (None, asked_with)
-    }
-    todo = [concept for concept in sample if concept not in before or concept in stale]
-    found: list[Suggestion] = []
-    refused: list[RefusedError] = []
-    notes = [f"{len(stale):,} suggestion(s) came from another place or seed, and were made again."] if stale else []
-    if todo:
-        chat: Endpoint | LocalModel = (
-            Endpoint(settings.endpoint, name, settings.key_variable, settings.timeout, settings.concurrency)
-            if settings.endpoint
-            else LocalModel(settings.model, local_device(settings.device))
-        )
+class _Suggester:
+    """One model's suggestions for the sampled concepts of one clustering."""
 
-        def work(task: Task) -> Suggestion:
-            try:
-                own = suggest(chat, task)
-            except RefusedError as error:
-                refused.append(error)
-                if len(refused) >= min(_MOST_REFUSALS, len(sample)) and len(refused) > len(made()):
-                    raise
-                return Suggestion(None, "")
-            if own.label:
-                about = (layer, clustering.id, task.concept, name, "q1", "yes", (own.label,))
-                store.add([Answer(*about, model=name, prompt=own.prompt, score=own.score, asked_with=asked_with)])
-            return own
+    def __init__(self, stored: Stored, settings: SuggestSettings, model: str) -> None:
+        self._stored = stored
+        self._settings = settings
+        self._model = model
+        self._layer = stored.chosen_layer(settings.layer)
+        self._clustering = current_clustering(stored, self._layer)
+        self._store = LabelStore(stored.folder)
+        self._sample = self._clustering.sample(settings.sample, settings.seed)
+        on_disk = not settings.endpoint and Path(model).is_dir()
+        self._name = Path(model).resolve().name if on_disk else model
+        # Two models can have one name, so each suggestion also records a hash of where its model was, and the seed.
+        endpoint = settings.endpoint.rstrip("/") if settings.endpoint else settings.endpoint
+        folder = str(Path(model).resolve()) if on_disk else False
+        self._asked_with = digest(endpoint, folder, settings.seed)
+        self._made_now: list[Suggestion] = []
+        self._refusals: list[RefusedError] = []
+        self._notes: list[str] = []
 
-        tasks = _tasks(stored, layer, todo, settings.seed)
-        threads = ThreadPoolExecutor(settings.concurrency if settings.endpoint else 1)
+    def fill_gaps(self) -> None:
+        """Ask about each sampled concept that has no suggestion, or one from another place or seed."""
+        made = self._made()
+        stale = {n for n in self._sample if n in made and made[n].asked_with not in (None, self._asked_with)}
+        if stale:
+            self._notes.append(f"{len(stale):,} suggestion(s) came from another place or seed, and were made again.")
+        concepts = [concept for concept in self._sample if concept not in made or concept in stale]
+        if not concepts:
+            return
+        chat = self._open_chat()
+        self._ask_all(chat, tasks_for(self._stored, self._layer, concepts, self._settings.seed))
+        if self._refusals:
+            self._notes.append(f"{len(self._refusals):,} concept(s) were refused. {self._refusals[0]}")
+        if isinstance(chat, Endpoint) and not chat.options:
+            self._notes.append("The endpoint refuses a temperature of 0, so its replies may vary.")
+
+    def summary(self) -> dict[str, Any]:
+        """List the suggestions that the sample has now, with counts of what went wrong."""
+        names = self._stored.names(self._layer).to_pylist()
+        made = self._made()
+        rows = [
+            {"concept": n, "name": names[n], "label": "; ".join(made[n].labels), "score": made[n].score}
+            for n in self._sample
+            if n in made
+        ]
+        scores = [row["score"] for row in rows if row["score"] is not None]
+        labelled_now = sum(bool(suggestion.label) for suggestion in self._made_now)
+        without_label = len(self._made_now) - labelled_now - len(self._refusals)
+        asked = sum(suggestion.asked for suggestion in self._made_now)
+        unclear = sum(suggestion.unclear for suggestion in self._made_now)
+        counts = {
+            "reply(ies) held no label; the same command asks about those concepts again": without_label,
+            "concept(s) have too few words to hold some out, and so no score": len(rows) - len(scores),
+            f"of {asked:,} test replies named neither word or both, and count as half right": unclear,
+        }
+        return {
+            "layer": self._layer,
+            "model": self._name,
+            "concepts": len(self._sample),
+            "suggested_now": labelled_now,
+            "mean_score": float(np.mean(scores)) if scores else None,
+            "suggestions": rows,
+            "notes": self._notes + [f"{count:,} {text}." for text, count in counts.items() if count],
+        }
+
+    def _made(self) -> dict[int, Answer]:
+        """Return this model's stored suggestions, by concept."""
+        about = (self._layer, self._clustering.id, "q1")
+        answers = self._store.answers()
+        return {answer.concept: answer for answer in answers if answer.model == self._name and answer.item[:3] == about}
+
+    def _open_chat(self) -> Chat:
+        settings = self._settings
+        if not settings.endpoint:
+            return LocalModel(self._model, local_device(settings.device))
+        return Endpoint(settings.endpoint, self._name, settings.key_variable, settings.timeout, settings.concurrency)
+
+    def _ask_all(self, chat: Chat, tasks: list[Task]) -> None:
+        threads = ThreadPoolExecutor(self._settings.concurrency if self._settings.endpoint else 1)
         try:
             with Reporter().task("Suggesting", len(tasks), "concepts") as advance:
-                for future in as_completed([threads.submit(work, task) for task in tasks]):
-                    found.append(future.result())
+                for future in as_completed([threads.submit(self._ask, chat, task) for task in tasks]):
+                    self._made_now.append(future.result())
                     advance(1)
         finally:
             threads.shutdown(cancel_futures=True)
-        notes += [f"{len(refused):,} concept(s) were refused. {refused[0]}"] if refused else []
-        if isinstance(chat, Endpoint) and not chat.options:
-            notes.append("The endpoint refuses a temperature of 0, so its replies may vary.")
 
-    names, after = stored.names(layer).to_pylist(), made()
-    rows = [
-        {"concept": n, "name": names[n], "label": "; ".join(after[n].labels), "score": after[n].score}
-        for n in sample
-        if n in after
-    ]
-    scores = [row["score"] for row in rows if row["score"] is not None]
-    counts = {
-        "reply(ies) held no label; the same command asks about those concepts again": sum(not s.label for s in found)
-        - len(refused),
-        "concept(s) have too few words to hold some out, and so no score": len(rows) - len(scores),
-        f"of {sum(s.asked for s in found):,} test replies named neither word or both, and count as half right": sum(
-            s.unclear for s in found
-        ),
-    }
-    return {
-        "run": run,
-        "layer": layer,
-        "model": name,
-        "concepts": len(sample),
-        "suggested_now": sum(bool(s.label) for s in found),
-        "mean_score": float(np.mean(scores)) if scores else None,
-        "suggestions": rows,
-        "notes": notes + [f"{count:,} {text}." for text, count in counts.items() if count],
-    }
-
-
-def _tasks(stored: Stored, layer: int, concepts: Sequence[int], seed: int) -> list[Task]:
-    run, where = Run(stored), geometry(stored, layer)
-    words = [_one_of_each(own) for own in run.summary(layer)["words"].to_pylist()]
-    tokens = run.tokens().append_column("concept", [run.concepts(layer)])
-    firsts = tokens.group_by(["concept", "word"]).aggregate([("token_id", "min")]).to_pydict()
-    first = dict(zip(zip(firsts["concept"], firsts["word"], strict=True), firsts["token_id_min"], strict=True))
-    sentence_id, position = tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
-
-    drawn = []
-    for concept in concepts:
-        random, own = np.random.default_rng([seed, concept]), words[concept]
-        members = {word.casefold() for word in own}
-        near = (
-            [w for w in words[n][:SHOWN_WORDS] if w.casefold() not in members]
-            for n in where.nearest(concept, _NEIGHBOURS)
-        )
-        others = [word for word in chain(*zip_longest(*(random.permutation(n).tolist() for n in near))) if word]
-        held = random.permutation(own[1 : SHOWN_WORDS + TRIALS])[: min(TRIALS, len(own) // 3, len(others))].tolist()
-        shown = [word for word in own if word not in held][:SHOWN_WORDS]
-        drawn.append(
-            (shown, [first[concept, word] for word in shown[:SHOWN_SENTENCES]], list(zip(held, others, strict=False)))
-        )
-
-    sentences = stored.sentences_with(sentence_id[[token for _, examples, _ in drawn for token in examples]])
-    return [
-        Task(
-            concept,
-            [word[:_LONGEST_WORD] for word in shown],
-            [
-                _snippet(sentences[sentence_id[t]], position[t], {member.casefold() for member, _ in trials})
-                for t in examples
-            ],
-            trials,
-        )
-        for concept, (shown, examples, trials) in zip(concepts, drawn, strict=True)
-    ]
-
-
-def _one_of_each(words: list[str]) -> list[str]:
-    """Without other spellings in letter case, or a held-out `The` would be given away by `the`."""
-    first: dict[str, str] = {}
-    for word in words:
-        first.setdefault(word.casefold(), word)
-    return list(first.values())
-
-
-def _snippet(words: list[str], at: int, held_out: set[str]) -> str:
-    """A word that the label will be tested on must not be seen beside the others either."""
-    near = range(max(0, at - _CONTEXT), min(len(words), at + 1 + _CONTEXT))
-    shown = ("..." if words[i].casefold() in held_out else words[i][:_LONGEST_WORD] for i in near)
-    return "- " + " ".join(f"[{word}]" if i == at else word for i, word in zip(near, shown, strict=True))
+    def _ask(self, chat: Chat, task: Task) -> Suggestion:
+        """Get and store one suggestion. A refusal is only counted, unless the endpoint seems to refuse everything."""
+        try:
+            suggestion = suggest(chat, task)
+        except RefusedError as error:
+            self._refusals.append(error)
+            refused = len(self._refusals)
+            if refused >= min(_MOST_REFUSALS, len(self._sample)) and refused > len(self._made()):
+                raise
+            return Suggestion(None, "")
+        if suggestion.label:
+            answer = Answer(
+                layer=self._layer,
+                clustering=self._clustering.id,
+                concept=task.concept,
+                annotator=self._name,
+                question="q1",
+                answer="yes",
+                labels=(suggestion.label,),
+                model=self._name,
+                prompt=suggestion.prompt,
+                score=suggestion.score,
+                asked_with=self._asked_with,
+            )
+            self._store.add([answer])
+        return suggestion
