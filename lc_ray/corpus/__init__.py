@@ -1,1 +1,1 @@
-"""From corpus files to the chosen occurrences: reading, sampling, splitting into words, selecting."""
+"""Everything between a corpus file and the chosen occurrences: reading, sampling, splitting into words, selecting."""

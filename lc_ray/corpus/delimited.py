@@ -1,4 +1,7 @@
-"""CSV and TSV as spreadsheets save them: any usual separator, and titles or empty rows around the table."""
+"""Reading CSV and TSV as spreadsheets save them: any usual separator, and titles or empty rows around the table.
+
+Python's `csv` module parses the rows. `headers.py` says why `csv.Sniffer` doesn't choose the separator.
+"""
 
 import csv
 import re
@@ -6,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, pairwise, product
+from typing import Any
 
 from lc_ray.corpus.text import LONGEST_LINE, SKIPPED, read_lines
 from lc_ray.errors import InputError
@@ -13,76 +17,126 @@ from lc_ray.errors import InputError
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
 _LOOK_AHEAD = 50
-# No spreadsheet writes a cell that goes on after its closing quote: in a TSV file, those quotes are text.
+# No spreadsheet writes a cell that goes on after its closing quote, so in a TSV file those quotes are text.
 # A well-formed cell is passed over whole, so that a tab inside it begins no cell.
 _GOES_ON = re.compile(r'(?<![^\t])(?:(?P<sound>"(?:[^"]|"")*+"(?![^\t]))|"(?:[^"\t]|"")*+"[^\t]+)')
-# So is a quote that isn't closed, where its line and the next are whole rows.
+# A quote that is never closed is text too, if its line and the next one are both whole rows.
 _NEVER_CLOSED = re.compile(r'(?<![^\t])"(?:[^"\t]|"")*+(?:"[^\t]+|(?![^\t]))')
-csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 @dataclass(frozen=True)
 class Header:
+    """A row that names a table's columns, or might.
+
+    Attributes:
+        line: The number of the row's last line, counted from 1.
+        separator: The character between the cells.
+        names: The `column_key` of each cell. An unnamed column's is empty.
+    """
+
     line: int
     separator: str
-    names: list[str]  # by `column_key`; an unnamed column's is empty
+    names: list[str]
 
 
 def column_key(name: str) -> str:
+    """Spell a column's name in one way: in lower case, with an underscore between its words."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    """Make a `csv.reader` that allows spaces after a separator, and cells as long as the longest line."""
+    # The csv module has one limit for the whole process, which is 131,072 characters unless it is raised.
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
 
 
 def read_rows(
     url: str, encoding: str, is_header: Callable[[Sequence[str]], bool], expected: str
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows under the first line that `is_header` accepts."""
+    """Read the rows under the first line whose column names `is_header` accepts, trying each separator.
+
+    Raises:
+        InputError: If no early line is accepted. The message says that the header needs `expected`.
+    """
     head = list(islice(read_lines(url, encoding), _LOOK_AHEAD))
     for (number, line), separator in product(head, SEPARATORS):
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=separator != "\t"), [])
-        if is_header(names := [column_key(cell) for cell in cells]):
+        cells: list[str] = next(csv_reader([line], separator), [])
+        names = [column_key(cell) for cell in cells]
+        if is_header(names):
             return rows_under(Header(number, separator, names), url, read_lines(url, encoding))
-    found = next((line.strip() for _, line in head if line.strip()), "")
-    raise InputError(f"{url} needs a header row with {expected}. It begins {found!r:.120}.")
+    first_line = next((line.strip() for _, line in head if line.strip()), "")
+    raise InputError(f"{url} needs a header row with {expected}. It begins {first_line!r:.120}.")
 
 
 def rows_under(header: Header, url: str, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's first line, and its cells by name. An unnamed first column is an index, as pandas writes."""
-    names, line = header.names, header.line + 1
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise InputError(f"{url}, line {header.line}: two columns are called {twice[0]}. Keep one.")
-    separator = header.separator
+    """Parse a file's lines below its header, and yield each row's first line number and its cells by name.
 
-    def texts() -> Iterator[str]:
-        for (number, text), (_, after) in pairwise(
-            chain(islice(lines, header.line, None), [(0, "\t" * (len(names) - 1))])
-        ):
-            if text == SKIPPED and number != line:
-                raise InputError(f"{url}, line {number} is too long, and can't be skipped inside a quoted cell.")
-            if number == line and (separator == "\t" or ".tsv" in url.lower()):
-                whole_rows = text.count("\t") == after.count("\t") == len(names) - 1 > 0
-                text = (_NEVER_CLOSED if whole_rows else _GOES_ON).sub(_quoted, text)
-            yield "\n" if text == SKIPPED else text + "\n"
+    Empty rows and repeats of the header are skipped. An unnamed first column is dropped: pandas writes its index so.
+    """
+    names = header.names
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            raise InputError(f"{url}, line {header.line}: two columns are called {name}. Keep one.")
+    may_have_stray_quotes = header.separator == "\t" or ".tsv" in url.lower()
+    # The loop below keeps this up to date, so `prepared_lines` can tell a row's first line from its later ones.
+    row_start = header.line + 1
 
-    reader = csv.reader(texts(), delimiter=separator, skipinitialspace=separator != "\t", strict=True)
+    def prepared_lines() -> Iterator[str]:
+        # An empty row at the end gives the last line a successor.
+        empty_row = (0, "\t" * (len(names) - 1))
+        body = chain(islice(lines, header.line, None), [empty_row])
+        for (number, text), (_, next_text) in pairwise(body):
+            if text == SKIPPED:
+                if number != row_start:
+                    raise InputError(f"{url}, line {number} is too long, and can't be skipped inside a quoted cell.")
+                text = ""
+            elif number == row_start and may_have_stray_quotes:
+                text = _escape_stray_quotes(text, next_text, len(names))
+            yield text + "\n"
+
+    reader = csv_reader(prepared_lines(), header.separator, strict=True)
     try:
         for row in reader:
-            row = [cell.strip() for cell in row]
-            if any(cell and not name for cell, name in zip(row[1:], chain(names[1:], [""] * len(row)), strict=False)):
+            cells = [cell.strip() for cell in row]
+            if _has_cell_without_heading(cells, names):
                 raise InputError(
-                    f"{url}, line {line} has a cell under no heading. Name its column, or put a cell that holds "
-                    f"{separator!r} in double quotes."
+                    f"{url}, line {row_start} has a cell under no heading. Name its column, or put a cell that holds "
+                    f"{header.separator!r} in double quotes."
                 )
-            if any(row) and not _repeats(row, names):
-                yield line, {name: row[i] if i < len(row) else "" for i, name in enumerate(names) if name}
-            line = header.line + reader.line_num + 1
+            if any(cells) and not _repeats_header(cells, names):
+                cells += [""] * (len(names) - len(cells))
+                yield row_start, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+            row_start = header.line + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{url}, line {line} is not valid CSV ({error}). Check its double quotes.") from None
+        raise InputError(f"{url}, line {row_start} is not valid CSV ({error}). Check its double quotes.") from None
 
 
-def _repeats(row: list[str], names: list[str]) -> bool:
-    """The header again, as where files were joined."""
-    return len(row) == len(names) > 1 and all(column_key(cell) == name for cell, name in zip(row, names, strict=True))
+def _has_cell_without_heading(cells: list[str], names: list[str]) -> bool:
+    """Tell whether a row has a value in an unnamed column other than the first, or beyond the last column."""
+    for place in range(1, len(cells)):
+        has_heading = place < len(names) and names[place]
+        if cells[place] and not has_heading:
+            return True
+    return False
+
+
+def _repeats_header(cells: list[str], names: list[str]) -> bool:
+    """Tell whether a row is the header again, as where files were joined. In a single column it could be text."""
+    if len(names) < 2 or len(cells) != len(names):
+        return False
+    return all(column_key(cell) == name for cell, name in zip(cells, names, strict=True))
+
+
+def _escape_stray_quotes(line: str, next_line: str, columns: int) -> str:
+    """Quote the cells of a TSV line whose double quotes are text, so that the csv module keeps them."""
+    tabs = columns - 1
+    are_whole_rows = tabs > 0 and line.count("\t") == tabs and next_line.count("\t") == tabs
+    pattern = _NEVER_CLOSED if are_whole_rows else _GOES_ON
+    return pattern.sub(_quoted, line)
 
 
 def _quoted(cell: re.Match[str]) -> str:
-    return cell[0] if cell.lastgroup == "sound" else '"' + cell[0].replace('"', '""') + '"'
+    if cell.lastgroup == "sound":
+        return cell[0]
+    return '"' + cell[0].replace('"', '""') + '"'

@@ -1,74 +1,137 @@
-"""Finding the separator and the header of a corpus in CSV, whose columns may be called anything."""
+"""Finding the separator and the header of a corpus in CSV, whose columns may be called anything.
+
+`csv.Sniffer` can't do this. It finds no separator in a table of one column, or in a short one under a title. It also
+misses the header of a table such as `id,text,kind`, since it expects a column's cells to be numbers or of one length.
+"""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 
-from lc_ray.corpus.delimited import NO_SEPARATOR, SEPARATORS, Header, column_key
+from lc_ray.corpus.delimited import NO_SEPARATOR, SEPARATORS, Header, column_key, csv_reader
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 
-_LINES, _MOST_TITLES = 200, 5
+_LOOK_AHEAD = 200
+_MOST_TITLES = 5
+# A column key reads as a sentence if it ends like one, has five words or more, or is over 40 characters long.
 _SENTENCE = re.compile(r".*[.!?。\"]$|([^_]*_){4}|.{41}")
 _NUMBER = re.compile(r"[\d.,_]+$")
+# pandas writes this header for a series that has no name.
+_UNNAMED_SERIES = ["", "0"]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """How a file's first lines parse with one separator: the rows that form a table, and how many others there are."""
+
+    rows: list[Header]
+    misfits: int
 
 
 def find_header(url: str, encoding: str, wanted: Sequence[str], skip_long: bool) -> Header:
-    """The first row that is as wide as most are. Rows above it pass for titles only where they can't be a header."""
-    lines = [line + "\n" for _, line in islice(read_lines(url, encoding, Counter() if skip_long else None), _LINES)]
-    whole = _rows(lines, NO_SEPARATOR)
-    if not whole:
+    """Find the header row of a delimited file, and the separator with it.
+
+    A row near the top that has one of the `wanted` names is preferred. Failing that, the header is the first row that
+    is as wide as most are. A row above the header passes for a title only if it can't be a header itself.
+
+    Raises:
+        InputError: If the file seems to have no header, or two rows could be it.
+    """
+    skipped = Counter[str]() if skip_long else None
+    lines = [line + "\n" for _, line in islice(read_lines(url, encoding, skipped), _LOOK_AHEAD)]
+    single_column = _parse(lines, NO_SEPARATOR)
+    if not single_column:
         return Header(0, ",", ["text"])
-    tables = sorted((_widest(_rows(lines, separator)) for separator in SEPARATORS), key=lambda table: -len(table[0]))
-    likely = [rows for rows, others in tables if rows and len(rows) > others - _MOST_TITLES]
-    for rows in (*likely, whole):
-        if header := _named(rows, wanted, url):
+
+    trials = [_try_separator(lines, separator) for separator in SEPARATORS]
+    trials.sort(key=lambda trial: -len(trial.rows))
+    likely_tables = [trial.rows for trial in trials if trial.rows and len(trial.rows) > trial.misfits - _MOST_TITLES]
+    for rows in (*likely_tables, single_column):
+        header = _row_with_wanted_name(rows, wanted, url)
+        if header:
             return header
-    first = next((rows[0] for rows, others in tables[:1] if len(rows) > max(1, others)), whole[0])
-    if any(_SENTENCE.match(name) or _NUMBER.match(name) for name in first.names) and first.names != ["", "0"]:
+
+    best = trials[0]
+    first_row = best.rows[0] if len(best.rows) > max(1, best.misfits) else single_column[0]
+    if _reads_as_data(first_row) and first_row.names != _UNNAMED_SERIES:
         raise InputError(
             f"{url} seems to have no header row. Add one that calls a column `text`, name one with --text-column, or "
             "end the file's name in .txt if it has a sentence a line."
         )
-    return first
+    return first_row
 
 
-def _rows(lines: list[str], separator: str) -> list[Header]:
-    reader, rows = csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t"), []
-    with suppress(csv.Error):  # it is named when the rows are read
-        for row in reader:
-            if "".join(row).strip(f"{SEPARATORS} \n"):
-                rows.append(Header(reader.line_num, separator, [column_key(cell[:100]) for cell in row]))
+def _parse(lines: list[str], separator: str) -> list[Header]:
+    """Parse the rows that aren't empty, each as if it were the header."""
+    reader = csv_reader(lines, separator)
+    rows = []
+    # Invalid CSV is reported when the rows are read.
+    with suppress(csv.Error):
+        for cells in reader:
+            if "".join(cells).strip(f"{SEPARATORS} \n"):
+                names = [column_key(cell[:100]) for cell in cells]
+                rows.append(Header(reader.line_num, separator, names))
     return rows
 
 
-def _widest(rows: list[Header]) -> tuple[list[Header], int]:
-    """The rows of a common width above one, without the titles that are padded to it; and the others' number."""
-    filled = [row for row in rows if len(row.names) > 1]
-    widths = Counter(len(row.names) for row in filled)
-    first = next(
-        (row for row in filled if any(row.names[1:]) and 2 * widths[len(row.names)] >= max(widths.values())), None
-    )
-    own = [row for row in filled if first and row.line >= first.line and len(row.names) == len(first.names)]
-    return own, len(rows) - len(own)
+def _try_separator(lines: list[str], separator: str) -> _Trial:
+    """Find the rows that share a common width of two cells or more, leaving out titles that are padded to it."""
+    rows = _parse(lines, separator)
+    split_rows = [row for row in rows if len(row.names) > 1]
+    rows_of_width = Counter(len(row.names) for row in split_rows)
+    for start, first in enumerate(split_rows):
+        width = len(first.names)
+        is_padded_title = not any(first.names[1:])
+        has_common_width = 2 * rows_of_width[width] >= max(rows_of_width.values())
+        if has_common_width and not is_padded_title:
+            table = [row for row in split_rows[start:] if len(row.names) == width]
+            return _Trial(table, misfits=len(rows) - len(table))
+    return _Trial([], misfits=len(rows))
 
 
-def _named(rows: list[Header], wanted: Sequence[str], url: str) -> Header | None:
-    """The header among the first rows, if it has a wanted name."""
+def _row_with_wanted_name(rows: list[Header], wanted: Sequence[str], url: str) -> Header | None:
+    """Look for a header with a wanted name among the first rows, passing over those that read as titles."""
+    user_named_it = len(wanted) == 1
     for number, row in enumerate(rows[:_MOST_TITLES]):
-        reads_as_text = any(_SENTENCE.match(name) for name in row.names)
-        if set(wanted) & set(row.names) and (len(wanted) == 1 or not reads_as_text):
+        reads_as_text = _reads_as_text(row)
+        if _has_name(row, wanted) and (user_named_it or not reads_as_text):
             return row
-        if not reads_as_text and not any("_" in name for name in row.names):
-            after = rows[number + 1] if number + 1 < len(rows) else row
-            if set(wanted) & set(after.names) and not any(_SENTENCE.match(n) or _NUMBER.match(n) for n in after.names):
-                if after.line > row.line + 1 or len(wanted) == 1:
-                    return after
-                raise InputError(f"{url}: line {row.line} or {after.line} could be the header. Give --text-column.")
-            return None
-        if number and not reads_as_text and row.line == rows[number - 1].line + 1:
+        if reads_as_text:
+            continue
+        has_single_words = not any("_" in name for name in row.names)
+        if has_single_words:
+            # This row could be a header itself, so only the next one may take its place.
+            following = rows[number + 1] if number + 1 < len(rows) else row
+            return _header_after(row, following, wanted, url)
+        adjoins_previous = number > 0 and row.line == rows[number - 1].line + 1
+        if adjoins_previous:
             return None
     return None
+
+
+def _header_after(row: Header, following: Header, wanted: Sequence[str], url: str) -> Header | None:
+    """Take `following` for the header in place of `row`, if it has a wanted name and the choice is clear."""
+    if not _has_name(following, wanted) or _reads_as_data(following):
+        return None
+    is_set_apart = following.line > row.line + 1
+    user_named_it = len(wanted) == 1
+    if is_set_apart or user_named_it:
+        return following
+    raise InputError(f"{url}: line {row.line} or {following.line} could be the header. Give --text-column.")
+
+
+def _has_name(row: Header, wanted: Sequence[str]) -> bool:
+    return any(name in wanted for name in row.names)
+
+
+def _reads_as_text(row: Header) -> bool:
+    return any(_SENTENCE.match(name) for name in row.names)
+
+
+def _reads_as_data(row: Header) -> bool:
+    return _reads_as_text(row) or any(_NUMBER.match(name) for name in row.names)

@@ -1,52 +1,67 @@
-"""`--split-sentences`: Punkt, with Moses's abbreviations for the language, so that nothing is downloaded."""
+"""Splitting paragraphs into sentences, for `--split-sentences`.
+
+The splitter is NLTK's Punkt. It is given Moses's abbreviations for the language, so that nothing is downloaded.
+"""
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from lc_ray.corpus.text import LONGEST_LINE
 
 _FULL_WIDTH_STOP = re.compile(r"[。！？]+[”’」』）]*")
-_CHUNK = 20_000  # characters of a paragraph that are split at once
+# About this many characters of a paragraph are split at once.
+_CHUNK = 20_000
 
 
 def sentences_in(text: str, language: str) -> list[tuple[int, str]]:
-    """Each sentence, and where it starts."""
-    starts = {
-        0,
-        *(a for a, _ in _punkt(language).span_tokenize(text)),
-        *(m.end() for m in _FULL_WIDTH_STOP.finditer(text)),
-    }
-    edges = sorted(starts)
-    spans = zip(edges, [*edges[1:], len(text)], strict=True)
-    return [(stop - len(own), own.rstrip()) for start, stop in spans if (own := text[start:stop].lstrip())]
+    """Split a text into sentences, and return each one's offset in the text and the sentence."""
+    starts = {0}
+    starts.update(start for start, _ in _punkt(language).span_tokenize(text))
+    starts.update(stop.end() for stop in _FULL_WIDTH_STOP.finditer(text))
+    sentences = []
+    for start, stop in pairwise([*sorted(starts), len(text)]):
+        sentence = text[start:stop].lstrip()
+        if sentence:
+            sentences.append((stop - len(sentence), sentence.rstrip()))
+    return sentences
 
 
 def from_paragraphs(lines: Iterable[tuple[int, str]], language: str) -> Iterator[dict[str, Any]]:
-    """A sentence may run over several lines, up to a blank one."""
-    held: list[tuple[int, str]] = []
-    size, enough = 0, _CHUNK
+    """Split numbered lines into sentences. A sentence may run over several lines, but not past a blank one."""
+    pending: list[tuple[int, str]] = []
+    size = 0
+    size_to_split = _CHUNK
     for number, line in lines:
-        if text := " ".join(line.split()):
-            held.append((number, text))
+        text = " ".join(line.split())
+        if text:
+            pending.append((number, text))
             size += len(text) + 1
-        if held and (not text or size >= enough):
-            found = _split(held, language)
-            # The last may go on in the next line. It is split again only once it has doubled.
-            held = [found.pop()] if text and len(found[-1][1]) < LONGEST_LINE // 2 else []
-            size = len(held[0][1]) if held else 0
-            enough = max(_CHUNK, 2 * size)
-            yield from ({"line": first, "text": sentence} for first, sentence in found)
-    yield from ({"line": first, "text": sentence} for first, sentence in _split(held, language))
+        paragraph_ended = not text
+        if pending and (paragraph_ended or size >= size_to_split):
+            sentences = _split(pending, language)
+            _, last_sentence = sentences[-1]
+            pending = []
+            size = 0
+            # The last sentence may go on in the next line, so it is held back.
+            if not paragraph_ended and len(last_sentence) < LONGEST_LINE // 2:
+                pending = [sentences.pop()]
+                size = len(last_sentence)
+            # What is held back is split again only once it has doubled, which keeps the work linear.
+            size_to_split = max(_CHUNK, 2 * size)
+            yield from ({"line": first_line, "text": sentence} for first_line, sentence in sentences)
+    yield from ({"line": first_line, "text": sentence} for first_line, sentence in _split(pending, language))
 
 
 def _split(lines: list[tuple[int, str]], language: str) -> list[tuple[int, str]]:
+    """Join numbered lines, split them into sentences, and give each the number of the line where it starts."""
     ends = list(accumulate(len(text) + 1 for _, text in lines))
     found = sentences_in(" ".join(text for _, text in lines), language)
-    return [(lines[bisect_right(ends, start)][0], sentence) for start, sentence in found]
+    numbers = [number for number, _ in lines]
+    return [(numbers[bisect_right(ends, start)], sentence) for start, sentence in found]
 
 
 @cache
@@ -55,9 +70,11 @@ def _punkt(language: str) -> Any:
     from sacremoses.corpus import NonbreakingPrefixes
 
     class Marks(PunktLanguageVars):
+        """Keeps a typographic closing quote with the sentence that it closes."""
+
         re_boundary_realignment = re.compile(r"[\"')\]}”’“»]+?(?:\s+|(?=--)|$)", re.MULTILINE)
 
     parameters = PunktParameters()
-    parameters.abbrev_types = {w.lower() for w in NonbreakingPrefixes().words(language) if "#" not in w}
+    parameters.abbrev_types = {word.lower() for word in NonbreakingPrefixes().words(language) if "#" not in word}
     parameters.abbrev_types |= {"u.s", "u.k", "u.n", "a.m", "p.m", "inc", "z.b", "d.h"}
     return PunktSentenceTokenizer(parameters, lang_vars=Marks())

@@ -1,46 +1,52 @@
-"""From a corpus file in any format to blocks of sentences. A new format is one more case in `open_file`."""
+"""Reading a corpus file, in whichever of the `formats` it has, as blocks of sentences."""
 
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
-from lc_ray.corpus import prose, tabular
-from lc_ray.corpus.columns import CONLLU_ROW, sentence_rows
-from lc_ray.corpus.conllu import CONLLU_COLUMNS, read_conllu
-from lc_ray.corpus.parallel import label_file, labels_whole_sentences, read_parallel
-from lc_ray.corpus.senses import key_file, read_archive, read_xml
-from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed, read_lines
+from lc_ray.corpus import prose
+from lc_ray.corpus.formats import all_formats
+from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
 from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
 from lc_ray.errors import InputError
 from lc_ray.urls import locate, redacted
 
-# `line` and `text` always; `words` where the format has split them; other columns by sentence or by word.
+# A sentence always has `line` and `text`. It has `words` if its format has split them already. Any other column has
+# one value for the sentence, or a list with one for each word.
 Sentence = dict[str, Any]
 
 BLOCK_SENTENCES = 10_000
 BLOCK_CHARACTERS = 8_000_000
+PLAIN_TEXT = "text"
+# This matches the line of a sentence's first word in CoNLL-U, which other formats must not take for their own.
+CONLLU_ROW = re.compile(r"1(-\d+)?(\t[^\t]+){9}$")
+
+# A reader counts what it leaves out under these names, and the user gets a note for each count.
+NO_TEXT = "no_text"
+OTHER_KEYS = "other_keys"
 NOTES = {
     TOO_LONG: f"{{:,}} line(s) were skipped for being over {LONGEST_LINE:,} characters, or having a word of over "
     f"{LONGEST_WORD:,}.",
-    tabular.NO_TEXT: "{:,} row(s) have no text, and were skipped.",
-    tabular.OTHER_KEYS: "{:,} row(s) have a value in a column that the file's first rows lack. It is left out.",
+    NO_TEXT: "{:,} row(s) have no text, and were skipped.",
+    OTHER_KEYS: "{:,} row(s) have a value in a column that the file's first rows lack. It is left out.",
 }
-_FORMATS = {".conllu": "conllu", ".conll": "conll", ".xml": "xml", ".parquet": "parquet"}
-_FORMATS |= dict.fromkeys((".csv", ".tsv"), "csv") | dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".lzma", ".zip")
+_OTHER_PACKINGS = (".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
 _DOCUMENTS = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf")
 
 
 @dataclass(frozen=True)
 class Reading:
-    """The settings that say how a corpus is read, but for its encoding."""
+    """The settings that say how a corpus is read, apart from its encoding."""
 
     text_column: str | None = None
     split_sentences: bool = False
@@ -49,35 +55,47 @@ class Reading:
 
     @property
     def key(self) -> dict[str, Any]:
+        """The part of a stage's key that these settings make. A setting that has no effect is None."""
         return {
             "text_column": self.text_column,
             "sentences_in": self.language if self.split_sentences else None,
             "skip_long_lines": self.skip_long_lines or None,
         }
 
+    def skipped_lines(self, tally: Counter[str]) -> Counter[str] | None:
+        """Choose the `skipped` argument of `read_lines`: the tally if long lines are skipped, or else None."""
+        return tally if self.skip_long_lines else None
 
-_AS_IT_IS = Reading()
+
+_DEFAULT_READING = Reading()
 
 
 @dataclass(frozen=True)
 class CorpusFile:
+    """A corpus file that is ready to be read.
+
+    Attributes:
+        name: The file's path or URL.
+        reading: The settings that it is read with.
+        sentences: Reads the sentences from the start, and counts what it leaves out in the tally that it is given.
+        columns: The type of each column that the sentences have besides their text.
+        companion: A second file that is read with this one, such as its labels.
+        guessed_column: The column of a table that was taken for the text, if its name didn't say so.
+    """
+
     name: str
     reading: Reading
-    sentences: Callable[[Counter[str]], Iterable[Sentence]]  # it counts what it leaves out
-    columns: dict[str, pa.DataType] = field(default_factory=dict)  # besides the text
-    companion: str | None = None  # a second file that it needs
+    sentences: Callable[[Counter[str]], Iterable[Sentence]]
+    columns: dict[str, pa.DataType] = field(default_factory=dict)
+    companion: str | None = None
     guessed_column: str | None = None
 
     def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
-        schema = pa.schema({"line": pa.int64(), "text": pa.string(), "words": WORDS, **self.columns})
-
-        def table(rows: list[Sentence]) -> pa.Table:
-            return pa.Table.from_pylist(rows, schema).add_column(0, "source", pa.repeat(redacted(self.name), len(rows)))
-
+        """Read the file as tables of bounded size, and count in `tally` what is left out."""
         rows: list[Sentence] = []
         characters = 0
         for sentence in self.sentences(tally):
-            if len(sentence["text"]) > LONGEST_WORD and self._too_long(sentence):
+            if len(sentence["text"]) > LONGEST_WORD and self._must_skip(sentence):
                 tally[TOO_LONG] += 1
                 continue
             rows.append(sentence)
@@ -85,16 +103,23 @@ class CorpusFile:
                 if isinstance(cell, str):
                     characters += len(cell)
             if len(rows) == BLOCK_SENTENCES or characters >= BLOCK_CHARACTERS:
-                yield table(rows)
-                rows, characters = [], 0
+                yield self._block(rows)
+                rows = []
+                characters = 0
         if rows:
-            yield table(rows)
+            yield self._block(rows)
 
-    def _too_long(self, sentence: Sentence) -> bool:
+    def _block(self, rows: list[Sentence]) -> pa.Table:
+        schema = pa.schema({"line": pa.int64(), "text": pa.string(), "words": WORDS, **self.columns})
+        source = pa.repeat(redacted(self.name), len(rows))
+        return pa.Table.from_pylist(rows, schema).add_column(0, "source", source)
+
+    def _must_skip(self, sentence: Sentence) -> bool:
+        """Tell whether a sentence or one of its words is too long. That is an error unless such lines are skipped."""
         text = sentence["text"]
         if len(text) > LONGEST_LINE:
             problem = f"is over {LONGEST_LINE:,} characters long"
-        elif max(map(len, HAN_OR_KANA.sub(" ", text).split()), default=0) > LONGEST_WORD:
+        elif _longest_word(text) > LONGEST_WORD:
             problem = f"has a word of over {LONGEST_WORD:,} characters"
         else:
             return False
@@ -103,111 +128,110 @@ class CorpusFile:
         return True
 
 
+def _longest_word(text: str) -> int:
+    # Chinese and Japanese are written without spaces, so a long run of their characters is not one word.
+    words = HAN_OR_KANA.sub(" ", text).split()
+    return max(map(len, words), default=0)
+
+
+def file_suffixes() -> tuple[str, ...]:
+    """List the endings that mark a name as that of a corpus file: every format's, and those of compression."""
+    suffixes: list[str] = []
+    for candidate in all_formats().values():
+        suffixes += candidate.suffixes
+    return (*suffixes, *_COMPRESSIONS)
+
+
 def format_of(url: str) -> str:
-    path = PurePosixPath(url.lower().partition("?")[0] if url.startswith(("http://", "https://")) else url.lower())
-    if path.name == "semcor.zip":
-        return "semcor"
-    suffix = (path.with_suffix("") if infer_compression(str(path)) else path).suffix
-    if suffix in _DOCUMENTS:
-        raise InputError(f"{url}: {suffix} files can't be read. Save it as text or CSV, in UTF-8.")
-    return _FORMATS.get(suffix, "text")
+    """Name a file's format, judging by the file's name alone. An unknown suffix means plain text.
+
+    Raises:
+        InputError: If the file is an office document or a PDF.
+    """
+    name = url.lower()
+    if url.startswith(("http://", "https://")):
+        name = name.partition("?")[0]
+    path = PurePosixPath(name)
+    for candidate in all_formats().values():
+        if path.name in candidate.archives:
+            return candidate.name
+    if infer_compression(str(path)):
+        path = path.with_suffix("")
+    if path.suffix in _DOCUMENTS:
+        raise InputError(f"{url}: {path.suffix} files can't be read. Save it as text or CSV, in UTF-8.")
+    for candidate in all_formats().values():
+        if path.suffix in candidate.suffixes:
+            return candidate.name
+    return PLAIN_TEXT
 
 
-def open_file(url: str, encoding: str, reading: Reading = _AS_IT_IS) -> CorpusFile:
-    """Only a file's first lines are read here."""
-    kind, opened = format_of(url), partial(CorpusFile, url, reading)
-    if kind == "semcor":
-        return opened(lambda _: read_archive(url, encoding), {"sense": WORDS})
-    _check_compression(url)
-    if kind == "xml":
-        return opened(lambda _: read_xml(read_lines(url, encoding), url), {"sense": WORDS}, _existing(key_file(url)))
-    if kind == "conllu":
-        columns = {**dict.fromkeys(CONLLU_COLUMNS, WORDS), "sent_id": pa.string()}
-        return opened(lambda _: read_conllu(read_lines(url, encoding), url), columns)
-    if kind == "conll":
-        names = [name for name in next(_conll(url, encoding), {}) if name.startswith("column")]
-        return opened(lambda _: _conll(url, encoding), dict.fromkeys(names, WORDS))
-    if kind != "text":
-        layout = tabular.lay_out(url, kind, encoding, reading.text_column, reading.skip_long_lines)
-        columns = {name: WORDS if by_word else pa.string() for name, by_word in layout.columns.items()}
-        guessed = layout.text if layout.guessed else None
-        return opened(lambda tally: _each_split(layout.sentences(tally), reading), columns, None, guessed)
-    if (labels := _existing(label_file(url))) and not labels_whole_sentences(url, labels, encoding):
-        return opened(lambda _: _labelled(url, labels, encoding), {"label": WORDS}, labels)
-    return opened(partial(_text, url, encoding, reading))
+def open_file(url: str, encoding: str, reading: Reading = _DEFAULT_READING) -> CorpusFile:
+    """Open a corpus file in any format. Only its first lines are read here."""
+    file_format = all_formats()[format_of(url)]
+    if not file_format.archives:
+        _check_compression(url)
+    return file_format.open(url, encoding, reading)
 
 
-def open_list(sentences: Sequence[str | Sequence[str]], source: str, reading: Reading = _AS_IT_IS) -> CorpusFile:
-    """Sentences given in Python, each a string or a list of words."""
-
-    def parse() -> Iterator[Sentence]:
-        for number, item in enumerate(sentences, 1):
-            if isinstance(item, str):
-                yield from _lines([(number, composed(item))], source)
-            elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
-                if words := [composed(word) for word in item]:
-                    yield {"line": number, "text": " ".join(words), "words": words}
-            else:
-                raise InputError(f"Sentence {number} is {item!r:.60}. Give a string or a list of words.")
-
-    return CorpusFile(source, reading, lambda _: _each_split(parse(), reading))
+def open_list(sentences: Sequence[str | Sequence[str]], source: str, reading: Reading = _DEFAULT_READING) -> CorpusFile:
+    """Open sentences that were given in Python, each a string or a list of words, as a file called `source`."""
+    return CorpusFile(source, reading, lambda _: split_if_asked(_listed_sentences(sentences, source), reading))
 
 
 def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
+    """Read a corpus file as blocks of sentences, with the default settings."""
     return open_file(url, encoding).blocks(Counter())
 
 
 def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:
+    """Turn sentences that were given in Python into blocks, with the default settings."""
     return open_list(sentences, source).blocks(Counter())
 
 
-def _text(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Sentence]:
-    lines = read_lines(url, encoding, tally if reading.skip_long_lines else None)
-    return prose.from_paragraphs(lines, reading.language) if reading.split_sentences else _lines(lines, url)
-
-
-def _lines(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Sentence]:
+def sentence_per_line(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Sentence]:
+    """Make a sentence of each numbered line that isn't blank."""
     for number, line in lines:
         if "\t" in line and CONLLU_ROW.match(line):
             raise InputError(
                 f"{source}, line {number} looks like CoNLL-U. End the file's name in .conllu to read it so."
             )
-        if text := " ".join(line.split()):
+        text = " ".join(line.split())
+        if text:
             yield {"line": number, "text": text}
 
 
-def _each_split(rows: Iterable[Sentence], reading: Reading) -> Iterator[Sentence]:
+def split_if_asked(rows: Iterable[Sentence], reading: Reading) -> Iterator[Sentence]:
+    """Apply --split-sentences to each row that isn't split into words. Its sentences share its other columns."""
     for row in rows:
         if reading.split_sentences and row.get("words") is None:
-            yield from (row | {"text": text} for _, text in prose.sentences_in(row["text"], reading.language))
+            for _, text in prose.sentences_in(row["text"], reading.language):
+                yield row | {"text": text}
         else:
             yield row
 
 
-def _conll(url: str, encoding: str) -> Iterator[Sentence]:
-    for line, rows in sentence_rows(read_lines(url, encoding), url):
-        words, *tags = map(list, zip(*rows, strict=True))
-        yield {"line": line, "text": " ".join(words), "words": words} | {f"column{n}": t for n, t in enumerate(tags, 2)}
-
-
-def _labelled(url: str, labels: str, encoding: str) -> Iterator[Sentence]:
-    for line, words, own in read_parallel(url, labels, encoding):
-        yield {"line": line, "text": " ".join(words), "words": words, "label": own}
+def _listed_sentences(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[Sentence]:
+    for number, item in enumerate(sentences, 1):
+        if isinstance(item, str):
+            yield from sentence_per_line([(number, composed(item))], source)
+        elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
+            words = [composed(word) for word in item]
+            if words:
+                yield {"line": number, "text": " ".join(words), "words": words}
+        else:
+            raise InputError(f"Sentence {number} is {item!r:.60}. Give a string or a list of words.")
 
 
 def _check_compression(url: str) -> None:
-    if url.lower().endswith((".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")) and infer_compression(url) in (
-        None,
-        "gzip",
-    ):
+    """Refuse a file that can't be unpacked as it is read, and a zip archive that isn't one file of its format."""
+    name = url.lower()
+    # fsspec reads .zst and .lz4 only if their libraries are installed, and would take a .tar.gz for one gzipped file.
+    if name.endswith(_OTHER_PACKINGS) and infer_compression(url) in (None, "gzip"):
         raise InputError(f"{url} is packed in a way that can't be read. Unpack it, or use gzip, bzip2 or xz.")
-    if url.lower().endswith(".zip"):
+    if name.endswith(".zip"):
         fs, path = locate(url)
-        with fs.open(path) as file, suppress(zipfile.BadZipFile):  # reading it says so
-            names = zipfile.ZipFile(file).namelist()
-            if len(names) != 1 or format_of(names[0]) != format_of(url):
-                raise InputError(f"{url} holds {', '.join(names[:3]):.200}. Unpack it, and name those files.")
-
-
-def _existing(url: str | None) -> str | None:
-    return url if url and (found := locate(url))[0].isfile(found[1]) else None
+        # A broken archive is reported when it is read.
+        with fs.open(path) as file, suppress(zipfile.BadZipFile):
+            members = zipfile.ZipFile(file).namelist()
+            if len(members) != 1 or format_of(members[0]) != format_of(url):
+                raise InputError(f"{url} holds {', '.join(members[:3]):.200}. Unpack it, and name those files.")

@@ -12,23 +12,24 @@ import xxhash
 
 
 def text_hashes(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
-    """XXH3-64 of each text's UTF-8 bytes."""
+    """Hash each text's UTF-8 bytes with XXH3-64."""
     encoded = texts.cast(pa.binary()).to_pylist()
     return np.array([xxhash.xxh3_64_intdigest(text, seed) for text in encoded], np.uint64)
 
 
 def occurrence_hashes(sentence_hashes: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Output `position` of a SplitMix64 generator seeded with the sentence's hash."""
-    z = sentence_hashes + (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    """Hash each occurrence, as output number `position` of a SplitMix64 generator seeded with its sentence's hash."""
+    state = sentence_hashes + (positions.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
 
 
 def fold(tables: Iterable[pa.Table], shrink: Callable[[pa.Table], pa.Table]) -> pa.Table:
-    """`shrink` of all the tables together, holding about twice its result at most.
+    """Compute `shrink` of all the tables together, while holding about twice its result at most.
 
-    Shrinking only once the newcomers outweigh what is kept makes the total work linear.
+    `shrink` is applied to partial results too. Doing so only once the new rows outnumber the kept ones makes the total
+    work linear.
     """
     held: list[pa.Table] = []
     new_rows = 0
@@ -36,12 +37,16 @@ def fold(tables: Iterable[pa.Table], shrink: Callable[[pa.Table], pa.Table]) -> 
         held.append(table)
         new_rows += table.num_rows
         if new_rows > held[0].num_rows:
-            held, new_rows = [shrink(pa.concat_tables(held))], 0
+            held = [shrink(pa.concat_tables(held))]
+            new_rows = 0
     return shrink(pa.concat_tables(held))
 
 
 def lowest_rows(hashes: Iterable[np.ndarray], size: int) -> np.ndarray:
-    """The ascending row numbers of the `size` lowest hashes in consecutive blocks. Ties go by order."""
+    """Find the `size` lowest hashes in consecutive blocks, and return their row numbers in ascending order.
+
+    Of two equal hashes, the earlier one wins.
+    """
 
     def numbered() -> Iterable[pa.Table]:
         start = 0
@@ -50,17 +55,20 @@ def lowest_rows(hashes: Iterable[np.ndarray], size: int) -> np.ndarray:
             start += len(block)
 
     def shrink(table: pa.Table) -> pa.Table:
-        return table.take(np.lexsort((table["row"].to_numpy(), table["hash"].to_numpy()))[:size])
+        order = np.lexsort((table["row"].to_numpy(), table["hash"].to_numpy()))
+        return table.take(order[:size])
 
     return np.sort(fold(numbered(), shrink)["row"].to_numpy())
 
 
 def spaceless_hashes(texts: pa.ChunkedArray) -> np.ndarray:
-    """Equal for a sentence as it was written and the same sentence split into words."""
+    """Hash each text without its spaces, so that splitting a sentence into words doesn't change its hash."""
     return text_hashes(pc.replace_substring(texts, " ", ""), 0)
 
 
 def percentiles(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
-    """From 0 to 100, by the text alone. Hashed twice, since --sample has kept only texts with a low first hash."""
+    """Give each text a random number from 0 to 100 that depends only on the text and the seed."""
     hashes = text_hashes(texts, seed)
-    return occurrence_hashes(hashes, np.full(len(hashes), 2**40)) / 2**64 * 100
+    # --sample has kept only the texts with a low hash, so they are hashed again, at a position that no word has.
+    rehashed = occurrence_hashes(hashes, np.full(len(hashes), 2**40))
+    return rehashed / 2**64 * 100

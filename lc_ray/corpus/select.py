@@ -13,7 +13,15 @@ from lc_ray.corpus.text import shipped_list
 
 @dataclass(frozen=True)
 class Rule:
-    """Which words to keep, and how many occurrences of each. The defaults keep everything."""
+    """Which word types to keep, and how many occurrences of each. The defaults keep everything.
+
+    Attributes:
+        min_count: A type that occurs less often is dropped.
+        max_occurrences: The most occurrences that are chosen of one type.
+        drop_above: A type that occurs more often is dropped.
+        drop_closed_class: Whether to drop function words, such as "the" and "of".
+        always: Types that are kept whatever the other fields say.
+    """
 
     min_count: int = 1
     max_occurrences: int | None = None
@@ -23,13 +31,13 @@ class Rule:
 
 
 def count_words(block: pa.Table) -> pa.Table:
-    """word, count."""
+    """Count the words of a block of sentences, as a table with the columns `word` and `count`."""
     counted = pc.value_counts(pc.list_flatten(block["words"]))
     return pa.table({"word": counted.field("values"), "count": counted.field("counts")})
 
 
 def total_counts(counts: Iterable[pa.Table]) -> pa.Table:
-    """The blocks' counts added up, in order of word."""
+    """Add up the blocks' tables of counts, and sort the result by word."""
 
     def add(table: pa.Table) -> pa.Table:
         summed = table.group_by("word").aggregate([("count", "sum")])
@@ -39,7 +47,7 @@ def total_counts(counts: Iterable[pa.Table]) -> pa.Table:
 
 
 def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
-    """The rows of a vocabulary whose words the rule keeps."""
+    """Select the rows of a vocabulary whose words the rule keeps."""
     keep = pc.field("count") >= rule.min_count
     if rule.drop_above is not None:
         keep &= pc.field("count") <= rule.drop_above
@@ -51,15 +59,19 @@ def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
 
 
 def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> pa.Table:
-    """The block's occurrences of `words` that could be among the `cap` chosen for each."""
+    """Find a block's occurrences of `words` that could be among the `cap` that are chosen for each word.
+
+    The result has the columns `type` (an index into `words`), `hash`, `sentence_id` and `position`.
+    """
     lists = block["words"].combine_chunks()
     types = pc.index_in(lists.flatten(), words).fill_null(-1).to_numpy()
-    at = np.flatnonzero(types >= 0)
-    row = pc.list_parent_indices(lists).to_numpy()[at]
+    # These are indices into all the block's words, laid end to end.
+    matches = np.flatnonzero(types >= 0)
+    row = pc.list_parent_indices(lists).to_numpy()[matches]
     offsets = lists.offsets.to_numpy()
-    position = at - (offsets[row] - offsets[0])
+    position = matches - (offsets[row] - offsets[0])
     found = {
-        "type": types[at],
+        "type": types[matches],
         "hash": occurrence_hashes(text_hashes(block["text"], seed)[row], position),
         "sentence_id": block["sentence_id"].to_numpy()[row],
         "position": position.astype(np.int32),
@@ -68,10 +80,12 @@ def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> 
 
 
 def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Table:
-    """token_id, sentence_id, position, word: the blocks' candidates narrowed to the chosen, in corpus order."""
-    chosen = fold(found, lambda table: _lowest_of_each_type(table, cap)).sort_by(
-        [("sentence_id", "ascending"), ("position", "ascending")]
-    )
+    """Narrow the blocks' candidates to the chosen occurrences, and number those in corpus order.
+
+    The result has the columns `token_id`, `sentence_id`, `position` and `word`.
+    """
+    chosen = fold(found, lambda table: _lowest_of_each_type(table, cap))
+    chosen = chosen.sort_by([("sentence_id", "ascending"), ("position", "ascending")])
     return pa.table(
         {
             "token_id": np.arange(chosen.num_rows),
@@ -99,9 +113,10 @@ def _lowest_of_each_type(table: pa.Table, cap: int | None) -> pa.Table:
 
 
 def first_of_each(table: pa.Table, cap: int | None, by: str = "type") -> pa.Table:
-    """The `cap` rows with the lowest `hash` for each value of a column."""
+    """Keep the `cap` rows with the lowest `hash` for each value of the column `by`. No cap keeps all the rows."""
     if cap is None:
         return table
     table = table.sort_by([(name, "ascending") for name in (by, "hash", "sentence_id", "position")])
     types = table[by].combine_chunks().dictionary_encode().indices.to_numpy()
-    return table.filter(np.arange(len(types)) - np.searchsorted(types, types) < cap)
+    rank_in_type = np.arange(len(types)) - np.searchsorted(types, types)
+    return table.filter(rank_in_type < cap)

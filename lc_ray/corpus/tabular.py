@@ -1,176 +1,223 @@
-"""Corpora with a column of text: CSV, TSV, JSON Lines, a JSON list, and Parquet."""
+"""What the formats with rows and columns share: finding the column of text, and turning rows into sentences."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from lc_ray.corpus.delimited import Header, column_key, rows_under
-from lc_ray.corpus.headers import find_header
-from lc_ray.corpus.text import composed, opened, opening, parse_json, read_json, read_lines
+from lc_ray.corpus.delimited import column_key
+from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, Reading, Sentence, split_if_asked
+from lc_ray.corpus.text import composed
+from lc_ray.corpus.words import WORDS
 from lc_ray.errors import InputError
 
-Row = tuple[int, dict[str, Any]]  # its line, and its cells by `column_key`
+# A row's cells are held by the `column_key` of their column's name.
+Cells = dict[str, Any]
+# A row is its line number and its cells.
+Row = tuple[int, Cells]
+# A row reader is a generator function. It starts from the first row, and counts what it skips in the given tally.
+RowReader = Callable[[Counter[str]], Iterator[Row]]
 
-NO_TEXT, OTHER_KEYS = "no_text", "other_keys"
-_PLAIN_NAMES = ("text", "sentence", "texts", "sentences", "content", "body", "tweet", "tokens", "words")
-_OURS = ("sentence_id", "source", "line", "text", "words")
-_SAMPLE_ROWS, _MOST_COLUMNS = 100, 200
+_USUAL_TEXT_NAMES = ("text", "sentence", "texts", "sentences", "content", "body", "tweet", "tokens", "words")
+_RESERVED_NAMES = ("sentence_id", "source", "line", "text", "words")
+_SAMPLE_ROWS = 100
+_MOST_COLUMNS = 200
 _NUMERIC = re.compile(r"[-+.,\d]*")
 _PRINTED_LIST = re.compile(r"\[(['\"]).*\1\]")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Table:
-    url: str
-    kind: str  # csv, json or parquet
-    encoding: str
-    skip_long: bool
-    header: Header | None = None
-
-    def rows(self, tally: Counter[str]) -> Iterator[Row]:
-        skipped = tally if self.skip_long else None
-        if self.header:
-            yield from rows_under(self.header, self.url, read_lines(self.url, self.encoding, skipped, quoted=True))
-        elif self.kind == "parquet":
-            yield from self._parquet_rows()
-        elif self._is_one_value():
-            if not isinstance(items := read_json(self.url, self.encoding), list):
-                raise InputError(f"{self.url} is one JSON object. Give a list of rows, or a row a line.")
-            yield from ((n, _record(item)) for n, item in enumerate(items, 1))
-        else:
-            lines = (pair for pair in read_lines(self.url, self.encoding, skipped) if pair[1].strip())
-            yield from ((n, _record(parse_json(line, f"{self.url}, line {n}"))) for n, line in lines)
-
-    def _is_one_value(self) -> bool:
-        """As against a value a line. In a .jsonl file, a line that is a list is a sentence's words."""
-        begins = r"\[|\{\s*\n" if re.search(r"(?i)\.json(\.\w+)?$", self.url) else r"\[\s*[{\n]"
-        return bool(re.match(begins, opening(self.url, self.encoding)))
-
-    def _parquet_rows(self) -> Iterator[Row]:
-        with opened(self.url, None) as file:
-            try:
-                table = pq.ParquetFile(file)
-                batches = table.iter_batches(256)
-                yield from enumerate((_record(row) for batch in batches for row in batch.to_pylist()), 1)
-            except (pa.ArrowException, OverflowError) as error:
-                raise InputError(
-                    f"{self.url} is not a whole Parquet file, or has a value out of range: {error}"
-                ) from None
-
-
-@dataclass(frozen=True)
 class Layout:
-    """Which of a table's columns is the text, and which of the others have a value a word."""
+    """The roles of a table's columns.
 
-    table: Table
-    text: str
+    Attributes:
+        text_column: The column that holds the text.
+        guessed: Whether that column was chosen by its content, because no column has a usual name.
+        has_value_per_word: For each other column that is kept, whether it has a value a word and not one a row.
+    """
+
+    text_column: str
     guessed: bool
-    others: dict[str, bool]
-
-    @property
-    def columns(self) -> dict[str, bool]:
-        return {_kept_as(name): by_word for name, by_word in self.others.items()}
-
-    def sentences(self, tally: Counter[str]) -> Iterator[dict[str, Any]]:
-        for line, row in self.table.rows(tally):
-            where, value = f"{self.table.url}, line {line}", row.get(self.text)
-            if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(w, dict | list) for w in value)):
-                raise InputError(f"{where}: {self.text} is neither text nor a list of words. Check --text-column.")
-            words = [_as_text(word, where) or "" for word in value] if isinstance(value, list) else None
-            if not (
-                text := " ".join(words or []) if words is not None else " ".join((_as_text(value, where) or "").split())
-            ):
-                tally[NO_TEXT] += 1
-                continue
-            tally[OTHER_KEYS] += any(
-                row[name] not in (None, []) for name in row.keys() - self.others.keys() - {self.text}
-            )
-            found = {"line": line, "text": text, "words": words}
-            for name, by_word in self.others.items():
-                cell = row.get(name) if row.get(name) != [] else None
-                if by_word and cell is not None and not _parallel(cell, words):
-                    raise InputError(f"{where}: {name} must have a value for each word, as in the first rows.")
-                found[_kept_as(name)] = (
-                    cell and [_as_text(c, where) for c in cell] if by_word else _as_text(cell, where)
-                )
-            yield found
+    has_value_per_word: dict[str, bool]
 
 
-def lay_out(url: str, kind: str, encoding: str, asked: str | None, skip_long: bool) -> Layout:
-    """From the first rows. Raises InputError where the text could be in several columns, or in none."""
-    wanted = (column_key(asked),) if asked else _PLAIN_NAMES
-    table = Table(
-        url, kind, encoding, skip_long, find_header(url, encoding, wanted, skip_long) if kind == "csv" else None
-    )
-    with closing(table.rows(Counter())) as rows:  # type: ignore[type-var]
-        sample = [row for _, row in islice(rows, _SAMPLE_ROWS)]
+def open_table(url: str, reading: Reading, read_rows: RowReader, header_is_guessed: bool = False) -> CorpusFile:
+    """Open a table as a corpus, finding the roles of its columns from its first rows.
+
+    `header_is_guessed` says that the columns' names may really be the first row of data, as in a CSV file.
+
+    Raises:
+        InputError: If the text could be in several columns, or in none.
+    """
+    with closing(read_rows(Counter())) as rows:  # type: ignore[type-var]
+        sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
+    layout = _find_layout(url, reading, sample, header_is_guessed)
+    columns = {}
+    for name, per_word in layout.has_value_per_word.items():
+        columns[_stored_name(name)] = WORDS if per_word else pa.string()
+
+    def sentences(tally: Counter[str]) -> Iterator[Sentence]:
+        return split_if_asked(_sentences(url, layout, read_rows(tally), tally), reading)
+
+    guessed_column = layout.text_column if layout.guessed else None
+    return CorpusFile(url, reading, sentences, columns, guessed_column=guessed_column)
+
+
+def text_column_names(reading: Reading) -> tuple[str, ...]:
+    """List the names that mark a column as the text: the one that the user gave, or else the usual ones."""
+    return (column_key(reading.text_column),) if reading.text_column else _USUAL_TEXT_NAMES
+
+
+def cells_by_name(value: Any) -> Cells:
+    """Turn a parsed row into cells. A value that isn't an object is the row's text."""
+    if isinstance(value, dict):
+        return {column_key(name): cell for name, cell in value.items()}
+    return {"text": value}
+
+
+def _find_layout(url: str, reading: Reading, sample: list[Cells], header_is_guessed: bool) -> Layout:
+    wanted = text_column_names(reading)
+    if not sample:
+        return Layout(wanted[0], guessed=False, has_value_per_word={})
     names = list(dict.fromkeys(name for row in sample for name in row))
     if len(names) > _MOST_COLUMNS:
         raise InputError(f"{url} has {len(names):,} columns, and a corpus may have {_MOST_COLUMNS}. Drop some.")
-    prose = [] if asked else _with_prose(names, sample)
-    numeric = {name for name in names if all(_NUMERIC.fullmatch(str(row.get(name) or "")) for row in sample)}
-    named = [name for name in wanted if name in names and (name not in numeric or not prose or name == "text")]
-    choices = named or prose
-    if sample and (not choices or (len(choices) > 1 and set(choices[1:]) - {"tokens", "words"})):
-        problem = f"has no column {asked!r:.60}" if asked else "has no one column that is plainly its text"
+
+    with_prose = [] if reading.text_column else _columns_with_prose(names, sample)
+    well_named = [name for name in wanted if name in names]
+    if with_prose:
+        # Beside a column of prose, a numeric column called `words` or `tokens` holds counts.
+        well_named = [name for name in well_named if name == "text" or not _is_numeric(name, sample)]
+    choices = well_named or with_prose
+    # A table may hold the same text twice: as it was written, and split into words.
+    rivals = set(choices[1:]) - {"tokens", "words"}
+    if not choices or rivals:
+        problem = "has no one column that is plainly its text"
+        if reading.text_column:
+            problem = f"has no column {reading.text_column!r:.60}"
         raise InputError(f"{url} {problem}. Give --text-column one of: {', '.join(names):.400}.")
-    text = choices[0] if sample else wanted[0]
-    _check_text(url, text, [row[text] for row in sample if row.get(text)], guessed_in_csv=kind == "csv" and not named)
-    held = [name for name in names if name != text and any(row.get(name) not in (None, []) for row in sample)]
-    others = {name: _by_word([(row.get(name), row.get(text)) for row in sample]) for name in held}
-    return Layout(table, text, bool(sample) and not named, others)
+
+    text_column = choices[0]
+    _check_text(url, text_column, sample)
+    # A name of three words or more is more likely a sentence than a heading.
+    if header_is_guessed and not well_named and text_column.count("_") > 1:
+        raise InputError(
+            f"{url} seems to have no header row. If {text_column} is a column's name, give it as --text-column."
+        )
+    return Layout(text_column, not well_named, _other_columns(names, text_column, sample))
 
 
-def _check_text(url: str, name: str, cells: list[Any], guessed_in_csv: bool) -> None:
-    words = [word for cell in cells if isinstance(cell, list) for word in cell if isinstance(word, str)]
-    if 2 * sum(" " in word.strip() for word in words) > len(words):
+def _columns_with_prose(names: list[str], sample: list[Cells]) -> list[str]:
+    """List the columns in which most cells have three words or more. A table's only column always counts."""
+    if len(names) == 1:
+        return names
+    found = []
+    for name in names:
+        cells = [row.get(name) for row in sample]
+        texts = [cell for cell in cells if cell and isinstance(cell, str)]
+        long_texts = sum(len(text.split()) > 2 for text in texts)
+        if 2 * long_texts > len(texts):
+            found.append(name)
+    return found
+
+
+def _is_numeric(name: str, sample: list[Cells]) -> bool:
+    return all(_NUMERIC.fullmatch(str(row.get(name) or "")) for row in sample)
+
+
+def _check_text(url: str, name: str, sample: list[Cells]) -> None:
+    """Refuse a column of text whose cells are lists of sentences, or lists that were saved as strings."""
+    cells = [row[name] for row in sample if row.get(name)]
+    words = []
+    for cell in cells:
+        if isinstance(cell, list):
+            words += [word for word in cell if isinstance(word, str)]
+    with_spaces = sum(" " in word.strip() for word in words)
+    if 2 * with_spaces > len(words):
         raise InputError(f"{url}: the lists in {name} hold sentences, and not words. Give a row for each.")
     if cells and all(isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell) for cell in cells):
         raise InputError(f"{url}: {name} holds printed lists. Save it as JSON Lines or Parquet, or join the words.")
-    if guessed_in_csv and name.count("_") > 1:
-        raise InputError(f"{url} seems to have no header row. If {name} is a column's name, give it as --text-column.")
 
 
-def _with_prose(names: list[str], sample: list[dict[str, Any]]) -> list[str]:
-    def is_prose(cells: Iterable[Any]) -> bool:
-        texts = [cell for cell in cells if cell and isinstance(cell, str)]
-        return 2 * sum(len(text.split()) > 2 for text in texts) > len(texts)
-
-    return names if len(names) == 1 else [name for name in names if is_prose(row.get(name) for row in sample)]
-
-
-def _record(value: Any) -> dict[str, Any]:
-    return {column_key(key): cell for key, cell in value.items()} if isinstance(value, dict) else {"text": value}
+def _other_columns(names: list[str], text_column: str, sample: list[Cells]) -> dict[str, bool]:
+    """Find the columns besides the text that hold anything, and tell for each whether it has a value a word."""
+    has_value_per_word = {}
+    for name in names:
+        filled = [row for row in sample if row.get(name) not in (None, [])]
+        if name != text_column and filled:
+            has_value_per_word[name] = all(_is_parallel(row[name], row.get(text_column)) for row in filled)
+    return has_value_per_word
 
 
-def _parallel(cell: Any, words: Any) -> bool:
+def _sentences(url: str, layout: Layout, rows: Iterator[Row], tally: Counter[str]) -> Iterator[Sentence]:
+    """Make a sentence of each row that has text. Count the rows without, and those with a column that is not kept."""
+    known_columns = {layout.text_column, *layout.has_value_per_word}
+    for line, row in rows:
+        where = f"{url}, line {line}"
+        value = row.get(layout.text_column)
+        if _is_nested(value):
+            raise InputError(f"{where}: {layout.text_column} is neither text nor a list of words. Check --text-column.")
+        if isinstance(value, list):
+            words = [_as_text(word, where) or "" for word in value]
+            text = " ".join(words)
+        else:
+            words = None
+            written = _as_text(value, where) or ""
+            text = " ".join(written.split())
+        if not text:
+            tally[NO_TEXT] += 1
+            continue
+        tally[OTHER_KEYS] += any(row[name] not in (None, []) for name in row.keys() - known_columns)
+        yield {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
+
+
+def _other_values(layout: Layout, row: Cells, words: list[str] | None, where: str) -> dict[str, Any]:
+    """Turn the cells beside a row's text into strings, or into lists of strings with one for each word."""
+    values: dict[str, Any] = {}
+    for name, per_word in layout.has_value_per_word.items():
+        cell = row.get(name)
+        if cell is None or cell == []:
+            values[_stored_name(name)] = None
+        elif not per_word:
+            values[_stored_name(name)] = _as_text(cell, where)
+        elif _is_parallel(cell, words):
+            values[_stored_name(name)] = [_as_text(item, where) for item in cell]
+        else:
+            raise InputError(f"{where}: {name} must have a value for each word, as in the first rows.")
+    return values
+
+
+def _is_nested(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(isinstance(item, dict | list) for item in value)
+    return isinstance(value, dict)
+
+
+def _is_parallel(cell: Any, words: Any) -> bool:
     return isinstance(cell, list) and isinstance(words, list) and len(cell) == len(words)
 
 
-def _by_word(pairs: list[tuple[Any, Any]]) -> bool:
-    held = [pair for pair in pairs if pair[0] not in (None, [])]
-    return bool(held) and all(_parallel(*pair) for pair in held)
-
-
-def _kept_as(name: str) -> str:
-    return f"corpus_{name}" if name in _OURS else name
+def _stored_name(name: str) -> str:
+    """Rename a column whose name a run's table of sentences uses already."""
+    return f"corpus_{name}" if name in _RESERVED_NAMES else name
 
 
 def _as_text(cell: Any, where: str) -> str | None:
+    """Turn a cell of any type into a string. A list or an object becomes JSON."""
     if cell is None:
         return None
-    if isinstance(cell, bytes):  # as older Hive and Impala store strings
+    # Older versions of Hive and Impala store strings as bytes.
+    if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     text = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)
-    if found := _NOT_TEXT.search(text):
-        raise InputError(f"{where} holds {found[0]!a}, which is no character of text. Remove it.")
+    stray = _NOT_TEXT.search(text)
+    if stray:
+        raise InputError(f"{where} holds {stray[0]!a}, which is no character of text. Remove it.")
     return composed(text)

@@ -1,4 +1,4 @@
-"""The one way that a user's file becomes text."""
+"""Turning a user's file into text. Every reader goes through here, so all have the same limits and errors."""
 
 import json
 import lzma
@@ -14,16 +14,24 @@ from typing import IO, Any
 from lc_ray.errors import FaultError, InputError
 from lc_ray.urls import is_url, locate, reaching
 
-# In characters. docs/corpus.md states them.
-LONGEST_LINE, LONGEST_WORD, LARGEST_JSON = 1_000_000, 10_000, 2**28
+# These limits are in characters, and docs/corpus.md states them.
+LONGEST_LINE = 1_000_000
+LONGEST_WORD = 10_000
+LARGEST_JSON = 2**28
+# Skipped lines are counted under this name.
 TOO_LONG = "too_long"
-SKIPPED = "\0"  # stands for a skipped line of a quoted file
+# This stands for a skipped line of a file with quoted cells.
+SKIPPED = "\0"
 SKIP_REMEDY = "--skip-long-lines skips and counts such lines in a corpus."
 
 
 @contextmanager
 def opened(url: str, encoding: str | None) -> Iterator[IO[Any]]:
-    """A file as text, or as bytes with no encoding. Compression goes by its name."""
+    """Open a file as text, or as bytes if `encoding` is None. Its name says whether it is compressed.
+
+    Raises:
+        InputError: If the file can't be opened, unpacked or decoded, also while the caller reads it.
+    """
     fs, path = locate(url)
     with reaching(url):
         try:
@@ -36,7 +44,9 @@ def opened(url: str, encoding: str | None) -> Iterator[IO[Any]]:
             ) from None
         except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             cause = getattr(error, "strerror", None) or error
-            if isinstance(error, FaultError) or (is_url(url) and type(error) in (OSError, PermissionError)):
+            # A store that fails or refuses is no fault of the file, so `reaching` reports it.
+            store_failed = is_url(url) and type(error) in (OSError, PermissionError)
+            if store_failed or isinstance(error, FaultError):
                 raise
             raise InputError(f"Can't read {url}: {cause}. Check the path, and that the file is whole.") from None
 
@@ -44,40 +54,51 @@ def opened(url: str, encoding: str | None) -> Iterator[IO[Any]]:
 def read_lines(
     url: str, encoding: str = "utf-8", skipped: Counter[str] | None = None, quoted: bool = False, exact: bool = False
 ) -> Iterator[tuple[int, str]]:
-    """(line number from 1, line without its ending), in Unicode's composed form unless `exact`.
+    """Yield each line's number, counted from 1, and the line without its ending.
 
-    A line over the limit is refused; or, given `skipped`, is counted there and comes as an empty one. In a `quoted`
-    file it comes as SKIPPED, and is refused if it opens or closes a cell.
+    Args:
+        url: The file to read.
+        encoding: The file's encoding.
+        skipped: If given, a line over the limit is counted here and comes as an empty line. Otherwise it is an error.
+        quoted: Whether the file has quoted cells. A skipped line then comes as `SKIPPED`, and is still an error if it
+            opens or closes a cell.
+        exact: Whether to keep the characters as they are, and not put them in Unicode's composed form.
     """
     with opened(url, encoding) as file:
         for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
             if "\0" in line:
                 raise UnicodeError(f"line {number} holds a NUL byte")
             if len(line) > LONGEST_LINE and not line.endswith("\n"):
-                if skipped is None or (_pass_over(line, file) % 2 and quoted):
-                    remedy = SKIP_REMEDY if skipped is None else "It can't be skipped, since a quoted cell runs on."
-                    raise InputError(f"{url}, line {number} is over {LONGEST_LINE:,} characters long. {remedy}")
-                skipped[TOO_LONG], line = skipped[TOO_LONG] + 1, SKIPPED if quoted else ""
+                problem = f"{url}, line {number} is over {LONGEST_LINE:,} characters long."
+                if skipped is None:
+                    raise InputError(f"{problem} {SKIP_REMEDY}")
+                quotes = _pass_over(line, file)
+                if quoted and quotes % 2 == 1:
+                    raise InputError(f"{problem} It can't be skipped, since a quoted cell runs on.")
+                skipped[TOO_LONG] += 1
+                line = SKIPPED if quoted else ""
             # Files joined with `cat` have byte-order marks on later lines too.
             line = line.rstrip("\n").removeprefix("\ufeff")
             yield number, line if exact else composed(line)
 
 
 def _pass_over(start: str, file: IO[str]) -> int:
-    """Read on to the line's end, and count its double quotes."""
+    """Read to the end of the line that begins with `start`, and count the whole line's double quotes."""
     quotes = start.count('"')
-    while start and not start.endswith("\n"):
-        quotes += (start := file.readline(LONGEST_LINE)).count('"')
+    chunk = start
+    while chunk and not chunk.endswith("\n"):
+        chunk = file.readline(LONGEST_LINE)
+        quotes += chunk.count('"')
     return quotes
 
 
 def composed(text: str) -> str:
-    """An é is one word whether it was typed as one character or, as macOS may save it, as two."""
+    """Put a text in Unicode's composed form, so that é is one character even where macOS saved it as two."""
     return unicodedata.normalize("NFC", text)
 
 
 def parse_json(text: str, where: str) -> Any:
-    """Numbers stay the text that they were."""
+    """Parse JSON, keeping each number as the text that it was written as. `where` names the place in errors."""
     try:
         return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     except json.JSONDecodeError as error:
@@ -88,6 +109,7 @@ def parse_json(text: str, where: str) -> Any:
 
 
 def read_json(url: str, encoding: str = "utf-8") -> Any:
+    """Read a whole file as one JSON value, keeping numbers as text."""
     with opened(url, encoding) as file:
         text = file.read(LARGEST_JSON + 1)
     if len(text) > LARGEST_JSON:
@@ -96,13 +118,13 @@ def read_json(url: str, encoding: str = "utf-8") -> Any:
 
 
 def opening(url: str, encoding: str = "utf-8") -> str:
-    """How a file begins."""
+    """Read the first few thousand characters of a file, without the blank space before them."""
     with opened(url, encoding) as file:
         return file.read(4096).lstrip("\ufeff \t\n")
 
 
 def read_word_list(url: str) -> list[str]:
-    """The distinct words of a file that has one a line."""
+    """Read a file with one word a line, and return its distinct words in sorted order."""
     words = set()
     for number, line in read_lines(url):
         if len(line.split()) > 1:
@@ -114,5 +136,5 @@ def read_word_list(url: str) -> list[str]:
 
 
 def shipped_list(name: str) -> list[str]:
-    """A word list that comes with the package."""
+    """Read one of the word lists in the package's `data` folder."""
     return read_word_list(str(resources.files("lc_ray") / "data" / f"{name}.txt"))

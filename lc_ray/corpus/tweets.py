@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 FEWEST_WORDS = 3
+# Each step of the cleaning is counted under its name here, and reported with its description.
 STEPS = {
     "replies": "replies dropped",
     "retweets": "had a retweet's mark removed",
@@ -22,7 +24,8 @@ _EDITS = {
     "retweets": (re.compile(r"^(RT @\w+ ?:? ?)+"), ""),
     "urls": (re.compile(r"(?i)\b(https?://|www\.|pic\.twitter\.com/)\S*"), " "),
     "sequences": (re.compile(r"(?<!\S)[#@]\w+( [#@]\w+)+"), " "),
-    "characters": (re.compile(r"(\D)\1{3,}"), r"\1\1\1"),  # not digits, or 10000 would change
+    # Digits are left alone, or 10000 would change.
+    "characters": (re.compile(r"(\D)\1{3,}"), r"\1\1\1"),
     "words": (re.compile(r"(?i)(?<!\S)((\S+)(?: \2){2})(?: \2)+(?!\S)"), r"\1"),
 }
 # A tweet is short, so the guess at its language is often wrong. It stays unless English is this unlikely.
@@ -30,17 +33,22 @@ _SURELY_FOREIGN = 0.01
 
 
 def clean(text: str, counts: Counter[str]) -> str | None:
-    """The cleaned tweet, or None if it is dropped. Duplicates are the caller's to find."""
+    """Clean a tweet, or return None to drop it, and add the steps that applied to `counts`.
+
+    The caller must find the duplicates.
+    """
     if text.startswith("@"):
         counts["replies"] += 1
         return None
     for step, (pattern, replacement) in _EDITS.items():
         text, edits = pattern.subn(replacement, text)
-        text, counts[step] = " ".join(text.split()), counts[step] + bool(edits)
+        text = " ".join(text.split())
+        counts[step] += bool(edits)
     if not long_enough(text.split()):
         counts["short"] += 1
         return None
-    likelihoods = dict(_identifier().rank(re.sub(r"[#@]\w+", "", text).lower()))
+    without_marks = re.sub(r"[#@]\w+", "", text)
+    likelihoods = dict(_identifier().rank(without_marks.lower()))
     if likelihoods["en"] < _SURELY_FOREIGN * max(likelihoods.values()):
         counts["foreign"] += 1
         return None
@@ -48,20 +56,26 @@ def clean(text: str, counts: Counter[str]) -> str | None:
 
 
 def is_word(word: str) -> bool:
+    """Tell whether a word has a letter or a digit, and so is more than punctuation."""
     return any(map(str.isalnum, word))
 
 
 def long_enough(words: Sequence[str]) -> bool:
+    """Tell whether a text has `FEWEST_WORDS` words or more, not counting punctuation."""
     return sum(map(is_word, words)) >= FEWEST_WORDS
 
 
 def sentence_around(words: Sequence[str], start: int, stop: int) -> tuple[int, int]:
-    """The words of the sentence that holds words start..stop-1, with its closing marks."""
-    closes = [bool(re.fullmatch(r"[.!?…]+", word)) for word in words]
-    ends = [i + 1 for i, mark in enumerate(closes) if mark and not any(closes[i + 1 : i + 2])]
-    return max((end for end in ends if end <= start), default=0), min(
-        (end for end in ends if end >= stop), default=len(words)
-    )
+    """Find the sentence that holds `words[start:stop]`, and return its start and stop, with its closing marks."""
+    is_mark = [bool(re.fullmatch(r"[.!?…]+", word)) for word in words]
+    # A sentence ends after the last of a run of closing marks.
+    ends = []
+    for position, (this, following) in enumerate(pairwise([*is_mark, False])):
+        if this and not following:
+            ends.append(position + 1)
+    sentence_start = max((end for end in ends if end <= start), default=0)
+    sentence_stop = min((end for end in ends if end >= stop), default=len(words))
+    return sentence_start, sentence_stop
 
 
 @cache

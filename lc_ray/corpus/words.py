@@ -17,6 +17,7 @@ HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\
 
 @cache
 def _moses(language: str) -> Callable[[str], list[str]]:
+    """Make the function that splits a sentence of this language into words."""
     from sacremoses import MosesTokenizer
 
     if language not in _BY_CHARACTER:
@@ -26,7 +27,7 @@ def _moses(language: str) -> Callable[[str], list[str]]:
 
 
 def splitting_note(language: str) -> str | None:
-    """What the user should know of how this language is split."""
+    """Write a note for the user if this language is split into words only roughly, or else return None."""
     from sacremoses.corpus import NonbreakingPrefixes
 
     if language in _BY_CHARACTER:
@@ -67,8 +68,8 @@ def _split_at_spaces(texts: pa.StringArray) -> pa.ListArray:
 def rows_of(types: pa.Array, vocabulary: pa.Array) -> np.ndarray:
     """Find each of some distinct words in a vocabulary, and return its row there, or -1."""
     # Arrow builds a hash table of the second argument, so that is the few types and not the whole vocabulary.
-    asked = pc.index_in(vocabulary, types).fill_null(-1).to_numpy()
-    found = np.flatnonzero(asked >= 0)
+    type_of_row = pc.index_in(vocabulary, types).fill_null(-1).to_numpy()
+    found = np.flatnonzero(type_of_row >= 0)
     rows = np.full(len(types), -1)
-    rows[asked[found]] = found
+    rows[type_of_row[found]] = found
     return rows

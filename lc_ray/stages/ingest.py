@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lc_ray.corpus.files import files_at, stamp, without_companions
-from lc_ray.corpus.readers import NOTES, WORDS, CorpusFile, Reading, open_file, open_list
+from lc_ray.corpus.readers import NOTES, WORDS, CorpusFile, Reading, file_suffixes, open_file, open_list
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
@@ -22,7 +22,6 @@ from lc_ray.urls import in_bucket, locate, redacted
 VERSION = 1
 Location = str | os.PathLike[str]
 Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
-_ENDINGS = (".txt", ".conllu", ".conll", ".xml", ".gz", ".csv", ".tsv", ".jsonl", ".parquet")
 
 
 class Files(list[str]):
@@ -150,7 +149,7 @@ def _names_a_file(item: Any) -> bool:
 def _plainly_a_file(item: Any) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike)
-    return len(item.split()) == 1 and item.lower().endswith(_ENDINGS)
+    return len(item.split()) == 1 and item.lower().endswith(file_suffixes())
 
 
 def _file_source(folder: Folder, file: CorpusFile, encoding: str) -> Source:
