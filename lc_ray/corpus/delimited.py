@@ -44,10 +44,14 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
-def csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    """Make a `csv.reader` that allows spaces after a separator, and cells as long as the longest line."""
-    # The csv module has one limit for the whole process, which is 131,072 characters unless it is raised.
+def allow_long_cells() -> None:
+    """Let the csv module read a cell as long as the longest line. Its one limit holds for the whole process."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+
+
+def csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    """Make a `csv.reader` that allows long cells, and spaces after a separator."""
+    allow_long_cells()
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
 
 

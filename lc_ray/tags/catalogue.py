@@ -1,47 +1,28 @@
-"""The tag sets that a run can ask for."""
+"""The tag sets that a run can ask for. The built-in ones are those that the modules of `rules` declare."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-NGRAM, COARSE_POS = "ngram", "pos_coarse"
-LEXICONS = ("dic", "table")
+from lc_ray.tags.rules import all_rules, lexicon
+from lc_ray.tags.tag_set import COARSE_POS, NGRAM, NLTK_TAGGER, NLTK_WORDNET, TagSet
+
+__all__ = ["COARSE_POS", "NGRAM", "NLTK_TAGGER", "NLTK_WORDNET", "TagSet"]
+
 SETUP_COMMAND = "lc-ray setup"
-NLTK_TAGGER, NLTK_WORDNET = "averaged_perceptron_tagger_eng", "wordnet"
-
-
-@dataclass(frozen=True)
-class TagSet:
-    name: str
-    description: str
-    rule: str  # an entry of tagging.RULES, `labels` or `tagger`; n-grams belong to concepts and have none
-    needs: tuple[str, ...] = ()  # NLTK's packages
-    affixes: tuple[str, ...] | None = None
-    source: str = ""  # where a lexicon, label file or tagger is
-    content: str | None = None  # a hash of that source, or a column's name
-    coarse: bool = False
-
-
 BUILT_IN = {
-    name: TagSet(name, description, name, needs)
-    for name, description, needs in [
-        (NGRAM, "A run of two or more characters that the words share", ()),
-        ("prefix", "A prefix from a list", ()),
-        ("suffix", "A suffix from a list", ()),
-        ("casing", "Title, upper or mixed case", ()),
-        ("first_word", "First in its sentence", ()),
-        ("last_word", "Last in its sentence, closing punctuation aside", ()),
-        ("pos", "Penn Treebank part of speech, by NLTK's tagger", (NLTK_TAGGER,)),
-        (COARSE_POS, "Made from whichever tag set is called pos", ()),
-        ("wordnet", "WordNet's class for the lemma's commonest sense", (NLTK_TAGGER, NLTK_WORDNET)),
-    ]
+    rule.name: TagSet(rule.name, rule.description, rule.name, rule.needs) for rule in all_rules() if rule.built_in
 }
-AFFIX_SETS = ("prefix", "suffix")
+AFFIX_SETS = tuple(rule.name for rule in all_rules() if rule.takes_affixes)
+LEXICONS = (lexicon.DICTIONARY.name, lexicon.TABLE.name)
+# These columns of CoNLL-U, and the column that parallel files give, are tag sets by default.
 DEFAULT_COLUMNS = ("upos", "xpos")
-LABEL = "label"  # the column of parallel files, which is a tag set by default too
+LABEL = "label"
 
 
 def from_column(name: str, column: str) -> TagSet:
+    """Describe a tag set that is read from a column of the corpus."""
     return TagSet(name, f"The corpus's own {column} column", "column", content=column)
 
 
 def coarsened(name: str, fine: TagSet) -> TagSet:
+    """Describe a tag set that merges the parts of speech of `fine` into nine classes."""
     return replace(fine, name=name, description=f"{fine.name}, merged into 9 classes", coarse=True)

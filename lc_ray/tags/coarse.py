@@ -15,5 +15,8 @@ _CLASS_OF = {tag: name for name, tags in _CLASSES.items() for tag in tags.split(
 
 
 def coarse(tag: str) -> str:
-    """A tag from another scheme stays itself: lumping those together would flatter alignment."""
+    """Name the coarse class of a part of speech.
+
+    A tag from another scheme is returned unchanged, because lumping such tags together would flatter alignment.
+    """
     return _CLASS_OF.get(tag, tag)

@@ -8,7 +8,8 @@ from typing import Any
 import nltk
 
 from lc_ray.errors import InputError
-from lc_ray.tags.catalogue import NLTK_TAGGER, NLTK_WORDNET, SETUP_COMMAND
+from lc_ray.tags.catalogue import SETUP_COMMAND
+from lc_ray.tags.tag_set import NLTK_TAGGER, NLTK_WORDNET
 
 _RESOURCES = {
     NLTK_TAGGER: (f"taggers/{NLTK_TAGGER}/",),
@@ -17,10 +18,12 @@ _RESOURCES = {
 _WORDNET_POS = {"NN": "n", "VB": "v", "JJ": "a", "RB": "r"}
 # The tagger learned the Treebank's spelling of these, and takes a plain quotation mark for a noun.
 _TREEBANK = {"“": "``", "”": "''", "‘": "`", "’": "'", "–": "--", "—": "--", "…": "...", "[": "(", "]": ")"}
-_wordnet_lock = threading.Lock()  # NLTK's reader seeks in shared files
+# NLTK's reader seeks in files that all threads share.
+_wordnet_lock = threading.Lock()
 
 
 def missing(packages: Iterable[str] = tuple(_RESOURCES)) -> list[str]:
+    """List those of NLTK's packages that aren't installed on this machine."""
     return [package for package in packages if not any(map(_found, _RESOURCES[package]))]
 
 
@@ -37,27 +40,38 @@ def download() -> list[str]:
 
 
 def part_of_speech(words: list[str]) -> list[str]:
-    spelled, quotes = [], 0
+    """Give each word of a sentence its Penn Treebank tag."""
+    respelled = []
+    inside_quotes = False
     for word in words:
-        quotes += word == '"'
-        spelled.append(("``" if quotes % 2 else "''") if word == '"' else _TREEBANK.get(word, word))
-    return [tag for _, tag in _tagger().tag(spelled)]
+        if word == '"':
+            respelled.append("''" if inside_quotes else "``")
+            inside_quotes = not inside_quotes
+        else:
+            respelled.append(_TREEBANK.get(word, word))
+    return [tag for _, tag in _tagger().tag(respelled)]
 
 
 @lru_cache(maxsize=200_000)
 def lexicographer_class(word: str, pos: str) -> str | None:
-    """The class, such as noun.food, of the commonest sense that the word's lemma has as this part of speech."""
+    """Find the class, such as noun.food, of a word's commonest sense as the part of speech `pos`, if it has one."""
     if pos[:2] not in _WORDNET_POS:
         return None
     with _wordnet_lock:
         senses = _wordnet().synsets(word, _WORDNET_POS[pos[:2]])
-        if pos.startswith("NNP"):  # a name takes only a sense that is a name: Bush is no plant
-            senses = [s for s in senses if {word, word.removesuffix("s")} & set(s.lemma_names())]
+        # A name takes only a sense that is spelled as a name, so that Bush is no plant.
+        if pos.startswith("NNP"):
+            spellings = {word, word.removesuffix("s")}
+            senses = [sense for sense in senses if spellings & set(sense.lemma_names())]
         return senses[0].lexname() if senses else None
 
 
 def sense_keys(synset: str) -> tuple[str, ...]:
-    """The keys by which sense-tagged corpora name a synset's words."""
+    """List the keys by which sense-tagged corpora name the words of a synset, such as person.n.01.
+
+    Raises:
+        InputError: If WordNet isn't installed, or has no such synset.
+    """
     if missing([NLTK_WORDNET]):
         raise InputError(
             f"Finding {synset} takes WordNet. Run `{SETUP_COMMAND}`, or give a sense key such as person%1:03:00::."

@@ -1,7 +1,8 @@
 import pytest
 
 from lc_ray import InputError, MissingPartError
-from lc_ray.tags import lexical, nltk_tags
+from lc_ray.tags import nltk_tags
+from lc_ray.tags.rules.casing import casing
 
 ALL = {"keep_all": True, "pretokenized": True, "layers": [0], "k": 2}
 
@@ -21,7 +22,7 @@ def tagged(run, tagset):
     ],
 )
 def test_casing(words, expected):
-    assert [lexical.casing(word) for word in words.split()] == [expected] * len(words.split())
+    assert [casing(word) for word in words.split()] == [expected] * len(words.split())
 
 
 def test_affixes_and_places(discover):

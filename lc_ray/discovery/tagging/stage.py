@@ -105,7 +105,7 @@ class Tagging:
 
 def _tag(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], job: shards.Job[str]) -> int:
     folder = next(iter(job.slots.values())).folder
-    shard = tagging.Shard(job.sentences(folder.get_table), job.sentence, job.position, lexicons)
+    shard = tagging.OccurrenceBatch(job.sentences(folder.get_table), job.sentence, job.position, lexicons)
     for name, slot in job.slots.items():
         slot.add_part(job.start, job.stop, tagging.tag(shard, tagsets[name], job.start))
     return len(job.sentence_ids)

@@ -1,0 +1,32 @@
+"""Prefixes and suffixes from a list. Case is ignored, and an affix must be shorter than its word."""
+
+from collections.abc import Callable, Set
+from functools import partial
+
+from lc_ray.tags.batch import OccurrenceBatch
+from lc_ray.tags.rules import Rule, TagsByOccurrence
+from lc_ray.tags.tag_set import TagSet
+
+
+def prefixes(word: str, listed: Set[str], longest: int) -> list[str]:
+    """List the prefixes of a word that are in `listed`, whose longest entry has `longest` characters."""
+    word = word.lower()
+    lengths = range(1, min(len(word), longest + 1))
+    return [word[:length] for length in lengths if word[:length] in listed]
+
+
+def suffixes(word: str, listed: Set[str], longest: int) -> list[str]:
+    """List the suffixes of a word that are in `listed`, whose longest entry has `longest` characters."""
+    word = word.lower()
+    lengths = range(1, min(len(word), longest + 1))
+    return [word[-length:] for length in lengths if word[-length:] in listed]
+
+
+def _tag(find: Callable[[str, Set[str], int], list[str]], batch: OccurrenceBatch, tagset: TagSet) -> TagsByOccurrence:
+    listed = set(tagset.affixes or ())
+    longest = max(map(len, listed))
+    return batch.tag_by_type(lambda word: find(word, listed, longest))
+
+
+PREFIX = Rule("prefix", "A prefix from a list", partial(_tag, prefixes), order=20, takes_affixes=True)
+SUFFIX = Rule("suffix", "A suffix from a list", partial(_tag, suffixes), order=30, takes_affixes=True)
