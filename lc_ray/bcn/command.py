@@ -35,7 +35,7 @@ def build(
     run, output = required(run, "the run folder"), required(output, "a folder with -o DIR")
     checked(given, BuildSettings)
     from lc_ray.bcn.building.stages import build_bcn
-    from lc_ray.stages.ingest import Files
+    from lc_ray.stages.sources import Files
 
     return build_bcn(run, corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **given)
 

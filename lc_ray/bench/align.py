@@ -3,7 +3,6 @@
 import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -36,16 +35,16 @@ def bench_align(output: str, sizes: Sequence[int], device: str, caps: Caps) -> d
 
 def in_dask(root: str) -> Row:
     from lc_ray.discovery.alignment import align
+    from lc_ray.discovery.settings import RunSettings
     from lc_ray.progress import Reporter
-    from lc_ray.run.manifest import Manifest, State
-    from lc_ray.settings import Settings
-    from lc_ray.stages.context import Context
+    from lc_ray.run.context import Context
+    from lc_ray.run.manifest import State
+    from lc_ray.run.resolved import RunResolved
 
     folder = Folder(root)
-    with ExitStack() as cleanup:
-        settings = Settings(engine="local", device="cpu")
-        context = Context(folder, Manifest("concepts"), settings, set(), State(), Reporter(True), cleanup)
-        context.state.resolved["tagsets"] = TAGSETS
+    settings = RunSettings(engine="local", device="cpu")
+    with Context(folder, settings, set(), State({}, RunResolved()), Reporter(True)) as context:
+        context.state.resolved.tagsets = dict.fromkeys(TAGSETS, "")
         began = time.perf_counter()
         concepts = {layer: _result(folder, f"concepts/{layer}") for layer in range(LAYERS)}
         align(context, _result(folder, "occurrences"), concepts, {name: _result(folder, name) for name in TAGSETS})

@@ -15,8 +15,10 @@ import pyarrow as pa
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines
+from lc_ray.encode.spec import ModelSpec
 from lc_ray.run.manifest import Manifest, State
 from lc_ray.run.records import Slot
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import open_finished
 from lc_ray.run.tables import concepts_table, read_table, read_vectors
 from lc_ray.store.folder import Folder
@@ -91,9 +93,9 @@ def _synthetic_run(folder: Folder, n: int) -> None:
     slots["vectors/0"].publish(parts=vectors)
     slots["sentences"].publish(parts=sentences)
     settings = {"normalize": "none", "pooling": "mean", "pretokenized": True, "dtype": "auto"}
-    model = {"name": "none", "origin": "memory", "revision": "", "depth": 0, "width": WIDTH, "parameters": 0}
-    state = State(settings, {"model": model, "dtype": "float32"}, {name: name for name in slots})
-    Manifest("concepts", state).save(folder)
+    model = ModelSpec("none", "memory", revision="", depth=0, width=WIDTH, parameters=0)
+    state = State(settings, RunResolved(model, "float32"), {name: name for name in slots})
+    Manifest(RunResolved, state).save(folder)
 
 
 def bench_bcn(

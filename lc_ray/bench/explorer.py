@@ -17,13 +17,15 @@ from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.cluster.tree import cut, linkage_from_merges, siblings
 from lc_ray.discovery.clustering_plan import auto_k
+from lc_ray.discovery.settings import RunSettings
+from lc_ray.encode.spec import ModelSpec
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import Manifest, State
 from lc_ray.run.reading import open_run
 from lc_ray.run.records import Slot
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.tables import concepts_table, tree_table
-from lc_ray.settings import Settings
 from lc_ray.store.folder import Folder
 
 LAYERS, TAGSETS, ROUNDS = 13, 10, 20
@@ -137,6 +139,7 @@ def _synthetic_run(folder: Folder, n: int) -> None:
             aligned = np.flatnonzero(random.random(k) < 0.2)
             pairs = pa.table({"concept": aligned, "tag": (aligned % 50).astype(str), "share": np.ones(len(aligned))})
             slot(f"alignment/{layer}/{name}").publish(tables={"pairs": pairs})
-    model, tagsets = {"revision": "", "width": _WIDTH}, dict.fromkeys(map(str, range(TAGSETS)), "")
-    state = State(Settings().model_dump(), {"model": model, "dtype": "float32", "tagsets": tagsets}, results)
-    Manifest("concepts", state).save(folder)
+    model = ModelSpec("none", "memory", revision="", depth=0, width=_WIDTH, parameters=0)
+    tagsets = dict.fromkeys(map(str, range(TAGSETS)), "")
+    state = State(RunSettings().model_dump(), RunResolved(model, "float32", tagsets=tagsets), results)
+    Manifest(RunResolved, state).save(folder)

@@ -14,7 +14,6 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from importlib import resources
 from itertools import cycle, islice
@@ -23,7 +22,6 @@ from typing import Any
 
 import numpy as np
 
-from lc_ray import settings as config
 from lc_ray.bcn.building.stages import build_bcn
 from lc_ray.bcn.classifier.stages import train_classifier
 from lc_ray.bench.free import WIDTH, free_device, save_stand_in
@@ -32,14 +30,16 @@ from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines
 from lc_ray.discovery import occurrences
 from lc_ray.discovery.discover import discover
+from lc_ray.discovery.settings import run_settings
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import State, manifest_to_continue
+from lc_ray.run.context import Context, previous_state
+from lc_ray.run.resolved import RunResolved
 from lc_ray.stages import ingest, sentences, vectors
-from lc_ray.stages.context import Context, a_pass
 from lc_ray.stages.model import resolve_model
 from lc_ray.stages.shards import SHARD_SENTENCES
+from lc_ray.stages.sources import find_sources
 from lc_ray.store.folder import Folder
 
 H100_RATE = 62_700  # sentences a second: BERT-base's bare forward pass in float16, at 32 pieces a sentence
@@ -104,16 +104,14 @@ def running(scratch: str, most_words: int, keep_all: bool) -> Row:
 
 def _run_to_vectors(model: str, keep_all: bool, text: str, output: str) -> Row:
     given = {"model": model, "keep_all": keep_all, **_ON_THE_HOST}
-    settings = config.resolve(given, {})
+    settings = run_settings(given, {})
     folder = Folder(output)
-    with ExitStack() as cleanup:
-        context = Context(folder, manifest_to_continue(folder), settings, set(given), State(), Reporter(True), cleanup)
-        sources = ingest.find_sources(context, text)
+    with Context(folder, settings, set(given), previous_state(folder, RunResolved), Reporter(True)) as context:
+        sources = find_sources(context, text)
         stand_in = resolve_model(context, None)
-        with a_pass(context, settings):
+        with context.writing():
             split = sentences.split_sentences(context, ingest.ingest(context, sources))
-            chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, []), stand_in)
-            vectors.resolve_dtype(context)
+            chosen = occurrences.choose_occurrences(context, split, [], stand_in)
             stored = vectors.extract(context, split, chosen, stand_in, [1], [], lambda: 0)[1]
     encoded, _ = context.reporter.counted  # only the sentences that hold a chosen word
     return {"encoded": encoded, "vectors": sum(file.rows for file in stored.files), "stages": context.state.timings}

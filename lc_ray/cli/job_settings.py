@@ -5,14 +5,14 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from lc_ray.bcn.settings import BuildSettings
-from lc_ray.settings import Settings
+from lc_ray.discovery.settings import RunSettings
 from lc_ray.settings.fields import Base, Many, PathText, Real, listed, setting
 
 JOBS = ("discover", "paper", "bcn", "pov", "bench", "doctor")
 SECRETS = ".secrets.json"  # in the folder that `lc-ray submit` ships
 
 
-class PaperJob(Settings):
+class PaperJob(RunSettings):
     models: Annotated[list[PathText], Field(min_length=1), BeforeValidator(listed)] = setting(
         ["google-bert/bert-base-cased", "FacebookAI/roberta-base", "xlnet/xlnet-base-cased"], "M,M", "The models."
     )

@@ -15,16 +15,19 @@ from lc_ray import cli, engine, terminal
 from lc_ray.bcn import command as bcn
 from lc_ray.bench import command as bench
 from lc_ray.bench.printing import show_bench
+from lc_ray.bench.settings import ClusterSettings
 from lc_ray.cli.flags import add_commands
 from lc_ray.cli.job_settings import SECRETS, BcnJob, PaperJob
 from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
 from lc_ray.discovery import command as discovery
 from lc_ray.discovery.printing import show_run
+from lc_ray.discovery.settings import RunSettings
 from lc_ray.doctor import command as doctor
+from lc_ray.doctor.settings import DoctorSettings
 from lc_ray.errors import InputError
 from lc_ray.point_of_view import command as pov
 from lc_ray.point_of_view.settings import PovSettings
-from lc_ray.settings import Settings, checked
+from lc_ray.settings import checked
 from lc_ray.urls import is_url
 
 Corpus = Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)]
@@ -59,7 +62,7 @@ def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: RunOutput = 
 
 def bench_job(output: bench.Output = None, **given: Any) -> Summary:
     """Time clustering on one of the cluster's workers."""
-    checked(given, bench.ClusterSettings)
+    checked(given, ClusterSettings)
     output = required(output, "a folder with -o DIR")
     return _on_a_worker(partial(bench.cluster, output, **given), output, given)
 
@@ -101,12 +104,12 @@ def _with_lasting_output(work: Callable[..., Any]) -> Callable[..., Any]:
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name, _work, _show, _arguments, _settings in (
-    ("discover", discovery.run, show_run, "s3://data/news.txt -o s3://data/bert", Settings),
+    ("discover", discovery.run, show_run, "s3://data/news.txt -o s3://data/bert", RunSettings),
     ("paper", paper, _show_paper, "s3://data/news.txt -o s3://data/paper", PaperJob),
     ("bcn", bcn_job, bcn.show_build, "s3://data/bert s3://data/crawl -o s3://data/bcn", BcnJob),
     ("pov", pov.pov, pov.show, "s3://data/news.txt -o s3://data/bank --mask word:bank", PovSettings),
-    ("bench", bench_job, show_bench, "-o s3://data/bench", bench.ClusterSettings),
-    ("doctor", doctor.doctor, doctor.show, "-o s3://data/runs", doctor.DoctorSettings),
+    ("bench", bench_job, show_bench, "-o s3://data/bench", ClusterSettings),
+    ("doctor", doctor.doctor, doctor.show, "-o s3://data/runs", DoctorSettings),
 ):
     add_commands(
         app,

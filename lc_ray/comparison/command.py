@@ -6,7 +6,8 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, Summary, required
-from lc_ray.settings import CompareSettings, checked
+from lc_ray.comparison.settings import CompareSettings
+from lc_ray.settings import checked
 
 
 def compare(

@@ -13,20 +13,32 @@ import pyarrow as pa
 from lc_ray.align.overlap import FATES
 from lc_ray.comparison import figures
 from lc_ray.comparison.matching import VERDICTS, Matcher, Row, Side, common_occurrences, paired_layers
+from lc_ray.comparison.settings import CompareSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.lock import exclusive
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
+from lc_ray.run.passes import start_pass
 from lc_ray.run.reading import Run
+from lc_ray.run.resolved import Resolved
 from lc_ray.run.status import layer_figures
 from lc_ray.run.stored import open_finished
-from lc_ray.settings import CompareSettings, checked
+from lc_ray.settings import checked
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
 
 RunLike = Run | str | os.PathLike[str]
 # Runs that chose their words differently aren't over the same occurrences, even if a few coincide.
 _LEAST_COMMON = 0.9
+
+
+@dataclass
+class ComparisonResolved(Resolved):
+    """What a pass of `lc-ray compare` records."""
+
+    KIND = "comparison"
+
+    runs: dict[str, str]  # each run's path, by its name in the tables
+    files: list[str]
 
 
 @dataclass(frozen=True)
@@ -48,10 +60,10 @@ def compare(
     """
     chosen, folder, reporter = checked(settings, CompareSettings), Folder(output), Reporter(not progress)
     sides = _sides([runs] if isinstance(runs, Run | str | os.PathLike) else list(runs))
-    manifest = manifest_to_continue(folder, "comparison")
+    manifest_to_continue(folder, ComparisonResolved)
     notes = list(_differences(sides))
-    with exclusive(folder):
-        manifest.save(folder)
+    with start_pass(folder, ComparisonResolved) as this_pass:
+        this_pass.save()
         matches = list(_matches(sides, Matcher(folder, chosen, reporter), notes))
         tables = {
             "alignment": [row for side in sides for row in _alignment(side)],
@@ -65,12 +77,13 @@ def compare(
         files |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
         for name, content in files.items():
             folder.put(name, content)
-        earlier = manifest.current.resolved["files"] if manifest.current else []
+        current = this_pass.manifest.current
+        earlier = current.resolved.files if current else []
         for name in (set(earlier) - set(files)) & set(folder.sizes()):  # they would pass for this comparison's
             folder.remove(name)
-        resolved = {"runs": {side.name: side.run.path for side in sides}, "files": list(files)}
-        manifest.current = State(chosen.model_dump(), resolved, notes=notes, versions=library_versions())
-        manifest.save(folder)
+        resolved = ComparisonResolved({side.name: side.run.path for side in sides}, list(files))
+        this_pass.begin(State(chosen.to_record(), resolved, notes=notes, versions=library_versions()))
+        this_pass.commit()
     found = {name: pa.Table.from_pylist(rows) for name, rows in tables.items() if rows}
     return Comparison(folder.url, found, [folder.shown(name) for name in files], notes)
 
@@ -105,10 +118,10 @@ def _differences(sides: list[Side]) -> Iterator[str]:
 
 def _shaping(side: Side) -> dict[str, Any]:
     resolved, settings = side.stored.state.resolved, side.run.settings
-    hashes = {name: f" [{source['content'][:6]}]" for name, source in resolved.get("sources", {}).items()}
+    hashes = {name: f" [{str(source.content)[:6]}]" for name, source in resolved.sources.items()}
     return {
         "k": max(side.stored[f"concepts/{layer}"].info["k"] for layer in side.run.layers),
-        "dtype": resolved["dtype"],
+        "dtype": resolved.dtype,
         **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize", "pooling")},
         **{f"the tag set {name}": text + hashes.get(name, "") for name, text in side.stored.tagsets.items()},
     }

@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.align.overlap import best_matches
+from lc_ray.comparison.settings import CompareSettings
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering import load_layer
 from lc_ray.discovery.clustering_plan import SHARDED
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.progress import Reporter
 from lc_ray.run.reading import Run
-from lc_ray.run.records import Slot
+from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_table
-from lc_ray.settings import CompareSettings
 from lc_ray.store.folder import Folder
 
-VERSION = 1
+STABILITY = Stage("stability", version=1)
 Row = dict[str, Any]
 VERDICTS = ("shared", "particular", "unstable")
 
@@ -55,8 +55,8 @@ def _same_sentences(a: Side, b: Side) -> bool:
 
 def paired_layers(a: Side, b: Side) -> list[tuple[int, int]]:
     """Layers at the same share of each model's depth, to the nearest layer of the deeper one."""
-    depth_a, depth_b = (side.stored.state.resolved["model"]["depth"] for side in (a, b))
-    if any(side.stored.state.resolved["model"]["origin"] == IMPORTED for side in (a, b)):  # its depth isn't known
+    depth_a, depth_b = (side.stored.model.depth for side in (a, b))
+    if any(side.stored.model.origin == IMPORTED for side in (a, b)):  # its depth isn't known
         return [(n, n) for n in a.run.layers if n in b.run.layers]
     if depth_a > depth_b:
         return [(ours, theirs) for theirs, ours in paired_layers(b, a)]
@@ -110,12 +110,10 @@ class Matcher:
 
     def _score(self, side: Side, layer: int, rounds: int, seed: int) -> np.ndarray:
         stored, used = side.stored, side.run.settings
-        backend = stored.state.resolved["backend"]
+        backend = stored.state.resolved.backend
         how = {"method": used["method"], "backend": "torch" if backend == SHARDED else backend, "seed": seed}
         inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
-        slot = Slot.keyed(
-            self._folder, "stability", VERSION, **inputs, **how, rounds=rounds, normalize=used["normalize"]
-        )
+        slot = STABILITY.slot(self._folder, self._settings, **inputs, **how, rounds=rounds, normalize=used["normalize"])
         if not (result := slot.finished()):
             from lc_ray.cluster.stability import stability
 

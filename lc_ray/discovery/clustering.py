@@ -1,57 +1,66 @@
 """Stage `clusters`: each layer's tree, or its flat clusters where the method has no tree."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.cluster.normalize import Moments, normalized
+from lc_ray.cluster.normalize import normalized
 from lc_ray.devices import clustering_device
-from lc_ray.discovery.clustering_plan import SHARDED, Recipe, vectors_device
+from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, vectors_device
+from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
-from lc_ray.engine.base import Advance
+from lc_ray.engine.base import Advance, Engine
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.stage import Stage
 from lc_ray.run.tables import concepts_table, read_vectors, tree_table
-from lc_ray.stages.context import Context
 from lc_ray.stages.shards import places
 from lc_ray.store.folder import Folder
 
 if TYPE_CHECKING:
     from lc_ray.cluster.methods import Clustering
 
-VERSION = 1
-_MOST = 0.5
+CLUSTERS = Stage("clusters", version=1)
+# The user is warned where a few dimensions, or the sentences' first words, hold more than this share of the variance.
+_MOST_VARIANCE = 0.5
+
+
+@dataclass(frozen=True)
+class _LayerToCluster:
+    slot: Slot
+    vectors: Result
 
 
 def cluster_layers(
-    context: Context, recipe: Recipe, occurrences: Result, vectors: dict[int, Result]
+    context: RunContext, plan: ClusteringPlan, occurrences: Result, vectors: dict[int, Result]
 ) -> dict[int, Result]:
-    folder = context.folder
+    """Cluster each layer of `vectors`, and return the results by layer."""
 
-    def make(todo: dict[int, Slot]) -> list[Result]:
-        items, engine = [(slot, vectors[layer]) for layer, slot in todo.items()], context.engine
-        steps = len(todo) * (recipe.shape[0] - 1)
-        with context.reporter.task("Clustering", steps, recipe.unit) as advance:
-            if recipe.backend == SHARDED:
-                return [_fit_sharded(context, recipe, occurrences, item, advance) for item in items]
-            return list(engine.map_on_devices(partial(_fit, recipe, occurrences), items, advance))
+    def make(unfinished: dict[int, Slot]) -> list[Result]:
+        engine = context.engine
+        layers = [_LayerToCluster(slot, vectors[layer]) for layer, slot in unfinished.items()]
+        steps = len(layers) * (plan.shape[0] - 1)
+        with context.reporter.task("Clustering", steps, plan.unit) as advance:
+            if plan.backend == SHARDED:
+                return [_cluster_on_all_workers(engine, plan, occurrences, layer, advance) for layer in layers]
+            return list(engine.map_on_devices(partial(_cluster_on_one_worker, plan, occurrences), layers, advance))
 
-    slots = {
-        layer: Slot.keyed(folder, "clusters", VERSION, vectors=result.digest, **recipe.key)
-        for layer, result in vectors.items()
-    }
-    results = context.results("clusters", slots, make)
-    _warn_of_concentration(context, {layer: result.info for layer, result in results.items()})
+    settings = plan.settled(context.settings)
+    slots = {layer: CLUSTERS.slot(context.folder, settings, vectors=result.digest) for layer, result in vectors.items()}
+    results = context.results(CLUSTERS.name, slots, make)
+    _warn_of_concentration(context, results)
     return results
 
 
 def first_words(folder: Folder, occurrences: Result) -> np.ndarray:
-    return places(folder, occurrences)[1] == 0
+    """Mark each occurrence that is the first word of its sentence."""
+    return places(folder, occurrences).position == 0
 
 
 def load_layer(folder: Folder, vectors: Result, how: str, device: str = "cpu") -> np.ndarray:
-    """Read a layer's vectors as they are clustered, into the host's memory. `device` rescales them."""
+    """Read a layer's vectors into the host's memory, normalised as `how` says. `device` does the normalising."""
     x = read_vectors(folder, vectors.parts)
     if device == "cpu" or how == "none":
         return normalized(x, how)
@@ -60,52 +69,68 @@ def load_layer(folder: Folder, vectors: Result, how: str, device: str = "cpu") -
     return normalized_on(device, x, how).cpu().numpy()
 
 
-def _fit(recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], device: str, advance: Advance) -> Result:
+def clustering_tables(clustering: "Clustering") -> dict[str, pa.Table]:
+    """Give the table to store for a clustering: its tree, or each row's cluster where it has no tree."""
+    if clustering.tree is None:
+        return {"labels": concepts_table(clustering.labels)}
+    return {"tree": tree_table(clustering.tree)}
+
+
+def _cluster_on_one_worker(
+    plan: ClusteringPlan, occurrences: Result, layer: _LayerToCluster, device: str, advance: Advance
+) -> Result:
     from lc_ray.cluster.methods import cluster
     from lc_ray.cluster.normalize_on_device import moments_on, normalized_on
 
-    slot, vectors = item
-    holder = vectors_device(recipe, device)
-    x = normalized_on(holder, read_vectors(slot.folder, vectors.parts), recipe.normalize)
-    options = {"method": recipe.method, "backend": recipe.backend, "device": clustering_device(device)}
-    found = cluster(x, recipe.k, **options, seed=recipe.seed, progress=advance)
-    return _publish(slot, fit_tables(found), moments_on(holder, x, first_words(slot.folder, occurrences)))
+    folder = layer.slot.folder
+    holding_device = vectors_device(plan, device)
+    x = normalized_on(holding_device, read_vectors(folder, layer.vectors.parts), plan.normalize)
+    clustering = cluster(
+        x,
+        plan.k,
+        method=plan.method,
+        backend=plan.backend,
+        device=clustering_device(device),
+        seed=plan.seed,
+        progress=advance,
+    )
+    moments = moments_on(holding_device, x, first_words(folder, occurrences))
+    return layer.slot.publish(tables=clustering_tables(clustering), info=moments.concentration())
 
 
-def fit_tables(found: "Clustering") -> dict[str, pa.Table]:
-    return {"labels": concepts_table(found.labels)} if found.tree is None else {"tree": tree_table(found.tree)}
-
-
-def _fit_sharded(
-    context: Context, recipe: Recipe, occurrences: Result, item: tuple[Slot, Result], advance: Advance
+def _cluster_on_all_workers(
+    engine: Engine, plan: ClusteringPlan, occurrences: Result, layer: _LayerToCluster, advance: Advance
 ) -> Result:
-    slot, vectors = item
-    first = first_words(slot.folder, occurrences)
-    layer, moments = ShardedLayer(slot.folder, vectors, recipe).measured(context.engine, first)
-    labels = layer.kmeans(context.engine, np.arange(len(first)), recipe.k, recipe.seed)
-    advance(len(first) - 1)
-    return _publish(slot, {"labels": concepts_table(labels)}, moments)
+    folder = layer.slot.folder
+    is_first_word = first_words(folder, occurrences)
+    count = len(is_first_word)
+    sharded, moments = ShardedLayer(folder, layer.vectors, plan).measured(engine, is_first_word)
+    assignment = sharded.kmeans(engine, np.arange(count), plan.k, plan.seed)
+    advance(count - 1)
+    return layer.slot.publish(tables={"labels": concepts_table(assignment)}, info=moments.concentration())
 
 
-def _publish(slot: Slot, tables: dict[str, pa.Table], moments: Moments) -> Result:
-    return slot.publish(tables=tables, info=moments.concentration())
+def _warn_of_concentration(context: RunContext, results: dict[int, Result]) -> None:
+    """Warn of layers whose variance lies mostly in a few dimensions, or in the sentences' first words."""
+    in_dimensions = {}
+    in_first_words = {}
+    for layer, result in results.items():
+        shares = result.info
+        if shares["in_dimensions"] > _MOST_VARIANCE:
+            in_dimensions[layer] = shares["in_dimensions"]
+        # Where most occurrences are first words, it is no surprise that they hold most of the variance.
+        if shares["in_first_words"] > max(_MOST_VARIANCE, 2 * shares["first_words"]):
+            in_first_words[layer] = shares["in_first_words"]
+    dimensions = next(iter(results.values())).info["dimensions"]
+    _warn(context, in_dimensions, holder=f"{dimensions} dimension(s)", remedy="standardize")
+    _warn(context, in_first_words, holder="sentences' first words", remedy="l2")
 
 
-def _warn_of_concentration(context: Context, by_layer: dict[int, dict[str, float]]) -> None:
-    now = context.settings.normalize
-    few = next(iter(by_layer.values()))["dimensions"]
-    narrow = {n: c["in_dimensions"] for n, c in by_layer.items() if c["in_dimensions"] > _MOST}
-    # Where most occurrences are first words, it is no surprise that they hold most of the variance.
-    early = {
-        n: c["in_first_words"] for n, c in by_layer.items() if c["in_first_words"] > max(_MOST, 2 * c["first_words"])
-    }
-    for shares, holder, remedy in (
-        (narrow, f"{few} dimension(s)", "standardize"),
-        (early, "sentences' first words", "l2"),
-    ):
-        if shares:
-            where = ", ".join(f"{layer} ({share:.0%})" for layer, share in shares.items())
-            context.note(
-                f"Most of the variance lies in {holder} at layer {where}, which will shape the concepts. "
-                + (f"Try --normalize {remedy}." if now != remedy else f"--normalize {now} has not evened it out.")
-            )
+def _warn(context: RunContext, shares: dict[int, float], holder: str, remedy: str) -> None:
+    """Note that `holder` has these shares of the variance, by layer. `remedy` is the --normalize that may help."""
+    if not shares:
+        return
+    where = ", ".join(f"{layer} ({share:.0%})" for layer, share in shares.items())
+    has_tried = context.settings.normalize == remedy
+    advice = f"--normalize {remedy} has not evened it out." if has_tried else f"Try --normalize {remedy}."
+    context.note(f"Most of the variance lies in {holder} at layer {where}, which will shape the concepts. {advice}")

@@ -1,131 +1,150 @@
-"""How a pass will cluster, settled before any vector is extracted."""
+"""How a pass will cluster. This is settled before any vector is extracted."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import psutil
 
 from lc_ray.cluster.backends import resolve_backend
 from lc_ray.devices import clustering_device
+from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.settings import has_no_tree
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result
-from lc_ray.stages.context import Context
+from lc_ray.settings.base import Base
 
 SHARDED = "sharded"
+Answer = TypeVar("Answer")
+Settings = TypeVar("Settings", bound=Base)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ClusteringPlan:
+    """The settings of clustering, with nothing left at `auto`, and the size of a layer."""
+
     method: str
     backend: str
     normalize: str
     k: int
     seed: int
     shape: tuple[int, int]  # of a layer's vectors
-    itemsize: int  # of their values, once normalised
-
-    @property
-    def key(self) -> dict[str, Any]:
-        """What a fit depends on. A tree serves every K, and Ward's is the same on every device."""
-        flat = self.method == "kmeans" or self.backend == "cuml"
-        return {
-            "method": self.method,
-            "normalize": self.normalize,
-            "backend": None if self.method == "ward" else self.backend,
-            "k": self.k if flat else None,
-            "seed": self.seed if self.method == "kmeans" else None,
-        }
+    itemsize: int  # the bytes of one value, once the vectors are normalised
 
     @property
     def unit(self) -> str:
         """What the progress of clustering counts."""
-        return "merges" if self.key["k"] is None else "vectors"
+        return "vectors" if has_no_tree(self) else "merges"
 
     @property
     def size(self) -> int:
+        """The bytes of a layer's vectors."""
         return math.prod(self.shape) * self.itemsize
+
+    def settled(self, settings: Settings) -> Settings:
+        """Put the plan's K and back end in place of `auto` in the settings, so that keys can be made from them."""
+        return settings.model_copy(update={"k": self.k, "backend": self.backend})
 
 
 def auto_k(n: int) -> int:
+    """Choose K for `n` occurrences: twice their square root, but with at least ten to a concept on average."""
     return max(1, min(round(2 * math.sqrt(n)), n // 10))
 
 
-def check_backend(method: str, backend: str) -> None:
-    if backend == SHARDED and method != "kmeans":
-        raise InputError(f"--backend {SHARDED} is for --method kmeans. Set --backend to auto.")
+def keep_backend(context: RunContext) -> None:
+    """Take over the previous pass's back end, if it still applies, so that an interruption doesn't lose it."""
+    if context.unchanged("method", "backend"):
+        context.state.resolved.backend = context.previous.resolved.backend
 
 
-def choose_recipe(context: Context, occurrences: Result, width: int) -> Recipe:
-    settings, n = context.settings, occurrences.info["occurrences"]
-    if settings.k and settings.k > n:
+def plan_clustering(context: RunContext, occurrences: Result, width: int) -> ClusteringPlan:
+    """Settle K and the back end for vectors of `width` values. Raises InputError if K exceeds the occurrences."""
+    settings = context.settings
+    resolved = context.state.resolved
+    count = occurrences.info["occurrences"]
+    if settings.k and settings.k > count:
         raise InputError(
-            f"-k is {settings.k:,}, and only {n:,} occurrences were selected. Lower it, use -k auto, or select "
+            f"-k is {settings.k:,}, and only {count:,} occurrences were selected. Lower it, use -k auto, or select "
             "more with more text, a higher --max-occurrences or --keep-all."
         )
+    # Normalising gives float32.
     itemsize = np.dtype(settings.store_dtype).itemsize if settings.normalize == "none" else 4
-    backend = context.kept("backend", "method", "backend") or _backend(context, n * width * itemsize)
-    context.state.resolved["backend"] = backend
-    k = settings.k or auto_k(n)
-    return Recipe(settings.method, backend, settings.normalize, k, settings.seed, (n, width), itemsize)
+    if resolved.backend is None:
+        resolved.backend = _choose_backend(context, count * width * itemsize)
+    k = settings.k or auto_k(count)
+    return ClusteringPlan(
+        settings.method, resolved.backend, settings.normalize, k, settings.seed, (count, width), itemsize
+    )
 
 
-def memory_needed(context: Context, recipe: Recipe) -> int:
-    """Bytes that a worker needs to cluster a layer. Raises InputError if Ward or cuML won't fit on one."""
-    if recipe.backend == "cuml":
-        next(context.engine.map_on_devices(_check_cuml, [recipe], lambda _: None))
-    if recipe.method == "ward":
-        return next(context.engine.map_on_devices(_ward_memory, [recipe], lambda _: None))
-    if recipe.backend == SHARDED:
-        return recipe.size // context.engine.workers
-    return recipe.size + (0 if recipe.backend == "torch" else math.prod(recipe.shape) * 4)
+def memory_needed(context: RunContext, plan: ClusteringPlan) -> int:
+    """Estimate the bytes that a worker needs to cluster a layer. Raises InputError if Ward or cuML won't fit on one."""
+    if plan.backend == "cuml":
+        _ask_a_worker(context, _check_cuml, plan)
+    if plan.method == "ward":
+        return _ask_a_worker(context, _ward_memory, plan)
+    if plan.backend == SHARDED:
+        return plan.size // context.engine.workers
+    if plan.backend == "torch":
+        return plan.size
+    float32_copy = math.prod(plan.shape) * 4
+    return plan.size + float32_copy
 
 
-def _backend(context: Context, size: int) -> str:
-    method, backend = context.settings.method, context.settings.backend
-    check_backend(method, backend)
-    if backend == SHARDED:
-        return backend
-    if method == "ward":
-        return resolve_backend(method, backend, "cpu")
-    # Asked of a worker: what is installed there, and its memory, may differ from the driver's.
-    chosen, memory = next(context.engine.map_on_devices(_on_worker, [(method, backend)], lambda _: None))
-    too_large = method == "kmeans" and backend == "auto" and context.engine.workers > 1 and size > memory / 3
-    return SHARDED if too_large else chosen
+def vectors_device(plan: ClusteringPlan, device: str) -> str:
+    """Return the device that will hold a layer's vectors. Raises InputError if Ward won't fit on that GPU."""
+    if plan.backend == "sklearn" or not device.startswith("cuda"):
+        return "cpu"
+    if plan.method == "ward":
+        from lc_ray.cluster import ward
+
+        ward.check_fits(*plan.shape, device, plan.itemsize)
+    return device
 
 
-def _on_worker(asked: tuple[str, str], device: str, _: Advance) -> tuple[str, int]:
+def _ask_a_worker(context: RunContext, question: Callable[[Any, str, Advance], Answer], argument: Any) -> Answer:
+    """Call a function on a worker, whose libraries and memory may differ from the driver's."""
+    return next(context.engine.map_on_devices(question, [argument], lambda _: None))
+
+
+def _choose_backend(context: RunContext, layer_bytes: int) -> str:
+    """Choose the library that clusters. k-means is spread over the workers where a layer is too large for one."""
+    settings = context.settings
+    if settings.backend == SHARDED:
+        if settings.method != "kmeans":
+            raise InputError(f"--backend {SHARDED} is for --method kmeans. Set --backend to auto.")
+        return SHARDED
+    if settings.method == "ward":
+        return resolve_backend(settings.method, settings.backend, "cpu")
+    backend, memory = _ask_a_worker(context, _backend_and_memory, (settings.method, settings.backend))
+    may_spread = settings.method == "kmeans" and settings.backend == "auto" and context.engine.workers > 1
+    return SHARDED if may_spread and layer_bytes > memory / 3 else backend
+
+
+def _backend_and_memory(method_and_backend: tuple[str, str], device: str, _: Advance) -> tuple[str, int]:
+    """Find the back end that this worker would use, and the bytes of memory that its device has."""
     import torch
 
+    method, backend = method_and_backend
     on_gpu = device.startswith("cuda")
     memory = torch.cuda.get_device_properties(device).total_memory if on_gpu else psutil.virtual_memory().total
-    return resolve_backend(*asked, device), memory
+    return resolve_backend(method, backend, device), memory
 
 
-def _check_cuml(recipe: Recipe, device: str, _: Advance) -> None:
+def _check_cuml(plan: ClusteringPlan, device: str, _: Advance) -> None:
     """Refuse a layer that cuML can't take. Equal rows all count, since the vectors aren't extracted yet."""
     import torch
 
     from lc_ray.cluster.limits import check_limits
 
-    check_limits(recipe.method, recipe.backend, recipe.shape, torch.device(clustering_device(device)), recipe.size)
+    check_limits(plan.method, plan.backend, plan.shape, torch.device(clustering_device(device)), plan.size)
 
 
-def _ward_memory(recipe: Recipe, device: str, _: Advance) -> int:
+def _ward_memory(plan: ClusteringPlan, device: str, _: Advance) -> int:
     from lc_ray.cluster import ward
 
-    ward.check_fits(*recipe.shape, clustering_device(device), recipe.itemsize)
-    return ward.memory_needed(*recipe.shape, clustering_device(device), recipe.itemsize)
-
-
-def vectors_device(recipe: Recipe, device: str) -> str:
-    """Return the device that will hold a layer's vectors. Raises InputError if Ward won't fit on that GPU."""
-    if recipe.backend == "sklearn" or not device.startswith("cuda"):
-        return "cpu"
-    if recipe.method == "ward":
-        from lc_ray.cluster import ward
-
-        ward.check_fits(*recipe.shape, device, recipe.itemsize)
-    return device
+    ward.check_fits(*plan.shape, clustering_device(device), plan.itemsize)
+    return ward.memory_needed(*plan.shape, clustering_device(device), plan.itemsize)

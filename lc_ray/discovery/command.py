@@ -7,7 +7,8 @@ import typer
 
 from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
 from lc_ray.discovery.printing import show_run, show_status
-from lc_ray.settings import Settings, checked
+from lc_ray.discovery.settings import RunSettings
+from lc_ray.settings import checked
 
 
 def run(
@@ -20,9 +21,9 @@ def run(
     Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
     """
     output = required(output, "the run folder with -o RUN")
-    checked(settings, Settings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
+    checked(settings, RunSettings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
     from lc_ray.discovery.discover import discover
-    from lc_ray.stages.ingest import Files
+    from lc_ray.stages.sources import Files
 
     discover(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **settings)
     return status(output)
@@ -58,8 +59,8 @@ def _show_setup(summary: Summary) -> None:
 
 
 COMMANDS = [
-    Command("run", run, show_run, "lc-ray run news.txt -o runs/bert --layers 0,6,12", Settings),
-    Command("demo", demo, show_run, "lc-ray demo -o runs/demo", Settings),
+    Command("run", run, show_run, "lc-ray run news.txt -o runs/bert --layers 0,6,12", RunSettings),
+    Command("demo", demo, show_run, "lc-ray demo -o runs/demo", RunSettings),
     Command("status", status, show_status, "lc-ray status runs/bert"),
     Command("setup", setup, _show_setup, "lc-ray setup"),
 ]

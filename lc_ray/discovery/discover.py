@@ -1,31 +1,44 @@
-"""The main job: from a corpus to explained concepts."""
+"""The main job: from a corpus to explained concepts. `_run_stages` lists its stages in order."""
 
 import os
-from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lc_ray import settings as config
-from lc_ray.discovery import alignment, clustering, clustering_plan, concepts, occurrences
+from lc_ray.discovery import clustering_plan
+from lc_ray.discovery.alignment import align
+from lc_ray.discovery.clustering import cluster_layers
+from lc_ray.discovery.concepts import cut_layers
+from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.report import write_report
-from lc_ray.discovery.supplied import Imported
+from lc_ray.discovery.settings import RunSettings, run_settings
+from lc_ray.discovery.stability import score_stability
+from lc_ray.discovery.start import Start
+from lc_ray.discovery.supplied import find_start
 from lc_ray.discovery.tagging.choosing import choose_tagsets
 from lc_ray.discovery.tagging.stage import Tagging
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.progress import Reporter
 from lc_ray.run.clusterings import register_clusterings
-from lc_ray.run.manifest import State, manifest_to_continue
+from lc_ray.run.context import Context, previous_state
 from lc_ray.run.reading import Run
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
-from lc_ray.stages import ingest, sentences, vectors
-from lc_ray.stages.context import Context, a_pass
-from lc_ray.stages.model import Model, resolve_layers, resolve_model, with_model
+from lc_ray.settings import checked
+from lc_ray.stages.ingest import ingest
+from lc_ray.stages.model import Model, resolve_layers, with_model
+from lc_ray.stages.sentences import split_sentences
+from lc_ray.stages.sources import Corpus, Source, find_sources
+from lc_ray.stages.vectors import extract, resolve_dtype
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import TagSet
 
+if TYPE_CHECKING:
+    from lc_ray.encode.model import ModelSource
+
 
 def discover(
-    corpus: ingest.Corpus | None,
+    corpus: Corpus | None,
     output: str | os.PathLike[str],
     *,
     model: Any = None,
@@ -33,67 +46,105 @@ def discover(
     progress: bool = True,
     **settings: Any,
 ) -> Run:
-    """Find and explain a model's concepts in a corpus, and return the run.
+    """Find a model's concepts in a corpus, explain them with tags, and write a report.
 
-    `corpus` is a file or folder, a list of files, a list of sentences (strings, or lists of words), or None
-    for the corpus that `output` already holds. `output` is the run folder: a path or an fsspec URL.
-    `model` is a Hugging Face name, a folder, or a loaded model, whose `tokenizer` may be given too.
-    `settings` are the flags of `lc-ray run` with underscores, such as `layers=[0, 12]` and `k=1000`.
+    Calling again on the same folder resumes. It inherits the settings that are left out, and redoes only what a
+    changed setting affects.
 
-    Calling again on the same folder resumes, inherits the settings left out, and redoes only what a changed
-    setting affects. Raises InputError for input that can't be used.
+    Args:
+        corpus: A file or folder, a list of files, or a list of sentences, each a string or a list of words. None
+            stands for the corpus that `output` already holds.
+        output: The run folder, as a path or an fsspec URL. It must be new, empty, or an earlier run.
+        model: A Hugging Face name, a folder, or a loaded model. The default is the run's model, or BERT-base for a
+            new run.
+        tokenizer: The tokenizer of a loaded model, if it can't be found from the model's name.
+        progress: Whether to show progress and notes on stderr.
+        **settings: The flags of `lc-ray run`, with underscores, such as `layers=[0, 12]` and `min_count=5`.
+
+    Returns:
+        The finished run. Its report is `report.html` in `output`.
+
+    Raises:
+        InputError: The corpus, the model, a setting or the folder can't be used. The message names the remedy.
+
+    Examples:
+        >>> import lc_ray
+        >>> run = lc_ray.discover("news.txt", "runs/bert", layers=[0, 12], k=50, progress=False)
+        >>> run.layers
+        [0, 12]
+
+        Cut the same trees into more concepts, without extracting or clustering again:
+
+        >>> lc_ray.discover(None, "runs/bert", k=100, progress=False).summary(12).num_rows
+        100
     """
-    config.checked(settings, config.Settings)
+    checked(settings, RunSettings)
     adopted, given = with_model(settings, model, tokenizer)
-
     folder = Folder(output)
-    manifest = manifest_to_continue(folder)
-    previous = manifest.pending or manifest.current or State()
-    with ExitStack() as cleanup:
-        resolved = config.resolve(given, previous.settings)
-        context = Context(folder, manifest, resolved, set(given), previous, Reporter(not progress), cleanup)
-        # All that can be checked without work is checked before the folder is touched.
-        imported = Imported(context, corpus is not None) if "imported" in previous.resolved else None
-        sources = ingest.find_sources(context, corpus)
-        always = word_list(context, "words", resolved.words) if resolved.words else []
-        tagsets = choose_tagsets(context, {column for s in sources for column in s.word_columns})
-        chosen = imported.stand_in() if imported and not imported.has_model else resolve_model(context, adopted)
-        layers = resolve_layers(resolved.layers, chosen.spec)
-
-        with a_pass(context, resolved):
-            _stages(context, sources, always, tagsets, chosen, layers, imported)
-            for finished in filter(None, (context.manifest.current, context.state)):
-                register_clusterings(Stored(folder, finished))
-            write_report(stored := Stored(folder, context.state))
-    return Run(stored, chosen.loaded)
+    previous = previous_state(folder, RunResolved)
+    all_settings = run_settings(given, previous.settings)
+    with Context(folder, all_settings, set(given), previous, Reporter(not progress)) as context:
+        inputs = _check_inputs(context, corpus, adopted)
+        clustering_plan.keep_backend(context)
+        with context.writing() as this_pass:
+            _run_stages(context, inputs)
+            if this_pass.manifest.current:
+                register_clusterings(Stored(folder, this_pass.manifest.current))
+            stored = Stored(folder, context.state)
+            register_clusterings(stored)
+            write_report(stored)
+    return Run(stored, inputs.model.loaded)
 
 
-def _stages(
-    context: Context,
-    sources: list[ingest.Source],
-    always: list[str],
-    tagsets: list[TagSet],
-    model: Model,
-    layers: list[int],
-    imported: Imported | None,
-) -> None:
-    corpus = ingest.ingest(context, sources)
-    split = sentences.split_sentences(context, corpus)
-    if imported:
-        chosen = imported.occurrences(split, model)
-    else:
-        chosen = occurrences.choose_occurrences(context, split, occurrences.selection_rule(context, always), model)
-    recipe = clustering_plan.choose_recipe(context, chosen, model.spec.width)
-    tagging = Tagging(context, tagsets, split, chosen, vectors.resolve_dtype(context))
+@dataclass(frozen=True)
+class _Inputs:
+    """What a pass works from."""
+
+    start: Start
+    sources: list[Source]
+    listed_words: list[str]  # those of --words
+    tagsets: list[TagSet]
+    model: Model
+    layers: list[int]
+
+
+def _check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> _Inputs:
+    """Check all that can be checked without work, before the folder is touched."""
+    settings = context.settings
+    start = find_start(context, has_new_corpus=corpus is not None)
+    sources = find_sources(context, corpus)
+    listed_words = word_list(context, "words", settings.words) if settings.words else []
+    word_columns = {column for source in sources for column in source.word_columns}
+    tagsets = choose_tagsets(context, word_columns, start.tagsets())
+    model = start.model(adopted)
+    return _Inputs(start, sources, listed_words, tagsets, model, resolve_layers(settings.layers, model.spec))
+
+
+def _run_stages(context: RunContext, inputs: _Inputs) -> None:
+    """Run the stages in order. Each reuses what an earlier pass finished."""
+    start = inputs.start
+    model = inputs.model
+    layers = inputs.layers
+
+    corpus = ingest(context, inputs.sources)
+    sentences = split_sentences(context, corpus)
+    occurrences = start.occurrences(sentences, inputs.listed_words, model)
+
+    # Extraction is slow, so whatever may be refused about clustering and tagging is settled before it.
+    plan = clustering_plan.plan_clustering(context, occurrences, model.spec.width)
+    tagging = Tagging(context, inputs.tagsets, sentences, occurrences, resolve_dtype(context))
     tagging.read_label_files(corpus)
-    memory = partial(clustering_plan.memory_needed, context, recipe)
-    if imported and not imported.has_model:
-        extracted = imported.vectors(layers)
-    else:
-        extracted = vectors.extract(context, split, chosen, model, layers, tagging.layers_wanted(model), memory)
-    found = imported.concepts(chosen, layers) if imported else {}
-    if unclustered := {layer: extracted[layer] for layer in layers if layer not in found}:
-        fits = clustering.cluster_layers(context, recipe, chosen, unclustered)
-        found |= concepts.cut_layers(context, recipe, chosen, fits)
-    concepts.score_stability(context, recipe, chosen, extracted, found)
-    alignment.align(context, chosen, found, tagging.finish(model, extracted))
+
+    memory = partial(clustering_plan.memory_needed, context, plan)
+    extraction = partial(extract, context, sentences, occurrences, model, layers, tagging.layers_wanted(model), memory)
+    vectors = start.vectors(layers, extraction)
+
+    concepts = start.concepts(occurrences, layers)
+    unclustered = {layer: vectors[layer] for layer in layers if layer not in concepts}
+    if unclustered:
+        clusters = cluster_layers(context, plan, occurrences, unclustered)
+        concepts |= cut_layers(context, plan, occurrences, clusters)
+    score_stability(context, plan, occurrences, vectors, concepts)
+
+    tags = tagging.finish(model, vectors)
+    align(context, occurrences, concepts, tags)

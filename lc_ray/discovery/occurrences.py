@@ -1,7 +1,7 @@
-"""Stage `occurrences`: count the words and choose which occurrences to study."""
+"""Stage `occurrences`: count the words, and choose which occurrences to study."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,72 +10,86 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus import select
+from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.settings import RunSettings
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result, Slot, digest
+from lc_ray.run.stage import Stage
 from lc_ray.settings import flag
-from lc_ray.stages.context import Context
 from lc_ray.stages.model import Model
 from lc_ray.store.folder import Folder, StoredFile
 
-VERSION = 1
-RULE_SETTINGS = ("min_count", "max_occurrences", "drop_above", "drop_closed_class")
+OCCURRENCES = Stage("occurrences", version=1)
+# The settings that make up the rule of selection, with the values that --keep-all gives them.
+_KEEP_ALL = {"min_count": 1, "max_occurrences": None, "drop_above": None, "drop_closed_class": False}
+RULE_SETTINGS = tuple(_KEEP_ALL)
 
 
-def selection_rule(context: Context, always: list[str]) -> select.Rule:
+def choose_occurrences(context: RunContext, sentences: Result, listed_words: list[str], model: Model) -> Result:
+    """Choose the occurrences by the settings' rule. `listed_words` are kept whatever their count."""
+    settings = _settings_in_force(context)
+    always = [] if settings.keep_all else listed_words
+    rule = select.Rule(**settings.model_dump(include=set(RULE_SETTINGS)), always=always)
+    slot = OCCURRENCES.slot(
+        context.folder, settings, sentences=sentences.digest, model=model.spec.revision, always=always
+    )
+    result = context.result(OCCURRENCES.name, slot, partial(_select, context, slot, sentences, rule, model))
+    _add_notes(context, result.info)
+    return result
+
+
+def _settings_in_force(context: RunContext) -> RunSettings:
+    """Apply --keep-all to the settings, and tell the user of any that have no effect."""
     settings = context.settings
     if not settings.keep_all:
         if settings.drop_closed_class and settings.language != "en":
             context.note(f"--drop-closed-class knows English words only, and --language is {settings.language}.")
-        return select.Rule(**{name: getattr(settings, name) for name in RULE_SETTINGS}, always=always)
-    if moot := [flag(name) for name in (*RULE_SETTINGS, "words") if name in context.given]:
-        context.note(f"--keep-all is on and overrides {', '.join(moot)}. --no-keep-all turns it off.")
-    return select.Rule()
+        return settings
+    overridden = [flag(name) for name in (*RULE_SETTINGS, "words") if name in context.given]
+    if overridden:
+        context.note(f"--keep-all is on and overrides {', '.join(overridden)}. --no-keep-all turns it off.")
+    return settings.model_copy(update=_KEEP_ALL)
 
 
-def choose_occurrences(context: Context, sentences: Result, rule: select.Rule, model: Model) -> Result:
-    seed, cap = context.settings.seed, rule.max_occurrences
-    inputs = {"sentences": sentences.digest, "model": model.spec.revision, "seed": cap and seed}
-    slot = Slot.keyed(context.folder, "occurrences", VERSION, **inputs, **asdict(rule))
+def _select(context: RunContext, slot: Slot, sentences: Result, rule: select.Rule, model: Model) -> Result:
+    """Read the sentences twice: to count the words, and then to choose among the occurrences of those kept."""
+    cap = rule.max_occurrences
+    counts = select.total_counts(_map_blocks(context, sentences, "Counting", ["words"], select.count_words))
+    vocabulary = sort_by_pieces(select.eligible(counts, rule), model)
+    if not vocabulary.kept.num_rows:
+        raise InputError(_explain_nothing_left(counts, vocabulary.erased, rule))
+    words = vocabulary.kept["word"].combine_chunks()
+    find_candidates = partial(select.candidates, words=words, cap=cap, seed=context.settings.seed)
+    candidates = _map_blocks(context, sentences, "Selecting", ["sentence_id", "text", "words"], find_candidates)
+    tokens = select.choose(candidates, words, cap)
+    listed = pa.array(rule.always, pa.string())
+    occurs = pc.is_in(listed, counts["word"].combine_chunks())
+    info = {
+        "occurrences": tokens.num_rows,
+        "word_types": len(words),
+        "erased": tally(vocabulary.erased, cap),
+        "unknown": tally(vocabulary.unknown, cap),
+        "absent": listed.filter(pc.invert(occurs)).to_pylist(),
+    }
+    tables = {"tokens": tokens, "vocabulary": vocabulary.kept}
+    return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
 
-    def over_blocks(name: str, columns: list[str], function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
-        files = [part.file for part in sentences.parts]
-        tables = context.engine.map(partial(_on_block, context.folder, columns, function), files)
-        with context.reporter.task(name, sentences.info["sentences"], "sentences") as advance:
-            for file, table in zip(files, tables, strict=True):
-                advance(file.rows)
-                yield table
 
-    def make() -> Result:
-        counts = select.total_counts(over_blocks("Counting", ["words"], select.count_words))
-        vocabulary, erased, unknown = by_tokenizer(select.eligible(counts, rule), model)
-        if not vocabulary.num_rows:
-            raise InputError(_nothing_left(counts, erased, rule))
-        words = vocabulary["word"].combine_chunks()
-        find = partial(select.candidates, words=words, cap=cap, seed=seed)
-        tokens = select.choose(over_blocks("Selecting", ["sentence_id", "text", "words"], find), words, cap)
-        listed = pa.array(rule.always, pa.string())
-        info = {
-            "occurrences": tokens.num_rows,
-            "word_types": len(words),
-            "erased": tally(erased, cap),
-            "unknown": tally(unknown, cap),
-            "absent": listed.filter(pc.invert(pc.is_in(listed, counts["word"].combine_chunks()))).to_pylist(),
-        }
-        # Two models that erase no word choose the same occurrences, and so share their tags.
-        content = digest(sentences.digest, tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy())
-        return slot.publish(tables={"tokens": tokens, "vocabulary": vocabulary}, info=info, content=content)
+def occurrences_digest(sentences: Result, tokens: pa.Table) -> str:
+    """Hash the occurrences' places. Two models that erase no word choose the same ones, and so share their tags."""
+    return digest(sentences.digest, tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy())
 
-    result = context.result("occurrences", slot, make)
-    for kind, fate in (
-        ("erased", "erases them, so they are left out"),
-        ("unknown", "knows them only as unknown"),
-    ):
-        if (found := result.info[kind])["occurrences"]:
-            examples = ", ".join(map(ascii if kind == "erased" else repr, found["examples"]))
-            context.note(f"{found['occurrences']:,} occurrence(s) of words such as {examples}: the tokenizer {fate}.")
-    if absent := result.info["absent"]:
-        context.note(f"{len(absent):,} of the --words never occur, such as {', '.join(map(repr, absent[:3]))}.")
-    return result
+
+def _map_blocks(
+    context: RunContext, sentences: Result, title: str, columns: list[str], function: Callable[[pa.Table], pa.Table]
+) -> Iterator[pa.Table]:
+    """Have the workers apply `function` to some columns of each block of sentences, and show their progress."""
+    files = [part.file for part in sentences.parts]
+    tables = context.engine.map(partial(_on_block, context.folder, columns, function), files)
+    with context.reporter.task(title, sentences.info["sentences"], "sentences") as advance:
+        for file, table in zip(files, tables, strict=True):
+            advance(file.rows)
+            yield table
 
 
 def _on_block(
@@ -84,31 +98,62 @@ def _on_block(
     return function(folder.get_table(file, columns))
 
 
-def by_tokenizer(vocabulary: pa.Table, model: Model) -> tuple[pa.Table, pa.Table, pa.Table]:
-    """The words that have pieces, those that have none, and those whose every piece is the unknown one."""
+@dataclass(frozen=True)
+class WordsByPieces:
+    """A vocabulary, sorted by what a tokenizer makes of each word."""
+
+    kept: pa.Table  # the words that have pieces
+    erased: pa.Table  # those that have none
+    unknown: pa.Table  # those of `kept` whose every piece is the unknown one
+
+
+def sort_by_pieces(vocabulary: pa.Table, model: Model) -> WordsByPieces:
+    """Find which words of a vocabulary the model's tokenizer erases, and which it doesn't know."""
     from lc_ray.encode.pieces import Splitter
 
     splitter = Splitter(model.source.tokenizer())
-    pieces, lengths = splitter.split(vocabulary["word"].combine_chunks())
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    known = np.bincount(owner[pieces != splitter.unknown_id], minlength=len(lengths))
-    return tuple(vocabulary.filter(keep) for keep in (lengths > 0, lengths == 0, (lengths > 0) & (known == 0)))
+    pieces, piece_counts = splitter.split(vocabulary["word"].combine_chunks())
+    word_of_piece = np.repeat(np.arange(len(piece_counts)), piece_counts)
+    known_counts = np.bincount(word_of_piece[pieces != splitter.unknown_id], minlength=len(piece_counts))
+    has_pieces = piece_counts > 0
+    return WordsByPieces(
+        kept=vocabulary.filter(has_pieces),
+        erased=vocabulary.filter(~has_pieces),
+        unknown=vocabulary.filter(has_pieces & (known_counts == 0)),
+    )
 
 
 def tally(vocabulary: pa.Table, cap: int | None) -> dict[str, Any]:
-    chosen = np.minimum(vocabulary["count"].to_numpy(), cap or np.inf)
-    return {
-        "occurrences": int(chosen.sum()),
-        "examples": [w[:40] for w in vocabulary["word"][:3].to_pylist()],
-    }
+    """Count the occurrences of some words, at most `cap` of each, and give three of the words as examples."""
+    capped_counts = np.minimum(vocabulary["count"].to_numpy(), cap or np.inf)
+    examples = [word[:40] for word in vocabulary["word"][:3].to_pylist()]
+    return {"occurrences": int(capped_counts.sum()), "examples": examples}
 
 
-def _nothing_left(counts: pa.Table, erased: pa.Table, rule: select.Rule) -> str:
+def _add_notes(context: RunContext, info: dict[str, Any]) -> None:
+    """Tell the user of the words that the tokenizer erases or doesn't know, and of listed words that never occur."""
+
+    def note_words(words: dict[str, Any], spell: Callable[[str], str], fate: str) -> None:
+        if words["occurrences"]:
+            examples = ", ".join(map(spell, words["examples"]))
+            context.note(f"{words['occurrences']:,} occurrence(s) of words such as {examples}: the tokenizer {fate}.")
+
+    # Erased words are mostly invisible characters, so they are shown by their codes.
+    note_words(info["erased"], ascii, "erases them, so they are left out")
+    note_words(info["unknown"], repr, "knows them only as unknown")
+    absent = info["absent"]
+    if absent:
+        context.note(f"{len(absent):,} of the --words never occur, such as {', '.join(map(repr, absent[:3]))}.")
+
+
+def _explain_nothing_left(counts: pa.Table, erased: pa.Table, rule: select.Rule) -> str:
     if erased.num_rows or not counts.num_rows:
         return "Nothing is left after selection: the tokenizer erases every chosen word. Check the corpus."
     limits = [f"seen at least {rule.min_count} times (--min-count)"]
-    limits += [f"at most {rule.drop_above} (--drop-above)"] if rule.drop_above else []
-    limits += ["outside the closed class (--drop-closed-class)"] if rule.drop_closed_class else []
+    if rule.drop_above:
+        limits.append(f"at most {rule.drop_above} (--drop-above)")
+    if rule.drop_closed_class:
+        limits.append("outside the closed class (--drop-closed-class)")
     return (
         f"Nothing is left after selection: none of the {counts.num_rows:,} word types is {' and '.join(limits)}. "
         "Give more text, loosen those, or use --keep-all."

@@ -6,7 +6,8 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, Summary, required
-from lc_ray.settings import VectorSettings, checked
+from lc_ray.discovery.settings import VectorSettings
+from lc_ray.settings import checked
 
 
 def cluster(

@@ -44,7 +44,7 @@ def overview(stored: Stored) -> dict[str, Any]:
         "model": state.settings["model"],
         "corpus": [posixpath.basename(source) for source in sources],
         "threshold": state.settings["threshold"],
-        "facts": _facts(state.settings, state.resolved),
+        "facts": _facts(stored),
         "counts": counts(stored),
         "notes": state.notes,
         "tagsets": [{"name": name, "description": text} for name, text in stored.tagsets.items()],
@@ -105,7 +105,8 @@ def _flows(run: Run, layer: int) -> dict[int, dict[str, Any]]:
     return flows
 
 
-def _facts(settings: dict[str, Any], resolved: dict[str, Any]) -> list[list[str]]:
+def _facts(stored: Stored) -> list[list[str]]:
+    settings, resolved = stored.state.settings, stored.state.resolved
     limits = {
         f"seen at least {settings['min_count']} times": True,
         f"at most {settings['drop_above']}": settings["drop_above"],
@@ -114,20 +115,20 @@ def _facts(settings: dict[str, Any], resolved: dict[str, Any]) -> list[list[str]
         f"up to {settings['max_occurrences']} occurrences each": settings["max_occurrences"],
     }
     facts = {
-        "Model revision": resolved["model"]["revision"][:12],
+        "Model revision": stored.model.revision[:12],
         "Words": "every occurrence" if settings["keep_all"] else ", ".join(text for text, on in limits.items() if on),
         "Pooling": settings["pooling"],
-        "Precision": f"{resolved['dtype']}, stored as {settings['store_dtype']}",
+        "Precision": f"{resolved.dtype}, stored as {settings['store_dtype']}",
         "Normalisation": settings["normalize"],
-        "Clustering": "exact Ward" if settings["method"] == "ward" else f"{settings['method']} ({resolved['backend']})",
+        "Clustering": "exact Ward" if settings["method"] == "ward" else f"{settings['method']} ({resolved.backend})",
         "Stability": settings["stability"] and f"{settings['stability']} subsamples",
         "Fewest word types to align": settings["min_types"] > 1 and settings["min_types"],
         "Seed": str(settings["seed"]),
     }
-    if imported := resolved.get("imported"):
+    if imported := resolved.imported:
         facts["Words"] = "as imported"
-        if not imported["own_clusters"]:
+        if not imported.own_clusters:
             facts["Clustering"] = f"as imported, or else {facts['Clustering']}"
-        if resolved["model"]["origin"] == IMPORTED:
+        if stored.model.origin == IMPORTED:
             facts |= dict.fromkeys(("Model revision", "Pooling", "Precision"))
     return [[name, str(value)] for name, value in facts.items() if value]

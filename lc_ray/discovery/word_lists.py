@@ -1,12 +1,13 @@
 """The user's word lists. The run keeps a copy, so that a rerun elsewhere doesn't need the file."""
 
 from lc_ray.corpus.text import read_word_list
-from lc_ray.stages.context import Context
+from lc_ray.discovery.context import RunContext
 
 
-def word_list(context: Context, setting: str, url: str) -> list[str]:
-    """The words of a file that `setting` names: read now if this pass names it, or else the run's copy."""
-    kept = context.previous.resolved.get("lists", {})
-    words = read_word_list(url) if setting in context.given or url not in kept else kept[url]
-    context.state.resolved.setdefault("lists", {})[url] = words
+def word_list(context: RunContext, setting: str, url: str) -> list[str]:
+    """Read the words of the file at `url` if this pass gives `setting`, which names it. Else take the run's copy."""
+    copies = context.previous.resolved.lists
+    must_read = setting in context.given or url not in copies
+    words = read_word_list(url) if must_read else copies[url]
+    context.state.resolved.lists[url] = words
     return words

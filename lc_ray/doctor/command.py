@@ -7,13 +7,9 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, Summary, optional
+from lc_ray.doctor.settings import DoctorSettings
 from lc_ray.progress import readable_size
-from lc_ray.settings import borrowed, checked
-from lc_ray.settings.fields import Base
-
-
-class DoctorSettings(Base):
-    address: str | None = borrowed("address")
+from lc_ray.settings import checked
 
 
 def doctor(

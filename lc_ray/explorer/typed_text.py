@@ -9,7 +9,6 @@ import numpy as np
 from lc_ray.corpus.readers import read_list
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import dtype_on, local_device
-from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.explorer.layers import Layer
 from lc_ray.explorer.settings import ServeSettings
@@ -89,8 +88,6 @@ class SentenceReader:
 
         state = self._views.stored.state
         device = local_device(self._settings.device)
-        source = recall(
-            ModelSpec(**state.resolved["model"]), self._settings.model, None, self._settings.trust_remote_code
-        )
+        source = recall(self._views.stored.model, self._settings.model, None, self._settings.trust_remote_code)
         dtype = dtype_on(device, state.settings["dtype"])
         return Encoder(source, dtype, device, state.settings["pooling"])

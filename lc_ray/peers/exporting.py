@@ -1,6 +1,7 @@
 """`lc-ray export`: a run in the peers' formats. What was imported goes out with the numbers that it came with."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lc_ray.discovery.supplied import as_labels
+from lc_ray.discovery.supplied_labels import as_labels
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, MODEL, Naming, name_concepts
 from lc_ray.labels.store import LabelStore
@@ -20,11 +21,19 @@ from lc_ray.peers.settings import RunExportSettings
 from lc_ray.run.outputs import Outputs, outputs
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Slot
+from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import NGRAM
 
 _CONTEXT = 12  # words on each side, in the atlas's text
+
+
+@dataclass
+class InterchangeResolved(FilesResolved):
+    """What a pass of `lc-ray export` records."""
+
+    KIND = "interchange"
 
 
 def export_run(path: str, output: str, settings: RunExportSettings) -> dict[str, Any]:
@@ -34,7 +43,7 @@ def export_run(path: str, output: str, settings: RunExportSettings) -> dict[str,
     export = _Export(stored, settings.layers or stored.layers)
     if formats.keys() & {"neurox", "neurox-json", "atlas"}:
         export.check_vectors(every_word=bool(formats.keys() & {"neurox", "neurox-json"}))
-    with outputs(Folder(output), "interchange", settings.model_dump()) as out:
+    with outputs(Folder(output), InterchangeResolved, settings.model_dump()) as out:
         for name in formats:
             getattr(export, name.replace("-", "_"))(out)
     return {"folder": output, "files": list(dict.fromkeys(out.files)), "notes": list(dict.fromkeys(export.notes))}
@@ -45,8 +54,8 @@ class _Export:
 
     def __init__(self, stored: Stored, layers: list[int]) -> None:
         self._stored, self._run, self._layers, self.notes = stored, Run(stored), layers, list[str]()
-        record = stored.state.resolved.get("imported")
-        self._imported = found.info if record and (found := Slot(stored.folder, record["result"]).record()) else {}
+        record = stored.state.resolved.imported
+        self._imported = found.info if record and (found := Slot(stored.folder, record.result).record()) else {}
         self._table, tokens = self._run.sentences(), self._run.tokens()
         self._index = self._table["line"].to_numpy() - 1 if self._imported else np.arange(len(self._table))
         self._sentence, self._position = tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy()
@@ -174,7 +183,7 @@ class _Export:
             for part in self._stored[f"vectors/{layer}"].parts:
                 yield from self._stored.folder.get_vectors(part.file)
 
-        streams, width = [rows(layer) for layer in layers], self._stored.state.resolved["model"]["width"]
+        streams, width = [rows(layer) for layer in layers], self._stored.model.width
         edges = np.searchsorted(self._index[self._sentence], np.arange(len(self._texts) + 1))
         for index, text in enumerate(self._texts):
             x = np.zeros((len(layers), len(text.split()), width), np.float32)

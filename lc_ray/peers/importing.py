@@ -11,21 +11,26 @@ import pyarrow as pa
 from lc_ray.corpus.files import files_at, stamp
 from lc_ray.corpus.readers import WORDS, CorpusFile, Reading
 from lc_ray.discovery.discover import discover
-from lc_ray.discovery.supplied import NO_MODEL, VERSION
+from lc_ray.discovery.settings import RunSettings
+from lc_ray.discovery.supplied import NO_MODEL
 from lc_ray.errors import InputError
 from lc_ray.peers import neurox
 from lc_ray.peers.bundle import sort_files
 from lc_ray.peers.contents import SENTENCE_BIT, Contents
 from lc_ray.peers.settings import RunImportSettings
 from lc_ray.progress import Reporter
-from lc_ray.run.lock import exclusive
 from lc_ray.run.manifest import State, manifest_to_continue
+from lc_ray.run.passes import start_pass
 from lc_ray.run.records import Part, Slot, digest
-from lc_ray.settings import Settings
-from lc_ray.stages.ingest import Source, read_source
+from lc_ray.run.resolved import RunResolved, Supplied
+from lc_ray.run.stage import Stage
+from lc_ray.stages.ingest import read_source
+from lc_ray.stages.sources import CORPUS, Source
+from lc_ray.stages.vectors import VECTORS
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import BUILT_IN
 
+IMPORTED = Stage("imported", version=1)
 _PART_BYTES = 2**27
 _TAKEN = {*BUILT_IN, "default", "sentence_id", "source", "line", "text", "words"}  # by tag sets and columns
 
@@ -39,17 +44,16 @@ def import_run(paths: list[str], output: str, settings: RunImportSettings) -> No
             f"labels (x.label). The files are {', '.join(urls[:5])}."
         )
     used = [[url, stamp(url)] for url in urls if url not in bundle.others]
-    reading = settings.model_dump(include={"layers", "encoding", "labelled_by"})
-    slot, manifest = Slot.keyed(folder, "imported", VERSION, files=used, **reading), manifest_to_continue(folder)
-    earlier = manifest.pending or manifest.current
-    if earlier and earlier.resolved.get("imported", {}).get("result") != slot.path:
+    slot = IMPORTED.slot(folder, settings, files=used)
+    earlier = manifest_to_continue(folder, RunResolved).newest
+    if earlier and (earlier.resolved.imported is None or earlier.resolved.imported.result != slot.path):
         raise InputError(f"{output} holds another run. Give -o a new folder.")
     if not earlier or not slot.finished():
         files = Contents(bundle, settings.encoding, settings.layers)  # before the folder is touched
-        with exclusive(folder):
-            manifest.save(folder)
-            manifest.pending = _store(files, settings, slot, Reporter())
-            manifest.save(folder)
+        with start_pass(folder, RunResolved) as this_pass:
+            this_pass.save()
+            this_pass.begin(_store(files, settings, slot, Reporter()))
+            this_pass.save()
     discover(None, output, **settings.model_dump(include={"model", "k", "language", "device"}, exclude_unset=True))
 
 
@@ -64,9 +68,7 @@ def _store(files: Contents, settings: RunImportSettings, slot: Slot, reporter: R
                 yield {"line": i + 1, "text": text, "words": words} | labels
 
     file = CorpusFile(files.origin, Reading(), sentences, dict.fromkeys(columns, WORDS))
-    corpus = read_source(
-        Source(files.origin, Slot.keyed(folder, "corpus", VERSION, imported=slot.path), list(columns), file)
-    )
+    corpus = read_source(Source(files.origin, CORPUS.slot(folder, None, imported=slot.path), list(columns), file))
     vectors = {
         layer: path
         for url in files.layers_of
@@ -80,16 +82,13 @@ def _store(files: Contents, settings: RunImportSettings, slot: Slot, reporter: R
     info |= {"annotations": files.annotations, "labelled_by": settings.labelled_by, "notes": files.notes}
     slot.publish(tables=tables, info=info)
     layers = sorted({*vectors, *files.clusters})
-    made = Settings(model=NO_MODEL, pretokenized=True, keep_all=True, layers=layers)
-    imported = {"result": slot.path, "tagsets": list(columns), "own_clusters": False}
-    return State(made.model_dump(), {"imported": imported}, {"corpus/0": corpus.path})
+    made = RunSettings(model=NO_MODEL, pretokenized=True, keep_all=True, layers=layers)
+    imported = Supplied(slot.path, list(columns), own_clusters=False)
+    return State(made.model_dump(), RunResolved(imported=imported), {"corpus/0": corpus.path})
 
 
 def _vectors(files: Contents, encoding: str, imported: Slot, url: str, reporter: Reporter) -> dict[int, str]:
-    slots = {
-        n: Slot.keyed(imported.folder, "vectors", VERSION, imported=imported.path, layer=n)
-        for n in files.layers_of[url]
-    }
+    slots = {n: VECTORS.slot(imported.folder, None, imported=imported.path, layer=n) for n in files.layers_of[url]}
     parts: dict[int, list[Part]] = {layer: [] for layer in slots}
 
     def rows() -> Iterator[tuple[int, np.ndarray]]:

@@ -10,18 +10,19 @@ from lc_ray.corpus import tweets
 from lc_ray.corpus.readers import WORDS
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.errors import InputError
-from lc_ray.run.records import Part, Result, Slot, digest
-from lc_ray.stages.context import Context
+from lc_ray.point_of_view.context import StudyContext
+from lc_ray.run.records import Part, Result, digest
+from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
 
-VERSION = 1
+CLEANED = Stage("cleaned", version=1)
 
 
-def clean_tweets(context: Context, corpus: list[Result]) -> Result:
+def clean_tweets(context: StudyContext, corpus: list[Result]) -> Result:
     blocks = [part.file for result in corpus for part in result.parts]
     total, slot = (
         sum(block.rows for block in blocks),
-        Slot.keyed(context.folder, "cleaned", VERSION, read=[r.path for r in corpus]),
+        context.slot(CLEANED, read=[r.path for r in corpus]),
     )
 
     def make() -> Result:
@@ -42,7 +43,9 @@ def clean_tweets(context: Context, corpus: list[Result]) -> Result:
                     parts.append(slot.add_part(start, start + len(first), table.take(list(first.values()))))
                 advance(block.rows)
         info = {"steps": {name: steps[name] for name in tweets.STEPS}, "kept": len(seen)}
-        return slot.publish(parts=parts, info=info, content=digest(VERSION, [result.digest for result in corpus]))
+        return slot.publish(
+            parts=parts, info=info, content=digest(CLEANED.version, [result.digest for result in corpus])
+        )
 
     result = context.result("cleaned", slot, make)
     steps = "; ".join(f"{result.info['steps'][name]:,} {text}" for name, text in tweets.STEPS.items())

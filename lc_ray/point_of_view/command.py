@@ -24,7 +24,7 @@ def pov(
     output = required(output, "the run folder with -o RUN")
     checked(given, PovSettings)
     from lc_ray.point_of_view.stages import pov
-    from lc_ray.stages.ingest import Files
+    from lc_ray.stages.sources import Files
 
     return pov(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **given).summary()
 

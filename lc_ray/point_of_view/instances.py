@@ -15,15 +15,16 @@ from lc_ray.corpus.readers import WORDS
 from lc_ray.corpus.sample import occurrence_hashes, percentiles, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.errors import InputError
+from lc_ray.point_of_view.context import StudyContext
 from lc_ray.point_of_view.masks import Mask, Sentence
 from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.point_of_view.study import SPLITS
 from lc_ray.run.records import Part, Result, Slot, digest
+from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_table
-from lc_ray.stages.context import Context
 from lc_ray.stages.model import Model
 
-VERSION = 1
+INSTANCES = Stage("instances", version=1)
 FEWEST = 30
 _WORTH_PROCESSES = 20_000  # sentences or instances for NLTK's tagger
 _STAND_IN = "mask"  # for the tagger, which would otherwise pass the target on through its neighbours' tags
@@ -42,21 +43,22 @@ _NOTES = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class InstanceRules:
     masks: list[Mask]
     tweets: bool
     tags: str | None  # a column, `nltk`, or nothing
     seed: int
 
 
-def make_instances(context: Context, sentences: Result, recipe: Recipe, settings: PovSettings, model: Model) -> Result:
+def make_instances(
+    context: StudyContext, sentences: Result, recipe: InstanceRules, settings: PovSettings, model: Model
+) -> Result:
     """Its parts stand in for a run's sentences, and its table `tokens` for the occurrences."""
     inputs = {
-        "balance": settings.balance,
         "model": model.spec.revision if settings.unmasked else None,
         **asdict(recipe),
     }
-    slot = Slot.keyed(context.folder, "instances", VERSION, sentences=sentences.path, **inputs)
+    slot = context.slot(INSTANCES, sentences=sentences.path, **inputs)
 
     def make() -> Result:
         engine, total = context.engine, sentences.info["sentences"]
@@ -112,7 +114,7 @@ def _sentences(table: pa.Table, seed: int) -> Iterator[Sentence]:
     return map(Sentence, table.to_pylist(), text_hashes(table["text"], seed).tolist())
 
 
-def _find(slot: Slot, recipe: Recipe, part: Part) -> tuple[pa.Table, Counter[str]]:
+def _find(slot: Slot, recipe: InstanceRules, part: Part) -> tuple[pa.Table, Counter[str]]:
     rows, counts = [], Counter[str]()
     for sentence in _sentences(slot.folder.get_table(part.file), recipe.seed):
         spans: list[tuple[int, int, bool, int]] = []
@@ -162,7 +164,7 @@ def _choose(found: pa.Table, masks: list[Mask], settings: PovSettings, model: Mo
     return found
 
 
-def _build(slot: Slot, recipe: Recipe, job: tuple[Part, int, pa.Table]) -> Part:
+def _build(slot: Slot, recipe: InstanceRules, job: tuple[Part, int, pa.Table]) -> Part:
     from lc_ray.tags.nltk_tags import part_of_speech
 
     (part, start, chosen), rows = job, []

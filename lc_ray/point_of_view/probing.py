@@ -11,22 +11,24 @@ import pyarrow.compute as pc
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.point_of_view import fitting
+from lc_ray.point_of_view.context import StudyContext
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
 from lc_ray.point_of_view.fitting import Budget
 from lc_ray.point_of_view.probe_inputs import INPUTS, REACH, Contexts, Input
 from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.point_of_view.study import SPLITS
 from lc_ray.run.records import Result, Slot, digest
+from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_table
-from lc_ray.stages.context import Context
 from lc_ray.store.folder import Folder, StoredFile
 
-VERSION = 1
+SEARCH = Stage("search", version=1)
+PROBES = Stage("probes", version=1)
 Fit = Callable[..., dict[str, float]]  # (job, budget, shuffled=False), on a worker
 
 
 @dataclass(frozen=True)
-class Job:
+class ProbeJob:
     layer: int
     probe: str
     target: str
@@ -43,13 +45,15 @@ class Job:
 
 
 def fit_probes(
-    context: Context, instances: Result, structure: dict[int, Result], probes: list[str], settings: PovSettings
+    context: StudyContext, instances: Result, structure: dict[int, Result], probes: list[str], settings: PovSettings
 ) -> None:
     jobs = []
     for layer, result in structure.items():
         file, targets = result.tables["features"], result.info["targets"]
         table = context.folder.get_table(file)
-        jobs += [Job(layer, p, t, file, digest(table[t].to_numpy().view(np.int32))) for p in probes for t in targets]
+        jobs += [
+            ProbeJob(layer, p, t, file, digest(table[t].to_numpy().view(np.int32))) for p in probes for t in targets
+        ]
         if lacking := [name for name in (*CLUSTERS, *COMPONENTS) if name not in targets]:
             context.note(f"Layer {layer} has too few different vectors for {', '.join(lacking)}, which are not probed.")
     held = read_table(context.folder, instances.parts, ["words", "position", "split"])
@@ -69,10 +73,10 @@ def fit_probes(
     grid = _Grid(context, instances, settings.seed)
     if settings.search:
         budgets = _search(grid, jobs, settings.trials, None if full else quick.patience)
-    grid.run("probes", {job: asdict(budgets[job.kind]) for job in jobs}, _with_control, 2, "Probing")
+    grid.run(PROBES, {job: asdict(budgets[job.kind]) for job in jobs}, _with_control, 2, "Probing")
 
 
-def _search(grid: "_Grid", jobs: list[Job], trials: int, patience: int | None) -> dict[tuple[str, bool], Budget]:
+def _search(grid: "_Grid", jobs: list[ProbeJob], trials: int, patience: int | None) -> dict[tuple[str, bool], Budget]:
     from lc_ray.point_of_view import search
 
     kinds = {job.kind: [other for other in jobs if other.kind == job.kind] for job in jobs}
@@ -81,17 +85,17 @@ def _search(grid: "_Grid", jobs: list[Job], trials: int, patience: int | None) -
         for kind, own in kinds.items()
     }
     asked = {"trials": trials, "patience": patience, "seed": grid.seed}
-    found = grid.run("search", {job: asked for own in drawn.values() for job in own}, _one_search, trials, "Searching")
+    found = grid.run(SEARCH, {job: asked for own in drawn.values() for job in own}, _one_search, trials, "Searching")
     return {kind: search.pooled([found[job].info["trials"] for job in own], patience) for kind, own in drawn.items()}
 
 
-def _with_control(fit: Fit, job: Job, slot: Slot, budget: dict, advance: Advance) -> None:
+def _with_control(fit: Fit, job: ProbeJob, slot: Slot, budget: dict, advance: Advance) -> None:
     info = {"real": fit(job, Budget(**budget)), "control": fit(job, Budget(**budget), shuffled=True), "budget": budget}
     slot.publish(info=info)
     advance(2)
 
 
-def _one_search(fit: Fit, job: Job, slot: Slot, asked: dict, advance: Advance) -> None:
+def _one_search(fit: Fit, job: ProbeJob, slot: Slot, asked: dict, advance: Advance) -> None:
     from lc_ray.point_of_view.search import more_trials
 
     def score(values: dict) -> float:
@@ -106,16 +110,16 @@ def _one_search(fit: Fit, job: Job, slot: Slot, asked: dict, advance: Advance) -
 
 @dataclass(frozen=True)
 class _Grid:
-    context: Context
+    context: StudyContext
     instances: Result
     seed: int
 
     def run(
-        self, stage: str, asked: dict[Job, dict], work: Callable[..., None], fits: int, title: str
-    ) -> dict[Job, Result]:
+        self, stage: Stage, asked: dict[ProbeJob, dict], work: Callable[..., None], fits: int, title: str
+    ) -> dict[ProbeJob, Result]:
         context = self.context
 
-        def make(todo: dict[Job, Slot]) -> list[Result]:
+        def make(todo: dict[ProbeJob, Slot]) -> list[Result]:
             items = [(job, slot, asked[job]) for job, slot in todo.items()]
             with context.reporter.task(title, fits * len(todo), "fits") as advance:
                 context.engine.train(
@@ -127,12 +131,11 @@ class _Grid:
                 )
             return done
 
-        inputs = {"instances": self.instances.path, "seed": self.seed}
         slots = {
-            job: Slot.keyed(context.folder, stage, VERSION, **inputs, job=[str(job), job.content], asked=own)
+            job: context.slot(stage, instances=self.instances.path, job=[str(job), job.content], asked=own)
             for job, own in asked.items()
         }
-        return context.results(stage, slots, make)
+        return context.results(stage.name, slots, make)
 
 
 def _on_worker(
@@ -146,7 +149,7 @@ def _on_worker(
     )
     inputs: Callable[[str], Input] = cache(lambda probe: INPUTS[probe](contexts))
 
-    def fit(job: Job, budget: Budget, shuffled: bool = False) -> dict[str, float]:
+    def fit(job: ProbeJob, budget: Budget, shuffled: bool = False) -> dict[str, float]:
         answers = folder.get_table(job.features, [job.target])[job.target].to_numpy()
         answers = np.random.default_rng(seed).permutation(answers) if shuffled else answers
         return fitting.fit(inputs(job.probe), answers, split, budget, seed, team.device)

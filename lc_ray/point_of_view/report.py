@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from lc_ray.point_of_view import figures
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
-from lc_ray.point_of_view.study import SCORES, Study
+from lc_ray.point_of_view.study import SCORES, Study, StudyResolved
 from lc_ray.run.manifest import REPORT
-from lc_ray.run.stored import Stored
+from lc_ray.run.stored import StoredPass
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.web.page import render_document
 
@@ -26,7 +26,7 @@ _SEES = {
 }
 
 
-def write_report(stored: Stored) -> None:
+def write_report(stored: StoredPass[StudyResolved]) -> None:
     study, folder = Study(stored), stored.folder
     instances, scores = study.instances(), study.scores().to_pylist()
     layers = {layer: (study.features(layer), stored[f"structure/{layer}"].info) for layer in study.layers}

@@ -1,35 +1,35 @@
 """The point-of-view study: from a corpus and its targets to probes' scores."""
 
 import os
-from contextlib import ExitStack
 from typing import Any
 
-from lc_ray import settings as config
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.errors import InputError
 from lc_ray.point_of_view.cleaning import clean_tweets
+from lc_ray.point_of_view.context import StudyContext
 from lc_ray.point_of_view.features import SAMPLE
-from lc_ray.point_of_view.instances import Recipe, make_instances
+from lc_ray.point_of_view.instances import InstanceRules, make_instances
 from lc_ray.point_of_view.masks import Mask, parse_mask
 from lc_ray.point_of_view.probe_inputs import INPUTS
 from lc_ray.point_of_view.probing import fit_probes
 from lc_ray.point_of_view.report import write_report
 from lc_ray.point_of_view.settings import POV_PRESETS, PovSettings
 from lc_ray.point_of_view.structure import find_structure
-from lc_ray.point_of_view.study import Study
+from lc_ray.point_of_view.study import Study, StudyResolved
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import State, manifest_to_continue
+from lc_ray.run.context import Context, previous_state
 from lc_ray.run.records import Result
-from lc_ray.run.stored import Stored
+from lc_ray.run.stored import StoredPass
+from lc_ray.settings import checked, layered
 from lc_ray.stages import ingest, sentences, vectors
-from lc_ray.stages.context import Context, a_pass
 from lc_ray.stages.model import Model, resolve_layers, resolve_model, with_model
+from lc_ray.stages.sources import Corpus, find_sources
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import NLTK_TAGGER, SETUP_COMMAND
 
 
 def pov(
-    corpus: ingest.Corpus | None,
+    corpus: Corpus | None,
     output: str | os.PathLike[str],
     *,
     model: Any = None,
@@ -42,71 +42,63 @@ def pov(
     `settings` are the flags of `lc-ray pov`, such as `mask="word:bank"`. The other arguments, and what calling again
     does, are as for `discover`.
     """
-    config.checked(settings, PovSettings)
+    checked(settings, PovSettings)
     adopted, given = with_model(settings, model, tokenizer)
     folder = Folder(output)
-    manifest = manifest_to_continue(folder, "pov")
-    previous = manifest.pending or manifest.current or State()
-    chosen = config.layered(PovSettings, POV_PRESETS, given, previous.settings)
+    previous = previous_state(folder, StudyResolved)
+    chosen = layered(PovSettings, POV_PRESETS, given, previous.settings)
     if not chosen.mask:
         raise InputError("Give --mask: word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random.")
     if unknown := [name for name in chosen.probes if name not in INPUTS]:
         raise InputError(f"--probes has {unknown[0]!r:.40}. Give some of {', '.join(INPUTS)}.")
     if chosen.clean and chosen.language != ENGLISH:
         raise InputError(f"--clean tweets keeps English only, and --language is {chosen.language}. Leave out one.")
-    # The stages that the main job has too get their settings in its form.
-    shared = config.Settings(**chosen.model_dump(include=set(config.Settings.model_fields) - {"preset", "layers"}))
-    with ExitStack() as cleanup:
-        context = Context(folder, manifest, shared, set(given), previous, Reporter(not progress), cleanup)
-        masks, sources = _masks(context, chosen), ingest.find_sources(context, corpus)
+    with Context(folder, chosen, set(given), previous, Reporter(not progress)) as context:
+        masks, sources = _masks(context, chosen), find_sources(context, corpus)
         found = resolve_model(context, adopted)
         usual = sorted({(found.spec.depth + 1) // 2, found.spec.depth})
         layers = resolve_layers(None if chosen.layers == "all" else chosen.layers or usual, found.spec)
         _check_mask_token(context, chosen, found)
-        with a_pass(context, chosen):
+        with context.writing():
             read = ingest.ingest(context, sources)
             split = sentences.split_sentences(context, [clean_tweets(context, read)] if chosen.clean else read)
             tags = _tag_source(context, chosen, split)
             instances = make_instances(
-                context, split, Recipe(masks, bool(chosen.clean), tags, chosen.seed), chosen, found
+                context, split, InstanceRules(masks, bool(chosen.clean), tags, chosen.seed), chosen, found
             )
-            vectors.resolve_dtype(context)
             n = instances.info["instances"]
             memory = n * found.spec.width * 4 + min(n, SAMPLE) ** 2 * 4
             extracted = vectors.extract(
                 context, instances, instances, found, layers, [], lambda: memory, not chosen.unmasked
             )
             probes = [name for name in dict.fromkeys(chosen.probes) if name != "pos" or tags]
-            fit_probes(context, instances, find_structure(context, extracted, chosen.max_k), probes, chosen)
-            write_report(stored := Stored(folder, context.state))
+            fit_probes(context, instances, find_structure(context, extracted), probes, chosen)
+            write_report(stored := StoredPass(folder, context.state))
     return Study(stored)
 
 
-def _masks(context: Context, settings: PovSettings) -> list[Mask]:
+def _masks(context: StudyContext, settings: PovSettings) -> list[Mask]:
     """A synset's keys are kept, so that a rerun needs no WordNet."""
-    kept = context.previous.resolved.get("synsets", {})
+    kept = context.previous.resolved.synsets or {}
     masks = [
         Mask(text, "synset", tuple(kept[text])) if text in kept else parse_mask(text)
         for text in dict.fromkeys(settings.mask)
     ]
-    context.state.resolved["synsets"] = {mask.name: mask.values for mask in masks if mask.kind == "synset"}
+    context.state.resolved.synsets = {mask.name: mask.values for mask in masks if mask.kind == "synset"}
     return masks
 
 
-def _check_mask_token(context: Context, settings: PovSettings, model: Model) -> None:
+def _check_mask_token(context: StudyContext, settings: PovSettings, model: Model) -> None:
     if settings.unmasked:
         return
-    if (
-        context.previous.resolved.get("can_mask") != model.spec.revision
-        and model.source.tokenizer().mask_token_id is None
-    ):
+    if context.previous.resolved.can_mask != model.spec.revision and model.source.tokenizer().mask_token_id is None:
         raise InputError(
             f"{model.spec.name} has no mask token. Give a masked language model such as BERT, or use --unmasked."
         )
-    context.state.resolved["can_mask"] = model.spec.revision
+    context.state.resolved.can_mask = model.spec.revision
 
 
-def _tag_source(context: Context, settings: PovSettings, split: Result) -> str | None:
+def _tag_source(context: StudyContext, settings: PovSettings, split: Result) -> str | None:
     """Where the pos probe's tags come from: a column that every sentence has, or else NLTK."""
     from lc_ray.tags.nltk_tags import missing
 
@@ -130,12 +122,12 @@ def _tag_source(context: Context, settings: PovSettings, split: Result) -> str |
     elif settings.language != ENGLISH:
         context.note(f"The pos probe is left out: NLTK's tagger is for English, and --language is {settings.language}.")
         return None
-    elif missing([NLTK_TAGGER]) and context.previous.resolved.get("tags") != "nltk":
+    elif missing([NLTK_TAGGER]) and context.previous.resolved.tags != "nltk":
         if "probes" in context.given:
             raise InputError(f"The pos probe needs NLTK's tagger. Run `{SETUP_COMMAND}`, or leave it out of --probes.")
         context.note(
             f"The pos probe is left out, since NLTK's tagger is missing. Run `{SETUP_COMMAND}`, then this again."
         )
         return None
-    context.state.resolved["tags"] = source = next(iter(columns), "nltk")
+    context.state.resolved.tags = source = next(iter(columns), "nltk")
     return source

@@ -7,39 +7,38 @@ import pyarrow as pa
 from lc_ray.cluster.backends import resolve_backend
 from lc_ray.devices import clustering_device
 from lc_ray.engine.base import Advance
+from lc_ray.point_of_view.context import StudyContext
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_vectors
-from lc_ray.stages.context import Context
 
-VERSION = 1
+STRUCTURE = Stage("structure", version=1)
 # This back end stays out of the key, so that the studies from before the key had one are still found.
 _USUAL_BACKEND = "torch"
 
 
-def find_structure(context: Context, vectors: dict[int, Result], most_k: int) -> dict[int, Result]:
+def find_structure(context: StudyContext, vectors: dict[int, Result]) -> dict[int, Result]:
     """Find each layer's structure. A finished study is kept, whichever back end this machine would choose."""
     seed = context.settings.seed
+    most_k = context.settings.max_k
 
     def slots_for(backend: str) -> dict[int, Slot]:
-        inputs = {"most_k": most_k, "seed": seed, "backend": None if backend == _USUAL_BACKEND else backend}
-        return {
-            layer: Slot.keyed(context.folder, "structure", VERSION, vectors=result.digest, **inputs)
-            for layer, result in vectors.items()
-        }
+        inputs = {"backend": None if backend == _USUAL_BACKEND else backend}
+        return {layer: context.slot(STRUCTURE, vectors=result.digest, **inputs) for layer, result in vectors.items()}
 
     def make(todo: dict[int, Slot]) -> list[Result]:
         items = [(slot, vectors[layer]) for layer, slot in todo.items()]
         with context.reporter.task("Clustering", len(todo) * (most_k - 1), "values of k") as advance:
             return list(context.engine.map_on_devices(partial(_of_layer, most_k, seed, backend), items, advance))
 
-    earlier = context.previous.resolved.get("backend", _USUAL_BACKEND)
+    earlier = context.previous.resolved.backend or _USUAL_BACKEND
     finished = [slot.finished() for slot in slots_for(earlier).values()]
     backend = earlier
     if not all(finished):
         backend = next(context.engine.map_on_devices(_backend_on_worker, [None], lambda _: None))
     if backend != earlier and any(finished):
         context.note(f"The components came from {earlier} and now come from {backend}, so every layer is done again.")
-    context.state.resolved["backend"] = backend
+    context.state.resolved.backend = backend
     results = context.results("structure", slots_for(backend), make)
     if sampled := next(iter(results.values())).info["sampled"]:
         context.note(

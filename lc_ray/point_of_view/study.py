@@ -1,12 +1,14 @@
 """A point-of-view study, opened for reading."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lc_ray.run import tables
-from lc_ray.run.stored import Stored
+from lc_ray.run.resolved import SharedResolved
+from lc_ray.run.stored import StoredPass
 
 SPLITS = ("train", "eval", "test")
 SCORES = pa.schema(
@@ -15,10 +17,22 @@ SCORES = pa.schema(
 )
 
 
+@dataclass
+class StudyResolved(SharedResolved):
+    """What a pass of `lc-ray pov` resolves. Each is kept so that a rerun needn't load what it came from."""
+
+    KIND = "pov"
+
+    synsets: dict[str, tuple[str, ...]] | None = None  # WordNet's keys for each synset mask
+    can_mask: str | None = None  # the revision of the model that was seen to have a mask token
+    tags: str | None = None  # where the pos probe's tags come from: a column, or "nltk"
+    backend: str | None = None  # the library that found the principal components
+
+
 class Study:
     """What `pov` returns. Row i of every table but the scores is instance i."""
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: StoredPass[StudyResolved]) -> None:
         self._stored, self.path, self.layers = stored, stored.folder.url, stored.layers
         self.settings: dict[str, Any] = dict(stored.state.settings)
         self.notes = list(stored.state.notes)

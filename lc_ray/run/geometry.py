@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from lc_ray.run.records import Slot
+from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
 
@@ -39,7 +39,7 @@ def geometry(stored: Stored, layer: int) -> Geometry:
 
     def make() -> np.ndarray:
         labels = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
-        sizes, width = np.bincount(labels), stored.state.resolved["model"]["width"]
+        sizes, width = np.bincount(labels), stored.model.width
         sums, squares = np.zeros((len(sizes), width)), np.zeros(width)
         for part in stored[f"vectors/{layer}"].parts:
             x = stored.folder.get_vectors(part.file).astype(np.float64 if how == "standardize" else np.float32)
@@ -73,7 +73,7 @@ def concept_map(stored: Stored, layer: int, centroids: np.ndarray) -> np.ndarray
 
 def _kept(stored: Stored, layer: int, stage: str, make: Callable[[], np.ndarray]) -> np.ndarray:
     inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
-    slot = Slot.keyed(stored.folder, stage, VERSION, normalize=stored.state.settings["normalize"], **inputs)
+    slot = Stage(stage, VERSION).slot(stored.folder, None, normalize=stored.state.settings["normalize"], **inputs)
     if result := slot.finished():
         column = stored.folder.get_table(result.tables[stage])["vector"].combine_chunks()
         return column.flatten().to_numpy().reshape(len(column), -1)

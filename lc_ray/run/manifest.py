@@ -1,20 +1,22 @@
-"""The manifest: which settings and results make up the run."""
+"""The manifest: the file that says which settings and results make up a folder."""
 
 import json
 import platform
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from importlib import metadata
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from lc_ray.errors import InputError
 from lc_ray.run.lock import LOCK
+from lc_ray.run.resolved import Resolved, parse_record
 from lc_ray.store.folder import TEMPORARY, Folder
 from lc_ray.urls import redacted
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+# The command that makes each kind of folder.
 KINDS = {
     "concepts": "`lc-ray run`",
     "vectors": "`lc-ray cluster`",
@@ -27,46 +29,64 @@ KINDS = {
     "pov": "`lc-ray pov`",
 }
 _LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
-_CALLED = {"concepts": "run", "bcn": "BCN"}
+_NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}
+# A folder that holds only these counts as empty.
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
+
+R = TypeVar("R", bound=Resolved)
 
 
 @dataclass
-class State:
-    """One pass of the pipeline."""
+class State(Generic[R]):
+    """What one pass was asked to do, and what it did."""
 
-    settings: dict[str, Any] = field(default_factory=dict)
-    resolved: dict[str, Any] = field(default_factory=dict)  # what `auto` and names turned out to mean
+    settings: dict[str, Any]
+    resolved: R
     results: dict[str, str] = field(default_factory=dict)  # a name such as "vectors/12" → STAGE/KEY
     computed: list[str] = field(default_factory=list)  # the results that this pass made; it reused the rest
-    timings: dict[str, float] = field(default_factory=dict)  # seconds a stage, when it last had work
+    timings: dict[str, float] = field(default_factory=dict)  # each stage's seconds, when it last had work
     notes: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     rates: dict[str, dict[str, Any]] = field(default_factory=dict)  # beside timings: count, unit, per_second
 
     def timed(self, stage: str, seconds: float, count: int, unit: str) -> None:
+        """Record that a stage took `seconds` for `count` of `unit`, such as 800 "sentences"."""
         self.timings[stage] = round(seconds, 3)
-        self.rates[stage] = {"count": count, "unit": unit, "per_second": round(count / max(seconds, 1e-3), 3)}
+        per_second = round(count / max(seconds, 1e-3), 3)
+        self.rates[stage] = {"count": count, "unit": unit, "per_second": per_second}
 
     def under(self, prefix: str) -> list[str]:
-        """The rest of each result name that starts with `prefix/`."""
+        """List a stage's results without the stage's name: "vectors" gives "12" for "vectors/12"."""
         return [name.split("/", 1)[1] for name in self.results if name.startswith(prefix + "/")]
 
 
 @dataclass
-class Manifest:
-    """A pass becomes `current` only when it ends, so a failed rerun leaves the run as it was."""
+class Manifest(Generic[R]):
+    """A folder's last pass that ended, and a later one that hasn't. `run/passes.py` changes them."""
 
-    kind: str
-    current: State | None = None
-    pending: State | None = None
+    kind: type[R]
+    current: State[R] | None = None
+    pending: State[R] | None = None
+
+    @property
+    def newest(self) -> State[R] | None:
+        """The last pass that began, whether or not it ended."""
+        return self.pending or self.current
 
     def save(self, folder: Folder) -> None:
-        record = {"application": "lc-ray", "format": FORMAT, **asdict(self)}
+        """Write the manifest into the folder, without any secrets that its URLs hold."""
+        record = {
+            "application": "lc-ray",
+            "format": FORMAT,
+            "kind": self.kind.KIND,
+            "current": _state_to_json(self.current),
+            "pending": _state_to_json(self.pending),
+        }
         folder.put(MANIFEST, redacted(json.dumps(record, indent=1)).encode())
 
 
 def library_versions(*others: str) -> dict[str, str]:
+    """Find the versions of Python, of the libraries that shape results, and of `others`, where installed."""
     versions = {"python": platform.python_version()}
     for library in (*_LIBRARIES.split(), *others):
         with suppress(metadata.PackageNotFoundError):
@@ -74,8 +94,11 @@ def library_versions(*others: str) -> dict[str, str]:
     return versions
 
 
-def read_manifest(folder: Folder, kind: str) -> Manifest | None:
-    """The folder's manifest, or None where the folder is not a run."""
+def read_manifest(folder: Folder, kind: type[R]) -> Manifest[R] | None:
+    """Read a folder's manifest, or return None if lc-ray didn't make the folder.
+
+    `kind` is the record of the kind of folder that is expected. Raises InputError for another kind or a later format.
+    """
     record = folder.get_json(MANIFEST)
     if not isinstance(record, dict) or record.get("application") != "lc-ray":
         return None
@@ -84,30 +107,32 @@ def read_manifest(folder: Folder, kind: str) -> Manifest | None:
             f"{folder.url} has run format {record['format']}, and this lc-ray reads up to format {FORMAT}. "
             "Upgrade lc-ray to open it."
         )
-    if record["kind"] != kind:
+    if record["kind"] != kind.KIND:
         maker = KINDS.get(record["kind"], "a later lc-ray")
-        raise InputError(f"{folder.url} was made by {maker}, not by {KINDS[kind]}. Give another folder.")
-    return Manifest(record["kind"], _state(record["current"]), _state(record["pending"]))
+        raise InputError(f"{folder.url} was made by {maker}, not by {KINDS[kind.KIND]}. Give another folder.")
+    return Manifest(kind, _parse_state(record["current"], kind), _parse_state(record["pending"], kind))
 
 
-def require_manifest(folder: Folder, kind: str = "concepts") -> Manifest:
+def require_manifest(folder: Folder, kind: type[R]) -> Manifest[R]:
+    """Read the manifest of a folder that is an input. Raises InputError if it has none of this kind."""
     manifest = read_manifest(folder, kind)
     if manifest is None:
+        name = _NAMES_IN_MESSAGES.get(kind.KIND, kind.KIND)
         raise InputError(
-            f"{folder.url} is not an lc-ray {_CALLED.get(kind, kind)}: it has no readable {MANIFEST}. "
-            f"Give the folder that {KINDS[kind]} had as -o."
+            f"{folder.url} is not an lc-ray {name}: it has no readable {MANIFEST}. "
+            f"Give the folder that {KINDS[kind.KIND]} had as -o."
         )
     return manifest
 
 
-def manifest_to_continue(folder: Folder, kind: str = "concepts") -> Manifest:
-    """The manifest of an output folder, or a new one if the folder is missing or empty."""
+def manifest_to_continue(folder: Folder, kind: type[R]) -> Manifest[R]:
+    """Read an output folder's manifest, or make one for a missing or empty folder. Raises InputError for any other."""
     if folder.is_file():
         raise InputError(f"{folder.url} is a file. Give -o a new or empty folder, or an earlier run.")
     manifest = read_manifest(folder, kind)
     if manifest is not None:
         return manifest
-    others = sorted(n for n in folder.sizes() if n not in _LITTER and not n.startswith(TEMPORARY))
+    others = sorted(name for name in folder.sizes() if name not in _LITTER and not name.startswith(TEMPORARY))
     if others:
         raise InputError(
             f"{folder.url} holds other files ({', '.join(others[:3])}) and no readable lc-ray {MANIFEST}. "
@@ -116,5 +141,15 @@ def manifest_to_continue(folder: Folder, kind: str = "concepts") -> Manifest:
     return Manifest(kind)
 
 
-def _state(record: dict[str, Any] | None) -> State | None:
-    return None if record is None else State(**{f.name: record[f.name] for f in fields(State) if f.name in record})
+def _state_to_json(state: State[R] | None) -> dict[str, Any] | None:
+    if state is None:
+        return None
+    return vars(state) | {"resolved": state.resolved.to_json()}
+
+
+def _parse_state(record: dict[str, Any] | None, kind: type[R]) -> State[R] | None:
+    if record is None:
+        return None
+    known = {item.name: record[item.name] for item in fields(State) if item.name in record}
+    known["resolved"] = parse_record(kind, record["resolved"])
+    return State(**known)

@@ -4,58 +4,73 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Generic, TypeVar
 
-from lc_ray.run.lock import exclusive
-from lc_ray.run.manifest import Manifest, State, library_versions, manifest_to_continue
+from lc_ray.run.manifest import State, library_versions, manifest_to_continue
+from lc_ray.run.passes import Pass, start_pass
+from lc_ray.run.resolved import FilesResolved
 from lc_ray.store.folder import Folder
 from lc_ray.urls import reaching
 
+R = TypeVar("R", bound=FilesResolved)
 
-class Outputs:
-    """An earlier pass's files go when the first new one comes: left there, they would pass for this pass's."""
 
-    def __init__(self, folder: Folder, manifest: Manifest, settings: dict[str, Any]) -> None:
-        self.folder, self._manifest = folder, manifest
-        self.files: list[str] = []
-        self.resolved: dict[str, Any] = {"files": self.files}
+class Outputs(Generic[R]):
+    """The files that one pass writes.
+
+    An earlier pass's files are removed when the first new one comes. Left there, they would pass for this pass's.
+    """
+
+    def __init__(self, this_pass: Pass[R], settings: dict[str, Any]) -> None:
+        self.folder = this_pass.folder
+        self.resolved = this_pass.manifest.kind()
+        self._pass = this_pass
         self._state = State(settings, self.resolved, versions=library_versions())
 
+    @property
+    def files(self) -> list[str]:
+        """The names of the files written so far."""
+        return self.resolved.files
+
     def put(self, files: Mapping[str, bytes]) -> None:
-        self._list(files)
+        """Write files, given as their contents by name."""
+        self._announce(files)
         for name, content in files.items():
             self.folder.put(name, content)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
-        """For a file that may not fit in memory."""
+        """Open a temporary file that is then copied into the folder, for content that may not fit in memory."""
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
             with Path(scratch, "file").open("w+b") as file:
                 yield file
-            self._list([name])
+            self._announce([name])
             with reaching(self.folder.url):
                 self.folder.fs.put_file(file.name, self.folder.full(name))
 
-    def _list(self, names: Iterable[str]) -> None:
-        """Before they are written, so that the next pass finds them even if this one is killed."""
+    def _announce(self, names: Iterable[str]) -> None:
+        """List files in the manifest before they are written, so that the next pass finds them after a kill."""
         if not self.files:
-            self._clear()
-        self.files += names
-        self._manifest.save(self.folder)
+            self._remove_earlier_files()
+            self._pass.forget_current()
+            self._pass.begin(self._state)
+        self.files.extend(names)
+        self._pass.save()
 
-    def _clear(self) -> None:
-        manifest, folder = self._manifest, self.folder
+    def _remove_earlier_files(self) -> None:
+        manifest = self._pass.manifest
         for state in filter(None, (manifest.current, manifest.pending)):
-            for name in reversed(state.resolved["files"]):
-                if ".." not in name and not name.startswith("/"):
-                    folder.remove(name)
-        manifest.current, manifest.pending = None, self._state
+            for name in reversed(state.resolved.files):
+                is_inside = ".." not in name and not name.startswith("/")
+                if is_inside:
+                    self.folder.remove(name)
 
 
 @contextmanager
-def outputs(folder: Folder, kind: str, settings: dict[str, Any]) -> Iterator[Outputs]:
+def outputs(folder: Folder, kind: type[R], settings: dict[str, Any]) -> Iterator[Outputs[R]]:
+    """Hold a folder while a pass writes its files, and commit the pass if it ends."""
+    # Taking the lock makes a file, so a folder that isn't ours is refused first.
     manifest_to_continue(folder, kind)
-    with exclusive(folder):
-        yield Outputs(folder, manifest := manifest_to_continue(folder, kind), settings)
-        manifest.current, manifest.pending = manifest.pending, None
-        manifest.save(folder)
+    with start_pass(folder, kind) as this_pass:
+        yield Outputs(this_pass, settings)
+        this_pass.commit()

@@ -83,13 +83,13 @@ class Run:
 
     def tree(self, layer: int) -> np.ndarray:
         """The SciPy linkage matrix, with a leaf for each token_id."""
-        if (concepts := self._stored.find(f"concepts/{layer}")) and "imported" in concepts.tables:
+        if self._stored.find(f"concepts/{layer}") and f"clusters/{layer}" not in self._stored.state.results:
             raise MissingPartError(f"{self.path} has no tree: its clusters were imported. Run it with --method ward.")
         files = self._stored[f"clusters/{layer}"].tables
         if "tree" not in files:
             raise MissingPartError(
                 f"{self.path} has no tree: it was clustered by {self.settings['method']} "
-                f"({self._stored.state.resolved['backend']}). Run it again with --method ward."
+                f"({self._stored.state.resolved.backend}). Run it again with --method ward."
             )
         return tables.read_tree(self._folder, files["tree"])
 

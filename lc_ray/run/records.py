@@ -1,4 +1,4 @@
-"""Results and their parts. Files are written first and a record last; readers follow the records."""
+"""Results and their parts. A result's files are written first and its record last, and readers follow the records."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ Name = TypeVar("Name")
 
 
 def digest(*values: Any) -> str:
-    """A short fixed hash of JSON values and integer arrays."""
+    """Hash JSON values and integer arrays to 20 hexadecimal digits, the same on every machine."""
     state = hashlib.sha256()
     for value in values:
         if isinstance(value, np.ndarray):
@@ -39,42 +39,39 @@ class Part:
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "Part":
+        """Make a part from its stored JSON."""
         return cls(record["start"], record["stop"], StoredFile(**record["file"]), record["info"])
 
 
 @dataclass(frozen=True)
 class Result:
-    """A finished stage: one long table in parts, or a few named tables."""
+    """What a stage has finished: one long table in parts, or a few named tables."""
 
-    path: str
+    path: str  # STAGE/KEY
     digest: str  # stands for the content in the keys of later stages
     parts: tuple[Part, ...]
     tables: dict[str, StoredFile]
-    info: dict[str, Any]
+    info: dict[str, Any]  # counts and other small facts
 
     @property
     def files(self) -> list[StoredFile]:
+        """All the files of the result."""
         return [part.file for part in self.parts] + list(self.tables.values())
 
     def covering(self, start: int, stop: int) -> tuple[Part, ...]:
+        """Select the parts that hold any of the ids start..stop-1."""
         return tuple(part for part in self.parts if part.start < stop and start < part.stop)
 
 
 @dataclass(frozen=True)
 class Slot:
-    """The place of one result, finished or not."""
+    """The place of one result, finished or not. `Stage.slot` finds it from what the result depends on."""
 
     folder: Folder
     path: str  # STAGE/KEY
 
-    @classmethod
-    def keyed(cls, folder: Folder, stage: str, version: int, **inputs: Any) -> "Slot":
-        """Inputs that are None stay out of the key: a setting added later passes None for the old behaviour."""
-        given = {name: value for name, value in inputs.items() if value is not None}
-        return cls(folder, f"{stage}/{digest(stage, version, given)}")
-
     def record(self) -> Result | None:
-        """The result as its record describes it, without a look at the files."""
+        """Read the result as its record describes it, without a look at its files. None means it has no record."""
         record = self.folder.get_json(f"{self.path}/result.json")
         if record is None:
             return None
@@ -83,12 +80,12 @@ class Slot:
         return Result(self.path, record["digest"], parts, tables, record["info"])
 
     def finished(self) -> Result | None:
-        """The result, if it has a record and none of its files is missing or cut short."""
+        """Return the result if it has a record and none of its files is missing or cut short, or else None."""
         result = self.record()
         if result is None:
             return None
         sizes = self.folder.sizes(self.path)
-        return result if all(_whole(file, sizes) for file in result.files) else None
+        return result if all(_is_whole(file, sizes) for file in result.files) else None
 
     def publish(
         self,
@@ -99,10 +96,21 @@ class Slot:
         info: dict[str, Any] | None = None,
         content: str | None = None,
     ) -> Result:
-        """Finish the result. `content` is its digest; the key serves where the inputs decide the content."""
-        named = {name: self.folder.put_table(f"{self.path}/{name}", t) for name, t in (tables or {}).items()}
+        """Finish the result by writing its record.
+
+        Args:
+            parts: The parts that `add_part` stored.
+            tables: Tables to store now, by name.
+            files: Files that are stored already, to be listed among the tables.
+            info: Counts and other small facts.
+            content: The result's digest. By default the key serves, which is right where the inputs decide the content.
+        """
+        named = {}
+        for name, table in (tables or {}).items():
+            named[name] = self.folder.put_table(f"{self.path}/{name}", table)
         named |= files or {}
-        result = Result(self.path, content or posixpath.basename(self.path), tuple(parts), named, info or {})
+        key = posixpath.basename(self.path)
+        result = Result(self.path, content or key, tuple(parts), named, info or {})
         self.folder.put_json(f"{self.path}/result.json", asdict(result))
         return result
 
@@ -115,7 +123,7 @@ class Slot:
         return part
 
     def parts(self) -> list[Part]:
-        """The whole parts so far, in order. Runs with other shard sizes can leave overlaps, which are dropped."""
+        """List the whole parts so far, in order. Overlaps, which another shard size can leave, are dropped."""
         sizes = self.folder.sizes(self.path)
         parts: list[Part] = []
         for name in sorted(self.folder.sizes(f"{self.path}/parts")):
@@ -123,21 +131,37 @@ class Slot:
             if record is None:
                 continue
             part = Part.parse(record)
-            if _whole(part.file, sizes) and (not parts or part.start >= parts[-1].stop):
+            overlaps = bool(parts) and part.start < parts[-1].stop
+            if _is_whole(part.file, sizes) and not overlaps:
                 parts.append(part)
         return parts
 
 
-def _whole(file: StoredFile, sizes: dict[str, int]) -> bool:
+def _is_whole(file: StoredFile, sizes: dict[str, int]) -> bool:
     return sizes.get(posixpath.basename(file.path)) == file.size
 
 
-def gaps(done: Mapping[Name, Sequence[Part]], total: int) -> Iterator[tuple[int, int, list[Name]]]:
-    """Ranges of 0..total-1 that some results still lack, each with the results that lack it."""
-    edges = {0, total} | {edge for parts in done.values() for p in parts for edge in (p.start, p.stop)}
-    starts = {name: np.array([p.start for p in parts]) for name, parts in done.items()}
+class Gap(NamedTuple, Generic[Name]):
+    """The ids start..stop-1, and the results that lack them."""
+
+    start: int
+    stop: int
+    lacking: list[Name]
+
+
+def gaps(done: Mapping[Name, Sequence[Part]], total: int) -> Iterator[Gap[Name]]:
+    """Find the ranges of ids below `total` that some results still lack. `done` has each result's parts, in order."""
+    edges = {0, total}
+    for parts in done.values():
+        edges.update(part.start for part in parts)
+        edges.update(part.stop for part in parts)
+    starts = {name: np.array([part.start for part in parts]) for name, parts in done.items()}
     for start, stop in pairwise(sorted(edges)):
-        before = {name: int(np.searchsorted(starts[name], start, "right")) for name in done}
-        lacking = [name for name, i in before.items() if i == 0 or done[name][i - 1].stop <= start]
+        lacking = []
+        for name, parts in done.items():
+            # Only the last part that begins at or before `start` can cover the range.
+            begun = int(np.searchsorted(starts[name], start, "right"))
+            if begun == 0 or parts[begun - 1].stop <= start:
+                lacking.append(name)
         if lacking:
-            yield start, stop, lacking
+            yield Gap(start, stop, lacking)

@@ -6,6 +6,7 @@ from typing import Any
 from lc_ray.run.lock import is_busy
 from lc_ray.run.manifest import REPORT, State, require_manifest
 from lc_ray.run.records import Slot
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import SETUP_COMMAND
@@ -56,10 +57,10 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
 def status(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The newest pass's settings and progress, and the figures of the last one that ended."""
     folder = Folder(path)
-    manifest = require_manifest(folder)
-    newest = Stored(folder, manifest.pending or manifest.current or State())
-    ended = Stored(folder, manifest.current or State())
-    state, left_out = newest.state, newest.state.resolved.get("tagsets_left_out", [])
+    manifest = require_manifest(folder, RunResolved)
+    newest = Stored(folder, manifest.pending or manifest.current or State({}, RunResolved()))
+    ended = Stored(folder, manifest.current or State({}, RunResolved()))
+    state, left_out = newest.state, newest.state.resolved.tagsets_left_out or []
     return {
         "run": folder.url,
         "state": "complete"
@@ -68,7 +69,7 @@ def status(path: str | os.PathLike[str]) -> dict[str, Any]:
         if is_busy(folder)
         else "unfinished",
         "report": folder.shown(REPORT) if manifest.current else None,
-        **{name: state.resolved.get(name) for name in ("model", "dtype", "backend")},
+        **{name: state.resolved.to_json().get(name) for name in ("model", "dtype", "backend")},
         "settings": state.settings,
         "counts": counts(newest),
         "stages": {

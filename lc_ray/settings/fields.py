@@ -1,53 +1,68 @@
-"""The kinds of value that settings have, as they are typed on a command line or in YAML."""
+"""The kinds of value that settings have, and how each is read from a command line or from YAML."""
 
 import codecs
 import os
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
+
+# A feature's settings.py gets all that it needs to write a field from this one module.
+from lc_ray.settings.base import Base as Base
+from lc_ray.settings.base import setting as setting
 
 _MOST_LAYERS = 10_000
 
 
 def word_for_none(word: str) -> BeforeValidator:
-    """A flag needs a word for "unset", to undo what a rerun would inherit."""
+    """Make a validator that reads `word` as None. A flag needs such a word to undo what a rerun would inherit."""
     return BeforeValidator(lambda value: None if value == word else value)
 
 
 def not_a_switch(value: Any) -> Any:
-    if isinstance(value, bool):  # Python would take YAML's `yes` for 1
+    """Refuse True and False where a number is wanted. Python would take YAML's `yes` for 1."""
+    if isinstance(value, bool):
         raise ValueError("give a number")
     return value
 
 
-def _path(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
 def number_as_text(value: Any) -> Any:
+    """Turn an integer into text, for a setting that takes a name or a number."""
     return str(value) if isinstance(value, int) else value
 
 
 def listed(value: Any) -> Any:
-    """A list, typed with commas."""
+    """Split text at commas and spaces into a list. Any other value is left as it is."""
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
-def parse_layers(value: Any) -> Any:
+def parse_layers(value: Any) -> list[int] | None:
+    """Read layers such as "0,6,9-12", 6 or [0, 6] as a sorted list. "all" gives None."""
     if value is None or value == "all":
         return None
+    is_collection = hasattr(value, "__iter__") and not isinstance(value, str)
+    items = list(value) if is_collection else [value]
+    spans = listed(",".join(map(str, items)))
     layers: set[int] = set()
-    items = list(value) if hasattr(value, "__iter__") and not isinstance(value, str) else [value]
-    for item in ",".join(map(str, items)).replace(",", " ").split() or [""]:
-        span = re.fullmatch(r"(\d+)(?:-(\d+))?", item)
-        if not span or not int(span[1]) <= int(span[2] or span[1]) <= _MOST_LAYERS:
-            raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
-        layers.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    # An empty value is read as one empty span, which is refused.
+    for span in spans or [""]:
+        layers.update(_layers_in(span))
     return sorted(layers)
 
 
+def _layers_in(span: str) -> range:
+    """Read one layer such as "6", or a range such as "9-12"."""
+    found = re.fullmatch(r"(\d+)(?:-(\d+))?", span)
+    if found:
+        first = int(found[1])
+        last = int(found[2] or found[1])
+        if first <= last <= _MOST_LAYERS:
+            return range(first, last + 1)
+    raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
+
+
 def known_encoding(value: str) -> str:
+    """Return Python's own name for a text encoding, so that two spellings give one key."""
     try:
         "a".encode(value)
     except LookupError:
@@ -56,9 +71,23 @@ def known_encoding(value: str) -> str:
 
 
 def language_code(value: str) -> str:
-    if not (found := re.fullmatch(r"([a-z]{2}|yue|mni|tdt)([-_]\w+)*", value.strip().lower())):
+    """Reduce a language tag such as "pt-BR" to its language, "pt"."""
+    found = re.fullmatch(r"([a-z]{2}|yue|mni|tdt)([-_]\w+)*", value.strip().lower())
+    if not found:
         raise ValueError("give a two-letter code, such as en, de or zh")
     return found[1]
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _last_as_none(value: Any) -> Any:
+    return None if str(value).lower() == "last" else value
+
+
+def _text_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
 
 
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(not_a_switch)]
@@ -70,15 +99,7 @@ Dtype = Literal["auto", "float32", "float16", "bfloat16", "int16"]
 EngineName = Literal["auto", "local", "ray"]
 Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
 Layers = Annotated[list[Whole] | None, BeforeValidator(parse_layers)]
-Layer = Annotated[Whole | None, BeforeValidator(lambda value: None if str(value).lower() == "last" else value)]
+Layer = Annotated[Whole | None, BeforeValidator(_last_as_none)]
 Auto = Annotated[Count | None, word_for_none("auto")]
-PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path)]
-Many = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-
-
-def setting(default: Any, metavar: str | None, text: str, **limits: Any) -> Any:
-    return Field(default, description=text, title=metavar, **limits)
-
-
-class Base(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path_as_text)]
+Many = Annotated[list[str], BeforeValidator(_text_as_list)]

@@ -1,14 +1,14 @@
-"""Which model a pass uses. It is resolved once; a rerun that needs no new vectors never loads it."""
+"""Which model a pass uses. It is resolved once, and a rerun that needs no new vectors never loads it."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
-from lc_ray.stages.context import Context
+from lc_ray.run.context import Context, R
 
 if TYPE_CHECKING:
     from lc_ray.encode.model import ModelSource
@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 
 @dataclass
 class Model:
+    """A pass's model: what is known of it, and how to load it if a stage needs to."""
+
     spec: ModelSpec
     trust_remote_code: bool
     verified: bool  # whether this pass has seen that the folder or object still is what `spec` says
-    loaded: tuple[Any, Any] | None = None
+    loaded: tuple[Any, Any] | None = None  # the model and its tokenizer, if they were passed in from Python
 
     @cached_property
     def source(self) -> "ModelSource":
+        """Where to load the model from. Raises InputError if the run's model is gone or has changed."""
         from lc_ray.encode.model import ModelSource, find
 
         spec = self.spec
@@ -40,39 +43,60 @@ class Model:
 
 
 def with_model(settings: dict[str, Any], model: Any, tokenizer: Any) -> tuple["ModelSource | None", dict[str, Any]]:
-    """A loaded model once it is identified, and the settings with the model's name among them."""
-    if model is not None and not isinstance(model, str | os.PathLike):
+    """Take in a public function's `model` and `tokenizer` arguments.
+
+    Returns:
+        The model's source if `model` is a loaded model, or else None; and the settings with the model's name added.
+    """
+    is_loaded = model is not None and not isinstance(model, str | os.PathLike)
+    if is_loaded:
         from lc_ray.encode.model import adopt
 
         adopted = adopt(model, tokenizer)
         return adopted, settings | {"model": adopted.spec.name}
     if tokenizer is not None:
         raise InputError("tokenizer= goes with a loaded model. A name or folder brings its own.")
-    return None, settings if model is None else settings | {"model": model}
+    if model is None:
+        return None, settings
+    return None, settings | {"model": model}
 
 
-def resolve_model(context: Context, adopted: "ModelSource | None") -> Model:
-    settings = context.settings
-    kept = context.kept("model", "model", "revision")
-    # A hub name keeps its commit. A folder that is named again is hashed again: it may have been retrained.
-    named = "model" in context.given and (not kept or kept["origin"] != "hub" or Path(settings.model).is_dir())
+def resolve_model(context: Context[Any, R], adopted: "ModelSource | None") -> Model:
+    """Settle a pass's model: the loaded one that `with_model` adopted, the previous pass's, or the one named now."""
+    settings = context.shared
+    kept = _kept_model(context)
     if adopted:
-        model = Model(adopted.spec, False, True, adopted.loaded)
-    elif kept and not named:
-        model = Model(ModelSpec(**kept), settings.trust_remote_code, False)
+        model = Model(adopted.spec, trust_remote_code=False, verified=True, loaded=adopted.loaded)
+    elif kept:
+        model = Model(kept, settings.trust_remote_code, verified=False)
     else:
         from lc_ray.encode.model import find
 
         spec = find(settings.model, settings.revision, settings.trust_remote_code)
-        model = Model(spec, settings.trust_remote_code, True)
-    context.state.resolved["model"] = asdict(model.spec)
+        model = Model(spec, settings.trust_remote_code, verified=True)
+    context.state.resolved.model = model.spec
     return model
 
 
-def resolve_layers(asked: list[int] | None, spec: ModelSpec) -> list[int]:
-    if asked and asked[-1] > spec.depth:
+def _kept_model(context: Context[Any, R]) -> ModelSpec | None:
+    """Return the previous pass's model, unless it must be looked up again."""
+    previous = context.previous.resolved.model
+    if previous is None or not context.unchanged("model", "revision"):
+        return None
+    if "model" not in context.given:
+        return previous
+    # A hub name keeps its commit. A folder that is named again is hashed again, since it may have been retrained.
+    is_on_hub = previous.origin == "hub" and not Path(context.shared.model).is_dir()
+    return previous if is_on_hub else None
+
+
+def resolve_layers(layers: list[int] | None, spec: ModelSpec) -> list[int]:
+    """Check that a model has these layers, which are in ascending order. None stands for all that it has."""
+    if not layers:
+        return list(range(spec.depth + 1))
+    if layers[-1] > spec.depth:
         raise InputError(
-            f"--layers asks for layer {asked[-1]}, and {spec.name} has layers 0 to {spec.depth}. "
+            f"--layers asks for layer {layers[-1]}, and {spec.name} has layers 0 to {spec.depth}. "
             "Give some of those, or `all`."
         )
-    return asked or list(range(spec.depth + 1))
+    return layers

@@ -1,9 +1,10 @@
-"""Stage `vectors`: one result a layer, all made in one pass over the sentences."""
+"""Stage `vectors`: one result for each layer, all made in one reading of the sentences."""
 
 import shutil
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +12,23 @@ from lc_ray.devices import default_dtype
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.progress import readable_size
+from lc_ray.run.context import Context, R
 from lc_ray.run.records import Result, Slot, digest
+from lc_ray.run.stage import Stage
 from lc_ray.stages import shards
-from lc_ray.stages.context import Context
 from lc_ray.stages.model import Model
 
-VERSION = 1
+VECTORS = Stage("vectors", version=1)
 
 
-def resolve_dtype(context: Context) -> str:
-    dtype: str = context.settings.dtype
-    if dtype == "auto":
-        dtype = context.kept("dtype", "dtype") or default_dtype(context.engine.device)
-    context.state.resolved["dtype"] = dtype
-    return dtype
+def resolve_dtype(context: Context[Any, R]) -> str:
+    """Settle the precision that the model runs in. `auto` keeps the meaning that it had in the previous pass."""
+    resolved = context.state.resolved
+    if context.shared.dtype != "auto":
+        resolved.dtype = context.shared.dtype
+    elif resolved.dtype is None:
+        resolved.dtype = default_dtype(context.engine.device)
+    return resolved.dtype
 
 
 def extract(
@@ -37,58 +41,82 @@ def extract(
     clustering_memory: Callable[[], int],
     masked: bool = False,
 ) -> dict[int, Result]:
-    """`clustering_memory` is asked before the work, so that it can refuse vectors that couldn't be clustered."""
-    settings, total = context.settings, occurrences.info["occurrences"]
-    dtype = context.state.resolved["dtype"]
+    """Return the occurrences' vectors by layer, extracting those that no earlier pass stored.
+
+    Args:
+        context: The pass.
+        sentences: The sentences that hold the occurrences.
+        occurrences: The occurrences to encode.
+        model: The model that encodes them.
+        layers: The layers to study.
+        for_taggers: More layers, which taggers read. The manifest lists them as "features", not as "vectors".
+        clustering_memory: Gives the bytes needed to cluster a layer. It is called before the work, so that it can
+            refuse vectors that couldn't be clustered.
+        masked: Whether the model sees its mask token in place of each occurrence.
+    """
+    settings = context.shared
+    dtype = resolve_dtype(context)
+    total = occurrences.info["occurrences"]
+    row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
+
+    def make(unfinished: dict[int, Slot]) -> list[Result]:
+        from lc_ray.stages.vector_worker import Extractor
+
+        disk_bytes = total * len(unfinished) * row_bytes
+        jobs = _plan_jobs(context, unfinished, sentences, occurrences, disk_bytes)
+        weight_bytes = model.spec.parameters * (4 if dtype in ("float32", "int16") else 2)
+        context.reporter.say(
+            f"Estimate: {total:,} occurrences by {len(unfinished)} layer(s) take {readable_size(disk_bytes)} "
+            f"of disk. Memory: about {readable_size(weight_bytes)} a worker for the model's weights, "
+            f"then {readable_size(clustering_memory())} to cluster a layer."
+        )
+        missing_rows = sum((job.stop - job.start) * len(job.slots) for job in jobs)
+        _check_disk(context, missing_rows * row_bytes)
+        if jobs:
+            make_worker = partial(
+                Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling, masked=masked
+            )
+            sentence_count = sum(len(job.sentence_ids) for job in jobs)
+            with context.reporter.task("Extracting", sentence_count, "sentences") as advance:
+                for _ in context.engine.pool(make_worker, jobs, advance):
+                    pass
+        return [_publish(slot, total) for slot in unfinished.values()]
+
+    def name_in_manifest(layer: int) -> str:
+        return f"vectors/{layer}" if layer in layers else f"features/{layer}"
+
     inputs = {
         "occurrences": occurrences.digest,
         "model": model.spec.revision,
         "dtype": dtype,
-        "store_dtype": settings.store_dtype,
-        "pooling": settings.pooling,
-        "masked": masked or None,
+        "masked": True if masked else None,
     }
-
-    def make(todo: dict[int, Slot]) -> list[Result]:
-        from lc_ray.stages.vector_worker import Extractor
-
-        row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
-        sentence_id, position = shards.places(context.folder, occurrences)
-        size = settings.shard_size or shards.shard_size(
-            context.engine.device,
-            context.engine.workers,
-            shards.count_sentences(sentence_id),
-            total * len(todo) * row_bytes,
-        )
-        jobs = shards.plan(todo, sentences, sentence_id, position, size)
-        weights = model.spec.parameters * (4 if dtype in ("float32", "int16") else 2)
-        context.reporter.say(
-            f"Estimate: {total:,} occurrences by {len(todo)} layer(s) "
-            f"take {readable_size(total * len(todo) * row_bytes)} "
-            f"of disk. Memory: about {readable_size(weights)} a worker for the model's weights, "
-            f"then {readable_size(clustering_memory())} to cluster a layer."
-        )
-        _check_disk(context, sum((job.stop - job.start) * len(job.slots) for job in jobs) * row_bytes)
-        if jobs:
-            build = partial(
-                Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling, masked=masked
-            )
-            with context.reporter.task("Extracting", sum(len(j.sentence_ids) for j in jobs), "sentences") as advance:
-                for _ in context.engine.pool(build, jobs, advance):
-                    pass
-        return [_publish(slot, total) for slot in todo.values()]
-
-    wanted = sorted({*layers, *for_taggers})
-    slots = {layer: Slot.keyed(context.folder, "vectors", VERSION, layer=layer, **inputs) for layer in wanted}
-    results = context.results("vectors", slots, make, lambda n: f"{'vectors' if n in layers else 'features'}/{n}")
+    slots = {layer: context.slot(VECTORS, layer=layer, **inputs) for layer in sorted({*layers, *for_taggers})}
+    results = context.results(VECTORS.name, slots, make, name_in_manifest)
     for name, text in NOTES.items():
-        if count := max(result.info.get(name, 0) for result in results.values()):
+        count = max(result.info.get(name, 0) for result in results.values())
+        if count:
             context.note(text.format(count))
     return results
 
 
+def _plan_jobs(
+    context: Context, slots: dict[int, Slot], sentences: Result, occurrences: Result, disk_bytes: int
+) -> list[shards.ShardJob[int]]:
+    """Plan the shards that the slots lack. `disk_bytes` is the size of all their vectors."""
+    places = shards.places(context.folder, occurrences)
+    size = context.shared.shard_size
+    if size is None:
+        sentence_count = shards.count_sentences(places.sentence_id)
+        size = shards.shard_size(context.engine.device, context.engine.workers, sentence_count, disk_bytes)
+    return shards.plan(slots, sentences, places.sentence_id, places.position, size)
+
+
 def _check_disk(context: Context, needed: int) -> None:
-    if context.folder.on_disk and needed > (free := shutil.disk_usage(context.folder.root).free):
+    if not context.folder.on_disk:
+        return
+    free = shutil.disk_usage(context.folder.root).free
+    if needed > free:
         raise InputError(
             f"The vectors need {readable_size(needed)}, and {context.folder.url} has {readable_size(free)} free. "
             "Ask for fewer --layers or a smaller --sample, or give -o a larger disk."
@@ -96,7 +124,11 @@ def _check_disk(context: Context, needed: int) -> None:
 
 
 def _publish(slot: Slot, total: int) -> Result:
+    """Finish a layer's result from the parts that the workers stored."""
     parts = shards.whole_parts(slot, total)
-    counts = sum((Counter(part.info) for part in parts), Counter[str]())
+    counts: Counter[str] = Counter()
+    for part in parts:
+        counts += Counter(part.info)
     # Rounding differs from one device or batch to another, so only the bytes can stand for the vectors.
-    return slot.publish(parts=parts, info=dict(counts), content=digest([part.file.checksum for part in parts]))
+    content = digest([part.file.checksum for part in parts])
+    return slot.publish(parts=parts, info=dict(counts), content=content)

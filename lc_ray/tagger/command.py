@@ -6,7 +6,8 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, Group, Summary, required
-from lc_ray.settings import TaggerSettings, TaggerUse, checked
+from lc_ray.settings import checked
+from lc_ray.tagger.settings import TaggerSettings, TaggerUse
 
 File = Annotated[str | None, typer.Argument(metavar="FILE", help="CoNLL-U, CoNLL columns, or split text.")]
 

@@ -9,7 +9,7 @@ import transformers
 from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.errors import InputError
 from lc_ray.run.manifest import MANIFEST
-from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.folder import Folder
 from lc_ray.tagger.head import Head
 from lc_ray.tagger.spec import ENCODER, TaggerSpec, read_tagger
 
@@ -33,7 +33,7 @@ def find_tagger(name: str, trust_remote_code: bool = False) -> TaggerSpec:
 
 def encoder_of(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
     spec = tagger.encoder
-    if tagger.head and tagger.head["fine_tuned"]:
+    if tagger.head and tagger.head.fine_tuned:
         folder = Folder(tagger.url)
         spec = replace(spec, name=folder.full(ENCODER) if folder.on_disk else folder.shown(ENCODER))
     if spec.origin == "folder" and find(spec.name, None, trust_remote_code).revision != spec.revision:
@@ -44,8 +44,8 @@ def encoder_of(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
 def head_of(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
     if tagger.head is None:
         return _own_head(tagger, trust_remote_code)
-    head = Head(len(tagger.layers) * tagger.encoder.width, tagger.head["hidden"], len(tagger.tags))
-    head.load_state_dict(safetensors.torch.load(Folder(tagger.url).get_checked(StoredFile(**tagger.head["file"]))))
+    head = Head(len(tagger.layers) * tagger.encoder.width, tagger.head.hidden, len(tagger.tags))
+    head.load_state_dict(safetensors.torch.load(Folder(tagger.url).get_checked(tagger.head.file)))
     return head.eval()
 
 

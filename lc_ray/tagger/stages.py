@@ -16,16 +16,18 @@ from lc_ray.encode.model import ModelSource, find
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.lock import exclusive
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
+from lc_ray.run.passes import start_pass
 from lc_ray.run.records import digest
-from lc_ray.settings import TaggerSettings, TaggerUse
+from lc_ray.run.resolved import parse_record
 from lc_ray.stages.model import resolve_layers
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.loading import find_tagger
 from lc_ray.tagger.predict import Predictor
 from lc_ray.tagger.scores import score
-from lc_ray.tagger.training import Plan, train
+from lc_ray.tagger.settings import TaggerSettings, TaggerUse
+from lc_ray.tagger.spec import TaggerResolved
+from lc_ray.tagger.training import TrainingPlan, train
 
 VERSION = 1
 MOST_TAGS = 5000
@@ -34,8 +36,8 @@ MOST_TAGS = 5000
 def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, Any]:
     """The same command resumes from the last epoch that ended. A finished tagger is never replaced."""
     folder, reporter = Folder(output), Reporter()
-    manifest = manifest_to_continue(folder, "tagger")
-    state = State(settings.model_dump(exclude={"address"}), versions=library_versions())
+    manifest = manifest_to_continue(folder, TaggerResolved)
+    state = State(settings.to_record(), TaggerResolved(), versions=library_versions())
     plan = _plan(folder, url, settings, state.notes)
     if manifest.current and manifest.current.results["training"] != plan.work:
         raise InputError(f"{output} holds a tagger made from other data or settings. Give -o a new folder.")
@@ -44,9 +46,12 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
 
     reporter.say(f"{len(plan.train):,} sentences, {len(plan.tags):,} tags: {' '.join(plan.tags[:12]):.200} ...")
     state.results["training"], began = plan.work, time.monotonic()
-    with exclusive(folder), engine.start_for(settings, reporter.say, folder.url) as started:
-        manifest.pending = state
-        manifest.save(folder)
+    with (
+        start_pass(folder, TaggerResolved) as this_pass,
+        engine.start_for(settings, reporter.say, folder.url) as started,
+    ):
+        this_pass.begin(state)
+        this_pass.save()
         with reporter.task("Training", plan.steps, "sentences") as advance:
             started.train(partial(_on_worker, plan), advance)
         if (outcome := folder.get_json(f"{plan.work}/outcome.json")) is None:
@@ -55,10 +60,10 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
             state.notes.append(f"The tokenizer erases {erased:,} word(s): they teach nothing, and count as wrong.")
         if resumed := outcome.pop("resumed_after"):
             state.notes.append(f"Training resumed after epoch {resumed}.")
-        state.resolved = outcome | {"layers": plan.layers, "tags": plan.tags, "sentences": len(plan.train)}
+        outcome |= {"layers": plan.layers, "tags": plan.tags, "sentences": len(plan.train)}
+        state.resolved = parse_record(TaggerResolved, outcome)
         state.timed("training", time.monotonic() - began, *reporter.counted)
-        manifest.current, manifest.pending = state, None
-        manifest.save(folder)
+        this_pass.commit()
         folder.remove("training", recursive=True)
     return _summary(output, state)
 
@@ -66,7 +71,7 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
 def evaluate(name: str, url: str, settings: TaggerUse) -> dict[str, Any]:
     """Scores for one of our taggers, or a Hugging Face one. Without --column, the training column is used."""
     tagger, device = find_tagger(name, settings.trust_remote_code), local_device(settings.device)
-    trained = manifest_to_continue(Folder(name), "tagger").current if tagger.head else None
+    trained = manifest_to_continue(Folder(name), TaggerResolved).current if tagger.head else None
     column = settings.column or (trained.settings["column"] if trained else None)
     data = read_labelled(url, column, settings.labels, settings.encoding)
     predictor = Predictor({name: tagger}, settings.trust_remote_code, default_dtype(device), device)
@@ -83,7 +88,7 @@ def evaluate(name: str, url: str, settings: TaggerUse) -> dict[str, Any]:
     return {"tagger": name, "file": url, **score(data.tags, predicted), "notes": notes}
 
 
-def _plan(folder: Folder, url: str, settings: TaggerSettings, notes: list[str]) -> Plan:
+def _plan(folder: Folder, url: str, settings: TaggerSettings, notes: list[str]) -> TrainingPlan:
     data = read_labelled(url, settings.column, settings.labels, settings.encoding)
     if settings.dev:
         dev = read_labelled(settings.dev, settings.column, settings.dev_labels, settings.encoding)
@@ -110,21 +115,26 @@ def _plan(folder: Folder, url: str, settings: TaggerSettings, notes: list[str]) 
         "learning_rate": settings.learning_rate or (5e-5 if tuning else 1e-3),
         "seed": settings.seed,
     }
-    key = digest(VERSION, spec.revision, recipe, data.words, data.tags, dev.words, dev.tags)
-    return Plan(folder, f"training/{key}", source, data, dev, tags, **recipe)
+    key = digest(
+        VERSION, spec.revision, settings.key_inputs("training") | recipe, data.words, data.tags, dev.words, dev.tags
+    )
+    return TrainingPlan(folder, f"training/{key}", source, data, dev, tags, **recipe)
 
 
-def _on_worker(plan: Plan, team: Team, advance: Advance) -> None:
+def _on_worker(plan: TrainingPlan, team: Team, advance: Advance) -> None:
     train(plan, team.rank, team.size, team.device, advance)
 
 
-def _summary(output: str, state: State) -> dict[str, Any]:
-    made, history = state.resolved, state.resolved["dev_accuracy"]
+def _summary(output: str, state: State[TaggerResolved]) -> dict[str, Any]:
+    made = state.resolved
+    history = made.dev_accuracy
     return {
         "tagger": output,
         "model": state.settings["model"],
-        "fine_tuned": made["head"]["fine_tuned"],
-        **{name: made[name] for name in ("layers", "sentences", "tags")},
+        "fine_tuned": bool(made.head and made.head.fine_tuned),
+        "layers": made.layers,
+        "sentences": made.sentences,
+        "tags": made.tags,
         "dev_accuracy": max(history),
         "dev_accuracy_by_epoch": history,
         "seconds": state.timings["training"],

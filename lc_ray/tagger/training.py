@@ -33,7 +33,7 @@ _CHECK_EVERY = 50  # steps between looks for divergence, each of which waits for
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     folder: Folder
     work: str  # where in the folder the checkpoint and the outcome go
     source: ModelSource
@@ -69,7 +69,7 @@ class _Share:
         return upload(self.features(ids, rows), device), upload(self._targets[rows], device)
 
 
-def train(plan: Plan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
+def train(plan: TrainingPlan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
     """Leaves the best epoch's weights in the folder, and `outcome.json` in `plan.work`."""
     try:
         with torch.random.fork_rng([device] if device.startswith("cuda") else []):
@@ -85,7 +85,7 @@ def train(plan: Plan, rank: int, size: int, device: str, advance: Callable[[int]
 
 
 class _Worker:
-    def __init__(self, plan: Plan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
+    def __init__(self, plan: TrainingPlan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
         self.plan, self.rank, self.size, self.device, self.advance = plan, rank, size, device, advance
         own = [data.take(range(rank, len(data), size)) for data in (plan.train, plan.dev)]
         torch.manual_seed(plan.seed % 2**63)

@@ -6,7 +6,8 @@ import typer
 
 import lc_ray
 from lc_ray.cli import app
-from lc_ray.settings import Settings, flag, resolve
+from lc_ray.discovery.settings import RunSettings, run_settings
+from lc_ray.settings import flag
 
 
 def commands(group=None, path=()):
@@ -22,7 +23,7 @@ def test_every_command_has_help_with_an_example(cli, command):
 
 def test_every_setting_is_a_flag(cli):
     shown = cli("run", "--help").out
-    assert [name for name in Settings.model_fields if flag(name) not in shown] == []
+    assert [name for name in RunSettings.model_fields if flag(name) not in shown] == []
 
 
 def test_help_imports_nothing_heavy():
@@ -80,11 +81,11 @@ def test_a_bad_config_names_the_cause(cli, corpus, tmp_path, text, message):
 
 
 def test_settings_are_layered():
-    saved = resolve({"preset": "dalvi2022", "k": 50, "revision": "v1", "trust_remote_code": True}, {}).model_dump()
+    saved = run_settings({"preset": "dalvi2022", "k": 50, "revision": "v1", "trust_remote_code": True}, {}).model_dump()
     assert (saved["k"], saved["drop_above"]) == (50, 10)
-    again = resolve({"sample": "all", "model": "other"}, saved)
+    again = run_settings({"sample": "all", "model": "other"}, saved)
     assert (again.k, again.sample, again.revision, again.trust_remote_code) == (50, None, None, False)
-    assert resolve({"preset": "dalvi2022"}, saved).k == 1000
+    assert run_settings({"preset": "dalvi2022"}, saved).k == 1000
 
 
 @pytest.mark.parametrize(

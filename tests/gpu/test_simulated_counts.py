@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from lc_ray.bcn.classifier.passes import Passes, Shard, Space
+from lc_ray.bcn.classifier.passes import Passes, Space, TrainingShard
 from lc_ray.cluster.kmeans import kmeans
 from lc_ray.cluster.seeding import kmeans_plus_plus
 from lc_ray.corpus.labelled import Labelled
@@ -81,7 +81,9 @@ def test_a_classifiers_later_passes_neither_copy_nor_wait(simulated, tmp_path):
     for start in range(0, 90, 30):
         own = slice(start, start + 30)
         targets = pa.table({"concept": y[own], "split": np.zeros(30, np.int8), "unseen": np.zeros(30, bool)})
-        shards.append(Shard(slots[0].add_part(start, own.stop, x[own]), slots[1].add_part(start, own.stop, targets)))
+        shards.append(
+            TrainingShard(slots[0].add_part(start, own.stop, x[own]), slots[1].add_part(start, own.stop, targets))
+        )
     passes = Passes(slots[2], shards, 3, 4, False, "cuda")
     space = Space(torch.zeros(4, device="cuda"), torch.ones(4, device="cuda"))
     weight, bias = torch.from_numpy(noise(3, 4)).cuda(), torch.zeros(3, device="cuda")

@@ -16,10 +16,10 @@ import transformers as hf
 from lc_ray import InputError
 from lc_ray.corpus.labelled import read_labelled
 from lc_ray.encode.encoder import Encoder
-from lc_ray.settings import TaggerSettings, TaggerUse
 from lc_ray.tagger import stages as taggers
 from lc_ray.tagger.checkpoint import Checkpoint
 from lc_ray.tagger.scores import score
+from lc_ray.tagger.settings import TaggerSettings, TaggerUse
 
 WORDS = ["the", "a", "of", "in", "said", "city", "#", "_"]
 KINDS = dict(zip(WORDS, ["DT", "DT", "IN", "IN", "VBD", "NN", "O", "O"], strict=True))

@@ -1,7 +1,7 @@
 """Adding corpus files to a BCN's ledger. A file is known by what it holds, so moving or touching it changes nothing."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from lc_ray.bcn.building.ledger import Bcn, Entry
 from lc_ray.bcn.settings import BuildSettings
@@ -10,11 +10,12 @@ from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.stages import ingest
 from lc_ray.stages.shards import shard_size
+from lc_ray.stages.sources import Source
 
 
 def take_in(
     bcn: Bcn,
-    sources: list[ingest.Source],
+    sources: list[Source],
     settings: BuildSettings,
     insist: bool,
     started: Callable[[], Engine],
@@ -54,6 +55,6 @@ def take_in(
             start += length
     if not entries:
         raise InputError("The corpus is empty. Give text with a sentence a line, or CoNLL-U.")
-    bcn.pins["files"] = [asdict(entry) for entry in entries.values()]
+    bcn.pins.files = list(entries.values())
     bcn.state.notes += [f"{len(copies):,} file(s) are already here under another name: {copies[0]}."] if copies else []
     bcn.state.notes += ingest.reading_notes(list(results.values()))

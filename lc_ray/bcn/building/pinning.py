@@ -1,13 +1,12 @@
 """What a BCN copies from its run when it is begun, and keeps to ever after."""
 
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.building.ledger import Bcn, BcnPins, Entry
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.classifier.stages import score
 from lc_ray.bcn.settings import BuildSettings
@@ -22,7 +21,7 @@ from lc_ray.settings import flag
 from lc_ray.store.folder import Folder
 
 
-def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str) -> dict[str, Any]:
+def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, files: list[Entry]) -> BcnPins:
     result = classifier_of(stored, settings.layer)
     spec, run = ClassifierSpec.parse(result.info["spec"]), stored.folder
     weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(run.get_checked(spec.weights)), spec.k)
@@ -39,19 +38,24 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str) ->
         "words": counts,
     }
     listed, listed_are_kept = _word_list(stored, counts, settings.words)
-    return {
-        "classifier": result.path,
-        "spec": asdict(replace(spec, weights=weights, threshold=threshold)),
-        "figures": figures,
-        "dtype": spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
-        "words": settings.words,
-        "listed_are_kept": listed_are_kept,
-        "include_training": settings.include_training,
-        "tables": {
-            name: asdict(folder.put_table(f"pinned/{name}", table))
-            for name, table in (tables | {"listed": pa.table({"word": listed})}).items()
-        },
-    }
+    tables["listed"] = pa.table({"word": listed})
+    return BcnPins(
+        files=files,
+        classifier=result.path,
+        spec=replace(spec, weights=weights, threshold=threshold),
+        figures=figures,
+        dtype=spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
+        words=settings.words,
+        listed_are_kept=listed_are_kept,
+        include_training=settings.include_training,
+        tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
+        run=run_location(stored),
+    )
+
+
+def run_location(stored: Stored) -> str:
+    """Say where a run is, in a way that holds from any working directory."""
+    return stored.folder.root if stored.folder.on_disk else stored.folder.url
 
 
 def _word_list(stored: Stored, counts: pa.Table, words: str) -> tuple[pa.Array, bool]:
@@ -74,7 +78,7 @@ def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
     if not bcn.made_from(stored):
         raise InputError(f"{url} was built from another run than {stored.folder.url}. Give that run, or a new -o.")
     pinned = {"layer": spec.layer, "threshold": spec.threshold}
-    pinned |= {name: bcn.pins[name] for name in ("words", "include_training", "dtype")}
+    pinned |= {name: getattr(bcn.pins, name) for name in ("words", "include_training", "dtype")}
     for name, value in pinned.items():
         if (asked := getattr(settings, name)) not in (value, None, "auto"):
             raise InputError(
@@ -82,6 +86,6 @@ def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
                 f"{flag(name)}, or give -o a new folder."
             )
     now = classifiers(stored).get(spec.layer)
-    if now and now.path == bcn.pins["classifier"]:
+    if now and now.path == bcn.pins.classifier:
         return []
     return [f"The run's concepts or classifier have changed. {url} keeps to those it was begun with."]

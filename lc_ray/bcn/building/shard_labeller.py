@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.bcn.building.ledger import Bcn, Shard
+from lc_ray.bcn.building.ledger import Bcn, LabelledShard
 from lc_ray.bcn.building.shard_splitter import Split
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
@@ -21,13 +21,13 @@ BANDS = {"0": 0, "1": 1, "2-10": 2, "11-100": 11, "101-1,000": 101, "over 1,000"
 class ShardLabeller(Labeller):
     def __init__(self, bcn: Bcn, source: ModelSource, device: str) -> None:
         spec, counts = bcn.spec, bcn.table("words")
-        super().__init__(spec, bcn.folder.get_checked(spec.weights), source, bcn.pins["dtype"], device)
+        super().__init__(spec, bcn.folder.get_checked(spec.weights), source, bcn.pins.dtype, device)
         self._folder, self._threshold = bcn.folder, spec.threshold
         self._counted = counts["word"].combine_chunks()
         bands = np.searchsorted(list(BANDS.values()), counts["count"].to_numpy(), "right") - 1
         self._bands = np.append(bands, 0)  # row -1 is for a word that the run never saw
         self._listed = bcn.table("listed")["word"].combine_chunks()
-        self._keep_listed = bcn.pins["listed_are_kept"]
+        self._keep_listed = bcn.pins.listed_are_kept
 
     def __call__(self, job: Split, advance: Advance) -> None:
         sentences = self._folder.get_table(job.sentences, ["sentence_id", "words"])
@@ -58,4 +58,4 @@ class ShardLabeller(Labeller):
                 f"{what} {b}": int(n) for b, n in zip(BANDS, np.bincount(own, minlength=len(BANDS)), strict=True)
             }
         file = self._folder.put_as(f"instances/{job.start:012d}.parquet", parquet_bytes(instances), len(instances))
-        Shard(job.start, job.stop, job.sentences, file, counts).save(self._folder)
+        LabelledShard(job.start, job.stop, job.sentences, file, counts).save(self._folder)

@@ -14,7 +14,7 @@ from lc_ray.store.folder import Folder, StoredFile, parquet_bytes
 
 
 @dataclass(frozen=True)
-class Job:
+class SplitJob:
     """Rows start..stop-1 of a corpus file whose first sentence has the id `base`."""
 
     base: int
@@ -31,7 +31,7 @@ class Split:
     sentences: StoredFile
 
 
-def split(folder: Folder, training: StoredFile | None, language: str, job: Job) -> Split:
+def split(folder: Folder, training: StoredFile | None, language: str, job: SplitJob) -> Split:
     """Store the shard's sentences with their words, but for those whose hash is in `training`."""
     rows = np.arange(job.start, job.stop)
     table = take_rows(lambda file: folder.get_table(file, ["source", "line", "text", "words"]), job.blocks, rows)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from lc_ray.bcn.classifier.model import Classifier
-from lc_ray.bcn.classifier.passes import Crew, Passes, Shard, Space
+from lc_ray.bcn.classifier.passes import Crew, Passes, Space, TrainingShard
 from lc_ray.bcn.classifier.solver import Solution, Solver
 from lc_ray.run.records import Slot
 
@@ -23,9 +23,9 @@ CHECKPOINT_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitPlan:
     slot: Slot
-    shards: list[Shard]
+    shards: list[TrainingShard]
     k: int
     width: int
     normalize: str
@@ -36,7 +36,7 @@ class Plan:
         return f"{self.slot.path}/checkpoint.safetensors"
 
 
-def train(plan: Plan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
+def train(plan: FitPlan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
     """Publishes the slot: the weights, and predictions in parts. `advance` is told of passes."""
     passes = Passes(plan.slot, plan.shards[rank::size], plan.k, plan.width, plan.normalize == "l2", device)
     crew = Crew(passes, size)
@@ -48,7 +48,7 @@ def train(plan: Plan, rank: int, size: int, device: str, advance: Callable[[int]
 
 
 class _Leader:
-    def __init__(self, plan: Plan, crew: Crew, advance: Callable[[int], None]) -> None:
+    def __init__(self, plan: FitPlan, crew: Crew, advance: Callable[[int], None]) -> None:
         self._plan, self._crew, self._advance = plan, crew, advance
         self._fits = self._restore()  # by whether the fit sees all words
         self._saved, self._resumed = time.monotonic(), sum(fit.passes for fit in self._fits.values())

@@ -21,7 +21,7 @@ GROUPS = ("calibration", "held_out", "unseen")
 
 
 @dataclass(frozen=True)
-class Shard:
+class TrainingShard:
     vectors: Part
     targets: Part  # concept, split, unseen
 
@@ -35,7 +35,9 @@ class Space:
 
 
 class Passes:
-    def __init__(self, slot: Slot, shards: Sequence[Shard], k: int, width: int, unit: bool, device: str) -> None:
+    def __init__(
+        self, slot: Slot, shards: Sequence[TrainingShard], k: int, width: int, unit: bool, device: str
+    ) -> None:
         self._slot, self._shards, self._k, self._width, self._unit = slot, shards, k, width, unit
         self.device = torch.device(device)
         self._rows = max(256, _LOGITS_AT_ONCE.get(self.device.type, 2**20) // max(k, width))
@@ -135,7 +137,7 @@ class Passes:
                 block = torch.nn.functional.normalize(block) if self._unit else block
                 yield block.sub_(space.mean).div_(space.scale) if space else block, y[rows]
 
-    def _read(self, shard: Shard) -> tuple[Tensor, ...]:
+    def _read(self, shard: TrainingShard) -> tuple[Tensor, ...]:
         if kept := self._kept.get(shard.vectors.start):
             return kept
         targets = self._slot.folder.get_table(shard.targets.file)

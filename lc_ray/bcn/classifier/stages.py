@@ -13,13 +13,12 @@ import pyarrow.compute as pc
 from lc_ray import engine
 from lc_ray.bcn import figures
 from lc_ray.bcn.classifier import scores, splits
-from lc_ray.bcn.classifier.fitting import Plan, train
-from lc_ray.bcn.classifier.passes import GROUPS, Shard
+from lc_ray.bcn.classifier.fitting import FitPlan, train
+from lc_ray.bcn.classifier.passes import GROUPS, TrainingShard
 from lc_ray.bcn.classifier.solver import MOST_PASSES
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
 from lc_ray.devices import clustering_device
-from lc_ray.encode.spec import ModelSpec
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
@@ -27,13 +26,16 @@ from lc_ray.run.classifiers import trained_with, use_classifier
 from lc_ray.run.lock import exclusive
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import in_parts, read_table, take_rows
 from lc_ray.settings import checked
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
 
-VERSION = 1
+SPLITS = Stage("splits", version=1)
+FIT = Stage("fit", version=1)
+CLASSIFIER = Stage("classifier", version=1)
 _FILES = ("concepts.csv", "curve.csv", "curve.png", "curve.svg")
 
 
@@ -56,7 +58,8 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
     chosen = checked(inherited | settings, TrainSettings)
     began = time.monotonic()
     with exclusive(stored.folder):
-        fit = fit_layer(stored, layer, chosen, reporter)
+        targets = split_layer(stored, layer, chosen)
+        fit = fit_layer(stored, layer, targets, chosen, reporter)
         result = _judge(stored, layer, fit, chosen)
         use_classifier(stored, layer, result, chosen.model_dump(include={"threshold", "precision", "penalty", "seed"}))
     return {
@@ -70,20 +73,24 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
     }
 
 
-def fit_layer(stored: Stored, layer: int, settings: TrainSettings, reporter: Reporter) -> Result:
-    vectors, concepts = stored.vectors(layer), stored[f"concepts/{layer}"]
-    slot = Slot.keyed(
-        stored.folder, "splits", VERSION, vectors=vectors.digest, concepts=concepts.digest, seed=settings.seed
-    )
-    targets = slot.finished() or _split(stored, layer, slot, settings.seed)
+def split_layer(stored: Stored, layer: int, settings: TrainSettings) -> Result:
+    """Assign a layer's occurrences to the training, calibration and test splits."""
+    vectors = stored.vectors(layer)
+    concepts = stored[f"concepts/{layer}"]
+    slot = SPLITS.slot(stored.folder, settings, vectors=vectors.digest, concepts=concepts.digest)
+    return slot.finished() or _split(stored, layer, slot, settings.seed)
+
+
+def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettings, reporter: Reporter) -> Result:
+    """Fit the classifier's weights to a layer. `targets` is the result of `split_layer`."""
+    vectors = stored.vectors(layer)
+    concepts = stored[f"concepts/{layer}"]
     normalize = stored.state.settings["normalize"]
-    slot = Slot.keyed(
-        stored.folder, "fit", VERSION, splits=targets.digest, normalize=normalize, penalty=settings.penalty
-    )
+    slot = FIT.slot(stored.folder, settings, splits=targets.digest, normalize=normalize)
     if not slot.finished():
-        shards = [Shard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
-        width = stored.state.resolved["model"]["width"]
-        plan = Plan(slot, shards, concepts.info["k"], width, normalize, settings.penalty)
+        shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
+        width = stored.model.width
+        plan = FitPlan(slot, shards, concepts.info["k"], width, normalize, settings.penalty)
         with (
             engine.start_for(settings, reporter.say, stored.folder.url) as started,
             reporter.task("Training", None, "passes") as advance,
@@ -95,7 +102,7 @@ def fit_layer(stored: Stored, layer: int, settings: TrainSettings, reporter: Rep
     return fit
 
 
-def _on_worker(plan: Plan, team: Team, advance: Advance) -> None:
+def _on_worker(plan: FitPlan, team: Team, advance: Advance) -> None:
     train(plan, team.rank, team.size, clustering_device(team.device), advance)
 
 
@@ -125,16 +132,17 @@ def _split(stored: Stored, layer: int, slot: Slot, seed: int) -> Result:
 def _judge(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> Result:
     threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
     state, k = stored.state, stored[f"concepts/{layer}"].info["k"]
-    made = {
+    made: dict[str, Any] = {
         "layer": layer,
         "clustering": stored[f"concepts/{layer}"].digest,
         **{name: state.settings[name] for name in ("pooling", "pretokenized", "dtype")},
         "language": stored.language,
-        "trained_in": state.resolved["dtype"],
+        "trained_in": state.resolved.dtype,
     }
-    wanted = {"precision": settings.precision} if settings.precision else {"threshold": threshold}
-    inputs = {"fit": fit.path, "weights": fit.digest, "model": state.resolved["model"], **wanted, **made}
-    slot = Slot.keyed(stored.folder, "classifier", VERSION, **inputs)
+    # With --precision the threshold is an outcome, and no input.
+    given_threshold = None if settings.precision else threshold
+    inputs = {"fit": fit.path, "weights": fit.digest, "model": asdict(stored.model), "threshold": given_threshold}
+    slot = CLASSIFIER.slot(stored.folder, settings, **inputs, **made)
     if (result := slot.finished()) and set(_FILES) <= set(stored.folder.sizes(slot.path)):
         return result
 
@@ -152,8 +160,7 @@ def _judge(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> 
     files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
     for name, content in (files | figures.curve_files(curves, found, threshold)).items():
         stored.folder.put(f"{slot.path}/{name}", content)
-    model = ModelSpec(**state.resolved["model"])
-    spec = ClassifierSpec(k=k, threshold=threshold, weights=fit.tables["weights"], model=model, **made)
+    spec = ClassifierSpec(k=k, threshold=threshold, weights=fit.tables["weights"], model=stored.model, **made)
     return slot.publish(tables=tables, info={"spec": asdict(spec), "fit": fit.path, "figures": found, "notes": notes})
 
 

@@ -15,7 +15,7 @@ from lc_ray.labels.consolidated import AUTOMATIC, Naming
 
 def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
     spec = bcn.spec
-    held_out = bcn.pins["figures"]["held_out"]
+    held_out = bcn.pins.figures["held_out"]
     found = {
         "Model": spec.model.name if spec.model.origin == "hub" else PurePath(spec.model.name).name,
         "Revision": spec.model.revision,
@@ -26,8 +26,8 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
         "Corpus": ", ".join(PurePath(entry.source).name for entry in bcn.entries[:20])
         + ", ..." * (len(bcn.entries) > 20),
         "Sentences": sum(shard.sentences.rows for shard in bcn.shards),
-        "Words labelled": bcn.pins["words"],
-        "The clustered sentences": "included" if bcn.pins["include_training"] else "left out",
+        "Words labelled": bcn.pins.words,
+        "The clustered sentences": "included" if bcn.pins.include_training else "left out",
         "Labels asked for": ", ".join(settings.label) or None,
         "Most instances of a word type": settings.max_per_word,
         "Text": None if settings.text else "left out; text_hash is XXH3-64 of the line, with single spaces",

@@ -3,6 +3,7 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -24,12 +25,22 @@ from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import manifest_to_continue
 from lc_ray.run.outputs import Outputs, outputs
+from lc_ray.run.resolved import FilesResolved
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
 
 SPLITS = ("train", "validation", "test")
 AUDIT = "audit.csv"
 _FILE_BYTES = 2**26  # of rows in memory, before they become a file
+
+
+@dataclass
+class ExportResolved(FilesResolved):
+    """What a pass of `lc-ray bcn export` records."""
+
+    KIND = "export"
+
+    audit: str | None = None  # a hash of the audit file as it was written, which shows whether it has been edited
 
 
 def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[str, Any]:
@@ -40,7 +51,7 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
     wanted = concepts_under(namings, settings.label, bcn.notes) if settings.label else np.ones(len(namings), bool)
     wanted &= [naming.source != AUTOMATIC or not settings.labelled_only for naming in namings]
     _protect_audit(folder)
-    with outputs(folder, "export", settings.model_dump()) as out:
+    with outputs(folder, ExportResolved, settings.model_dump()) as out:
         export = _Export(bcn, namings, wanted, settings, out)
         with Reporter().task("Exporting", len(bcn.shards), "shards") as advance:
             pairs = fold(export.write(advance), _summed)
@@ -53,10 +64,10 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
 
 
 def _protect_audit(folder: Folder) -> None:
-    earlier = manifest_to_continue(folder, "export").current
+    earlier = manifest_to_continue(folder, ExportResolved).current
     if not earlier or AUDIT not in folder.sizes():
         return
-    if xxhash.xxh3_128_hexdigest(folder.fs.cat_file(folder.full(AUDIT))) != earlier.resolved.get("audit"):
+    if xxhash.xxh3_128_hexdigest(folder.fs.cat_file(folder.full(AUDIT))) != earlier.resolved.audit:
         raise InputError(f"{folder.shown(AUDIT)} has been edited, and would be replaced. Move it, or give a new -o.")
 
 
@@ -67,7 +78,12 @@ def _summed(pairs: pa.Table) -> pa.Table:
 
 class _Export:
     def __init__(
-        self, bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings: ExportSettings, out: Outputs
+        self,
+        bcn: Bcn,
+        namings: list[Naming],
+        wanted: np.ndarray,
+        settings: ExportSettings,
+        out: Outputs[ExportResolved],
     ) -> None:
         self._bcn, self._namings, self._wanted, self._settings, self._out = bcn, namings, wanted, settings, out
         self._labels = pa.array([naming.labels for naming in namings], pa.list_(pa.string()))
@@ -145,7 +161,7 @@ class _Export:
         self._out.put({"README.md": card, "concepts.csv": csv_bytes(concepts), "labels.csv": csv_bytes(labels)})
         if self._audit:
             self._out.put({AUDIT: (content := csv_bytes(list(map(audit_row, self._audit.to_pylist()))))})
-            self._out.resolved["audit"] = xxhash.xxh3_128_hexdigest(content)
+            self._out.resolved.audit = xxhash.xxh3_128_hexdigest(content)
         return {
             "folder": self._out.folder.url,
             "instances": sum(tokens.values()),

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ from lc_ray.run.manifest import manifest_to_continue
 from lc_ray.run.outputs import outputs
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Part, digest
+from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.tables import take_rows
-from lc_ray.settings import OnEngine
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.model import resolve_layers
 from lc_ray.store.folder import Folder
@@ -37,6 +38,15 @@ _COLUMNS = ["sentence_id", "position", "word", "hash", "positive"]
 Candidates = tuple[Iterator[pa.Table], Folder, list[Part]]  # blocks of _COLUMNS, and where their sentences are
 
 
+@dataclass
+class NeuronsResolved(FilesResolved):
+    """What a pass of `lc-ray bcn neurons` records."""
+
+    KIND = "neurons"
+
+    found: dict[str, Any] | None = None  # the command's summary
+
+
 def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dict[str, Any]:
     asked = [
         f"{name} {value}" for name in ("label", "concept", "tag") if (value := getattr(settings, name)) is not None
@@ -44,10 +54,10 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     if len(asked) != 1:
         raise InputError("Give one of --label, --concept and --tag: what the neurons should tell from the rest.")
     bcn, target, reporter = open_bcn(path), asked[0], Reporter()
-    recipe = settings.model_dump(exclude={*OnEngine.model_fields, "run", "model", "trust_remote_code"})
+    recipe = settings.key_inputs("neurons")
     name = re.sub(r"[^A-Za-z0-9]+", "-", target)[:60].strip("-")
     folder = Folder(output or posixpath.join(path, "neurons", f"{name}-{digest(recipe)[:6]}"))
-    manifest_to_continue(folder, "neurons")
+    manifest_to_continue(folder, NeuronsResolved)
     spec, layers = bcn.spec, resolve_layers(settings.layers, bcn.spec.model)
     candidates, holder, parts = _of_tag(bcn, settings) if settings.tag else _of_concepts(bcn, settings)
     drawn = _balanced(candidates, target, settings)
@@ -85,9 +95,9 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
         "margin": settings.margin,
         "notes": bcn.notes + notes,
     }
-    with outputs(folder, "neurons", settings.model_dump(exclude={"address"})) as out:
+    with outputs(folder, NeuronsResolved, settings.to_record()) as out:
         out.put({"neurons.csv": csv_bytes(ranking), "curve.csv": csv_bytes(found["curve"]), **neuron_files(found)})
-        out.resolved["found"] = found
+        out.resolved.found = found
     return found | {"files": [folder.shown(name) for name in out.files]}
 
 

@@ -1,7 +1,8 @@
-"""Tags from a file with a line of labels for each of the corpus's sentences."""
+"""Tags from a file that has a line of labels for each of the corpus's sentences."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,44 +14,59 @@ from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import TagSet
 from lc_ray.tags.tagging import from_labels
 
-_Line = tuple[tuple[str, int], int, list[str]]  # the sentence's file and line, the labels' line, the labels
+
+class _LabelLine(NamedTuple):
+    """One line of the label file, and the place in the corpus of the sentence that it is for."""
+
+    sentence_source: str
+    sentence_line: int
+    number: int
+    labels: list[str]
 
 
 def tag_from_file(
     slot: Slot, tagset: TagSet, url: str, corpus: list[Result], sentences: Result, occurrences: Result
 ) -> None:
-    """Write the slot's parts, holding one block at a time."""
-    folder, lines = slot.folder, _beside_corpus(slot.folder, corpus, url)
-    sentence_id, position = places(folder, occurrences)
+    """Store the occurrences' tags from the label file at `url` as the slot's parts, holding one block at a time."""
+    folder = slot.folder
+    lines = _lines_beside_corpus(folder, corpus, url)
+    sentence_ids, positions = places(folder, occurrences)
     for part in sentences.parts:
         block = folder.get_table(part.file, ["source", "line", "words"])
-        labels = [_labels_for(row, lines, url) for row in block.to_pylist()]
-        start, stop = np.searchsorted(sentence_id, [part.start, part.stop]).tolist()
-        own = (labels[s - part.start][p] for s, p in zip(sentence_id[start:stop], position[start:stop], strict=True))
+        labels = [_labels_for(sentence, lines, url) for sentence in block.to_pylist()]
+        start, stop = np.searchsorted(sentence_ids, [part.start, part.stop]).tolist()
         if start < stop:
-            slot.add_part(start, stop, from_labels(own, tagset, start))
-    for _ in lines:  # to the end, where a surplus shows
+            in_block = zip(sentence_ids[start:stop] - part.start, positions[start:stop], strict=True)
+            chosen = (labels[row][position] for row, position in in_block)
+            slot.add_part(start, stop, from_labels(chosen, tagset, start))
+    # Reading to the end shows whether the file has too many lines.
+    for _ in lines:
         pass
 
 
-def _beside_corpus(folder: Folder, corpus: list[Result], url: str) -> Iterator[_Line]:
+def _lines_beside_corpus(folder: Folder, corpus: list[Result], url: str) -> Iterator[_LabelLine]:
+    """Pair the label file's lines with the corpus's sentences. Raises InputError if either ends before the other."""
     blocks = (folder.get_table(part.file, ["source", "line"]) for result in corpus for part in result.parts)
-    origins = ((row["source"], row["line"]) for block in blocks for row in block.to_pylist())
-    for origin, labelled in zip_longest(origins, split_lines(url)):
-        if labelled is None:
-            raise InputError(f"{url} ends before {origin[0]}, line {origin[1]}. Give a line for every sentence.")
-        if origin is None:
-            raise InputError(f"{url}, line {labelled[0]} is past the corpus's end. Give one line a sentence.")
-        yield origin, labelled[0], labelled[1]
+    sentences = (sentence for block in blocks for sentence in block.to_pylist())
+    for sentence, line in zip_longest(sentences, split_lines(url)):
+        if line is None:
+            raise InputError(
+                f"{url} ends before {sentence['source']}, line {sentence['line']}. Give a line for every sentence."
+            )
+        number, labels = line
+        if sentence is None:
+            raise InputError(f"{url}, line {number} is past the corpus's end. Give one line a sentence.")
+        yield _LabelLine(sentence["source"], sentence["line"], number, labels)
 
 
-def _labels_for(sentence: dict, lines: Iterator[_Line], url: str) -> list[str]:
-    """Skips the lines of sentences that are not in the sample."""
-    number, labels = next(line[1:] for line in lines if line[0] == (sentence["source"], sentence["line"]))
-    if len(labels) != len(sentence["words"]):
+def _labels_for(sentence: dict[str, Any], lines: Iterator[_LabelLine], url: str) -> list[str]:
+    """Read on to a sentence's labels, past the lines of the sentences that are not in the sample."""
+    place = (sentence["source"], sentence["line"])
+    line = next(line for line in lines if (line.sentence_source, line.sentence_line) == place)
+    if len(line.labels) != len(sentence["words"]):
         raise InputError(
             f"{sentence['source']}, line {sentence['line']} has {len(sentence['words'])} words, and {url}, line "
-            f"{number} has {len(labels)} labels. Give one label a word, and --pretokenized if the text is split "
-            "already. For a category table, write the source as table:FILE."
+            f"{line.number} has {len(line.labels)} labels. Give one label a word, and --pretokenized if the text is "
+            "split already. For a category table, write the source as table:FILE."
         )
-    return labels
+    return line.labels

@@ -1,109 +1,124 @@
-"""Tags from taggers: one pass over the sentences for each encoder, or none where the run has the vectors."""
+"""Tags from taggers. Each encoder reads the sentences once, or not at all where the run has its vectors."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from lc_ray.discovery.context import RunContext
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.tables import read_vectors
 from lc_ray.stages import shards
-from lc_ray.stages.context import Context
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.predict import Heads, Predictor
 from lc_ray.tagger.spec import TaggerSpec
 from lc_ray.tags.catalogue import TagSet
 from lc_ray.tags.tagging import from_labels
 
-Vectors = dict[int, Result]
+# A model's revision and a pooling, which together decide the vectors. `TaggerSpec.shares` gives a tagger's.
+Encoding = tuple[str, str]
+VectorsByLayer = dict[int, Result]
 
 
 def predict(
-    context: Context,
+    context: RunContext,
     taggers: dict[str, TaggerSpec],
     tagsets: dict[str, TagSet],
     slots: dict[str, Slot],
     sentences: Result,
     occurrences: Result,
     dtype: str,
-    stored: dict[tuple[str, str], Vectors],
+    stored: dict[Encoding, VectorsByLayer],
 ) -> None:
-    """Write the parts that these taggers' slots lack. `stored` has the run's vectors, by `TaggerSpec.shares`."""
-    groups: dict[tuple[tuple[str, str], bool], dict[str, TaggerSpec]] = defaultdict(dict)
+    """Store the parts that the taggers' slots lack. `stored` has the run's vectors, and the rest go by tag set."""
+    # The taggers of one group read the same vectors, and get them in the same way.
+    groups: dict[tuple[Encoding, bool], dict[str, TaggerSpec]] = defaultdict(dict)
     for name, tagger in taggers.items():
-        groups[tagger.shares, bool(tagger.head) and tagger.shares in stored][name] = tagger
-    engine, trust = context.engine, context.settings.trust_remote_code
+        reads_stored = tagger.head is not None and tagger.shares in stored
+        groups[tagger.shares, reads_stored][name] = tagger
+
+    engine = context.engine
+    trust_remote_code = context.settings.trust_remote_code
     sentence_id, position = shards.places(context.folder, occurrences)
-    for (shares, has_vectors), group in groups.items():
+    sentence_count = shards.count_sentences(sentence_id)
+    for (encoding, reads_stored), group in groups.items():
         row_bytes = 4 * sum(len(tagger.layers) * tagger.encoder.width for tagger in group.values())
-        size = shards.shard_size(engine.device, engine.workers, len(np.unique(sentence_id)), len(position) * row_bytes)
-        jobs = shards.plan(
-            {name: slots[name] for name in group}, sentences, sentence_id, position, context.settings.shard_size or size
-        )
-        build = (
-            partial(_FromVectors, context.folder, group, tagsets, trust, stored[shares])
-            if has_vectors
-            else partial(_FromText, context.folder, group, tagsets, trust, dtype)
-        )
+        usual_size = shards.shard_size(engine.device, engine.workers, sentence_count, len(position) * row_bytes)
+        group_slots = {name: slots[name] for name in group}
+        jobs = shards.plan(group_slots, sentences, sentence_id, position, context.settings.shard_size or usual_size)
+        arguments = (context.folder, group, tagsets, trust_remote_code)
+        make_worker: Callable[[str], Any]
+        if reads_stored:
+            make_worker = partial(_FromVectors, *arguments, stored[encoding])
+        else:
+            make_worker = partial(_FromText, *arguments, dtype)
         total = sum(len(job.sentence_ids) for job in jobs)
         with context.reporter.task(f"Tagging {', '.join(group)}", total, "sentences") as advance:
-            for _ in engine.pool(build, jobs, advance) if jobs else ():
-                pass
+            if jobs:
+                for _ in engine.pool(make_worker, jobs, advance):
+                    pass
 
 
 class _FromText:
+    """A worker that tags a shard by running the taggers' encoder on its sentences."""
+
     def __init__(
         self,
         folder: Folder,
         taggers: dict[str, TaggerSpec],
         tagsets: dict[str, TagSet],
-        trust: bool,
+        trust_remote_code: bool,
         dtype: str,
         device: str,
     ) -> None:
         self._read = partial(folder.get_table, columns=["words"])
-        self._predictor, self._tagsets = Predictor(taggers, trust, dtype, device), tagsets
+        self._predictor = Predictor(taggers, trust_remote_code, dtype, device)
+        self._tagsets = tagsets
 
-    def __call__(self, job: shards.Job[str], advance: Advance) -> None:
+    def __call__(self, job: shards.ShardJob[str], advance: Advance) -> None:
         words = Words(job.sentences(self._read)["words"].combine_chunks(), job.sentence, job.position)
         for name, tags in self._predictor(list(job.slots), words, advance).items():
             table = from_labels(tags, self._tagsets[name], job.start)
             job.slots[name].add_part(job.start, job.stop, table, erased=tags.count(None))
 
     def close(self) -> None:
+        """Abandon the shard under way."""
         self._predictor.encoder.cancelled.set()
 
 
 class _FromVectors:
+    """A worker that tags a shard by running the taggers' heads on the run's stored vectors."""
+
     def __init__(
         self,
         folder: Folder,
         taggers: dict[str, TaggerSpec],
         tagsets: dict[str, TagSet],
-        trust: bool,
-        vectors: Vectors,
+        trust_remote_code: bool,
+        vectors: VectorsByLayer,
         device: str,
     ) -> None:
-        self._folder, self._heads, self._tagsets, self._vectors = (
-            folder,
-            Heads(taggers, trust, device),
-            tagsets,
-            vectors,
-        )
+        self._folder = folder
+        self._heads = Heads(taggers, trust_remote_code, device)
+        self._tagsets = tagsets
+        self._vectors = vectors
 
-    def __call__(self, job: shards.Job[str], advance: Advance) -> None:
-        vectors = {layer: self._rows(layer, job.start, job.stop) for layer in self._heads.layers(list(job.slots))}
+    def __call__(self, job: shards.ShardJob[str], advance: Advance) -> None:
+        layers = self._heads.layers(list(job.slots))
+        vectors = {layer: self._read_rows(layer, job.start, job.stop) for layer in layers}
         for name, slot in job.slots.items():
-            slot.add_part(
-                job.start, job.stop, from_labels(self._heads.tags(name, vectors), self._tagsets[name], job.start)
-            )
+            tags = self._heads.tags(name, vectors)
+            slot.add_part(job.start, job.stop, from_labels(tags, self._tagsets[name], job.start))
         advance(len(job.sentence_ids))
 
     def close(self) -> None:
-        """A job takes a moment, so there is nothing to abandon."""
+        """Do nothing: a shard takes only a moment, so there is no need to abandon it."""
 
-    def _rows(self, layer: int, start: int, stop: int) -> np.ndarray:
+    def _read_rows(self, layer: int, start: int, stop: int) -> np.ndarray:
         parts = self._vectors[layer].covering(start, stop)
-        return read_vectors(self._folder, parts)[start - parts[0].start : stop - parts[0].start]
+        first_id = parts[0].start
+        return read_vectors(self._folder, parts)[start - first_id : stop - first_id]

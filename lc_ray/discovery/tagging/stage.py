@@ -1,109 +1,144 @@
-"""Stage `tags`: one result a tag set, for the chosen occurrences only."""
+"""Stage `tags`: one result for each tag set, for the chosen occurrences only."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.align.counts import combinations
-from lc_ray.discovery.tagging.choosing import labels_of, lacking_data, lexicon_of, tagger_of
+from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.tagging.choosing import lacking_data
 from lc_ray.discovery.tagging.from_label_files import tag_from_file
+from lc_ray.discovery.tagging.sources import label_file_of, lexicon_of, tagger_of
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.stage import Stage
 from lc_ray.stages import shards
-from lc_ray.stages.context import Context
 from lc_ray.stages.model import Model
 from lc_ray.tags import tagging
 from lc_ray.tags.catalogue import LEXICONS, NGRAM, SETUP_COMMAND, TagSet
 from lc_ray.tags.lexicon import Lexicon
 
-VERSION = 1
+TAGS = Stage("tags", version=1)
 _SHARD_SENTENCES = 4096
 
 
 class Tagging:
-    """The stage in three steps, since parts of it belong before extraction."""
+    """The stage, in steps, since some of them belong before extraction.
+
+    Making the object opens the sources of the unfinished tag sets. `read_label_files` and `layers_wanted` come before
+    extraction, and `finish` after it. `dtype` is the precision that taggers run in.
+    """
 
     def __init__(
-        self, context: Context, tagsets: list[TagSet], sentences: Result, occurrences: Result, dtype: str
+        self, context: RunContext, tagsets: list[TagSet], sentences: Result, occurrences: Result, dtype: str
     ) -> None:
-        self._context, self._sentences, self._occurrences, self._dtype = context, sentences, occurrences, dtype
-        self._slots = {tagset.name: self._slot(tagset) for tagset in tagsets if tagset.name != NGRAM}
-        unfinished = [t for t in tagsets if t.name != NGRAM and not self._slots[t.name].finished()]
-        if left_out := lacking_data(context, unfinished):
+        self._context = context
+        self._sentences = sentences
+        self._occurrences = occurrences
+        self._dtype = dtype
+
+        # N-grams belong to concepts, so this stage stores nothing for them.
+        stored_tagsets = [tagset for tagset in tagsets if tagset.name != NGRAM]
+        slots = {tagset.name: self._slot(tagset) for tagset in stored_tagsets}
+        unfinished = [tagset for tagset in stored_tagsets if not slots[tagset.name].finished()]
+        left_out = lacking_data(context, unfinished)
+        if left_out:
             context.note(
                 f"Tag sets left out for want of NLTK's data: {', '.join(left_out)}. "
                 f"Run `{SETUP_COMMAND}`, then this command again."
             )
-        self._slots = {name: slot for name, slot in self._slots.items() if name not in left_out}
-        self._todo = {tagset.name: tagset for tagset in unfinished if tagset.name not in left_out}
-        described = {tagset.name: tagset.description for tagset in tagsets if tagset.name not in left_out}
-        context.state.resolved |= {"tagsets": described, "tagsets_left_out": left_out}
-        self._lexicons = {tagset.name: lexicon_of(tagset) for tagset in self._with_rule(*LEXICONS)}
-        self._taggers = {tagset.name: tagger_of(context, tagset) for tagset in self._with_rule("tagger")}
+        resolved = context.state.resolved
+        resolved.tagsets = {tagset.name: tagset.description for tagset in tagsets if tagset.name not in left_out}
+        resolved.tagsets_left_out = left_out
+
+        self._slots = {name: slot for name, slot in slots.items() if name not in left_out}
+        self._unfinished = {tagset.name: tagset for tagset in unfinished if tagset.name not in left_out}
+        self._lexicons = {tagset.name: lexicon_of(tagset) for tagset in self._unfinished_with(*LEXICONS)}
+        self._taggers = {tagset.name: tagger_of(context, tagset) for tagset in self._unfinished_with("tagger")}
 
     def read_label_files(self, corpus: list[Result]) -> None:
-        """Before extraction: this is where a file that doesn't match the corpus shows."""
-        for tagset in self._with_rule("labels"):
+        """Store the tags that come from label files. Raises InputError for a file that doesn't match the corpus."""
+        for tagset in self._unfinished_with("labels"):
             slot = self._slots[tagset.name]
-            tag_from_file(slot, tagset, labels_of(tagset), corpus, self._sentences, self._occurrences)
+            tag_from_file(slot, tagset, label_file_of(tagset), corpus, self._sentences, self._occurrences)
 
     def layers_wanted(self, model: Model) -> list[int]:
-        """Heads on the run's own model read vectors from its extraction, and so cost no pass of their own."""
-        own = (model.spec.revision, self._context.settings.pooling)
-        return sorted(
-            {n for tagger in self._taggers.values() if tagger.head and tagger.shares == own for n in tagger.layers}
-        )
+        """List the layers that taggers on the run's own model read. Extracting these saves encoding the text again."""
+        layers: set[int] = set()
+        for tagger in self._taggers.values():
+            if tagger.head and tagger.shares == self._encoding(model):
+                layers.update(tagger.layers)
+        return sorted(layers)
 
     def finish(self, model: Model, vectors: dict[int, Result]) -> dict[str, Result]:
+        """Tag by rules and by taggers, and return each tag set's result. `vectors` are the run's, by layer."""
         context = self._context
 
-        def make(todo: dict[str, Slot]) -> list[Result]:
-            self._by_rule({n: s for n, s in todo.items() if self._todo[n].rule in tagging.RULES})
+        def make(unfinished: dict[str, Slot]) -> list[Result]:
+            by_rule = {name: slot for name, slot in unfinished.items() if self._unfinished[name].rule in tagging.RULES}
+            self._tag_by_rule(by_rule)
             if self._taggers:
-                from lc_ray.discovery.tagging.from_taggers import predict
+                self._tag_by_tagger(unfinished, model, vectors)
+            return [_publish(slot, self._occurrences.info["occurrences"]) for slot in unfinished.values()]
 
-                stored = {(model.spec.revision, str(context.settings.pooling)): vectors}
-                predict(
-                    context, self._taggers, self._todo, todo, self._sentences, self._occurrences, self._dtype, stored
-                )
-            return [_publish(slot, self._occurrences.info["occurrences"]) for slot in todo.values()]
-
-        results = context.results("tags", self._slots, make)
+        results = context.results(TAGS.name, self._slots, make)
         for name, result in results.items():
-            if erased := result.info.get("erased"):
+            erased = result.info.get("erased")
+            if erased:
                 context.note(f"The tokenizer of the tagger {name} erases {erased:,} occurrence(s), which have no tag.")
             if not result.tables["combinations"].rows:
                 context.note(f"No occurrence has a tag from the tag set {name}.")
         return results
 
-    def _by_rule(self, slots: dict[str, Slot]) -> None:
+    def _tag_by_rule(self, slots: dict[str, Slot]) -> None:
         context = self._context
-        if jobs := shards.plan(
-            slots, self._sentences, *shards.places(context.folder, self._occurrences), _SHARD_SENTENCES
-        ):
-            finished = context.engine.map(partial(_tag, self._todo, self._lexicons), jobs)
-            with context.reporter.task("Tagging", sum(len(job.sentence_ids) for job in jobs), "sentences") as advance:
-                for count in finished:
-                    advance(count)
+        places = shards.places(context.folder, self._occurrences)
+        jobs = shards.plan(slots, self._sentences, places.sentence_id, places.position, _SHARD_SENTENCES)
+        if not jobs:
+            return
+        sentence_counts = context.engine.map(partial(_tag_shard, self._unfinished, self._lexicons), jobs)
+        total = sum(len(job.sentence_ids) for job in jobs)
+        with context.reporter.task("Tagging", total, "sentences") as advance:
+            for count in sentence_counts:
+                advance(count)
 
-    def _with_rule(self, *rules: str) -> Iterator[TagSet]:
-        return (tagset for tagset in self._todo.values() if tagset.rule in rules)
+    def _tag_by_tagger(self, slots: dict[str, Slot], model: Model, vectors: dict[int, Result]) -> None:
+        from lc_ray.discovery.tagging.from_taggers import predict
+
+        stored = {self._encoding(model): vectors}
+        predict(
+            self._context,
+            self._taggers,
+            self._unfinished,
+            slots,
+            self._sentences,
+            self._occurrences,
+            self._dtype,
+            stored,
+        )
+
+    def _encoding(self, model: Model) -> tuple[str, str]:
+        """Say what decides the run's vectors, in the form of `TaggerSpec.shares`."""
+        return model.spec.revision, self._context.settings.pooling
+
+    def _unfinished_with(self, *rules: str) -> list[TagSet]:
+        return [tagset for tagset in self._unfinished.values() if tagset.rule in rules]
 
     def _slot(self, tagset: TagSet) -> Slot:
-        inputs = {
-            "occurrences": self._occurrences.digest,
-            "name": tagset.name,
-            "rule": tagset.rule,
-            "affixes": tagset.affixes,
-            "content": tagset.content,
-            "coarse": tagset.coarse or None,
-            "dtype": self._dtype if tagset.rule == "tagger" else None,
-        }
-        return Slot.keyed(self._context.folder, "tags", VERSION, **inputs)
+        return self._context.slot(
+            TAGS,
+            occurrences=self._occurrences.digest,
+            name=tagset.name,
+            rule=tagset.rule,
+            affixes=tagset.affixes,
+            content=tagset.content,
+            coarse=True if tagset.coarse else None,
+            dtype=self._dtype if tagset.rule == "tagger" else None,
+        )
 
 
-def _tag(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], job: shards.Job[str]) -> int:
+def _tag_shard(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], job: shards.ShardJob[str]) -> int:
+    """Tag one shard by rules and store the tags. Returns how many sentences the shard has."""
     folder = next(iter(job.slots.values())).folder
     shard = tagging.OccurrenceBatch(job.sentences(folder.get_table), job.sentence, job.position, lexicons)
     for name, slot in job.slots.items():
@@ -112,8 +147,12 @@ def _tag(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], job: shards.J
 
 
 def _publish(slot: Slot, total: int) -> Result:
+    """Finish a tag set's result, with a table of every combination of tags that some occurrence has."""
     parts = shards.whole_parts(slot, total)
-    seen = {tags for part in parts for tags in pc.unique(combinations(slot.folder.get_table(part.file))[1]).to_pylist()}
+    seen: set[str] = set()
+    for part in parts:
+        _, joined_tags = combinations(slot.folder.get_table(part.file))
+        seen.update(pc.unique(joined_tags).to_pylist())
     table = pa.table({"tags": pa.array(sorted(seen), pa.string())})
     erased = sum(part.info.get("erased", 0) for part in parts)
     return slot.publish(parts=parts, tables={"combinations": table}, info={"erased": erased})

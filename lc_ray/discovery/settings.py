@@ -1,0 +1,180 @@
+"""The settings of `lc-ray run` and `lc-ray cluster`."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from lc_ray.settings import borrowed, layered
+from lc_ray.settings.effects import WRITTEN_ANEW, Indirect, always
+from lc_ray.settings.fields import (
+    Auto,
+    Backend,
+    Base,
+    Count,
+    Many,
+    Method,
+    Normalize,
+    PathText,
+    Whole,
+    not_a_switch,
+    setting,
+    word_for_none,
+)
+from lc_ray.settings.shared import ModelSettings, ReadSettings, SentenceSettings, WorkerSettings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "dalvi2022": {
+        "sample": 250_000,
+        "min_count": 2,
+        "max_occurrences": 10,
+        "drop_above": 10,
+        "drop_closed_class": True,
+        "keep_all": False,
+        "k": 1000,
+    }
+}
+
+
+def has_no_tree(settings: Any) -> bool:
+    """Tell whether the clustering gives flat clusters for one K, where others give a tree that serves every K."""
+    return settings.method == "kmeans" or settings.backend == "cuml"
+
+
+def _backend_matters(settings: Any) -> bool:
+    """Tell whether the clusters depend on the back end. Ward's tree is the same on every device."""
+    return settings.method != "ward"
+
+
+def _is_kmeans(settings: Any) -> bool:
+    return settings.method == "kmeans"
+
+
+def _has_cap(settings: Any) -> bool:
+    return settings.max_occurrences is not None
+
+
+class _Preset(Base):
+    preset: Annotated[Literal["dalvi2022"] | None, word_for_none("none")] = setting(
+        None,
+        "dalvi2022",
+        "The paper's recipe: 250,000 sentences, rare open-class words, K=1000.",
+        affects=Indirect("occurrences"),
+    )
+
+
+class SelectionSettings(Base):
+    """Which occurrences are studied."""
+
+    min_count: Count = setting(2, "N", "Drop words seen fewer times.", affects=always("occurrences"))
+    max_occurrences: Annotated[Count | None, word_for_none("all")] = setting(
+        10, "N|all", "Keep at most this many occurrences of a word.", affects=always("occurrences")
+    )
+    drop_above: Annotated[Count | None, word_for_none("none")] = setting(
+        None, "N|none", "Drop words seen more often.", affects="occurrences"
+    )
+    drop_closed_class: bool = setting(False, None, "Drop English function words.", affects=always("occurrences"))
+    words: Annotated[PathText | None, word_for_none("none")] = setting(
+        None, "FILE|none", "Words to keep whatever their count, one a line.", affects=Indirect("occurrences")
+    )
+    keep_all: bool = setting(False, None, "Keep every occurrence of every word.", affects=Indirect("occurrences"))
+
+
+class ClusteringSettings(Base):
+    """How a layer is clustered. Keys are made once `k` and `backend` are settled, so they never hold "auto"."""
+
+    k: Auto = setting(
+        None,
+        "auto|N",
+        "Concepts a layer; auto is twice the square root of the occurrences.",
+        affects=[always("clusters", when=has_no_tree), always("concepts"), always("stability", when=has_no_tree)],
+    )
+    normalize: Normalize = setting(
+        "none",
+        None,
+        "Rescale each dimension, or each vector, before clustering.",
+        affects=[always("clusters"), always("stability")],
+    )
+    method: Method = setting("ward", None, "How to cluster.", affects=[always("clusters"), always("stability")])
+    backend: Literal[Backend, "sharded"] = setting(
+        "auto",
+        None,
+        "The library that clusters; sharded spreads k-means over the workers.",
+        affects=[always("clusters", when=_backend_matters), always("stability", when=_backend_matters)],
+    )
+    stability: Whole = setting(
+        0, "N", "Score each concept by clustering N subsamples.", affects=always("stability", name="rounds")
+    )
+
+
+class AlignmentSettings(Base):
+    """Which tags explain the concepts, and by what rule."""
+
+    tagset: Many = setting(
+        [],
+        "NAME[=SOURCE]",
+        "NAME=SOURCE adds a tag set from a tagger, a lexicon, a label file or a column. "
+        "Bare names keep only those named. Repeat the flag.",
+        affects=Indirect("tags"),
+    )
+    threshold: Annotated[float, BeforeValidator(not_a_switch)] = setting(
+        0.9,
+        "SHARE",
+        "The share of a concept's occurrences that must carry a tag.",
+        affects=always("alignment"),
+        gt=0,
+        le=1,
+    )
+    min_types: Count = setting(
+        1, "N", "Concepts with fewer word types align with nothing.", affects=always("alignment")
+    )
+    union: Annotated[Count, Field(le=5)] = setting(
+        2, "N", "The most tags of a tag set that may explain a concept together.", affects=always("alignment")
+    )
+
+
+class RunSettings(
+    # pydantic takes the fields of the last class first, and --help lists them in that order.
+    WorkerSettings,
+    AlignmentSettings,
+    ClusteringSettings,
+    ModelSettings,
+    SelectionSettings,
+    SentenceSettings,
+    _Preset,
+    ReadSettings,
+):
+    """The settings of `lc-ray run`."""
+
+    seed: int = borrowed(
+        "seed",
+        affects=[
+            Indirect("sentences"),
+            always("occurrences", when=_has_cap),
+            always("clusters", when=_is_kmeans),
+            always("stability"),
+            always("alignment"),
+        ],
+    )
+
+
+def run_settings(given: Mapping[str, Any], saved: Mapping[str, Any]) -> RunSettings:
+    """Combine the settings `given` for this pass with their preset, and with those `saved` by the pass before."""
+    return layered(RunSettings, PRESETS, given, saved)
+
+
+class VectorSettings(Base):
+    """The settings of `lc-ray cluster`. Only the clustering is kept from one pass to the next."""
+
+    k: Auto = borrowed("k", RunSettings, affects=always("clusters", when=has_no_tree))
+    column: str | None = setting(
+        None, "NAME", "The column of vectors, where a table has several.", affects=Indirect("clusters")
+    )
+    normalize: Normalize = borrowed("normalize", RunSettings, affects=always("clusters"))
+    method: Method = borrowed("method", RunSettings, affects=always("clusters"))
+    backend: Backend = setting(
+        "auto", None, "The library that clusters.", affects=always("clusters", when=_backend_matters)
+    )
+    stability: int = borrowed("stability", RunSettings, affects=WRITTEN_ANEW)
+    seed: int = borrowed("seed", affects=always("clusters", when=_is_kmeans))
+    device: str = borrowed("device")

@@ -1,0 +1,94 @@
+"""Stage `stability`: how well each concept comes back when subsamples of its layer are clustered again."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.devices import clustering_device
+from lc_ray.discovery.clustering import first_words, load_layer
+from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, vectors_device
+from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.kmeans_on_workers import ShardedLayer
+from lc_ray.engine.base import Advance, Engine
+from lc_ray.run.records import Result, Slot
+from lc_ray.run.stage import Stage
+from lc_ray.run.tables import read_concepts
+
+STABILITY = Stage("stability", version=1)
+
+
+@dataclass(frozen=True)
+class _LayerToScore:
+    slot: Slot
+    vectors: Result
+    concepts: Result
+    rounds: int  # how many subsamples to cluster
+
+
+def score_stability(
+    context: RunContext,
+    plan: ClusteringPlan,
+    occurrences: Result,
+    vectors: dict[int, Result],
+    concepts: dict[int, Result],
+) -> None:
+    """Score the concepts of every layer, if --stability asks for any subsamples."""
+    rounds = context.settings.stability
+    if not rounds:
+        return
+
+    def make(unfinished: dict[int, Slot]) -> list[Result]:
+        engine = context.engine
+        layers = [_LayerToScore(slot, vectors[layer], concepts[layer], rounds) for layer, slot in unfinished.items()]
+        with context.reporter.task("Resampling", len(layers) * rounds, "subsamples") as advance:
+            if plan.backend == SHARDED:
+                return [_score_on_all_workers(engine, plan, occurrences, layer, advance) for layer in layers]
+            return list(engine.map_on_devices(partial(_score_on_one_worker, plan), layers, advance))
+
+    settings = plan.settled(context.settings)
+    slots = {
+        layer: STABILITY.slot(context.folder, settings, vectors=vectors[layer].digest, concepts=result.digest)
+        for layer, result in concepts.items()
+    }
+    context.results(STABILITY.name, slots, make)
+
+
+def _score_on_one_worker(plan: ClusteringPlan, layer: _LayerToScore, device: str, advance: Advance) -> Result:
+    from lc_ray.cluster.stability import stability
+
+    folder = layer.slot.folder
+    x = load_layer(folder, layer.vectors, plan.normalize, vectors_device(plan, device))
+    scores = stability(
+        x,
+        read_concepts(folder, layer.concepts.tables["concepts"]),
+        rounds=layer.rounds,
+        method=plan.method,
+        backend=plan.backend,
+        device=clustering_device(device),
+        seed=plan.seed,
+        progress=advance,
+    )
+    return _publish(layer.slot, scores)
+
+
+def _score_on_all_workers(
+    engine: Engine, plan: ClusteringPlan, occurrences: Result, layer: _LayerToScore, advance: Advance
+) -> Result:
+    from lc_ray.cluster.stability import resampled_overlap
+
+    folder = layer.slot.folder
+    sharded, _ = ShardedLayer(folder, layer.vectors, plan).measured(engine, first_words(folder, occurrences))
+    assignment = read_concepts(folder, layer.concepts.tables["concepts"])
+    cluster_again = partial(sharded.kmeans, engine)
+    return _publish(layer.slot, resampled_overlap(assignment, cluster_again, layer.rounds, plan.seed, advance))
+
+
+def _publish(slot: Slot, scores: np.ndarray) -> Result:
+    columns = {
+        "concept": np.arange(len(scores), dtype=np.int32),
+        # A concept that has no score is NaN here, and null in the table.
+        "stability": pa.array(scores, from_pandas=True),
+    }
+    return slot.publish(tables={"stability": pa.table(columns)})

@@ -1,0 +1,83 @@
+"""Typed records of what a pass found out, such as what `auto` and a model's name turned out to mean.
+
+Each kind of folder has a record of its own, which its manifest stores under "resolved". A run's record is here, since
+every feature reads runs. The others are in their features' folders.
+"""
+
+from dataclasses import MISSING, Field, asdict, dataclass, field, fields
+from functools import cache
+from typing import Any, ClassVar, TypeVar
+
+from lc_ray.encode.spec import ModelSpec
+from lc_ray.tags.catalogue import TagSet
+
+Record = TypeVar("Record")
+
+
+@dataclass
+class Resolved:
+    """The base of the records. A field that still has its default is one that the pass hasn't come to."""
+
+    # The kind of folder, as its manifest names it.
+    KIND: ClassVar[str]
+
+    def to_json(self) -> dict[str, Any]:
+        """Give the record as JSON values, without the fields that still have their defaults."""
+        values = asdict(self)
+        return {item.name: values[item.name] for item in fields(self) if getattr(self, item.name) != _default(item)}
+
+
+def _default(item: Field[Any]) -> Any:
+    """Return a field's default value, or MISSING if it has none."""
+    return item.default if item.default_factory is MISSING else item.default_factory()
+
+
+def parse_record(kind: type[Record], values: dict[str, Any]) -> Record:
+    """Make a dataclass, and those nested in it, from JSON values. Names that it lacks are ignored."""
+    return _adapter(kind).validate_python(values)  # type: ignore[arg-type]
+
+
+@cache
+def _adapter(kind: type) -> Any:
+    # Imported here, so that code which never opens a manifest runs without pydantic.
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(kind)
+
+
+@dataclass
+class SharedResolved(Resolved):
+    """What the stages in `lc_ray.stages` resolve, for every command that runs them."""
+
+    model: ModelSpec | None = None
+    dtype: str | None = None  # the precision that the model ran in
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """The results that were handed to a run which starts at a later stage."""
+
+    result: str  # STAGE/KEY of the result that lists them
+    tagsets: list[str]  # the tag sets that came with them
+    own_clusters: bool  # whether the user has since asked the run to cluster for itself
+
+
+@dataclass
+class RunResolved(SharedResolved):
+    """What a pass of `lc-ray run` resolves."""
+
+    KIND = "concepts"
+
+    imported: Supplied | None = None
+    backend: str | None = None  # the library that clustered
+    lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
+    sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers
+    tagsets: dict[str, str] | None = None  # each tag set's description, by its name
+    tagsets_left_out: list[str] | None = None  # for want of NLTK's data
+
+
+@dataclass
+class FilesResolved(Resolved):
+    """The base of the records of folders that hold files for people, which every pass writes anew."""
+
+    files: list[str] = field(default_factory=list)

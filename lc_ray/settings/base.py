@@ -1,0 +1,52 @@
+"""How a setting is written: `setting` makes its field, and `Base` is the class of a command's settings."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.fields import FieldInfo
+
+from lc_ray.settings.effects import Affects, Effect, InKey, as_effects
+
+
+def setting(default: Any, metavar: str | None, text: str, affects: Affects = (), **limits: Any) -> Any:
+    """Make the field of a setting.
+
+    Args:
+        default: The value where none is given.
+        metavar: What stands for the value in --help. A switch or a choice among literals needs none.
+        text: The help.
+        affects: The stages whose results depend on the setting, or why there are none; see `settings/effects.py`.
+            Every setting of a command that stores results must say.
+        limits: pydantic's limits on the value, such as `gt=0`.
+    """
+    field = Field(default, description=text, title=metavar, **limits)
+    field.metadata.extend(as_effects(affects))
+    return field
+
+
+def effects_of(field: FieldInfo) -> list[Effect]:
+    """List what a setting's field declares that it affects."""
+    return [item for item in field.metadata if isinstance(item, Effect)]
+
+
+class Base(BaseModel):
+    """The settings of one command. They can't be changed, and an unknown name is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    def key_inputs(self, stage: str) -> dict[str, Any]:
+        """Collect the values that the fields declare to be in a stage's key, by their names in the key."""
+        inputs = {}
+        for name, field in type(self).model_fields.items():
+            value = getattr(self, name)
+            for effect in effects_of(field):
+                if not isinstance(effect, InKey) or effect.stage != stage:
+                    continue
+                matters = effect.when is None or effect.when(self)
+                if matters and (effect.at_default or value != field.default):
+                    inputs[effect.name or name] = value
+        return inputs
+
+    def to_record(self) -> dict[str, Any]:
+        """Give the settings as a manifest stores them: without the cluster's address, which may hold a secret."""
+        return self.model_dump(exclude={"address"})

@@ -1,0 +1,136 @@
+"""Finding what a corpus consists of, and where each part is stored once it is read. Nothing is read here."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lc_ray.corpus.files import files_at, stamp, without_companions
+from lc_ray.corpus.readers import WORDS, CorpusFile, Reading, file_suffixes, open_file, open_list
+from lc_ray.errors import InputError
+from lc_ray.run.context import Context
+from lc_ray.run.records import Slot
+from lc_ray.run.stage import Stage
+from lc_ray.settings import ReadSettings, flag
+from lc_ray.store.folder import Folder
+from lc_ray.urls import locate, redacted
+
+CORPUS = Stage("corpus", version=1)
+Location = str | os.PathLike[str]
+Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
+
+
+class Files(list[str]):
+    """Strings that are known to name files. In a plain list they could be sentences."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file of a corpus, or a list of sentences."""
+
+    name: str
+    slot: Slot
+    word_columns: list[str]  # the columns that have a value for each word
+    file: CorpusFile | None  # None where the run's own copy is all there is
+    location: str | None = None  # a file's absolute URL
+
+
+def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
+    """List the sources of a pass's corpus. None stands for the corpus that the folder already holds."""
+    settings = context.shared
+    if corpus is not None:
+        return named_sources(context.folder, corpus, settings, settings.language)
+    sources = _stored_sources(context)
+    for name in context.given & {"text_column", "split_sentences"}:
+        before = context.previous.settings.get(name, ReadSettings.model_fields[name].default)
+        if getattr(settings, name) != before:
+            raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
+    return sources
+
+
+def named_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, language: str) -> list[Source]:
+    """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
+    reading = Reading(settings.text_column, settings.split_sentences, settings.skip_long_lines, language)
+    items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
+    if not items:
+        raise InputError("The corpus is an empty list. Give files, or sentences.")
+    are_files = isinstance(corpus, str | Files) or all(map(_names_a_file, items))
+    if not are_files:
+        return [_list_source(folder, items, settings, reading)]
+    urls = [url for item in items for url in files_at(os.fspath(item))]
+    by_slot: dict[str, Source] = {}
+    for url in without_companions(urls):
+        source = _file_source(folder, open_file(url, settings.encoding, reading), settings)
+        if source.slot.path in by_slot:
+            raise InputError(f"The corpus names {url} twice. Name each file once.")
+        by_slot[source.slot.path] = source
+    sources = list(by_slot.values())
+    _check_columns_agree(sources)
+    return sources
+
+
+def _check_columns_agree(sources: list[Source]) -> None:
+    """Refuse a column that has a value for each word in one file, and for each sentence in another."""
+    word_columns = {column for source in sources for column in source.word_columns}
+    for source in sources:
+        if source.file is None:
+            continue
+        for name, kind in source.file.columns.items():
+            if kind != WORDS and name in word_columns:
+                raise InputError(
+                    f"{name} has one value a sentence in {source.file.name}, and one a word elsewhere. Rename one."
+                )
+
+
+def _stored_sources(context: Context) -> list[Source]:
+    """List the sources that the previous pass read."""
+    no_corpus = InputError(f"{context.folder.url} holds no corpus yet. Name one before -o.")
+    sources = []
+    for number in context.previous.under("corpus"):
+        slot = Slot(context.folder, context.previous.results[f"corpus/{number}"])
+        result = slot.record()
+        if result is None:
+            raise no_corpus
+        sources.append(Source(result.info["source"], slot, result.info["word_columns"], None))
+    if not sources:
+        raise no_corpus
+    return sources
+
+
+def _names_a_file(item: Any) -> bool:
+    """Tell a file's name from a sentence. A string is a sentence unless it exists, or is plainly meant as a file."""
+    # Unlike Path, os.path takes a string that is too long for a name.
+    return _plainly_a_file(item) or (isinstance(item, str) and os.path.isfile(item))  # noqa: PTH113
+
+
+def _plainly_a_file(item: Any) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    return len(item.split()) == 1 and item.lower().endswith(file_suffixes())
+
+
+def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, reading: Reading) -> Source:
+    if any(map(_plainly_a_file, sentences)):
+        raise InputError("The corpus mixes files and sentences. Give one kind or the other.")
+    content = hashlib.sha256(json.dumps(sentences, default=repr).encode()).hexdigest()
+    # Python's strings have no encoding.
+    slot = CORPUS.slot(folder, settings, sentences=content, encoding=None, **reading.key)
+    return Source("<list>", slot, [], open_list(sentences, "<list>", reading))
+
+
+def _file_source(folder: Folder, file: CorpusFile, settings: ReadSettings) -> Source:
+    file_system, path = locate(file.name)
+    location = redacted(file_system.unstrip_protocol(path))
+    # This key only says "this file has been read". Later stages are keyed by the digest of what the file held.
+    inputs: dict[str, Any] = {"file": location, **stamp(file.name), **file.reading.key}
+    slot = CORPUS.slot(folder, settings, **inputs)
+    if file.companion:
+        # A run that read x.word before its x.label was read with it keeps that reading, and so all its results.
+        read_alone = slot.finished()
+        if read_alone and "left_out" not in read_alone.info:
+            return Source(redacted(file.name), slot, [], None, location)
+        slot = CORPUS.slot(folder, settings, **inputs, keys=stamp(file.companion))
+    word_columns = [name for name, kind in file.columns.items() if kind == WORDS and name != "words"]
+    return Source(redacted(file.name), slot, word_columns, file, location)
