@@ -1,4 +1,4 @@
-"""Running functions over shards, in process or on Ray. The only package that imports Ray."""
+"""Running functions over shards, in this process or on Ray. This is the only package that imports Ray."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -12,24 +12,32 @@ from lc_ray.errors import InputError
 
 
 def inside_ray_job() -> bool:
+    """Tell whether this process was started by `ray job submit`."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
-class Wishes(Protocol):
+class EngineChoice(Protocol):
     """The settings that choose an engine."""
 
     @property
-    def engine(self) -> str: ...
+    def engine(self) -> str:
+        """The value of --engine: auto, local or ray."""
+
     @property
-    def address(self) -> str | None: ...
+    def address(self) -> str | None:
+        """The address of a Ray cluster to join."""
+
     @property
-    def workers(self) -> int | None: ...
+    def workers(self) -> int | None:
+        """How many workers to use, or None to fit them to the machines."""
+
     @property
-    def device(self) -> str: ...
+    def device(self) -> str:
+        """The value of --device."""
 
 
-def start_for(settings: Wishes, say: Callable[[str], None], *folders: str) -> AbstractContextManager[Engine]:
-    """`folders` are those that the workers will write to."""
+def start_for(settings: EngineChoice, say: Callable[[str], None], *folders: str) -> AbstractContextManager[Engine]:
+    """Start the engine that a command's settings choose. `folders` are those that the workers will write to."""
     per_gpu = getattr(settings, "workers_per_gpu", 1)
     return start(settings.engine, settings.address, settings.workers, settings.device, per_gpu, folders, say)
 
@@ -44,6 +52,20 @@ def start(
     folders: Sequence[str] = (),
     say: Callable[[str], None] = lambda _: None,
 ) -> Iterator[Engine]:
+    """Start an engine, and stop it when the block ends.
+
+    Args:
+        engine: "local", "ray" or "auto". The last means Ray if there is a cluster to join or several GPU workers.
+        address: The Ray cluster to join. Without one, Ray is started on this machine.
+        workers: How many workers to use, or None to fit them to the machines.
+        device: The value of --device.
+        per_gpu: How many workers share a GPU.
+        folders: The folders that every worker must be able to see.
+        say: Shows a message to the user.
+
+    Raises:
+        InputError: If the settings contradict each other, or ask for more than the machines have.
+    """
     if engine == "local" and (address or per_gpu > 1):
         flag = "--address" if address else "--workers-per-gpu"
         raise InputError(f"{flag} is for Ray, and --engine is local. Leave out one of the two.")
@@ -56,7 +78,9 @@ def start(
     from lc_ray.engine.connect import connected
     from lc_ray.engine.setup import marked
 
-    with marked(folders) as setup, connected(address or ("auto" if inside_ray_job() else None)):
+    if not address and inside_ray_job():
+        address = "auto"
+    with marked(folders) as setup, connected(address):
         from lc_ray.engine.on_ray import RayEngine
 
         started = RayEngine(workers, device, per_gpu, setup, say)

@@ -1,30 +1,40 @@
-"""What runs inside Ray's worker processes.
+"""The code that runs inside Ray's worker processes.
 
-An actor builds what it holds in a method and not as it is made, so a failure comes back as that error and not as a
-dead actor.
+An actor builds what it holds in a method and not in its constructor. A failure then comes back as the error that it
+is, and not as a dead actor.
 """
 
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from lc_ray.engine.base import Worker
 from lc_ray.engine.setup import Setup
 from lc_ray.errors import InputError
 
 
+class Finished(NamedTuple):
+    """What a piece of work returned, and how many steps of progress it reported."""
+
+    result: Any
+    steps: int
+
+
 def call(setup: Setup, function: Callable[..., Any], *args: Any) -> Any:
+    """Prepare this process with `setup`, and return `function(*args)`."""
     setup.apply()
     return function(*args)
 
 
 @contextmanager
 def on_device(setup: Setup, device: str, threads: int) -> Iterator[None]:
+    """Prepare this process to compute with torch, and explain a failure that comes from a GPU which torch can't see."""
     import torch
 
     setup.apply()
-    torch.set_num_threads(threads)  # Ray would leave one, or as many as an earlier task in this process had
+    # Ray would leave one thread, or as many as an earlier task in this process had.
+    torch.set_num_threads(threads)
     try:
         yield
     except (AssertionError, RuntimeError) as error:
@@ -36,39 +46,50 @@ def on_device(setup: Setup, device: str, threads: int) -> Iterator[None]:
         raise
 
 
-def call_on_device(setup: Setup, function: Callable[..., Any], device: str, threads: int, item: Any) -> tuple[Any, int]:
-    """The result, and the progress that the function reported."""
+def call_on_device(setup: Setup, function: Callable[..., Any], device: str, threads: int, item: Any) -> Finished:
+    """Call `function(item, device, advance)` on a device, and add up the progress that it reports."""
     steps: list[int] = []
     with on_device(setup, device, threads):
-        return function(item, device, steps.append), sum(steps)
+        result = function(item, device, steps.append)
+    return Finished(result, sum(steps))
 
 
 class PoolActor:
+    """Holds one `Worker` of a pool, and runs its jobs, several at once."""
+
     _worker: Worker
 
     def __init__(self) -> None:
-        self._done: dict[int, int] = {}
+        self._steps_by_job: dict[int, int] = {}
 
     def build(self, setup: Setup, build: Callable[[str], Worker], device: str, threads: int) -> None:
+        """Make the worker, which usually loads a model."""
         with on_device(setup, device, threads):
             self._worker = build(device)
 
-    def run(self, number: int, job: Any) -> tuple[Any, int]:
-        def advance(steps: int) -> None:
-            self._done[number] += steps
+    def run(self, number: int, job: Any) -> Finished:
+        """Run one job. Until it ends, `progress` lists its steps under `number`."""
 
-        self._done[number] = 0
-        return self._worker(job, advance), self._done.pop(number)
+        def advance(steps: int) -> None:
+            self._steps_by_job[number] += steps
+
+        self._steps_by_job[number] = 0
+        result = self._worker(job, advance)
+        return Finished(result, self._steps_by_job.pop(number))
 
     def progress(self) -> dict[int, int]:
-        """Steps so far, by job in flight."""
-        return dict(self._done)
+        """Return the steps that each job in flight has made so far, by the job's number."""
+        return dict(self._steps_by_job)
 
 
 class HolderActor:
+    """Keeps some shards in memory for `Engine.hold`."""
+
     def load(self, setup: Setup, load: Callable[..., Any], shards: dict[int, Any], device: str, threads: int) -> None:
+        """Load this actor's shards, which are given by their index among all the shards."""
         with on_device(setup, device, threads):
             self._held = {index: load(shard, device) for index, shard in shards.items()}
 
     def map(self, function: Callable[..., Any], args: tuple[Any, ...]) -> dict[int, Any]:
+        """Return `function(shard, index, *args)` for each shard that this actor holds, by index."""
         return {index: function(shard, index, *args) for index, shard in self._held.items()}

@@ -15,13 +15,16 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disable
 # Without this, Ray finds its address by a route to 8.8.8.8 and listens there. Despite its name it works on
 # Linux. It rules out other nodes, so it is never set when joining a cluster.
 _SINGLE_HOST = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# Keeps this machine's other users out. Ray caches its token, so there is one for the life of the process.
+# A token keeps this machine's other users out. Ray caches it, so there is one for the life of the process.
 _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    """Be connected to Ray. A connection that the caller made is used as it is, and left open."""
+    """Connect to the Ray cluster at `address`, or to an embedded one, while the block lasts.
+
+    A connection that the caller has made already is used as it is, and left open.
+    """
     try:
         import ray
     except ImportError:
@@ -52,15 +55,19 @@ def _joined(ray: Any, address: str) -> Iterator[None]:
 
 @contextmanager
 def _embedded(ray: Any) -> Iterator[None]:
+    """Start Ray on this machine, in such a way that it neither reaches nor listens to any other."""
     from ray._private import ray_constants
 
-    token = {} if "RAY_AUTH_MODE" in os.environ and os.environ["RAY_AUTH_MODE"] != "token" else _TOKEN
+    uses_token = os.environ.get("RAY_AUTH_MODE", "token") == "token"
+    token = _TOKEN if uses_token else {}
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as home, _environment(_QUIET | _SINGLE_HOST | token):
         # Ray asks three clouds' metadata services where it runs, unless this file is in its home folder.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        real_home = {"HOME": str(Path.home())}  # for the workers: the model cache lives there
+        # The workers get the real home folder back, because the model cache lives there.
+        real_home = {"HOME": str(Path.home())}
         # Ray read the variable into this constant when it was imported.
-        was_cluster, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+        was_cluster = ray_constants.ENABLE_RAY_CLUSTER
+        ray_constants.ENABLE_RAY_CLUSTER = False
         try:
             with _environment({"HOME": home}):
                 ray.init(
@@ -78,6 +85,7 @@ def _embedded(ray: Any) -> Iterator[None]:
 
 @contextmanager
 def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables while the block lasts."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:

@@ -11,7 +11,7 @@ from ray import exceptions
 from lc_ray.errors import FaultError, InputError
 
 RETRIES = 3
-# How long work waits with no worker at all: enough for a cloud to start a machine and pull its image.
+# Work waits this long with no worker at all, which is enough for a cloud to start a machine and pull its image.
 PATIENCE_SECONDS = 1200.0
 _LOSSES = (
     exceptions.RayActorError,
@@ -34,13 +34,18 @@ class LostError(FaultError):
 
 
 def get(ref: Any) -> Any:
+    """Wait for a Ray call's result, and translate its failure as `our_errors` does."""
     with our_errors():
         return ray.get(ref)
 
 
 @contextmanager
 def our_errors() -> Iterator[None]:
-    """A worker's InputError or OSError comes out as itself, without Ray's traceback in its message."""
+    """Translate Ray's errors into this package's.
+
+    A worker's InputError or OSError comes out as itself, without Ray's traceback in its message. The loss of a process
+    or a node becomes a LostError.
+    """
     try:
         yield
     except exceptions.RayTaskError as error:
@@ -55,16 +60,19 @@ def our_errors() -> Iterator[None]:
 
 
 class Patience:
-    """Ray itself would wait for ever on a cluster that is taken, or whose machines don't come back."""
+    """A limit on the wait for workers. Ray would wait for ever on a cluster that is taken, or has lost its machines."""
 
     def __init__(self, needs: dict[str, float]) -> None:
-        self._needs, self._since = needs, time.monotonic()
+        self._needs = needs
+        self._last_had_room = time.monotonic()
 
     def check(self, has_room: bool) -> None:
+        """Note whether the cluster has room for a worker now, and raise FaultError if it has had none for too long."""
         if has_room:
-            self._since = time.monotonic()
-        elif time.monotonic() - self._since > PATIENCE_SECONDS:
-            wanted = " and ".join(f"{n:g} {name[4:-1].upper()}" for name, n in self._needs.items() if n)
+            self._last_had_room = time.monotonic()
+        elif time.monotonic() - self._last_had_room > PATIENCE_SECONDS:
+            units = {"num_cpus": "CPU", "num_gpus": "GPU"}
+            wanted = " and ".join(f"{amount:g} {units[option]}" for option, amount in self._needs.items() if amount)
             raise FaultError(
                 f"Ray has had no room for workers of {wanted} in {PATIENCE_SECONDS:.0f} s: other jobs hold the "
                 "cluster, or its machines don't come. See `ray status`, then run the same command again."

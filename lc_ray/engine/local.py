@@ -15,6 +15,8 @@ from lc_ray.engine.base import Advance, Item, MapShards, Out, Team, Worker, jobs
 
 
 class LocalEngine:
+    """An `Engine` with one device and a few threads. `Engine` describes the methods."""
+
     name = "local"
     workers = 1
 
@@ -23,36 +25,48 @@ class LocalEngine:
         self.device = local_device(device)
 
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        """Yield `function(item)` for each item, in order, from threads."""
         return _in_threads(function, items, self.threads)
 
     def map_on_devices(
         self, function: Callable[[Item, str, Advance], Out], items: Iterable[Item], advance: Advance
     ) -> Iterator[Out]:
+        """Yield `function(item, device, advance)` for one item after another."""
         return (function(item, self.device, advance) for item in items)
 
     def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
-        import loky  # unlike multiprocessing, it needs no `if __name__ == "__main__"` in the user's script
+        """Yield `function(item)` for each item, in order, from other processes."""
+        # Unlike multiprocessing, loky needs no `if __name__ == "__main__"` in the user's script.
+        import loky
 
-        count = self.threads if self.device == "cpu" else loky.cpu_count()  # with a GPU, --workers counts GPUs
+        # With a GPU, --workers counts GPUs and says nothing of the cores.
+        count = self.threads if self.device == "cpu" else loky.cpu_count()
         with loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),)) as processes:
             yield from _in_threads(lambda item: processes.submit(function, item).result(), items, 2 * count)
 
     def pool(
         self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
     ) -> Iterator[Any]:
+        """Build one worker, and yield the results of the jobs, which it takes from several threads."""
         worker = build(self.device)
         threads = jobs_in_flight(self.device, os.cpu_count() or 1)
         return _in_threads(lambda job: worker(job, advance), jobs, threads, worker.close)
 
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
-        """One process can't hold more than itself, so each shard is read again on every pass."""
-        yield lambda function, *args: [function(load(s, self.device), i, *args) for i, s in enumerate(shards)]
+        """Give a `map_shards` that loads each shard again on every call, since all may not fit in one process."""
+
+        def map_shards(function: Callable[..., Any], *args: Any) -> list[Any]:
+            return [function(load(shard, self.device), index, *args) for index, shard in enumerate(shards)]
+
+        yield map_shards
 
     def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+        """Run `function` as a team of one."""
         function(Team(0, 1, self.device), advance)
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
+        """Compute Dask collections in threads, and advance by one as each is finished."""
         import dask
         from dask.callbacks import Callback
 
@@ -62,7 +76,10 @@ class LocalEngine:
 
 
 def _end_with(parent: int) -> None:
-    """A process whose parent is killed would otherwise wait for work for ever. Ctrl-C is the parent's to handle."""
+    """Make this process end when its parent does, and leave Ctrl-C to the parent.
+
+    A process whose parent is killed would otherwise wait for work for ever.
+    """
     import psutil
 
     def watch() -> None:
@@ -80,7 +97,10 @@ def _in_threads(
     threads: int,
     stop: Callable[[], None] = lambda: None,
 ) -> Iterator[Out]:
-    """Unlike Executor.map, this draws items only as results are taken, so memory doesn't follow their number."""
+    """Yield `function(item)` for each item in order, and call `stop` when the caller is done or gives up.
+
+    Unlike Executor.map, this draws items only as results are taken, so memory doesn't grow with their number.
+    """
     running: deque[Future[Out]] = deque()
     with ThreadPoolExecutor(threads) as executor:
         try:
@@ -91,4 +111,5 @@ def _in_threads(
             while running:
                 yield running.popleft().result()
         finally:
-            stop()  # before the executor waits for its threads
+            # This must come before the executor waits for its threads.
+            stop()

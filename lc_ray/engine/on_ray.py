@@ -1,5 +1,6 @@
 """The engine on Ray: tasks for CPU work and clustering, actors for what is held, Dask-on-Ray for graphs."""
 
+import math
 import random
 import time
 from collections import deque
@@ -15,201 +16,237 @@ from lc_ray.engine import actors, capacity
 from lc_ray.engine.base import Advance, Item, MapShards, Out, Team, Worker
 from lc_ray.engine.capacity import Placement, place
 from lc_ray.engine.faults import RETRIES, LostError, Patience, get, our_errors
+from lc_ray.engine.holders import Holders
 from lc_ray.engine.pool import Pool
 from lc_ray.engine.setup import Setup
 from lc_ray.errors import InputError
 
-_POLL_SECONDS, _SETTLE_SECONDS = 2.0, 600.0
+_POLL_SECONDS = 2.0
+# Workers that must run together wait this long for one another, and then go on with those that have come.
+_SETTLE_SECONDS = 600.0
 
 
 class RayEngine:
+    """An `Engine` on the Ray cluster that this process is connected to. `Engine` describes the methods."""
+
     name = "ray"
 
     def __init__(
         self, workers: int | None, device: str, per_gpu: int, setup: Setup, say: Callable[[str], None]
     ) -> None:
-        self._asked, self._per_gpu, self._say, nodes = workers, per_gpu, say, capacity.possible()
-        self._first = place(nodes, workers, device, per_gpu)
-        self.device, self.workers = self._first.device, self._first.workers
-        self.cpus = sum(cpus for cpus, _ in nodes)
-        self._setup, self._shared_setup = setup, ray.put(setup)
-        if setup.markers and len(capacity.alive()) > 1:  # nodes that come later check as they take work
-            for call in on_each_node(setup, int).values():
+        self._requested_workers = workers
+        self._per_gpu = per_gpu
+        self._say = say
+        nodes = capacity.possible()
+        self._first_placement = place(nodes, workers, device, per_gpu)
+        self.device = self._first_placement.device
+        self.workers = self._first_placement.workers
+        self.cpus = capacity.total_cpus(nodes)
+        self._setup = setup
+        self._shared_setup = ray.put(setup)
+        # The present nodes check now that they see the folders. Those that come later check as they take work.
+        if setup.markers and len(capacity.alive()) > 1:
+            for call in on_each_node(setup, lambda: None).values():
                 with suppress(LostError):
                     get(call)
 
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
-        return self._on_cpus(function, items, 1, 2 * self.cpus)
+        """Yield `function(item)` for each item, in order, from tasks of one CPU each."""
+        return self._on_cpus(function, items, cpus_a_task=1, most_in_flight=2 * self.cpus)
 
     def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        """Yield `function(item)` for each item, in order, from tasks that can run beside a pool."""
+        if self.device == "cuda":
+            return self.map(function, items)
         # Actors on CPUs reserve all of them, and a task that asked for one would wait for ever.
-        on_gpus = self.device == "cuda"
-        return self._on_cpus(function, items, int(on_gpus), self.cpus * (1 + on_gpus))
+        return self._on_cpus(function, items, cpus_a_task=0, most_in_flight=self.cpus)
 
     def map_on_devices(
         self, function: Callable[[Item, str, Advance], Out], items: Iterable[Item], advance: Advance
     ) -> Iterator[Out]:
-        placed, shared = self._alone(), ray.put(function)
+        """Yield `function(item, device, advance)` for each item, in order, from tasks with a whole device each."""
+        placement = self._placement_on_whole_devices()
+        shared = ray.put(function)
         # Given here and not by `options`, a GPU makes Ray end the process after the task, which frees its memory.
-        task: Any = ray.remote(max_retries=RETRIES, **cast(Any, placed.needs))(actors.call_on_device)
-        patience, calls, running = Patience(placed.needs), deque[Any](), list[Any]()
+        task: Any = ray.remote(max_retries=RETRIES, **cast(Any, placement.needs))(actors.call_on_device)
+        patience = Patience(placement.needs)
         waiting = deque(items)
+        running: list[Any] = []
+        # These are the calls, running or done, whose results haven't been yielded, in the order of their items.
+        calls: deque[Any] = deque()
         with _cancelling(calls):
             while waiting or calls:
-                while waiting and len(running) < placed.workers:
-                    running.append(
-                        task.remote(self._shared_setup, shared, self.device, placed.threads, waiting.popleft())
-                    )
-                    calls.append(running[-1])
+                while waiting and len(running) < placement.workers:
+                    call = task.remote(self._shared_setup, shared, self.device, placement.threads, waiting.popleft())
+                    running.append(call)
+                    calls.append(call)
                 done, running = ray.wait(running, timeout=_POLL_SECONDS)
-                patience.check(bool(done) or placed.room(capacity.present()) > 0)
+                patience.check(bool(done) or placement.room(capacity.present()) > 0)
                 for call in done:
-                    advance(get(call)[1])
+                    advance(get(call).steps)
                 while calls and calls[0] not in running:
-                    yield get(calls.popleft())[0]
+                    yield get(calls.popleft()).result
 
     def pool(
         self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
     ) -> Iterator[Any]:
-        pool = Pool(self._placement, self._shared_setup, build, advance, self._say)
-        return pool.results(jobs, len(cast(Sized, jobs)) if count is None else count)
+        """Yield the jobs' results in any order, from a `Pool` of actors."""
+        pool = Pool(self._current_placement, self._shared_setup, build, advance, self._say)
+        if count is None:
+            count = len(cast(Sized, jobs))
+        return pool.results(jobs, count)
 
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
-        holders: list[Any] = []
+        """Keep the loaded shards in actors while the block lasts."""
 
-        def release() -> None:
-            while holders:
-                ray.kill(holders.pop())
+        def plan() -> Placement:
+            return self._gather_workers(most=len(shards), usual=self.workers)
 
-        def spread() -> None:
-            placed, numbered = self._together(len(shards), self.workers), list(enumerate(shards))
-            remote: Any = ray.remote(actors.HolderActor)
-            holders.extend(remote.options(**placed.needs).remote() for _ in range(placed.workers))
-            shares = (dict(numbered[i :: placed.workers]) for i in range(placed.workers))
-            for call in [h.load.remote(self._setup, load, next(shares), self.device, placed.threads) for h in holders]:
-                get(call)
-
-        def map_shards(function: Callable[..., Any], *args: Any, retries: int = RETRIES) -> list[Any]:
-            try:
-                if not holders:
-                    spread()
-                shared = ray.put(args)
-                found = {
-                    i: r for call in [h.map.remote(function, shared) for h in holders] for i, r in get(call).items()
-                }
-                return [found[index] for index in range(len(shards))]
-            except LostError:
-                if not retries:
-                    raise
-                release()
-                self._say("Ray lost a worker. The vectors are spread again.")
-                return map_shards(function, *args, retries=retries - 1)
-
+        holders = Holders(plan, self._setup, load, shards, self._say)
         try:
-            yield map_shards
+            yield holders.map_shards
         finally:
-            release()
+            holders.release()
 
     def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+        """Run `function` on a team of workers with Ray Train, and start again if one of them is lost."""
         from lc_ray.engine.training import fit
 
-        for retries in range(RETRIES, -1, -1):
+        for retries_left in range(RETRIES, -1, -1):
             try:
-                fit(function, advance, self._together(self.workers, 1), self._setup)
+                placement = self._gather_workers(most=self.workers, usual=1)
+                fit(function, advance, placement, self._setup)
                 return
             except LostError:
-                if not retries:
+                if not retries_left:
                     raise
                 self._say("Ray lost a worker. Training goes on from its last checkpoint.")
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
+        """Compute Dask collections as Ray tasks, and advance by their number at the end."""
         import dask
         from ray.util.dask import RayDaskCallback, ray_dask_get
 
+        # The callback is sent to the workers, so it must not refer to the engine.
         setup = self._setup
-        self._wait_for({"num_cpus": 1}, 1)
+        self._wait_for_room({"num_cpus": 1}, 1)
         with our_errors(), RayDaskCallback(ray_pretask=lambda *_: setup.apply()):
             values = list(dask.compute(*graphs, scheduler=ray_dask_get))
         advance(len(values))
         return values
 
-    def _on_cpus(self, function: Callable[[Item], Out], items: Iterable[Item], cpus: int, most: int) -> Iterator[Out]:
-        task: Any = ray.remote(max_retries=RETRIES, num_cpus=cpus)(actors.call)
-        shared, calls, patience = ray.put(function), deque[Any](), Patience({"num_cpus": cpus})
+    def _on_cpus(
+        self, function: Callable[[Item], Out], items: Iterable[Item], cpus_a_task: int, most_in_flight: int
+    ) -> Iterator[Out]:
+        """Yield `function(item)` for each item, in order, from a task each."""
+        task: Any = ray.remote(max_retries=RETRIES, num_cpus=cpus_a_task)(actors.call)
+        shared = ray.put(function)
+        patience = Patience({"num_cpus": cpus_a_task})
+        calls: deque[Any] = deque()
 
-        def take() -> Out:
-            while not ray.wait([calls[0]], timeout=_POLL_SECONDS)[0]:
-                patience.check(any(own >= cpus for own, _ in capacity.present()))
+        def take_oldest() -> Out:
+            while not _ends_soon(calls[0]):
+                patience.check(any(cpus >= cpus_a_task for cpus, _ in capacity.present()))
             patience.check(True)
             return get(calls.popleft())
 
         with _cancelling(calls):
             for item in items:
-                calls.append((task if cpus else _beside_workers(task)).remote(self._shared_setup, shared, item))
-                if len(calls) >= most:
-                    yield take()
+                placed_task = task if cpus_a_task else _beside_workers(task)
+                calls.append(placed_task.remote(self._shared_setup, shared, item))
+                if len(calls) >= most_in_flight:
+                    yield take_oldest()
             while calls:
-                yield take()
+                yield take_oldest()
 
-    def _placement(self) -> Placement:
-        """For the nodes as they are now. If too many are lost, the first plan waits for them to come back."""
+    def _current_placement(self) -> Placement:
+        """Plan the workers for the nodes as they are now. If too many are lost, keep the first plan and wait."""
         try:
-            return place(capacity.possible(), self._asked, self.device, self._per_gpu)
+            return place(capacity.possible(), self._requested_workers, self.device, self._per_gpu)
         except InputError:
-            return self._first
+            return self._first_placement
 
-    def _alone(self) -> Placement:
-        """Each worker with a whole device."""
-        placed = self._placement()
+    def _placement_on_whole_devices(self) -> Placement:
+        """Plan the workers so that none shares a GPU."""
+        placement = self._current_placement()
         if self.device == "cpu":
-            return placed
-        workers, threads = -(-placed.workers // self._per_gpu), placed.threads * self._per_gpu
-        return Placement("cuda", workers, threads, placed.needs | {"num_gpus": 1})
+            return placement
+        workers = math.ceil(placement.workers / self._per_gpu)
+        threads = placement.threads * self._per_gpu
+        return Placement("cuda", workers, threads, placement.needs | {"num_gpus": 1})
 
-    def _together(self, most: int, usual: int) -> Placement:
-        """Workers that must all run at once: `usual` of them, or as many as there is room for now, unless given."""
-        placed = self._alone()
-        count = min(most, placed.workers, most if self._asked else max(usual, placed.room(capacity.present())))
-        count = max(1, min(count, placed.room(capacity.possible())))
-        return replace(placed, workers=self._wait_for(placed.needs, count, placed if not self._asked else None))
+    def _gather_workers(self, most: int, usual: int) -> Placement:
+        """Plan at most `most` workers that must all run at once, and wait until there is room for them.
 
-    def _wait_for(self, needs: dict[str, float], count: int, or_fewer: Placement | None = None) -> int:
-        """Wait until there is room for `count` workers at once; or, after a while, for as many as have come."""
-        group, patience = ray.util.placement_group([capacity.bundle(needs)] * count), Patience(needs)
-        settle = time.monotonic() + _SETTLE_SECONDS
+        Unless the user gave their number, there are `usual` of them, or more if the present nodes have room for more.
+        """
+        placement = self._placement_on_whole_devices()
+        count = min(most, placement.workers)
+        if not self._requested_workers:
+            count = min(count, max(usual, placement.room(capacity.present())))
+        count = max(1, min(count, placement.room(capacity.possible())))
+        or_fewer = None if self._requested_workers else placement
+        return replace(placement, workers=self._wait_for_room(placement.needs, count, or_fewer))
+
+    def _wait_for_room(self, needs: dict[str, float], count: int, or_fewer: Placement | None = None) -> int:
+        """Wait until there is room for `count` workers at once, and return how many there is room for.
+
+        Given `or_fewer`, settle after a while for as many workers of that placement as the present nodes hold.
+        """
+        group = ray.util.placement_group([capacity.bundle(needs)] * count)
+        patience = Patience(needs)
+        time_to_settle = time.monotonic() + _SETTLE_SECONDS
         try:
             while not group.wait(_POLL_SECONDS):
                 patience.check(False)
-                if or_fewer and time.monotonic() > settle and 0 < (room := or_fewer.room(capacity.present())) < count:
-                    self._say(f"Only {room} of {count} workers have come. The work goes on with those.")
-                    return room
+                if or_fewer and time.monotonic() > time_to_settle:
+                    room = or_fewer.room(capacity.present())
+                    if 0 < room < count:
+                        self._say(f"Only {room} of {count} workers have come. The work goes on with those.")
+                        return room
             return count
         finally:
             ray.util.remove_placement_group(group)
 
 
+def _ends_soon(call: Any) -> bool:
+    """Wait a moment for a call, and tell whether it has ended."""
+    done, _ = ray.wait([call], timeout=_POLL_SECONDS)
+    return bool(done)
+
+
 def _beside_workers(task: Any) -> Any:
-    """Tasks that reserve no CPU would pile up on the driver's node, even a head that offers none."""
-    if not (nodes := [node for node in capacity.alive() if node["Resources"].get("CPU")]):
+    """Send a task to a random node, where a node's chance follows its number of CPUs.
+
+    Tasks that reserve no CPU would otherwise pile up on the driver's node, even on a head that offers none.
+    """
+    nodes = [node for node in capacity.alive() if node["Resources"].get("CPU")]
+    if not nodes:
         return task.options(num_cpus=1)
-    node = random.choices(nodes, [node["Resources"]["CPU"] for node in nodes])[0]
-    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], True))
+    weights = [node["Resources"]["CPU"] for node in nodes]
+    chosen = random.choices(nodes, weights)[0]
+    return _preferring(task, chosen["NodeID"])
+
+
+def _preferring(task: Any, node_id: str) -> Any:
+    """Make a task run on this node, or on another if the node is gone."""
+    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=True))
 
 
 def on_each_node(setup: Setup, function: Callable[[], Any]) -> dict[str, Any]:
-    """A call on each node, by the node's id, in a process of its own."""
+    """Start `function` on every node, each time in a process that ends with it, and return the calls by node id."""
     task: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(actors.call)
-    return {
-        node: task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, True)).remote(setup, function)
-        for node in (node["NodeID"] for node in capacity.alive())
-    }
+    node_ids = [node["NodeID"] for node in capacity.alive()]
+    return {node_id: _preferring(task, node_id).remote(setup, function) for node_id in node_ids}
 
 
 @contextmanager
 def _cancelling(calls: Iterable[Any]) -> Iterator[None]:
+    """Cancel the calls that are still in the collection when the block ends."""
     try:
         yield
     finally:
-        for call in calls if ray.is_initialized() else ():
-            ray.cancel(call)
+        if ray.is_initialized():
+            for call in calls:
+                ray.cancel(call)

@@ -1,4 +1,4 @@
-"""What a worker needs from the driver before any work: its credentials, and a sight of the same folders."""
+"""Preparing a worker before any work: it needs the driver's credentials, and must see the same folders."""
 
 import os
 import socket
@@ -21,10 +21,18 @@ _PASSED_ON = (
 
 @dataclass(frozen=True)
 class Setup:
+    """What the driver sends to each worker.
+
+    Attributes:
+        variables: The environment variables that hold the driver's credentials.
+        markers: Files that only a node which shares their folder can see.
+    """
+
     variables: dict[str, str] = field(repr=False)
-    markers: tuple[str, ...] = ()  # files that only a node which shares their folder can see
+    markers: tuple[str, ...] = ()
 
     def apply(self) -> None:
+        """Set the variables in this process, and raise InputError if this node can't see one of the folders."""
         os.environ.update(self.variables)
         for marker in map(Path, self.markers):
             if not marker.exists():
@@ -35,6 +43,7 @@ class Setup:
 
 
 def credentials() -> dict[str, str]:
+    """Collect the environment variables that give access to object stores and to Hugging Face."""
     from huggingface_hub import get_token
 
     found = {name: os.environ.get(name) for name in _PASSED_ON} | {"HF_TOKEN": get_token()}
@@ -43,7 +52,10 @@ def credentials() -> dict[str, str]:
 
 @contextmanager
 def marked(folders: Sequence[str]) -> Iterator[Setup]:
-    """A new file in each folder tells it from one of the same name on another node."""
+    """Put a marker file in each local folder while the block lasts, and give the `Setup` that looks for them.
+
+    A new file tells the folder from one of the same name on another node.
+    """
     with ExitStack() as cleanup:
         markers = []
         for folder in folders:
@@ -51,7 +63,9 @@ def marked(folders: Sequence[str]) -> Iterator[Setup]:
                 raise InputError(f"{folder} is in this process's memory, where Ray's workers can't see it.")
             if not is_url(folder):
                 # Named as the store's temporary files are, so the next pass clears one that a kill leaves behind.
-                markers.append(marker := Path(locate(folder)[1], f".writing-{uuid.uuid4().hex}"))
+                _, path = locate(folder)
+                marker = Path(path, f".writing-{uuid.uuid4().hex}")
+                markers.append(marker)
                 marker.parent.mkdir(parents=True, exist_ok=True)
                 marker.touch()
                 cleanup.callback(marker.unlink, missing_ok=True)

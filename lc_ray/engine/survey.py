@@ -12,7 +12,10 @@ _SECONDS = 180
 
 
 def survey(address: str, look: Callable[[], dict[str, Any]], folders: list[str]) -> list[dict[str, Any]]:
-    """What `look` gives on each node; or the `error` of one that doesn't answer, or doesn't share the `folders`."""
+    """Call `look` on every node, and list each node's address and resources with what `look` returned there.
+
+    A node that doesn't answer, or doesn't share the `folders`, has an `error` in place of that.
+    """
     with connected(address), marked(folders) as setup:
         import ray
 
@@ -21,18 +24,25 @@ def survey(address: str, look: Callable[[], dict[str, Any]], folders: list[str])
 
         nodes = {node["NodeID"]: node for node in capacity.alive()}
         found = []
-        for key, call in on_each_node(setup, partial(_seeing_gpus, look)).items():
-            node = nodes.get(key, {})
-            about: dict[str, Any] = {"node": f"{node.get('NodeManagerAddress')} ({key[:6]})"}
-            about |= {f"ray_{kind.lower()}s": int(node.get("Resources", {}).get(kind, 0)) for kind in ("CPU", "GPU")}
+        for node_id, call in on_each_node(setup, partial(_seeing_gpus, look)).items():
+            node = nodes.get(node_id, {})
+            resources = node.get("Resources", {})
+            about: dict[str, Any] = {
+                "node": f"{node.get('NodeManagerAddress')} ({node_id[:6]})",
+                "ray_cpus": int(resources.get("CPU", 0)),
+                "ray_gpus": int(resources.get("GPU", 0)),
+            }
             try:
                 found.append(about | ray.get(call, timeout=_SECONDS))
             except ray.exceptions.RayError as error:
-                found.append(about | {"error": str(getattr(error, "cause", error)).strip().splitlines()[-1]})
+                cause = getattr(error, "cause", error)
+                last_line = str(cause).strip().splitlines()[-1]
+                found.append(about | {"error": last_line})
         return found
 
 
 def _seeing_gpus(look: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # as Ray may set it for a task that reserves none
+    """Call `look` with the node's GPUs visible. Ray may hide them from a task that reserves none."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         del os.environ["CUDA_VISIBLE_DEVICES"]
     return look()

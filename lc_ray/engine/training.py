@@ -1,4 +1,4 @@
-"""Ray Train, for `Engine.train`."""
+"""Running one function on a team of workers with Ray Train, for `Engine.train`."""
 
 import ipaddress
 import logging
@@ -25,101 +25,138 @@ from lc_ray.engine.faults import LostError
 from lc_ray.engine.setup import Setup
 from lc_ray.errors import InputError
 
+_LOST_CONNECTION = (torch.distributed.DistNetworkError, torch.distributed.DistBackendError)
+_SIGNS_OF_LOSS = ("WorkerHealthCheck", "WorkerGroupStartup", "Preemption", "closed by peer", "reset by peer")
+
 
 @dataclass
 class _NoRendezvous(TorchConfig):
-    """Ray's own rendezvous listens on every interface and looks up host names. On one machine a file will do."""
+    """Leaves it to the workers to find one another, which on one machine they do through a file.
+
+    Ray's rendezvous listens on every interface and looks up host names.
+    """
 
     @property
     def backend_cls(self) -> Any:
+        """Ray Train's base class of back ends, which sets up nothing."""
         return Backend
 
 
-class _Tally:
+class _Mailbox:
     """Carries the workers' progress to the driver, and the error of one that met bad input or a failing store."""
 
     def __init__(self) -> None:
         self._steps = 0
-        self._refusal: Exception | None = None
+        self._error: Exception | None = None
 
-    def add(self, steps: int, refusal: Exception | None = None) -> None:
-        self._steps, self._refusal = self._steps + steps, self._refusal or refusal
+    def add_steps(self, steps: int) -> None:
+        """Record a worker's progress."""
+        self._steps += steps
 
-    def take(self) -> tuple[int, Exception | None]:
-        steps, self._steps = self._steps, 0
-        return steps, self._refusal
+    def take_steps(self) -> int:
+        """Return the steps that were added since the last call."""
+        steps = self._steps
+        self._steps = 0
+        return steps
+
+    def add_error(self, error: Exception) -> None:
+        """Record a worker's error, unless another came first."""
+        if self._error is None:
+            self._error = error
+
+    def first_error(self) -> Exception | None:
+        """Return the first error that was recorded, if there is one."""
+        return self._error
 
 
-def fit(function: Callable[[Team, Advance], None], advance: Advance, placed: Placement, setup: Setup) -> None:
-    """Checkpoints are `function`'s own, in its folder, so that the same ones serve in process and on Ray."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), False)
-    tally: Any = ray.remote(_Tally).options(num_cpus=0, scheduling_strategy=here).remote()
-    shared, ended = ray.put((setup, function)), threading.Event()
-    one_machine = ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
-    scaling = ray.train.ScalingConfig(
-        num_workers=placed.workers,
-        use_gpu=placed.device == "cuda",
-        resources_per_worker={"CPU": 0} | bundle(placed.needs),
-    )
-    # Its own would go on for ever, and at this size, whatever has become of the nodes.
-    no_retries: Any = cast(Any, ray.train.FailureConfig)(controller_failure_limit=0, max_preemption_failures=0)
+def fit(function: Callable[[Team, Advance], None], advance: Advance, placement: Placement, setup: Setup) -> None:
+    """Run `function` on all the workers of a placement at once, and pass their progress to `advance`.
+
+    `function` writes and reads its checkpoints itself, so that the same ones serve in process and on Ray.
+
+    Raises:
+        LostError: If a worker or its node was lost. The caller may try again.
+    """
+    on_this_node = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    mailbox: Any = ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=on_this_node).remote()
+    shared = ray.put((setup, function))
+    ended = threading.Event()
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
 
     def follow() -> None:
         while not ended.wait(0.5):
-            advance(ray.get(tally.take.remote())[0])
+            advance(ray.get(mailbox.take_steps.remote()))
 
-    (follower := threading.Thread(target=follow, daemon=True)).start()
+    follower = threading.Thread(target=follow, daemon=True)
+    follower.start()
     try:
-        # Ray Train stores only its own checkpoints there, so the nodes need not share it.
+        # Ray Train stores only its own checkpoints there, so the nodes need not share the folder.
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-            meeting = Path(scratch, "rendezvous").as_uri() if one_machine else None
-            TorchTrainer(
-                lambda config: _work(**config),
-                train_loop_config={"shared": shared, "tally": tally, "threads": placed.threads, "meeting": meeting},
-                torch_config=_NoRendezvous() if one_machine else TorchConfig(),
-                scaling_config=scaling,
-                run_config=ray.train.RunConfig(storage_path=scratch, failure_config=no_retries),
-            ).fit()
-        advance(ray.get(tally.take.remote())[0])
+            _trainer(shared, mailbox, placement, scratch).fit()
+        advance(ray.get(mailbox.take_steps.remote()))
     except ray.train.TrainingFailedError as error:
-        if refusal := ray.get(tally.take.remote())[1]:
-            raise refusal from None
+        workers_error = ray.get(mailbox.first_error.remote())
+        if workers_error:
+            raise workers_error from None
         if _lost_a_worker(error):
             raise LostError("in Ray Train") from error
         raise
     finally:
         ended.set()
         follower.join()
-        ray.kill(tally)
+        ray.kill(mailbox)
+
+
+def _trainer(shared: Any, mailbox: Any, placement: Placement, scratch: str) -> TorchTrainer:
+    """Configure Ray Train to run `_work` on each worker."""
+    one_machine = ipaddress.ip_address(ray.util.get_node_ip_address()).is_loopback
+    rendezvous = Path(scratch, "rendezvous").as_uri() if one_machine else None
+    arguments = {"shared": shared, "mailbox": mailbox, "threads": placement.threads, "rendezvous": rendezvous}
+    scaling = ray.train.ScalingConfig(
+        num_workers=placement.workers,
+        use_gpu=placement.device == "cuda",
+        resources_per_worker={"CPU": 0} | bundle(placement.needs),
+    )
+    # Turn off Ray Train's retries: they never end, and keep the worker count after a node is lost.
+    no_retries: Any = cast(Any, ray.train.FailureConfig)(controller_failure_limit=0, max_preemption_failures=0)
+    return TorchTrainer(
+        lambda config: _work(**config),
+        train_loop_config=arguments,
+        torch_config=_NoRendezvous() if one_machine else TorchConfig(),
+        scaling_config=scaling,
+        run_config=ray.train.RunConfig(storage_path=scratch, failure_config=no_retries),
+    )
 
 
 def _lost_a_worker(error: Exception) -> bool:
-    """The others may notice first, as a broken connection in the middle of a sum."""
-    signs: tuple[str, ...] = (
-        "WorkerHealthCheck",
-        "DistNetworkError",
-        "DistBackendError",
-        "closed by peer",
-        "reset by peer",
-    )
-    signs += ("Preemption", "WorkerGroupStartup")
-    failures = [*getattr(error, "worker_failures", {}).values(), getattr(error, "controller_failure", type(error))]
-    return any(sign in f"{type(failure).__name__} {failure}" for failure in failures for sign in signs)
+    """Tell whether training failed because a worker was lost. The others may notice first, in the middle of a sum.
+
+    Classes alone can't tell. Gloo raises a plain RuntimeError when its peer dies, and Ray Train's classes for a lost
+    worker are in a private module. Those are recognised by their text and their names.
+    """
+    failures = list(getattr(error, "worker_failures", {}).values())
+    failures.append(getattr(error, "controller_failure", type(error)))
+    for failure in failures:
+        description = f"{type(failure).__name__} {failure}"
+        if isinstance(failure, _LOST_CONNECTION) or any(sign in description for sign in _SIGNS_OF_LOSS):
+            return True
+    return False
 
 
-def _work(shared: Any, tally: Any, threads: int, meeting: str | None) -> None:
-    context, device = ray.train.get_context(), get_device()
+def _work(shared: Any, mailbox: Any, threads: int, rendezvous: str | None) -> None:
+    """Run the shared function as one worker of the team. On one machine, the workers meet at the file `rendezvous`."""
+    context = ray.train.get_context()
+    device = get_device()
     team = Team(context.get_world_rank(), context.get_world_size(), str(device))
     setup, function = ray.get(shared)
-    if meeting and team.size > 1:
+    if rendezvous and team.size > 1:
         loopback = "lo" if sys.platform == "linux" else "lo0"
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
         backend = "nccl" if device.type == "cuda" else "gloo"
-        torch.distributed.init_process_group(backend, meeting, rank=team.rank, world_size=team.size)
+        torch.distributed.init_process_group(backend, rendezvous, rank=team.rank, world_size=team.size)
     try:
         with on_device(setup, team.device, threads):
-            function(team, tally.add.remote)
+            function(team, mailbox.add_steps.remote)
     except (InputError, OSError) as error:
-        ray.get(tally.add.remote(0, error))
+        ray.get(mailbox.add_error.remote(error))
         raise
