@@ -38,7 +38,7 @@ class PovSettings(ReadSettings):
         None,
         "schuster2022",
         "The paper's model, layers and full budgets.",
-        affects=[Indirect("vectors"), Indirect("structure"), Indirect("probes")],
+        affects=Indirect("probes"),
     )
     pretokenized: bool = borrowed("pretokenized")
     language: str = borrowed("language")
