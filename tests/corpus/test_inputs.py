@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import lc_ray
 from lc_ray import InputError
-from lc_ray.cli.flags import read_config
+from lc_ray.cli.config_file import read_config
 from lc_ray.corpus import prose
 from lc_ray.corpus.readers import Reading, open_file
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD
