@@ -1,1 +1,1 @@
-"""From sentences to word vectors. Imports neither Ray, Dask nor pydantic."""
+"""Turning sentences into word vectors with a transformer. Nothing here imports Ray, Dask or pydantic."""

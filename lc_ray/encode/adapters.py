@@ -23,7 +23,7 @@ _CLASSES = {
 
 
 def has_file(name: str, file: str, revision: str | None) -> str | None:
-    """The local path of a model's file, if it has one."""
+    """Return the local path of one of a model's files, or None if the model has no such file."""
     if Path(name).is_dir():
         return str(Path(name, file)) if Path(name, file).is_file() else None
     try:
@@ -33,7 +33,7 @@ def has_file(name: str, file: str, revision: str | None) -> str | None:
 
 
 def adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
-    """None for a whole model."""
+    """Read the config of a PEFT adapter, or return None if `name` is a whole model."""
     if not Path(name).is_dir() and has_file(name, "config.json", revision):
         return None
     path = has_file(name, CONFIG, revision)
@@ -41,27 +41,38 @@ def adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
 
 
 def merged(name: str, revision: str | None, base: str, base_options: dict[str, Any]) -> torch.nn.Module:
-    """The base model in float32, with the adapter added to its weights."""
+    """Load the base model in float32, and add the adapter `name` to its weights.
+
+    Raises:
+        InputError: If PEFT is missing, or the adapter doesn't fit. PEFT says the latter only in the text of a warning.
+    """
     try:
         import peft
     except ImportError:
         raise InputError(f"{name} is a PEFT adapter, which needs PEFT. Run `pip install peft`.") from None
     config = peft.PeftConfig.from_pretrained(name, revision=revision)
     refuse_prompts(config, name)
-    stated = (config.auto_mapping or {}).get("base_model_class", "")
-    kind = getattr(transformers, _CLASSES.get(config.task_type or "") or stated or "AutoModel", transformers.AutoModel)
-    model = kind.from_pretrained(base, dtype=torch.float32, **base_options)
-    with warnings.catch_warnings(record=True) as said:
+    model = _model_class(config).from_pretrained(base, dtype=torch.float32, **base_options)
+    with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         adapted = peft.PeftModel.from_pretrained(model, name, revision=revision, ignore_mismatched_sizes=True)
     # PEFT only warns of weights that it skips. A task head may be among them; the encoder's may not.
-    inside = f".{model.base_model_prefix}." if model.base_model is not model else ""
-    for text in (str(warning.message) for warning in said):
-        if ("missing adapter keys" in text or "shapes did not match" in text) and inside in text:
+    encoder_prefix = f".{model.base_model_prefix}." if model.base_model is not model else ""
+    for text in (str(warning.message) for warning in caught):
+        skips_weights = "missing adapter keys" in text or "shapes did not match" in text
+        if skips_weights and encoder_prefix in text:
             raise InputError(f"The adapter {name} doesn't fit its base model {base}: {text:.200}")
     return adapted.merge_and_unload()
 
 
 def refuse_prompts(config: Any, name: str) -> None:
+    """Raise InputError for an adapter that adds a learned prompt, which can't be merged into the weights."""
     if config.is_prompt_learning:
         raise InputError(f"{name} adds a learned prompt. Give an adapter that changes weights, such as LoRA.")
+
+
+def _model_class(config: Any) -> Any:
+    """Choose the class that an adapter was trained in: by its task, or else by the class that its config names."""
+    for_task = _CLASSES.get(config.task_type or "")
+    stated = (config.auto_mapping or {}).get("base_model_class", "")
+    return getattr(transformers, for_task or stated or "AutoModel", transformers.AutoModel)

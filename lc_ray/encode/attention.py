@@ -21,7 +21,9 @@ from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS
 
 
 class _Running(threading.local):
-    mask: np.ndarray | None = None  # of the batch that this thread is launching
+    """The attention mask of the batch that this thread is launching, if it is launching one."""
+
+    mask: np.ndarray | None = None
 
 
 _running = _Running()

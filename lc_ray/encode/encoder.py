@@ -13,7 +13,7 @@ import torch
 
 from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
-from lc_ray.encode.cpu import side_by_side, speed_up, use_integers
+from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_integers
 from lc_ray.encode.layers import Layers
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
@@ -21,45 +21,61 @@ from lc_ray.encode.transfers import Packed, Queued, transfers_for
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
-# Pieces in a batch, and the share of a row that may be padding. A CPU is fastest while a batch stays in
-# its cache, and pays for every padded piece; a GPU needs large batches to hide the cost of launching them.
+# Each pair is the pieces in a batch, and the share of a row that may be padding. A CPU is fastest while a batch stays
+# in its cache, and pays for every padded piece. A GPU needs large batches to hide the cost of launching them.
 _CPU_BATCH = (512, 0.1)
-_CPU_WIDTH = 768  # more pieces of a narrower model fit
 GPU_BATCH = (32_768, 0.5)
+# The CPU's batch suits a model of this width. More pieces of a narrower model fit in the cache.
+_CPU_WIDTH = 768
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
 # One shard's results come down while the next is computed and a third is launched. More would only take memory.
 _SHARDS_ON_DEVICE = 3
 
-Receive = Callable[[int, torch.Tensor, torch.Tensor], None]  # layer, rows, their float32 vectors; on the device
+# The arguments are a layer, some rows, and those rows' float32 vectors. Both tensors are on the device.
+Receive = Callable[[int, torch.Tensor, torch.Tensor], None]
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has a class for it; the CPU and Apple's GPUs say so in a RuntimeError.
-    said = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
-    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    """Tell whether an error means that a device ran out of memory.
+
+    Only CUDA has a class for that. The CPU and Apple's GPUs raise a plain RuntimeError, so its text must decide.
+    """
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return any(words in str(error) for words in ("out of memory", "can't allocate memory"))
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """A shard that is tokenised and batched. `packed` holds each batch's arrays, ready to go to the device."""
+
     layout: Layout
     batches: list[Batch]
-    packed: list[Packed]  # each batch's arrays, ready to go to the device
+    packed: list[Packed]
 
 
 @dataclass(frozen=True)
 class Launched:
-    """A shard whose work has all been given to the device."""
+    """A shard whose work has all been given to the device, with the counts that `spec.NOTES` explains."""
 
     results: Queued
-    counts: dict[str, int]  # what the user should be told of
+    counts: dict[str, int]
 
 
 @dataclass(frozen=True)
 class Encoded:
-    vectors: dict[int, np.ndarray]  # layer → (rows, width)
-    not_finite: int | None  # the first row that holds a NaN or an infinity
-    counts: dict[str, int]  # what the user should be told of
+    """A shard's vectors, on the host.
+
+    Attributes:
+        vectors: An array of (rows, width) for each layer.
+        not_finite: The first row that holds a NaN or an infinity, if any does.
+        counts: The counts that `spec.NOTES` explains.
+    """
+
+    vectors: dict[int, np.ndarray]
+    not_finite: int | None
+    counts: dict[str, int]
 
     @classmethod
     def of(cls, layers: Sequence[int], results: Sequence[np.ndarray], counts: dict[str, int]) -> "Encoded":
@@ -70,38 +86,47 @@ class Encoded:
 
 
 class Encoder:
-    """`prepare` is for any thread. `launch`, `stream` and `encode` are for one thread at a time."""
+    """A model on a device, which computes a vector for each chosen word by pooling those of its pieces.
+
+    Any thread may call `prepare`. Only one thread at a time may call `launch`, `stream` or `encode`.
+    """
 
     def __init__(self, source: ModelSource, dtype: str, device: str, pooling: str = "mean") -> None:
-        self.device, self.pooling, self.width = torch.device(device), pooling, source.spec.width
+        self.device = torch.device(device)
+        self.pooling = pooling
+        self.width = source.spec.width
+        on_cpu = self.device.type == "cpu"
+        limit_kernel_caches()
         tokenizer = source.tokenizer()
         self.splitter = Splitter(tokenizer)
         model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device)
         self.max_length = max_length(model, tokenizer)
         self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
-        self.budget, self.padding = _CPU_BATCH if self.device.type == "cpu" else GPU_BATCH
-        if self.device.type == "cpu":
+        self.budget, self.padding = _CPU_BATCH if on_cpu else GPU_BATCH
+        if on_cpu:
             self.budget *= min(max(1, _CPU_WIDTH // self.width), 8)
         self.cancelled = threading.Event()
         self.transfers = transfers_for(self.device)
 
-        probe = Layout(
-            self.splitter,
-            pa.array([["the", "a"] * 3, ["the", "a"]]),
-            np.arange(2),
-            np.zeros(2, np.int64),
-            self.max_length,
-            pooling,
-        )
-        padded, short = next(probe.batches(10**6, 1.0)), next(probe.batches(1, 0.0, first=1))
+        # Each shortcut is tried on two small batches: a long sentence beside a short one, and the short one alone.
+        probe = self._probe_layout()
+        padded = next(probe.batches(10**6, 1.0))
+        short = next(probe.batches(1, 0.0, first=1))
+        self._fallbacks: dict[str, int] = {}
         if dtype == "int16":
-            use_integers(model, self._inputs(padded))
-        self.packed = self.device.type == "cpu" and speed_up(model, self._inputs(padded))
+            self._fallbacks |= use_integers(model, self._inputs(padded))
+        if on_cpu:
+            self._fallbacks |= speed_up(model, self._inputs(padded))
         with self._attention(padded):
             self.layers = Layers(model, source.spec.depth, self._inputs(padded))
         if self._padding_leaks(padded, short, source.spec.depth, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
-        self.map_batches = side_by_side(model) if self.device.type == "cpu" and self.layers.stops_early else map
+        self.map_batches = side_by_side(model) if on_cpu and self.layers.stops_early else map
+
+    def _probe_layout(self) -> Layout:
+        """Lay out the first words of two sentences, of six words and of two."""
+        sentences = pa.array([["the", "a"] * 3, ["the", "a"]])
+        return Layout(self.splitter, sentences, np.arange(2), np.zeros(2, np.int64), self.max_length, self.pooling)
 
     def prepare(self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray) -> Prepared:
         """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i."""
@@ -165,6 +190,7 @@ class Encoder:
             "truncated": layout.truncated,
             "out_of_memory": sum(self.map_batches(run, prepared.batches, prepared.packed)),
             "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
+            **self._fallbacks,
         }
 
     def _pack(self, batch: Batch) -> Packed:
@@ -193,6 +219,7 @@ class Encoder:
         return without_stalls(batch.inputs["attention_mask"]) if self.device.type == "cuda" else nullcontext()
 
     def _shrink(self, failed: Batch) -> None:
+        """Halve the batch size after a batch didn't fit in memory, or raise InputError if it was one sentence."""
         windows, length = failed.inputs["input_ids"].shape
         if windows == 1:
             raise InputError(
@@ -204,13 +231,15 @@ class Encoder:
             torch.cuda.empty_cache()
 
     def _padding_leaks(self, padded: Batch, short: Batch, depth: int, tolerance: float) -> bool:
-        """Whether padding changes real pieces, as in models with convolutions or Fourier mixing."""
+        """Tell whether padding changes real pieces, as it does in models with convolutions or Fourier mixing."""
         with self._attention(short):
             alone = self.layers.collect(self._inputs(short), [depth])[depth][0]
         with self._attention(padded):
             beside = self.layers.collect(self._inputs(padded), [depth])[depth][1, : len(alone)]
         tolerance = max(tolerance, 8 * torch.finfo(alone.dtype).eps)
-        return not (alone.float() - beside.float()).norm() <= tolerance * alone.float().norm()
+        difference = (alone.float() - beside.float()).norm()
+        # Written this way round, a NaN counts as a leak.
+        return not difference <= tolerance * alone.float().norm()
 
     def _inputs(self, batch: Batch) -> dict[str, torch.Tensor]:
         return self.transfers.upload(self.transfers.pack(batch.inputs))
@@ -241,15 +270,20 @@ class InTurn:
             return self.encoder.transfers.download(launched.results), launched.counts
 
     def close(self) -> None:
+        """Abandon the jobs in flight, which stop before their next batch."""
         self.encoder.cancelled.set()
         self._model.shutdown(wait=False)
 
 
 def max_length(model: Any, tokenizer: Any) -> int:
-    """The most pieces that the model takes at once."""
+    """Find the most pieces that the model takes at once, from what its config and its tokenizer state."""
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or -1
-    table = getattr(getattr(model, "embeddings", None), "position_embeddings", None)
-    if (padding_index := getattr(table, "padding_idx", None)) is not None:
-        positions -= padding_index + 1  # RoBERTa counts positions from there
+    embeddings = getattr(model, "embeddings", None)
+    position_table = getattr(embeddings, "position_embeddings", None)
+    padding_index = getattr(position_table, "padding_idx", None)
+    # RoBERTa counts its positions from after the padding index.
+    if padding_index is not None:
+        positions -= padding_index + 1
+    # A tokenizer that knows no limit states an enormous one.
     stated = [limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < 10**9]
     return int(min(*stated, _LONGEST_WINDOW)) if stated else _WINDOW_IF_UNSTATED

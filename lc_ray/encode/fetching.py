@@ -1,4 +1,4 @@
-"""A model in an object store. Each node copies it once, beside the Hugging Face cache."""
+"""Fetching a model from an object store. Each node copies it once, to a folder beside the Hugging Face cache."""
 
 import posixpath
 import shutil
@@ -14,21 +14,23 @@ from lc_ray.urls import locate, reaching
 
 
 def fetched(url: str, patterns: Iterable[str]) -> Path:
-    """A local folder with the files of `url` that match, as they are now."""
-    import xxhash  # here, so that a machine that only checks its GPU needs none
+    """Copy the files at `url` that match a pattern, unless they are here and unchanged, and return their folder."""
+    # The import is here so that a machine that only checks its GPU needs no xxhash.
+    import xxhash
 
     fs, path = locate(url)
     with reaching(url):
         listed = fs.ls(path, detail=True) if fs.exists(path) else []
         named = {posixpath.basename(entry["name"]): entry["name"] for entry in listed if entry["type"] == "file"}
-        files = {name: named[name] for name in sorted(named) if any(fnmatch(name, p) for p in patterns)}
+        files = {name: named[name] for name in sorted(named) if any(fnmatch(name, pattern) for pattern in patterns)}
         if not files:
             raise InputError(f"{url} holds no model. Give --model a folder made by save_pretrained.")
         version = xxhash.xxh3_128_hexdigest(repr([url, *map(fs.ukey, files.values())]).encode())
         folder = cached_assets_path("lc-ray", "models", "fetched") / version
         with FileLock(folder.with_suffix(".lock")):
             if not folder.is_dir():
-                shutil.rmtree(partial := folder.with_suffix(".partial"), ignore_errors=True)
+                partial = folder.with_suffix(".partial")
+                shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
                 for name, remote in files.items():
                     fs.get_file(remote, str(partial / name))

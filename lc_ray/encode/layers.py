@@ -14,31 +14,41 @@ from typing import Any
 import torch
 
 Inputs = dict[str, torch.Tensor]
-Receiver = Callable[[int, torch.Tensor], None]  # layer, (batch, length, width)
+# The arguments are a layer and its hidden states, of shape (batch, length, width).
+Receiver = Callable[[int, torch.Tensor], None]
 
 
 class _HighestLayerSeenError(Exception):
-    """Leaves the forward pass."""
+    """Raised inside a forward pass to leave it, once no further layer is wanted."""
 
 
 class Layers:
+    """Runs a model, and hands over the hidden states of the wanted layers as they are computed.
+
+    Attributes:
+        depth: The model's highest layer.
+        stops_early: Whether a pass can end at the highest wanted layer.
+    """
+
     def __init__(self, model: Any, depth: int, probe: Inputs) -> None:
-        """`probe` is a batch that is longer than it is tall, so that its two axes can be told apart."""
-        self._model, self.depth = model, depth
+        """Try the model on `probe`, a batch that is longer than it is tall, so that its two axes can be told apart."""
+        self._model = model
+        self.depth = depth
         self._call = threading.local()
         accepted = inspect.signature(model.forward).parameters
         self._options = {name: False for name in ("use_cache", "use_mems") if name in accepted}
-        self._length_first = False  # XLNet's blocks take (length, batch, width)
+        self._length_first = False
         self.stops_early = False
         expected = self.collect(probe, range(depth + 1))
-        lists = (m for m in model.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == depth)
-        blocks = max(lists, key=lambda m: sum(p.numel() for p in m.parameters()), default=None)
+        blocks = _find_blocks(model, depth)
         if blocks is None:
             return
         for layer, block in enumerate(blocks):
             block.register_forward_pre_hook(partial(self._on_block, layer), with_kwargs=True)
         self.stops_early = True
-        for self._length_first in (False, True):
+        # XLNet's blocks take (length, batch, width), so both orders are tried.
+        for length_first in (False, True):
+            self._length_first = length_first
             found = self.collect(probe, range(depth + 1))
             if all(layer in found and _same(found[layer], state) for layer, state in expected.items()):
                 return
@@ -46,7 +56,8 @@ class Layers:
 
     def run(self, inputs: Inputs, layers: Sequence[int], receive: Receiver) -> None:
         """Call `receive` with each of these layers' hidden states. Several threads may do so at once."""
-        self._call.layers, self._call.receive = layers, receive
+        self._call.layers = layers
+        self._call.receive = receive
         with torch.inference_mode():
             if not self.stops_early:
                 states = self._model(**inputs, **self._options, output_hidden_states=True, return_dict=True)
@@ -58,16 +69,28 @@ class Layers:
                 receive(self.depth, output[0])
 
     def collect(self, inputs: Inputs, layers: Sequence[int]) -> dict[int, torch.Tensor]:
+        """Run the model, and return a copy of these layers' hidden states, by layer."""
         states: dict[int, torch.Tensor] = {}
         self.run(inputs, layers, lambda layer, state: states.update({layer: state.clone()}))
         return states
 
     def _on_block(self, layer: int, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Hand over the input of a block that is about to run, and end the pass at the highest wanted layer."""
         state = args[0] if args else kwargs.get("hidden_states")
         if self.stops_early and layer in self._call.layers and isinstance(state, torch.Tensor):
             self._call.receive(layer, state.transpose(0, 1) if self._length_first else state)
             if layer == max(self._call.layers):
                 raise _HighestLayerSeenError
+
+
+def _find_blocks(model: Any, depth: int) -> torch.nn.ModuleList | None:
+    """Find a model's stack of blocks: of its lists of `depth` modules, the one with the most parameters."""
+    lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList) and len(module) == depth]
+    return max(lists, key=_parameter_count, default=None)
+
+
+def _parameter_count(module: torch.nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
 
 
 def _same(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -1,14 +1,12 @@
 """Finding, identifying and loading a Hugging Face model."""
 
 import copy
-import json
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,38 +16,44 @@ from transformers.utils import cached_file
 
 from lc_ray.encode import adapters
 from lc_ray.encode.fetching import fetched
+from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_hash
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
 from lc_ray.errors import FaultError, InputError
 from lc_ray.urls import is_url
 
-# What a model's behaviour can depend on. Optimizer states and the like lie beside these, and are large.
-_MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.json", "*.txt", "*.model", "*.py")
-_NOT_THE_MODEL = ("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json")
-
 
 @dataclass(frozen=True)
 class ModelSource:
-    """All that a worker needs to load the model: its spec, or the objects themselves."""
+    """All that a worker needs to load a model.
+
+    Attributes:
+        spec: Says which model it is, and where.
+        trust_remote_code: Whether Python code that comes with the model may be run.
+        loaded: The model and its tokenizer, if the caller loaded them.
+    """
 
     spec: ModelSpec
     trust_remote_code: bool = False
-    loaded: tuple[Any, Any] | None = None  # model, tokenizer
+    loaded: tuple[Any, Any] | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Transformers learns where a class's hidden states are when one is first made, which unpickling skips."""
-        self.__dict__.update({name: value for name, value in state.items() if name != "place"})  # another node's
+        """Restore a pickled source, perhaps on another node."""
+        # The cached `place` is a path on the node that pickled it.
+        self.__dict__.update({name: value for name, value in state.items() if name != "place"})
         if self.loaded:
-            with torch.device("meta"), suppress(TypeError):  # a class of the user's own may take other arguments
-                type(encoder := _encoder_of(self.loaded[0]))(copy.deepcopy(encoder.config))
+            # Transformers learns where a class's hidden states are when an instance is first made, which unpickling
+            # skips. So an empty one is made. That fails harmlessly for a user's class that takes other arguments.
+            with torch.device("meta"), suppress(TypeError):
+                encoder = _encoder_of(self.loaded[0])
+                type(encoder)(copy.deepcopy(encoder.config))
 
     @cached_property
     def place(self) -> str:
-        """What Transformers loads on this node."""
+        """The hub name or the local folder that Transformers loads on this node."""
         spec = self.spec
         if spec.origin == "folder" and is_url(spec.name):
-            if _hash_folder(local := fetched(spec.name, _MODEL_FILES)) != (
-                spec.base[3] if spec.base else spec.revision
-            ):
+            local = fetched(spec.name, MODEL_FILES)
+            if hash_folder(local) != self._revision_of_files():
                 raise InputError(f"The model in {spec.name} has changed meanwhile. Name it with --model to start anew.")
             return str(local)
         if spec.origin == "folder" and not Path(spec.name).is_dir():
@@ -60,12 +64,14 @@ class ModelSource:
         return spec.name
 
     def config(self) -> Any:
+        """Load the model's config. An adapter has that of its base model."""
         if self.spec.base:
             return self._base().config()
         with loading(self.spec.name):
             return transformers.AutoConfig.from_pretrained(self.place, **self.options())
 
     def tokenizer(self) -> Any:
+        """Load the model's tokenizer. An adapter that was saved without one has that of its base model."""
         if self.loaded:
             return self.loaded[1]
         if self.spec.base and not adapters.has_file(self.place, "tokenizer_config.json", self.options()["revision"]):
@@ -75,7 +81,10 @@ class ModelSource:
         return _usable(tokenizer, self.spec.name)
 
     def model(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
-        """The stack of layers without any task head, ready for inference, and ours to change."""
+        """Load the stack of layers without any task head, ready for inference.
+
+        The caller may replace its modules without affecting a model that the user has loaded.
+        """
         if self.loaded:
             return _encoder_of(_sharing_weights(self.loaded[0])).to(device, dtype).eval()
         if self.spec.base:
@@ -97,10 +106,16 @@ class ModelSource:
         return _encoder_of(model).to(device).eval()
 
     def options(self) -> dict[str, Any]:
-        own = self.spec.base[3] if self.spec.base else self.spec.revision
-        return {"revision": own if self.spec.origin == "hub" else None, "trust_remote_code": self.trust_remote_code}
+        """Return the keyword arguments with which `from_pretrained` loads exactly this model from `place`."""
+        revision = self._revision_of_files() if self.spec.origin == "hub" else None
+        return {"revision": revision, "trust_remote_code": self.trust_remote_code}
+
+    def _revision_of_files(self) -> str:
+        """Return the revision of the files at `spec.name`. An adapter's `spec.revision` covers its base model too."""
+        return self.spec.base[3] if self.spec.base else self.spec.revision
 
     def _base(self) -> "ModelSource":
+        """Return the source of an adapter's base model."""
         name, origin, revision, _ = self.spec.base or []
         return replace(self, spec=replace(self.spec, name=name, origin=origin, revision=revision, base=None))
 
@@ -108,7 +123,7 @@ class ModelSource:
 def find(name: str, revision: str | None = None, trust_remote_code: bool = False) -> ModelSpec:
     """Identify a hub model, a folder or its URL, without loading its weights."""
     if is_url(name):
-        local = str(fetched(name, _MODEL_FILES))
+        local = str(fetched(name, MODEL_FILES))
         try:
             return replace(find(local, None, trust_remote_code), name=name.rstrip("/"))
         except InputError as error:
@@ -129,7 +144,11 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
 
 
 def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool) -> ModelSource:
-    """The model that `spec` describes: from where it was, or from the name, folder or loaded `model` given."""
+    """Find again the model that `spec` describes: where it was, or at the name, folder or loaded `model` given.
+
+    Raises:
+        InputError: If the model can't be found, or is not the same one.
+    """
     if spec.origin == IMPORTED:
         raise InputError(f"{NEEDS_MODEL} A classifier must then be trained again.")
     if model is None and spec.origin == "memory":
@@ -152,23 +171,23 @@ def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool)
 
 
 def _identify(name: str, file: str, revision: str | None) -> tuple[str, str]:
-    """A model's origin and revision."""
+    """Return a model's origin and its revision. `file` is one that the model has on the hub."""
     if Path(name).is_dir():
-        return "folder", _hash_folder(Path(name))
+        return "folder", hash_folder(Path(name))
     # The cache keeps each file under the commit that it came from.
     return "hub", Path(str(cached_file(name, file, revision=revision))).parent.name
 
 
 def _find_adapter(name: str, revision: str | None, config: dict[str, Any], trust_remote_code: bool) -> ModelSpec:
+    """Identify a PEFT adapter, given its config, together with the base model that the config names."""
     stated = config.get("base_model_name_or_path")
     if not stated or adapters.adapter_config(stated, config.get("revision")):
         raise InputError(f"The adapter {name} names no whole model as base_model_name_or_path in {adapters.CONFIG}.")
-    base, (origin, own) = (
-        find(stated, config.get("revision"), trust_remote_code),
-        _identify(name, adapters.CONFIG, revision),
-    )
-    both = _new_hash(f"{base.revision} {own}".encode()).hexdigest()
-    return replace(base, name=name, origin=origin, revision=both, base=[base.name, base.origin, base.revision, own])
+    base = find(stated, config.get("revision"), trust_remote_code)
+    origin, adapter_revision = _identify(name, adapters.CONFIG, revision)
+    joint_revision = new_hash(f"{base.revision} {adapter_revision}".encode()).hexdigest()
+    lineage = [base.name, base.origin, base.revision, adapter_revision]
+    return replace(base, name=name, origin=origin, revision=joint_revision, base=lineage)
 
 
 def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
@@ -184,48 +203,22 @@ def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
         with loading(name):
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     name = name or type(model).__name__
-    # A call to the tokenizer leaves its padding and truncation behind, and a config says where it was saved.
-    rules = json.loads(_usable(tokenizer, name).backend_tokenizer.to_str()) | {"padding": 0, "truncation": 0}
-    config = model.config.to_dict() | {"_name_or_path": "", "transformers_version": ""}
-    state = _new_hash(json.dumps([rules, config], sort_keys=True, default=str).encode())
-    for module in model.modules():  # which adapters are on is in neither the weights nor the config
-        if hasattr(module, "base_layer"):
-            state.update(
-                repr([getattr(module, a, None) for a in ("active_adapters", "disable_adapters", "scaling")]).encode()
-            )
-    for key, tensor in model.state_dict().items():
-        state.update(key.encode())
-        state.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
-    return ModelSource(_spec(name, "memory", state.hexdigest(), model.config), loaded=(model, tokenizer))
+    revision = hash_loaded(model, _usable(tokenizer, name))
+    return ModelSource(_spec(name, "memory", revision, model.config), loaded=(model, tokenizer))
 
 
 def _spec(name: str, origin: str, revision: str, config: Any) -> ModelSpec:
     text = config.get_text_config()
-    depth, width = getattr(text, "num_hidden_layers", None), getattr(text, "hidden_size", None)
+    depth = getattr(text, "num_hidden_layers", None)
+    width = getattr(text, "hidden_size", None)
     if not isinstance(depth, int) or not isinstance(width, int):
         raise InputError(f"{name} is a {config.model_type} model, not a transformer for text. Give another.")
     parameters = (12 * depth * width + getattr(text, "vocab_size", 0)) * width
     return ModelSpec(name, origin, revision, depth, width, parameters)
 
 
-def _new_hash(start: bytes = b"") -> Any:
-    import xxhash  # here, so that a machine that only checks its GPU needs none
-
-    return xxhash.xxh3_128(start)
-
-
-def _hash_folder(folder: Path) -> str:
-    state = _new_hash()
-    for path in sorted({path for pattern in _MODEL_FILES for path in folder.glob(pattern)}):
-        if path.name not in _NOT_THE_MODEL:
-            state.update(f"{path.name}:{path.stat().st_size}:".encode())
-            with path.open("rb") as file:
-                while chunk := file.read(1 << 24):
-                    state.update(chunk)
-    return state.hexdigest()
-
-
 def _usable(tokenizer: Any, name: str) -> Any:
+    """Return the tokenizer, or raise InputError if it is a slow one or has no vocabulary."""
     if not getattr(tokenizer, "is_fast", False):
         raise InputError(f"{name} has no fast tokenizer (tokenizer.json), which lc-ray needs. Give another.")
     # Given no tokenizer files, Transformers builds a tokenizer of special tokens alone.
@@ -235,31 +228,41 @@ def _usable(tokenizer: Any, name: str) -> Any:
 
 
 def _encoder_of(model: Any) -> Any:
-    model = model.get_base_model() if hasattr(model, "get_base_model") else model  # a PEFT wrapper
-    return model.get_encoder() if model.config.is_encoder_decoder else getattr(model, "base_model", model)
+    """Find the module that reads the text, inside any PEFT wrapper, task head or encoder-decoder pair."""
+    if hasattr(model, "get_base_model"):
+        model = model.get_base_model()
+    if model.config.is_encoder_decoder:
+        return model.get_encoder()
+    return getattr(model, "base_model", model)
 
 
 def _sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
-    """A copy whose mode, device, dtype and modules can change without touching the original."""
-    memo: dict[int, Any] = {
-        id(t): torch.nn.Parameter(t.detach(), False) if isinstance(t, torch.nn.Parameter) else t.detach()
-        for t in chain(model.parameters(), model.buffers())
-    }
+    """Copy a model without copying its weights. The copy's mode, device, dtype and modules can change freely."""
+    # deepcopy takes an object that is in its memo as copied already.
+    memo: dict[int, Any] = {}
+    for parameter in model.parameters():
+        memo[id(parameter)] = torch.nn.Parameter(parameter.detach(), requires_grad=False)
+    for buffer in model.buffers():
+        memo[id(buffer)] = buffer.detach()
     return copy.deepcopy(model, memo)
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Turn Transformers' failures into one message, and silence its reports on unused task heads."""
+    """Turn Transformers' failures into one message, and silence its reports on unused task heads.
+
+    A model that needs its own code is recognised by the error's text, since Transformers raises a plain ValueError.
+    """
     log = transformers.logging
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    verbosity = log.get_verbosity()
+    had_bars = log.is_progress_bar_enabled()
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
         yield
     except (InputError, FaultError):
         raise
-    except Exception as error:  # the hub, tokenizers and safetensors each raise their own kinds
+    except Exception as error:  # The hub, tokenizers and safetensors each raise different classes.
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"{name} comes with its own Python code. Read it, then pass --trust-remote-code to run it."
@@ -271,5 +274,5 @@ def loading(name: str) -> Iterator[None]:
         ) from error
     finally:
         log.set_verbosity(verbosity)
-        if bars:
+        if had_bars:
             log.enable_progress_bar()

@@ -1,4 +1,4 @@
-"""From words to the model's pieces.
+"""Splitting words into the model's pieces.
 
 Each word is tokenised alone, as it would be after a space. So its pieces are known exactly, and a word
 type is tokenised once however often it occurs, which keeps the tokenizer ahead of a GPU.
@@ -17,9 +17,11 @@ from tokenizers import Encoding, Tokenizer
 from lc_ray.corpus.words import rows_of
 
 _CACHED_TYPES = 1_000_000
-_TYPES_AT_ONCE = 512  # in one task of the tokenizer's threads
+# One task of the tokenizer's threads takes this many types.
+_TYPES_AT_ONCE = 512
 _PIECES = pa.large_list(pa.int64())
-MASK = "\0"  # stands for the mask token; no corpus file can hold it
+# This word stands for the mask token. No corpus file can hold it.
+MASK = "\0"
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,15 @@ class _Types:
 
 
 class Splitter:
-    """Any thread may call `split`. Its work is done in Arrow and in the tokenizer, which both release the GIL."""
+    """Splits words into pieces, and remembers the pieces of each word type.
+
+    Any thread may call `split`. Its work is done in Arrow and in the tokenizer, which both release the GIL.
+
+    Attributes:
+        before: The special pieces that open a sentence, such as [CLS].
+        after: The special pieces that close a sentence.
+        segments: The segment ids before, inside and after the text, if the model has any but 0, as XLNet does.
+    """
 
     def __init__(self, tokenizer: Any) -> None:
         masks = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
@@ -41,7 +51,8 @@ class Splitter:
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
-        self._backend.encode_special_tokens = True  # `[SEP]` in the text is text
+        # Despite its name, this makes `[SEP]` in a corpus ordinary text.
+        self._backend.encode_special_tokens = True
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.pad_id: int = tokenizer.pad_token_id or 0
         self._control = sorted(set(tokenizer.all_special_ids) - {self.unknown_id})
@@ -53,13 +64,14 @@ class Splitter:
 
         framed = tokenizer("the", return_special_tokens_mask=True)
         inner = [i for i, special in enumerate(framed["special_tokens_mask"]) if not special]
-        ids, types = framed["input_ids"], framed.get("token_type_ids")
-        self.before: list[int] = ids[: inner[0]]  # such as [CLS]
-        self.after: list[int] = ids[inner[-1] + 1 :]
-        # Segment ids before, inside and after the text, for models such as XLNet that have any but 0.
-        self.segments: tuple[list[int], int, list[int]] | None = (
-            (types[: inner[0]], types[inner[0]], types[inner[-1] + 1 :]) if types and any(types) else None
-        )
+        start = inner[0]
+        stop = inner[-1] + 1
+        self.before: list[int] = framed["input_ids"][:start]
+        self.after: list[int] = framed["input_ids"][stop:]
+        self.segments: tuple[list[int], int, list[int]] | None = None
+        segment_ids = framed.get("token_type_ids")
+        if segment_ids and any(segment_ids):
+            self.segments = (segment_ids[:start], segment_ids[start], segment_ids[stop:])
 
     def split(self, words: Sequence[str] | pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Return all the words' piece ids in a row, and each word's number of pieces: 0 if the tokenizer erases it."""

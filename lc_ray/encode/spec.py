@@ -2,28 +2,42 @@
 
 from dataclasses import dataclass
 
-IMPORTED = "imported"  # the origin of a model that is known only by its clusters or vectors
+# This is the origin of a model that is known only by its clusters or vectors.
+IMPORTED = "imported"
 NEEDS_MODEL = (
     "The run was imported without its model. Name that with `lc-ray run -o RUN --model NAME`, which extracts afresh."
 )
 
-# What the user is told of the counts that encoding returns.
+# The user gets one of these notes for each count that encoding returns, unless it is zero.
 NOTES = {
     "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
     "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
     "out_of_memory": "The device ran out of memory {:,} time(s), and went on with smaller batches.",
     "full_pass": "This model's layers can't be read out early, so all of them were run.",
+    "unpacked": "oneDNN's faster linear layers don't work with this model and this torch, so torch's own were run. "
+    "The vectors are as exact, and may have taken longer.",
+    "partly_float": "Some of this model's linear layers have a size that --dtype int16 can't take, and ran in float32.",
 }
 
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """The identity and the size of a model.
+
+    Attributes:
+        name: The model's name on the hub, or its folder.
+        origin: "hub", "folder" (on a disk or at a URL), "memory" or "imported".
+        revision: The hub's commit, or a hash of the content.
+        depth: The highest layer. Layer 0 is the embeddings.
+        width: The length of a vector.
+        parameters: A rough count, from the config.
+        base: For an adapter, the name, origin and revision of its base model, and then the adapter's revision.
+    """
+
     name: str
-    origin: str  # hub, folder (on a disk or at a URL), memory or imported
-    revision: str  # the hub's commit, or a hash of the content
-    depth: int  # layers run from 0, the embeddings, to depth
+    origin: str
+    revision: str
+    depth: int
     width: int
-    parameters: int  # roughly, from the config
-    base: list[str] | None = (
-        None  # of an adapter: the model's name, origin and revision, and the adapter's own revision
-    )
+    parameters: int
+    base: list[str] | None = None

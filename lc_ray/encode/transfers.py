@@ -68,11 +68,13 @@ class CudaTransfers(Transfers):
         self._downloads = torch.cuda.Stream(device)
 
     def queue(self, *tensors: torch.Tensor) -> Queued:
+        """Record an event after this thread's work so far, for `download` to wait for."""
         computed = torch.cuda.Event()
         computed.record(torch.cuda.current_stream(self.device))
         return Queued(tensors, computed)
 
     def download(self, queued: Queued) -> list[np.ndarray]:
+        """Copy queued tensors to the host on the stream for downloads, and sleep until they have arrived."""
         assert queued.computed is not None
         copies = [self._host_tensor(tensor.shape, tensor.dtype) for tensor in queued.tensors]
         # A blocking event puts the waiting thread to sleep. An ordinary one would spin on a core.

@@ -13,7 +13,10 @@ from lc_ray.encode.pieces import Splitter
 
 @dataclass(frozen=True)
 class Words:
-    """Word `position[i]` of `sentences[sentence[i]]` is row i. Both arrays are in corpus order."""
+    """Some chosen words in their sentences.
+
+    Row i is word `position[i]` of `sentences[sentence[i]]`. Both arrays are in corpus order.
+    """
 
     sentences: pa.ListArray
     sentence: np.ndarray
@@ -21,12 +24,16 @@ class Words:
 
     @classmethod
     def every(cls, sentences: Sequence[Sequence[str]] | pa.ListArray) -> "Words":
+        """Choose every word of these sentences."""
         listed = sentences if isinstance(sentences, pa.ListArray) else pa.array(sentences, pa.list_(pa.string()))
         lengths = np.diff(listed.offsets.to_numpy()).astype(np.int64)
-        return cls(listed, np.repeat(np.arange(len(lengths)), lengths), ranges(np.zeros_like(lengths), lengths))
+        sentence = np.repeat(np.arange(len(lengths)), lengths)
+        position = ranges(np.zeros_like(lengths), lengths)
+        return cls(listed, sentence, position)
 
     @property
     def texts(self) -> pa.Array:
+        """The spelling of each chosen word."""
         return self.sentences.values.take(self.sentences.offsets.to_numpy()[self.sentence] + self.position)
 
     def by_type(self) -> "Words":
@@ -35,16 +42,18 @@ class Words:
         return Words(encoded, self.sentence, self.position)
 
     def replaced(self, text: str) -> pa.ListArray:
-        """The sentences with `text` in place of these words."""
+        """Return the sentences with `text` in place of each chosen word."""
         chosen = np.zeros(len(self.sentences.values), bool)
         chosen[self.sentences.offsets.to_numpy()[self.sentence] + self.position] = True
         return pa.ListArray.from_arrays(self.sentences.offsets, pc.if_else(chosen, text, self.sentences.values))
 
     def take(self, rows: np.ndarray) -> "Words":
+        """Keep only these rows chosen. The sentences stay whole."""
         return Words(self.sentences, self.sentence[rows], self.position[rows])
 
     def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
-        """Without the words that the tokenizer erases, and which rows those left were."""
+        """Drop the words that the tokenizer erases, and return the others with their former row numbers."""
         types = self.texts.dictionary_encode()
-        kept = np.flatnonzero(splitter.split(types.dictionary)[1][types.indices.to_numpy()])
+        _, pieces_of_type = splitter.split(types.dictionary)
+        kept = np.flatnonzero(pieces_of_type[types.indices.to_numpy()])
         return self.take(kept), kept

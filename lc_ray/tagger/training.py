@@ -18,6 +18,7 @@ import torch
 from lc_ray.corpus.labelled import Labelled
 from lc_ray.devices import default_dtype
 from lc_ray.encode.batches import ranges
+from lc_ray.encode.cpu import limit_kernel_caches
 from lc_ray.encode.encoder import Encoder, is_out_of_memory
 from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.errors import InputError
@@ -71,6 +72,7 @@ class _Share:
 
 def train(plan: TrainingPlan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
     """Leaves the best epoch's weights in the folder, and `outcome.json` in `plan.work`."""
+    limit_kernel_caches()
     try:
         with torch.random.fork_rng([device] if device.startswith("cuda") else []):
             _Worker(plan, rank, size, device, advance).run()

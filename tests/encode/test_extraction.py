@@ -24,6 +24,7 @@ KINDS = ["bert", "roberta", "gpt2", "modernbert", "llama", "xlnet", "deberta", "
 
 
 def assert_plain(run, model, tokenizer, pooling="mean", tolerance=2e-4):
+    """Check a run's vectors against those of the model reading one sentence at a time."""
     expected = tiny.expected_vectors(run, model, tokenizer, pooling)
     for layer in run.layers:
         np.testing.assert_allclose(run.vectors(layer), expected[layer], rtol=tolerance, atol=tolerance)
@@ -48,7 +49,8 @@ def test_a_selection_in_float16_over_several_shards(discover, bert, pooling):
 
 
 def test_layers_above_the_highest_asked_for_are_not_run(discover, bert):
-    model, calls = copy.deepcopy(bert[0]), []
+    model = copy.deepcopy(bert[0])
+    calls = []
     model.encoder.layer[1].register_forward_hook(lambda _, inputs, __: calls.append(len(inputs[0])))
     discover(["a b c"] * 7, model=model, tokenizer=bert[1], layers=[1], **ALL)
     assert calls and 7 not in calls  # only the small batches that check the model
@@ -102,7 +104,8 @@ def test_roberta_windows_leave_room_for_its_position_offset_and_huge_words_are_c
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.tuples(st.integers(0, 16), st.booleans()), min_size=1, max_size=60), st.sampled_from([1, 4, 16]))
 def test_windows_hold_each_chosen_word_once_with_context(words, longest):
-    room, lengths = 16, np.minimum([length for length, _ in words], longest)
+    room = 16
+    lengths = np.minimum([length for length, _ in words], longest)
     edge = np.r_[0, np.cumsum(lengths)]
     positions = np.flatnonzero([chosen and length for length, chosen in words])
     rows = []
@@ -161,7 +164,8 @@ def test_outlier_dimensions_and_first_positions_are_warned_of(discover, tmp_path
 
 
 def test_incomplete_model_folders_are_refused(discover, bert, tmp_path):
-    bert[0].save_pretrained(folder := tmp_path / "model")
+    folder = tmp_path / "model"
+    bert[0].save_pretrained(folder)
     with pytest.raises(InputError, match="tokenizer"):
         discover(LINES, model=folder, **ALL)
     bert[1].save_pretrained(folder)
@@ -173,8 +177,9 @@ def test_incomplete_model_folders_are_refused(discover, bert, tmp_path):
 
 def test_a_models_own_code_runs_only_when_asked(discover, bert, tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    folder = tmp_path / "custom"
     for part in bert:
-        part.save_pretrained(folder := tmp_path / "custom")
+        part.save_pretrained(folder)
     (folder / "own.py").write_text(
         f"import pathlib, transformers\npathlib.Path({str(tmp_path / 'ran')!r}).touch()\n"
         "class Config(transformers.BertConfig):\n    model_type = 'own'\n"
@@ -213,7 +218,8 @@ def test_on_a_gpu(cuda, discover, bert, dtype, tolerance):
     ],
 )
 def test_real_models(discover, tmp_path, name):
-    model, tokenizer = hf.AutoModel.from_pretrained(name).eval(), hf.AutoTokenizer.from_pretrained(name)
+    model = hf.AutoModel.from_pretrained(name).eval()
+    tokenizer = hf.AutoTokenizer.from_pretrained(name)
     lines = [*LINES, "say [SEP] or <s> or <|endoftext|>", *tiny.SAMPLE[:8]]
     runs = [
         discover(lines, tmp_path / str(n), model=name, layers=[0, 6, n], device="cpu", **ALL)

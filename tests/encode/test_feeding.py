@@ -23,21 +23,25 @@ SENTENCES = [line.split()[:9] for line in tiny.SAMPLE[:8]] + [["a"], ["a"]]
 
 
 def ignore(_):
+    """Take a report of progress, and do nothing."""
     pass
 
 
 def encoder_on_gpu(model, tokenizer, budget=128):
+    """Make an encoder on the GPU, with batches of `budget` pieces."""
     encoder = Encoder(adopt(model, tokenizer), "float32", "cuda")
     encoder.budget = budget
     return encoder
 
 
 def prepare(encoder, sentences):
+    """Tokenise and batch every word of these sentences."""
     words = Words.every(sentences)
     return encoder.prepare(words.sentences, words.sentence, words.position)
 
 
 def plain(model, tokenizer, sentences, layer):
+    """Compute each word's vector at a layer, one sentence at a time."""
     return [vector[layer] for words in sentences for vector in tiny.plain_vectors(model, tokenizer, words).values()]
 
 

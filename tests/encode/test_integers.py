@@ -13,8 +13,13 @@ pytestmark = pytest.mark.skipif(not integers.widest_lanes(), reason="needs AVX2"
 def test_a_product_is_float32s_within_rounding_and_cannot_overflow(rows, inputs):
     random = torch.Generator().manual_seed(0)
     x, weight, bias = (torch.randn(*shape, generator=random) for shape in ((rows + 3, inputs), (64, inputs), (64,)))
-    x[0], x[1], x[2, 0], weight[1] = weight[0] * 1e6, 0, 1e5, 0
-    found, expected = integers.IntegerLinear(weight, bias)(x), x @ weight.T + bias
+    # These are the extremes: the largest sum, a row of zeros, one huge value, and weights of zero.
+    x[0] = weight[0] * 1e6
+    x[1] = 0
+    x[2, 0] = 1e5
+    weight[1] = 0
+    found = integers.IntegerLinear(weight, bias)(x)
+    expected = x @ weight.T + bias
     assert ((found - expected).norm(dim=1) <= 2e-3 * expected.norm(dim=1)).all()
     x[0, 3] = torch.inf
     assert integers.IntegerLinear(weight, None)(x).isfinite().all(1).tolist() == [False] + [True] * (rows + 2)

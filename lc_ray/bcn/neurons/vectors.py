@@ -43,5 +43,5 @@ def side_by_side(
                 raise InputError(f"{source.spec.name} gives values that are not finite in {dtype}. Use --device cpu.")
             vectors = np.hstack([encoded.vectors[layer] for layer in layers])
             x[first : first + len(vectors)] = vectors
-            counts = {name: count + encoded.counts[name] for name, count in counts.items()}
+            counts = {name: count + encoded.counts.get(name, 0) for name, count in counts.items()}
     return x, [NOTES[name].format(count) for name, count in counts.items() if count]
