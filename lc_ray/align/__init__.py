@@ -1,1 +1,1 @@
-"""Which tags explain which concepts, and how many would by chance."""
+"""Finding which tags explain which concepts, and how many concepts they would explain by chance."""

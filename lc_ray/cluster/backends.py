@@ -1,4 +1,4 @@
-"""Which library does a computation."""
+"""Choosing and loading the library that does a computation."""
 
 import importlib
 import importlib.util
@@ -17,7 +17,7 @@ BACKENDS = ("auto", "torch", "sklearn", "cuml", "faiss")
 # The first of each is what `auto` takes on a CPU. It is never an optional library, so that
 # installing one doesn't change results there. scikit-learn's k-means is somewhat faster than
 # torch's, but its float32 sums depend on the order in which its threads finish.
-_ABLE = {
+_BACKENDS_FOR = {
     "ward": ("torch",),
     "kmeans": ("torch", "sklearn", "cuml", "faiss"),
     "single": ("sklearn", "cuml"),
@@ -41,15 +41,19 @@ _INSTALL = {
 
 
 def resolve_backend(method: str, backend: str, device: "str | torch.device | None") -> str:
-    """The back end that runs `method` (one of METHODS, "pca" or "neighbours") on `device`.
+    """Name the back end that runs `method` on `device`, given the user's choice, which may be "auto".
 
-    A named device need not exist in this process, so a driver can choose for its workers.
+    `method` is one of METHODS, "pca" or "neighbours". A named device need not exist in this process, so a driver can
+    choose for its workers.
+
+    Raises:
+        InputError: If the chosen back end can't do the method, or isn't installed.
     """
-    if method not in _ABLE:
+    if method not in _BACKENDS_FOR:
         raise InputError(f"method must be one of {', '.join(METHODS)}; got {method!r}.")
     if backend not in BACKENDS:
         raise InputError(f"backend must be one of {', '.join(BACKENDS)}; got {backend!r}.")
-    able = _ABLE[method]
+    able = _BACKENDS_FOR[method]
     if backend == "auto":
         if not _is_gpu(device):
             return able[0]
@@ -67,7 +71,7 @@ def resolve_backend(method: str, backend: str, device: "str | torch.device | Non
 
 
 def is_installed(backend: str) -> bool:
-    """Whether the library can be found, without the cost of importing it."""
+    """Tell whether a back end's library can be found, without the cost of importing it."""
     if backend in sys.modules:
         return sys.modules[backend] is not None
     return importlib.util.find_spec(backend) is not None
@@ -77,11 +81,8 @@ def load(backend: str, submodule: str = "") -> ModuleType:
     """Import a back end's library, or one of its modules."""
     try:
         return importlib.import_module(f"{backend}.{submodule}" if submodule else backend)
-    except (
-        ImportError,
-        OSError,
-        RuntimeError,
-    ) as error:  # a GPU library without its driver raises any of these
+    except (ImportError, OSError, RuntimeError) as error:
+        # A GPU library without its driver raises any of these.
         raise InputError(
             f"The {backend} back end failed to load: {error}. "
             f"Name another back end, or install it again with {_INSTALL[backend]}."

@@ -15,7 +15,7 @@ from lc_ray.cluster.tree import cut, distinct_points, number_by_first_member
 
 
 def kmeans(x: np.ndarray, start: np.ndarray, max_iter: int, backend: str, device: torch.device) -> np.ndarray:
-    """The centres that Lloyd's iterations reach from `start`."""
+    """Run Lloyd's iterations from the centres `start`, and return the centres that they reach."""
     with _library(backend, "cluster", device) as library:
         # cuML's tolerance must be positive. The seed is unused beside a given start, but keeps
         # the libraries off the global generator.
@@ -24,7 +24,7 @@ def kmeans(x: np.ndarray, start: np.ndarray, max_iter: int, backend: str, device
 
 
 def principal_axes(x: np.ndarray, components: int, backend: str, device: torch.device) -> np.ndarray:
-    """The (components, d) directions of most variance."""
+    """Find the directions of most variance, as (components, d)."""
     with _library(backend, "decomposition", device) as library:
         # Both names mean an eigendecomposition of the covariance; scikit-learn's default may be randomised.
         solver = "full" if backend == "cuml" else "covariance_eigh"
@@ -32,14 +32,14 @@ def principal_axes(x: np.ndarray, components: int, backend: str, device: torch.d
 
 
 def neighbours(x: np.ndarray, queries: np.ndarray, k: int, backend: str, device: torch.device) -> np.ndarray:
-    """The (queries, k) nearest rows of `x`."""
+    """Find the numbers of the `k` rows of `x` nearest to each query, as (queries, k)."""
     with _library(backend, "neighbors", device) as library:
         model = library.NearestNeighbors(n_neighbors=k, algorithm="brute", metric="euclidean")
         return np.asarray(model.fit(x).kneighbors(queries, return_distance=False))
 
 
 def single_linkage(x: np.ndarray, k: int, backend: str, device: torch.device) -> tuple[np.ndarray, np.ndarray | None]:
-    """Labels and the linkage matrix. cuML reports no heights, so it gives no tree."""
+    """Cluster by single linkage, and return the labels and the tree. cuML reports no heights, so it gives no tree."""
     with _library(backend, "cluster", device) as library:
         if backend == "cuml":
             model = library.AgglomerativeClustering(n_clusters=k, linkage="single", connectivity="knn")
@@ -54,11 +54,14 @@ def single_linkage(x: np.ndarray, k: int, backend: str, device: torch.device) ->
 
 @contextmanager
 def _library(backend: str, module: str, device: torch.device) -> Iterator[Any]:
-    library, place = load(backend, module), nullcontext()
+    """Import a module of a back end's library. For cuML, make `device` the current GPU while the block lasts."""
+    library = load(backend, module)
+    on_device = nullcontext()
     if backend == "cuml" and device.type == "cuda":
         import cupy
 
-        torch.cuda.empty_cache()  # cuML can't use the memory that torch keeps in reserve
-        place = cupy.cuda.Device(torch.cuda.current_device() if device.index is None else device.index)
-    with place:
+        # cuML can't use the memory that torch keeps in reserve.
+        torch.cuda.empty_cache()
+        on_device = cupy.cuda.Device(torch.cuda.current_device() if device.index is None else device.index)
+    with on_device:
         yield library

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def kmeans(x: np.ndarray, start: np.ndarray, max_iter: int, device: torch.device) -> np.ndarray:
-    """The centres that Lloyd's iterations reach from `start`, on every row of `x`."""
+    """Run Lloyd's iterations on every row of `x` from the centres `start`, and return the centres that they reach."""
     k, d = start.shape
     # By default faiss trains on a sample of 256 rows a centre, and prints a warning under 39.
     model = load("faiss").Kmeans(
@@ -27,7 +27,7 @@ def kmeans(x: np.ndarray, start: np.ndarray, max_iter: int, device: torch.device
 
 
 def neighbours(x: np.ndarray, queries: np.ndarray, k: int, device: torch.device) -> np.ndarray:
-    """The (queries, k) nearest rows of `x`, by exhaustive search."""
+    """Find the numbers of the `k` rows of `x` nearest to each query, as (queries, k), by exhaustive search."""
     gpu = _gpu(device)
     if gpu is not None and k > _MOST_GPU_NEIGHBOURS:
         raise InputError(
@@ -35,16 +35,19 @@ def neighbours(x: np.ndarray, queries: np.ndarray, k: int, device: torch.device)
         )
     index = _flat_index(x.shape[1], gpu)
     index.add(x)
-    return index.search(queries, k)[1]
+    _, rows = index.search(queries, k)
+    return rows
 
 
 def _gpu(device: torch.device) -> int | None:
+    """Return the number of the GPU that faiss should use, or None for the CPU."""
     if device.type != "cuda":
         return None
     if not load("faiss").get_num_gpus():
         logger.warning("This faiss sees no GPU, so it runs on the CPU. Replace faiss-cpu with faiss-gpu.")
         return None
-    torch.cuda.empty_cache()  # faiss can't use the memory that torch keeps in reserve
+    # faiss can't use the memory that torch keeps in reserve.
+    torch.cuda.empty_cache()
     return torch.cuda.current_device() if device.index is None else device.index
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import PurePosixPath
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,13 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) -> np.ndarray:
-    """The file's vectors in its own order and type. `note` is told of columns that are left out."""
+    """Read a file's vectors as an (n, d) array, in the file's order and type.
+
+    `column` chooses among a table's columns of lists. `note` is told of columns that are left out.
+
+    Raises:
+        InputError: If the file can't be read, or doesn't plainly hold one set of vectors.
+    """
     suffix = PurePosixPath(url.lower()).suffix
     if suffix not in (".npy", ".parquet", ".pq", *_ARROW):
         raise InputError(f"{url}: give vectors as .npy, .parquet or .arrow. For a NumPy array, use numpy.save.")
@@ -27,12 +34,7 @@ def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) 
         with fs.open(path, "rb") as file:
             if suffix == ".npy":
                 return np.lib.format.read_array(file, allow_pickle=False)
-            if suffix not in _ARROW:
-                table = pq.ParquetFile(file).read()
-            else:  # Hugging Face datasets saves the stream form under the same suffix
-                is_file = file.read(6) == b"ARROW1"
-                file.seek(0)
-                table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(file).read_all()
+            table = _read_arrow(file) if suffix in _ARROW else pq.ParquetFile(file).read()
     except (OSError, ValueError, EOFError, ImportError, MemoryError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Can't read {url}: {cause}. It must be a whole {suffix} file of numbers.") from None
@@ -41,27 +43,46 @@ def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) 
     return _from_table(table, url, column, note)
 
 
+def _read_arrow(file: IO[bytes]) -> pa.Table:
+    """Read Arrow's file form or its stream form. Hugging Face datasets saves the latter under the same suffix."""
+    is_file_form = file.read(6) == b"ARROW1"
+    file.seek(0)
+    reader = pa.ipc.open_file(file) if is_file_form else pa.ipc.open_stream(file)
+    return reader.read_all()
+
+
 def _from_table(table: pa.Table, url: str, column: str | None, note: Callable[[str], None]) -> np.ndarray:
-    lists = [f.name for f in table.schema if isinstance(f.type, _LISTS) and _is_number(f.type.value_type)]
+    """Take the vectors from a table's column of lists, or else from a column for each dimension."""
+    lists = [field.name for field in table.schema if _is_list_of_numbers(field.type)]
     if column is not None and column not in lists:
         raise InputError(f"{url} has no column {column!r} of lists of numbers. It has: {', '.join(lists) or 'none'}.")
     if column is None and len(lists) > 1:
         raise InputError(f"{url} has several columns of vectors: {', '.join(lists)}. Choose one with --column.")
     if lists:
         return _from_lists(table[column or lists[0]], url)
-    # A column a dimension. Whole numbers beside fractions are ids or labels, and pandas adds its index.
-    named = [f for f in table.schema if not f.name.startswith("__index_level_")]
-    used = [f.name for f in named if pa.types.is_floating(f.type)] or [f.name for f in named if _is_number(f.type)]
+    return _from_columns(table, url, note)
+
+
+def _from_columns(table: pa.Table, url: str, note: Callable[[str], None]) -> np.ndarray:
+    """Stack a table's numeric columns as the dimensions. Whole numbers beside fractions are taken for ids or labels."""
+    # pandas saves its index as a column too.
+    fields = [field for field in table.schema if not field.name.startswith("__index_level_")]
+    fractions = [field.name for field in fields if pa.types.is_floating(field.type)]
+    numbers = [field.name for field in fields if _is_number(field.type)]
+    used = fractions or numbers
     if not used:
         raise InputError(f"{url} holds no numbers. Give a column of lists, or a column for each dimension.")
-    if others := [f.name for f in named if f.name not in used]:
+    others = [field.name for field in fields if field.name not in used]
+    if others:
         note(f"{len(used)} columns are the dimensions; {len(others)} are left out: {', '.join(others[:8])}.")
-    return np.stack([table[name].to_numpy() for name in used], 1)  # a null becomes NaN, which is refused by row
+    # A null becomes NaN, which the check of the vectors refuses, naming its row.
+    return np.stack([table[name].to_numpy() for name in used], 1)
 
 
 def _from_lists(column: pa.ChunkedArray, url: str) -> np.ndarray:
     lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    if len(odd := np.flatnonzero((lengths != lengths.max()) | (lengths == 0))):
+    odd = np.flatnonzero((lengths != lengths.max()) | (lengths == 0))
+    if len(odd):
         raise InputError(
             f"{url}, row {odd[0]}: the vector has {lengths[odd[0]]} values, and the longest has {lengths.max()}. "
             "Drop or mend such rows."
@@ -71,3 +92,7 @@ def _from_lists(column: pa.ChunkedArray, url: str) -> np.ndarray:
 
 def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _is_list_of_numbers(kind: pa.DataType) -> bool:
+    return isinstance(kind, _LISTS) and _is_number(kind.value_type)

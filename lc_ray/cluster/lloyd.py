@@ -20,13 +20,18 @@ MapShards = Callable[..., list[Any]]
 
 @dataclass(frozen=True, eq=False)
 class KMeans:
-    """A k-means clustering. No cluster is empty.
+    """The result of `kmeans`. No cluster is empty.
 
     Attributes:
-        labels: (n,) int32, numbered in the order of each cluster's first row.
-        centroids: (k, d) float64; row j is the mean of cluster j.
-        inertia: The sum of squared distances from the rows to their centroids.
-        backend: The library that made it.
+        labels: Each row's cluster, as (n,) int32. Clusters are numbered in the order of their first rows.
+        centroids: The clusters' means, as (k, d) float64. Row j is the mean of cluster j.
+        inertia: The sum of the squared distances from the rows to their centroids. Lower is tighter.
+        backend: The library that moved the centres.
+
+    Examples:
+        >>> import lc_ray
+        >>> lc_ray.kmeans([[0, 0], [0, 2], [9, 0], [9, 2]], k=2).inertia
+        4.0
     """
 
     labels: np.ndarray
@@ -36,7 +41,7 @@ class KMeans:
 
 
 def one_shard(x: Tensor) -> MapShards:
-    """The `map_shards` of a tensor in this process."""
+    """Make the `map_shards` for one tensor in this process."""
     return lambda fn, *args: [fn(x, 0, *args)]
 
 
@@ -45,7 +50,8 @@ def lloyd(map_shards: MapShards, start: np.ndarray, max_iter: int, rng: np.rando
 
     The shards must hold at least as many different rows as there are centres.
     """
-    centres, moves = np.array(start, np.float64), 0
+    centres = np.array(start, np.float64)
+    moves = 0
     while True:
         sums, counts = totals(map_shards, centres)
         empty = np.flatnonzero(counts == 0)
@@ -59,19 +65,21 @@ def lloyd(map_shards: MapShards, start: np.ndarray, max_iter: int, rng: np.rando
         means = sums / counts[:, None]
         if moves == max_iter or np.array_equal(means, centres):
             break
-        centres, moves = means, moves + 1
+        centres = means
+        moves += 1
 
     parts, errors = zip(*map_shards(_label, centres, means), strict=True)
     found = np.concatenate(parts)
     labels = number_by_first_member(found)
-    source = np.empty(len(means), np.int64)
-    source[labels] = found
-    return KMeans(labels, means[source], float(sum(errors)), backend)
+    old_number = np.empty(len(means), np.int64)
+    old_number[labels] = found
+    return KMeans(labels, means[old_number], float(sum(errors)), backend)
 
 
 def totals(map_shards: MapShards, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The float64 sum and the count of the rows nearest to each centre."""
-    sums, counts = np.zeros_like(centres), np.zeros(len(centres), np.int64)
+    """Add up, in float64, the rows that are nearest to each centre, and return the sums and the counts."""
+    sums = np.zeros_like(centres)
+    counts = np.zeros(len(centres), np.int64)
     for present, shard_sums, shard_counts in map_shards(_sum_by_centre, centres):
         sums[present] += shard_sums
         counts[present] += shard_counts
@@ -79,32 +87,36 @@ def totals(map_shards: MapShards, centres: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def draw_rows(map_shards: MapShards, centres: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` different rows that are not centres, drawn by their squared distance from the nearest.
+    """Draw up to `count` different rows, with chances in proportion to their squared distance from the nearest centre.
 
     Each row waits an exponential time at that rate, and the earliest win. Shards first send only times,
-    so no more than `count` vectors travel.
+    so no more than `count` vectors travel. A row that equals a centre is never drawn.
     """
     entries = map_shards(_earliest_rows, centres, count, int(rng.integers(2**63)))
-    times, rows = (np.concatenate(column) for column in zip(*entries, strict=True))
+    times = np.concatenate([shard_times for shard_times, _ in entries])
+    rows = np.concatenate([shard_rows for _, shard_rows in entries])
     shards = np.repeat(np.arange(len(entries)), [len(shard_rows) for _, shard_rows in entries])
     winners = np.argsort(times, kind="stable")[:count]
     return np.unique(fetch_rows(map_shards, shards[winners], rows[winners]), axis=0)
 
 
 def fetch_rows(map_shards: MapShards, shards: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Row `rows[i]` of shard `shards[i]` for each i, in shard order, as float64."""
+    """Fetch row `rows[i]` of shard `shards[i]` for each i. The rows come in shard order, as float64."""
     return np.concatenate(map_shards(_take, shards, rows))
 
 
 def _take(shard: Tensor, index: int, shards: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return shard[torch.tensor(rows[shards == index], device=shard.device)].double().cpu().numpy()
+    rows_here = torch.tensor(rows[shards == index], device=shard.device)
+    return shard[rows_here].double().cpu().numpy()
 
 
 def _sum_by_centre(shard: Tensor, index: int, centres: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the numbers of the centres that have rows in this shard, and those rows' sums and counts."""
     labels = nearest(shard, torch.tensor(centres, device=shard.device))
     sums = torch.zeros(centres.shape, dtype=torch.float64, device=shard.device)
     for part in row_blocks(len(shard), shard.shape[1], shard.device):
-        if shard.is_cuda:  # there index_add_ adds in a different order each time
+        # On a GPU, index_add_ adds in a different order each time.
+        if shard.is_cuda:
             sums.index_put_((labels[part],), shard[part].double(), accumulate=True)
         else:
             sums.index_add_(0, labels[part], shard[part].double())
@@ -116,7 +128,8 @@ def _sum_by_centre(shard: Tensor, index: int, centres: np.ndarray) -> tuple[np.n
 def _earliest_rows(
     shard: Tensor, index: int, centres: np.ndarray, count: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    rates = _assign(shard, centres, centres)[1]
+    """Draw this shard's waiting times for `draw_rows`, and return the `count` shortest with their row numbers."""
+    _, rates = _assign(shard, centres, centres)
     rows = np.flatnonzero(rates)
     times = np.random.default_rng([seed, index]).standard_exponential(len(rows)) / rates[rows]
     earliest = np.argsort(times, kind="stable")[:count]
@@ -124,12 +137,13 @@ def _earliest_rows(
 
 
 def _label(shard: Tensor, index: int, centres: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, float]:
+    """Label each row by its nearest centre, and add up the rows' squared distances to their clusters' means."""
     labels, distances = _assign(shard, centres, means)
     return labels, float(distances.sum())
 
 
 def _assign(shard: Tensor, centres: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest centre, and its squared distance to the row of `targets` with that number."""
+    """Find each row's nearest centre, and the row's squared distance to the row of `targets` with that number."""
     labels = nearest(shard, torch.tensor(centres, device=shard.device))
     rows = torch.arange(len(shard), device=shard.device)
     distances = pair_distances(shard, rows, torch.tensor(targets, device=shard.device), labels)

@@ -1,4 +1,4 @@
-"""One entry for every clustering method."""
+"""One function that runs any of the clustering methods."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

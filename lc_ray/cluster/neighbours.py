@@ -15,47 +15,79 @@ _QUERIES_AT_ONCE = 1024
 
 
 class Neighbours(NamedTuple):
-    """Two (queries, k) arrays, nearest first: int64 row numbers and float64 Euclidean distances."""
+    """The result of `neighbours`. Both arrays are (queries, k), with the nearest first.
+
+    Attributes:
+        rows: The neighbours' row numbers in `x`, as int64.
+        distances: Their Euclidean distances from the query, as float64.
+    """
 
     rows: np.ndarray
     distances: np.ndarray
 
 
 def neighbours(x: Any, queries: Any, k: int, *, backend: str = "auto", device: str | None = None) -> Neighbours:
-    """The `k` rows of `x` nearest to each query. A query that is in `x` finds itself, at distance 0.
+    """Find the `k` rows of `x` that are nearest to each query, by comparing it with every row.
 
-    The search is in float32, so of rows that tie for the last place within its rounding, any may be found.
+    A query that is in `x` finds itself, at distance 0. The search is in float32, so of rows that tie for the last place
+    within its rounding, any may be found.
+
+    Args:
+        x: An (n, d) array, tensor or nested list of real numbers. It is not modified.
+        queries: The (m, d) vectors whose neighbours are wanted.
+        k: The number of neighbours of each query, at most n.
+        backend: The library that searches: "auto", "torch", "sklearn", "cuml" or "faiss". "auto" means cuML on a GPU
+            where it is installed, and otherwise torch.
+        device: "cpu", "cuda" or "cuda:N". By default a tensor's own device, or else a GPU if there is one.
+
+    Returns:
+        The neighbours' `rows` in `x` and their Euclidean `distances`, each (m, k) with the nearest first.
+
+    Raises:
+        InputError: For NaN, infinity, a wrong shape or setting, or a back end that isn't installed.
+
+    Examples:
+        >>> from lc_ray.cluster.neighbours import neighbours
+        >>> found = neighbours([[0, 0], [3, 4], [9, 9]], [[3, 4]], k=2)
+        >>> found.rows.tolist()
+        [[1, 0]]
+        >>> found.distances.tolist()
+        [[0.0, 5.0]]
     """
     vectors, backend = prepare(x, "neighbours", backend, device)
-    asked = as_vectors(queries, vectors.device)
-    if asked.shape[1] != vectors.shape[1]:
-        raise InputError(f"The queries have {asked.shape[1]} columns, but the vectors have {vectors.shape[1]}.")
+    query_vectors = as_vectors(queries, vectors.device)
+    if query_vectors.shape[1] != vectors.shape[1]:
+        raise InputError(f"The queries have {query_vectors.shape[1]} columns, but the vectors have {vectors.shape[1]}.")
     k = whole_number("k", k, 1, len(vectors), "the number of vectors")
 
     if backend == "torch":
-        rows = torch.cat([_search(vectors, batch.double(), k) for batch in asked.split(_QUERIES_AT_ONCE)])
+        rows = torch.cat([_search(vectors, batch.double(), k) for batch in query_vectors.split(_QUERIES_AT_ONCE)])
     else:
         origin = mean_of(vectors)
-        arrays = centred(vectors, origin), centred(asked, origin)
+        host_vectors = centred(vectors, origin)
+        host_queries = centred(query_vectors, origin)
         if backend == "faiss":
-            found = faiss_adapter.neighbours(*arrays, k, vectors.device)
+            found = faiss_adapter.neighbours(host_vectors, host_queries, k, vectors.device)
         else:
-            found = estimators.neighbours(*arrays, k, backend, vectors.device)
+            found = estimators.neighbours(host_vectors, host_queries, k, backend, vectors.device)
         rows = torch.tensor(found, dtype=torch.int64, device=vectors.device)
 
-    # Measured again in float64, so that every back end gives the same distances and order.
+    # The distances are measured again in float64, so that every back end gives the same ones in the same order.
     rows = rows.sort(1).values
-    owners = torch.arange(len(asked), device=rows.device).repeat_interleave(k)
-    squares, order = pair_distances(vectors, rows.flatten(), asked, owners).view(-1, k).sort(dim=1, stable=True)
+    query_of_pair = torch.arange(len(query_vectors), device=rows.device).repeat_interleave(k)
+    unsorted = pair_distances(vectors, rows.flatten(), query_vectors, query_of_pair).view(-1, k)
+    squares, order = unsorted.sort(dim=1, stable=True)
     return Neighbours(rows.gather(1, order).cpu().numpy(), squares.sqrt().cpu().numpy())
 
 
 def _search(x: Tensor, queries: Tensor, k: int) -> Tensor:
+    """Find each query's `k` nearest rows with torch, keeping the best so far as the blocks of `x` go by."""
     best = torch.empty(len(queries), 0, dtype=torch.float64, device=x.device)
     rows = torch.empty(len(queries), 0, dtype=torch.int64, device=x.device)
     for part, distances in distance_blocks(x, queries):
         near, places = distances.T.topk(min(k, len(distances)), largest=False)
-        best, rows = torch.cat([best, near], 1), torch.cat([rows, places + part.start], 1)
+        best = torch.cat([best, near], 1)
+        rows = torch.cat([rows, places + part.start], 1)
         best, kept = best.topk(min(k, best.shape[1]), largest=False)
         rows = rows.gather(1, kept)
     return rows

@@ -1,4 +1,4 @@
-"""Where a layer's variance lies, and rescaling that evens it out."""
+"""Measuring where a layer's variance lies, and rescaling the vectors to even it out."""
 
 from dataclasses import dataclass
 
@@ -9,15 +9,25 @@ _BLOCK_VALUES = 2**22
 
 @dataclass(frozen=True)
 class Moments:
-    """Sums over vectors, which add up across shards. Row 0 is for all of them, row 1 for sentences' first words."""
+    """Sums over vectors, which add up across shards.
 
-    count: np.ndarray  # (2,)
-    sums: np.ndarray  # (2, d)
-    squares: np.ndarray  # (2, d)
+    In each array, row 0 is for all the vectors, and row 1 is for those of sentences' first words.
+
+    Attributes:
+        count: The number of vectors, as (2,).
+        sums: Their sum, as (2, d).
+        squares: The sum of their squares, as (2, d).
+    """
+
+    count: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
 
     @classmethod
     def of(cls, x: np.ndarray, first: np.ndarray) -> "Moments":
-        sums, squares = np.zeros((2, 2, x.shape[1]))
+        """Add up the rows of `x` in float64. `first` marks the rows whose word is the first of its sentence."""
+        sums = np.zeros((2, x.shape[1]))
+        squares = np.zeros((2, x.shape[1]))
         for rows in _blocks(x):
             block = x[rows].astype(np.float64)
             for row, part in enumerate((block, block[first[rows]])):
@@ -30,17 +40,27 @@ class Moments:
 
     @property
     def mean(self) -> np.ndarray:
+        """The mean of all the vectors."""
         return self.sums[0] / self.count[0]
 
     @property
     def variance(self) -> np.ndarray:
+        """The variance of each dimension, over all the vectors."""
         variance = self.squares[0] / self.count[0] - self.mean**2
-        return np.where(variance > 1e-13 * self.mean**2, variance, 0)  # below that it is rounding
+        # A variance below this is only the rounding of the subtraction.
+        return np.where(variance > 1e-13 * self.mean**2, variance, 0)
 
     def concentration(self) -> dict[str, float]:
-        """The share of the variance in the largest few dimensions, and in first words."""
+        """Measure how much of the variance lies in a few dimensions, and how much in sentences' first words.
+
+        Returns:
+            `dimensions` is how many of the largest are counted, and `in_dimensions` is their share of the variance.
+            `first_words` is the share of the vectors that are first words, and `in_first_words` is theirs.
+        """
         few = int(np.clip(len(self.mean) // 32, 1, 5))
+        # Where nothing varies, dividing by infinity makes both shares 0.
         total = self.variance.sum() or np.inf
+        # This is the sum of the first words' squared distances from the mean of all the vectors.
         first = (self.squares[1] - 2 * self.mean * self.sums[1] + self.count[1] * self.mean**2).sum()
         return {
             "dimensions": few,
@@ -51,7 +71,10 @@ class Moments:
 
 
 def normalized(x: np.ndarray, how: str, moments: Moments | None = None) -> np.ndarray:
-    """`x` itself for "none", or else a float32 copy. Where `x` is a shard, give the whole layer's moments."""
+    """Rescale vectors: each dimension to mean 0 and variance 1 if `how` is "standardize", or else each row to length 1.
+
+    The result is a float32 copy, except that "none" returns `x` itself. If `x` is a shard, give the layer's `moments`.
+    """
     if how == "none":
         return x
     if how == "standardize" and moments is None:
@@ -61,7 +84,8 @@ def normalized(x: np.ndarray, how: str, moments: Moments | None = None) -> np.nd
         block = x[rows].astype(np.float64)
         if how == "standardize":
             assert moments is not None
-            block, scale = block - moments.mean, np.sqrt(moments.variance)
+            block = block - moments.mean
+            scale = np.sqrt(moments.variance)
         else:
             scale = np.linalg.norm(block, axis=1, keepdims=True)
         out[rows] = block / np.where(scale > 0, scale, 1)

@@ -13,7 +13,8 @@ from torch import Tensor
 from lc_ray.cluster.normalize import Moments, normalized
 from lc_ray.cluster.ward.inputs import to_device
 
-_BLOCK_VALUES = 2**24  # 128 MiB in float64
+# A block takes 128 MiB in float64.
+_BLOCK_VALUES = 2**24
 
 
 def moments_on(device: str, x: np.ndarray | Tensor, first: np.ndarray) -> Moments:

@@ -12,28 +12,33 @@ _MOST_CANDIDATES = 256
 
 
 def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tensor | None = None) -> np.ndarray:
-    """`k` different rows of `x` as float64, or all of them if there are fewer. Weights must be positive.
+    """Choose `k` different rows of `x` as starting centres, in float64, or all of them if there are fewer.
 
     Candidates are drawn a pool at a time, so that one pass over `x` serves many centres. Each is then
     accepted with the share of its distance that is left, which makes it a draw by the current distances.
+    The rows' `weights`, if given, must be positive.
     """
     n = len(x)
     mass = torch.ones(n, dtype=torch.float64, device=x.device) if weights is None else weights.double()
     trials = 2 + int(math.log(k))
     # The pool's distances, (pool, n) float64, take 256 MiB on a CPU and 1 GiB on a GPU, or `trials` rows.
-    room = max(trials, min(_MOST_CANDIDATES, (2**25 if x.device.type == "cpu" else 2**27) // n))
+    most_distances = 2**25 if x.device.type == "cpu" else 2**27
+    largest_pool = max(trials, min(_MOST_CANDIDATES, most_distances // n))
 
     chosen = _draw(mass.cpu().numpy(), 1, rng).tolist()
+    # This is each row's squared distance to the nearest centre so far.
     closest = _distances(x, chosen)[0]
     while len(chosen) < k:
         shares = (closest * mass).cpu().numpy()
         if not shares.any():
             break
         # Early centres change the distances most, and would waste a large pool.
-        pool = _draw(shares, min(room, 2 * trials * min(len(chosen), k - len(chosen))), rng)
+        centres_to_serve = min(len(chosen), k - len(chosen))
+        pool = _draw(shares, min(largest_pool, 2 * trials * centres_to_serve), rng)
         pool_index = torch.as_tensor(pool, device=x.device)
         distances = _distances(x, pool_index)
-        left = closest[pool_index].cpu().numpy()  # of each candidate's distance
+        # This is what is left of each candidate's distance, which shrinks as centres are chosen.
+        left = closest[pool_index].cpu().numpy()
         thresholds = left * rng.random(len(pool))
         used = 0
         while len(chosen) < k:
@@ -41,6 +46,7 @@ def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tenso
             # A fresh pool always gives a centre, so that the search ends.
             if len(accepted) < (trials if used else 1):
                 break
+            # Row i of the outcomes is what `closest` would become with accepted candidate i as a centre.
             outcomes = torch.minimum(torch.stack([distances[place] for place in accepted.tolist()]), closest)
             # One copy brings all that the host needs to go on, so a GPU is waited for once a centre.
             report = torch.column_stack([outcomes @ mass, outcomes[:, pool_index]]).cpu().numpy()
@@ -49,7 +55,8 @@ def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tenso
             left = report[best, 1:]
             chosen.append(int(pool[accepted[best]]))
             used = int(accepted[-1]) + 1
-        del distances  # before the next pool's are made
+        # Free these before the next pool's are made.
+        del distances
     return x[chosen].double().cpu().numpy()
 
 
@@ -59,6 +66,7 @@ def _draw(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
 
 
 def _distances(x: Tensor, rows: Tensor | list[int]) -> Tensor:
+    """Compute the squared distances from some rows of `x` to all its rows, as (rows, n)."""
     result = torch.empty(len(rows), len(x), dtype=torch.float64, device=x.device)
     for part, distances in distance_blocks(x, x[rows].double()):
         result[:, part] = distances.T

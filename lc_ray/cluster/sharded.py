@@ -37,10 +37,12 @@ def kmeans_over_shards(
     Returns:
         The clustering, with labels in shard order.
     """
-    k, max_iter = whole_number("k", k, 1), whole_number("max_iter", max_iter, 1)
+    k = whole_number("k", k, 1)
+    max_iter = whole_number("max_iter", max_iter, 1)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     _check_shards(map_shards, sizes)
 
+    # The first candidate is any row, each as likely as another.
     shard = rng.choice(len(sizes), 1, p=np.divide(sizes, sum(sizes)))
     candidates = fetch_rows(map_shards, shard, rng.integers(sizes[shard[0]], size=1))
     rounds = 0
@@ -49,13 +51,15 @@ def kmeans_over_shards(
         drawn = draw_rows(map_shards, candidates, max(k, _LEAST_DRAWN), rng)
         if not len(drawn):
             break
-        candidates, rounds = np.concatenate([candidates, drawn]), rounds + 1
+        candidates = np.concatenate([candidates, drawn])
+        rounds += 1
     weights = np.sum(map_shards(_count_by_centre, candidates), axis=0)
     start = kmeans_plus_plus(torch.from_numpy(candidates), k, rng, torch.from_numpy(weights))
     return lloyd(map_shards, start, max_iter, rng, "torch")
 
 
 def _check_shards(map_shards: MapShards, sizes: Sequence[int]) -> None:
+    """Raise InputError unless the shards have the stated sizes, one width, and values that float32 can square."""
     if not sum(sizes):
         raise InputError("The shards hold no vectors.")
     shapes, magnitudes = zip(*map_shards(_describe), strict=True)
@@ -68,6 +72,7 @@ def _check_shards(map_shards: MapShards, sizes: Sequence[int]) -> None:
 
 
 def _describe(shard: Tensor, index: int) -> tuple[tuple[int, ...], float]:
+    """Check one shard, and return its shape and its largest absolute value."""
     if shard.ndim != 2 or not shard.shape[1] or not shard.is_floating_point():
         raise InputError(f"Shard {index} must be (rows, d) floats, not {tuple(shard.shape)} {shard.dtype}.")
     try:

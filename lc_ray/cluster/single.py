@@ -15,9 +15,10 @@ from lc_ray.cluster.ward.duplicates import first_equal_row
 def single_linkage(
     x: Any, k: int, *, backend: str = "auto", device: str | None = None
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Labels for `k` clusters, and the SciPy linkage matrix, which cuML doesn't give.
+    """Cluster the rows of `x` into `k` clusters by single linkage. With fewer different rows, each is a cluster.
 
-    With fewer than `k` different rows, each is a cluster.
+    Returns:
+        The labels, and the SciPy linkage matrix. That is None with cuML, which doesn't give one.
     """
     k = whole_number("k", k, 1)
     vectors, backend = prepare(x, "single", backend, device)

@@ -1,4 +1,4 @@
-"""How well each cluster comes back when part of the data is clustered again."""
+"""Measuring how well each cluster comes back when part of the data is clustered again."""
 
 import math
 from collections.abc import Callable
@@ -26,15 +26,16 @@ def stability(
     seed: int = 0,
     progress: Callable[[int], None] | None = None,
 ) -> np.ndarray:
-    """Each cluster's mean best Jaccard overlap with the clusters of `rounds` subsamples.
+    """Score each cluster by its best Jaccard overlap with a subsample's clusters, averaged over `rounds` of them.
 
-    `labels` numbers the clusters of the rows of `x` from 0 to K - 1. A round clusters 80% of the rows
-    into K, and counts for the clusters that have a row in it. `progress` is called with 1 after each.
+    `labels` numbers the clusters of the rows of `x` from 0 to K - 1. A round clusters 80% of the rows into K, and
+    counts for the clusters that have a row in it. `progress` is called with 1 after each round.
 
     Returns:
-        (K,) float32 from 0 to 1; NaN for a cluster that no round sampled.
+        (K,) float32 from 0 to 1. A cluster that no round sampled gets NaN.
     """
-    matrix, codes = as_matrix(x), np.asarray(labels)
+    matrix = as_matrix(x)
+    codes = np.asarray(labels)
     n = len(matrix)
     if codes.shape != (n,) or codes.dtype.kind not in "iu" or codes.min() < 0 or codes.max() >= n:
         raise InputError(
@@ -55,13 +56,20 @@ def resampled_overlap(
     seed: int,
     progress: Callable[[int], None] | None = None,
 ) -> np.ndarray:
-    """`stability` for vectors held elsewhere: `again(rows, k, seed)` labels those rows, which ascend."""
-    seed, rounds = whole_number("seed", seed, 0), whole_number("rounds", rounds, 1)
-    n, k = len(labels), int(labels.max()) + 1
-    total, seen = np.zeros(k), np.zeros(k, np.int64)
+    """Compute `stability` for vectors that are held elsewhere.
+
+    `again(rows, k, seed)` must cluster those rows, whose numbers ascend, and return their labels.
+    """
+    seed = whole_number("seed", seed, 0)
+    rounds = whole_number("rounds", rounds, 1)
+    n = len(labels)
+    k = int(labels.max()) + 1
+    total = np.zeros(k)
+    seen = np.zeros(k, np.int64)
     for rng in np.random.default_rng(seed).spawn(rounds):
         rows = np.sort(rng.choice(n, math.ceil(SHARE_SAMPLED * n), replace=False))
-        overlap = best_jaccard(labels[rows], again(rows, k, int(rng.integers(2**63))), k)
+        new_labels = again(rows, k, int(rng.integers(2**63)))
+        overlap = best_jaccard(labels[rows], new_labels, k)
         total += overlap
         seen += overlap > 0
         if progress:
@@ -70,12 +78,14 @@ def resampled_overlap(
 
 
 def best_jaccard(labels: np.ndarray, others: np.ndarray, k: int) -> np.ndarray:
-    """Each of the `k` clusters' largest overlap with a cluster of `others`; 0 if it has no rows."""
-    labels, others = labels.astype(np.int64), others.astype(np.int64)
+    """Find each of the `k` clusters' largest Jaccard overlap with a cluster of `others`. One without rows gets 0."""
+    labels = labels.astype(np.int64)
+    others = others.astype(np.int64)
     width = int(others.max()) + 1
     # Only the pairs of clusters that share a row are counted: at most n, not k².
     pairs, shared = np.unique(labels * width + others, return_counts=True)
-    own, other = np.divmod(pairs, width)
+    label, other = np.divmod(pairs, width)
+    in_either = np.bincount(labels)[label] + np.bincount(others)[other] - shared
     best = np.zeros(k)
-    np.maximum.at(best, own, shared / (np.bincount(labels)[own] + np.bincount(others)[other] - shared))
+    np.maximum.at(best, label, shared / in_either)
     return best

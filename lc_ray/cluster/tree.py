@@ -10,29 +10,50 @@ from lc_ray.errors import InputError
 
 
 def cut(tree: ArrayLike, k: int) -> np.ndarray:
-    """Label each leaf with one of exactly `k` clusters, numbered by their smallest member.
+    """Cut a tree into exactly `k` clusters, by undoing its last merges.
 
-    The first n - k rows are applied, so merges of equal height go by their order in the tree.
+    The first n - k merges are kept, so merges of equal height go by their order in the tree. Cutting is quick, so one
+    tree can serve many values of `k`.
+
+    Args:
+        tree: A SciPy linkage matrix of shape (n - 1, 4), such as `ward` returns.
+        k: The number of clusters, from 1 to n.
+
+    Returns:
+        The cluster of each of the n vectors, as int32. Clusters are numbered from 0 in the order of their first rows.
+
+    Raises:
+        InputError: If the tree is malformed, or `k` is out of range.
+
+    Examples:
+        >>> import lc_ray
+        >>> tree = lc_ray.ward([[0.0], [1.0], [10.0], [12.0]])
+        >>> lc_ray.cut(tree, 2).tolist()
+        [0, 0, 1, 1]
+        >>> lc_ray.cut(tree, 3).tolist()
+        [0, 0, 1, 2]
     """
     return number_by_first_member(_roots(_children(tree), k))
 
 
 def siblings(tree: ArrayLike, k: int) -> np.ndarray:
-    """For each concept of `cut(tree, k)`, the one of those concepts it merges with next, or -1."""
+    """Find the concept that each concept of `cut(tree, k)` merges with next, or -1 if it merges with several."""
     children = _children(tree)
     roots = _roots(children, k)
     n = len(roots)
+    # A node of the tree has its concept's number if it is exactly one concept, and otherwise -1.
     concept = np.full(2 * n - 1, -1, np.int32)
     concept[roots] = number_by_first_member(roots)
     pairs = concept[children[n - k :]]
     left, right = pairs[(pairs >= 0).all(axis=1)].T
     result = np.full(k, -1, np.int32)
-    result[left], result[right] = right, left
+    result[left] = right
+    result[right] = left
     return result
 
 
 def distinct_points(tree: ArrayLike) -> int:
-    """How many different vectors were clustered: only equal ones merge at height 0."""
+    """Count the different vectors that were clustered. Only equal ones merge at height 0."""
     return int(np.count_nonzero(_matrix(tree)[:, 2])) + 1
 
 
@@ -48,8 +69,10 @@ def number_by_first_member(labels: ArrayLike) -> np.ndarray:
     rows = np.arange(n)
     first = np.full(int(codes.max()) + 1, n)
     np.minimum.at(first, codes, rows)
+    # A row's leader is the first row with its label. Leaders are numbered in order.
     leader = first[codes]
-    return (np.cumsum(leader == rows) - 1).astype(np.int32)[leader]
+    number_of_leader = (np.cumsum(leader == rows) - 1).astype(np.int32)
+    return number_of_leader[leader]
 
 
 def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:
@@ -57,14 +80,16 @@ def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:
 
     Merges apply from the lowest up, and in the order given where heights are equal.
     """
-    members, levels = np.asarray(pairs, np.int64).reshape(-1, 2), np.asarray(heights, np.float64)
+    members = np.asarray(pairs, np.int64).reshape(-1, 2)
+    levels = np.asarray(heights, np.float64)
     n = len(members) + 1
     if levels.shape != (n - 1,) or not ((members >= 0) & (members < n)).all():
         raise InputError(f"{n - 1} merges need {n - 1} heights, and member rows from 0 to {n - 1}.")
     order = np.argsort(levels, kind="stable")
-    parent, size = list(range(2 * n - 1)), [1] * n
+    parent = list(range(2 * n - 1))
+    size = [1] * n
 
-    def find(node: int) -> int:
+    def root_of(node: int) -> int:
         while parent[node] != node:
             parent[node] = parent[parent[node]]
             node = parent[node]
@@ -72,10 +97,12 @@ def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:
 
     children = []
     for node, (a, b) in enumerate(members[order].tolist(), start=n):
-        left, right = find(a), find(b)
+        left = root_of(a)
+        right = root_of(b)
         if left == right:
             raise InputError(f"The merges don't form a tree: rows {a} and {b} are joined twice.")
-        parent[left] = parent[right] = node
+        parent[left] = node
+        parent[right] = node
         size.append(size[left] + size[right])
         children.append((left, right))
     return np.column_stack([np.sort(np.reshape(children, (-1, 2)), axis=1), levels[order], size[n:]])
@@ -94,7 +121,7 @@ def _matrix(tree: ArrayLike) -> np.ndarray:
 
 
 def _children(tree: ArrayLike) -> np.ndarray:
-    """The (n - 1, 2) node ids, checked to form one tree."""
+    """Return the two nodes that each row merges, as (n - 1, 2), after checking that they form one tree."""
     ids = _matrix(tree)[:, :2]
     n = len(ids) + 1
     known = (ids >= 0) & (ids < np.arange(n, 2 * n - 1)[:, None]) & (ids == np.floor(ids))
@@ -110,7 +137,7 @@ def _children(tree: ArrayLike) -> np.ndarray:
 
 
 def _roots(children: np.ndarray, k: int) -> np.ndarray:
-    """The node above each leaf after the first n - k merges."""
+    """Find the highest node above each leaf once the first n - k merges are made."""
     n = len(children) + 1
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= n:
         raise InputError(f"k must be a whole number from 1 to {n}, the number of vectors; got {k!r}.")
@@ -118,7 +145,9 @@ def _roots(children: np.ndarray, k: int) -> np.ndarray:
     parent[children[: n - k]] = parent[n:, None].copy()
     # Each step doubles how far a pointer reaches, so even a chain takes only log n steps.
     inner = parent[n:] - n
-    while not np.array_equal(above := inner[inner], inner):
+    above = inner[inner]
+    while not np.array_equal(above, inner):
         inner = above
+        above = inner[inner]
     parent[n:] = inner + n
     return parent[parent[:n]]

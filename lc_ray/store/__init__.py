@@ -1,1 +1,1 @@
-"""The run folder: files, records, the manifest and the lock. docs/run-folder.md describes the format."""
+"""Reading and writing the files of a run's folder, on a disk or in a bucket. docs/run-folder.md has the format."""

@@ -5,9 +5,11 @@ Bytes = bytes | memoryview
 
 def checksum_of(*chunks: Bytes) -> str:
     """Return the XXH3-128 of the chunks, one after another."""
-    import xxhash  # here, so that a machine that only checks its GPU needs none
+    # The import is here so that a machine that only checks its GPU needs no xxhash.
+    import xxhash
 
     state = xxhash.xxh3_128()
     for chunk in chunks:
-        state.update(chunk)  # this releases the GIL, which a large file would otherwise hold for long
+        # `update` releases the GIL, which a large file would otherwise hold for long.
+        state.update(chunk)
     return state.hexdigest()

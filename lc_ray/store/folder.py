@@ -25,15 +25,23 @@ TEMPORARY = ".writing-"
 
 @dataclass(frozen=True)
 class StoredFile:
-    """An immutable file, as its record describes it."""
+    """An immutable file, as its record describes it.
 
-    path: str  # relative to the folder
+    Attributes:
+        path: Where the file is, relative to the folder.
+        rows: The number of rows or vectors in it.
+        size: Its length in bytes.
+        checksum: The XXH3-128 of its bytes.
+    """
+
+    path: str
     rows: int
     size: int
-    checksum: str  # XXH3-128
+    checksum: str
 
 
 def parquet_bytes(table: pa.Table) -> memoryview:
+    """Write a table as a compressed Parquet file in memory."""
     flat = [field for field in table.schema if not pa.types.is_nested(field.type)]
     listed = [f"{field.name}.list.element" for field in table.schema if pa.types.is_list(field.type)]
     # Floats seldom repeat: with a dictionary they take nine times as long to write, and more room.
@@ -52,38 +60,55 @@ class _Chunks(io.RawIOBase):
         self.chunks: list[memoryview] = []
 
     def writable(self) -> bool:
+        """Tell Arrow that this file takes writes."""
         return True
 
     def write(self, data: Any) -> int:
+        """Keep a view of the data, and return its length."""
         self.chunks.append(memoryview(data))
         return self.chunks[-1].nbytes
 
 
 class Folder:
+    """A folder on a disk or in an object store. Its methods take paths relative to it.
+
+    Attributes:
+        url: The folder, as the user spelled it.
+        fs: Its fsspec file system.
+        root: Its path in that file system.
+        on_disk: Whether that is the local file system.
+    """
+
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self.url = os.fspath(url)
         self.fs, self.root = locate(url)
         self.on_disk = isinstance(self.fs, LocalFileSystem)
 
     def full(self, path: str) -> str:
+        """Turn a path inside the folder into a path of its file system."""
         return posixpath.join(self.root, path) if path else self.root
 
     def shown(self, path: str) -> str:
-        """A path inside the folder, spelled as the user spelled the folder."""
+        """Spell a path inside the folder for a message, starting as the user spelled the folder."""
         return posixpath.join(self.url, path)
 
     def is_file(self) -> bool:
-        return not in_bucket(self.url) and self.fs.isfile(self.root)  # in a bucket, a name can be both
+        """Tell whether a file stands in the folder's place. In a bucket none does, since a name can be both."""
+        return not in_bucket(self.url) and self.fs.isfile(self.root)
 
     def remove(self, path: str, recursive: bool = False) -> None:
-        """If it is there."""
+        """Delete a file, or with `recursive` a whole directory, if it exists."""
         with suppress(FileNotFoundError), reaching(self.url):
-            self.fs.rm(self.full(path), recursive=True) if recursive else self.fs.rm_file(self.full(path))
+            if recursive:
+                self.fs.rm(self.full(path), recursive=True)
+            else:
+                self.fs.rm_file(self.full(path))
 
     def sizes(self, directory: str = "") -> dict[str, int]:
-        """The size of each entry of a directory, by name. A missing directory has none."""
+        """Return the size of each entry of a directory, by name. A missing directory has no entries."""
         self.fs.invalidate_cache()
-        itself = self.full(directory).rstrip("/") + "/"  # a cloud's console makes a folder as an empty object
+        # A cloud's console makes a folder as an empty object of this name, which is no entry of the folder.
+        itself = self.full(directory).rstrip("/") + "/"
         try:
             with reaching(self.url):
                 entries = self.fs.ls(self.full(directory), detail=True)
@@ -94,7 +119,7 @@ class Folder:
         }
 
     def names(self, directory: str) -> list[str]:
-        """As `sizes`, but on a disk without a look at each file."""
+        """List the names in a directory. On a disk this is quicker than `sizes`, which looks at each file."""
         if not self.on_disk:
             return list(self.sizes(directory))
         try:
@@ -108,12 +133,14 @@ class Folder:
 
     def _put_chunks(self, path: str, chunks: Sequence[Bytes], durable: bool = False) -> None:
         full = self.full(path)
-        if not in_bucket(self.url):  # there, this would make a bucket of a mistyped name
+        # In an object store, making the directories would make a bucket of a mistyped name.
+        if not in_bucket(self.url):
             self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
         if not self.on_disk:
             try:
+                # An object store's PUT is atomic, so it needs no temporary file.
                 with reaching(self.url):
-                    return self.fs.pipe_file(full, b"".join(chunks))  # an object store's PUT is atomic as it is
+                    return self.fs.pipe_file(full, b"".join(chunks))
             except FileNotFoundError:
                 raise InputError(f"The bucket of {self.url} doesn't exist. Check its name, or create it.") from None
         # A pipeline clears such files from the root as it starts, and durable ones are written outside its lock.
@@ -131,10 +158,11 @@ class Folder:
             temporary.unlink(missing_ok=True)
 
     def put_json(self, path: str, value: Any) -> None:
+        """Write a value as a JSON file, replacing any that is there."""
         self.put(path, json.dumps(value, indent=1).encode())
 
     def get_json(self, path: str) -> Any:
-        """The file's value, or None where it is missing or cut short."""
+        """Read a JSON file, or return None if it is missing or cut short."""
         self.fs.invalidate_cache()
         try:
             return json.loads(self._get(path))
@@ -142,16 +170,19 @@ class Folder:
             return None
 
     def put_table(self, stem: str, table: pa.Table) -> StoredFile:
+        """Write a table as an immutable Parquet file whose path starts with `stem`."""
         return self.put_immutable(stem, "parquet", parquet_bytes(table), table.num_rows)
 
     def get_table(self, file: StoredFile, columns: list[str] | None = None) -> pa.Table:
+        """Read a Parquet file, or some of its columns, after checking its checksum."""
         return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).read(columns)
 
     def get_batches(self, file: StoredFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        """A long table a little at a time: only its compressed bytes are held whole."""
+        """Read a long table a little at a time. Only its compressed bytes are held whole."""
         return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).iter_batches(columns=columns)
 
     def put_vectors(self, stem: str, vectors: np.ndarray) -> StoredFile:
+        """Write an array of (rows, width) as an immutable Arrow file whose path starts with `stem`."""
         column = pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
         batch = pa.record_batch({"vector": column})
         sink = _Chunks()
@@ -160,16 +191,20 @@ class Folder:
         return self._put_named_by_checksum(stem, "arrow", sink.chunks, len(vectors))
 
     def get_vectors(self, file: StoredFile) -> np.ndarray:
-        """(rows, width) in the stored type; read-only."""
+        """Read a file of vectors as a read-only array of (rows, width), in the type that they were stored in."""
         column = pa.ipc.open_file(pa.BufferReader(self.get_checked(file))).get_batch(0).column("vector")
         return column.flatten().to_numpy().reshape(file.rows, -1)
 
     def put_as(self, path: str, data: memoryview, rows: int) -> StoredFile:
-        """For a directory that is read as one data set, where a second attempt must replace the first."""
+        """Write a file at exactly this path, with no checksum in its name.
+
+        This is for a directory that is read as one data set, where a second attempt must replace the first.
+        """
         self.put(path, data)
         return StoredFile(path, rows, data.nbytes, checksum_of(data))
 
     def put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
+        """Write bytes to `STEM-CHECKSUM.SUFFIX`, and return the description that a record keeps of the file."""
         return self._put_named_by_checksum(stem, suffix, [data], rows)
 
     def _put_named_by_checksum(self, stem: str, suffix: str, chunks: Sequence[memoryview], rows: int) -> StoredFile:
@@ -180,6 +215,7 @@ class Folder:
         return StoredFile(path, rows, sum(chunk.nbytes for chunk in chunks), checksum)
 
     def get_checked(self, file: StoredFile) -> bytes:
+        """Read a file's bytes, and raise InputError if it is missing or its checksum is wrong."""
         shown = self.shown(file.path)
         try:
             data = self._get(file.path)

@@ -15,13 +15,17 @@ from lc_ray.run.status import status
 
 
 def naive_ngram(words):
+    """Find the best n-gram of some words, and its count, by trying every one."""
     counts = Counter(g for w in words for g in {w[i:j] for i in range(len(w)) for j in range(i + 2, len(w) + 1)})
     best = min(counts, key=lambda gram: (-counts[gram], -len(gram), gram), default=None)
     return {best: counts[best]} if best else {}
 
 
 def naive_alignment(run, layer, tagset, threshold, min_types):
-    words, members, tags = run.tokens()["word"].to_pylist(), defaultdict(list), defaultdict(list)
+    """Find a layer's aligned pairs by counting in plain Python."""
+    words = run.tokens()["word"].to_pylist()
+    members = defaultdict(list)
+    tags = defaultdict(list)
     for token_id, concept in enumerate(run.concepts(layer).tolist()):
         members[concept].append(token_id)
     for row in [] if tagset == "ngram" else run.tags(tagset).to_pylist():
@@ -35,8 +39,9 @@ def naive_alignment(run, layer, tagset, threshold, min_types):
 
 
 def aligned(concepts, tags, threshold=0.9):
-    """`tags` has a tag or None for each occurrence."""
-    concepts, names = np.array(concepts), sorted({tag for tag in tags if tag})
+    """Align concepts with single tags. `tags` has a tag or None for each occurrence."""
+    concepts = np.array(concepts)
+    names = sorted({tag for tag in tags if tag})
     members = Concepts.of(concepts, np.arange(len(tags)), threshold, 1, 0)
     table = pa.table({"token_id": range(len(tags)), "tag": tags}).drop_null()
     return align_tags(members, count_tags(members.rounds, concepts.max() + 1, table, names), names, union=1)

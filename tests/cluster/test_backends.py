@@ -25,7 +25,7 @@ from lc_ray.errors import InputError
 
 @pytest.fixture
 def where(request):
-    """The `backend` and `device` of a parameter such as "torch:cuda". Only torch can use a simulated GPU."""
+    """Give the `backend` and `device` of a parameter such as "torch:cuda". Only torch can use a simulated GPU."""
     backend, device = request.param.split(":")
     if not is_installed(backend):
         pytest.skip(f"needs {backend}")
@@ -37,18 +37,20 @@ def where(request):
 
 
 def noise(*shape, seed=0):
+    """Draw an array of this shape from the standard normal distribution."""
     return np.random.default_rng(seed).normal(size=shape)
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
+    """Make the blocks so small that a test's vectors span several."""
     monkeypatch.setattr(distances, "_CPU_BLOCK", 256)
     monkeypatch.setattr(distances, "_GPU_BLOCK", 256)
 
 
 @pytest.fixture
 def stand_in_cuml(monkeypatch):
-    """scikit-learn behind cuML 26.10's keyword arguments and attributes. It shows nothing of a GPU."""
+    """Put scikit-learn behind cuML 26.10's keyword arguments and attributes. This shows nothing of a GPU."""
 
     def k_means(*, n_clusters, max_iter, tol, random_state, init, n_init):
         assert tol > 0
@@ -168,7 +170,8 @@ def test_neighbours_refuses_bad_input():
 @pytest.mark.parametrize("method", ["ward", "single"])
 def test_trees_match_scipy(method):
     x = noise(120, 5)
-    result, expected = cluster(x, 9, method=method, device="cpu"), linkage(x, method)
+    result = cluster(x, 9, method=method, device="cpu")
+    expected = linkage(x, method)
     assert is_valid_linkage(result.tree)
     np.testing.assert_allclose(result.tree, expected, rtol=1e-9)
     assert adjusted_rand_score(result.labels, fcluster(expected, 9, "maxclust")) == 1
@@ -177,7 +180,8 @@ def test_trees_match_scipy(method):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("distinct", "copies", "k"), [(30, 1, 4), (3, 4, 8), (3, 1, 99), (1, 1, 1)])
 def test_every_method_makes_k_clusters_or_one_for_each_different_row(method, distinct, copies, k):
-    x, steps = np.tile(noise(distinct, 4), (copies, 1)), []
+    x = np.tile(noise(distinct, 4), (copies, 1))
+    steps = []
     result = cluster(x, k, method=method, device="cpu", progress=steps.append)
     assert result.k == min(k, distinct)
     assert result.labels.dtype == np.int32
@@ -188,6 +192,7 @@ def test_every_method_makes_k_clusters_or_one_for_each_different_row(method, dis
 
 
 def check_cuml_single_linkage(where):
+    """Check that cuML's single linkage finds four planted groups, and keeps equal rows together."""
     x = np.tile(noise(80, 3) + 50 * np.eye(4, 3)[np.arange(80) % 4], (2, 1))
     result = cluster(x, 4, method="single", **where)
     assert (result.tree, result.backend) == (None, "cuml")
@@ -201,7 +206,8 @@ def test_cuml_single_linkage_gives_labels_without_a_tree(where):
 
 
 def test_the_adapter_keeps_to_cumls_interface(stand_in_cuml):
-    x, where = noise(60, 4), {"backend": "cuml", "device": "cpu"}
+    x = noise(60, 4)
+    where = {"backend": "cuml", "device": "cpu"}
     check_cuml_single_linkage(where)
     assert np.array_equal(cluster(x, 5, method="kmeans", **where).labels, cluster(x, 5, method="kmeans").labels)
     np.testing.assert_allclose(pca(x, 2, **where).axes, pca(x, 2, backend="torch").axes, atol=1e-4)
@@ -225,6 +231,7 @@ def test_cuml_single_linkage_is_refused_beyond_its_32_bit_index(stand_in_cuml, m
 
 @pytest.fixture
 def cuml_on_a_gpu(simulated, stand_in_cuml, monkeypatch):
+    """Put the stand-in for cuML on the simulated GPU, and give that GPU."""
     cupy = SimpleNamespace(cuda=SimpleNamespace(Device=lambda number: nullcontext()))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     return simulated
@@ -265,7 +272,9 @@ def test_faiss_goes_to_the_named_gpu_or_says_that_it_cannot(monkeypatch, caplog)
     faiss = pytest.importorskip("faiss")
     from lc_ray.cluster import faiss_adapter
 
-    x, device, moved = noise(20, 3).astype(np.float32), torch.device("cuda:1"), []
+    x = noise(20, 3).astype(np.float32)
+    device = torch.device("cuda:1")
+    moved = []
     monkeypatch.setattr(faiss, "index_cpu_to_gpus_list", lambda index, gpus: moved.append(gpus) or index)
     monkeypatch.setattr(faiss, "get_num_gpus", lambda: 0)
     faiss_adapter.neighbours(x, x, 1, device)

@@ -18,6 +18,7 @@ from lc_ray.errors import InputError
 
 @pytest.fixture(params=["torch:cpu", "sklearn:cpu", "faiss:cpu", "torch:cuda", "cuml:cuda", "faiss:cuda"])
 def where(request):
+    """Give the `backend` and `device` of a parameter such as "torch:cuda", or skip if they are missing."""
     backend, device = request.param.split(":")
     if not is_installed(backend):
         pytest.skip(f"needs {backend}")
@@ -31,6 +32,7 @@ def where(request):
 
 
 def noise(*shape, seed=0):
+    """Draw an array of this shape from the standard normal distribution."""
     return np.random.default_rng(seed).normal(size=shape)
 
 
@@ -107,13 +109,17 @@ def test_the_nearest_centre_is_the_one_float64_finds(dtype, gap):
 
 
 def test_pooled_draws_have_the_distribution_of_greedy_kmeans_plus_plus():
-    points, weights = np.array([0.0, 1, 3, 6, 10]), np.array([2.0, 1, 3, 1, 1])
-    squares, k, trials = np.square(points[:, None] - points), 3, 3
+    points = np.array([0.0, 1, 3, 6, 10])
+    weights = np.array([2.0, 1, 3, 1, 1])
+    squares = np.square(points[:, None] - points)
+    k = 3
+    trials = 3
 
     # Every outcome of drawing `trials` rows afresh for each centre, with its probability.
     chances = {(row,): weight / weights.sum() for row, weight in enumerate(weights)}
     for _ in range(k - 1):
-        earlier, chances = chances, {}
+        earlier = chances
+        chances = {}
         for chosen, chance in earlier.items():
             closest = squares[list(chosen)].min(0)
             share = closest * weights / (closest @ weights)
@@ -122,14 +128,17 @@ def test_pooled_draws_have_the_distribution_of_greedy_kmeans_plus_plus():
                 chances[*chosen, best] = chances.get((*chosen, best), 0) + chance * share[list(drawn)].prod()
     expected = np.bincount([chosen[-1] for chosen in chances], list(chances.values()))
 
-    rng, x, mass = np.random.default_rng(0), torch.from_numpy(points[:, None]), torch.from_numpy(weights)
+    rng = np.random.default_rng(0)
+    x = torch.from_numpy(points[:, None])
+    mass = torch.from_numpy(weights)
     last = [seeding.kmeans_plus_plus(x, k, rng, mass)[-1, 0] for _ in range(500)]
     assert chisquare([last.count(point) for point in points], 500 * expected).pvalue > 0.01
 
 
 def test_faiss_trains_on_every_row(monkeypatch, capfd):
     faiss = pytest.importorskip("faiss")
-    errors, train = [], faiss.Kmeans.train
+    errors = []
+    train = faiss.Kmeans.train
     monkeypatch.setattr(faiss.Kmeans, "train", lambda *args, **kwargs: errors.append(train(*args, **kwargs)))
     result = kmeans(noise(3000, 4), 2, backend="faiss", device="cpu")
     assert errors[0] == pytest.approx(result.inertia, rel=1e-3)

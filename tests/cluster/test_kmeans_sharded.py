@@ -15,6 +15,8 @@ from lc_ray.errors import InputError
 
 
 class Workers:
+    """A `map_shards` that pickles every message, as workers in other processes would need."""
+
     def __init__(self, x, sizes, device="cpu"):
         self.shards = torch.tensor(x, device=device).split(sizes)
         self.largest_message = 0
@@ -27,12 +29,14 @@ class Workers:
         return self.send(replies)
 
     def send(self, value):
+        """Pass a value through pickle, and note the message's size."""
         message = pickle.dumps(value)
         self.largest_message = max(self.largest_message, len(message))
         return pickle.loads(message)
 
 
 def fit(x, sizes, k, seed=0, device="cpu", **settings):
+    """Run sharded k-means on `x`, cut into shards of these sizes."""
     return kmeans_over_shards(Workers(x, sizes, device), sizes, k, seed=seed, **settings)
 
 

@@ -12,6 +12,8 @@ from lc_ray.errors import InputError
 
 
 def overlaps(labels, others):
+    """Find each cluster's best Jaccard overlap with a cluster of `others`, using Python's sets."""
+
     def groups(codes):
         return {code: set(np.flatnonzero(codes == code)) for code in set(codes)}
 
@@ -22,7 +24,8 @@ def overlaps(labels, others):
 def test_matches_a_count_with_sets_on_the_same_subsamples(monkeypatch):
     x = np.random.default_rng(0).normal(size=(100, 3))
     labels = fcluster(linkage(x, "ward"), 30, "maxclust") - 1
-    samples, steps = [], []
+    samples = []
+    steps = []
 
     def watched(sample, *args, **kwargs):
         samples.append(sample)

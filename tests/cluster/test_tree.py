@@ -14,6 +14,7 @@ TREE = hierarchy.linkage(POINTS, "ward")
 
 
 def renumbered(labels):
+    """Number the labels in the order of their first appearance."""
     seen = {}
     return [seen.setdefault(label, len(seen)) for label in labels]
 
@@ -51,7 +52,8 @@ def test_siblings(k):
     for node in hierarchy.to_tree(TREE, rd=True)[1][60:]:
         left, right = (concept.get(frozenset(child.pre_order())) for child in (node.left, node.right))
         if left is not None and right is not None:
-            expected[left], expected[right] = right, left
+            expected[left] = right
+            expected[right] = left
     assert siblings(TREE, k).tolist() == expected
 
 

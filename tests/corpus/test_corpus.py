@@ -19,15 +19,17 @@ CLEAN = "red kite flies\nNA null 007\nthe end\n"
 
 
 def row(number, word, upos="X", xpos="_"):
+    """Write one word's line of CoNLL-U."""
     return "\t".join([str(number), word, "_", upos, xpos, "_", "0", "dep", "_", "_"]) + "\n"
 
 
 def rows(path, encoding="utf-8"):
+    """Read a corpus file, and list its sentences as dictionaries."""
     return [sentence for block in read_file(str(path), encoding) for sentence in block.to_pylist()]
 
 
 def places(run):
-    """The chosen occurrences, in terms that don't depend on corpus order."""
+    """Describe the chosen occurrences in terms that don't depend on corpus order."""
     texts = run.sentences()["text"].to_pylist()
     return {(texts[t["sentence_id"]], t["position"]) for t in run.tokens().to_pylist()}
 
@@ -114,7 +116,8 @@ def test_a_sample_is_the_lowest_hashes_with_ties_in_corpus_order(discover, monke
 def test_selection_matches_a_naive_count(discover, corpus, monkeypatch, settings, kept):
     monkeypatch.setattr(readers, "BLOCK_SENTENCES", 23)
     run = discover(corpus, **settings, **FAST)
-    sentences, tokens = run.sentences()["words"].to_pylist(), run.tokens().to_pylist()
+    sentences = run.sentences()["words"].to_pylist()
+    tokens = run.tokens().to_pylist()
     counts = Counter(word for words in sentences for word in words)
     assert Counter(t["word"] for t in tokens) == {w: kept(w, n) for w, n in counts.items() if kept(w, n)}
     assert all(sentences[t["sentence_id"]][t["position"]] == t["word"] for t in tokens)
@@ -149,7 +152,8 @@ def test_listed_words_are_kept_up_to_the_cap_and_the_run_keeps_the_list(discover
 
 
 def test_a_folder_of_text_and_conllu(discover, tmp_path):
-    (folder := tmp_path / "in").mkdir()
+    folder = tmp_path / "in"
+    folder.mkdir()
     (folder / "a.txt").write_text("dogs bark\n")
     (folder / "b.conllu").write_text(row(1, "dogs", "NOUN") + row(2, "bark", "VERB"))
     (folder / ".hidden").write_bytes(b"\0")

@@ -30,8 +30,11 @@ SMALL = {"keep_all": True, "layers": [1], "k": 2}
 
 @pytest.fixture
 def read(tmp_path):
+    """Give a function that saves a file and reads its sentences. Its `tally` counts what the last call left out."""
+
     def call(name, content, **reading):
-        (path := tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
         call.tally = Counter()
         blocks = open_file(str(path), "utf-8", Reading(**reading)).blocks(call.tally)
         return [row for block in blocks for row in block.to_pylist()]
@@ -96,9 +99,11 @@ def test_other_columns_come_along_and_a_number_stays_as_typed(read):
 
 
 def test_words_and_their_tags_in_a_table_or_in_parallel_files(discover, tmp_path):
-    words, tags = [["Go", "e-bike", "."], ["Stop", "."]], [["V", "N", "N/A"], ["V", "N/A"]]
+    words = [["Go", "e-bike", "."], ["Stop", "."]]
+    tags = [["V", "N", "N/A"], ["V", "N/A"]]
     pd.DataFrame({"tokens": words, "label": tags}).to_parquet(tmp_path / "a.parquet")
-    (folder := tmp_path / "parallel").mkdir()
+    folder = tmp_path / "parallel"
+    folder.mkdir()
     for ending, rows in (("word", words), ("label", tags)):
         (folder / f"a.{ending}").write_text("\n".join(map(" ".join, rows)))
     for number, corpus in enumerate((tmp_path / "a.parquet", folder)):
@@ -111,7 +116,8 @@ def test_words_and_their_tags_in_a_table_or_in_parallel_files(discover, tmp_path
 
 
 def test_a_guessed_column_is_named_and_another_can_be_given(discover, tmp_path):
-    (path := tmp_path / "a.csv").write_text("Report\nid,kind,remark\n1,x,It rained all day.\n2,y,We stayed at home.\n")
+    path = tmp_path / "a.csv"
+    path.write_text("Report\nid,kind,remark\n1,x,It rained all day.\n2,y,We stayed at home.\n")
     assert any("column remark" in note for note in discover(path, **SMALL).notes)
     assert discover(path, text_column="Kind").sentences()["text"].to_pylist() == ["x", "y"]
     with pytest.raises(InputError, match="Name the corpus again"):
@@ -182,7 +188,8 @@ def test_a_line_past_a_limit_is_refused_or_skipped_and_counted(read, name, head,
 
 
 def test_skipped_lines_are_shown_by_each_command(discover, trained_run, tmp_path):
-    (path := tmp_path / "a.txt").write_text(f"Go home .\n{'a' * 2 * LONGEST_WORD}\nStay here .")
+    path = tmp_path / "a.txt"
+    path.write_text(f"Go home .\n{'a' * 2 * LONGEST_WORD}\nStay here .")
     built = lc_ray.build_bcn(trained_run[0], path, tmp_path / "bcn", skip_long_lines=True, progress=False)
     for notes in (discover(path, skip_long_lines=True, **SMALL).notes, built["notes"]):
         assert any(note.startswith("1 line(s) were skipped") for note in notes)
@@ -198,7 +205,8 @@ def test_skipped_lines_are_shown_by_each_command(discover, trained_run, tmp_path
     ids=range(3),
 )
 def test_a_config_past_a_limit_is_refused(tmp_path, text, message):
-    (path := tmp_path / "c.yaml").write_text(text)
+    path = tmp_path / "c.yaml"
+    path.write_text(text)
     with pytest.raises(InputError, match=message):
         read_config(str(path))
 
@@ -213,7 +221,8 @@ CELLS = st.text('ab ,;"\t\n|é\u2028', max_size=8)
 def test_what_pythons_csv_writes_is_read_back(read, rows, separator):
     # In a TSV file, a cell with both a line break and a tab can't be told from rows with stray quotes.
     assume(separator != "\t" or not any("\n" in "".join(row) and "\t" in "".join(row) for row in rows))
-    csv.writer(file := io.StringIO(), delimiter=separator).writerows([("note", "text"), *rows])
+    file = io.StringIO()
+    csv.writer(file, delimiter=separator).writerows([("note", "text"), *rows])
     expected = [(note.strip(), " ".join(text.split())) for note, text in rows if text.split()]
     assert [(row["note"], row["text"]) for row in read("a.csv", file.getvalue())] == expected
 
@@ -256,7 +265,8 @@ PIECES = [
 @QUICK
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_no_text_makes_a_parser_fail_but_by_an_input_error(read, tmp_path, text):
-    (path := tmp_path / "any").write_text(text)
+    path = tmp_path / "any"
+    path.write_text(text)
     attempts = [
         lambda e=ending: read(f"a.{e}", text) for ending in ("csv", "tsv", "json", "jsonl", "conll", "conllu", "xml")
     ]

@@ -28,6 +28,7 @@ SETTINGS = ["--layers", "2,3", "-k", "12", "--tagset", "casing", "--shard-size",
 
 @contextmanager
 def empty_cluster(port):
+    """Make a cluster with no node yet, and set its variables in this process while the block lasts."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
         made = Cluster(home, port)
         for name, value in made.variables.items():
@@ -40,6 +41,7 @@ def empty_cluster(port):
 
 @pytest.fixture(scope="module")
 def cluster():
+    """Start a head and two nodes, each with a pretend GPU."""
     with empty_cluster(20000) as made:
         made.start_head()
         made.add_node(gpus=1), made.add_node(gpus=1)
@@ -48,6 +50,7 @@ def cluster():
 
 @pytest.fixture(scope="module")
 def data(s3, corpus, model_dir):
+    """Put the corpus and the model in a new bucket, and give its URL."""
     bucket = s3.bucket()
     s3.fs.put_file(corpus, f"{bucket}/news.txt")
     s3.fs.put(model_dir, f"{bucket}/model", recursive=True)
@@ -56,6 +59,8 @@ def data(s3, corpus, model_dir):
 
 @pytest.fixture
 def submit(cluster, s3):
+    """Give a function that runs `lc-ray submit` against the cluster."""
+
     def call(job, *arguments, **variables):
         passed = [f"--env={name}" for name in s3.variables]
         command = [BIN / "lc-ray", "submit", job, "--address", cluster.dashboard, *passed, *arguments]
@@ -69,15 +74,20 @@ def submit(cluster, s3):
 
 @pytest.fixture
 def discovery(submit, data):
+    """Give a function that submits a discovery job, given the run's URL."""
     return lambda run: submit("discover", f"{data}/news.txt", "-o", run, "--model", f"{data}/model", *SETTINGS)
 
 
 @pytest.fixture
 def agrees(news_run, discover, s3, tmp_path):
-    """The same occurrences, vectors within rounding, and from its own vectors the same trees as one process finds."""
+    """Give a function that checks a run against one made in a single process.
+
+    It must have the same occurrences, vectors within rounding, and the trees that one process finds from its vectors.
+    """
 
     def check(url):
-        run, copy = lc_ray.open_run(url), tmp_path / "copy"
+        run = lc_ray.open_run(url)
+        copy = tmp_path / "copy"
         assert run.tokens().equals(news_run.tokens()) and run.tags("casing").equals(news_run.tags("casing"))
         s3.fs.get(url, str(copy), recursive=True) if "://" in url else shutil.copytree(url, copy)
         for stage in ("clusters", "concepts", "alignment"):
@@ -97,7 +107,8 @@ def test_a_job_outlives_an_actor_and_a_node_and_leaks_no_secret(cluster, s3, dat
 
     s3.on_put("/vectors/", 6, lambda: kill(workers()[:1]))
     s3.on_put("/vectors/", 40, lambda: kill(family(cluster.node_of(workers()[0]))))
-    done = discovery(run := f"{data}/lost")
+    run = f"{data}/lost"
+    done = discovery(run)
     cluster.add_node(gpus=1)
     assert done.returncode == 0 and done.stderr.count("Ray lost a worker") == 2, done.stderr
     agrees(run)
@@ -112,7 +123,8 @@ def test_a_killed_driver_a_cut_shard_and_an_outage_end_in_the_same_run(cluster, 
     run = f"{data}/killed"
     assert discovery(run).returncode not in (0, 2)
     shards = {path: s3.fs.info(path)["LastModified"] for path in s3.fs.glob(f"{run}/vectors/*/*.arrow")}
-    s3.fs.pipe_file(cut := min(shards), s3.fs.cat_file(cut)[:100])
+    cut = min(shards)
+    s3.fs.pipe_file(cut, s3.fs.cat_file(cut)[:100])
 
     s3.on_put("/vectors/", 10, lambda: setattr(s3, "failing", 10**6))
     down = discovery(run)
@@ -169,9 +181,9 @@ def test_bcn_by_plain_ray_job_submit_outlives_a_train_worker(cluster, s3, data, 
 
 
 def test_a_full_disk_is_named_and_the_same_command_then_finishes(cluster, cli, corpus, model_dir, agrees, tmp_path):
-    subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=20m", "none", (disk := tmp_path / "disk").mkdir() or disk], check=True
-    )
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "none", disk], check=True)
     command = [BIN / "lc-ray", "run", corpus, "-o", disk / "run", "--model", model_dir, "--address", cluster.address]
     running = subprocess.Popen([*command, *SETTINGS], stderr=subprocess.PIPE, text=True)
     assert any("Estimate" in line for line in running.stderr)  # it has seen that there is room
@@ -226,7 +238,8 @@ def test_workers_take_a_gpu_or_a_share_and_the_pool_grows(cluster, monkeypatch, 
         pass
     with engine.start("ray", cluster.address, None, "auto", per_gpu=2) as started:
         assert (started.device, started.workers) == ("cuda", 4)
-        seen, added = {}, None
+        seen = {}
+        added = None
         for _, node, pid, gpus in started.pool(build, range(10_000), lambda _: None):
             added = added or cluster.add_node(gpus=1)
             seen.setdefault(node, set()).add(pid)
@@ -240,7 +253,8 @@ def test_workers_take_a_gpu_or_a_share_and_the_pool_grows(cluster, monkeypatch, 
 
 
 def test_the_other_jobs_run(submit, data, s3, corpus):
-    on_cpus, model = ["--device", "cpu"], f"{data}/model"
+    on_cpus = ["--device", "cpu"]
+    model = f"{data}/model"
     study = [
         "--mask",
         "word:the",
@@ -299,7 +313,8 @@ def test_a_head_alone_gets_gpu_nodes_from_the_autoscaler():
             assert any(nodes.add(n) or len(nodes) == 2 for n in started.pool(build, range(2000), lambda _: None))
     """
     with empty_cluster(6379) as made:  # the pretend provider's nodes look for the head there
-        (path := made.home / "config.json").write_text(json.dumps(config))
+        path = made.home / "config.json"
+        path.write_text(json.dumps(config))
         variables = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         made.start_head(
             f"--autoscaling-config={path}",

@@ -20,10 +20,12 @@ from lc_ray.store.folder import Folder
 
 
 def on_ray(workers=2, device="cpu"):
+    """Start an engine on the Ray that this process is connected to."""
     return engine.start("ray", None, workers, device)
 
 
 def is_loopback(text):
+    """Tell whether an IP address is this machine's loopback, even if it is written as IPv6."""
     address = ipaddress.ip_address(text)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
@@ -61,7 +63,8 @@ def test_sharded_kmeans_is_the_same_on_two_workers_as_in_one_process(shared_ray,
     discover(corpus, layers=[3], tagset=["casing"], shard_size=30)
     copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
     options = {"method": "kmeans", "backend": "sharded", "k": 10, "normalize": "standardize"}
-    spread, local = discover(None, engine="ray", workers=2, **options), discover(None, copy, **options)
+    spread = discover(None, engine="ray", workers=2, **options)
+    local = discover(None, copy, **options)
     assert adjusted_rand_score(spread.concepts(3), local.concepts(3)) > 0.99
 
 

@@ -17,8 +17,10 @@ from lc_ray.urls import redacted
 
 @pytest.fixture
 def data(s3, corpus, model_dir, tmp_path, monkeypatch):
+    """Put the corpus and the model in a new bucket, and give its URL."""
     monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", tmp_path / "assets")
-    s3.fs.put_file(corpus, f"{(bucket := s3.bucket())}/corpus/news.txt")
+    bucket = s3.bucket()
+    s3.fs.put_file(corpus, f"{bucket}/corpus/news.txt")
     s3.fs.put(model_dir, f"{bucket}/model", recursive=True)
     return bucket
 
@@ -37,7 +39,8 @@ def test_every_stage_works_on_the_store_and_resumes_after_an_outage(s3, data, cl
     np.testing.assert_allclose(run.vectors(3), news_run.vectors(3), rtol=2e-3, atol=1e-4)
 
     with requests.Session() as client:
-        client.trust_env, url = False, serve(run.path)
+        client.trust_env = False
+        url = serve(run.path)
         about = {"layer": 3, "clustering": client.get(f"{url}api/run").json()["layers"][0]["clustering"], "concept": 1}
         answer = {"question": "q1", "annotator": "consolidated", "answer": "yes", "labels": ["SEM:x"]}
         assert client.post(f"{url}api/answer", json=about | answer | {"annotator": "a"}).ok
@@ -81,7 +84,8 @@ def test_the_doctor_tries_the_store(s3, data, cli):
 def test_a_urls_secret_reaches_no_file_or_message(cli, corpus, model_dir, tmp_path, monkeypatch):
     from fsspec.implementations.memory import MemoryFileSystem
 
-    MemoryFileSystem().put_file(corpus, url := "memory://me:hunter2@host/news.txt")
+    url = "memory://me:hunter2@host/news.txt"
+    MemoryFileSystem().put_file(corpus, url)
     done = cli("run", url, "-o", tmp_path, "--model", model_dir, "--layers", 1, "--tagset", "casing", "--json")
     assert done.code == 0 and lc_ray.open_run(tmp_path).sentences()["source"][0].as_py() == "memory://***@host/news.txt"
     assert not any(b"hunter2" in path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file())

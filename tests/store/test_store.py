@@ -27,6 +27,7 @@ class ObjectStore(MemoryFileSystem):
         return super()._strip_protocol(path.removeprefix("objects://"))
 
     def mv(self, *args, **kwargs):
+        """Refuse to rename, as an object store can't."""
         raise NotImplementedError
 
     cp_file = mv
@@ -38,6 +39,7 @@ class ObjectStore(MemoryFileSystem):
 
 @pytest.fixture
 def bucket():
+    """Give the URL of a new folder in the mock object store."""
     fsspec.register_implementation("objects", ObjectStore, clobber=True)
     return f"objects://{uuid.uuid4().hex}"
 

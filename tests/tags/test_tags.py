@@ -8,6 +8,7 @@ ALL = {"keep_all": True, "pretokenized": True, "layers": [0], "k": 2}
 
 
 def tagged(run, tagset):
+    """List a tag set's rows as pairs of a word and a tag."""
     words = run.tokens()["word"].to_pylist()
     return [(words[row["token_id"]], row["tag"]) for row in run.tags(tagset).to_pylist()]
 
