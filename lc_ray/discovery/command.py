@@ -21,21 +21,27 @@ def run(
     Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
     """
     output = required(output, "the run folder with -o RUN")
-    checked(settings, RunSettings)  # here too, so that `progress` and `tokenizer` are unknown keys and not arguments
+    # This check makes `progress` and `tokenizer` unknown keys, where `discover` would take them as arguments.
+    checked(settings, RunSettings)
     from lc_ray.discovery.discover import discover
     from lc_ray.stages.sources import Files
 
-    discover(corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **settings)
+    if corpus:
+        # A config file may name one file as a string.
+        corpus = Files([corpus] if isinstance(corpus, str) else corpus)
+    discover(corpus, output, **settings)
     return status(output)
 
 
 def sample_corpus() -> str:
+    """Return the path of the sentences that come with lc-ray."""
     return str(resources.files("lc_ray") / "data" / "sample.txt")
 
 
 def demo(output: RunOutput = None, **settings: Any) -> Summary:
     """Run on the 800 model-written sentences that come with lc-ray, into runs/demo."""
-    return run([sample_corpus()], output or "runs/demo", **{"layers": "0,6,12"} | settings)
+    settings.setdefault("layers", "0,6,12")
+    return run([sample_corpus()], output or "runs/demo", **settings)
 
 
 def status(run: RunArgument = None) -> Summary:
@@ -53,9 +59,10 @@ def setup() -> Summary:
 
 
 def _show_setup(summary: Summary) -> None:
-    print(
-        f"Downloaded {', '.join(summary['downloaded'])}." if summary["downloaded"] else "NLTK's data is here already."
-    )
+    if summary["downloaded"]:
+        print(f"Downloaded {', '.join(summary['downloaded'])}.")
+    else:
+        print("NLTK's data is here already.")
 
 
 COMMANDS = [

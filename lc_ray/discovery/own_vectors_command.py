@@ -16,20 +16,23 @@ def cluster(
     **given: Any,
 ) -> Summary:
     """Cluster your own vectors, into DIR/concepts.parquet in the input's order."""
-    arguments = required(vectors, "a file of vectors"), required(output, "a folder with -o DIR")
+    url = required(vectors, "a file of vectors")
+    folder = required(output, "a folder with -o DIR")
     settings = checked(given, VectorSettings)
     from lc_ray.discovery.own_vectors import cluster_file
 
-    return cluster_file(*arguments, settings)
+    return cluster_file(url, folder, settings)
 
 
 def _show(summary: Summary) -> None:
-    sizes, score = summary["sizes"], summary["median_stability"]
-    terminal.say(
+    sizes = summary["sizes"]
+    line = (
         f"{summary['vectors']:,} vectors in {summary['k']:,} concepts "
-        f"of {sizes['smallest']:,} to {sizes['largest']:,}, "
-        f"by {summary['method']} ({summary['backend']})." + ("" if score is None else f" Median stability {score:.2f}.")
+        f"of {sizes['smallest']:,} to {sizes['largest']:,}, by {summary['method']} ({summary['backend']})."
     )
+    if summary["median_stability"] is not None:
+        line += f" Median stability {summary['median_stability']:.2f}."
+    terminal.say(line)
     terminal.say(f"Concepts: {summary['concepts']}")
 
 

@@ -1,30 +1,40 @@
 """Printing a run's figures and its status in a terminal."""
 
+from typing import Any
+
 from lc_ray.commands import Summary
 from lc_ray.terminal import say, show_notes, show_table
 
-_LAYERS_SHOWN, _CONCEPTS_SHOWN, _WORDS_SHOWN = 7, 8, 7
+_LAYERS_SHOWN = 7
+_CONCEPTS_SHOWN = 8
+_WORDS_SHOWN = 7
+# The rows that follow the tag sets' in the table of figures: each one's title, and its key in a layer's figures.
+_TOTALS = {
+    "any": "aligned",
+    "by a union": "by_union",
+    "unexplained": "unexplained",
+    "concepts": "k",
+    "size > 1,000": "large",
+    "words < 5": "narrow",
+}
 
 
 def show_run(summary: Summary) -> None:
+    """Print a finished run's figures, some concepts of its last layer, and its notes."""
     _show_figures(summary)
     _show_concepts(summary["run"], summary["layers"][-1]["layer"])
     _show_ending(summary)
 
 
 def show_status(summary: Summary) -> None:
+    """Print how far each stage of a run has come, and the figures if it is complete."""
     resume = f" `lc-ray run -o {summary['run']}` resumes it." if summary["state"] == "unfinished" else ""
     say(f"{summary['run']} is {summary['state']}.{resume}")
-    stages = summary["stages"].items()
-    rows = [
-        (
-            name,
-            f"{int(s['done'] * 100)}%",
-            "" if s["seconds"] is None else f"{s['seconds']:.1f}",
-            "{per_second:,.1f} {unit}".format(**s["rate"]) if s["rate"] else "",
-        )
-        for name, s in stages
-    ]
+    rows = []
+    for name, stage in summary["stages"].items():
+        seconds = "" if stage["seconds"] is None else f"{stage['seconds']:.1f}"
+        rate = "{per_second:,.1f} {unit}".format(**stage["rate"]) if stage["rate"] else ""
+        rows.append([name, f"{int(stage['done'] * 100)}%", seconds, rate])
     show_table(["Stage", "Done", "Seconds", "A second"], rows, left=(0, 3))
     if summary["state"] == "complete":
         _show_figures(summary)
@@ -32,46 +42,54 @@ def show_status(summary: Summary) -> None:
 
 
 def _show_figures(summary: Summary) -> None:
-    counts, layers = summary["counts"], summary["layers"]
+    """Print the table of aligned concepts, with a column for each layer or for an even spread of them."""
+    counts = summary["counts"]
     say(
         f"{summary['settings']['model']}: {counts['occurrences']:,} occurrences of {counts['word_types']:,} words, "
         f"from {counts['sentences']:,} sentences."
     )
-    which = ""
+    layers = summary["layers"]
+    caption = "Concepts that align with a tag set, and (by chance)."
     if len(layers) > _LAYERS_SHOWN:
-        layers = [layers[i * (len(layers) - 1) // (_LAYERS_SHOWN - 1)] for i in range(_LAYERS_SHOWN)]
-        which = " The report has every layer."
-    say(f"Concepts that align with a tag set, and (by chance).{which}")
-    rows = [
-        [name, *(f"{(t := n['tagsets'][name])['aligned']:,} ({t['chance']:.0f})" for n in layers)]
-        for name in summary["tagsets"]
-    ]
-    totals = {
-        "any": "aligned",
-        "by a union": "by_union",
-        "unexplained": "unexplained",
-        "concepts": "k",
-        "size > 1,000": "large",
-        "words < 5": "narrow",
-    }
-    rows += [[label, *(f"{n[key]:,}" for n in layers)] for label, key in totals.items()]
-    show_table(["Layer", *(str(n["layer"]) for n in layers)], rows)
+        last = len(layers) - 1
+        layers = [layers[column * last // (_LAYERS_SHOWN - 1)] for column in range(_LAYERS_SHOWN)]
+        caption += " The report has every layer."
+    say(caption)
+    rows = []
+    for name in summary["tagsets"]:
+        by_layer = [layer["tagsets"][name] for layer in layers]
+        rows.append([name, *(f"{figures['aligned']:,} ({figures['chance']:.0f})" for figures in by_layer)])
+    for title, key in _TOTALS.items():
+        rows.append([title, *(f"{layer[key]:,}" for layer in layers)])
+    show_table(["Layer", *(str(layer["layer"]) for layer in layers)], rows)
 
 
 def _show_concepts(path: str, layer: int) -> None:
     from lc_ray.run.reading import open_run
 
-    concepts = open_run(path).summary(layer).to_pylist()
-    # Explained concepts with several words read best; the very largest tend to be catch-alls.
-    concepts.sort(key=lambda c: (c["types"] < 5, not c["tags"], c["types"] > 40, -c["size"] / c["types"] ** 0.5))
-    scored = any(c["stability"] is not None for c in concepts)
+    concepts = sorted(open_run(path).summary(layer).to_pylist(), key=_readability)
+    is_scored = any(concept["stability"] is not None for concept in concepts)
     say(f"Some concepts of layer {layer}:")
-    rows = [
-        [c["concept"], c["size"], " ".join(c["words"][:_WORDS_SHOWN])[:200], " ".join(c["tags"][-3:])[:200]]
-        + ([] if not scored else ["" if c["stability"] is None else f"{c['stability']:.2f}"])
-        for c in concepts[:_CONCEPTS_SHOWN]
-    ]
-    show_table(["#", "Size", "Words", "Tags", *["Stability"] * scored], rows, left=(2, 3))
+    header = ["#", "Size", "Words", "Tags"]
+    if is_scored:
+        header.append("Stability")
+    rows = []
+    for concept in concepts[:_CONCEPTS_SHOWN]:
+        words = " ".join(concept["words"][:_WORDS_SHOWN])
+        tags = " ".join(concept["tags"][-3:])
+        row = [concept["concept"], concept["size"], words[:200], tags[:200]]
+        if is_scored:
+            row.append("" if concept["stability"] is None else f"{concept['stability']:.2f}")
+        rows.append(row)
+    show_table(header, rows, left=(2, 3))
+
+
+def _readability(concept: dict[str, Any]) -> tuple[bool, bool, bool, float]:
+    """Rank a concept for showing, lowest first. Explained ones with several words read best."""
+    is_narrow = concept["types"] < 5
+    is_unexplained = not concept["tags"]
+    is_catch_all = concept["types"] > 40
+    return is_narrow, is_unexplained, is_catch_all, -concept["size"] / concept["types"] ** 0.5
 
 
 def _show_ending(summary: Summary) -> None:

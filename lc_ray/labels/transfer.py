@@ -12,7 +12,7 @@ from lc_ray.errors import InputError
 from lc_ray.labels.answers import ANSWERS, CONSOLIDATED, QUESTIONS, Answer, clean_annotator, clean_labels
 from lc_ray.labels.settings import AgreementSettings, ImportSettings
 from lc_ray.labels.store import LabelStore
-from lc_ray.run.clusterings import Clustering, find_clustering
+from lc_ray.run.clusterings import StoredClustering, find_clustering
 from lc_ray.run.stored import open_finished
 from lc_ray.spreadsheet import as_typed, csv_bytes
 
@@ -62,7 +62,7 @@ def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any
     }
 
 
-def _read_sheet(url: str, find: Callable[[int, str], Clustering], settings: ImportSettings) -> _Sheet:
+def _read_sheet(url: str, find: Callable[[int, str], StoredClustering], settings: ImportSettings) -> _Sheet:
     """Read every row. Raise InputError for a bad one, or where someone answers one question in two ways."""
     sheet = _Sheet()
     first_seen: dict[tuple, tuple[int, Answer]] = {}
@@ -89,7 +89,7 @@ def _read_sheet(url: str, find: Callable[[int, str], Clustering], settings: Impo
     return sheet
 
 
-def _parse(cells: dict[str, str], find: Callable[[int, str], Clustering], settings: ImportSettings) -> Answer:
+def _parse(cells: dict[str, str], find: Callable[[int, str], StoredClustering], settings: ImportSettings) -> Answer:
     """Make an answer of one row. `find` gives a layer's clustering by its name."""
     layer = _number(cells, "layer")
     concept = _number(cells, "concept")

@@ -1,4 +1,4 @@
-"""Which of the given files is what. It goes by their names, as those tools write them."""
+"""Sorting the files of an import by what they hold. This goes by the names that the other tools give them."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,10 +9,13 @@ from lc_ray.peers.neurox import is_hdf5
 from lc_ray.run.manifest import MANIFEST
 
 _LAYER = re.compile(r"(?<![a-z\d])layer[-_ ]?(\d{1,3})(?!\d)")
+_LABEL_FILE = re.compile(r"(?i)labels[-_]([\w.-]{1,40})\.json$|\.label$")
 
 
 @dataclass
 class Bundle:
+    """The URLs of an import's files, by what they hold."""
+
     sentences: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)  # by tag set
     clusters: list[str] = field(default_factory=list)
@@ -22,26 +25,32 @@ class Bundle:
 
 
 def sort_files(urls: list[str], encoding: str) -> Bundle:
+    """Sort files into a bundle. Raises InputError if two hold the same tag set's labels."""
     bundle = Bundle()
     for url in urls:
         name = url.rpartition("/")[2].removesuffix(".gz")
         lower = name.lower()
+        label_file = _LABEL_FILE.search(name)
         if is_hdf5(url) or (lower.endswith((".json", ".jsonl")) and '"linex_index"' in opening(url, encoding)[:40]):
             bundle.activations.append(url)
         elif re.search(r"clusters?.*\.txt$", lower):
             bundle.clusters.append(url)
         elif lower.endswith("annotations.json"):
             bundle.annotations.append(url)
-        elif found := re.search(r"(?i)labels[-_]([\w.-]{1,40})\.json$|\.label$", name):
-            if bundle.labels.setdefault(tagset := found[1] or "label", url) != url:
-                raise InputError(f"{url} and {bundle.labels[tagset]} both hold the labels `{tagset}`. Name only one.")
+        elif label_file:
+            tagset = label_file[1] or "label"
+            first_url = bundle.labels.setdefault(tagset, url)
+            if first_url != url:
+                raise InputError(f"{url} and {first_url} both hold the labels `{tagset}`. Name only one.")
         elif lower.endswith(("sentences.json", "sentences.txt", ".word", ".in", ".tok")):
             bundle.sentences.append(url)
-        elif name != MANIFEST:  # an export has one
+        elif name != MANIFEST:
+            # An export has a manifest, which is no surprise and needs no note.
             bundle.others.append(url)
     return bundle
 
 
 def layer_in(url: str) -> int | None:
-    """From the nearest `layer12` in the file's name or its folders'."""
-    return int(found[-1]) if (found := _LAYER.findall(url.lower())) else None
+    """Read a layer from the last `layer12` or the like in a file's path, or return None if it has none."""
+    numbers = _LAYER.findall(url.lower())
+    return int(numbers[-1]) if numbers else None

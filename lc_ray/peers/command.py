@@ -18,8 +18,11 @@ def import_(
     **given: Any,
 ) -> Summary:
     """Make a run from the clusters and labels of ConceptX or Transformers Concept Net, or from NeuroX activations."""
-    paths = [required(path, "the files to import") for path in ([files] if isinstance(files, str | None) else files)]
-    output, settings = required(output, "the run folder with -o RUN"), checked(given, RunImportSettings)
+    # A config file may name one file as a string.
+    named = [files] if isinstance(files, str | None) else files
+    paths = [required(path, "the files to import") for path in named]
+    output = required(output, "the run folder with -o RUN")
+    settings = checked(given, RunImportSettings)
     from lc_ray.peers.importing import import_run
 
     import_run(paths, output, settings)
@@ -32,11 +35,12 @@ def export(
     **given: Any,
 ) -> Summary:
     """Write a run for ConceptX, Transformers Concept Net, NeuroX or embedding-atlas."""
-    arguments = required(run, "the run folder"), required(output, "a folder with -o DIR")
+    path = required(run, "the run folder")
+    folder = required(output, "a folder with -o DIR")
     settings = checked(given, RunExportSettings)
     from lc_ray.peers.exporting import export_run
 
-    return export_run(*arguments, settings)
+    return export_run(path, folder, settings)
 
 
 def _show_export(summary: Summary) -> None:

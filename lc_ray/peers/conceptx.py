@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,61 +12,94 @@ from lc_ray.corpus.text import composed, opening, read_json, read_lines
 from lc_ray.errors import InputError
 
 NO_LABEL = "N/A"
-_MARK = "|||"
+SEPARATOR = "|||"
+
+
+class _Member(NamedTuple):
+    """The numbers that follow the word on one line of a clusters file."""
+
+    nth: int  # which of the word's occurrences this is, from 1
+    sentence: int
+    position: int
+    cluster: int
+
+
+# What a table of clusters calls those numbers.
 _COLUMNS = ("count", "sentence", "position", "cluster")
 
 
 def read_strings(url: str, encoding: str) -> list[str]:
-    """Sentences or their labels: one JSON list, or a line each. Clusters count them, so empty ones stay."""
-    if ".json" not in url.lower().rpartition("/")[2]:
+    """Read sentences or their labels, as one JSON list or a line each. Empty ones stay, since clusters count them."""
+    file_name = url.lower().rpartition("/")[2]
+    if ".json" not in file_name:
         return [line for _, line in read_lines(url, encoding, exact=True)]
-    found = read_json(url, encoding) if opening(url, encoding).startswith("[") else None
-    if found is None or not all(isinstance(item, str) for item in found):
+    items = read_json(url, encoding) if opening(url, encoding).startswith("[") else None
+    if items is None or not all(isinstance(item, str) for item in items):
         raise InputError(f"{url} must be one JSON list of strings, each with a sentence's words or labels.")
-    return found
+    return items
 
 
 def read_clusters(url: str, encoding: str, sentences: Sequence[Sequence[str]], origin: str) -> pa.Table:
-    """count, sentence, position, cluster and order, in corpus order. Each word is checked against its sentence."""
-    rows, lines = [], []
+    """Read a clusters file, and check each word against `sentences`, which come from the file `origin`.
+
+    Returns a row for each occurrence, in corpus order: count, sentence, position, cluster, and its order in the file.
+    """
+    members = []
+    line_numbers = []
     for number, line in read_lines(url, encoding, exact=True):
-        if not line.strip():
-            continue
-        word, *cells = line.strip().rsplit(_MARK, len(_COLUMNS))
-        if len(cells) < len(_COLUMNS) or not all(re.fullmatch(r"\s*[0-9]{1,9}\s*", cell) for cell in cells):
-            raise InputError(f"{url}, line {number}: expected word|||count|||sentence|||position|||cluster.")
-        _, sentence, position, _ = row = tuple(map(int, cells))
-        there = sentences[sentence][position : position + 1] if sentence < len(sentences) else []
-        if list(map(composed, there)) != [composed(word.strip())]:
-            raise InputError(
-                f"{url}, line {number} has {word!r:.60} as word {position} of sentence {sentence}, both from 0, and "
-                f"{origin} has {repr(there[0])[:60] if there else 'nothing'} there. Check that they belong together."
-            )
-        rows.append(row)
-        lines.append(number)
-    if not rows:
+        if line.strip():
+            members.append(_parse_member(line, f"{url}, line {number}", sentences, origin))
+            line_numbers.append(number)
+    if not members:
         raise InputError(f"{url} holds no clusters.")
-    values = np.array(rows, np.int64)
-    order = np.lexsort((values[:, 2], values[:, 1]))
-    if len(twice := np.flatnonzero(~np.diff(values[order, 1:3], axis=0).any(1))):
-        first, second = (lines[i] for i in order[twice[0] : twice[0] + 2])
+    values = np.array(members, np.int64)
+    # A place is a sentence and a position.
+    places = values[:, 1:3]
+    order = np.lexsort((places[:, 1], places[:, 0]))
+    repeats = np.flatnonzero(~np.diff(places[order], axis=0).any(1))
+    if len(repeats):
+        first = line_numbers[order[repeats[0]]]
+        second = line_numbers[order[repeats[0] + 1]]
         raise InputError(f"{url}, lines {first} and {second} are about one occurrence. Keep one.")
-    return pa.table(dict(zip(_COLUMNS, values[order].T, strict=True)) | {"order": order})
+    columns = dict(zip(_COLUMNS, values[order].T, strict=True))
+    return pa.table(columns | {"order": order})
+
+
+def _parse_member(line: str, where: str, sentences: Sequence[Sequence[str]], origin: str) -> _Member:
+    """Read one line of a clusters file. `where` names the line in an error."""
+    word, *cells = line.strip().rsplit(SEPARATOR, len(_COLUMNS))
+    if len(cells) < len(_COLUMNS) or not all(re.fullmatch(r"\s*[0-9]{1,9}\s*", cell) for cell in cells):
+        raise InputError(f"{where}: expected word|||count|||sentence|||position|||cluster.")
+    member = _Member(*map(int, cells))
+    words = sentences[member.sentence] if member.sentence < len(sentences) else []
+    actual = words[member.position] if member.position < len(words) else None
+    if actual is None or composed(actual) != composed(word.strip()):
+        shown = "nothing" if actual is None else repr(actual)[:60]
+        raise InputError(
+            f"{where} has {word!r:.60} as word {member.position} of sentence {member.sentence}, both from 0, and "
+            f"{origin} has {shown} there. Check that they belong together."
+        )
+    return member
 
 
 def read_annotations(url: str, encoding: str) -> dict[int, str]:
-    found = read_json(url, encoding)
-    if not isinstance(found, dict) or not all(
-        re.fullmatch(r"c?[0-9]{1,9}", key) and isinstance(text, str) for key, text in found.items()
-    ):
+    """Read the text that describes each cluster, by the cluster's number."""
+    texts = read_json(url, encoding)
+    if not isinstance(texts, dict) or not all(_is_annotation(key, text) for key, text in texts.items()):
         raise InputError(f'{url} must be one JSON object such as {{"c0": "River mammals"}}.')
-    return {int(key.lstrip("c")): text for key, text in found.items()}
+    return {int(key.lstrip("c")): text for key, text in texts.items()}
+
+
+def _is_annotation(key: str, text: object) -> bool:
+    return re.fullmatch(r"c?[0-9]{1,9}", key) is not None and isinstance(text, str)
 
 
 def clusters_bytes(words: Iterable[str], table: pa.Table) -> bytes:
+    """Write a clusters file from a table such as `read_clusters` returns, and each row's word."""
     rows = zip(words, *(table[name].to_pylist() for name in _COLUMNS), strict=True)
-    return "".join(_MARK.join(map(str, row)) + "\n" for row in rows).encode()
+    return "".join(SEPARATOR.join(map(str, row)) + "\n" for row in rows).encode()
 
 
 def json_bytes(value: object) -> bytes:
+    """Write a value as JSON in UTF-8."""
     return json.dumps(value, ensure_ascii=False).encode()

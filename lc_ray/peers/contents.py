@@ -1,7 +1,6 @@
 """What the files of an import hold, checked against one another."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -11,28 +10,47 @@ from lc_ray.peers import conceptx, neurox
 from lc_ray.peers.bundle import Bundle, layer_in
 from lc_ray.tags.tagging import tags_in
 
+# A word's place is one integer, sentence << SENTENCE_BIT | position, so that places sort in corpus order.
 SENTENCE_BIT = 32
 
 
 class Contents:
-    """Activations are checked and not kept. `places` are the occurrences, as sentence << SENTENCE_BIT | position."""
+    """The files of a bundle, read. Activations are checked, but not kept in memory.
+
+    Attributes:
+        origin: The file that the sentences are taken from.
+        texts: The sentences, including empty ones.
+        words: Each sentence's words.
+        labels: For each tag set, a label for each word of each sentence.
+        clusters: For each layer, a table such as `conceptx.read_clusters` returns.
+        annotations: For each layer, the text that describes each cluster.
+        layers_of: The layers that each file of activations has.
+        places: The occurrences' places, ascending.
+        notes: What the user should be told.
+    """
 
     def __init__(self, bundle: Bundle, encoding: str, layers: list[int] | None) -> None:
-        self._bundle, self._encoding, self._asked = bundle, encoding, layers
-        self.notes: list[str] = []
-        if others := bundle.others:
-            self.notes.append(f"{len(others):,} file(s) are of no known kind, and were left out: {others[0]}.")
-        texts = {url: conceptx.read_strings(url, encoding) for url in bundle.sentences}
+        """Read and check a bundle. `layers` is the --layers flag. Raises InputError if the files don't agree."""
+        self._bundle = bundle
+        self._encoding = encoding
+        self._given_layers = layers or []
+        # These are the places of the words whose vectors are all zeros.
+        self._zero_places: list[int] = []
         self.layers_of: dict[str, list[int]] = {}
-        zeros: list[int] = []
-        for url in bundle.activations:
-            texts[url] = list(self._survey(url, zeros))
-        self.origin, self.texts = next(iter(texts.items()))
+        self.notes: list[str] = []
+        if bundle.others:
+            self.notes.append(
+                f"{len(bundle.others):,} file(s) are of no known kind, and were left out: {bundle.others[0]}."
+            )
+
+        texts_of = {url: conceptx.read_strings(url, encoding) for url in bundle.sentences}
+        texts_of |= {url: self._survey_activations(url) for url in bundle.activations}
+        self.origin = next(iter(texts_of))
+        self.texts = texts_of[self.origin]
         self.words = [text.split() for text in self.texts]
-        for url, own in texts.items():
-            if _trimmed([text.split() for text in own]) != _trimmed(self.words):
-                raise InputError(f"{url} and {self.origin} hold different sentences. Import them one at a time.")
-        self.labels = {name: self._labels(url) for name, url in bundle.labels.items()}
+        self._check_same_sentences(texts_of)
+
+        self.labels = {name: self._read_labels(url) for name, url in bundle.labels.items()}
         self.clusters = {
             layer: conceptx.read_clusters(url, encoding, self.words, self.origin)
             for layer, url in self._by_layer(bundle.clusters).items()
@@ -41,102 +59,142 @@ class Contents:
             layer: conceptx.read_annotations(url, encoding) for layer, url in self._by_layer(bundle.annotations).items()
         }
         if not self.clusters and not bundle.activations:
-            self._labels_as_clusters()
-        for layer, notes in self.annotations.items():
-            known = set(self.clusters[layer]["cluster"].to_pylist()) if layer in self.clusters else set()
-            if strays := notes.keys() - known:
-                raise InputError(f"The annotations of layer {layer} name c{min(strays)}, and no clusters file has it.")
-        self.places = self._places(np.array(zeros, np.int64))
+            self._take_labels_as_clusters()
+        self._check_annotations()
+        self.places = self._places_in_clusters() if self.clusters else self._places_with_vectors()
 
-    def _survey(self, url: str, zeros: list[int]) -> Iterator[str]:
-        """The file's sentences. Its layers, and the words whose vectors are all zeros, are noted on the way."""
-        count = 0
-        for number, (sentence, x) in enumerate(neurox.read_activations(url, self._encoding)):
+    def _survey_activations(self, url: str) -> list[str]:
+        """Read the sentences of a file of activations, and note its layers and the words whose vectors are zeros."""
+        sentences = []
+        layer_count = 0
+        for number, (sentence, vectors) in enumerate(neurox.read_activations(url, self._encoding)):
+            sentences.append(sentence)
             if sentence.split():
-                count = len(x)
-                zeros += ((number << SENTENCE_BIT) + np.flatnonzero(~x.any((0, 2)))).tolist()
-            yield sentence
-        named = [layer] if count == 1 and (layer := layer_in(url)) is not None else None
-        asked = self._asked
-        if count > 1 and asked and len(asked) == 1 and self._bundle.clusters:  # the flag is then about the clusters
-            asked = None
-        layers = neurox.stated_layers(url) or named or asked or (list(range(count)) if count > 1 else [])
-        if len(layers) != count or not count:
-            raise InputError(f"{url} has {count} layer(s) of vectors. Say which with --layers.")
+                layer_count = len(vectors)
+                zero_positions = np.flatnonzero(~vectors.any((0, 2)))
+                self._zero_places += ((number << SENTENCE_BIT) + zero_positions).tolist()
+        layers = self._layers_of_activations(url, layer_count)
+        if len(layers) != layer_count or not layer_count:
+            raise InputError(f"{url} has {layer_count} layer(s) of vectors. Say which with --layers.")
         if any(set(layers) & set(other) for other in self.layers_of.values()):
             raise InputError(f"{url} has a layer that another of the files has too. Name only one.")
         self.layers_of[url] = layers
+        return sentences
+
+    def _layers_of_activations(self, url: str, layer_count: int) -> list[int]:
+        """Tell which layers a file has: from the file, its path or the flag, or else by counting from 0."""
+        stated = neurox.stated_layers(url)
+        if stated:
+            return stated
+        in_path = layer_in(url)
+        if layer_count == 1 and in_path is not None:
+            return [in_path]
+        flag_is_about_clusters = layer_count > 1 and len(self._given_layers) == 1 and self._bundle.clusters
+        if self._given_layers and not flag_is_about_clusters:
+            return self._given_layers
+        return list(range(layer_count)) if layer_count > 1 else []
+
+    def _check_same_sentences(self, texts_of: dict[str, list[str]]) -> None:
+        expected = _without_empty_end(self.words)
+        for url, texts in texts_of.items():
+            if _without_empty_end([text.split() for text in texts]) != expected:
+                raise InputError(f"{url} and {self.origin} hold different sentences. Import them one at a time.")
 
     def _by_layer(self, urls: list[str]) -> dict[int, str]:
-        found: dict[int, str] = {}
+        url_of: dict[int, str] = {}
         for url in urls:
-            if found.setdefault(layer := self._layer(url), url) != url:
-                raise InputError(f"{url} and {found[layer]} are both of layer {layer}. Name only one.")
-        return found
+            layer = self._layer_of(url)
+            if layer in url_of:
+                raise InputError(f"{url} and {url_of[layer]} are both of layer {layer}. Name only one.")
+            url_of[layer] = url
+        return url_of
 
-    def _layer(self, url: str) -> int:
-        asked = self._asked or []
-        if (layer := layer_in(url)) is None and len(asked) != 1:
-            raise InputError(f"The path of {url} doesn't say its layer, as `layer12` would. Give it with --layers.")
-        if layer is not None and asked and layer not in asked:
+    def _layer_of(self, url: str) -> int:
+        """Tell which layer a file of clusters, annotations or labels is about, from its path or the flag."""
+        layer = layer_in(url)
+        if layer is None:
+            if len(self._given_layers) != 1:
+                raise InputError(f"The path of {url} doesn't say its layer, as `layer12` would. Give it with --layers.")
+            return self._given_layers[0]
+        if self._given_layers and layer not in self._given_layers:
             raise InputError(
                 f"The path of {url} says layer {layer}, and --layers doesn't. Leave it out, or move the file."
             )
-        return asked[0] if layer is None else layer
+        return layer
 
-    def _labels(self, url: str) -> list[list[str]]:
-        labels = [text.split() for text in conceptx.read_strings(url, self._encoding)]
-        labels = _trimmed(labels) + [[]] * (len(self.words) - len(_trimmed(labels)))
-        if len(labels) > len(self.words):
-            raise InputError(f"{url} has {len(labels):,} lines, and {self.origin} has {len(self.words):,}.")
-        for line, (words, own) in enumerate(zip(self.words, labels, strict=True), 1):
-            if len(words) != len(own):
+    def _read_labels(self, url: str) -> list[list[str]]:
+        """Read a file that has a label for each word. It may have more or fewer empty lines at its end."""
+        lines = _without_empty_end([text.split() for text in conceptx.read_strings(url, self._encoding)])
+        if len(lines) > len(self.words):
+            raise InputError(f"{url} has {len(lines):,} lines, and {self.origin} has {len(self.words):,}.")
+        lines += [[]] * (len(self.words) - len(lines))
+        for number, (words, labels) in enumerate(zip(self.words, lines, strict=True), 1):
+            if len(words) != len(labels):
                 raise InputError(
-                    f"Line {line} has {len(words)} words in {self.origin}, and {len(own)} labels in {url}."
+                    f"Line {number} has {len(words)} words in {self.origin}, and {len(labels)} labels in {url}."
                 )
-        return labels
+        return lines
 
-    def _labels_as_clusters(self) -> None:
-        """As in BCN's extracts, where a word's label stands for its concept."""
+    def _take_labels_as_clusters(self) -> None:
+        """Make a cluster of each label. In BCN's extracts, a word's label stands for its concept."""
         if len(self.labels) > 1:
             raise InputError("With no clusters file, one file of labels gives the concepts. Name only one.")
-        (name, labels), ids, counts = next(iter(self.labels.items())), dict[str, int](), Counter[str]()
+        name, url = next(iter(self._bundle.labels.items()))
+        cluster_of: dict[str, int] = {}
+        word_counts: Counter[str] = Counter()
         rows: list[tuple[int, ...]] = []
-        for s, p, label in (
-            (s, p, label) for s, own in enumerate(labels) for p, label in enumerate(own) if tags_in(label)
-        ):
-            counts[self.words[s][p]] += 1
-            rows.append((counts[self.words[s][p]], s, p, ids.setdefault(label, len(ids)), len(rows)))
+        for sentence, labels in enumerate(self.labels[name]):
+            for position, label in enumerate(labels):
+                if not tags_in(label):
+                    continue
+                word = self.words[sentence][position]
+                word_counts[word] += 1
+                cluster = cluster_of.setdefault(label, len(cluster_of))
+                rows.append((word_counts[word], sentence, position, cluster, len(rows)))
         if not rows:
-            raise InputError(f"No word has a label in {self._bundle.labels[name]}.")
-        layer = self._layer(self._bundle.labels[name])
+            raise InputError(f"No word has a label in {url}.")
+        layer = self._layer_of(url)
         self.clusters[layer] = pa.table(list(np.array(rows).T), ["count", "sentence", "position", "cluster", "order"])
-        self.annotations[layer] = {number: "; ".join(tags_in(label)) for label, number in ids.items()}
-        self.notes.append(f"With no clusters file, each of the {len(ids):,} labels became a concept.")
+        self.annotations[layer] = {cluster: "; ".join(tags_in(label)) for label, cluster in cluster_of.items()}
+        self.notes.append(f"With no clusters file, each of the {len(cluster_of):,} labels became a concept.")
 
-    def _places(self, zeros: np.ndarray) -> np.ndarray:
-        every = np.array(
-            [(s << SENTENCE_BIT) + p for s, own in enumerate(self.words) for p in range(len(own))]
-            if self.layers_of
-            else [],
-            np.int64,
-        )
+    def _check_annotations(self) -> None:
+        for layer, texts in self.annotations.items():
+            known = set(self.clusters[layer]["cluster"].to_pylist()) if layer in self.clusters else set()
+            strays = texts.keys() - known
+            if strays:
+                raise InputError(f"The annotations of layer {layer} name c{min(strays)}, and no clusters file has it.")
+
+    def _places_with_vectors(self) -> np.ndarray:
+        """Take every word as an occurrence, except those whose vectors are zeros."""
+        every_place = []
+        for sentence, words in enumerate(self.words):
+            every_place += [(sentence << SENTENCE_BIT) + position for position in range(len(words))]
+        zero_places = np.unique(np.array(self._zero_places, np.int64))
+        if len(zero_places):
+            self.notes.append(f"{len(zero_places):,} word(s) have a vector of zeros, and are left out.")
+        return np.setdiff1d(np.array(every_place, np.int64), zero_places)
+
+    def _places_in_clusters(self) -> np.ndarray:
+        """Take the clustered words as the occurrences. Every layer must cluster the same ones."""
         by_layer = {
             layer: (table["sentence"].to_numpy() << SENTENCE_BIT) + table["position"].to_numpy()
             for layer, table in self.clusters.items()
         }
-        if not by_layer:
-            if len(zeros := np.unique(zeros)):
-                self.notes.append(f"{len(zeros):,} word(s) have a vector of zeros, and are left out.")
-            return np.setdiff1d(every, zeros)
-        first, places = next(iter(by_layer.items()))
-        if other := [layer for layer, own in by_layer.items() if not np.array_equal(own, places)]:
-            raise InputError(f"Layers {first} and {other[0]} cluster different occurrences. Import them one at a time.")
-        if len(every) > len(places):
-            self.notes.append(f"The vectors of the {len(every) - len(places):,} words in no cluster are left out.")
+        first_layer, places = next(iter(by_layer.items()))
+        for layer, layer_places in by_layer.items():
+            if not np.array_equal(layer_places, places):
+                raise InputError(
+                    f"Layers {first_layer} and {layer} cluster different occurrences. Import them one at a time."
+                )
+        unclustered = sum(map(len, self.words)) - len(places)
+        if self.layers_of and unclustered > 0:
+            self.notes.append(f"The vectors of the {unclustered:,} words in no cluster are left out.")
         return places
 
 
-def _trimmed(rows: list[list[str]]) -> list[list[str]]:
-    """Without the empty ones at the end."""
-    return rows[: max((i + 1 for i, row in enumerate(rows) if row), default=0)]
+def _without_empty_end(rows: list[list[str]]) -> list[list[str]]:
+    stop = len(rows)
+    while stop and not rows[stop - 1]:
+        stop -= 1
+    return rows[:stop]

@@ -1,8 +1,12 @@
-"""`lc-ray import`: store the peers' files as they are. `imported.py` has the stages that make a run of them."""
+"""`lc-ray import`: store other tools' files as results, and then make an ordinary run that starts from those.
+
+`discovery/supplied.py` is where the run takes them up.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,7 +25,7 @@ from lc_ray.peers.settings import RunImportSettings
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import State, manifest_to_continue
 from lc_ray.run.passes import start_pass
-from lc_ray.run.records import Part, Slot, digest
+from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.resolved import RunResolved, Supplied
 from lc_ray.run.stage import Stage
 from lc_ray.stages.ingest import read_source
@@ -30,83 +34,116 @@ from lc_ray.stages.vectors import VECTORS
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import BUILT_IN
 
-IMPORTED = Stage("imported", version=1)
+IMPORT = Stage("imported", version=1)
 _PART_BYTES = 2**27
-_TAKEN = {*BUILT_IN, "default", "sentence_id", "source", "line", "text", "words"}  # by tag sets and columns
+# Tag sets and the sentences' own columns have these names, so imported labels can't.
+_TAKEN_NAMES = {*BUILT_IN, "default", "sentence_id", "source", "line", "text", "words"}
 
 
 def import_run(paths: list[str], output: str, settings: RunImportSettings) -> None:
+    """Make a run in `output` from the files at `paths`. The same call again resumes."""
     urls = list(dict.fromkeys(url for path in paths for url in files_at(path)))
-    bundle, folder = sort_files(urls, settings.encoding), Folder(output)
-    if not bundle.activations and not (bundle.sentences and (bundle.clusters or bundle.labels)):
+    bundle = sort_files(urls, settings.encoding)
+    folder = Folder(output)
+    has_concepts = bundle.sentences and (bundle.clusters or bundle.labels)
+    if not bundle.activations and not has_concepts:
         raise InputError(
             "Give NeuroX activations; or sentences (sentences.json, x.word, x.in) with clusters (clusters-N.txt) or "
             f"labels (x.label). The files are {', '.join(urls[:5])}."
         )
-    used = [[url, stamp(url)] for url in urls if url not in bundle.others]
-    slot = IMPORTED.slot(folder, settings, files=used)
+    slot = IMPORT.slot(folder, settings, files=[[url, stamp(url)] for url in urls if url not in bundle.others])
     earlier = manifest_to_continue(folder, RunResolved).newest
-    if earlier and (earlier.resolved.imported is None or earlier.resolved.imported.result != slot.path):
-        raise InputError(f"{output} holds another run. Give -o a new folder.")
+    if earlier:
+        supplied = earlier.resolved.imported
+        if supplied is None or supplied.result != slot.path:
+            raise InputError(f"{output} holds another run. Give -o a new folder.")
     if not earlier or not slot.finished():
-        files = Contents(bundle, settings.encoding, settings.layers)  # before the folder is touched
+        # The files are checked before the folder is touched.
+        contents = Contents(bundle, settings.encoding, settings.layers)
         with start_pass(folder, RunResolved) as this_pass:
             this_pass.save()
-            this_pass.begin(_store(files, settings, slot, Reporter()))
+            # The pass stays pending, as if it had been interrupted here, and `discover` resumes it.
+            this_pass.begin(_store(contents, settings, slot))
             this_pass.save()
     discover(None, output, **settings.model_dump(include={"model", "k", "language", "device"}, exclude_unset=True))
 
 
-def _store(files: Contents, settings: RunImportSettings, slot: Slot, reporter: Reporter) -> State:
-    folder = slot.folder
-    columns = {f"{name}_labels" if name in _TAKEN else name: name for name in files.labels}
+def _store(contents: Contents, settings: RunImportSettings, slot: Slot) -> State[RunResolved]:
+    """Store the corpus, the vectors and the rest, and return the state of a run that has come that far."""
+    tagset_of_column = {f"{name}_labels" if name in _TAKEN_NAMES else name: name for name in contents.labels}
+    corpus = _store_corpus(contents, slot, tagset_of_column)
+    vector_paths: dict[int, str] = {}
+    for url in contents.layers_of:
+        vector_paths |= _store_vectors(contents, slot, url, settings.encoding)
+    tables = {f"clusters-{layer}": table for layer, table in contents.clusters.items()}
+    tables["places"] = _places_table(contents)
+    info = {
+        "sentences": len(contents.texts),
+        "vectors": vector_paths,
+        "clusters": sorted(contents.clusters),
+        "labels": tagset_of_column,
+        "annotations": contents.annotations,
+        "labelled_by": settings.labelled_by,
+        "notes": contents.notes,
+    }
+    slot.publish(tables=tables, info=info)
+    layers = sorted({*vector_paths, *contents.clusters})
+    run_settings = RunSettings(model=NO_MODEL, pretokenized=True, keep_all=True, layers=layers)
+    supplied = Supplied(slot.path, tagsets=list(tagset_of_column), own_clusters=False)
+    return State(run_settings.model_dump(), RunResolved(imported=supplied), results={"corpus/0": corpus.path})
+
+
+def _store_corpus(contents: Contents, import_slot: Slot, tagset_of_column: dict[str, str]) -> Result:
+    """Store the sentences that have words as a corpus, with a column for each file of labels."""
 
     def sentences(_: Counter[str]) -> Iterator[dict[str, Any]]:
-        for i, (text, words) in enumerate(zip(files.texts, files.words, strict=True)):
+        for index, (text, words) in enumerate(zip(contents.texts, contents.words, strict=True)):
             if words:
-                labels = {column: files.labels[name][i] for column, name in columns.items()}
-                yield {"line": i + 1, "text": text, "words": words} | labels
+                labels = {column: contents.labels[name][index] for column, name in tagset_of_column.items()}
+                yield {"line": index + 1, "text": text, "words": words} | labels
 
-    file = CorpusFile(files.origin, Reading(), sentences, dict.fromkeys(columns, WORDS))
-    corpus = read_source(Source(files.origin, CORPUS.slot(folder, None, imported=slot.path), list(columns), file))
-    vectors = {
-        layer: path
-        for url in files.layers_of
-        for layer, path in _vectors(files, settings.encoding, slot, url, reporter).items()
+    file = CorpusFile(contents.origin, Reading(), sentences, dict.fromkeys(tagset_of_column, WORDS))
+    slot = CORPUS.slot(import_slot.folder, None, imported=import_slot.path)
+    return read_source(Source(contents.origin, slot, list(tagset_of_column), file))
+
+
+def _places_table(contents: Contents) -> pa.Table:
+    """Give each occurrence's sentence_id and position. Unlike the files, a run doesn't count empty sentences."""
+    sentence_ids = np.cumsum([bool(words) for words in contents.words]) - 1
+    position = (contents.places & (2**SENTENCE_BIT - 1)).astype(np.int32)
+    return pa.table({"sentence_id": sentence_ids[contents.places >> SENTENCE_BIT], "position": position})
+
+
+def _store_vectors(contents: Contents, import_slot: Slot, url: str, encoding: str) -> dict[int, str]:
+    """Store the occurrences' vectors from one file of activations, and return each layer's STAGE/KEY."""
+    slots = {
+        layer: VECTORS.slot(import_slot.folder, None, imported=import_slot.path, layer=layer)
+        for layer in contents.layers_of[url]
     }
-    tables = {f"clusters-{layer}": table for layer, table in files.clusters.items()}
-    ids = np.cumsum([bool(words) for words in files.words]) - 1
-    position = (files.places & (2**SENTENCE_BIT - 1)).astype(np.int32)
-    tables["places"] = pa.table({"sentence_id": ids[files.places >> SENTENCE_BIT], "position": position})
-    info = {"sentences": len(files.texts), "vectors": vectors, "clusters": sorted(files.clusters), "labels": columns}
-    info |= {"annotations": files.annotations, "labelled_by": settings.labelled_by, "notes": files.notes}
-    slot.publish(tables=tables, info=info)
-    layers = sorted({*vectors, *files.clusters})
-    made = RunSettings(model=NO_MODEL, pretokenized=True, keep_all=True, layers=layers)
-    imported = Supplied(slot.path, list(columns), own_clusters=False)
-    return State(made.model_dump(), RunResolved(imported=imported), {"corpus/0": corpus.path})
-
-
-def _vectors(files: Contents, encoding: str, imported: Slot, url: str, reporter: Reporter) -> dict[int, str]:
-    slots = {n: VECTORS.slot(imported.folder, None, imported=imported.path, layer=n) for n in files.layers_of[url]}
     parts: dict[int, list[Part]] = {layer: [] for layer in slots}
-
-    def rows() -> Iterator[tuple[int, np.ndarray]]:
-        size = 0
-        with reporter.task("Reading", len(files.texts), "sentences") as advance:
-            for s, (_, x) in enumerate(neurox.read_activations(url, encoding)):
-                start, stop = np.searchsorted(files.places, [s << SENTENCE_BIT, (s + 1) << SENTENCE_BIT])
-                if start < stop:
-                    own = x[:, files.places[start:stop] - (s << SENTENCE_BIT)]
-                    yield (size := size + own.nbytes) // _PART_BYTES, own
-                advance(1)
-
-    start = width = 0
-    for _, group in groupby(rows(), lambda row: row[0]):
-        block = np.concatenate([x for _, x in group], 1)
-        for (layer, slot), x in zip(slots.items(), block, strict=True):
-            parts[layer].append(slot.add_part(start, start + len(x), x))
-        start, width = start + block.shape[1], block.shape[2]
+    start = 0
+    width = 0
+    for _, sentences in groupby(_vectors_by_sentence(contents, url, encoding), key=itemgetter(0)):
+        block = np.concatenate([vectors for _, vectors in sentences], 1)
+        _, count, width = block.shape
+        for (layer, slot), vectors in zip(slots.items(), block, strict=True):
+            parts[layer].append(slot.add_part(start, start + count, vectors))
+        start += count
     for layer, slot in slots.items():
-        slot.publish(parts=parts[layer], info={"width": width}, content=digest([p.file.checksum for p in parts[layer]]))
+        content = digest([part.file.checksum for part in parts[layer]])
+        slot.publish(parts=parts[layer], info={"width": width}, content=content)
     return {layer: slot.path for layer, slot in slots.items()}
+
+
+def _vectors_by_sentence(contents: Contents, url: str, encoding: str) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield, for each sentence with occurrences, the number of its part and their (layers, occurrences, width)."""
+    bytes_so_far = 0
+    with Reporter().task("Reading", len(contents.texts), "sentences") as advance:
+        for sentence, activations in enumerate(neurox.read_activations(url, encoding)):
+            first_place = sentence << SENTENCE_BIT
+            start, stop = np.searchsorted(contents.places, [first_place, (sentence + 1) << SENTENCE_BIT])
+            if start < stop:
+                vectors = activations.vectors[:, contents.places[start:stop] - first_place]
+                bytes_so_far += vectors.nbytes
+                yield bytes_so_far // _PART_BYTES, vectors
+            advance(1)

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, NamedTuple
 
 import h5py
 import numpy as np
@@ -12,17 +12,28 @@ import numpy as np
 from lc_ray.corpus.text import LARGEST_JSON, opened
 from lc_ray.errors import InputError
 
-Activations = tuple[str, np.ndarray]  # a sentence, and (layers, words, width)
+# This data set of an HDF5 file maps each sentence to the name of its own data set.
 _INDEX = "sentence_to_index"
-_LAYERS = "layers"  # ours: NeuroX doesn't record which layers a file has
+# This attribute is lc-ray's own, since NeuroX doesn't record which layers a file has.
+_LAYERS = "layers"
+# NeuroX marks a sentence that came before in this way, to keep the index's keys apart.
 _REPEATED = re.compile(r"(.*) \(Occurrence \d+\)", re.DOTALL)
 
 
+class Activations(NamedTuple):
+    """One sentence and its words' vectors."""
+
+    sentence: str
+    vectors: np.ndarray  # (layers, words, width)
+
+
 def is_hdf5(url: str) -> bool:
+    """Tell from its name whether a file is HDF5."""
     return url.lower().endswith((".hdf5", ".h5"))
 
 
 def stated_layers(url: str) -> list[int] | None:
+    """Read which layers a file has, or return None if it doesn't say. Only lc-ray's own HDF5 files do."""
     if not is_hdf5(url):
         return None
     with opened(url, None) as raw, h5py.File(raw) as file:
@@ -30,61 +41,77 @@ def stated_layers(url: str) -> list[int] | None:
 
 
 def read_activations(url: str, encoding: str) -> Iterator[Activations]:
-    shape = None
+    """Read a file sentence by sentence. Raises InputError unless all have finite vectors of the same shape."""
+    first_shape = None
     try:
-        for number, (sentence, x) in enumerate(_from_hdf5(url) if is_hdf5(url) else _from_json(url, encoding)):
-            if not sentence.split():
-                yield sentence, x
-                continue
-            shape = shape or (x.shape[0], x.shape[2])
-            if x.shape != (expected := (shape[0], len(sentence.split()), shape[1])):
-                raise InputError(
-                    f"{url}, sentence {number}: expected layers, words and width {expected}; got {x.shape}."
-                )
-            if not np.isfinite(x).all():
-                raise InputError(f"{url}, sentence {number} has a value that is not finite: {sentence!r:.200}")
-            yield sentence, x
+        sentences = _from_hdf5(url) if is_hdf5(url) else _from_json(url, encoding)
+        for number, activations in enumerate(sentences):
+            if activations.sentence.split():
+                first_shape = first_shape or activations.vectors.shape
+                _check(activations, first_shape, f"{url}, sentence {number}")
+            yield activations
     except InputError:
+        # This is a ValueError too, and its message must not be wrapped.
         raise
     except (KeyError, IndexError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"{url} is not in NeuroX's form ({type(error).__name__}: {error!s:.200}).") from None
 
 
+def _check(activations: Activations, first_shape: tuple[int, ...], where: str) -> None:
+    """Check that a sentence has finite vectors, one for each word, with the first sentence's layers and width."""
+    sentence, vectors = activations
+    expected = (first_shape[0], len(sentence.split()), first_shape[2])
+    if vectors.shape != expected:
+        raise InputError(f"{where}: expected layers, words and width {expected}; got {vectors.shape}.")
+    if not np.isfinite(vectors).all():
+        raise InputError(f"{where} has a value that is not finite: {sentence!r:.200}")
+
+
 def _from_hdf5(url: str) -> Iterator[Activations]:
     with opened(url, None) as raw, h5py.File(raw) as file:
-        names = json.loads(np.ravel(file[_INDEX][()])[0])
-        for sentence, name in sorted(names.items(), key=lambda item: int(item[1])):
-            repeated, x = _REPEATED.fullmatch(sentence), file[str(name)][()].astype(np.float32)
-            yield repeated[1] if repeated and repeated[1] in names else sentence, x[None] if x.ndim == 2 else x
+        index = json.loads(np.ravel(file[_INDEX][()])[0])
+        for key, name in sorted(index.items(), key=lambda item: int(item[1])):
+            repeated = _REPEATED.fullmatch(key)
+            sentence = repeated[1] if repeated and repeated[1] in index else key
+            vectors = file[str(name)][()].astype(np.float32)
+            # A file of one layer may leave out the axis of layers.
+            yield Activations(sentence, vectors[None] if vectors.ndim == 2 else vectors)
 
 
 def _from_json(url: str, encoding: str) -> Iterator[Activations]:
     with opened(url, encoding) as file:
         for line in iter(lambda: file.readline(LARGEST_JSON), ""):
-            if line := line.strip("\ufeff \n"):
-                features = json.loads(line)["features"]
-                x = np.array([[layer["values"] for layer in word["layers"]] for word in features], np.float32, ndmin=3)
-                yield " ".join(word["token"] for word in features), x.transpose(1, 0, 2)
+            text = line.strip("\ufeff \n")
+            if not text:
+                continue
+            words = json.loads(text)["features"]
+            values = [[layer["values"] for layer in word["layers"]] for word in words]
+            by_word = np.array(values, np.float32, ndmin=3)
+            yield Activations(" ".join(word["token"] for word in words), by_word.transpose(1, 0, 2))
 
 
 def write_hdf5(target: IO[bytes], layers: Sequence[int], sentences: Iterable[Activations]) -> None:
-    names, seen = dict[str, str](), Counter[str]()
+    """Write sentences as NeuroX's HDF5, and record which layers their vectors are of."""
+    index: dict[str, str] = {}
+    repeats: Counter[str] = Counter()
     with h5py.File(target, "w") as file:
-        for number, (sentence, x) in enumerate(sentences):
+        for number, (sentence, vectors) in enumerate(sentences):
             key = sentence
-            while key in names:
-                seen[sentence] += 1
-                key = f"{sentence} (Occurrence {seen[sentence] + 1})"
-            names[key] = str(number)
-            file.create_dataset(str(number), data=x)
-        file.create_dataset(_INDEX, data=[json.dumps(names)], dtype=h5py.string_dtype())
+            while key in index:
+                repeats[sentence] += 1
+                key = f"{sentence} (Occurrence {repeats[sentence] + 1})"
+            index[key] = str(number)
+            file.create_dataset(str(number), data=vectors)
+        file.create_dataset(_INDEX, data=[json.dumps(index)], dtype=h5py.string_dtype())
         file.attrs[_LAYERS] = list(layers)
 
 
 def write_json(target: IO[bytes], sentences: Iterable[Activations]) -> None:
-    for number, (sentence, x) in enumerate(sentences):
-        features: list[dict[str, Any]] = [
-            {"token": word, "layers": [{"index": i, "values": values} for i, values in enumerate(own)]}
-            for word, own in zip(sentence.split(), x.transpose(1, 0, 2).tolist(), strict=True)
-        ]
+    """Write sentences as NeuroX's JSON Lines."""
+    for number, (sentence, vectors) in enumerate(sentences):
+        features = []
+        for word, by_layer in zip(sentence.split(), vectors.transpose(1, 0, 2).tolist(), strict=True):
+            layers = [{"index": index, "values": values} for index, values in enumerate(by_layer)]
+            features.append({"token": word, "layers": layers})
+        # "linex_index" is NeuroX's own spelling.
         target.write(json.dumps({"linex_index": number, "features": features}).encode() + b"\n")

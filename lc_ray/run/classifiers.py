@@ -1,4 +1,4 @@
-"""A run's classifiers. Each layer's clustering has at most one in use: the one trained last."""
+"""A run's classifiers. Each clustering of a layer has at most one in use, which is the one trained last."""
 
 from typing import Any
 
@@ -7,37 +7,50 @@ from lc_ray.run.records import Result, Slot, digest
 from lc_ray.run.stored import Stored
 
 
-def _pointer(stored: Stored, layer: int) -> str:
-    """Outside the manifest, so that it is there again when a run goes back to an earlier K."""
-    made_from = stored[f"concepts/{layer}"].digest, stored.vectors(layer).digest
-    return f"classifiers/{layer}-{digest(*made_from, stored.state.settings['normalize'])}.json"
-
-
 def use_classifier(stored: Stored, layer: int, result: Result, settings: dict[str, Any]) -> None:
-    stored.folder.put_json(_pointer(stored, layer), {"classifier": result.path, "settings": settings})
+    """Put a classifier in use for a layer's present concepts, and keep the settings that the next training inherits."""
+    stored.folder.put_json(_pointer_path(stored, layer), {"classifier": result.path, "settings": settings})
 
 
 def trained_with(stored: Stored, layer: int) -> dict[str, Any]:
-    """The settings of the classifier in use, if there is one."""
-    return (stored.folder.get_json(_pointer(stored, layer)) or {}).get("settings", {})
+    """Read the settings of the classifier that a layer uses. They are empty if it has none."""
+    pointer = stored.folder.get_json(_pointer_path(stored, layer)) or {}
+    return pointer.get("settings", {})
 
 
 def classifiers(stored: Stored, layers: list[int] | None = None) -> dict[int, Result]:
+    """Find the classifier in use for each layer that has one, among `layers` or among all the run's."""
     found = {}
-    for layer in (layer for layer in layers or stored.layers if stored.find(f"concepts/{layer}")):
-        pointer = stored.folder.get_json(_pointer(stored, layer))
-        if pointer and (result := Slot(stored.folder, pointer["classifier"]).record()):
+    for layer in layers or stored.layers:
+        if not stored.find(f"concepts/{layer}"):
+            continue
+        pointer = stored.folder.get_json(_pointer_path(stored, layer))
+        result = Slot(stored.folder, pointer["classifier"]).record() if pointer else None
+        if result:
             found[layer] = result
     return found
 
 
 def classifier_of(stored: Stored, layer: int | None) -> Result:
-    """That of a layer, or of the last layer that has one."""
+    """Find a layer's classifier, or for None that of the last layer which has one. Raises MissingPartError."""
     found = classifiers(stored)
-    if (chosen := max(found, default=None) if layer is None else layer) in found:
-        return found[chosen]
-    which, option = ("", "") if layer is None else (f" at layer {layer}", f" --layer {layer}")
+    if layer is None and found:
+        return found[max(found)]
+    if layer in found:
+        return found[layer]
+    where = "" if layer is None else f" at layer {layer}"
+    option = "" if layer is None else f" --layer {layer}"
     raise MissingPartError(
-        f"{stored.folder.url} has no classifier for its present concepts{which}. "
+        f"{stored.folder.url} has no classifier for its present concepts{where}. "
         f"Train one: lc-ray bcn train {stored.folder.url}{option}"
     )
+
+
+def _pointer_path(stored: Stored, layer: int) -> str:
+    """Name the file that says which classifier a layer's present concepts use.
+
+    The file is outside the manifest, so that the classifier is found again when a run goes back to an earlier K.
+    """
+    concepts = stored[f"concepts/{layer}"]
+    vectors = stored.vectors(layer)
+    return f"classifiers/{layer}-{digest(concepts.digest, vectors.digest, stored.state.settings['normalize'])}.json"

@@ -11,12 +11,36 @@ import pyarrow.compute as pc
 
 _WORDS_IN_NAME = 3
 _MEMBERS_AT_ONCE = 500_000
-_SHOWN_WORDS, _SHOWN_SENTENCES, _SHOWN_CONTEXT = 60, 8, 25
+# How much of a concept a notebook shows.
+_SHOWN_WORDS = 60
+_SHOWN_SENTENCES = 8
+_SHOWN_CONTEXT = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Concept:
-    """A row of `Run.summary`, and the occurrences behind it."""
+    """One concept, as `Run.concept` returns it. A notebook shows it as a cloud of words with example sentences.
+
+    Attributes:
+        layer: The layer that the concept is in.
+        concept: The concept's number in that layer.
+        name: Its three most frequent words.
+        size: How many occurrences it has.
+        types: How many different words it has.
+        words: Those words, from the most frequent down.
+        counts: How many occurrences each of `words` has in the concept.
+        tags: The tags that it aligns with, each as `tagset:tag`.
+        unions: If it aligns with no single tag, the tags that it aligns with together, as `tagset:tag + tag`.
+        sibling: The concept that it merges with next in the tree, or None if that isn't a single concept.
+        stability: Its score from 0 to 1, or None if the run was made without `stability`.
+        occurrences: A row for each occurrence: `token_id`, `sentence_id`, `position`, `word`, and the sentence's
+            `words`.
+
+    Examples:
+        >>> concept = run.concept(12, 0)
+        >>> len(concept.sentences) == concept.size == sum(concept.counts)
+        True
+    """
 
     layer: int
     concept: int
@@ -29,25 +53,22 @@ class Concept:
     unions: list[str]
     sibling: int | None
     stability: float | None
-    occurrences: pa.Table = field(repr=False)  # token_id, sentence_id, position, word, and the sentence's words
+    occurrences: pa.Table = field(repr=False)
 
     @property
     def sentences(self) -> list[str]:
-        """Each occurrence's sentence."""
+        """Each occurrence's sentence, with its words joined by spaces."""
         return [" ".join(words) for words in self.occurrences["words"].to_pylist()]
 
     def _repr_html_(self) -> str:
-        facts = [
-            f"layer {self.layer}, concept {self.concept}",
-            f"{self.size:,} occurrences of {self.types:,} words",
-        ]
-        facts += [] if self.stability is None else [f"stability {self.stability:.2f}"]
-        cloud = " ".join(
-            f'<span style="font-size:{0.9 + 0.8 * n / self.counts[0]:.2f}em;margin-right:.4em">{escape(word)}</span>'
-            for word, n in zip(self.words[:_SHOWN_WORDS], self.counts, strict=False)
-        )
-        spread = np.unique(np.linspace(0, self.size - 1, _SHOWN_SENTENCES).astype(int))
-        examples = "".join(_marked(row["words"], row["position"]) for row in self.occurrences.take(spread).to_pylist())
+        facts = [f"layer {self.layer}, concept {self.concept}", f"{self.size:,} occurrences of {self.types:,} words"]
+        if self.stability is not None:
+            facts.append(f"stability {self.stability:.2f}")
+        frequent = zip(self.words[:_SHOWN_WORDS], self.counts, strict=False)
+        cloud = " ".join(_cloud_word(word, count / self.counts[0]) for word, count in frequent)
+        evenly_spread = np.unique(np.linspace(0, self.size - 1, _SHOWN_SENTENCES).astype(int))
+        shown = self.occurrences.take(evenly_spread).to_pylist()
+        examples = "".join(_example(row["words"], row["position"]) for row in shown)
         # The two classes keep a notebook from reading dollar signs as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(self.name)}</h4>'
@@ -55,53 +76,46 @@ class Concept:
         )
 
 
-def _marked(words: list[str], at: int) -> str:
-    before, after = words[max(0, at - _SHOWN_CONTEXT) : at], words[at + 1 : at + 1 + _SHOWN_CONTEXT]
-    return f"<li>{escape(' '.join(before))} <mark>{escape(words[at])}</mark> {escape(' '.join(after))}</li>"
+def _cloud_word(word: str, weight: float) -> str:
+    """Write a word as HTML, in a size that grows with `weight`, from 0 to 1."""
+    return f'<span style="font-size:{0.9 + 0.8 * weight:.2f}em;margin-right:.4em">{escape(word)}</span>'
+
+
+def _example(words: list[str], position: int) -> str:
+    """Write a sentence as an item of an HTML list, with the word at `position` marked."""
+    before = words[max(0, position - _SHOWN_CONTEXT) : position]
+    after = words[position + 1 : position + 1 + _SHOWN_CONTEXT]
+    return f"<li>{escape(' '.join(before))} <mark>{escape(words[position])}</mark> {escape(' '.join(after))}</li>"
 
 
 def ranked_words(tokens: pa.Table, vocabulary: pa.Table) -> pa.Table:
-    """concept, word, count, token_id (the first), from each concept's most frequent word down.
+    """Count each concept's words, and rank them from the most frequent down.
 
-    With a cap on occurrences many words tie. Those commoner in the corpus go first: they make better names.
+    `tokens` has token_id, word and concept. The result has concept, word, count, and the word's first token_id there.
     """
     counted = tokens.group_by(["concept", "word"]).aggregate([("token_id", "count"), ("token_id", "min")])
     return _ranked(counted.rename_columns({"token_id_count": "count", "token_id_min": "token_id"}), vocabulary)
 
 
 def streamed_names(members: Callable[[], Iterable[pa.Table]], vocabulary: pa.Table, k: int) -> pa.Array:
-    """The names that `summarise` gives, from `members()`: blocks of concept and word.
+    """Name `k` concepts as `summarise` does, in little memory. `members()` gives blocks of concept and word.
 
     A long run is read several times, each time for a share of the concepts.
     """
     rounds = 1 + sum(map(len, members())) // _MEMBERS_AT_ONCE
+    edges = np.unique(np.arange(rounds + 1) * k // rounds)
     names = []
-    for first, stop in pairwise(np.unique(np.arange(rounds + 1) * k // rounds)):
-        own = (pc.field("concept") >= first) & (pc.field("concept") < stop)
-        held = pa.concat_tables(block.filter(own) for block in members())
-        counted = held.group_by(["concept", "word"], use_threads=False).aggregate([([], "count_all")])
+    for first, stop in pairwise(edges):
+        in_share = (pc.field("concept") >= first) & (pc.field("concept") < stop)
+        rows = pa.concat_tables(block.filter(in_share) for block in members())
+        counted = rows.group_by(["concept", "word"], use_threads=False).aggregate([([], "count_all")])
         ranked = _ranked(counted.rename_columns({"count_all": "count"}), vocabulary)
         names.append(_names(by_concept(ranked, ranked["word"], k))[first:stop])
     return pa.concat_arrays(names)
 
 
-def _names(words: pa.ListArray) -> pa.Array:
-    return pc.binary_join(pc.list_slice(words, 0, _WORDS_IN_NAME), ", ")
-
-
-def _ranked(counted: pa.Table, vocabulary: pa.Table) -> pa.Table:
-    in_corpus = vocabulary["count"].take(pc.index_in(counted["word"], vocabulary["word"].combine_chunks()))
-    order = [
-        ("concept", "ascending"),
-        ("count", "descending"),
-        ("in_corpus", "descending"),
-        ("word", "ascending"),
-    ]
-    return counted.append_column("in_corpus", in_corpus).sort_by(order).drop_columns("in_corpus")
-
-
 def by_concept(table: pa.Table, values: pa.ChunkedArray, k: int) -> pa.ListArray:
-    """A list of values for each concept, from a table that is in order of concept."""
+    """Group values into a list for each of `k` concepts. They belong to the rows of `table`, sorted by concept."""
     offsets = np.searchsorted(table["concept"].to_numpy(), np.arange(k + 1)).astype(np.int32)
     return pa.ListArray.from_arrays(offsets, values.combine_chunks())
 
@@ -114,9 +128,21 @@ def summarise(
     unions: pa.Table,
     stability: pa.ChunkedArray | None,
 ) -> pa.Table:
-    k, ranked = about.num_rows, ranked_words(tokens, vocabulary)
+    """Make the table that `Run.summary` returns.
+
+    Args:
+        about: Each concept's size, types and sibling.
+        tokens: Each occurrence's token_id, word and concept.
+        vocabulary: Each word's count in the corpus.
+        aligned: The layer's aligned pairs, sorted by concept.
+        unions: The layer's unions, sorted by concept.
+        stability: Each concept's score, if there are scores.
+    """
+    k = about.num_rows
+    ranked = ranked_words(tokens, vocabulary)
     words = by_concept(ranked, ranked["word"], k)
-    joined = pc.binary_join(unions["tags"], " + ")
+    tag_texts = pc.binary_join_element_wise(aligned["tagset"], aligned["tag"], ":")
+    union_texts = pc.binary_join_element_wise(unions["tagset"], pc.binary_join(unions["tags"], " + "), ":")
     return pa.table(
         {
             "concept": about["concept"],
@@ -125,9 +151,28 @@ def summarise(
             "types": about["types"],
             "words": words,
             "counts": by_concept(ranked, ranked["count"], k),
-            "tags": by_concept(aligned, pc.binary_join_element_wise(aligned["tagset"], aligned["tag"], ":"), k),
-            "unions": by_concept(unions, pc.binary_join_element_wise(unions["tagset"], joined, ":"), k),
+            "tags": by_concept(aligned, tag_texts, k),
+            "unions": by_concept(unions, union_texts, k),
             "sibling": about["sibling"],
             "stability": pa.nulls(k, pa.float32()) if stability is None else stability,
         }
     )
+
+
+def _names(words: pa.ListArray) -> pa.Array:
+    return pc.binary_join(pc.list_slice(words, 0, _WORDS_IN_NAME), ", ")
+
+
+def _ranked(counted: pa.Table, vocabulary: pa.Table) -> pa.Table:
+    """Sort counts by concept, and then from the most frequent word down.
+
+    With a cap on occurrences many words tie. Those commoner in the corpus go first, since they make better names.
+    """
+    in_corpus = vocabulary["count"].take(pc.index_in(counted["word"], vocabulary["word"].combine_chunks()))
+    order = [
+        ("concept", "ascending"),
+        ("count", "descending"),
+        ("in_corpus", "descending"),
+        ("word", "ascending"),
+    ]
+    return counted.append_column("in_corpus", in_corpus).sort_by(order).drop_columns("in_corpus")

@@ -12,78 +12,104 @@ from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
 
-VERSION = 1
+CENTROIDS = Stage("centroids", version=1)
+MAP = Stage("map", version=1)
 
 
 @dataclass(frozen=True)
 class Geometry:
-    """In the space that was clustered: x, or x at length 1, divided by `scale`."""
+    """A layer's centroids in the space that was clustered.
 
-    centroids: np.ndarray
-    scale: np.ndarray
+    A vector is brought into that space by scaling it to length 1 if `unit`, and then dividing it by `scale`.
+    """
+
+    centroids: np.ndarray  # (K, width)
+    scale: np.ndarray  # (width,)
     unit: bool
 
     def nearest(self, concept: int, count: int) -> list[int]:
-        order = np.argsort(np.square(self.centroids - self.centroids[concept]).sum(1), kind="stable")
+        """List the `count` other concepts whose centroids are nearest to a concept's, the nearest first."""
+        squared_distances = np.square(self.centroids - self.centroids[concept]).sum(1)
+        order = np.argsort(squared_distances, kind="stable")
         return order[order != concept][:count].tolist()
 
     def assign(self, x: np.ndarray) -> np.ndarray:
-        """Each row's nearest centroid."""
+        """Find the concept with the nearest centroid for each row of `x`, a vector as the model gives it."""
+        if self.unit:
+            x = _to_unit_length(x)
+        # Measuring from the centroids' mean keeps the products small, and so precise.
         origin = self.centroids.mean(0)
-        x, centroids = (_unit(x) if self.unit else x) / self.scale - origin, self.centroids - origin
+        x = x / self.scale - origin
+        centroids = self.centroids - origin
         return (x @ centroids.T - np.square(centroids).sum(1) / 2).argmax(1)
 
 
 def geometry(stored: Stored, layer: int) -> Geometry:
-    how = stored.state.settings["normalize"]
-
-    def make() -> np.ndarray:
-        labels = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
-        sizes, width = np.bincount(labels), stored.model.width
-        sums, squares = np.zeros((len(sizes), width)), np.zeros(width)
-        for part in stored[f"vectors/{layer}"].parts:
-            x = stored.folder.get_vectors(part.file).astype(np.float64 if how == "standardize" else np.float32)
-            x, rows = _unit(x) if how == "l2" else x, np.arange(len(x))
-            sums += csr_array((np.ones(len(x), x.dtype), (labels[part.start + rows], rows)), (len(sizes), len(x))) @ x
-            squares += np.square(x).sum(0) if how == "standardize" else 0
-        mean = sums.sum(0) / len(labels)
-        variance = squares / len(labels) - mean**2  # below 0 unless the squares were summed
-        scale = np.sqrt(np.where(variance > 1e-13 * mean**2, variance, 1))
-        return np.vstack([sums / sizes[:, None] / scale, scale])
-
-    rows = _kept(stored, layer, "centroids", make)
-    return Geometry(rows[:-1], rows[-1], how == "l2")
+    """Find the centroids of a layer's concepts."""
+    rows = _stored_or_made(stored, layer, CENTROIDS, lambda: _centroids_and_scale(stored, layer))
+    return Geometry(centroids=rows[:-1], scale=rows[-1], unit=stored.state.settings["normalize"] == "l2")
 
 
 def concept_map(stored: Stored, layer: int, centroids: np.ndarray) -> np.ndarray:
-    """(K, 2) in the unit square, by t-SNE: near concepts stay near, and long distances mean little."""
-
-    def make() -> np.ndarray:
-        from sklearn.manifold import TSNE
-
-        k = len(centroids)
-        if k < 4 or centroids.shape[1] < 2 or not np.ptp(centroids, axis=0).any():
-            turns = np.arange(k) * 2 * np.pi / k
-            return 0.5 + 0.3 * np.stack([np.cos(turns), np.sin(turns)], 1)
-        places = TSNE(perplexity=min(20, (k - 1) / 3), max_iter=500, random_state=0).fit_transform(centroids)
-        return (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
-
-    return _kept(stored, layer, "map", make)
+    """Place a layer's concepts in the unit square, as (K, 2). Near concepts stay near; long distances mean little."""
+    return _stored_or_made(stored, layer, MAP, lambda: _lay_out(centroids))
 
 
-def _kept(stored: Stored, layer: int, stage: str, make: Callable[[], np.ndarray]) -> np.ndarray:
-    inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
-    slot = Stage(stage, VERSION).slot(stored.folder, None, normalize=stored.state.settings["normalize"], **inputs)
-    if result := slot.finished():
-        column = stored.folder.get_table(result.tables[stage])["vector"].combine_chunks()
+def _centroids_and_scale(stored: Stored, layer: int) -> np.ndarray:
+    """Compute (K + 1, width): a row for each centroid, and last each dimension's scale. One part is read at a time."""
+    normalize = stored.state.settings["normalize"]
+    assignment = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
+    sizes = np.bincount(assignment)
+    sums = np.zeros((len(sizes), stored.model.width))
+    squares = np.zeros(stored.model.width)
+    for part in stored[f"vectors/{layer}"].parts:
+        x = stored.folder.get_vectors(part.file).astype(np.float64 if normalize == "standardize" else np.float32)
+        if normalize == "l2":
+            x = _to_unit_length(x)
+        rows = np.arange(len(x))
+        membership = csr_array((np.ones(len(x), x.dtype), (assignment[part.start + rows], rows)), (len(sizes), len(x)))
+        sums += membership @ x
+        if normalize == "standardize":
+            squares += np.square(x).sum(0)
+    mean = sums.sum(0) / len(assignment)
+    # Unless the squares were summed this is at most 0, which gives a scale of 1.
+    variance = squares / len(assignment) - mean**2
+    scale = np.sqrt(np.where(variance > 1e-13 * mean**2, variance, 1))
+    return np.vstack([sums / sizes[:, None] / scale, scale])
+
+
+def _lay_out(centroids: np.ndarray) -> np.ndarray:
+    """Place centroids by t-SNE, or on a circle where they are too few or too alike for that."""
+    from sklearn.manifold import TSNE
+
+    k = len(centroids)
+    if k < 4 or centroids.shape[1] < 2 or not np.ptp(centroids, axis=0).any():
+        angles = np.arange(k) * 2 * np.pi / k
+        return 0.5 + 0.3 * np.stack([np.cos(angles), np.sin(angles)], 1)
+    places = TSNE(perplexity=min(20, (k - 1) / 3), max_iter=500, random_state=0).fit_transform(centroids)
+    return (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
+
+
+def _stored_or_made(stored: Stored, layer: int, stage: Stage, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Read a stage's float32 matrix for a layer's present concepts, or else make it and store it."""
+    slot = stage.slot(
+        stored.folder,
+        None,
+        vectors=stored.vectors(layer).digest,
+        concepts=stored[f"concepts/{layer}"].digest,
+        normalize=stored.state.settings["normalize"],
+    )
+    result = slot.finished()
+    if result:
+        column = stored.folder.get_table(result.tables[stage.name])["vector"].combine_chunks()
         return column.flatten().to_numpy().reshape(len(column), -1)
     rows = make().astype(np.float32)
-    with suppress(OSError):  # a run that can only be read costs this work each time
-        slot.publish(
-            tables={stage: pa.table({"vector": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})}
-        )
+    table = pa.table({"vector": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
+    # A run that can only be read costs this work each time.
+    with suppress(OSError):
+        slot.publish(tables={stage.name: table})
     return rows
 
 
-def _unit(x: np.ndarray) -> np.ndarray:
+def _to_unit_length(x: np.ndarray) -> np.ndarray:
     return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)

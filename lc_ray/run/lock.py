@@ -1,4 +1,8 @@
-"""One pipeline at a time on a run. This only saves duplicate work: results are right without it."""
+"""Letting one command at a time write a folder. This only saves duplicate work: results are right without it.
+
+A disk has the operating system's lock. An object store has none, so there the writer keeps renewing a lease: a small
+file that says who holds the folder, and until when.
+"""
 
 import sys
 import threading
@@ -16,17 +20,20 @@ from lc_ray.urls import redacted
 LOCK = ".lock"
 LEASE_SECONDS = 40.0
 _TAKEN = "Another lc-ray is working on {}. Wait for it to end, or give -o another folder."
-_PROBE_SECONDS = 0.5  # `is_busy` holds the lock for an instant, which must not turn a pipeline away
+# `is_busy` holds the lock for an instant, so a writer waits this long before it gives up.
+_PROBE_SECONDS = 0.5
 
 
 @contextmanager
 def exclusive(folder: Folder) -> Iterator[None]:
-    """Hold the run, or raise InputError if another pipeline does."""
-    with _os_lock(folder) if folder.on_disk else _lease(folder):
+    """Hold a folder for writing. Raises InputError if another command holds it."""
+    hold = _os_lock if folder.on_disk else _lease
+    with hold(folder):
         yield
 
 
 def is_busy(folder: Folder) -> bool:
+    """Tell whether some command holds a folder now."""
     if not folder.on_disk:
         return _seconds_left(folder) > 0
     try:
@@ -34,12 +41,14 @@ def is_busy(folder: Folder) -> bool:
             return False
     except Timeout:
         return True
-    except OSError:  # a read-only folder
+    except OSError:
+        # The folder can only be read.
         return False
 
 
 @contextmanager
 def _os_lock(folder: Folder) -> Iterator[None]:
+    """Hold a folder on a disk, and remove the temporary files that a killed writer left in it."""
     lock = FileLock(folder.full(LOCK), timeout=_PROBE_SECONDS)
     try:
         folder.fs.makedirs(folder.root, exist_ok=True)
@@ -50,7 +59,7 @@ def _os_lock(folder: Folder) -> Iterator[None]:
         raise InputError(f"Can't write to {folder.url}: {error.strerror}. Give -o another folder.") from None
     try:
         for name in folder.sizes():
-            if name.startswith(TEMPORARY):  # left by a writer that was killed
+            if name.startswith(TEMPORARY):
                 folder.remove(name)
         yield
     finally:
@@ -62,39 +71,47 @@ def _seconds_left(folder: Folder) -> float:
     return lease["expires"] - time.time() if lease else 0.0
 
 
-def _outwait(folder: Folder) -> None:
-    """A killed writer's lease stays as it is until it ends, and a living one's is renewed."""
-    first = folder.get_json(LOCK)
+def _wait_for_lease_to_end(folder: Folder) -> None:
+    """Wait out a killed writer's lease. Raises InputError if the lease is renewed, since its writer is then alive."""
+    first_seen = folder.get_json(LOCK)
     end = time.monotonic() + min(_seconds_left(folder), LEASE_SECONDS)
     if time.monotonic() < end:
         print(redacted(f"Waiting to see whether another lc-ray still holds {folder.url}"), file=sys.stderr)
-    while time.monotonic() < end and (lease := folder.get_json(LOCK)):
-        if lease != first:
+    while time.monotonic() < end:
+        lease = folder.get_json(LOCK)
+        if not lease:
+            return
+        if lease != first_seen:
             raise InputError(_TAKEN.format(folder.url))
         time.sleep(LEASE_SECONDS / 40)
 
 
 @contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
-    _outwait(folder)
-    owner, ended = uuid.uuid4().hex, threading.Event()
+    """Hold a folder in an object store, with a thread that renews the lease."""
+    _wait_for_lease_to_end(folder)
+    owner = uuid.uuid4().hex
+    ended = threading.Event()
 
     def renew() -> None:
         folder.put_json(LOCK, {"owner": owner, "expires": time.time() + LEASE_SECONDS})
 
-    def keep() -> None:
+    def keep_renewing() -> None:
         while not ended.wait(LEASE_SECONDS / 4):
-            with suppress(OSError):  # the next renewal comes well before the lease ends
+            # One failure does no harm, since the next renewal comes well before the lease ends.
+            with suppress(OSError):
                 renew()
 
     renew()
-    keeper = threading.Thread(target=keep, daemon=True)
-    keeper.start()
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
+    renewer.start()
     try:
         yield
     finally:
         ended.set()
-        keeper.join()
-        with suppress(OSError):  # it ends by itself, and must not hide what went wrong
-            if (folder.get_json(LOCK) or {}).get("owner") == owner:
+        renewer.join()
+        # The lease ends by itself, and a failure to remove it must not hide what went wrong before.
+        with suppress(OSError):
+            lease = folder.get_json(LOCK) or {}
+            if lease.get("owner") == owner:
                 folder.remove(LOCK)

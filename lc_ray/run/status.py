@@ -1,10 +1,11 @@
 """A run's figures and how far it has come, as plain JSON values."""
 
 import os
+from dataclasses import asdict
 from typing import Any
 
 from lc_ray.run.lock import is_busy
-from lc_ray.run.manifest import REPORT, State, require_manifest
+from lc_ray.run.manifest import REPORT, Manifest, State, require_manifest
 from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
@@ -25,21 +26,30 @@ STAGES = (
 
 
 def counts(stored: Stored) -> dict[str, int]:
+    """Count a run's sentences, words and occurrences, as far as it has come."""
     info: dict[str, Any] = {}
     for name in ("sentences", "occurrences"):
-        info |= result.info if (result := stored.find(name)) else {}
-    found = {name: info[name] for name in ("sentences", "words", "occurrences", "word_types") if name in info}
-    return found | {name: info[name]["occurrences"] for name in ("erased", "unknown") if name in info}
+        result = stored.find(name)
+        if result:
+            info |= result.info
+    totals: dict[str, int] = {
+        name: info[name] for name in ("sentences", "words", "occurrences", "word_types") if name in info
+    }
+    by_tokenizer: dict[str, int] = {name: info[name]["occurrences"] for name in ("erased", "unknown") if name in info}
+    return totals | by_tokenizer
 
 
 def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
-    """A row of the paper's Table 1, with the two warning signs about K."""
+    """Count a layer's aligned concepts as in the paper's Table 1, and those that suggest a poor choice of K."""
     concepts = stored[f"concepts/{layer}"]
-    names = {name: f"alignment/{layer}/{name}" for name in stored.tagsets}
+    alignments = {name: stored[f"alignment/{layer}/{name}"] for name in stored.tagsets}
 
     def concepts_in(table: str) -> set[int]:
-        held = (stored.table(result, table, ["concept"]) for result in names.values() if table in stored[result].tables)
-        return {concept for rows in held for concept in rows["concept"].to_pylist()}
+        found: set[int] = set()
+        for result in alignments.values():
+            if table in result.tables:
+                found.update(stored.folder.get_table(result.tables[table], ["concept"])["concept"].to_pylist())
+        return found
 
     aligned = concepts_in("pairs")
     by_union = concepts_in("unions") - aligned
@@ -50,51 +60,66 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
         "aligned": len(aligned),
         "by_union": len(by_union),
         "unexplained": concepts.info["k"] - len(aligned) - len(by_union),
-        "tagsets": {name: stored[result].info for name, result in names.items()},
+        "tagsets": {name: result.info for name, result in alignments.items()},
     }
 
 
 def status(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """The newest pass's settings and progress, and the figures of the last one that ended."""
+    """Report the settings and progress of a run's newest pass, and the figures of the last pass that ended."""
     folder = Folder(path)
     manifest = require_manifest(folder, RunResolved)
-    newest = Stored(folder, manifest.pending or manifest.current or State({}, RunResolved()))
-    ended = Stored(folder, manifest.current or State({}, RunResolved()))
-    state, left_out = newest.state, newest.state.resolved.tagsets_left_out or []
+    no_pass = State({}, RunResolved())
+    newest = Stored(folder, manifest.newest or no_pass)
+    ended = Stored(folder, manifest.current or no_pass)
+    state = newest.state
+    resolved = state.resolved
+    stages = [stage for stage in STAGES if stage != "stability" or state.settings.get("stability")]
     return {
         "run": folder.url,
-        "state": "complete"
-        if manifest.current and not manifest.pending
-        else "running"
-        if is_busy(folder)
-        else "unfinished",
+        "state": _condition(folder, manifest),
         "report": folder.shown(REPORT) if manifest.current else None,
-        **{name: state.resolved.to_json().get(name) for name in ("model", "dtype", "backend")},
+        "model": asdict(resolved.model) if resolved.model else None,
+        "dtype": resolved.dtype,
+        "backend": resolved.backend,
         "settings": state.settings,
         "counts": counts(newest),
-        "stages": {
-            stage: _progress(newest, stage) for stage in STAGES if stage != "stability" or state.settings.get(stage)
-        },
+        "stages": {stage: _progress(newest, stage) for stage in stages},
         "computed": state.computed,
         "tagsets": list(newest.tagsets),
-        "tagsets_left_out": dict.fromkeys(left_out, f"run `{SETUP_COMMAND}`"),
+        "tagsets_left_out": dict.fromkeys(resolved.tagsets_left_out or [], f"run `{SETUP_COMMAND}`"),
         "layers": [layer_figures(ended, layer) for layer in ended.layers],
         "notes": state.notes,
     }
 
 
+def _condition(folder: Folder, manifest: Manifest[RunResolved]) -> str:
+    if manifest.current and not manifest.pending:
+        return "complete"
+    return "running" if is_busy(folder) else "unfinished"
+
+
 def _progress(stored: Stored, stage: str) -> dict[str, Any]:
-    """`done` runs from 0 to 1. `seconds` and `rate` are from the last pass in which the stage had work."""
+    """Say what share of a stage is done and, once all is, its seconds and rate in the last pass where it had work."""
+    state = stored.state
+    shares = [_share_done(stored, stage, path) for name, path in state.results.items() if name.split("/")[0] == stage]
+    if shares:
+        done = sum(shares) / len(shares)
+    elif state.under("alignment"):
+        # The last stage has begun, so this one had nothing to do, as `tags` has with `ngram` alone.
+        done = 1.0
+    else:
+        done = 0.0
+    if done < 1:
+        return {"done": round(done, 3), "seconds": None, "rate": None}
+    return {"done": done, "seconds": state.timings.get(stage), "rate": state.rates.get(stage)}
 
-    def share(name: str) -> float:
-        slot = Slot(stored.folder, stored.state.results[name])
-        if slot.finished():
-            return 1.0
-        total = counts(stored).get("occurrences") if stage in ("vectors", "tags") else None
-        return min(0.999, sum(part.stop - part.start for part in slot.parts()) / total) if total else 0.0
 
-    shares = [share(name) for name in stored.state.results if name.split("/")[0] == stage]
-    reached = any(name.startswith("alignment/") for name in stored.state.results)  # `ngram` alone has no tags
-    done = sum(shares) / len(shares) if shares else float(reached)
-    seconds, rate = (held.get(stage) if done == 1 else None for held in (stored.state.timings, stored.state.rates))
-    return {"done": round(done, 3), "seconds": seconds, "rate": rate}
+def _share_done(stored: Stored, stage: str, path: str) -> float:
+    """Measure how much of one result is stored. Only vectors and tags are stored a few occurrences at a time."""
+    slot = Slot(stored.folder, path)
+    if slot.finished():
+        return 1.0
+    total = counts(stored).get("occurrences") if stage in ("vectors", "tags") else None
+    if not total:
+        return 0.0
+    return min(0.999, sum(part.stop - part.start for part in slot.parts()) / total)
