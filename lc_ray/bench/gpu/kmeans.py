@@ -20,7 +20,7 @@ _MOST_EXTRA_ERROR = 0.03
 _MOST_MISPLACED = {"torch": 0.0, "cuml": 0.01, "faiss": 0.01}
 _TIMED_ITERATIONS = 20
 _MOST_TIMED = 1_000_000
-_MOST_FOR_SCIKIT_LEARN = 20_000
+_MOST_FOR_SCIKIT_LEARN = 5_000
 
 
 def check(inputs: Inputs) -> Iterator[Row]:

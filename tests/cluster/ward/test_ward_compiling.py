@@ -35,6 +35,7 @@ def every_launch():
 def test_every_kernel_fits_the_card(capability, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: divmod(capability, 10))
+    monkeypatch.setattr(search, "_tile", lambda _, both, choose=search._tile: choose(torch.device("cuda"), both))
     monkeypatch.setattr(search, "_LEAST_BLOCK", 256)
     names = set()
     for launch in every_launch():

@@ -19,7 +19,10 @@ _CHUNK = tl.constexpr(128)
 
 
 class GpuClusters(clusters.Clusters):
+    """Clusters whose float64 arithmetic runs in Triton kernels."""
+
     def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
+        """Measure the pairs in one launch, without temporaries."""
         result = torch.empty(len(a), dtype=torch.float64, device=a.device)
         state = self.x, self.offsets, self.slot
         for_each(measure_pairs, len(a), *state, a.contiguous(), b.contiguous(), result, WIDTH=self.x.shape[1])
@@ -32,7 +35,10 @@ class GpuClusters(clusters.Clusters):
 
 
 class GpuCopy(coarse.CoarseCopy):
+    """A coarse copy that a Triton kernel keeps up to date."""
+
     def update(self, ids: Tensor) -> None:
+        """Round the current centroids of `ids` in one launch."""
         source = self.clusters
         for_each(
             round_centroids,
@@ -76,6 +82,7 @@ def squared_distance(x, offsets, slot, a, b, WIDTH: tl.constexpr, ROWS: tl.const
 # Counts change with every launch. Specialising on them would compile a kernel again and again.
 @triton.jit(do_not_specialize=["count"])
 def measure_pairs(count, x, offsets, slot, left, right, result, WIDTH: tl.constexpr, ROWS: tl.constexpr):
+    """Write the squared distance between the centroids of left[i] and right[i] to result[i]."""
     pair = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     real = pair < count
     a = tl.load(left + pair, real, 0)

@@ -27,12 +27,14 @@ class GpuLists(lists.Lists):
         self._partner = torch.empty_like(self.nearest)
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
+        """Take a search's lists and settle them, in one launch."""
         # A tensor, because Triton would round an argument to float32.
         exact_unit = torch.full((1,), unit, dtype=torch.float64, device=rows.device)
         found = rows.contiguous(), ids, bounds, exact_unit
         for_each(adopt_lists, len(rows), *found, *self._state(), WIDTH=self.clusters.x.shape[1], K=self.k)
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:
+        """Settle the new clusters and those that lost their neighbour, in one launch."""
         alive = self.clusters.alive
         merges = self.round, self.merged_in, self._partner, self.owner
         for_each(repair_lists, len(alive), alive, *merges, *self._state(), WIDTH=self.clusters.x.shape[1], K=self.k)

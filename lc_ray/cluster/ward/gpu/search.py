@@ -15,6 +15,7 @@ from lc_ray.cluster.ward.selection import empty_lists
 
 # Blocks are padded to a multiple of this, which every side of a tile divides.
 _LONGEST_SIDE = 256
+_SHORTEST_SIDE = 128
 # The most float16 values in a block, and the most int32 keys that two blocks give.
 _MOST_VALUES = 2**28
 _MOST_KEYS = 2**28
@@ -36,8 +37,12 @@ class Tile:
     stages: int
 
 
-TILES = {False: Tile(128, 128, 64, 8, 3), True: Tile(128, 128, 64, 8, 3)}
-LEVELS = {False: 3, True: 3}
+# The fastest on an H100. Where both sides keep keys, two small programs share a multiprocessor, so that one
+# multiplies while the other selects.
+_HOPPER_TILE = Tile(tall=128, wide=256, depth=64, warps=8, stages=4)
+_HOPPER_TILE_FOR_BOTH = Tile(tall=128, wide=128, depth=64, warps=4, stages=3)
+# This one fits every card from the A100 on, and has not been tuned.
+_SAFE_TILE = Tile(tall=128, wide=128, depth=64, warps=8, stages=3)
 
 
 class _Arrays(NamedTuple):
@@ -59,38 +64,43 @@ class _Block(NamedTuple):
 def tiled_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Do a `Search` in which k is a power of two. Nothing here waits for the device."""
     lists = empty_lists(rows, k, torch.float32)
-    levels = _levels(len(columns), k, len(rows) == len(columns))
+    first_pass = len(rows) == len(columns)
+    levels = _levels(len(columns), k, first_pass)
     rows = rows.contiguous()
     columns = columns.contiguous()
     most_clusters = _MOST_VALUES // copy.values.shape[1]
-    most_pairs = _MOST_KEYS // levels * 128
+    most_pairs = _MOST_KEYS // levels * _SHORTEST_SIDE
 
-    if len(rows) == len(columns):
+    if first_pass:
         side = max(_LEAST_BLOCK, len(rows) // _BLOCKS_FOR_SYMMETRY)
         spans = _spans(len(rows), min(side, most_clusters, math.isqrt(most_pairs // 2)))
         for number, span in enumerate(spans):
-            own = _pack(copy, rows, span)
-            _compare(own, own, lists, levels, both=False)
+            block = _pack(copy, rows, span)
+            _compare(block, block, lists, levels, both=False)
             for later in spans[number + 1 :]:
-                _compare(own, _pack(copy, rows, later), lists, levels, both=True)
+                _compare(block, _pack(copy, rows, later), lists, levels, both=True)
         return lists
 
     column_spans = _spans(len(columns), most_clusters)
     for span in _spans(len(rows), min(most_clusters, most_pairs // len(column_spans[0]))):
-        own = _pack(copy, rows, span)
+        block = _pack(copy, rows, span)
         for column_span in column_spans:
-            _compare(own, _pack(copy, columns, column_span), lists, levels, both=False)
+            _compare(block, _pack(copy, columns, column_span), lists, levels, both=False)
     return lists
 
 
-def _levels(columns: int, k: int, both: bool) -> int:
+def _levels(columns: int, k: int, first_pass: bool) -> int:
     """Choose how many keys a cluster keeps of each tile.
 
     A tile's last key lowers the floor, so it should seldom be among the k nearest. The fewer tiles there are,
     the more of the k nearest share one.
     """
+    # With two keys, a cluster whose two nearest nearly tie and share a tile needs the float64 search. That is worth
+    # it once, in a long first pass, but not in every round.
+    if first_pass and columns >= 16_384 * k:
+        return 2
     if columns >= 1024 * k:
-        return LEVELS[both]
+        return 3
     if columns >= 128 * k:
         return min(8, k + 1)
     return k + 1
@@ -134,9 +144,16 @@ def _pack(copy: CoarseCopy, names: Tensor, span: range) -> _Block:
     return _Block(len(span), arrays)
 
 
+def _tile(device: torch.device, both: bool) -> Tile:
+    # The device is the CPU only in Triton's interpreter.
+    if device.type == "cpu" or torch.cuda.get_device_capability(device)[0] != 9:
+        return _SAFE_TILE
+    return _HOPPER_TILE_FOR_BOTH if both else _HOPPER_TILE
+
+
 def _compare(rows: _Block, columns: _Block, lists: tuple[Tensor, Tensor], levels: int, both: bool) -> None:
     """Offer the columns to the rows' lists and, if `both`, the rows to the columns' lists."""
-    tile = TILES[both]
+    tile = _tile(rows.arrays.values.device, both)
     row_tiles = triton.cdiv(rows.size, tile.tall)
     column_tiles = triton.cdiv(columns.size, tile.wide)
     row_keys = rows.arrays.ids.new_empty(row_tiles * tile.tall, levels, column_tiles)
@@ -157,12 +174,13 @@ def _compare(rows: _Block, columns: _Block, lists: tuple[Tensor, Tensor], levels
         _fold(columns, rows, column_keys, lists, tile.wide, tile.tall)
 
 
-def _fold(own: _Block, other: _Block, keys: Tensor, lists: tuple[Tensor, Tensor], side: int, other_side: int) -> None:
+def _fold(block: _Block, other: _Block, keys: Tensor, lists: tuple[Tensor, Tensor], side: int, other_side: int) -> None:
+    """Fold one block's keys, which are about the clusters of `other`, into that block's lists."""
     _, levels, tiles = keys.shape
     for_each(
         fold_keys,
-        own.size,
-        *(keys, tiles, levels, own.arrays.positions, other.arrays.ids, *lists),
+        block.size,
+        *(keys, tiles, levels, block.arrays.positions, other.arrays.ids, *lists),
         OWN_SIDE=side,
         OTHER_SIDE=other_side,
         K=lists[0].shape[1] - 1,
