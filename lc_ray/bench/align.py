@@ -21,19 +21,22 @@ _SHARD = 2**16
 
 
 def bench_align(output: str, sizes: Sequence[int], device: str, caps: Caps) -> dict[str, Any]:
-    """The peer only counts. lc-ray also counts 10 shuffles, and searches for unions."""
+    """Time alignment at each size. The peer only counts, while lc-ray also counts 10 shuffles and searches for
+    unions.
+    """
     record = Record(
         "align", output, caps, device, "occurrences", f"synthetic: {LAYERS} layers, {len(TAGSETS)} tag sets"
     )
     for n in sorted(sizes):
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
-            _write(Folder(root), n)
+            _synthetic_run(Folder(root), n)
             record.add("lc-ray, in Dask", n, measure(in_dask, caps, root=root))
             record.add("one pandas group-by", n, measure(in_pandas, caps, root=root))
     return record.finish()
 
 
 def in_dask(root: str) -> Row:
+    """Time the product's alignment stage on the synthetic run at `root`."""
     from lc_ray.discovery.alignment import align
     from lc_ray.discovery.settings import RunSettings
     from lc_ray.progress import Reporter
@@ -56,12 +59,19 @@ def in_dask(root: str) -> Row:
 
 
 def in_pandas(root: str) -> Row:
+    """Time the same count as one pandas group-by for each tag set, over all layers at once."""
     import pandas as pd
 
-    folder, began, aligned = Folder(root), time.perf_counter(), 0
-    layers = (read_concepts(folder, _result(folder, f"concepts/{n}").tables["concepts"]) for n in range(LAYERS))
-    members = pd.concat(pd.DataFrame({"concept": c, "layer": n}).rename_axis("token_id") for n, c in enumerate(layers))
+    folder = Folder(root)
+    began = time.perf_counter()
+
+    def layer_frame(layer: int) -> pd.DataFrame:
+        concepts = read_concepts(folder, _result(folder, f"concepts/{layer}").tables["concepts"])
+        return pd.DataFrame({"concept": concepts, "layer": layer}).rename_axis("token_id")
+
+    members = pd.concat(map(layer_frame, range(LAYERS)))
     sizes = members.groupby(["layer", "concept"]).size()
+    aligned = 0
     for name in TAGSETS:
         tags = read_table(folder, _result(folder, name).parts).to_pandas().astype({"tag": "category"})
         counts = members.join(tags.set_index("token_id")).groupby(["layer", "concept", "tag"]).size()
@@ -75,10 +85,12 @@ def _result(folder: Folder, path: str) -> Result:
     return result
 
 
-def _write(folder: Folder, n: int) -> None:
-    """Occurrences belong to topics, which mostly decide their tags, and to a varying degree their concepts."""
-    random, k = np.random.default_rng(0), auto_k(n)
-    topic, vocabulary = random.integers(k, size=n), pa.array([f"w{i}" for i in range(n // 10 + 1)])
+def _synthetic_run(folder: Folder, n: int) -> None:
+    """Write a synthetic run. Occurrences belong to topics, which decide most tags, and fewer concepts in each layer."""
+    random = np.random.default_rng(0)
+    k = auto_k(n)
+    topic = random.integers(k, size=n)
+    vocabulary = pa.array([f"w{i}" for i in range(n // 10 + 1)])
     tokens = pa.table({"word": vocabulary.take(random.integers(len(vocabulary), size=n))})
     Slot(folder, "occurrences").publish(tables={"tokens": tokens, "vocabulary": pa.table({"word": vocabulary})})
     for layer in range(LAYERS):
@@ -86,7 +98,8 @@ def _write(folder: Folder, n: int) -> None:
         concepts[:k] = np.arange(k)
         Slot(folder, f"concepts/{layer}").publish(tables={"concepts": concepts_table(concepts)})
     for name, count in TAGSETS.items():
-        slot, names = Slot(folder, name), pa.array([f"t{i}" for i in range(count)])
+        slot = Slot(folder, name)
+        names = pa.array([f"t{i}" for i in range(count)])
         numbers = np.where(random.random(n) < 0.04, random.integers(count, size=n), topic % count)
         table = pa.table({"token_id": np.arange(n), "tag": names.take(numbers)})
         parts = [slot.add_part(at, min(n, at + _SHARD), table.slice(at, _SHARD)) for at in range(0, n, _SHARD)]

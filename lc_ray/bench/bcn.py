@@ -23,16 +23,20 @@ from lc_ray.run.stored import open_finished
 from lc_ray.run.tables import concepts_table, read_table, read_vectors
 from lc_ray.store.folder import Folder
 
-WIDTH, K = 32, 20
-_SHARD, _SENTENCE = 2**16, 8
+WIDTH = 32
+K = 20
+_SHARD = 2**16
+_SENTENCE = 8
 _PEER_SENTENCES = 200
 
 
 def bench_classifier(output: str, sizes: Sequence[int], run: str | None, device: str, caps: Caps) -> dict[str, Any]:
-    """On a run's last layer, or on synthetic vectors. Both contenders get the same splits."""
+    """Time training on a run's last layer, or on synthetic vectors. Both contenders get the same splits."""
     data = f"{Path(run).name}, its last layer" if run else f"synthetic: {WIDTH} wide, {K} overlapping concepts"
     record = Record("classifier", output, caps, device, "vectors", data)
-    for n in [open_finished(run)["occurrences"].info["occurrences"]] if run else sorted(sizes):
+    if run:
+        sizes = [open_finished(run)["occurrences"].info["occurrences"]]
+    for n in sorted(sizes):
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
             if run:
                 made = shutil.ignore_patterns("splits", "fit", "classifier*")
@@ -46,6 +50,7 @@ def bench_classifier(output: str, sizes: Sequence[int], run: str | None, device:
 
 
 def streaming(root: str, device: str) -> Row:
+    """Time the product's training, which reads a shard at a time."""
     from lc_ray.bcn.classifier.stages import train_classifier
 
     found = train_classifier(root, progress=False, engine="local", device=device)
@@ -53,15 +58,18 @@ def streaming(root: str, device: str) -> Row:
 
 
 def in_memory(root: str) -> Row:
+    """Time scikit-learn, which holds all the vectors, on the splits that `streaming` has stored."""
     from sklearn.linear_model import LogisticRegression
 
     from lc_ray.bcn.classifier.splits import HELD_OUT, TRAIN
     from lc_ray.cluster.normalize import normalized
 
-    stored, began = open_finished(root), time.perf_counter()
+    stored = open_finished(root)
+    began = time.perf_counter()
     (key,) = stored.folder.names("splits")
     targets = read_table(stored.folder, Slot(stored.folder, f"splits/{key}").parts())
-    y, split = targets["concept"].to_numpy(), targets["split"].to_numpy()
+    y = targets["concept"].to_numpy()
+    split = targets["split"].to_numpy()
     x = read_vectors(stored.folder, stored[f"vectors/{stored.layers[-1]}"].parts, np.float32)
     x = normalized(x, stored.state.settings["normalize"])
     x -= x.mean(0, dtype=np.float64)
@@ -71,15 +79,19 @@ def in_memory(root: str) -> Row:
 
 
 def _synthetic_run(folder: Folder, n: int) -> None:
-    random, vocabulary = np.random.default_rng(0), pa.array([f"w{i}" for i in range(min(n // 10 + 1, 50_000))])
-    concepts, centres = random.integers(K, size=n), random.normal(0, 0.6, (K, WIDTH))
+    """Write a run of n occurrences, whose vectors lie in K overlapping clouds."""
+    random = np.random.default_rng(0)
+    vocabulary = pa.array([f"w{i}" for i in range(min(n // 10 + 1, 50_000))])
+    concepts = random.integers(K, size=n)
+    centres = random.normal(0, 0.6, (K, WIDTH))
     slots = {name: Slot(folder, name) for name in ("sentences", "occurrences", "vectors/0", "concepts/0")}
-    vectors, sentences = [], []
+    vectors = []
+    sentences = []
     for start in range(0, n, _SHARD):
-        own = concepts[start : start + _SHARD]
-        x = centres[own] + random.standard_normal((len(own), WIDTH), np.float32)
-        vectors.append(slots["vectors/0"].add_part(start, start + len(own), x.astype(np.float16)))
-        ids = np.arange(start // _SENTENCE, -(-(start + len(own)) // _SENTENCE))
+        shard_concepts = concepts[start : start + _SHARD]
+        x = centres[shard_concepts] + random.standard_normal((len(shard_concepts), WIDTH), np.float32)
+        vectors.append(slots["vectors/0"].add_part(start, start + len(shard_concepts), x.astype(np.float16)))
+        ids = np.arange(start // _SENTENCE, -(-(start + len(shard_concepts)) // _SENTENCE))
         sentences.append(
             slots["sentences"].add_part(int(ids[0]), int(ids[-1]) + 1, pa.table({"text": ids.astype(str)}))
         )
@@ -108,7 +120,9 @@ def bench_bcn(
     caps: Caps,
     **settings: Any,
 ) -> dict[str, Any]:
-    """From a gzipped file of the corpus's lines, repeated as needed. lc-ray's time includes loading the model."""
+    """Time labelling a gzipped file of the corpus's lines, repeated as needed. lc-ray's time includes loading the
+    model.
+    """
     from lc_ray.run.classifiers import classifier_of
 
     spec = classifier_of(open_finished(run), None).info["spec"]
@@ -118,14 +132,15 @@ def bench_bcn(
     options = {"run": run, "pretokenized": pretokenized, "device": device}
     for n in sorted(sizes):
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
-            with gzip.open(text := f"{root}/corpus.txt.gz", "wt", 1, encoding="utf-8") as file:
+            text = f"{root}/corpus.txt.gz"
+            with gzip.open(text, "wt", 1, encoding="utf-8") as file:
                 file.writelines(f"{line}\n" for line in _lines(corpus, n))
             record.add("lc-ray", n, measure(building, caps, text=text, output=f"{root}/bcn", **options, **settings))
-    few = min(_PEER_SENTENCES, *sizes)
-    record.add("one sentence at a time", few, measure(one_by_one, caps, corpus=corpus, n=few, **options))
+    peer_size = min(_PEER_SENTENCES, *sizes)
+    record.add("one sentence at a time", peer_size, measure(one_by_one, caps, corpus=corpus, n=peer_size, **options))
     if not pretokenized:
-        few = min(100 * _PEER_SENTENCES, *sizes)
-        record.add("Moses alone, on one core", few, measure(moses_alone, caps, corpus=corpus, n=few))
+        peer_size = min(100 * _PEER_SENTENCES, *sizes)
+        record.add("Moses alone, on one core", peer_size, measure(moses_alone, caps, corpus=corpus, n=peer_size))
     return record.finish()
 
 
@@ -134,6 +149,7 @@ def _lines(corpus: str, n: int) -> list[str]:
 
 
 def building(run: str, text: str, output: str, **settings: Any) -> Row:
+    """Time the product's `build_bcn`."""
     from lc_ray.bcn.building.stages import build_bcn
 
     found = build_bcn(run, text, output, progress=False, include_training=True, **settings)
@@ -141,6 +157,7 @@ def building(run: str, text: str, output: str, **settings: Any) -> Row:
 
 
 def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -> Row:
+    """Time the plain way: split, encode and classify one sentence at a time."""
     import torch
     from sacremoses import MosesTokenizer
 
@@ -149,21 +166,24 @@ def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -
     from lc_ray.bench.plain import Plain
     from lc_ray.run.classifiers import classifier_of
 
-    stored, moses, lines = open_finished(run), MosesTokenizer("en"), _lines(corpus, n)
+    stored = open_finished(run)
+    moses = MosesTokenizer("en")
+    lines = _lines(corpus, n)
     spec = ClassifierSpec.parse(classifier_of(stored, None).info["spec"])
-    plain, classify = (
-        Plain.load(spec.model.name, "float32", device),
-        Classifier.from_bytes(stored.folder.get_checked(spec.weights), "cpu"),
-    )
-    began, instances = time.perf_counter(), 0
+    plain = Plain.load(spec.model.name, "float32", device)
+    classify = Classifier.from_bytes(stored.folder.get_checked(spec.weights), "cpu")
+    began = time.perf_counter()
+    instances = 0
     for line in lines:
-        x = plain.one_sentence(line.split() if pretokenized else moses.tokenize(line, escape=False), spec.layer)
-        instances += int((classify(torch.from_numpy(x))[1] >= spec.threshold).sum())
+        words = line.split() if pretokenized else moses.tokenize(line, escape=False)
+        _, confidence = classify(torch.from_numpy(plain.one_sentence(words, spec.layer)))
+        instances += int((confidence >= spec.threshold).sum())
     seconds = time.perf_counter() - began
     return {"seconds": seconds, "rate": n / seconds, "instances": instances}
 
 
 def moses_alone(corpus: str, n: int) -> Row:
+    """Time splitting into words by itself, on one core."""
     from lc_ray.corpus.readers import read_list
     from lc_ray.corpus.words import with_words
 
@@ -172,4 +192,5 @@ def moses_alone(corpus: str, n: int) -> Row:
     began = time.perf_counter()
     for block in blocks:
         with_words(block, False)
-    return {"seconds": (seconds := time.perf_counter() - began), "rate": n / seconds}
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "rate": n / seconds}

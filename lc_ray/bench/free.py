@@ -60,6 +60,7 @@ class _FreeTransfers(Transfers):
         }
 
     def download(self, queued: Queued) -> list[np.ndarray]:
+        """Return noise of the right shapes, as if the results had come back from a GPU."""
         return [self._noise[tensor.dtype][: math.prod(tensor.shape)].reshape(tensor.shape) for tensor in queued.tensors]
 
 

@@ -15,23 +15,32 @@ from typing import Any
 import psutil
 
 Row = dict[str, Any]
-OK, OUT_OF_TIME, OUT_OF_MEMORY = "ok", "over the time cap", "over the memory cap"
+OK = "ok"
+OUT_OF_TIME = "over the time cap"
+OUT_OF_MEMORY = "over the memory cap"
 
 
 @dataclass(frozen=True)
 class Caps:
+    """The limits past which a contender is stopped."""
+
     seconds: float
     memory: int  # bytes of RAM, for the process and its children
 
     @classmethod
     def of(cls, seconds: float, gibibytes: float | None) -> "Caps":
+        """Make caps from the flags. Without a limit on memory, it is 80% of what is free."""
         return cls(seconds, int(gibibytes * 2**30 if gibibytes else 0.8 * psutil.virtual_memory().available))
 
 
 def measure(function: Callable[..., Row], caps: Caps, **arguments: Any) -> Row:
-    """What `function(**arguments)` returns, with `status` and `peak_bytes`. The arguments must be JSON values."""
+    """Call `function(**arguments)` in a new process, and return its row with `status` and `peak_bytes` added.
+
+    The arguments and the row must be JSON values.
+    """
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-        result, log = Path(scratch, "result.json"), Path(scratch, "log")
+        result = Path(scratch, "result.json")
+        log = Path(scratch, "log")
         call = json.dumps([function.__module__, function.__name__, arguments, str(result)])
         with log.open("wb") as output:
             child = psutil.Popen([sys.executable, "-m", __name__, call], stdout=output, stderr=subprocess.STDOUT)
@@ -45,13 +54,17 @@ def measure(function: Callable[..., Row], caps: Caps, **arguments: Any) -> Row:
 
 
 def _watch(child: psutil.Popen, caps: Caps) -> tuple[str, int]:
-    began, peak, listed = time.monotonic(), 0, 0.0
+    """Wait for the child, and kill it and its children at a cap. Return the status and their highest memory."""
+    began = time.monotonic()
+    peak = 0
+    listed = 0.0
     family: list[psutil.Process] = [child]
     try:
         while child.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 if time.monotonic() - listed > 1:  # listing children reads every process, which would steal time
-                    listed, family = time.monotonic(), [child, *child.children(recursive=True)]
+                    listed = time.monotonic()
+                    family = [child, *child.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in family))
             if peak > caps.memory:
                 return OUT_OF_MEMORY, peak
@@ -67,12 +80,13 @@ def _watch(child: psutil.Popen, caps: Caps) -> tuple[str, int]:
 
 
 def _own_peaks() -> Row:
-    """Exact peaks, where the system keeps them; polling can miss a short one."""
+    """Return this process's exact peaks where the system keeps them, since polling can miss a short one."""
     peaks = {}
     with suppress(OSError, StopIteration):
         line = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
         peaks["peak_bytes"] = int(line.split()[1]) * 1024
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
         peaks["peak_gpu_bytes"] = max(map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count())))
     return peaks
 

@@ -17,7 +17,7 @@ from lc_ray.run.status import status
 def bench_pipeline(
     output: str, corpus: str, sizes: Sequence[int], device: str, caps: Caps, **settings: Any
 ) -> dict[str, Any]:
-    """Both times include importing and loading the model. `settings` go to `discover`."""
+    """Time the whole job and the usual way at each size, with imports and loading. `settings` go to `discover`."""
     from lc_ray.encode.model import find
 
     layer = find(settings["model"]).depth
@@ -34,21 +34,28 @@ def bench_pipeline(
 
 
 def whole_job(corpus: str, run: str, **settings: Any) -> Row:
+    """Time `discover`, from the corpus to the report."""
     began = time.perf_counter()
     from lc_ray.discovery.discover import discover
 
     discover(corpus, run, progress=False, **settings)
-    seconds, summary = time.perf_counter() - began, status(run)
+    seconds = time.perf_counter() - began
+    summary = status(run)
     stages = {name: stage["seconds"] for name, stage in summary["stages"].items()}
     return {"seconds": seconds, "stages": stages, **summary["counts"]}
 
 
 def usual_way(run: str, device: str) -> Row:
-    """Given the run's split sentences and its selection for free; it neither tags, aligns nor reports."""
+    """Time one sentence at a time followed by SciPy's Ward.
+
+    This peer gets the run's split sentences and its selection for free, and neither tags, aligns nor reports.
+    """
     ours = open_run(run)
-    (layer,), tokens = ours.layers, ours.tokens()
-    sentences, concepts = ours.sentences()["words"].to_pylist(), ours.concepts(layer)
-    held, first = np.unique(tokens["sentence_id"].to_numpy(), return_index=True)
+    (layer,) = ours.layers
+    tokens = ours.tokens()
+    sentences = ours.sentences()["words"].to_pylist()
+    concepts = ours.concepts(layer)
+    sentence_ids, first = np.unique(tokens["sentence_id"].to_numpy(), return_index=True)
     positions = np.split(tokens["position"].to_numpy(), first[1:])
 
     began = time.perf_counter()
@@ -58,6 +65,9 @@ def usual_way(run: str, device: str) -> Row:
     from lc_ray.bench.plain import Plain
 
     plain = Plain.load(ours.settings["model"], "float32", device)
-    x = np.concatenate([plain.one_sentence(sentences[s], layer)[at] for s, at in zip(held, positions, strict=True)])
+    vectors = []
+    for sentence_id, chosen in zip(sentence_ids, positions, strict=True):
+        vectors.append(plain.one_sentence(sentences[sentence_id], layer)[chosen])
+    x = np.concatenate(vectors)
     labels = fcluster(linkage(x, "ward"), concepts.max() + 1, "maxclust")
     return {"seconds": time.perf_counter() - began, "agreement": adjusted_rand_score(concepts, labels)}

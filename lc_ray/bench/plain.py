@@ -8,6 +8,8 @@ import transformers
 
 
 class Plain:
+    """A model and its tokenizer, called directly."""
+
     def __init__(self, model: Any, tokenizer: Any, device: str) -> None:
         self.model = model
         self.tokenizer = tokenizer
@@ -21,7 +23,7 @@ class Plain:
         return cls(transformers.AutoModel.from_pretrained(model, dtype=kind).to(device).eval(), tokenizer, device)
 
     def one_sentence(self, words: list[str], layer: int) -> np.ndarray:
-        """(words, width): the mean of each word's pieces, or 0 for a word with none."""
+        """Return (words, width) vectors: the mean of each word's pieces, or 0 for a word with none."""
         inputs = self._tokenize(words, return_tensors="pt")
         with torch.inference_mode():
             states = self.model(**inputs.to(self.device), output_hidden_states=True).hidden_states
@@ -31,7 +33,7 @@ class Plain:
         return (torch.from_numpy(member) @ pieces).numpy() / np.maximum(member.sum(1, keepdims=True), 1)
 
     def batches(self, sentences: list[list[str]], budget: int) -> list[torch.Tensor]:
-        """Piece ids on the device, in batches of one length, so that nothing is padded."""
+        """Put the piece ids on the device, in batches of one length each, so that nothing is padded."""
         by_length: dict[int, list[list[int]]] = {}
         for ids in self._tokenize(sentences)["input_ids"]:
             by_length.setdefault(len(ids), []).append(ids)
@@ -39,6 +41,7 @@ class Plain:
         return [batch for ids, length in groups for batch in ids.split(max(1, budget // length))]
 
     def forward(self, batches: list[torch.Tensor]) -> None:
+        """Run the model over the batches, and wait until the device has finished."""
         with torch.inference_mode():
             for ids in batches:
                 last = self.model(input_ids=ids)[0]

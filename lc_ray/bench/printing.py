@@ -5,6 +5,7 @@ from lc_ray.terminal import say, show_table
 
 
 def show_bench(summary: Summary) -> None:
+    """Print a benchmark's rows as a table of the columns that they have, and then the rows that didn't run."""
     columns = {
         "seconds": ("Seconds", "{:,.2f}", 1),
         "median_seconds": ("Median", "{:,.3f}", 1),
@@ -24,11 +25,12 @@ def show_bench(summary: Summary) -> None:
     }
     done = [row for row in summary["rows"] if row["status"] == "ok"]
     columns = {key: column for key, column in columns.items() if any(row.get(key) is not None for row in done)}
-    rows = [
-        [row["contender"], f"{row['size']:,}"]
-        + ["" if row.get(key) is None else form.format(row[key] / unit) for key, (_, form, unit) in columns.items()]
-        for row in done
-    ]
+    rows = []
+    for row in done:
+        cells = [row["contender"], f"{row['size']:,}"]
+        for key, (_, template, unit) in columns.items():
+            cells.append("" if row.get(key) is None else template.format(row[key] / unit))
+        rows.append(cells)
     say(f"Data: {summary['data']}")
     show_table(["", summary["unit"].capitalize(), *(column[0] for column in columns.values())], rows)
     for row in summary["rows"]:

@@ -15,10 +15,12 @@ from lc_ray.store.folder import Folder
 
 
 class Record:
-    """Saved after every row, so that a benchmark that is stopped keeps what it measured."""
+    """A benchmark's rows. They are saved after each, so that a benchmark that is stopped keeps what it measured."""
 
     def __init__(self, name: str, output: str, caps: Caps, device: str, unit: str, data: str) -> None:
-        self._folder, self._name, self._reporter = Folder(output), name, Reporter()
+        self._folder = Folder(output)
+        self._name = name
+        self._reporter = Reporter()
         self.rows: list[Row] = []
         self.summary: dict[str, Any] = {
             "benchmark": name,
@@ -33,13 +35,16 @@ class Record:
         self._reporter.say(f"Data: {data}")
 
     def add(self, contender: str, size: int, row: Row) -> Row:
-        self.rows.append(row := {"contender": contender, "size": size, **row})
+        """Add, show and save one contender's row, and return the row."""
+        row = {"contender": contender, "size": size, **row}
+        self.rows.append(row)
         outcome = f"{row['seconds']:.2f} s" if row["status"] == OK else row["status"]
         self._reporter.say(f"{contender}, {size:,} {self.summary['unit']}: {outcome}")
         self._folder.put_json(f"{self._name}.json", self.summary)
         return row
 
     def finish(self) -> dict[str, Any]:
+        """Save the rows and their plot, and return the summary."""
         self._folder.put_json(f"{self._name}.json", self.summary)
         self._folder.put(f"{self._name}.png", _plot(self.summary))
         return self.summary
@@ -68,9 +73,11 @@ def _plot(summary: dict[str, Any]) -> bytes:
     panels = (("seconds", 1, "Seconds"), ("peak_bytes", 2**30, "Peak RAM of the process, GiB"))
     for axes, (key, scale, label) in zip(figure.subplots(1, 2), panels, strict=True):
         for contender in dict.fromkeys(row["contender"] for row in rows):
-            own = [row for row in rows if row["contender"] == contender]
+            points = [row for row in rows if row["contender"] == contender]
             width = 2.8 if "lc-ray" in contender else 1.2
-            axes.loglog([r["size"] for r in own], [r[key] / scale for r in own], "o-", lw=width, ms=4, label=contender)
+            axes.loglog(
+                [r["size"] for r in points], [r[key] / scale for r in points], "o-", lw=width, ms=4, label=contender
+            )
         axes.set(xlabel=summary["unit"].capitalize(), ylabel=label)
         axes.grid(alpha=0.25, which="both")
     if rows:
@@ -78,5 +85,6 @@ def _plot(summary: dict[str, Any]) -> bytes:
     machine = summary["machine"]
     title = f"{summary['data']}\n{machine['processor']}, {machine['threads']} threads; device {machine['device']}"
     figure.suptitle(title, fontsize=10, parse_math=False)
-    figure.savefig(image := io.BytesIO(), format="png", dpi=130)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=130)
     return image.getvalue()

@@ -29,28 +29,34 @@ def compare(
 
 
 def _show(summary: Summary) -> None:
-    peaks: dict[str, dict[str, dict[str, Any]]] = {}
-    for row in sorted(summary["alignment"], key=lambda row: row["aligned"]):
-        peaks.setdefault(row["tagset"], {})[row["run"]] = row
-    runs, tagsets = (list(dict.fromkeys(row[key] for row in summary["alignment"])) for key in ("run", "tagset"))
-    terminal.say("The most concepts that align with a tag set, and (at which layer).")
-    cells = {
-        name: {run: "{aligned:,} ({layer})".format(**row) for run, row in own.items()} for name, own in peaks.items()
-    }
-    terminal.show_table(["", *runs], ([name, *(cells[name].get(run, "") for run in runs)] for name in tagsets))
+    _show_peaks(summary["alignment"])
     if summary["matching"]:
-        terminal.say("Concepts matched between models, and (against the model itself, resampled).")
-        rows = (
-            [row["run"], row["other_run"], row["layer"]]
-            + [
-                f"{row[verdict]:,} ({row[verdict + '_against_itself']:,})"
-                for verdict in ("shared", "particular", "unstable")
-            ]
-            for row in summary["matching"]
-        )
-        terminal.show_table(["Run", "Against", "Layer", "Shared", "Particular", "Unstable"], rows, left=(0, 1))
+        _show_matching(summary["matching"])
     terminal.show_notes(summary)
-    terminal.say(f"In {summary['folder']}: {', '.join(path.rpartition('/')[2] for path in summary['files'])}")
+    names = [path.rpartition("/")[2] for path in summary["files"]]
+    terminal.say(f"In {summary['folder']}: {', '.join(names)}")
+
+
+def _show_peaks(alignment: list[dict[str, Any]]) -> None:
+    # Sorted by count, each cell ends up with its highest.
+    cells = {}
+    for row in sorted(alignment, key=lambda row: row["aligned"]):
+        cells[row["tagset"], row["run"]] = f"{row['aligned']:,} ({row['layer']})"
+    runs = list(dict.fromkeys(row["run"] for row in alignment))
+    tagsets = dict.fromkeys(row["tagset"] for row in alignment)
+    rows = [[tagset, *(cells.get((tagset, run), "") for run in runs)] for tagset in tagsets]
+    terminal.say("The most concepts that align with a tag set, and (at which layer).")
+    terminal.show_table(["", *runs], rows)
+
+
+def _show_matching(matching: list[dict[str, Any]]) -> None:
+    rows = []
+    for row in matching:
+        verdicts = ("shared", "particular", "unstable")
+        counts = [f"{row[verdict]:,} ({row[verdict + '_against_itself']:,})" for verdict in verdicts]
+        rows.append([row["run"], row["other_run"], row["layer"], *counts])
+    terminal.say("Concepts matched between models, and (against the model itself, resampled).")
+    terminal.show_table(["Run", "Against", "Layer", "Shared", "Particular", "Unstable"], rows, left=(0, 1))
 
 
 COMMANDS = [

@@ -43,7 +43,14 @@ class ComparisonResolved(Resolved):
 
 @dataclass(frozen=True)
 class Comparison:
-    """`tables` has alignment, flow, unions, unexplained, matching and matches, where they have rows."""
+    """What `compare` wrote.
+
+    Attributes:
+        path: The output folder.
+        tables: alignment, flow, unions, unexplained, matching and matches, each only if it has rows.
+        files: The paths of the figures and the CSV files.
+        notes: Differences between the runs that shape their counts, and why any runs were not matched.
+    """
 
     path: str
     tables: dict[str, pa.Table]
@@ -54,11 +61,30 @@ class Comparison:
 def compare(
     runs: RunLike | Sequence[RunLike], output: str | os.PathLike[str], *, progress: bool = True, **settings: Any
 ) -> Comparison:
-    """Write figures (PNG and SVG) and tables (CSV) that set the runs side by side, into the folder `output`.
+    """Set runs side by side, layer by layer, in figures (PNG and SVG) and tables (CSV).
 
-    Runs over the same occurrences also get their concepts matched. `settings` are the flags of `lc-ray compare`.
+    Runs over the same occurrences also get their concepts matched. The runs themselves are only read.
+
+    Args:
+        runs: One run or several, each a `Run` or the path or URL of its folder.
+        output: The folder to write to. It is new, empty, or an earlier comparison.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray compare` with underscores, such as `overlap=0.5`.
+
+    Returns:
+        The tables, and the names of the files.
+
+    Raises:
+        InputError: If a run is missing, unfinished or given twice, or a setting or the folder can't be used.
+
+    Examples:
+        >>> comparison = lc_ray.compare(["runs/bert"], "figures", progress=False)
+        >>> comparison.tables["alignment"].column_names[:3]
+        ['run', 'model', 'layer']
     """
-    chosen, folder, reporter = checked(settings, CompareSettings), Folder(output), Reporter(not progress)
+    chosen = checked(settings, CompareSettings)
+    folder = Folder(output)
+    reporter = Reporter(not progress)
     sides = _sides([runs] if isinstance(runs, Run | str | os.PathLike) else list(runs))
     manifest_to_continue(folder, ComparisonResolved)
     notes = list(_differences(sides))
@@ -73,28 +99,36 @@ def compare(
             "matching": _tally(matches),
             "matches": matches,
         }
-        files = {f"{name}.csv": csv_bytes(rows) for name, rows in tables.items() if rows}
-        files |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
-        for name, content in files.items():
-            folder.put(name, content)
         current = this_pass.manifest.current
-        earlier = current.resolved.files if current else []
-        for name in (set(earlier) - set(files)) & set(folder.sizes()):  # they would pass for this comparison's
-            folder.remove(name)
-        resolved = ComparisonResolved({side.name: side.run.path for side in sides}, list(files))
+        files = _write_files(folder, tables, current.resolved.files if current else [])
+        resolved = ComparisonResolved({side.name: side.run.path for side in sides}, files)
         this_pass.begin(State(chosen.to_record(), resolved, notes=notes, versions=library_versions()))
         this_pass.commit()
-    found = {name: pa.Table.from_pylist(rows) for name, rows in tables.items() if rows}
-    return Comparison(folder.url, found, [folder.shown(name) for name in files], notes)
+    arrow_tables = {name: pa.Table.from_pylist(rows) for name, rows in tables.items() if rows}
+    return Comparison(folder.url, arrow_tables, [folder.shown(name) for name in files], notes)
+
+
+def _write_files(folder: Folder, tables: dict[str, list[Row]], earlier: list[str]) -> list[str]:
+    """Write the tables and their figures, and return the files' names."""
+    files = {f"{name}.csv": csv_bytes(rows) for name, rows in tables.items() if rows}
+    files |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
+    for name, content in files.items():
+        folder.put(name, content)
+    # A file that only an earlier comparison wrote would pass for part of this one.
+    for name in (set(earlier) - set(files)) & set(folder.sizes()):
+        folder.remove(name)
+    return list(files)
 
 
 def _sides(runs: list[RunLike]) -> list[Side]:
-    """Each is named by as much of the end of its path as tells them apart."""
+    """Open the runs, and name each by as much of the end of its path as tells them all apart."""
     folders = [Folder(run.path if isinstance(run, Run) else run) for run in runs]
     roots = [folder.fs.unstrip_protocol(folder.root) for folder in folders]
     if not roots or len(set(roots)) < len(roots):
         raise InputError("Give one run folder or more, each once.")
-    depth = next(n for n in range(1, 1 + max(map(len, roots))) if len({_tail(r, n) for r in roots}) == len(roots))
+    depth = 1
+    while len({_tail(root, depth) for root in roots}) < len(roots) and depth < max(map(len, roots)):
+        depth += 1
     sides = []
     for folder, root in zip(folders, roots, strict=True):
         stored = open_finished(folder.url)
@@ -107,17 +141,21 @@ def _tail(path: str, parts: int) -> str:
 
 
 def _differences(sides: list[Side]) -> Iterator[str]:
-    """Settings that change the counts whatever the model."""
-    used = [_shaping(side) for side in sides]
-    for name in dict.fromkeys(name for own in used for name in own):
-        values = {side.name: own[name] for side, own in zip(sides, used, strict=True) if name in own}
-        if len(set(values.values())) > 1:
-            listed = "; ".join(f"{run}: {value}" for run, value in values.items())
+    """Yield a note for each setting in which the runs differ, and which changes their counts."""
+    by_setting: dict[str, dict[str, Any]] = {}
+    for side in sides:
+        for name, value in _shaping(side).items():
+            by_setting.setdefault(name, {})[side.name] = value
+    for name, by_run in by_setting.items():
+        if len(set(by_run.values())) > 1:
+            listed = "; ".join(f"{run}: {value}" for run, value in by_run.items())
             yield f"The runs differ in {name} ({listed}), which shapes their counts too."
 
 
 def _shaping(side: Side) -> dict[str, Any]:
-    resolved, settings = side.stored.state.resolved, side.run.settings
+    """Collect the settings of a run that change its counts whatever the model."""
+    resolved = side.stored.state.resolved
+    settings = side.run.settings
     hashes = {name: f" [{str(source.content)[:6]}]" for name, source in resolved.sources.items()}
     return {
         "k": max(side.stored[f"concepts/{layer}"].info["k"] for layer in side.run.layers),
@@ -128,15 +166,17 @@ def _shaping(side: Side) -> dict[str, Any]:
 
 
 def _alignment(side: Side) -> Iterator[Row]:
+    """Yield a row of counts for each layer and tag set."""
     for layer in side.run.layers:
         found = layer_figures(side.stored, layer)
-        for name, own in found["tagsets"].items():
-            kept = {key: own.get(key) for key in ("aligned", "chance", "coverage", "by_union", "by_union_chance")}
+        for name, counts in found["tagsets"].items():
+            kept = {key: counts.get(key) for key in ("aligned", "chance", "coverage", "by_union", "by_union_chance")}
             model = side.run.settings["model"]
             yield {"run": side.name, "model": model, "layer": layer, "concepts": found["k"], "tagset": name, **kept}
 
 
 def _fates(side: Side) -> Iterator[Row]:
+    """Yield, for each layer but the last, how many concepts are kept, split and merged in the next."""
     for layer, following in zip(side.run.layers, side.run.layers[1:], strict=False):
         fates = side.run.flow(layer).group_by(["concept", "fate"]).aggregate([])["fate"].to_pylist()
         yield {"run": side.name, "layer": layer, "next_layer": following} | {fate: fates.count(fate) for fate in FATES}
@@ -149,8 +189,11 @@ def _unexplained(side: Side) -> Iterator[Row]:
 
 
 def _matches(sides: list[Side], matcher: Matcher, notes: list[str]) -> Iterator[Row]:
+    """Yield each concept's best match, for every pair of runs in both directions. Add to `notes` what is left out."""
     for a, b in combinations(sides, 2):
-        rows, layers, pair = common_occurrences(a, b), paired_layers(a, b), f"{a.name} and {b.name}"
+        rows = common_occurrences(a, b)
+        layers = paired_layers(a, b)
+        pair = f"{a.name} and {b.name}"
         most = max(a.run.tokens().num_rows, b.run.tokens().num_rows)
         if rows is None or len(rows[0]) < _LEAST_COMMON * most:
             notes.append(
@@ -168,9 +211,14 @@ def _matches(sides: list[Side], matcher: Matcher, notes: list[str]) -> Iterator[
 
 
 def _tally(matches: list[Row]) -> list[Row]:
-    keys, counts = ("run", "other_run", "layer", "other_layer"), dict[tuple, Counter[str]]()
+    """Count the verdicts for each pair of a run's layer and another run's."""
+    keys = ("run", "other_run", "layer", "other_layer")
+    counts: dict[tuple, Counter[str]] = {}
     for row in matches:
-        own = counts.setdefault(tuple(row[key] for key in keys), Counter())
-        own.update(["concepts", row["verdict"], row["verdict_against_itself"] + "_against_itself"])
+        counter = counts.setdefault(tuple(row[key] for key in keys), Counter())
+        counter.update(["concepts", row["verdict"], row["verdict_against_itself"] + "_against_itself"])
     columns = ["concepts", *VERDICTS, *(f"{verdict}_against_itself" for verdict in VERDICTS)]
-    return [dict(zip(keys, key, strict=True)) | {name: counts[key][name] for name in columns} for key in sorted(counts)]
+    rows = []
+    for pair, counter in sorted(counts.items()):
+        rows.append(dict(zip(keys, pair, strict=True)) | {name: counter[name] for name in columns})
+    return rows

@@ -35,18 +35,21 @@ class Side:
 
 
 def common_occurrences(a: Side, b: Side) -> tuple[np.ndarray, np.ndarray] | None:
-    """The token ids, in each, of the occurrences that both have. None if their sentences differ."""
+    """Return the token_ids, in each run, of the occurrences that both have, or None if their sentences differ."""
     if not _same_sentences(a, b):
         return None
-    ours, theirs = (
-        t["sentence_id"].to_numpy() << 31 | t["position"].to_numpy() for t in (a.run.tokens(), b.run.tokens())
-    )
-    _, in_a, in_b = np.intersect1d(ours, theirs, assume_unique=True, return_indices=True)
+    _, in_a, in_b = np.intersect1d(_places(a), _places(b), assume_unique=True, return_indices=True)
     return in_a, in_b
 
 
+def _places(side: Side) -> np.ndarray:
+    """Pack each occurrence's sentence and position into one number."""
+    tokens = side.run.tokens()
+    return tokens["sentence_id"].to_numpy() << 31 | tokens["position"].to_numpy()
+
+
 def _same_sentences(a: Side, b: Side) -> bool:
-    """By their words, since an import has those and not the text as it was written."""
+    """Compare two runs' sentences by their words, since an import lacks the text as it was written."""
     if a.stored["sentences"].digest == b.stored["sentences"].digest:
         return True
     ours, theirs = (read_table(side.stored.folder, side.stored["sentences"].parts, ["words"]) for side in (a, b))
@@ -54,26 +57,34 @@ def _same_sentences(a: Side, b: Side) -> bool:
 
 
 def paired_layers(a: Side, b: Side) -> list[tuple[int, int]]:
-    """Layers at the same share of each model's depth, to the nearest layer of the deeper one."""
-    depth_a, depth_b = (side.stored.model.depth for side in (a, b))
-    if any(side.stored.model.origin == IMPORTED for side in (a, b)):  # its depth isn't known
-        return [(n, n) for n in a.run.layers if n in b.run.layers]
+    """Pair the layers that lie at the same share of each model's depth, to the nearest layer of the deeper model."""
+    if IMPORTED in (a.stored.model.origin, b.stored.model.origin):  # an imported model's depth isn't known
+        return [(layer, layer) for layer in a.run.layers if layer in b.run.layers]
+    depth_a = a.stored.model.depth
+    depth_b = b.stored.model.depth
     if depth_a > depth_b:
-        return [(ours, theirs) for theirs, ours in paired_layers(b, a)]
-    return [(n, m) for n in a.run.layers if (m := round(n * depth_b / depth_a)) in b.run.layers]
+        return [(in_a, in_b) for in_b, in_a in paired_layers(b, a)]
+    pairs = [(layer, round(layer * depth_b / depth_a)) for layer in a.run.layers]
+    return [(in_a, in_b) for in_a, in_b in pairs if in_b in b.run.layers]
 
 
 class Matcher:
-    """Scores from resampling are kept in the comparison's folder. The runs are only read."""
+    """Matches concepts between runs. It keeps its scores from resampling in the comparison's folder."""
 
     def __init__(self, folder: Folder, settings: CompareSettings, reporter: Reporter) -> None:
-        self._folder, self._settings, self._reporter = folder, settings, reporter
+        self._folder = folder
+        self._settings = settings
+        self._reporter = reporter
 
     def concepts(self, a: Side, b: Side, layers: tuple[int, int], rows: tuple[np.ndarray, np.ndarray]) -> Iterator[Row]:
-        """A row for each of `a`'s concepts, with its best match in `b`."""
-        ours, theirs = a.run.summary(layers[0]).to_pylist(), b.run.summary(layers[1])["name"].to_pylist()
+        """Yield a row for each of `a`'s concepts, with its best match in `b`.
+
+        `layers` and `rows` give, for `a` and for `b`, the layer and the token_ids of the occurrences that both have.
+        """
+        ours = a.run.summary(layers[0]).to_pylist()
+        theirs = b.run.summary(layers[1])["name"].to_pylist()
         labels = a.run.concepts(layers[0])[rows[0]], b.run.concepts(layers[1])[rows[1]]
-        stability, again = self._resampled(a, layers[0])
+        stability, against_itself = self._resampled(a, layers[0])
         for concept, match, overlap in zip(ours, *best_matches(*labels, len(ours)), strict=True):
             score = stability[concept["concept"]]
             yield {
@@ -89,38 +100,54 @@ class Matcher:
                 "match_name": None if match < 0 else theirs[match],
                 "overlap": round(float(overlap), 4),
                 "verdict": self._verdict(overlap if match >= 0 else np.nan, score),
-                "verdict_against_itself": self._verdict(again[concept["concept"]], score),
+                "verdict_against_itself": self._verdict(against_itself[concept["concept"]], score),
             }
 
     def _verdict(self, overlap: float, stability: float) -> str:
-        """An overlap of NaN means that none of the concept's occurrences was there to compare."""
+        """Judge a concept. An overlap of NaN means that none of its occurrences was there to compare."""
         if overlap >= self._settings.overlap:
             return "shared"
         return "particular" if stability >= self._settings.stable and not np.isnan(overlap) else "unstable"
 
     def _resampled(self, side: Side, layer: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each concept's stability, and its overlap with one more subsample, which had no part in that score."""
-        own, used = side.run.summary(layer)["stability"], side.run.settings
+        """Return each concept's stability, and its overlap with one more subsample, which had no part in that score."""
+        stored_scores = side.run.summary(layer)["stability"]
         if not side.stored.find(f"vectors/{layer}"):  # imported clusters alone can't be resampled
-            return np.full(len(own), np.nan), np.full(len(own), np.nan)
-        scored = bool(used["stability"])
-        seed = used["seed"] if scored else self._settings.seed
-        stability = own.to_numpy() if scored else self._score(side, layer, self._settings.stability, seed)
-        return stability, self._score(side, layer, 1, (seed + 1 + self._settings.seed) % 2**63)
+            unknown = np.full(len(stored_scores), np.nan)
+            return unknown, unknown
+        if side.run.settings["stability"]:
+            seed = side.run.settings["seed"]
+            stability = stored_scores.to_numpy()
+        else:
+            seed = self._settings.seed
+            stability = self._score(side, layer, self._settings.stability, seed)
+        fresh_seed = (seed + 1 + self._settings.seed) % 2**63
+        return stability, self._score(side, layer, 1, fresh_seed)
 
     def _score(self, side: Side, layer: int, rounds: int, seed: int) -> np.ndarray:
-        stored, used = side.stored, side.run.settings
+        """Score a layer's concepts over `rounds` subsamples, unless an earlier comparison has done so."""
+        stored = side.stored
+        run_settings = side.run.settings
         backend = stored.state.resolved.backend
-        how = {"method": used["method"], "backend": "torch" if backend == SHARDED else backend, "seed": seed}
+        options = {
+            "method": run_settings["method"],
+            "backend": "torch" if backend == SHARDED else backend,
+            "seed": seed,
+        }
         inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
-        slot = STABILITY.slot(self._folder, self._settings, **inputs, **how, rounds=rounds, normalize=used["normalize"])
-        if not (result := slot.finished()):
+        slot = STABILITY.slot(
+            self._folder, self._settings, **inputs, **options, rounds=rounds, normalize=run_settings["normalize"]
+        )
+        result = slot.finished()
+        if result is None:
             from lc_ray.cluster.stability import stability
 
             device = clustering_device(local_device(self._settings.device))
             rescaler = "cpu" if backend == "sklearn" else device
-            x = load_layer(stored.folder, stored[f"vectors/{layer}"], used["normalize"], rescaler)
+            x = load_layer(stored.folder, stored[f"vectors/{layer}"], run_settings["normalize"], rescaler)
             with self._reporter.task(f"Resampling {side.name}, layer {layer}", rounds, "subsamples") as advance:
-                scores = stability(x, side.run.concepts(layer), rounds=rounds, **how, device=device, progress=advance)
+                scores = stability(
+                    x, side.run.concepts(layer), rounds=rounds, **options, device=device, progress=advance
+                )
             result = slot.publish(tables={"stability": pa.table({"stability": scores})})
         return self._folder.get_table(result.tables["stability"])["stability"].to_numpy()

@@ -33,8 +33,10 @@ def doctor(
 
 
 def show(summary: Summary) -> None:
+    """Print a table for each node that answered, and then the problems."""
     for node in (node for node in summary["nodes"] if "error" not in node):
-        versions, missing = node["versions"], node["nltk_missing"]
+        versions = node["versions"]
+        missing = node["nltk_missing"]
         rows = {
             "Processors": f"{node['cpus']} CPUs, {readable_size(node['memory'])}",
             "GPUs": "; ".join(node["gpus"]) or "none",

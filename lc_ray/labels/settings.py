@@ -1,4 +1,4 @@
-"""The settings of the `labels` commands and of the explorer."""
+"""The settings of the `labels` commands."""
 
 from typing import Annotated
 
@@ -9,17 +9,23 @@ from lc_ray.settings.fields import Base, Count, Layer, PathText, Real, Whole, se
 
 
 class ImportSettings(Base):
+    """The settings of `lc-ray labels import`."""
+
     clustering: str | None = setting(None, "ID|current", "For rows that name none, where a layer has had several.")
     model: str | None = setting(None, "NAME", "Store the rows as this language model's answers, not as people's.")
     encoding: str = borrowed("encoding")
 
 
 class AgreementSettings(Base):
+    """The settings of `lc-ray labels agreement`."""
+
     layer: Whole | None = setting(None, "N", "Only this layer's answers; by default all.")
     clustering: str | None = setting(None, "ID|current", "Only the answers about this clustering.")
 
 
 class SuggestSettings(Base):
+    """The settings of `lc-ray labels suggest`."""
+
     model: PathText | None = setting(None, "NAME|DIR", "The endpoint's model, or else a Hugging Face chat model.")
     endpoint: str | None = setting(
         None, "URL", "An OpenAI-compatible API, such as https://api.openai.com/v1. Words and sentences are sent to it."

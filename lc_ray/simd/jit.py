@@ -15,7 +15,9 @@ import numpy as np
 from llvmlite import binding, ir
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
-F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
+F16 = ir.HalfType()
+F32 = ir.FloatType()
+F64 = ir.DoubleType()
 _ELEMENTS = {"i1": I8, "i2": I16, "i4": I32, "i8": I64, "f2": F16, "f4": F32, "f8": F64}
 _SCALARS = {"int": I64, "float": F64}
 _C_SCALARS = {"int": ctypes.c_int64, "float": ctypes.c_double}
@@ -130,10 +132,12 @@ class Variable:
 
     @property
     def value(self) -> Value:
+        """What the variable holds at this point of the emitted code."""
         return self._slot[0]
 
     @value.setter
     def value(self, new: Any) -> None:
+        """Emit a store to the variable."""
         self._slot[0] = new
 
 

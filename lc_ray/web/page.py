@@ -36,7 +36,7 @@ def render(data: dict[str, Any]) -> str:
 
 
 def render_explorer(title: str) -> str:
-    """The same views and more, over the server's answers."""
+    """Make the explorer's page: the report's views and more, which ask the server for their data."""
     scripts = [*SCRIPTS, *(f"explorer/{name}.js" for name in EXPLORER_SCRIPTS)]
     styles = [*STYLES, "explorer/explorer.css", "explorer/annotation.css"]
     without = "<p>The explorer needs JavaScript. The run's report.html has a summary that doesn't.</p>"
@@ -44,7 +44,7 @@ def render_explorer(title: str) -> str:
 
 
 def render_document(title: str, body: str) -> str:
-    """A page with no script, in the report's style. `body` is HTML, whose images are data URLs."""
+    """Make a page with no script, in the report's style. `body` is HTML, whose images are data URLs."""
     style = "\n" + _asset("base.css") + _asset("document.css")
     policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; base-uri 'none'; form-action 'none'"
     return Template(_asset("document.html")).substitute(title=escape(title), policy=policy, style=style, body=body)

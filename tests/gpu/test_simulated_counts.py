@@ -107,7 +107,7 @@ def test_a_taggers_own_waits_do_not_grow_with_its_steps(simulated, model_dir, tm
     for steps in (1, 5):
         folder = Folder(str(tmp_path / str(steps)))
         data = sentences(steps * training.BATCH_SENTENCES), sentences(4)
-        plan = training.Plan(folder, "work", source, *data, ["DT", "NN"], [1], fine_tune, 1, 1e-3, 0)
+        plan = training.TrainingPlan(folder, "work", source, *data, ["DT", "NN"], [1], fine_tune, 1, 1e-3, 0)
         simulated.reset()
         training.train(plan, 0, 1, "cuda", lambda _: None)
         # Transformers itself waits in each forward pass, to see whether the batch is padded.

@@ -22,6 +22,7 @@ def _existing(text: str) -> str:
 
 
 def main() -> int:
+    """Run the check that the command line asks for, and return the exit status."""
     parser = argparse.ArgumentParser(
         prog="python -m lc_ray.bench.gpu",
         description="Check Ward, k-means, extraction and labelling on a GPU against the CPU's answers, then time them.",

@@ -44,6 +44,7 @@ class Sizes:
 
     @classmethod
     def of(cls, inputs: Inputs) -> "Sizes":
+        """Choose tiny sizes for a quick check, and otherwise sizes that keep a GPU busy for seconds."""
         return cls(4, 12, 24, 12, 2) if inputs.quick else cls(40, 4000, 200_000, 32_768, 150)
 
 

@@ -14,6 +14,8 @@ _LEADING_SHARE = 0.75
 
 @dataclass(frozen=True)
 class Axes:
+    """The directions of the vectors' variance, from the largest down."""
+
     matrix: Tensor  # (d, d) float64. It lengthens no vector, so distances after it are lower bounds
     leading: int  # how many of the first axes hold `_LEADING_SHARE` of the variance
 

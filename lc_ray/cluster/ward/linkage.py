@@ -28,6 +28,10 @@ def ward(x: Any, *, device: str | None = None, progress: Progress | None = None)
 
     Raises:
         InputError: For NaN, infinity, a wrong shape or device, or a job that won't fit in memory.
+
+    Examples:
+        >>> lc_ray.ward([[0, 0], [3, 4]]).tolist()
+        [[0.0, 1.0, 5.0, 2.0]]
     """
     matrix = inputs.as_matrix(x)
     target = inputs.resolve_device(matrix.device if device is None and isinstance(matrix, Tensor) else device)

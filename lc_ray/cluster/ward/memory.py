@@ -15,8 +15,27 @@ _BYTES_PER_ROW = 1024
 
 
 def memory_needed(n: int, d: int, device: str | torch.device | None = None, itemsize: int = 4) -> int:
-    """Peak bytes on `device` to cluster n vectors of d values of `itemsize` bytes, the vectors included."""
-    n, d = int(n), int(d)
+    """Estimate from above the memory that Ward takes, the vectors included.
+
+    Args:
+        n: The number of vectors.
+        d: The number of values in a vector.
+        device: "cpu" or "cuda", which need not exist here. By default a GPU if there is one.
+        itemsize: The bytes of one value: 2 for float16, 4 for float32 and 8 for float64.
+
+    Returns:
+        The peak number of bytes on the device.
+
+    Raises:
+        RuntimeError: If torch knows no such kind of device.
+
+    Examples:
+        >>> from lc_ray.cluster.ward import memory_needed
+        >>> round(memory_needed(5_000_000, 768, "cuda", itemsize=2) / 2**30)
+        37
+    """
+    n = int(n)
+    d = int(d)
     target = resolve_device(None) if device is None else torch.device(device)
     vectors = n * d * itemsize
     search_copy = n * (d + -d % 64) * 2
@@ -29,7 +48,22 @@ def memory_needed(n: int, d: int, device: str | torch.device | None = None, item
 def check_fits(
     n: int, d: int, device: str | torch.device | None = None, itemsize: int = 4, *, loaded: bool = False
 ) -> None:
-    """Raise InputError unless the job fits. `loaded` says that the vectors are on the device already."""
+    """Check that Ward would fit in the memory that is free on a device now.
+
+    Args:
+        n: The number of vectors.
+        d: The number of values in a vector.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
+        itemsize: The bytes of one value: 2 for float16, 4 for float32 and 8 for float64.
+        loaded: Whether the vectors are on the device already, and so need no more room.
+
+    Raises:
+        InputError: If the job won't fit, with the sizes and the ways out, or if there is no such device.
+
+    Examples:
+        >>> from lc_ray.cluster.ward import check_fits
+        >>> check_fits(1000, 768, "cpu")
+    """
     target = resolve_device(device)
     needed = memory_needed(n, d, target, itemsize) - (int(n) * int(d) * itemsize if loaded else 0)
     free, where = min(_headroom(target))
@@ -47,7 +81,7 @@ def check_fits(
 
 
 def _headroom(device: torch.device) -> Iterator[tuple[int, str]]:
-    """Free bytes under each limit that applies, with the limit's name."""
+    """Yield the free bytes under each limit that applies, with the limit's name."""
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         yield torch.cuda.mem_get_info(device)[0] + cached, f"on {device}"
@@ -71,21 +105,22 @@ def _headroom(device: torch.device) -> Iterator[tuple[int, str]]:
 
 
 def cgroup_headroom(membership: Path, mount: Path) -> Iterator[int]:
-    """Free bytes in the process's control group and in each one above it, for cgroup v1 and v2."""
+    """Yield the free bytes in the process's control group and in each one above it, for cgroup v1 and v2."""
     try:
         entries = [line.split(":", 2) for line in membership.read_text().splitlines()]
     except OSError:
         return
     for _, controllers, path in entries:
         if not controllers:
-            root, limit, usage, prefix = mount, "memory.max", "memory.current", ""
+            root = mount
+            limit = "memory.max"
+            usage = "memory.current"
+            prefix = ""
         elif "memory" in controllers.split(","):
-            root, limit, usage, prefix = (
-                mount / "memory",
-                "memory.limit_in_bytes",
-                "memory.usage_in_bytes",
-                "total_",
-            )
+            root = mount / "memory"
+            limit = "memory.limit_in_bytes"
+            usage = "memory.usage_in_bytes"
+            prefix = "total_"
         else:
             continue
         group = Path(path.lstrip("/"))

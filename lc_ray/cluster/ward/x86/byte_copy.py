@@ -46,6 +46,7 @@ class CopyWithBytes(X86Copy):
 
     @functools.cached_property
     def bytes(self) -> Bytes | None:
+        """The 8-bit copy, or None where it would be too large or the copy lies along principal axes."""
         n, width = self.values.shape
         if self.axes or not bytes_fit(n, width):
             return None
@@ -57,6 +58,7 @@ class CopyWithBytes(X86Copy):
         )
 
     def update(self, ids: Tensor) -> None:
+        """Round the current centroids of `ids` to 16 bits, and those values to 8."""
         super().update(ids)
         if self.bytes is None:
             return

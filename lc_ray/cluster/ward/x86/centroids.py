@@ -20,6 +20,7 @@ class X86Clusters(Clusters):
     """Clusters whose distances and merges are compiled."""
 
     def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
+        """Measure the pairs in compiled code, on all threads and without temporaries."""
         kernel = _measure(self.type_code)
         state = self.arguments()
         left = a.contiguous().numpy()

@@ -28,6 +28,7 @@ class X86Copy(CoarseCopy):
     clusters: X86Clusters
 
     def update(self, ids: Tensor) -> None:
+        """Round the current centroids of `ids` in compiled code, and measure what that lost."""
         names = ids.contiguous().numpy()
         if self.axes:
             # The product with the axes is most of the work, and torch spreads it over the threads by itself.
@@ -128,9 +129,11 @@ class _SumOfSquares:
         self._by_lanes = {lanes: f.variable(F64, 0.0, lanes) for lanes in (_LANES, 1)}
 
     def add(self, value: Value, lanes: int) -> None:
+        """Emit code that adds the squares of a vector of `lanes` values."""
         self._by_lanes[lanes].value += value * value
 
     def root(self) -> Value:
+        """Emit code for the square root of the sum so far."""
         total = self._by_lanes[_LANES].value.sum() + self._by_lanes[1].value.sum()
         return self._f.call("llvm.sqrt.f64", F64, total)
 

@@ -27,6 +27,7 @@ class X86Lists(Lists):
     _copy: X86Copy
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
+        """Take a search's lists and settle them in compiled code."""
         # NumPy does the copying, because torch's threads would go on spinning while ours need the cores.
         names = rows.numpy()
         scaled = np.maximum(bounds.numpy(), 0, dtype=np.float64)
@@ -37,6 +38,7 @@ class X86Lists(Lists):
         self._settle_with(rows, rows)
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:
+        """Settle the new clusters, and those that lost their neighbour, in compiled code."""
         bereft = self._bereft()
         self._settle_with(kept, absorbed)
         self._settle_with(bereft, bereft)

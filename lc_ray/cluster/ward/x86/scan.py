@@ -61,6 +61,7 @@ class _Facts(NamedTuple):
 
     @property
     def terms(self) -> Terms:
+        """The three facts that a bound is computed from."""
         return Terms(self.step, self.base, self.inverse_size)
 
 
@@ -93,6 +94,7 @@ class _Scan:
         self.hits = f.local(I64, GROUP)
 
     def emit(self) -> None:
+        """Emit the whole search: for each block of rows, pack it and then stream the columns past it."""
         f = self.f
         given = self.given
         with f.loop(0, given.row_count, given.height) as top:

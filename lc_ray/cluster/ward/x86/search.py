@@ -35,6 +35,7 @@ class _Task(NamedTuple):
 
     @property
     def pairs(self) -> int:
+        """The number of products in the task."""
         return (self.rows.stop - self.rows.start) * (self.columns.stop - self.columns.start)
 
 
