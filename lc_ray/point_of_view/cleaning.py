@@ -19,28 +19,23 @@ CLEANED = Stage("cleaned", version=1)
 
 
 def clean_tweets(context: StudyContext, corpus: list[Result]) -> Result:
+    """Clean each line of the corpus as a tweet, drop duplicates, and tell the user what each step did."""
     blocks = [part.file for result in corpus for part in result.parts]
-    total, slot = (
-        sum(block.rows for block in blocks),
-        context.slot(CLEANED, read=[r.path for r in corpus]),
-    )
+    total = sum(block.rows for block in blocks)
+    slot = context.slot(CLEANED, read=[r.path for r in corpus])
 
     def make() -> Result:
-        steps, seen = Counter[str](), set[int]()
+        steps = Counter[str]()
+        seen = set[int]()
         parts: list[Part] = []
         with context.reporter.task("Cleaning", total, "tweets") as advance:
-            for block, (table, counts) in zip(
-                blocks, context.engine.map(partial(_clean, context.folder), blocks), strict=True
-            ):
-                first: dict[int, int] = {}
-                for row, value in enumerate(text_hashes(pc.utf8_lower(table["text"]), 0).tolist()):
-                    if value not in seen:
-                        first.setdefault(value, row)
-                seen.update(first)
-                steps += counts + Counter(duplicates=len(table) - len(first))
-                if first:
+            cleaned = context.engine.map(partial(_clean, context.folder), blocks)
+            for block, (table, counts) in zip(blocks, cleaned, strict=True):
+                new_rows = _unseen_rows(table, seen)
+                steps += counts + Counter(duplicates=len(table) - len(new_rows))
+                if new_rows:
                     start = parts[-1].stop if parts else 0
-                    parts.append(slot.add_part(start, start + len(first), table.take(list(first.values()))))
+                    parts.append(slot.add_part(start, start + len(new_rows), table.take(new_rows)))
                 advance(block.rows)
         info = {"steps": {name: steps[name] for name in tweets.STEPS}, "kept": len(seen)}
         return slot.publish(
@@ -55,8 +50,20 @@ def clean_tweets(context: StudyContext, corpus: list[Result]) -> Result:
     return result
 
 
+def _unseen_rows(table: pa.Table, seen: set[int]) -> list[int]:
+    """List the rows whose text, in any letter case, is not among the hashes `seen`, and add theirs."""
+    rows = []
+    for row, text_hash in enumerate(text_hashes(pc.utf8_lower(table["text"]), 0).tolist()):
+        if text_hash not in seen:
+            seen.add(text_hash)
+            rows.append(row)
+    return rows
+
+
 def _clean(folder: Folder, block: StoredFile) -> tuple[pa.Table, Counter[str]]:
-    table, counts = folder.get_table(block, ["source", "line", "text"]), Counter[str]()
+    """Return the tweets of a block that survive cleaning, and how many each step changed or dropped."""
+    table = folder.get_table(block, ["source", "line", "text"])
+    counts = Counter[str]()
     texts = pa.array([tweets.clean(text, counts) for text in table["text"].to_pylist()], pa.string())
     table = table.set_column(2, "text", texts).drop_null()
     return table.append_column("words", pa.nulls(len(table), WORDS)), counts

@@ -30,13 +30,16 @@ def pov(
 
 
 def show(summary: Summary) -> None:
+    """Print a study's best k and its test scores."""
     best = ", ".join(f"{k} at layer {layer}" for layer, k in summary["best_k"].items())
     terminal.say(f"{summary['model']}: {summary['instances']:,} instances. The best k is {best}.")
     terminal.say("Test macro-F1 for clusters and R² for components, and (on shuffled targets).")
     rows: dict[tuple[int, str], dict[str, str]] = {}
-    for row in (row for row in summary["scores"] if row["split"] == "test"):
-        rows.setdefault((row["layer"], row["probe"]), {})[row["target"]] = "{score:z.2f} ({control:z.2f})".format(**row)
-    cells = ([*key, *(own.get(target, "") for target in _TARGETS)] for key, own in rows.items())
+    for row in summary["scores"]:
+        if row["split"] == "test":
+            by_target = rows.setdefault((row["layer"], row["probe"]), {})
+            by_target[row["target"]] = f"{row['score']:z.2f} ({row['control']:z.2f})"
+    cells = ([*key, *(by_target.get(target, "") for target in _TARGETS)] for key, by_target in rows.items())
     terminal.show_table(["Layer", "Probe", *_TARGETS], cells, left=(0, 1))
     terminal.show_notes(summary)
     terminal.say(f"Report: {summary['report']}")

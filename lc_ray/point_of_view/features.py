@@ -7,15 +7,20 @@ import numpy as np
 from sklearn.metrics import pairwise_distances, silhouette_score
 
 from lc_ray.cluster.checks import prepare
-from lc_ray.cluster.kmeans import kmeans_up_to
+from lc_ray.cluster.kmeans import KMeans, kmeans_up_to
 from lc_ray.cluster.pca import pca
 
-CLUSTERS, COMPONENTS = {"k2": 2, "k5": 5}, ("pc1", "pc2")
-STARTS, SAMPLE, EXAMPLES = 10, 8000, 5
+CLUSTERS = {"k2": 2, "k5": 5}
+COMPONENTS = ("pc1", "pc2")
+STARTS = 10
+SAMPLE = 8000
+EXAMPLES = 5
 
 
 @dataclass(frozen=True)
 class Features:
+    """One layer's structure. `variance` is each component's share of the total."""
+
     columns: dict[str, np.ndarray]  # pc1, pc2, k2, k5 and best, by instance
     silhouettes: dict[int, float]
     best_k: int
@@ -33,27 +38,38 @@ def features(
     vectors, backend = prepare(x, "kmeans", "torch", device)
     drawn = np.sort(np.random.default_rng(seed).permutation(len(x))[:SAMPLE])
     sample = vectors if len(x) <= SAMPLE else vectors[drawn]
-    own = x[drawn].astype(np.float32)
-    apart = pairwise_distances(own - own.mean(0))
-    fits, silhouettes = {}, {}
+    on_host = x[drawn].astype(np.float32)
+    distances = pairwise_distances(on_host - on_host.mean(0))
+    fits = {}
+    silhouettes = {}
     for k in range(2, most_k + 1):
-        if k < len(drawn) and len((fit := kmeans_up_to(sample, k, backend, seed, STARTS)).centroids) == k:
-            fits[k], silhouettes[k] = fit, float(silhouette_score(apart, fit.labels, metric="precomputed"))
+        if k < len(drawn):
+            fit = kmeans_up_to(sample, k, backend, seed, STARTS)
+            if len(fit.centroids) == k:  # there may be fewer different vectors than k
+                fits[k] = fit
+                silhouettes[k] = float(silhouette_score(distances, fit.labels, metric="precomputed"))
         advance(1)
     best_k = max(silhouettes, key=silhouettes.__getitem__, default=1)
 
     found = pca(vectors, 2, backend=pca_backend, device=device)
-    columns, examples = dict(zip(COMPONENTS, found.scores.T.astype(np.float32), strict=True)), {}
+    columns = dict(zip(COMPONENTS, found.scores.T.astype(np.float32), strict=True))
+    examples = {}
     for name in COMPONENTS:
         order = np.argsort(columns[name], kind="stable")
         examples[name] = [order[:EXAMPLES].tolist(), order[::-1][:EXAMPLES].tolist()]
-    whole = fits if sample is vectors else {}
+    fits_of_all = fits if sample is vectors else {}
     for name, k in (CLUSTERS | {"best": best_k}).items():
-        fit = whole[k] = whole.get(k) or kmeans_up_to(vectors, k, backend, seed, STARTS)
-        columns[name], centres = fit.labels.astype(np.int32), fit.centroids.astype(np.float32)
-        blocks = np.array_split(np.arange(len(x)), len(x) // 4096 + 1)
-        order = np.argsort(
-            np.concatenate([np.square(x[b] - centres[fit.labels[b]]).sum(1) for b in blocks]), kind="stable"
-        )
-        examples[name] = [order[fit.labels[order] == n][:EXAMPLES].tolist() for n in range(len(centres))]
+        if k not in fits_of_all:
+            fits_of_all[k] = kmeans_up_to(vectors, k, backend, seed, STARTS)
+        columns[name] = fits_of_all[k].labels.astype(np.int32)
+        examples[name] = _most_central(x, fits_of_all[k])
     return Features(columns, silhouettes, best_k, found.variance_ratio.tolist(), examples)
+
+
+def _most_central(x: np.ndarray, fit: KMeans) -> list[list[int]]:
+    """List, for each cluster, the instances nearest to its centre."""
+    centres = fit.centroids.astype(np.float32)
+    blocks = np.array_split(np.arange(len(x)), len(x) // 4096 + 1)
+    distances = np.concatenate([np.square(x[rows] - centres[fit.labels[rows]]).sum(1) for rows in blocks])
+    order = np.argsort(distances, kind="stable")
+    return [order[fit.labels[order] == cluster][:EXAMPLES].tolist() for cluster in range(len(centres))]

@@ -1,5 +1,6 @@
 """The study's figures."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -17,16 +18,21 @@ Layers = Mapping[int, tuple[pa.Table, dict[str, Any]]]  # each layer's features,
 
 
 def render(layers: Layers, offsets: np.ndarray, scores: Sequence[dict[str, Any]]) -> dict[str, bytes]:
-    files, numbers = dict[str, bytes](), list(layers)
-    for first in range(0, len(numbers), _LAYERS_A_FIGURE):
-        own = {n: layers[n] for n in numbers[first : first + _LAYERS_A_FIGURE]}
-        name = "components" + (f"-{first // _LAYERS_A_FIGURE + 1}" if first else "")
-        files |= image_files(name, partial(_components, own, offsets))
+    """Draw the study's figures, and return the image files by name."""
+    files: dict[str, bytes] = {}
+    numbers = list(layers)
+    for page, first in enumerate(range(0, len(numbers), _LAYERS_A_FIGURE), 1):
+        on_page = {layer: layers[layer] for layer in numbers[first : first + _LAYERS_A_FIGURE]}
+        name = "components" if page == 1 else f"components-{page}"
+        files |= image_files(name, partial(_components, on_page, offsets))
     files |= image_files("silhouettes", partial(_silhouettes, layers))
-    return files | (image_files("scores", partial(_scores, scores)) if scores else {})
+    if scores:
+        files |= image_files("scores", partial(_scores, scores))
+    return files
 
 
 def _components(layers: Layers, offsets: np.ndarray) -> Figure:
+    """Draw each layer's instances on its two components, coloured by position and by each clustering."""
     figure, grid = panels(len(layers), len(_ROWS), 2.9, 2.7)
     shown = np.random.default_rng(0).permutation(len(offsets))[:MOST_POINTS]
     size = float(np.clip(12_000 / len(shown), 0.8, 12))
@@ -37,17 +43,18 @@ def _components(layers: Layers, offsets: np.ndarray) -> Figure:
                 dots = axes.scatter(x, y, size, offsets[shown], cmap="viridis", vmin=0, vmax=1, lw=0, rasterized=True)
                 figure.colorbar(dots, ax=axes, ticks=[0, 1], format=lambda at, _: "end" if at else "start", shrink=0.7)
             else:
-                colours = cluster_colours(int(table[column].to_numpy().max()) + 1)[table[column].to_numpy()[shown]]
+                clusters = table[column].to_numpy()
+                colours = cluster_colours(int(clusters.max()) + 1)[clusters[shown]]
                 axes.scatter(x, y, size, colours, lw=0, rasterized=True)
-            axes.set(
-                title=f"Layer {layer}, {title}" + f" = {info['best_k']}" * (column == "best"), xticks=[], yticks=[]
-            )
+            ending = f" = {info['best_k']}" if column == "best" else ""
+            axes.set(title=f"Layer {layer}, {title}{ending}", xticks=[], yticks=[])
             axes.set_xlabel(f"pc1 ({info['variance'][0]:.1%})")
         row[0].set_ylabel(f"pc2 ({info['variance'][1]:.1%})")
     return figure
 
 
 def cluster_colours(count: int) -> np.ndarray:
+    """Return `count` colours that are easy to tell apart. They repeat after 46."""
     from matplotlib import colormaps, colors
 
     more = [
@@ -68,18 +75,20 @@ def _silhouettes(layers: Layers) -> Figure:
 
 
 def _scores(scores: Sequence[dict[str, Any]]) -> Figure:
+    """Draw the test scores as bars, with a line across each for its control."""
     rows = [row for row in scores if row["split"] == "test"]
     layers, probes, targets = (list(dict.fromkeys(row[key] for row in rows)) for key in ("layer", "probe", "target"))
-    across, step = min(len(layers), 3), 0.8 / len(probes)
-    figure, grid = panels(-(-len(layers) // across), across, 4.2, 2.9)
+    across = min(len(layers), 3)
+    step = 0.8 / len(probes)
+    figure, grid = panels(math.ceil(len(layers) / across), across, 4.2, 2.9)
     for axes in grid.flat[len(layers) :]:
         axes.set_visible(False)
     for layer, axes in zip(layers, grid.flat, strict=False):
         for i, (probe, colour) in enumerate(zip(probes, cluster_colours(len(probes)), strict=True)):
-            own = [row for row in rows if (row["layer"], row["probe"]) == (layer, probe)]
-            at = np.array([targets.index(row["target"]) - 0.4 + (i + 0.5) * step for row in own])
-            axes.bar(at, [max(row["score"], 0) for row in own], step * 0.92, color=colour, label=probe)
-            controls = [max(row["control"], 0) for row in own]
+            bars = [row for row in rows if (row["layer"], row["probe"]) == (layer, probe)]
+            at = np.array([targets.index(row["target"]) - 0.4 + (i + 0.5) * step for row in bars])
+            axes.bar(at, [max(row["score"], 0) for row in bars], step * 0.92, color=colour, label=probe)
+            controls = [max(row["control"], 0) for row in bars]
             axes.hlines(
                 controls,
                 at - step * 0.46,

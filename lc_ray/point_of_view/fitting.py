@@ -13,14 +13,19 @@ from torch import Tensor, nn
 
 from lc_ray.point_of_view.probe_inputs import Input
 
-TRAIN, EVAL, TEST = 0, 1, 2
+TRAIN = 0
+EVAL = 1
+TEST = 2
 _CHECK_EVERY = (40, 500)  # steps: once an epoch, within these bounds
 _SCORED_AT_ONCE = 2048
-_QUICK_EPOCHS, _QUICK_STEPS = 30, (1000, 20_000)
+_QUICK_EPOCHS = 30
+_QUICK_STEPS = (1000, 20_000)
 
 
 @dataclass(frozen=True)
 class Budget:
+    """A probe's size and how it is trained: its hidden width, batch size, first learning rate and most steps."""
+
     width: int
     batch: int
     rate: float
@@ -29,6 +34,7 @@ class Budget:
 
 
 def quick_budget(training: int) -> Budget:
+    """Return the default budget: a small probe, for about 30 epochs over `training` instances at most."""
     steps = int(np.clip(_QUICK_EPOCHS * math.ceil(training / 64), *_QUICK_STEPS))
     return Budget(128, 64, 2e-3, steps, 5)
 
@@ -47,13 +53,19 @@ FULL_BUDGETS = {
 def fit(
     inputs: Input, answers: np.ndarray, split: np.ndarray, budget: Budget, seed: int, device: str
 ) -> dict[str, float]:
-    """Macro-F1 for whole-numbered answers, R² for the others, on `eval` and `test`; and the `steps` taken."""
+    """Train a probe, and return its scores on `eval` and `test`, and the `steps` that it took.
+
+    Whole-numbered answers are classes, and are scored by macro-F1. Others are scored by R².
+    """
     with torch.random.fork_rng([]):
         torch.manual_seed(seed % 2**63)
         probe = _Probe(inputs, answers, split, budget.width, device)
     optimizer = torch.optim.AdamW(probe.parameters(), budget.rate, fused=True)
     every = int(np.clip(math.ceil(len(probe.rows[TRAIN]) / budget.batch), *_CHECK_EVERY))
-    best, kept, waited, step = -math.inf, copy.deepcopy(probe.state_dict()), 0, 0
+    best = -math.inf
+    best_weights = copy.deepcopy(probe.state_dict())
+    checks_without_gain = 0
+    step = 0
     batches = itertools.islice(_batches(probe.rows[TRAIN], budget.batch, seed), budget.steps)
     for step, batch in enumerate(_on_device(batches, every, device), 1):
         optimizer.param_groups[0]["lr"] = budget.rate * (1 - (step - 1) / budget.steps)
@@ -61,16 +73,20 @@ def fit(
         probe.loss(batch).backward()
         optimizer.step()
         if step % every == 0 or step == budget.steps:
-            waited += 1
-            if (score := probe.score(EVAL)) > best:
-                best, kept, waited = score, copy.deepcopy(probe.state_dict()), 0
-            if waited == budget.patience:
+            checks_without_gain += 1
+            score = probe.score(EVAL)
+            if score > best:
+                best = score
+                best_weights = copy.deepcopy(probe.state_dict())
+                checks_without_gain = 0
+            if checks_without_gain == budget.patience:
                 break
-    probe.load_state_dict(kept)
+    probe.load_state_dict(best_weights)
     return {"eval": probe.score(EVAL), "test": probe.score(TEST), "steps": step}
 
 
 def _batches(rows: np.ndarray, size: int, seed: int) -> Iterator[np.ndarray]:
+    """Yield batches of rows for ever, shuffled afresh for each epoch."""
     random = np.random.default_rng(seed)
     while True:
         yield from np.array_split(random.permutation(rows), math.ceil(len(rows) / size))
@@ -114,27 +130,30 @@ class _Probe(nn.Module):
         for part in (EVAL, TEST):
             pieces = np.array_split(self.rows[part], len(self.rows[part]) // _SCORED_AT_ONCE + 1)
             self._scored[part] = list(_on_device(iter(pieces), len(pieces), device))
-        outputs = len(self._weights) if self._classes else 1
+        output_count = len(self._weights) if self._classes else 1
         self.first = inputs.layer(width)
-        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs))
+        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, output_count))
         self.to(device)
 
     def forward(self, batch: _Batch) -> Tensor:
+        """Return the probe's outputs for a batch."""
         return self.rest(self.first(*self._inputs.pick(batch.rows, batch.index)))
 
     def loss(self, batch: _Batch) -> Tensor:
-        said = self(batch)
+        """Return the cross-entropy with balanced class weights, or for a component the squared error."""
+        outputs = self(batch)
         answers = self._device_answers[batch.index]
         if self._classes:
-            return nn.functional.cross_entropy(said, answers, self._weights)
-        return nn.functional.mse_loss(said[:, 0], answers)
+            return nn.functional.cross_entropy(outputs, answers, self._weights)
+        return nn.functional.mse_loss(outputs[:, 0], answers)
 
     @torch.no_grad()
     def score(self, part: int) -> float:
+        """Score the probe on the EVAL or TEST split."""
         rows = self.rows[part]
-        said = torch.cat([self(batch) for batch in self._scored[part]]).cpu()
-        if not said.isfinite().all():  # a rate that a search tries may diverge
+        outputs = torch.cat([self(batch) for batch in self._scored[part]]).cpu()
+        if not outputs.isfinite().all():  # a rate that a search tries may diverge
             return -math.inf
         if self._classes:
-            return float(f1_score(self._answers[rows], said.argmax(1), average="macro", zero_division=0))
-        return float(r2_score(self._answers[rows].double(), said[:, 0].double()))
+            return float(f1_score(self._answers[rows], outputs.argmax(1), average="macro", zero_division=0))
+        return float(r2_score(self._answers[rows].double(), outputs[:, 0].double()))

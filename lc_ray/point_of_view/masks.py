@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,90 +14,150 @@ from lc_ray.corpus.tweets import is_word
 from lc_ray.errors import InputError
 
 KINDS = ("word", "regex", "pos", "synset", "random")
-Span = tuple[int, int, bool]  # words start..stop-1, and whether a match was widened to whole words
+# `random` draws from this output of a sentence's hash. No position has it, or --balance would favour short sentences.
+_RANDOM_DRAW = 2**41
+
+
+class Span(NamedTuple):
+    """Words start..stop-1 of a sentence."""
+
+    start: int
+    stop: int
+    widened: bool = False  # whether the match began or ended inside a word
 
 
 class Sentence:
+    """A row of the sentences' table, with what masks need to know of it."""
+
     def __init__(self, row: dict[str, Any], seeded_hash: int) -> None:
-        self.row, self.hash, self.text, self.words = row, seeded_hash, row["text"], row["words"]
+        self.row = row
+        self.hash = seeded_hash
+        self.text = row["text"]
+        self.words = row["words"]
 
     @cached_property
     def places(self) -> np.ndarray:
-        """(words, 2): where each word begins and ends in the text."""
-        at = np.array([i for i, character in enumerate(self.text) if not character.isspace()] + [len(self.text)])
-        squeezed = ["".join(word.split()) for word in self.words]
-        edges, joined, text = np.r_[0, np.cumsum([*map(len, squeezed)])], "".join(squeezed), "".join(self.text.split())
-        if joined != text:  # splitting changed some characters, as where CoNLL-U has `zu dem` for `zum`
-            blocks = SequenceMatcher(None, joined, text, autojunk=False).get_matching_blocks()
-            known = [(a + i, b + i) for a, b, size in blocks for i in (0, size)]
-            edges = np.interp(edges, [a for a, _ in known], [b for _, b in known]).round().astype(int)
-        return np.stack([at[edges[:-1]], np.maximum(at[np.maximum(edges[1:] - 1, 0)] + 1, at[edges[:-1]])], 1)
+        """Where each word begins and ends in the text, as (words, 2) character offsets."""
+        # Without their spaces, the words and the text are nearly always the same letters.
+        letter_offsets = [offset for offset, character in enumerate(self.text) if not character.isspace()]
+        offsets = np.array([*letter_offsets, len(self.text)])
+        word_letters = ["".join(word.split()) for word in self.words]
+        edges = np.r_[0, np.cumsum([len(letters) for letters in word_letters])]
+        joined_words = "".join(word_letters)
+        text_letters = "".join(self.text.split())
+        if joined_words != text_letters:  # splitting changed some characters, as where CoNLL-U has `zu dem` for `zum`
+            edges = _carried_over(edges, joined_words, text_letters)
+        begins = offsets[edges[:-1]]
+        ends = offsets[np.maximum(edges[1:] - 1, 0)] + 1
+        return np.stack([begins, np.maximum(ends, begins)], 1)
 
     @cached_property
     def tags(self) -> list[list[str | None]]:
-        """The corpus's own parts of speech, of each kind that it has; or else NLTK's."""
+        """The words' parts of speech: a list for each kind that the corpus has, or else one list from NLTK."""
         from lc_ray.tags.nltk_tags import part_of_speech
 
-        own = [tags for name in ("xpos", "upos") if any(tags := self.row.get(name) or [])]
-        return own or [list(part_of_speech(self.words))]
+        columns = [self.row.get(name) or [] for name in ("xpos", "upos")]
+        filled = [tags for tags in columns if any(tags)]
+        return filled or [list(part_of_speech(self.words))]
 
 
 @dataclass(frozen=True)
 class Mask:
+    """One --mask flag. Its fields are part of the key of the instances."""
+
     name: str  # as it was typed
     kind: str
     values: tuple[str, ...]  # a pattern, a tag, or sense keys
 
     def find(self, sentence: Sentence) -> Iterator[Span]:
-        if self.kind in ("word", "regex"):
-            spans = _matches(self.values[0], sentence)
-            yield from (span for span in spans if self.kind == "regex" or not span[2])
+        """Yield the places where a sentence has this target, from left to right."""
+        if self.kind == "regex":
+            yield from _matches(self.values[0], sentence)
+        elif self.kind == "word":
+            yield from (span for span in _matches(self.values[0], sentence) if not span.widened)
         elif self.kind == "pos":
-            yield from (
-                (i, i + 1, False) for i, own in enumerate(zip(*sentence.tags, strict=True)) if self.values[0] in own
-            )
+            for position, word_tags in enumerate(zip(*sentence.tags, strict=True)):
+                if self.values[0] in word_tags:
+                    yield Span(position, position + 1)
         elif self.kind == "synset":
             yield from _senses(set(self.values), sentence.row.get("sense") or [])
-        elif choices := [i for i, word in enumerate(sentence.words) if is_word(word)]:
-            # From an output of the hash that no position has, or --balance would favour short sentences.
-            drawn = occurrence_hashes(np.array([sentence.hash], np.uint64), np.array([2**41]))[0]
-            yield (chosen := choices[int(drawn) % len(choices)]), chosen + 1, False
+        else:
+            yield from _random_word(sentence)
 
 
 def parse_mask(text: str) -> Mask:
+    """Read a --mask flag such as word:bank. Raise InputError if it has no known form."""
     kind, _, value = text.partition(":")
-    kind, value = kind.strip().lower(), value if kind == "regex" else value.strip()
-    if kind not in KINDS or (kind == "random") == bool(value):
+    if kind != "regex":  # a space in a pattern counts
+        value = value.strip()
+    kind = kind.strip().lower()
+    needs_value = kind != "random"
+    if kind not in KINDS or bool(value) != needs_value:
         raise InputError(f"--mask is {text!r:.80}. Give word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random.")
     if kind == "word":
-        before, after = (r"\b" if re.match(r"\w", edge) else "" for edge in (value[0], value[-1]))
-        value = f"(?i){before}{' '.join(map(re.escape, value.split()))}{after}"
-    if kind == "synset" and "%" not in value:
+        return Mask(text, kind, (_word_pattern(value),))
+    if kind == "synset" and "%" not in value:  # with a %, it is a sense key already
         from lc_ray.tags.nltk_tags import sense_keys
 
         return Mask(text, kind, sense_keys(value))
-    try:
-        re.compile(value if kind == "regex" else "")
-    except (re.error, RecursionError, OverflowError) as error:
-        raise InputError(f"--mask {text!r:.80} is not a regular expression: {error}.") from None
+    if kind == "regex":
+        try:
+            re.compile(value)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise InputError(f"--mask {text!r:.80} is not a regular expression: {error}.") from None
     return Mask(text, kind, (value,))
 
 
+def _word_pattern(phrase: str) -> str:
+    """Make a pattern for whole words, in any letter case."""
+    opening = r"\b" if re.match(r"\w", phrase[0]) else ""
+    closing = r"\b" if re.match(r"\w", phrase[-1]) else ""
+    return f"(?i){opening}{' '.join(map(re.escape, phrase.split()))}{closing}"
+
+
+def _carried_over(edges: np.ndarray, source: str, target: str) -> np.ndarray:
+    """Turn offsets in one text into offsets in a similar one, interpolating where the two differ."""
+    in_source = []
+    in_target = []
+    for block in SequenceMatcher(None, source, target, autojunk=False).get_matching_blocks():
+        in_source += [block.a, block.a + block.size]
+        in_target += [block.b, block.b + block.size]
+    return np.interp(edges, in_source, in_target).round().astype(int)
+
+
+def _random_word(sentence: Sentence) -> Iterator[Span]:
+    """Yield one word that is not punctuation, chosen by the sentence's hash, if there is any."""
+    choices = [position for position, word in enumerate(sentence.words) if is_word(word)]
+    if choices:
+        drawn = occurrence_hashes(np.array([sentence.hash], np.uint64), np.array([_RANDOM_DRAW]))[0]
+        chosen = choices[int(drawn) % len(choices)]
+        yield Span(chosen, chosen + 1)
+
+
 def _matches(pattern: str, sentence: Sentence) -> Iterator[Span]:
-    done = 0
+    """Yield the words that each match of a pattern touches. A second match in one word is skipped."""
+    words_passed = 0
     for found in re.finditer(pattern, sentence.text):
-        if matched := found[0].strip():
-            first = found.start() + found[0].index(matched)
-            begins, ends = sentence.places.T
-            start, stop = int(np.searchsorted(ends, first, "right")), int(np.searchsorted(begins, first + len(matched)))
-            if done <= start < stop:
-                yield start, (done := stop), (begins[start], ends[stop - 1]) != (first, first + len(matched))
+        matched = found[0].strip()
+        if not matched:
+            continue
+        match_begins = found.start() + found[0].index(matched)
+        match_ends = match_begins + len(matched)
+        begins, ends = sentence.places.T
+        start = int(np.searchsorted(ends, match_begins, "right"))
+        stop = int(np.searchsorted(begins, match_ends))
+        if words_passed <= start < stop:
+            words_passed = stop
+            yield Span(start, stop, widened=(begins[start], ends[stop - 1]) != (match_begins, match_ends))
 
 
 def _senses(keys: set[str], marks: Sequence[str | None]) -> Iterator[Span]:
+    """Yield each phrase that has one of these sense keys. `marks` has B-KEY for a phrase's first word, and I-KEY
+    after it.
+    """
     for start, mark in enumerate(marks):
         if mark and mark.startswith("B-") and not keys.isdisjoint(mark[2:].lower().split(";")):
             stop = start + 1
             while stop < len(marks) and (marks[stop] or "").startswith("I-"):
                 stop += 1
-            yield start, stop, False
+            yield Span(start, stop)

@@ -20,12 +20,13 @@ from lc_ray.encode.batches import ranges
 
 REACH = 64  # words on each side of the target that a frame holds
 WINDOW = 3
-_TAG_WIDTH, _MOST_WORDS = 16, 30_000
+_TAG_WIDTH = 16
+_MOST_WORDS = 30_000
 
 
 @dataclass(frozen=True)
 class Contexts:
-    """Every instance's other words, in a row."""
+    """The words of all instances but their targets, in one long row. `instance` says whose each word is."""
 
     count: int
     instance: np.ndarray
@@ -38,23 +39,24 @@ class Contexts:
     def of(
         cls, words: pa.ListArray, tags: pa.ListArray | None, position: np.ndarray, training: np.ndarray
     ) -> "Contexts":
-        instance, lengths = pc.list_parent_indices(words).to_numpy(), np.diff(words.offsets.to_numpy())
-        distance = ranges(-position.astype(np.int64), lengths)
-        others = pa.array(kept := distance != 0)
-        own_tags = None if tags is None else tags.flatten().filter(others)
+        """Gather the contexts of instances whose targets are at `position`. `training` marks the training split."""
+        instance = pc.list_parent_indices(words).to_numpy()
+        distance = ranges(-position.astype(np.int64), np.diff(words.offsets.to_numpy()))
+        is_context = distance != 0
         return cls(
-            len(words),
-            instance[kept],
-            distance[kept],
-            pc.utf8_lower(words.flatten().filter(others)),
-            own_tags,
-            training,
+            count=len(words),
+            instance=instance[is_context],
+            distance=distance[is_context],
+            words=pc.utf8_lower(words.flatten().filter(pa.array(is_context))),
+            tags=None if tags is None else tags.flatten().filter(pa.array(is_context)),
+            training=training,
         )
 
     def frame(self, values: np.ndarray | int) -> Tensor:
-        """(instances, slots), centred on the target, with 0 where there is no word."""
+        """Lay a value for each word out as (instances, slots), centred on the target, with 0 where there is no word."""
         reach = int(min(REACH, np.abs(self.distance).max(initial=0)))
-        inside, grid = np.abs(self.distance) <= reach, np.zeros((self.count, 2 * reach + 1), np.int32)
+        inside = np.abs(self.distance) <= reach
+        grid = np.zeros((self.count, 2 * reach + 1), np.int32)
         grid[self.instance[inside], self.distance[inside] + reach] = np.broadcast_to(values, inside.shape)[inside]
         return torch.from_numpy(grid)
 
@@ -87,16 +89,17 @@ class Input(ABC):
 
 
 class BagOfWords(Input):
-    """Multi-hot, kept as lists of word numbers. A word counts if two training instances have it."""
+    """Which words a sentence has, kept as lists of word numbers. A word counts if two training instances have it."""
 
     reach: float = np.inf
 
     def __init__(self, contexts: Contexts) -> None:
-        types, near = contexts.words.dictionary_encode(), np.abs(contexts.distance) <= self.reach
+        types = contexts.words.dictionary_encode()
+        near = np.abs(contexts.distance) <= self.reach
         size = len(types.dictionary) + 1
-        instance, word = np.divmod(
-            np.unique((contexts.instance * np.int64(size) + types.indices.to_numpy())[near]), size
-        )
+        # Each pair of an instance and a word becomes one number, so that a repeated word counts once.
+        pairs = contexts.instance * np.int64(size) + types.indices.to_numpy()
+        instance, word = np.divmod(np.unique(pairs[near]), size)
         counts = np.bincount(word[contexts.training[instance]], minlength=size)
         known = np.argsort(-counts, kind="stable")[: min(_MOST_WORDS, (counts >= 2).sum())]
         numbers = np.full(size, -1)
@@ -110,11 +113,13 @@ class BagOfWords(Input):
         self._starts = torch.from_numpy(edges[:-1])
 
     def layer(self, width: int) -> nn.Module:
+        """Make a layer that sums a vector for each word, which is a linear layer over the multi-hot input."""
         bag = nn.EmbeddingBag(self._size, width, mode="sum")
         nn.init.uniform_(bag.weight, -(self._size**-0.5), self._size**-0.5)  # as a linear layer over the multi-hot
         return bag
 
     def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        """Return the instances' word numbers in a row, and where each instance's begin."""
         lengths = self._lengths[index]
         offsets = lengths.cumsum(0) - lengths
         # The host counts the batch's words, so that it needn't wait for the device to tell it.
@@ -125,33 +130,44 @@ class BagOfWords(Input):
 
 
 class WindowedBagOfWords(BagOfWords):
+    """Which words stand within three of the target."""
+
     reach = WINDOW
 
 
 class OrderedTags(Input):
+    """The parts of speech around the target, in order."""
+
     def __init__(self, contexts: Contexts) -> None:
         assert contexts.tags is not None
         tags = contexts.tags.fill_null("_").dictionary_encode()
-        self._count, self._frame = len(tags.dictionary), contexts.frame(tags.indices.to_numpy() + 1)
+        self._count = len(tags.dictionary)
+        self._frame = contexts.frame(tags.indices.to_numpy() + 1)
 
     def layer(self, width: int) -> nn.Module:
+        """Make a layer that embeds each slot's tag, and reads all the slots side by side."""
         embedding = nn.Embedding(self._count + 1, _TAG_WIDTH, padding_idx=0)
         # Small, so that the many far slots don't drown the near ones at the start.
         embedding.weight.data *= 0.1
         return nn.Sequential(embedding, nn.Flatten(), nn.Linear(self._frame.shape[1] * _TAG_WIDTH, width))
 
     def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        """Return the instances' tag numbers, slot by slot."""
         return (self._frame[index],)
 
 
 class Position(Input):
+    """Which slots around the target hold a word, and so where in its sentence the target stands."""
+
     def __init__(self, contexts: Contexts) -> None:
         self._frame = contexts.frame(1)
 
     def layer(self, width: int) -> nn.Module:
+        """Make a linear layer over the slots."""
         return nn.Linear(self._frame.shape[1], width)
 
     def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
+        """Return a 1 for each slot that holds a word."""
         return (self._frame[index].float(),)
 
 

@@ -27,8 +27,11 @@ _SEES = {
 
 
 def write_report(stored: StoredPass[StudyResolved]) -> None:
-    study, folder = Study(stored), stored.folder
-    instances, scores = study.instances(), study.scores().to_pylist()
+    """Write report.html, scores.csv and the figures, and remove figures that only an earlier pass drew."""
+    study = Study(stored)
+    folder = stored.folder
+    instances = study.instances()
+    scores = study.scores().to_pylist()
     layers = {layer: (study.features(layer), stored[f"structure/{layer}"].info) for layer in study.layers}
     images = figures.render(layers, instances["offset"].to_numpy(), scores)
     for name in set(folder.names("figures")) - set(images):
@@ -46,7 +49,8 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
             for c in found
         )
 
-    title, counts = posixpath.basename(folder.root), stored["instances"].info["by_mask"]
+    title = posixpath.basename(folder.root)
+    counts = stored["instances"].info["by_mask"]
     seen = "; ".join(
         f"{probe} sees {_SEES.get(probe, 'its own input')}" for probe in dict.fromkeys(row["probe"] for row in scores)
     )
@@ -75,31 +79,31 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
         _score_table(scores),
         _element("h2", "What the model is separating"),
         _text("The instances nearest to each cluster’s centre, and those at each end of a component."),
-        *(
-            part
-            for layer, found in layers.items()
-            for part in _examples(instances, layer, *found, layer == study.layers[-1])
-        ),
     ]
+    for layer, (features, info) in layers.items():
+        parts += _examples(instances, layer, features, info, unfolded=layer == study.layers[-1])
     folder.put(REPORT, render_document(f"{title} · point of view", "\n".join(parts)).encode())
 
 
 def _score_table(scores: list[dict[str, Any]]) -> str:
-    targets, rows = [*CLUSTERS, *COMPONENTS], dict[tuple[int, str], dict[str, str]]()
-    for row in (row for row in scores if row["split"] == "test"):
-        rows.setdefault((row["layer"], row["probe"]), {})[row["target"]] = (
-            "<b>{score:.2f}</b> <small>{control:z.2f}</small>".format(**row)
-        )
+    targets = [*CLUSTERS, *COMPONENTS]
+    cells: dict[tuple[int, str], dict[str, str]] = {}
+    for row in scores:
+        if row["split"] == "test":
+            by_target = cells.setdefault((row["layer"], row["probe"]), {})
+            by_target[row["target"]] = f"<b>{row['score']:.2f}</b> <small>{row['control']:z.2f}</small>"
     lines = ["".join(_element("th", name) for name in ("Layer", "Probe", *targets))]
-    lines += [
-        "".join(f"<td>{cell}</td>" for cell in (*key, *(own.get(t, "–") for t in targets))) for key, own in rows.items()
-    ]
-    return f'<div class="panel scroll"><table>{"".join(f"<tr>{line}</tr>" for line in lines)}</table></div>'
+    for (layer, probe), by_target in cells.items():
+        line = [layer, probe, *(by_target.get(target, "–") for target in targets)]
+        lines.append("".join(f"<td>{cell}</td>" for cell in line))
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    return f'<div class="panel scroll"><table>{body}</table></div>'
 
 
 def _examples(
     instances: pa.Table, layer: int, features: pa.Table, info: dict[str, Any], unfolded: bool
 ) -> Iterator[str]:
+    """Yield a folding panel of example sentences for each of a layer's components and clusterings."""
     titles = {name: f"the ends of {name}" for name in COMPONENTS} | {
         name: f"{k} clusters" for name, k in CLUSTERS.items()
     }
@@ -110,21 +114,31 @@ def _examples(
         if name in COMPONENTS:
             heads = ["Lowest", "Highest"]
         else:
-            sizes, colours = np.bincount(features[name].to_numpy()), figures.cluster_colours(len(groups))
+            sizes = np.bincount(features[name].to_numpy())
+            colours = figures.cluster_colours(len(groups))
             dot = '<svg viewBox="0 0 2 2" aria-hidden="true"><circle cx="1" cy="1" r="1" fill="{}"/></svg>'
             heads = [f"{dot.format(colours[n])}Cluster {n}: {size:,} instances" for n, size in enumerate(sizes)]
-        lists = ("".join(map(_marked, instances.select(["words", "position"]).take(ids).to_pylist())) for ids in groups)
-        body = "".join(f"<div><h4>{head}</h4><ul>{own}</ul></div>" for head, own in zip(heads, lists, strict=True))
+        body = ""
+        for head, ids in zip(heads, groups, strict=True):
+            rows = instances.select(["words", "position"]).take(ids).to_pylist()
+            body += f"<div><h4>{head}</h4><ul>{''.join(map(_marked, rows))}</ul></div>"
         state = " open" if unfolded and name != "best" else ""
         yield f'<details class="panel"{state}><summary>Layer {layer}: {title}</summary>'
         yield f'<div class="groups">{body}</div></details>'
 
 
 def _marked(row: dict[str, Any]) -> str:
-    words, at = row["words"], row["position"]
-    before = ["…"] * (at > _CONTEXT) + words[max(0, at - _CONTEXT) : at]
-    after = words[at + 1 : at + 1 + _CONTEXT] + ["…"] * (len(words) > at + 1 + _CONTEXT)
-    return f'<li dir="auto">{escape(" ".join(before))} {_element("mark", words[at])} {escape(" ".join(after))}</li>'
+    """Show an instance as a list item, with its target marked and a long sentence cut short."""
+    words = row["words"]
+    position = row["position"]
+    before = words[max(0, position - _CONTEXT) : position]
+    after = words[position + 1 : position + 1 + _CONTEXT]
+    if len(before) < position:
+        before.insert(0, "…")
+    if position + 1 + len(after) < len(words):
+        after.append("…")
+    target = _element("mark", words[position])
+    return f'<li dir="auto">{escape(" ".join(before))} {target} {escape(" ".join(after))}</li>'
 
 
 def _text(text: str) -> str:

@@ -23,7 +23,7 @@ Trial = dict[str, Any]  # the values of SPACE, and `score`, on the eval split
 
 
 def more_trials(done: Sequence[Trial], count: int, seed: int, score: Callable[[Trial], float]) -> Iterator[Trial]:
-    """Trials until there are `count`. Each follows from those before it, so a search that resumes is the same."""
+    """Yield new trials until there are `count`. Each follows from those before it, so a resumed search is the same."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     trials = list(done)
     while len(trials) < count:
@@ -38,7 +38,12 @@ def more_trials(done: Sequence[Trial], count: int, seed: int, score: Callable[[T
 
 
 def pooled(searches: Sequence[Sequence[Trial]], patience: int | None) -> Budget:
-    """From each search's best trial: the largest width, the mean batch and rate, and the most steps and some more."""
+    """Make one budget of the best trials of several searches, by the paper's rule."""
     best = [max(trials, key=lambda trial: trial["score"]) for trials in searches]
-    width, batch, rate, steps = ([trial[name] for trial in best] for name in SPACE)
-    return Budget(max(width), round(mean(batch)), mean(rate), max(steps) + EXTRA_STEPS, patience)
+    return Budget(
+        width=max(trial["width"] for trial in best),
+        batch=round(mean(trial["batch"] for trial in best)),
+        rate=mean(trial["rate"] for trial in best),
+        steps=max(trial["steps"] for trial in best) + EXTRA_STEPS,
+        patience=patience,
+    )

@@ -14,10 +14,15 @@ POV_PRESETS: dict[str, dict[str, Any]] = {
 
 
 def _middle_and_last(value: Any) -> Any:
-    return None if value == "auto" else value if value == "all" or value is None else parse_layers(value)
+    """Read --layers, in which "auto" becomes None and stands for the middle layer and the last."""
+    if value is None or value == "auto":
+        return None
+    return value if value == "all" else parse_layers(value)
 
 
 class PovSettings(ReadSettings):
+    """The settings of `lc-ray pov`."""
+
     mask: Many = setting(
         [],
         "TARGET",

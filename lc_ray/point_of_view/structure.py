@@ -40,7 +40,8 @@ def find_structure(context: StudyContext, vectors: dict[int, Result]) -> dict[in
         context.note(f"The components came from {earlier} and now come from {backend}, so every layer is done again.")
     context.state.resolved.backend = backend
     results = context.results("structure", slots_for(backend), make)
-    if sampled := next(iter(results.values())).info["sampled"]:
+    sampled = next(iter(results.values())).info["sampled"]
+    if sampled:
         context.note(
             f"The silhouettes, and so the best k, come from a sample of {sampled:,} instances. The clusters use all."
         )

@@ -30,10 +30,19 @@ class StudyResolved(SharedResolved):
 
 
 class Study:
-    """What `pov` returns. Row i of every table but the scores is instance i."""
+    """A finished point-of-view study, as `pov` returns it. Row i of every table but the scores is instance i.
+
+    Attributes:
+        path: The study's folder.
+        layers: The layers that were studied.
+        settings: The settings that it was made with.
+        notes: Warnings, and counts of whatever was sampled or left out.
+    """
 
     def __init__(self, stored: StoredPass[StudyResolved]) -> None:
-        self._stored, self.path, self.layers = stored, stored.folder.url, stored.layers
+        self._stored = stored
+        self.path = stored.folder.url
+        self.layers = stored.layers
         self.settings: dict[str, Any] = dict(stored.state.settings)
         self.notes = list(stored.state.notes)
 
@@ -41,36 +50,109 @@ class Study:
         return f"<lc_ray study {self.path!r}: {', '.join(self.settings['mask'])}, layers {self.layers}>"
 
     def instances(self) -> pa.Table:
-        """source, line, mask, words (with the target as one), position, offset, tags, split."""
+        """Read the instances.
+
+        Returns:
+            A table of `source`, `line`, `mask`, `words` (with the target as one word), the target's `position` among
+                them, its `offset` from 0 at the text's start to 1 at its end, `tags` and `split`.
+
+        Examples:
+            >>> study.instances()["mask"][0].as_py()
+            'word:the'
+        """
         return tables.read_table(self._stored.folder, self._stored["instances"].parts)
 
     def vectors(self, layer: int) -> np.ndarray:
+        """Read the vector at each instance's target.
+
+        Args:
+            layer: One of `layers`.
+
+        Returns:
+            A float32 array of (instances, width).
+
+        Raises:
+            MissingPartError: If the layer wasn't studied.
+
+        Examples:
+            >>> len(study.vectors(12)) == len(study.instances())
+            True
+        """
         return tables.read_vectors(self._stored.folder, self._stored[f"vectors/{layer}"].parts, np.float32)
 
     def features(self, layer: int) -> pa.Table:
-        """pc1, pc2, and the clusters k2, k5 and best."""
+        """Read what the probes predict.
+
+        Args:
+            layer: One of `layers`.
+
+        Returns:
+            A table of the two principal components, and each instance's cluster at k = 2, k = 5 and the best k.
+
+        Raises:
+            MissingPartError: If the layer wasn't studied.
+
+        Examples:
+            >>> study.features(12).column_names
+            ['pc1', 'pc2', 'k2', 'k5', 'best']
+        """
         return self._stored.table(f"structure/{layer}", "features")
 
     def silhouettes(self, layer: int) -> dict[int, float]:
+        """Read how well the clusters are separated at each k that was tried.
+
+        Args:
+            layer: One of `layers`.
+
+        Returns:
+            The mean silhouette, from -1 to 1, by k.
+
+        Raises:
+            MissingPartError: If the layer wasn't studied.
+
+        Examples:
+            >>> min(study.silhouettes(12))
+            2
+        """
         return {int(k): value for k, value in self._stored[f"structure/{layer}"].info["silhouettes"].items()}
 
     def scores(self) -> pa.Table:
-        """layer, probe, target, split, score, and control: the same probe's score on shuffled targets."""
+        """Read the probes' scores: macro-F1 for clusters, and R² for components.
+
+        Returns:
+            A table of `layer`, `probe`, `target`, `split`, `score`, and `control`, which is the same probe's score on
+            shuffled targets.
+
+        Examples:
+            >>> study.scores()["split"].unique().to_pylist()
+            ['eval', 'test']
+        """
         rows = []
         for name in self._stored.state.under("probes"):
-            (layer, probe, target), info = name.split("/"), self._stored[f"probes/{name}"].info
-            about = {"layer": int(layer), "probe": probe, "target": target}
-            rows += [about | {"split": s, "score": info["real"][s], "control": info["control"][s]} for s in SPLITS[1:]]
+            layer, probe, target = name.split("/")
+            info = self._stored[f"probes/{name}"].info
+            for split in ("eval", "test"):
+                about = {"layer": int(layer), "probe": probe, "target": target, "split": split}
+                rows.append(about | {"score": info["real"][split], "control": info["control"][split]})
         return pa.Table.from_pylist(rows, SCORES)
 
     def summary(self) -> dict[str, Any]:
+        """Gather the study's figures, as `lc-ray pov --json` prints them.
+
+        Returns:
+            JSON values: the counts of instances, each layer's best k, the scores, the timings and the notes.
+
+        Examples:
+            >>> study.summary()["instances"] == len(study.instances())
+            True
+        """
         stored = self._stored
         cleaned = stored.find("cleaned")
         return {
             "run": self.path,
             "model": self.settings["model"],
             **{name: stored["instances"].info[name] for name in ("instances", "by_mask")},
-            "cleaning": cleaned and cleaned.info["steps"],
+            "cleaning": cleaned.info["steps"] if cleaned else None,
             "best_k": {layer: stored[f"structure/{layer}"].info["best_k"] for layer in self.layers},
             "scores": self.scores().to_pylist(),
             "computed": stored.state.computed,
