@@ -15,6 +15,14 @@ class InputError(ValueError):
     """
 
 
+class UnusableModelError(InputError):
+    """A model can't be found or loaded. `cause` is the message without its advice about --model."""
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(f"{cause} {advice}".rstrip())
+        self.cause = cause
+
+
 class MissingPartError(LookupError):
     """A run was asked for something it doesn't hold, such as a tree after k-means."""
 

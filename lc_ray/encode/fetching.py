@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
 
-from lc_ray.errors import InputError
+from lc_ray.errors import UnusableModelError
 from lc_ray.urls import locate, reaching
 
 
@@ -24,7 +24,7 @@ def fetched(url: str, patterns: Iterable[str]) -> Path:
         named = {posixpath.basename(entry["name"]): entry["name"] for entry in listed if entry["type"] == "file"}
         files = {name: named[name] for name in sorted(named) if any(fnmatch(name, pattern) for pattern in patterns)}
         if not files:
-            raise InputError(f"{url} holds no model. Give --model a folder made by save_pretrained.")
+            raise UnusableModelError(f"{url} holds no model.", "Give --model a folder made by save_pretrained.")
         version = xxhash.xxh3_128_hexdigest(repr([url, *map(fs.ukey, files.values())]).encode())
         folder = cached_assets_path("lc-ray", "models", "fetched") / version
         with FileLock(folder.with_suffix(".lock")):

@@ -18,7 +18,7 @@ from lc_ray.encode import adapters
 from lc_ray.encode.fetching import fetched
 from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_hash
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
-from lc_ray.errors import FaultError, InputError
+from lc_ray.errors import FaultError, InputError, UnusableModelError
 from lc_ray.urls import is_url
 
 
@@ -136,7 +136,7 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
     if adapter:
         return _find_adapter(name, revision, adapter, trust_remote_code)
     if folder.is_dir() and not (folder / "config.json").is_file():
-        raise InputError(f"{name} has no config.json. Give --model a folder made by save_pretrained.")
+        raise UnusableModelError(f"{name} has no config.json.", "Give --model a folder made by save_pretrained.")
     with loading(name):
         config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
         identity = _identify(name, "config.json", revision)
@@ -268,9 +268,10 @@ def loading(name: str) -> Iterator[None]:
                 f"{name} comes with its own Python code. Read it, then pass --trust-remote-code to run it."
             ) from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise InputError(
-            f"Can't load the model {name}: {cause}. Give --model a Hugging Face name such as "
-            "google-bert/bert-base-cased, or a folder made by save_pretrained; a private model needs HF_TOKEN."
+        raise UnusableModelError(
+            f"Can't load the model {name}: {cause}.",
+            "Give --model a Hugging Face name such as "
+            "google-bert/bert-base-cased, or a folder made by save_pretrained; a private model needs HF_TOKEN.",
         ) from error
     finally:
         log.set_verbosity(verbosity)

@@ -7,7 +7,7 @@ import xxhash
 from lc_ray.corpus.parallel import split_lines
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.tagging.flags import TagSource
-from lc_ray.errors import InputError
+from lc_ray.errors import InputError, UnusableModelError
 from lc_ray.run.records import digest
 from lc_ray.tags.catalogue import TagSet
 from lc_ray.tags.lexicon import Lexicon, read_lexicon
@@ -84,7 +84,7 @@ def _find_tagger(context: RunContext, name: str, place: str) -> "TaggerSpec":
     try:
         return find_tagger(place, context.settings.trust_remote_code)
     except InputError as error:
-        cause = str(error).partition(" Give --model")[0]
+        cause = error.cause if isinstance(error, UnusableModelError) else str(error)
         raise InputError(f"--tagset {name}={place} is no file, column or usable tagger. {cause}") from None
 
 
