@@ -21,6 +21,7 @@ class UnusableModelError(InputError):
     def __init__(self, cause: str, advice: str = "") -> None:
         super().__init__(f"{cause} {advice}".rstrip())
         self.cause = cause
+        self.advice = advice
 
 
 class MissingPartError(LookupError):

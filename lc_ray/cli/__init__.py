@@ -15,6 +15,7 @@ from lc_ray.progress import printable
 # The modules that have COMMANDS, in the order of the help.
 _FEATURES = (
     "lc_ray.discovery.command",
+    "lc_ray.cli.status",
     "lc_ray.explorer.command",
     "lc_ray.labels.command",
     "lc_ray.bcn.command",
@@ -27,6 +28,13 @@ _FEATURES = (
     "lc_ray.doctor.command",
     "lc_ray.bench.command",
 )
+
+# The system's refusals that a user can mend: a full disk, a limit, a permission, or something in the way.
+_MENDABLE = {
+    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENAMETOOLONG),
+    *(errno.EACCES, errno.EPERM, errno.EROFS),
+    *(errno.EEXIST, errno.ENOTDIR, errno.EISDIR),
+}
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -64,7 +72,7 @@ def main(commands: typer.Typer = app, arguments: list[str] | None = None) -> Non
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EEXIST, errno.ENOTDIR):
+        if error.errno not in _MENDABLE:
             raise
         print(f"Error: {printable(str(error))}. Mend that, then run the same command again.", file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from lc_ray.comparison.settings import CompareSettings
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering import load_layer
 from lc_ray.discovery.clustering_plan import SHARDED
+from lc_ray.discovery.resamples import keeping_trees
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.progress import Reporter
 from lc_ray.run.reading import Run
@@ -140,14 +142,16 @@ class Matcher:
         )
         result = slot.finished()
         if result is None:
-            from lc_ray.cluster.stability import stability
+            from lc_ray.cluster.stability import resampled_overlap
 
             device = clustering_device(local_device(self._settings.device))
             rescaler = "cpu" if backend == "sklearn" else device
-            x = load_layer(stored.folder, stored[f"vectors/{layer}"], run_settings["normalize"], rescaler)
+            normalize = run_settings["normalize"]
+            load = partial(load_layer, stored.folder, stored[f"vectors/{layer}"], normalize, rescaler)
+            again = keeping_trees(
+                self._folder, [inputs["vectors"], normalize], load, options["method"], options["backend"], device
+            )
             with self._reporter.task(f"Resampling {side.name}, layer {layer}", rounds, "subsamples") as advance:
-                scores = stability(
-                    x, side.run.concepts(layer), rounds=rounds, **options, device=device, progress=advance
-                )
+                scores = resampled_overlap(side.run.concepts(layer), again, rounds, seed, advance)
             result = slot.publish(tables={"stability": pa.table({"stability": scores})})
         return self._folder.get_table(result.tables["stability"])["stability"].to_numpy()

@@ -1,12 +1,12 @@
-"""The commands that make and inspect a run."""
+"""The commands that make a run."""
 
 from importlib import resources
 from typing import Annotated, Any
 
 import typer
 
-from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
-from lc_ray.discovery.printing import show_run, show_status
+from lc_ray.commands import CORPUS_HELP, Command, RunOutput, Summary, required
+from lc_ray.discovery.printing import show_run
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.settings import checked
 
@@ -24,6 +24,7 @@ def run(
     # This check makes `progress` and `tokenizer` unknown keys, where `discover` would take them as arguments.
     checked(settings, RunSettings)
     from lc_ray.discovery.discover import discover
+    from lc_ray.run.status import status
     from lc_ray.stages.sources import Files
 
     if corpus:
@@ -44,13 +45,6 @@ def demo(output: RunOutput = None, **settings: Any) -> Summary:
     return run([sample_corpus()], output or "runs/demo", **settings)
 
 
-def status(run: RunArgument = None) -> Summary:
-    """Show how far a run has come, and its figures."""
-    from lc_ray.run import status
-
-    return status.status(required(run, "the run folder"))
-
-
 def setup() -> Summary:
     """Download NLTK's tagger and WordNet, for the tag sets pos and wordnet."""
     from lc_ray.tags.nltk_tags import download
@@ -68,6 +62,5 @@ def _show_setup(summary: Summary) -> None:
 COMMANDS = [
     Command("run", run, show_run, "lc-ray run news.txt -o runs/bert --layers 0,6,12", RunSettings),
     Command("demo", demo, show_run, "lc-ray demo -o runs/demo", RunSettings),
-    Command("status", status, show_status, "lc-ray status runs/bert"),
     Command("setup", setup, _show_setup, "lc-ray setup"),
 ]

@@ -11,12 +11,13 @@ from lc_ray.cluster.backends import resolve_backend
 from lc_ray.cluster.files import read_vector_file
 from lc_ray.cluster.methods import cluster
 from lc_ray.cluster.normalize_on_device import normalized_on
-from lc_ray.cluster.stability import stability
+from lc_ray.cluster.stability import resampled_overlap
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.cluster.ward import inputs
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering import CLUSTERS, clustering_tables
 from lc_ray.discovery.clustering_plan import ClusteringPlan, auto_k, vectors_device
+from lc_ray.discovery.resamples import keeping_trees
 from lc_ray.discovery.settings import VectorSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
@@ -87,7 +88,8 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
         scores = None
         if settings.stability:
             with reporter.task("Resampling", settings.stability, "subsamples") as advance:
-                scores = stability(x, assignment, rounds=settings.stability, **options, progress=advance)
+                again = keeping_trees(folder, [content, plan.normalize], lambda: x, plan.method, backend, device)
+                scores = resampled_overlap(assignment, again, settings.stability, settings.seed, advance)
 
         _write_files(folder, assignment, scores, tree)
         this_pass.begin(state)

@@ -1,4 +1,4 @@
-"""Printing a run's figures and its status in a terminal."""
+"""Printing a run's figures in a terminal."""
 
 from typing import Any
 
@@ -21,27 +21,12 @@ _TOTALS = {
 
 def show_run(summary: Summary) -> None:
     """Print a finished run's figures, some concepts of its last layer, and its notes."""
-    _show_figures(summary)
+    show_figures(summary)
     _show_concepts(summary["run"], summary["layers"][-1]["layer"])
     _show_ending(summary)
 
 
-def show_status(summary: Summary) -> None:
-    """Print how far each stage of a run has come, and the figures if it is complete."""
-    resume = f" `lc-ray run -o {summary['run']}` resumes it." if summary["state"] == "unfinished" else ""
-    say(f"{summary['run']} is {summary['state']}.{resume}")
-    rows = []
-    for name, stage in summary["stages"].items():
-        seconds = "" if stage["seconds"] is None else f"{stage['seconds']:.1f}"
-        rate = "{per_second:,.1f} {unit}".format(**stage["rate"]) if stage["rate"] else ""
-        rows.append([name, f"{int(stage['done'] * 100)}%", seconds, rate])
-    show_table(["Stage", "Done", "Seconds", "A second"], rows, left=(0, 3))
-    if summary["state"] == "complete":
-        _show_figures(summary)
-    _show_ending(summary)
-
-
-def _show_figures(summary: Summary) -> None:
+def show_figures(summary: Summary) -> None:
     """Print the table of aligned concepts, with a column for each layer or for an even spread of them."""
     counts = summary["counts"]
     say(

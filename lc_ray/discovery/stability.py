@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from lc_ray.discovery.clustering import first_words, load_layer
 from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, vectors_device
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
+from lc_ray.discovery.resamples import keeping_trees
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
@@ -56,21 +58,17 @@ def score_stability(
 
 
 def _score_on_one_worker(plan: ClusteringPlan, layer: _LayerToScore, device: str, advance: Advance) -> Result:
-    from lc_ray.cluster.stability import stability
+    from lc_ray.cluster.stability import resampled_overlap
 
     folder = layer.slot.folder
-    x = load_layer(folder, layer.vectors, plan.normalize, vectors_device(plan, device))
-    scores = stability(
-        x,
-        read_concepts(folder, layer.concepts.tables["concepts"]),
-        rounds=layer.rounds,
-        method=plan.method,
-        backend=plan.backend,
-        device=clustering_device(device),
-        seed=plan.seed,
-        progress=advance,
-    )
-    return _publish(layer.slot, scores)
+
+    def load() -> Any:
+        return load_layer(folder, layer.vectors, plan.normalize, vectors_device(plan, device))
+
+    vectors = [layer.vectors.digest, plan.normalize]
+    cluster_again = keeping_trees(folder, vectors, load, plan.method, plan.backend, clustering_device(device))
+    assignment = read_concepts(folder, layer.concepts.tables["concepts"])
+    return _publish(layer.slot, resampled_overlap(assignment, cluster_again, layer.rounds, plan.seed, advance))
 
 
 def _score_on_all_workers(

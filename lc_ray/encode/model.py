@@ -126,6 +126,8 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
         local = str(fetched(name, MODEL_FILES))
         try:
             return replace(find(local, None, trust_remote_code), name=name.rstrip("/"))
+        except UnusableModelError as error:
+            raise UnusableModelError(error.cause.replace(local, name), error.advice) from None
         except InputError as error:
             raise InputError(str(error).replace(local, name)) from None
     folder = Path(name).expanduser()

@@ -42,7 +42,11 @@ class LocalEngine:
         # With a GPU, --workers counts GPUs and says nothing of the cores.
         count = self.threads if self.device == "cpu" else loky.cpu_count()
         with loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),)) as processes:
-            yield from _in_threads(lambda item: processes.submit(function, item).result(), items, 2 * count)
+            try:
+                yield from _in_threads(lambda item: processes.submit(function, item).result(), items, 2 * count)
+            except KeyboardInterrupt:
+                processes.shutdown(kill_workers=True)
+                raise
 
     def pool(
         self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
@@ -102,14 +106,20 @@ def _in_threads(
     Unlike Executor.map, this draws items only as results are taken, so memory doesn't grow with their number.
     """
     running: deque[Future[Out]] = deque()
-    with ThreadPoolExecutor(threads) as executor:
-        try:
-            for item in items:
-                if len(running) == threads:
-                    yield running.popleft().result()
-                running.append(executor.submit(function, item))
-            while running:
+    executor = ThreadPoolExecutor(threads)
+    interrupted = False
+    try:
+        for item in items:
+            if len(running) == threads:
                 yield running.popleft().result()
-        finally:
-            # This must come before the executor waits for its threads.
-            stop()
+            running.append(executor.submit(function, item))
+        while running:
+            yield running.popleft().result()
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        # This must come before the executor waits for its threads.
+        stop()
+        # A shard can take many seconds. After Ctrl-C, those under way are left to end by themselves.
+        executor.shutdown(wait=not interrupted, cancel_futures=interrupted)

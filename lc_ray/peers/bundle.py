@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lc_ray.corpus.text import opening
 from lc_ray.errors import InputError
 from lc_ray.peers.neurox import is_hdf5
-from lc_ray.run.manifest import MANIFEST
+from lc_ray.run.manifest import MANIFEST, MANIFEST_COPY
 
 _LAYER = re.compile(r"(?<![a-z\d])layer[-_ ]?(\d{1,3})(?!\d)")
 _LABEL_FILE = re.compile(r"(?i)labels[-_]([\w.-]{1,40})\.json$|\.label$")
@@ -44,7 +44,7 @@ def sort_files(urls: list[str], encoding: str) -> Bundle:
                 raise InputError(f"{url} and {first_url} both hold the labels `{tagset}`. Name only one.")
         elif lower.endswith(("sentences.json", "sentences.txt", ".word", ".in", ".tok")):
             bundle.sentences.append(url)
-        elif name != MANIFEST:
+        elif name not in (MANIFEST, MANIFEST_COPY):
             # An export has a manifest, which is no surprise and needs no note.
             bundle.others.append(url)
     return bundle

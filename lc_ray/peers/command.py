@@ -6,7 +6,6 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, RunArgument, RunOutput, Summary, required
-from lc_ray.discovery.command import status
 from lc_ray.discovery.printing import show_run
 from lc_ray.peers.settings import RunExportSettings, RunImportSettings
 from lc_ray.settings import checked
@@ -24,6 +23,7 @@ def import_(
     output = required(output, "the run folder with -o RUN")
     settings = checked(given, RunImportSettings)
     from lc_ray.peers.importing import import_run
+    from lc_ray.run.status import status
 
     import_run(paths, output, settings)
     return status(output)

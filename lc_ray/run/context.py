@@ -79,6 +79,8 @@ class Context(ExitStack, Generic[S, R]):
             if self.unchanged("dtype"):
                 # An interruption must not lose what `auto` meant before this pass gets to it.
                 self.state.resolved.dtype = self.previous.resolved.dtype
+            if this_pass.manifest.loss:
+                self.note(this_pass.manifest.loss)
             this_pass.begin(self.state)
             try:
                 yield this_pass

@@ -15,6 +15,8 @@ from lc_ray.urls import redacted
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+# The same bytes again, from which a manifest that is lost or cut short is restored.
+MANIFEST_COPY = ".manifest-copy.json"
 REPORT = "report.html"
 # The command that makes each kind of folder.
 KINDS = {
@@ -30,6 +32,8 @@ KINDS = {
 }
 _LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
 _NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}
+# These kinds keep all their results under keys, so their commands find them again without a manifest.
+_TELLTALE_STAGES = {"concepts": "occurrences", "pov": "instances"}
 # A folder that holds only these counts as empty.
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -67,6 +71,7 @@ class Manifest(Generic[R]):
     kind: type[R]
     current: State[R] | None = None
     pending: State[R] | None = None
+    loss: str | None = None  # what the user must be told, if manifest.json itself couldn't be read
 
     @property
     def newest(self) -> State[R] | None:
@@ -82,7 +87,9 @@ class Manifest(Generic[R]):
             "current": _state_to_json(self.current),
             "pending": _state_to_json(self.pending),
         }
-        folder.put(MANIFEST, redacted(json.dumps(record, indent=1)).encode())
+        content = redacted(json.dumps(record, indent=1)).encode()
+        folder.put(MANIFEST, content)
+        folder.put(MANIFEST_COPY, content)
 
 
 def library_versions(*others: str) -> dict[str, str]:
@@ -94,12 +101,16 @@ def library_versions(*others: str) -> dict[str, str]:
     return versions
 
 
-def read_manifest(folder: Folder, kind: type[R]) -> Manifest[R] | None:
-    """Read a folder's manifest, or return None if lc-ray didn't make the folder.
+def read_record(folder: Folder) -> dict[str, Any] | None:
+    """Read a manifest of any kind as JSON values, or return None if lc-ray didn't make the folder.
 
-    `kind` is the record of the kind of folder that is expected. Raises InputError for another kind or a later format.
+    If only the manifest's copy can be read, the record's "loss" says so. Raises InputError for a later format.
     """
     record = folder.get_json(MANIFEST)
+    if record is None:
+        record = folder.get_json(MANIFEST_COPY)
+        if isinstance(record, dict):
+            record["loss"] = f"{MANIFEST} was missing or unreadable, so its copy was used."
     if not isinstance(record, dict) or record.get("application") != "lc-ray":
         return None
     if record["format"] > FORMAT:
@@ -107,15 +118,42 @@ def read_manifest(folder: Folder, kind: type[R]) -> Manifest[R] | None:
             f"{folder.url} has run format {record['format']}, and this lc-ray reads up to format {FORMAT}. "
             "Upgrade lc-ray to open it."
         )
+    return record
+
+
+def read_manifest(folder: Folder, kind: type[R]) -> Manifest[R] | None:
+    """Read a folder's manifest, or return None if lc-ray didn't make the folder.
+
+    `kind` is the record of the kind of folder that is expected. Raises InputError for another kind or a later format.
+    """
+    record = read_record(folder)
+    if record is None:
+        return None
     if record["kind"] != kind.KIND:
         maker = KINDS.get(record["kind"], "a later lc-ray")
         raise InputError(f"{folder.url} was made by {maker}, not by {KINDS[kind.KIND]}. Give another folder.")
-    return Manifest(kind, _parse_state(record["current"], kind), _parse_state(record["pending"], kind))
+    current = _parse_state(record["current"], kind)
+    pending = _parse_state(record["pending"], kind)
+    return Manifest(kind, current, pending, record.get("loss"))
+
+
+def _has_results_of(folder: Folder, kind: type[R]) -> bool:
+    """Tell whether a folder without a manifest holds a result that only this kind of folder has."""
+    stage = _TELLTALE_STAGES.get(kind.KIND)
+    if stage is None:
+        return False
+    records = (folder.get_json(f"{stage}/{key}/result.json") for key in folder.sizes(stage))
+    return any(isinstance(record, dict) and "digest" in record for record in records)
 
 
 def require_manifest(folder: Folder, kind: type[R]) -> Manifest[R]:
     """Read the manifest of a folder that is an input. Raises InputError if it has none of this kind."""
     manifest = read_manifest(folder, kind)
+    if manifest is None and _has_results_of(folder, kind):
+        raise InputError(
+            f"{folder.url} has its results, but no readable {MANIFEST}. "
+            f"Give it the {KINDS[kind.KIND]} command that made it again, in full. That reuses them all."
+        )
     if manifest is None:
         name = _NAMES_IN_MESSAGES.get(kind.KIND, kind.KIND)
         raise InputError(
@@ -132,6 +170,9 @@ def manifest_to_continue(folder: Folder, kind: type[R]) -> Manifest[R]:
     manifest = read_manifest(folder, kind)
     if manifest is not None:
         return manifest
+    if _has_results_of(folder, kind):
+        loss = f"{MANIFEST} was missing or unreadable. The stored results are reused, but no setting is inherited."
+        return Manifest(kind, loss=loss)
     others = sorted(name for name in folder.sizes() if name not in _LITTER and not name.startswith(TEMPORARY))
     if others:
         raise InputError(

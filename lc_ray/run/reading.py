@@ -1,6 +1,7 @@
 """`Run`, the public view of a run folder."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from lc_ray.run import tables
 from lc_ray.run.alignments import UNIONS, aligned_pairs, aligned_unions
 from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.concepts import Concept, summarise
+from lc_ray.run.other_cuts import summarise_cut
 from lc_ray.run.stored import Stored, open_stored
 
 
@@ -56,6 +58,8 @@ class Run:
         # These are the model and its tokenizer, where the run was just made from a model loaded in Python.
         self._loaded = loaded
         self._summaries: dict[int, pa.Table] = {}
+        # The other K at which `concepts` last cut each layer. Its numbers would name other concepts in `concept`.
+        self._last_other_k: dict[int, int] = {}
         # This holds a model, so it has at most one entry, by the classifier's path and the device.
         self._assigners: dict[tuple[str, str], Callable[..., pa.Table]] = {}
 
@@ -169,6 +173,7 @@ class Run:
         Args:
             layer: One of `layers`.
             k: Cut the tree into this many concepts instead of the run's own number. The run is left as it is.
+                Their numbers differ from the run's, so give `concept` and `summary` the same `k`.
 
         Returns:
             An integer for each `token_id`. Concepts are numbered from 0, in the order of their first occurrences.
@@ -181,6 +186,17 @@ class Run:
             >>> sorted(set(run.concepts(12, k=3).tolist()))
             [0, 1, 2]
         """
+        assignment = self._assignment(layer, k)
+        if self._is_own_k(layer, k):
+            self._last_other_k.pop(layer, None)
+        else:
+            self._last_other_k[layer] = int(assignment.max()) + 1
+        return assignment
+
+    def _is_own_k(self, layer: int, k: int | None) -> bool:
+        return k is None or k == self._stored[f"concepts/{layer}"].info["k"]
+
+    def _assignment(self, layer: int, k: int | None = None) -> np.ndarray:
         result = self._stored[f"concepts/{layer}"]
         if k is None or k == result.info["k"]:
             return tables.read_concepts(self._folder, result.tables["concepts"])
@@ -283,17 +299,19 @@ class Run:
             >>> run.flow(run.layers[0]).column_names
             ['concept', 'fate', 'next_concept', 'count', 'share']
         """
-        before = self.concepts(layer)
+        before = self._assignment(layer)
         if layer == self.layers[-1]:
             raise MissingPartError(f"Layer {layer} is the last of {self.path}, so its concepts go nowhere.")
         next_layer = self.layers[self.layers.index(layer) + 1]
-        return flow(before, self.concepts(next_layer))
+        return flow(before, self._assignment(next_layer))
 
-    def summary(self, layer: int) -> pa.Table:
+    def summary(self, layer: int, k: int | None = None) -> pa.Table:
         """Describe every concept of a layer.
 
         Args:
             layer: One of `layers`.
+            k: Describe the concepts of another cut, as `concepts` numbers them. Those have their tags, but no
+                n-grams, unions or stability.
 
         Returns:
             A row for each concept, whose columns are as the attributes of `Concept`: `concept`, `name`, `size`,
@@ -307,7 +325,9 @@ class Run:
             >>> len(largest["name"].to_pylist())
             5
         """
-        assignment = self.concepts(layer)
+        assignment = self._assignment(layer, k)
+        if not self._is_own_k(layer, k):
+            return summarise_cut(self._stored, self._tokens, self.tree(layer), assignment)
         if layer not in self._summaries:
             stored = self._stored
             is_scored = stored.find(f"stability/{layer}") is not None
@@ -321,12 +341,14 @@ class Run:
             )
         return self._summaries[layer]
 
-    def concept(self, layer: int, concept: int) -> Concept:
+    def concept(self, layer: int, concept: int, k: int | None = None) -> Concept:
         """Gather one concept's words, tags and sentences.
 
         Args:
             layer: One of `layers`.
             concept: The concept's number in that layer, from 0.
+            k: The K that the number comes from, as given to `concepts`. By default it is the run's own, with a
+                warning if `concepts` was last called with another.
 
         Returns:
             The concept, which a notebook shows as a cloud of words with example sentences.
@@ -339,10 +361,17 @@ class Run:
             >>> run.tokens()["word"][0].as_py() in first.words
             True
         """
-        summary = self.summary(layer)
+        summary = self.summary(layer, k)
+        if k is None and layer in self._last_other_k:
+            other = self._last_other_k[layer]
+            warnings.warn(
+                f"This is concept {concept} of the run's {summary.num_rows} in layer {layer}. For a number from "
+                f"concepts({layer}, k={other}), call concept({layer}, {concept}, k={other}).",
+                stacklevel=2,
+            )
         if not isinstance(concept, int | np.integer) or not 0 <= concept < summary.num_rows:
             raise MissingPartError(f"Layer {layer} has concepts 0 to {summary.num_rows - 1}, and no {concept!r}.")
-        members = self._tokens.filter(self.concepts(layer) == concept)
+        members = self._tokens.filter(self._assignment(layer, k) == concept)
         words_by_id = self._stored.sentences_with(members["sentence_id"].to_numpy())
         sentences = [words_by_id[sentence_id] for sentence_id in members["sentence_id"].to_pylist()]
         occurrences = members.append_column("words", pa.array(sentences))

@@ -1,11 +1,12 @@
-"""A run's figures and how far it has come, as plain JSON values."""
+"""A folder's figures and how far it has come, as plain JSON values."""
 
 import os
 from dataclasses import asdict
 from typing import Any
 
+from lc_ray.run.damage import Damage, find_damage
 from lc_ray.run.lock import is_busy
-from lc_ray.run.manifest import REPORT, Manifest, State, require_manifest
+from lc_ray.run.manifest import KINDS, REPORT, State, read_record, require_manifest
 from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
@@ -64,9 +65,56 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
     }
 
 
-def status(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Report the settings and progress of a run's newest pass, and the figures of the last pass that ended."""
+def status(path: str | os.PathLike[str], check_sums: bool = False) -> dict[str, Any]:
+    """Describe any folder that lc-ray writes: the progress of its newest pass, and which files are damaged.
+
+    A run also gets the figures of the last pass that ended. `check_sums` has every stored file read and verified.
+    """
     folder = Folder(path)
+    record = read_record(folder)
+    if record is None:
+        require_manifest(folder, RunResolved)  # which explains what the folder lacks
+    assert record is not None
+    damage = find_damage(folder, record["current"], check_sums) if record["current"] else []
+    is_run = record["kind"] == RunResolved.KIND
+    has_figures = not any(item.path.startswith(("concepts/", "alignment/")) for item in damage)
+    summary = _run_figures(folder, has_figures) if is_run else _other_figures(folder, record)
+    loss = [record["loss"]] if "loss" in record else []
+    return {
+        "run": folder.url,
+        "kind": record["kind"],
+        "made_by": KINDS.get(record["kind"], "a later lc-ray").strip("`"),
+        "state": _condition(folder, record, damage),
+        "damage": [asdict(item) for item in damage],
+        **summary,
+        "notes": summary["notes"] + loss,
+    }
+
+
+def _other_figures(folder: Folder, record: dict[str, Any]) -> dict[str, Any]:
+    """Describe a folder that isn't a run, from what all manifests have in common."""
+    newest = record["pending"] or record["current"] or {}
+    shares: dict[str, list[bool]] = {}
+    for name, place in newest.get("results", {}).items():
+        shares.setdefault(name.split("/")[0], []).append(Slot(folder, place).finished() is not None)
+    timings = newest.get("timings", {})
+    stages = {}
+    for stage in [*shares, *timings]:
+        # A stage that lists no results, such as a BCN's labelling, is timed once it has ended.
+        done = sum(shares[stage]) / len(shares[stage]) if stage in shares else 1.0
+        stages[stage] = {"done": done, "seconds": timings.get(stage), "rate": newest.get("rates", {}).get(stage)}
+    return {
+        "report": folder.shown(REPORT) if REPORT in folder.sizes() else None,
+        "settings": newest.get("settings", {}),
+        "stages": stages,
+        "computed": newest.get("computed", []),
+        "files": [name for name in newest.get("resolved", {}).get("files", []) if isinstance(name, str)],
+        "notes": newest.get("notes", []),
+    }
+
+
+def _run_figures(folder: Folder, has_figures: bool) -> dict[str, Any]:
+    """Report the settings and progress of a run's newest pass, and the figures of the last pass that ended."""
     manifest = require_manifest(folder, RunResolved)
     no_pass = State({}, RunResolved())
     newest = Stored(folder, manifest.newest or no_pass)
@@ -75,8 +123,6 @@ def status(path: str | os.PathLike[str]) -> dict[str, Any]:
     resolved = state.resolved
     stages = [stage for stage in STAGES if stage != "stability" or state.settings.get("stability")]
     return {
-        "run": folder.url,
-        "state": _condition(folder, manifest),
         "report": folder.shown(REPORT) if manifest.current else None,
         "model": asdict(resolved.model) if resolved.model else None,
         "dtype": resolved.dtype,
@@ -87,15 +133,18 @@ def status(path: str | os.PathLike[str]) -> dict[str, Any]:
         "computed": state.computed,
         "tagsets": list(newest.tagsets),
         "tagsets_left_out": dict.fromkeys(resolved.tagsets_left_out or [], f"run `{SETUP_COMMAND}`"),
-        "layers": [layer_figures(ended, layer) for layer in ended.layers],
+        "layers": [layer_figures(ended, layer) for layer in ended.layers] if has_figures else [],
         "notes": state.notes,
     }
 
 
-def _condition(folder: Folder, manifest: Manifest[RunResolved]) -> str:
-    if manifest.current and not manifest.pending:
+def _condition(folder: Folder, record: dict[str, Any], damage: list[Damage]) -> str:
+    has_ended = record["current"] and not record["pending"]
+    if has_ended and not damage:
         return "complete"
-    return "running" if is_busy(folder) else "unfinished"
+    if not has_ended and is_busy(folder):
+        return "running"
+    return "damaged" if damage else "unfinished"
 
 
 def _progress(stored: Stored, stage: str) -> dict[str, Any]:

@@ -1,0 +1,112 @@
+"""The command that describes, checks and repairs any folder that lc-ray writes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import typer
+
+from lc_ray import terminal
+from lc_ray.commands import Command, RunArgument, Summary, required
+from lc_ray.discovery.printing import show_figures
+from lc_ray.settings import checked
+from lc_ray.settings.effects import NO_RESULT
+from lc_ray.settings.fields import Base, setting
+
+_DAMAGE_SHOWN = 10
+# The command that resumes each kind of folder that can be resumed from the folder alone.
+_RESUMING = {"concepts": "lc-ray run -o {}", "pov": "lc-ray pov -o {}", "bcn": "lc-ray bcn build RUN -o {}"}
+
+
+class StatusSettings(Base):
+    """The settings of `lc-ray status`."""
+
+    check: bool = setting(False, None, "Read every stored file, and verify its checksum.", affects=NO_RESULT)
+    repair: bool = setting(
+        False, None, "As --check; then move damaged files to DIR/damaged, and make them again.", affects=NO_RESULT
+    )
+
+
+def status(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[], None]]:
+    """Show how far a run or any other output folder has come, and its figures. Exits 1 if a file is damaged."""
+    path = required(run, "the run folder")
+    settings = checked(given, StatusSettings)
+    from lc_ray.run.status import status
+
+    summary = status(path, check_sums=settings.check or settings.repair)
+    if settings.repair and summary["damage"]:
+        _repair(path, summary)
+        repaired = summary["damage"]
+        summary = status(path)
+        summary["repaired"] = [item for item in repaired if _is_mended(item, summary)]
+
+    def end() -> None:
+        if summary["damage"]:
+            raise typer.Exit(1)
+
+    return summary, end
+
+
+def _is_mended(item: dict[str, str], summary: Summary) -> bool:
+    return all(item["path"] != left["path"] for left in summary["damage"])
+
+
+def _repair(path: str, summary: Summary) -> None:
+    """Set the damaged files aside, and resume the folder if it says all that is needed for that."""
+    import lc_ray
+    from lc_ray.run.damage import Damage, set_aside
+    from lc_ray.run.lock import exclusive
+    from lc_ray.run.manifest import read_record
+    from lc_ray.store.folder import Folder
+
+    folder = Folder(path)
+    with exclusive(folder):
+        set_aside(folder, [Damage(**item) for item in summary["damage"]])
+    if summary["kind"] == "concepts":
+        lc_ray.discover(None, path)
+    elif summary["kind"] == "pov":
+        lc_ray.pov(None, path)
+    elif summary["kind"] == "bcn":
+        record = read_record(folder) or {}
+        lc_ray.build_bcn(record["current"]["resolved"]["run"], None, path)
+
+
+def _show(summary: Summary) -> None:
+    made_by = "" if summary["kind"] == "concepts" else f", made by `{summary['made_by']}`,"
+    terminal.say(f"{summary['run']}{made_by} is {summary['state']}.{_advice(summary)}")
+    if summary.get("repaired"):
+        terminal.say(f"Repaired {len(summary['repaired']):,} file(s).")
+    for item in summary["damage"][:_DAMAGE_SHOWN]:
+        terminal.say(f"{item['path']} is {item['problem']}.")
+    if len(summary["damage"]) > _DAMAGE_SHOWN:
+        terminal.say(f"{len(summary['damage']) - _DAMAGE_SHOWN:,} more files are damaged. --json lists them all.")
+    rows = []
+    for name, stage in summary["stages"].items():
+        seconds = "" if stage["seconds"] is None else f"{stage['seconds']:.1f}"
+        rate = "{per_second:,.1f} {unit}".format(**stage["rate"]) if stage["rate"] else ""
+        rows.append([name, f"{int(stage['done'] * 100)}%", seconds, rate])
+    if rows:
+        terminal.show_table(["Stage", "Done", "Seconds", "A second"], rows, left=(0, 3))
+    if summary["kind"] == "concepts" and summary["state"] == "complete":
+        show_figures(summary)
+    if summary.get("files"):
+        terminal.say(f"It holds {len(summary['files']):,} file(s), such as {', '.join(summary['files'][:3])}.")
+    terminal.show_notes(summary)
+    if summary["report"]:
+        terminal.say(f"Report: {summary['report']}")
+
+
+def _advice(summary: Summary) -> str:
+    """Say which command finishes or mends the folder, if it needs one."""
+    resume = _RESUMING.get(summary["kind"], "").format(summary["run"])
+    if summary["state"] == "unfinished":
+        return f" `{resume}` resumes it." if resume else " The command that made it resumes it."
+    if summary["state"] != "damaged":
+        return ""
+    if all(item["path"].startswith(("classifier/", "fit/")) for item in summary["damage"]) and "repaired" in summary:
+        return f" `lc-ray bcn train {summary['run']}` makes its classifier again."
+    if resume and "repaired" not in summary:
+        return f" `lc-ray status {summary['run']} --repair` makes what it can again."
+    return " Run the command that made it again, or restore the files."
+
+
+COMMANDS = [Command("status", status, _show, "lc-ray status runs/bert --check", StatusSettings)]

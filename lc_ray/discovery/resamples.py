@@ -1,0 +1,54 @@
+"""Stage `resamples`: the trees of the subsamples that stability is scored on.
+
+A tree serves every K, so keeping them makes another K, or more subsamples, cost only what is new.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from lc_ray.cluster.tree import cut, distinct_points
+from lc_ray.run.records import digest
+from lc_ray.run.stage import Stage
+from lc_ray.run.tables import read_tree, tree_table
+from lc_ray.store.folder import Folder
+
+RESAMPLES = Stage("resamples", version=1)
+# (rows, k, seed) -> the labels of those rows
+ClusterAgain = Callable[[np.ndarray, int, int], np.ndarray]
+
+
+def keeping_trees(
+    folder: Folder, vectors: Any, load: Callable[[], Any], method: str, backend: str, device: str
+) -> ClusterAgain:
+    """Make a function that clusters a subsample, and keeps its tree in `folder` if the method gives one.
+
+    Args:
+        folder: Where the trees are kept.
+        vectors: JSON values that identify the vectors as they are clustered, such as their digest and rescaling.
+        load: Returns those vectors. It is called at most once, and only if a subsample has no tree yet.
+        method: How to cluster.
+        backend: The library that clusters.
+        device: Where it does so.
+    """
+    load_once = cache(load)
+    # Ward's tree is the same with every back end.
+    keyed_backend = None if method == "ward" else backend
+
+    def cluster_again(rows: np.ndarray, k: int, seed: int) -> np.ndarray:
+        slot = RESAMPLES.slot(folder, None, vectors=vectors, method=method, backend=keyed_backend, rows=digest(rows))
+        kept = slot.finished()
+        if kept:
+            tree = read_tree(folder, kept.tables["tree"])
+            return cut(tree, min(k, distinct_points(tree)))
+
+        from lc_ray.cluster.methods import cluster
+
+        found = cluster(load_once()[rows], k, method=method, backend=backend, device=device, seed=seed)
+        if found.tree is not None:
+            slot.publish(tables={"tree": tree_table(found.tree)})
+        return found.labels
+
+    return cluster_again
