@@ -30,7 +30,7 @@ def find_damage(folder: Folder, state: dict[str, Any], check_sums: bool = False)
     """
     damage = []
     records = [state["resolved"]]
-    paths = {f"{place}/result.json" for place in state["results"].values()}
+    paths = {f"{place}/result.json" for place in recorded_results(state).values()}
     paths |= {f"shards/{name}" for name in folder.names("shards")}
     paths |= _classifier_records(folder)
     for path in sorted(paths):
@@ -55,6 +55,11 @@ def find_damage(folder: Folder, state: dict[str, Any], check_sums: bool = False)
         elif size > file.size or (check_sums and not _has_its_sum(folder, file)):
             damage.append(Damage(file.path, "changed"))
     return damage
+
+
+def recorded_results(state: dict[str, Any]) -> dict[str, str]:
+    """Select a pass's results that have records. A tagger also lists the place of its checkpoints, which has none."""
+    return {name: place for name, place in state.get("results", {}).items() if not place.startswith("training/")}
 
 
 def set_aside(folder: Folder, damage: list[Damage]) -> None:

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from lc_ray.run.damage import Damage, find_damage
+from lc_ray.run.damage import Damage, find_damage, recorded_results
 from lc_ray.run.lock import is_busy
 from lc_ray.run.manifest import KINDS, REPORT, State, read_record, require_manifest
 from lc_ray.run.records import Slot
@@ -95,7 +95,7 @@ def _other_figures(folder: Folder, record: dict[str, Any]) -> dict[str, Any]:
     """Describe a folder that isn't a run, from what all manifests have in common."""
     newest = record["pending"] or record["current"] or {}
     shares: dict[str, list[bool]] = {}
-    for name, place in newest.get("results", {}).items():
+    for name, place in recorded_results(newest).items():
         shares.setdefault(name.split("/")[0], []).append(Slot(folder, place).finished() is not None)
     timings = newest.get("timings", {})
     stages = {}
