@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise, product
+from itertools import chain, dropwhile, islice, pairwise, product
 from typing import Any
 
 from lc_ray.corpus.text import LONGEST_LINE, SKIPPED, read_lines
@@ -16,6 +16,8 @@ from lc_ray.errors import InputError
 
 SEPARATORS = ",;\t|"
 NO_SEPARATOR = "\x1f"
+# The rows of a TSV file that were read from several lines are counted under this name.
+SEVERAL_LINES = "several_lines"
 _LOOK_AHEAD = 50
 # No spreadsheet writes a cell that goes on after its closing quote, so in a TSV file those quotes are text.
 # A well-formed cell is passed over whole, so that a tab inside it begins no cell.
@@ -49,9 +51,11 @@ def allow_long_cells() -> None:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
-def csv_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+def csv_reader(lines: Iterable[str], separator: str, strict: bool = False, quotes_are_text: bool = False) -> Any:
     """Make a `csv.reader` that allows long cells, and spaces after a separator."""
     allow_long_cells()
+    if quotes_are_text:
+        return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=strict)
 
 
@@ -73,35 +77,51 @@ def read_rows(
     raise InputError(f"{url} needs a header row with {expected}. It begins {first_line!r:.120}.")
 
 
-def rows_under(header: Header, url: str, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, dict[str, str]]]:
+def rows_under(
+    header: Header, url: str, lines: Iterable[tuple[int, str]], quoting: str = "auto", tally: Counter[str] | None = None
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Parse a file's lines below its header, and yield each row's first line number and its cells by name.
 
     Empty rows and repeats of the header are skipped. An unnamed first column is dropped: pandas writes its index so.
+
+    Args:
+        header: The file's header.
+        url: The file, for errors.
+        lines: The file's numbered lines, from its first.
+        quoting: The --quoting flag.
+        tally: Given for a corpus. A TSV row of several lines is then counted here, or refused if it is in doubt.
     """
     names = header.names
     for name, count in Counter(names).items():
         if name and count > 1:
             raise InputError(f"{url}, line {header.line}: two columns are called {name}. Keep one.")
-    may_have_stray_quotes = header.separator == "\t" or ".tsv" in url.lower()
-    # The loop below keeps this up to date, so `prepared_lines` can tell a row's first line from its later ones.
-    row_start = header.line + 1
+    is_tsv = header.separator == "\t" or ".tsv" in url.lower()
+    may_have_stray_quotes = is_tsv and quoting == "auto"
+    # These are the numbers of the lines that the csv module has taken for the row that it is reading.
+    row_lines: list[int] = []
 
     def prepared_lines() -> Iterator[str]:
         # An empty row at the end gives the last line a successor.
         empty_row = (0, "\t" * (len(names) - 1))
-        body = chain(islice(lines, header.line, None), [empty_row])
+        body = chain(dropwhile(lambda line: line[0] <= header.line, lines), [empty_row])
         for (number, text), (_, next_text) in pairwise(body):
             if text == SKIPPED:
-                if number != row_start:
+                if row_lines:
                     raise InputError(f"{url}, line {number} is too long, and can't be skipped inside a quoted cell.")
                 text = ""
-            elif number == row_start and may_have_stray_quotes:
+            elif not row_lines and may_have_stray_quotes:
                 text = _escape_stray_quotes(text, next_text, len(names))
+            row_lines.append(number)
             yield text + "\n"
 
-    reader = csv_reader(prepared_lines(), header.separator, strict=True)
+    reader = csv_reader(prepared_lines(), header.separator, strict=True, quotes_are_text=quoting == "none")
     try:
         for row in reader:
+            row_start = row_lines[0]
+            if tally is not None and may_have_stray_quotes and len(row_lines) > 1:
+                _check_is_one_row(row, len(names), f"{url}, lines {row_start} to {row_lines[-1]}")
+                tally[SEVERAL_LINES] += 1
+            row_lines.clear()
             cells = [cell.strip() for cell in row]
             if _has_cell_without_heading(cells, names):
                 raise InputError(
@@ -111,9 +131,21 @@ def rows_under(header: Header, url: str, lines: Iterable[tuple[int, str]]) -> It
             if any(cells) and not _repeats_header(cells, names):
                 cells += [""] * (len(names) - len(cells))
                 yield row_start, {name: cell for name, cell in zip(names, cells, strict=False) if name}
-            row_start = header.line + reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{url}, line {row_start} is not valid CSV ({error}). Check its double quotes.") from None
+        remedy = "" if tally is None else " If they are all part of the text, give --quoting none."
+        raise InputError(
+            f"{url}, line {row_lines[0]} is not valid CSV ({error}). Check its double quotes.{remedy}"
+        ) from None
+
+
+def _check_is_one_row(row: list[str], columns: int, where: str) -> None:
+    """Refuse a TSV row of several lines if those lines could be rows themselves, between quotes that are text."""
+    holds_tabs = any("\n" in cell and "\t" in cell for cell in row)
+    if columns == 1 or holds_tabs:
+        raise InputError(
+            f"{where} could be one row with a quoted cell, or a row each with quotes in their text. "
+            "Give --quoting none if each line is a row, or --quoting csv if quotes enclose cells."
+        )
 
 
 def _has_cell_without_heading(cells: list[str], names: list[str]) -> bool:

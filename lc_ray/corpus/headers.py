@@ -43,7 +43,7 @@ def find_header(url: str, encoding: str, wanted: Sequence[str], skip_long: bool)
         InputError: If the file seems to have no header, or two rows could be it.
     """
     skipped = Counter[str]() if skip_long else None
-    lines = [line + "\n" for _, line in islice(read_lines(url, encoding, skipped), _LOOK_AHEAD)]
+    lines = list(islice(read_lines(url, encoding, skipped), _LOOK_AHEAD))
     single_column = _parse(lines, NO_SEPARATOR)
     if not single_column:
         return Header(0, ",", ["text"])
@@ -61,25 +61,26 @@ def find_header(url: str, encoding: str, wanted: Sequence[str], skip_long: bool)
     if _reads_as_data(first_row) and first_row.names != _UNNAMED_SERIES:
         raise InputError(
             f"{url} seems to have no header row. Add one that calls a column `text`, name one with --text-column, or "
-            "end the file's name in .txt if it has a sentence a line."
+            "give --read-as text if it has a sentence a line, or --read-as conll if it has a word a line."
         )
     return first_row
 
 
-def _parse(lines: list[str], separator: str) -> list[Header]:
+def _parse(lines: list[tuple[int, str]], separator: str) -> list[Header]:
     """Parse the rows that aren't empty, each as if it were the header."""
-    reader = csv_reader(lines, separator)
+    reader = csv_reader((line + "\n" for _, line in lines), separator)
     rows = []
     # Invalid CSV is reported when the rows are read.
     with suppress(csv.Error):
         for cells in reader:
             if "".join(cells).strip(f"{SEPARATORS} \n"):
                 names = [column_key(cell[:100]) for cell in cells]
-                rows.append(Header(reader.line_num, separator, names))
+                number, _ = lines[reader.line_num - 1]
+                rows.append(Header(number, separator, names))
     return rows
 
 
-def _try_separator(lines: list[str], separator: str) -> _Trial:
+def _try_separator(lines: list[tuple[int, str]], separator: str) -> _Trial:
     """Find the rows that share a common width of two cells or more, leaving out titles that are padded to it."""
     rows = _parse(lines, separator)
     split_rows = [row for row in rows if len(row.names) > 1]

@@ -1,13 +1,13 @@
 """Sentences with a tag for every word: what a tagger learns from, and is scored on."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lc_ray.corpus.formats.conll import sentence_rows
+from lc_ray.corpus.formats.conll import find_columns, first_sentences, word_rows
 from lc_ray.corpus.formats.conllu import CONLLU_COLUMNS
 from lc_ray.corpus.parallel import label_file, read_parallel
 from lc_ray.corpus.readers import format_of, read_file
-from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 
 
@@ -64,20 +64,20 @@ def _conllu_column(url: str, column: str | None) -> str:
 
 
 def _from_columns(url: str, column: str | None, encoding: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Yield each sentence's words and tags from CoNLL columns. With only two columns, `column` may be left out."""
-    for line, rows in sentence_rows(read_lines(url, encoding), url):
-        width = len(rows[0])
-        if width == 1:
-            raise InputError(f"{url}, line {line} has no tag. Put tabs or spaces between a word and its tags.")
-        is_numbered = all(row[0] == str(number) for number, row in enumerate(rows, 1))
-        if is_numbered and len(rows) > 3 and width > 2:
-            raise InputError(f"{url}, line {line}: the first column counts the words. Put the words there.")
-        only_choice = "2" if width == 2 else ""
-        chosen = column or only_choice
-        if chosen not in map(str, range(2, width + 1)):
-            raise InputError(
-                f"{url} has {width} columns, counted from 1, with the word first. Give --column a number from 2 to "
-                f"{width}, or --labels if it is text with a sentence a line."
-            )
-        place = int(chosen) - 1
-        yield [row[0] for row in rows], [row[place] or "_" for row in rows]
+    """Yield each sentence's words and tags from CoNLL columns. With one column of tags, `column` may be left out."""
+    sample = first_sentences(url, encoding)
+    if not sample:
+        return
+    columns = find_columns(sample)
+    if not columns.tags:
+        raise InputError(f"{url} has no tag. Put tabs or spaces between a word and its tags.")
+    choices = [str(number) for number in columns.tags]
+    only_choice = choices[0] if len(choices) == 1 else ""
+    chosen = column or only_choice
+    if chosen not in choices:
+        raise InputError(
+            f"{url} has {columns.width} columns, counted from 1, with the word in column {columns.words}. Give "
+            f"--column a number from {choices[0]} to {choices[-1]}, or --labels if it is text with a sentence a line."
+        )
+    for _, rows in word_rows(url, encoding, columns, Counter()):
+        yield [row[columns.words - 1] for row in rows], [row[int(chosen) - 1] or "_" for row in rows]

@@ -13,6 +13,7 @@ import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from lc_ray.corpus import prose
+from lc_ray.corpus.delimited import SEVERAL_LINES
 from lc_ray.corpus.formats import all_formats
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
 from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
@@ -27,16 +28,19 @@ BLOCK_SENTENCES = 10_000
 BLOCK_CHARACTERS = 8_000_000
 PLAIN_TEXT = "text"
 # This matches the line of a sentence's first word in CoNLL-U, which other formats must not take for their own.
-CONLLU_ROW = re.compile(r"1(-\d+)?(\t[^\t]+){9}$")
+_CONLLU_ROW = re.compile(r"1(-\d+)?(\t[^\t]+){9}$")
 
 # A reader counts what it leaves out under these names, and the user gets a note for each count.
 NO_TEXT = "no_text"
 OTHER_KEYS = "other_keys"
+BLANK_WORD = "blank_word"
 NOTES = {
     TOO_LONG: f"{{:,}} line(s) were skipped for being over {LONGEST_LINE:,} characters, or having a word of over "
     f"{LONGEST_WORD:,}.",
     NO_TEXT: "{:,} row(s) have no text, and were skipped.",
     OTHER_KEYS: "{:,} row(s) have a value in a column that the file's first rows lack. It is left out.",
+    BLANK_WORD: "{:,} word(s) are only blank space, and were left out with their tags.",
+    SEVERAL_LINES: "{:,} row(s) of TSV have a quoted cell of several lines. With --quoting none, each line is a row.",
 }
 
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".lzma", ".zip")
@@ -52,6 +56,8 @@ class Reading:
     split_sentences: bool = False
     skip_long_lines: bool = False
     language: str = ENGLISH
+    read_as: str | None = None
+    quoting: str = "auto"
 
     @property
     def key(self) -> dict[str, Any]:
@@ -60,6 +66,8 @@ class Reading:
             "text_column": self.text_column,
             "sentences_in": self.language if self.split_sentences else None,
             "skip_long_lines": self.skip_long_lines or None,
+            "read_as": self.read_as,
+            "quoting": None if self.quoting == "auto" else self.quoting,
         }
 
     def skipped_lines(self, tally: Counter[str]) -> Counter[str] | None:
@@ -81,6 +89,9 @@ class CorpusFile:
         columns: The type of each column that the sentences have besides their text.
         companion: A second file that is read with this one, such as its labels.
         guessed_column: The column of a table that was taken for the text, if its name didn't say so.
+        notes: What the user should know of how the file is read.
+        key: What the reader found out that changes the sentences. It is part of the stage's key, so that a run doesn't
+            reuse a reading that was made without it.
     """
 
     name: str
@@ -89,6 +100,8 @@ class CorpusFile:
     columns: dict[str, pa.DataType] = field(default_factory=dict)
     companion: str | None = None
     guessed_column: str | None = None
+    notes: tuple[str, ...] = ()
+    key: dict[str, Any] = field(default_factory=dict)
 
     def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
         """Read the file as tables of bounded size, and count in `tally` what is left out."""
@@ -167,7 +180,7 @@ def format_of(url: str) -> str:
 
 def open_file(url: str, encoding: str, reading: Reading = _DEFAULT_READING) -> CorpusFile:
     """Open a corpus file in any format. Only its first lines are read here."""
-    file_format = all_formats()[format_of(url)]
+    file_format = all_formats()[reading.read_as or format_of(url)]
     if not file_format.archives:
         _check_compression(url)
     return file_format.open(url, encoding, reading)
@@ -188,13 +201,17 @@ def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator
     return open_list(sentences, source).blocks(Counter())
 
 
+def check_is_not_conllu(line: str, where: str) -> None:
+    """Refuse a line of CoNLL-U in a file that is read as another format. `where` names the place in the error."""
+    if _CONLLU_ROW.match(line):
+        raise InputError(f"{where} looks like CoNLL-U. Give --read-as conllu, or end the file's name in .conllu.")
+
+
 def sentence_per_line(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Sentence]:
     """Make a sentence of each numbered line that isn't blank."""
     for number, line in lines:
-        if "\t" in line and CONLLU_ROW.match(line):
-            raise InputError(
-                f"{source}, line {number} looks like CoNLL-U. End the file's name in .conllu to read it so."
-            )
+        if "\t" in line:
+            check_is_not_conllu(line, f"{source}, line {number}")
         text = " ".join(line.split())
         if text:
             yield {"line": number, "text": text}

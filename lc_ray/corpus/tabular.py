@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, Reading, Sentence, split_if_asked
+from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import WORDS
 from lc_ray.errors import InputError
@@ -29,6 +30,7 @@ _RESERVED_NAMES = ("sentence_id", "source", "line", "text", "words")
 _SAMPLE_ROWS = 100
 _MOST_COLUMNS = 200
 _NUMERIC = re.compile(r"[-+.,\d]*")
+_TAG_COLUMN = re.compile(r"(^|_)(tags?|labels?|ner|[ux]?pos)$")
 _PRINTED_LIST = re.compile(r"\[(['\"]).*\1\]")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -59,6 +61,8 @@ def open_table(url: str, reading: Reading, read_rows: RowReader, header_is_guess
     with closing(read_rows(Counter())) as rows:  # type: ignore[type-var]
         sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
     layout = _find_layout(url, reading, sample, header_is_guessed)
+    if not reading.read_as:
+        _check_rows_are_sentences(url, layout, sample)
     columns = {}
     for name, per_word in layout.has_value_per_word.items():
         columns[_stored_name(name)] = WORDS if per_word else pa.string()
@@ -67,7 +71,9 @@ def open_table(url: str, reading: Reading, read_rows: RowReader, header_is_guess
         return split_if_asked(_sentences(url, layout, read_rows(tally), tally), reading)
 
     guessed_column = layout.text_column if layout.guessed else None
-    return CorpusFile(url, reading, sentences, columns, guessed_column=guessed_column)
+    return CorpusFile(
+        url, reading, sentences, columns, guessed_column=guessed_column, notes=_numbered_tag_notes(layout, sample)
+    )
 
 
 def text_column_names(reading: Reading) -> tuple[str, ...]:
@@ -102,7 +108,8 @@ def _find_layout(url: str, reading: Reading, sample: list[Cells], header_is_gues
         problem = "has no one column that is plainly its text"
         if reading.text_column:
             problem = f"has no column {reading.text_column!r:.60}"
-        raise InputError(f"{url} {problem}. Give --text-column one of: {', '.join(names):.400}.")
+        hint = " If it has a word a line, give --read-as conll." if header_is_guessed and not with_prose else ""
+        raise InputError(f"{url} {problem}. Give --text-column one of: {', '.join(names):.400}.{hint}")
 
     text_column = choices[0]
     _check_text(url, text_column, sample)
@@ -144,6 +151,34 @@ def _check_text(url: str, name: str, sample: list[Cells]) -> None:
         raise InputError(f"{url}: the lists in {name} hold sentences, and not words. Give a row for each.")
     if cells and all(isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell) for cell in cells):
         raise InputError(f"{url}: {name} holds printed lists. Save it as JSON Lines or Parquet, or join the words.")
+
+
+def _check_rows_are_sentences(url: str, layout: Layout, sample: list[Cells]) -> None:
+    """Refuse a table that has one word in each row, beside tags such as B-PER."""
+    texts = [row.get(layout.text_column) for row in sample]
+    if not all(isinstance(text, str) and len(text.split()) <= 1 for text in texts):
+        return
+    for name in layout.has_value_per_word:
+        if are_span_tags([str(row.get(name)) for row in sample]):
+            raise InputError(
+                f"{url} seems to have a word a row, with its tag in {name}. Save it as CoNLL columns, with tabs and no "
+                "header, and give --read-as conll. If each row is a sentence, give --read-as csv, json or parquet."
+            )
+
+
+def _numbered_tag_notes(layout: Layout, sample: list[Cells]) -> tuple[str, ...]:
+    """Word a note for each column of tags that holds the classes' numbers in place of their names."""
+    notes = []
+    for name, per_word in layout.has_value_per_word.items():
+        if not per_word or not _TAG_COLUMN.search(name):
+            continue
+        tags = [tag for row in sample for tag in row.get(name) or []]
+        if all(re.fullmatch(r"-?\d+", str(tag)) for tag in tags):
+            notes.append(
+                f"The tags in {name} are numbers, and the file doesn't name them, so 0 is a tag like any other. "
+                "Save their names, or Parquet from Hugging Face `datasets`, which records them."
+            )
+    return tuple(notes)
 
 
 def _other_columns(names: list[str], text_column: str, sample: list[Cells]) -> dict[str, bool]:

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 import unicodedata
 import zipfile
 import zlib
@@ -23,6 +24,9 @@ TOO_LONG = "too_long"
 # This stands for a skipped line of a file with quoted cells.
 SKIPPED = "\0"
 SKIP_REMEDY = "--skip-long-lines skips and counts such lines in a corpus."
+# A file is read this many characters at a time, which must be fewer than the longest line has.
+_CHUNK = 2**16
+_BLANK_RUN = re.compile(r"\n\s{64,}\n")
 
 
 @contextmanager
@@ -56,19 +60,21 @@ def read_lines(
 ) -> Iterator[tuple[int, str]]:
     """Yield each line's number, counted from 1, and the line without its ending.
 
+    A long run of blank lines comes as one or a few of them, so that it takes no time.
+
     Args:
         url: The file to read.
         encoding: The file's encoding.
         skipped: If given, a line over the limit is counted here and comes as an empty line. Otherwise it is an error.
         quoted: Whether the file has quoted cells. A skipped line then comes as `SKIPPED`, and is still an error if it
             opens or closes a cell.
-        exact: Whether to keep the characters as they are, and not put them in Unicode's composed form.
+        exact: Whether to keep every blank line, and not to put the characters in Unicode's composed form.
     """
     with opened(url, encoding) as file:
-        for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), ""), 1):
+        for number, line in _numbered_lines(file, keep_blanks=exact):
             if "\0" in line:
                 raise UnicodeError(f"line {number} holds a NUL byte")
-            if len(line) > LONGEST_LINE and not line.endswith("\n"):
+            if len(line) > LONGEST_LINE:
                 problem = f"{url}, line {number} is over {LONGEST_LINE:,} characters long."
                 if skipped is None:
                     raise InputError(f"{problem} {SKIP_REMEDY}")
@@ -78,8 +84,33 @@ def read_lines(
                 skipped[TOO_LONG] += 1
                 line = SKIPPED if quoted else ""
             # Files joined with `cat` have byte-order marks on later lines too.
-            line = line.rstrip("\n").removeprefix("\ufeff")
+            line = line.removeprefix("\ufeff")
             yield number, line if exact else composed(line)
+
+
+def _numbered_lines(file: IO[str], keep_blanks: bool) -> Iterator[tuple[int, str]]:
+    """Yield each line's number and the line. Of a line over the limit, only a start that is over the limit is read."""
+    number = 1
+    for chunk in iter(lambda: file.read(_CHUNK), ""):
+        whole_lines, newline, last_line = chunk.rpartition("\n")
+        if newline:
+            yield from _split_lines(whole_lines, number, keep_blanks)
+            number += chunk.count("\n")
+        if last_line:
+            last_line += file.readline(LONGEST_LINE + 1 - len(last_line))
+            yield number, last_line.removesuffix("\n")
+            number += 1
+
+
+def _split_lines(text: str, number: int, keep_blanks: bool) -> Iterator[tuple[int, str]]:
+    """Split a text into lines that are numbered from `number`. A long run of blank lines may be left at its first."""
+    start = 0
+    runs = [] if keep_blanks else _BLANK_RUN.finditer(text)
+    for run in runs:
+        yield from enumerate([*text[start : run.start()].split("\n"), ""], number)
+        number += text.count("\n", start, run.end())
+        start = run.end()
+    yield from enumerate(text[start:].split("\n"), number)
 
 
 def _pass_over(start: str, file: IO[str]) -> int:

@@ -3,7 +3,7 @@
 import copy
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from lc_ray.devices import known_device
 from lc_ray.settings.effects import NO_RESULT, Affects, Effect, Indirect, InKey, always, as_effects
@@ -17,9 +17,21 @@ from lc_ray.settings.fields import (
     Whole,
     known_encoding,
     language_code,
+    number_as_text,
     setting,
     word_for_none,
 )
+
+
+def _known_format(name: str | None) -> str | None:
+    """Refuse a name that no format of corpus has."""
+    if name is None:
+        return None
+    from lc_ray.corpus.formats import all_formats
+
+    if name not in all_formats():
+        raise ValueError(f"give auto, or one of {', '.join(sorted(all_formats()))}")
+    return name
 
 
 class ReadSettings(Base):
@@ -28,9 +40,21 @@ class ReadSettings(Base):
     encoding: Annotated[str, AfterValidator(known_encoding)] = setting(
         "utf-8", "NAME", "The corpus files' text encoding.", affects=always("corpus")
     )
-    # The key holds what these three come to for the reader, which depends on the language too.
-    text_column: Annotated[str | None, word_for_none("auto")] = setting(
-        None, "NAME|auto", "The text's column in CSV, TSV, JSON Lines and Parquet files.", affects=Indirect("corpus")
+    # The key holds what the settings below come to for the reader, which depends on the language too.
+    text_column: Annotated[str | None, word_for_none("auto"), BeforeValidator(number_as_text)] = setting(
+        None,
+        "NAME|auto",
+        "The text's column in a table, or the number of the words' column in CoNLL.",
+        affects=Indirect("corpus"),
+    )
+    read_as: Annotated[str | None, word_for_none("auto"), AfterValidator(_known_format)] = setting(
+        None, "FORMAT|auto", "Read every file as text, conll, conllu, csv or json.", affects=Indirect("corpus")
+    )
+    quoting: Literal["auto", "csv", "none"] = setting(
+        "auto",
+        None,
+        "In CSV and TSV, double quotes enclose cells (csv) or are text (none).",
+        affects=Indirect("corpus"),
     )
     split_sentences: bool = setting(
         False, None, "The text is prose, and not a sentence a line or a row.", affects=Indirect("corpus")

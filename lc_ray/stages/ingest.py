@@ -66,6 +66,8 @@ def read_source(source: Source, advance: Callable[[int], None] = lambda _: None)
         "left_out": {reason: count for reason, count in left_out.items() if count > 0},
         "guessed_column": source.file.guessed_column,
     }
+    if source.file.notes:
+        info["notes"] = list(source.file.notes)
     return source.slot.publish(parts=parts, info=info, content=content.hexdigest()[:20])
 
 
@@ -80,6 +82,7 @@ def reading_notes(results: Sequence[Result]) -> list[str]:
     for result in results:
         left_out += Counter(result.info.get("left_out", {}))
     notes = [NOTES[reason].format(count) for reason, count in left_out.items()]
+    notes += dict.fromkeys(note for result in results for note in result.info.get("notes", []))
     guessed = sorted({result.info["guessed_column"] for result in results if result.info.get("guessed_column")})
     if guessed:
         notes.append(f"The text was taken from the column {', '.join(guessed)}. --text-column names another.")

@@ -43,7 +43,7 @@ def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
     if corpus is not None:
         return named_sources(context.folder, corpus, settings, settings.language)
     sources = _stored_sources(context)
-    for name in context.given & {"text_column", "split_sentences"}:
+    for name in context.given & {"text_column", "split_sentences", "read_as", "quoting"}:
         before = context.previous.settings.get(name, ReadSettings.model_fields[name].default)
         if getattr(settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
@@ -52,7 +52,14 @@ def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
 
 def named_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, language: str) -> list[Source]:
     """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
-    reading = Reading(settings.text_column, settings.split_sentences, settings.skip_long_lines, language)
+    reading = Reading(
+        text_column=settings.text_column,
+        split_sentences=settings.split_sentences,
+        skip_long_lines=settings.skip_long_lines,
+        language=language,
+        read_as=settings.read_as,
+        quoting=settings.quoting,
+    )
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:
         raise InputError("The corpus is an empty list. Give files, or sentences.")
@@ -124,7 +131,7 @@ def _file_source(folder: Folder, file: CorpusFile, settings: ReadSettings) -> So
     file_system, path = locate(file.name)
     location = redacted(file_system.unstrip_protocol(path))
     # This key only says "this file has been read". Later stages are keyed by the digest of what the file held.
-    inputs: dict[str, Any] = {"file": location, **stamp(file.name), **file.reading.key}
+    inputs: dict[str, Any] = {"file": location, **stamp(file.name), **file.reading.key, **file.key}
     slot = CORPUS.slot(folder, settings, **inputs)
     if file.companion:
         # A run that read x.word before its x.label was read with it keeps that reading, and so all its results.

@@ -30,7 +30,7 @@ from lc_ray.store.folder import Folder
 
 # No later pass reuses what these commands write. `demo` is `run`.
 WITHOUT_KEYS = {"serve", "labels", "doctor", "bench", "submit", "demo", "tagger eval"}
-READING = {"encoding": "cp1252", "text_column": "body"}
+READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}
 MODEL = {"model": "other-model", "revision": "v2"}
 SHARED = READING | MODEL | {"language": "de", "sample": 140, "seed": 1, "layers": 2}
 SHARED |= {"dtype": "bfloat16", "store_dtype": "float32"}

@@ -16,8 +16,8 @@ def open_csv(url: str, encoding: str, reading: Reading) -> CorpusFile:
     header = find_header(url, encoding, text_column_names(reading), reading.skip_long_lines)
 
     def rows(tally: Counter[str]) -> Iterator[Row]:
-        lines = read_lines(url, encoding, reading.skipped_lines(tally), quoted=True)
-        return rows_under(header, url, lines)
+        lines = read_lines(url, encoding, reading.skipped_lines(tally), quoted=reading.quoting != "none")
+        return rows_under(header, url, lines, reading.quoting, tally)
 
     return open_table(url, reading, rows, header_is_guessed=True)
 

@@ -1,6 +1,10 @@
 """Parquet: a table with a column of text, or a column of lists of words."""
 
+import json
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,20 +20,70 @@ _BATCH_ROWS = 256
 
 def open_parquet(url: str, encoding: str, reading: Reading) -> CorpusFile:
     """Open a Parquet file. Its strings are always UTF-8, so `encoding` has no effect."""
-    return open_table(url, reading, lambda _: _rows(url))
+    with _parquet_file(url) as file:
+        class_names = _class_names(file.schema_arrow)
+    corpus_file = open_table(url, reading, lambda _: _rows(url, class_names))
+    return replace(corpus_file, key={"class_names": class_names or None})
 
 
 FORMAT = Format("parquet", "A Parquet table with a column of text", open_parquet, suffixes=(".parquet",))
 
 
-def _rows(url: str) -> Iterator[Row]:
+@contextmanager
+def _parquet_file(url: str) -> Iterator[pq.ParquetFile]:
+    """Open a Parquet file. Raises InputError if it is damaged, also while the caller reads it."""
     with opened(url, None) as file:
         try:
-            table = pq.ParquetFile(file)
-            number = 0
-            for batch in table.iter_batches(_BATCH_ROWS):
-                for row in batch.to_pylist():
-                    number += 1
-                    yield number, cells_by_name(row)
+            yield pq.ParquetFile(file)
         except (pa.ArrowException, OverflowError) as error:
             raise InputError(f"{url} is not a whole Parquet file, or has a value out of range: {error}") from None
+
+
+def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
+    """Find the columns in which Hugging Face `datasets` stored lists of class numbers, and the classes' names."""
+    try:
+        features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
+    except (KeyError, TypeError, ValueError):
+        return {}
+    class_names = {}
+    for column in schema:
+        item = _item_feature(features.get(column.name))
+        # Another tool may have changed the column, and kept the metadata.
+        holds_numbers = pa.types.is_integer(getattr(column.type, "value_type", pa.null()))
+        if holds_numbers and item.get("_type") == "ClassLabel" and item.get("names"):
+            class_names[column.name] = [str(name) for name in item["names"]]
+    return class_names
+
+
+def _item_feature(feature: Any) -> dict[str, Any]:
+    """Find the description of a list's items. `datasets` puts it under `feature`, or else alone in a list."""
+    item = None
+    if isinstance(feature, dict):
+        item = feature.get("feature")
+    elif isinstance(feature, list) and feature:
+        item = feature[0]
+    return item if isinstance(item, dict) else {}
+
+
+def _rows(url: str, class_names: dict[str, list[str]]) -> Iterator[Row]:
+    with _parquet_file(url) as file:
+        number = 0
+        for batch in file.iter_batches(_BATCH_ROWS):
+            for row in batch.to_pylist():
+                number += 1
+                for column, names in class_names.items():
+                    row[column] = _named(row[column] or [], names, f"{url}, line {number}: {column}")
+                yield number, cells_by_name(row)
+
+
+def _named(classes: list[int | None], names: list[str], where: str) -> list[str | None]:
+    """Replace class numbers by their names. A negative number, as in a test set, means that a word has no tag."""
+    tags: list[str | None] = []
+    for number in classes:
+        if number is None or number < 0:
+            tags.append(None)
+        elif number < len(names):
+            tags.append(names[number])
+        else:
+            raise InputError(f"{where} has the class {number}, and the file names only {len(names)}. Save it again.")
+    return tags

@@ -3,14 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain, islice
 
 from lc_ray.corpus import prose
 from lc_ray.corpus.files import existing
 from lc_ray.corpus.formats import Format
 from lc_ray.corpus.parallel import label_file, labels_whole_sentences, read_parallel
-from lc_ray.corpus.readers import PLAIN_TEXT, CorpusFile, Reading, Sentence, sentence_per_line
+from lc_ray.corpus.readers import PLAIN_TEXT, CorpusFile, Reading, Sentence, check_is_not_conllu, sentence_per_line
+from lc_ray.corpus.shapes import check_is_text
 from lc_ray.corpus.text import read_lines
 from lc_ray.corpus.words import WORDS
+from lc_ray.urls import is_url
+
+_LOOK_AHEAD = 200
 
 
 def open_text(url: str, encoding: str, reading: Reading) -> CorpusFile:
@@ -18,14 +23,29 @@ def open_text(url: str, encoding: str, reading: Reading) -> CorpusFile:
     labels = existing(label_file(url))
     if labels and not labels_whole_sentences(url, labels, encoding):
         return CorpusFile(url, reading, lambda _: _labelled_sentences(url, labels, encoding), {"label": WORDS}, labels)
+    # Looking now also stops a run that has the file stored as text. A remote file would cost a request, so it waits.
+    if not is_url(url):
+        _checked_lines(url, encoding, reading, Counter())
     return CorpusFile(url, reading, partial(_sentences, url, encoding, reading))
 
 
 FORMAT = Format(PLAIN_TEXT, "Text with a sentence a line", open_text, suffixes=(".txt",))
 
 
-def _sentences(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Sentence]:
+def _checked_lines(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[tuple[int, str]]:
+    """Begin to read a file's lines. Unless --read-as says that it is text, refuse one that has columns."""
     lines = read_lines(url, encoding, reading.skipped_lines(tally))
+    if reading.read_as:
+        return lines
+    head = list(islice(lines, _LOOK_AHEAD))
+    for number, line in head:
+        check_is_not_conllu(line, f"{url}, line {number}")
+    check_is_text([line for _, line in head], url)
+    return chain(head, lines)
+
+
+def _sentences(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Sentence]:
+    lines = _checked_lines(url, encoding, reading, tally)
     if reading.split_sentences:
         return prose.from_paragraphs(lines, reading.language)
     return sentence_per_line(lines, url)
