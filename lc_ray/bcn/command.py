@@ -10,10 +10,11 @@ from lc_ray.commands import CORPUS_HELP, Command, Group, RunArgument, Summary, o
 from lc_ray.settings import checked
 from lc_ray.terminal import percent
 
-Built = Annotated[str | None, typer.Argument(metavar="DIR", help="The folder that `bcn build` made.")]
+BcnArgument = Annotated[str | None, typer.Argument(metavar="DIR", help="The folder that `bcn build` made.")]
 
 
 def _output(text: str) -> Any:
+    """Declare the flag -o, with `text` as its help."""
     return typer.Option("--output", "-o", metavar="DIR", help=text)
 
 
@@ -32,40 +33,42 @@ def build(
     **given: Any,
 ) -> Summary:
     """Label a large corpus with the run's concepts. Run it again to resume, or to add files."""
-    run, output = required(run, "the run folder"), required(output, "a folder with -o DIR")
+    run = required(run, "the run folder")
+    output = required(output, "a folder with -o DIR")
     checked(given, BuildSettings)
     from lc_ray.bcn.building.stages import build_bcn
     from lc_ray.stages.sources import Files
 
-    return build_bcn(run, corpus and Files([corpus] if isinstance(corpus, str) else corpus), output, **given)
+    if not corpus:
+        return build_bcn(run, None, output, **given)
+    patterns = [corpus] if isinstance(corpus, str) else corpus
+    return build_bcn(run, Files(patterns), output, **given)
 
 
 def export(
-    bcn: Built = None, output: Annotated[str | None, _output("Default: DIR/export.")] = None, **given: Any
+    bcn: BcnArgument = None, output: Annotated[str | None, _output("Default: DIR/export.")] = None, **given: Any
 ) -> Summary:
     """Join the instances with the run's labels, and write a data set with its card."""
-    arguments = (
-        required(bcn, "the folder that `bcn build` made"),
-        optional(output, "a folder with -o DIR"),
-        checked(given, ExportSettings),
-    )
+    bcn = required(bcn, "the folder that `bcn build` made")
+    output = optional(output, "a folder with -o DIR")
+    settings = checked(given, ExportSettings)
     from lc_ray.bcn.exporting.stages import export_bcn
 
-    return export_bcn(*arguments)
+    return export_bcn(bcn, output, settings)
 
 
 def neurons(
-    bcn: Built = None, output: Annotated[str | None, _output("Default: a folder in DIR/neurons.")] = None, **given: Any
+    bcn: BcnArgument = None,
+    output: Annotated[str | None, _output("Default: a folder in DIR/neurons.")] = None,
+    **given: Any,
 ) -> Summary:
     """Rank the neurons that carry a label, a concept or a tag, and find the fewest that suffice."""
-    arguments = (
-        required(bcn, "the folder that `bcn build` made"),
-        optional(output, "a folder with -o DIR"),
-        checked(given, NeuronSettings),
-    )
+    bcn = required(bcn, "the folder that `bcn build` made")
+    output = optional(output, "a folder with -o DIR")
+    settings = checked(given, NeuronSettings)
     from lc_ray.bcn.neurons.stages import find_neurons
 
-    return find_neurons(*arguments)
+    return find_neurons(bcn, output, settings)
 
 
 def _show_training(summary: Summary) -> None:
@@ -77,25 +80,28 @@ def _show_training(summary: Summary) -> None:
         "precision": "Precision",
         "calibration_error": "Calibration error",
     }
-    rows = (
-        [name, f"{summary[group]['occurrences']:,}", *(percent(summary[group][key]) for key in columns)]
-        for group, name in (("held_out", "Held out"), ("unseen", "Unseen words"))
-    )
+    rows = []
+    for group, title in (("held_out", "Held out"), ("unseen", "Unseen words")):
+        figures = summary[group]
+        shares = [percent(figures[name]) for name in columns]
+        rows.append([title, f"{figures['occurrences']:,}", *shares])
     terminal.show_table(["", "Tested", *columns.values()], rows)
     _show_ending(summary)
 
 
 def show_build(summary: Summary) -> None:
+    """Print the size of a BCN, and what share of rare and of frequent words it kept."""
     terminal.say(
         f"{summary['folder']}: {summary['instances']:,} instances of layer {summary['layer']} at "
         f"{summary['threshold']:g} or more, of {summary['classified']:,} words classified in "
         f"{summary['sentences']:,} sentences from {summary['files']:,} file(s)."
     )
-    rows = (
-        [row["frequency"], f"{row['classified']:,}", f"{row['kept']:,}", percent(row["kept"] / row["classified"])]
-        for row in summary["yield"]
-        if row["classified"]
-    )
+    rows = []
+    for band in summary["yield"]:
+        classified = band["classified"]
+        kept = band["kept"]
+        if classified:
+            rows.append([band["frequency"], f"{classified:,}", f"{kept:,}", percent(kept / classified)])
     terminal.show_table(["Count in the run", "Classified", "Kept", "Yield"], rows)
     terminal.show_notes(summary)
 
@@ -119,16 +125,17 @@ def _show_neurons(summary: Summary) -> None:
         [f"{fewest:,} at random", percent(summary["random_accuracy"]), ""],
     ]
     terminal.show_table(["Neurons", "Test accuracy", "Control task"], rows)
-    terminal.say(
-        "The best, as layer:neuron: " + " ".join("{layer}:{neuron}".format(**n) for n in summary["chosen"][:20])
-    )
+    best = [f"{neuron['layer']}:{neuron['neuron']}" for neuron in summary["chosen"][:20]]
+    terminal.say(f"The best, as layer:neuron: {' '.join(best)}")
     _show_ending(summary)
 
 
 def _show_ending(summary: Summary) -> None:
+    """Print a summary's notes, and the names of its files, which are all in one folder."""
     terminal.show_notes(summary)
-    names = [path.rpartition("/") for path in summary["files"]]
-    terminal.say(f"In {names[0][0]}: {', '.join(name for *_, name in names)}")
+    folder = summary["files"][0].rpartition("/")[0]
+    names = [path.rpartition("/")[2] for path in summary["files"]]
+    terminal.say(f"In {folder}: {', '.join(names)}")
 
 
 COMMANDS = [

@@ -1,5 +1,6 @@
-"""The classifier's curve, and the neurons' plot."""
+"""The plots of `lc-ray bcn train` and `lc-ray bcn neurons`."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +10,14 @@ from lc_ray.plots import COLOURS, image_files, panels
 
 
 def curve_files(curves: Mapping[str, pa.Table], figures: Mapping[str, Any], threshold: float) -> dict[str, bytes]:
+    """Plot each group's precision against the share that is kept, and return the image files by name.
+
+    `figures` holds each group's scores at `threshold`, which are drawn as dots.
+    """
+
     def draw() -> Any:
-        figure, ((axes,),) = panels(1, 1, 4.8, 3.4)
+        figure, grid = panels(1, 1, 4.8, 3.4)
+        axes = grid[0][0]
         names = {"held_out": "held-out occurrences", "unseen": "word types never seen"}
         for (group, name), colour in zip(names.items(), COLOURS, strict=False):
             points = curves[group].drop_null()
@@ -24,24 +31,38 @@ def curve_files(curves: Mapping[str, pa.Table], figures: Mapping[str, Any], thre
     return image_files("curve", draw)
 
 
-def neuron_files(found: Mapping[str, Any]) -> dict[str, bytes]:
+def neuron_files(summary: Mapping[str, Any]) -> dict[str, bytes]:
+    """Plot the summary of `lc-ray bcn neurons`, and return the image files by name."""
+
     def draw() -> Any:
-        figure, ((left, right),) = panels(1, 2, 4.2, 3.5)
-        sizes = [row["neurons"] for row in found["curve"]]
-        for name, label, colour in (("ranked", "best neurons", COLOURS[0]), ("random", "random neurons", "0.5")):
-            left.semilogx(sizes, [row[name] for row in found["curve"]], "o-", color=colour, ms=3, label=label)
-        left.axhline(found["accuracy"], color=COLOURS[2], ls="--", lw=1, label=f"all {found['neurons']:,}")
-        left.axhline(found["control"], color=COLOURS[1], ls=":", lw=1.3, label="control task, all")
-        left.axvline(found["fewest"], color=COLOURS[0], lw=0.7)
-        left.xaxis.set_major_formatter("{x:,.0f}")
-        left.set(xlabel="neurons", ylabel="test accuracy", title=found["target"][:60])
-        left.legend(frameon=False, fontsize=8, loc="lower right")
-        layers = [str(layer) for layer in found["layers"]]
-        right.bar(
-            layers, [sum(str(n["layer"]) == layer for n in found["chosen"]) for layer in layers], color=COLOURS[0]
-        )
-        right.set(xlabel="layer", ylabel="neurons", title=f"The {found['fewest']:,} that suffice")
-        right.yaxis.get_major_locator().set_params(integer=True)
+        figure, grid = panels(1, 2, 4.2, 3.5)
+        left, right = grid[0]
+        _draw_accuracy(left, summary)
+        _draw_layers(right, summary)
         return figure
 
     return image_files("neurons", draw)
+
+
+def _draw_accuracy(axes: Any, summary: Mapping[str, Any]) -> None:
+    """Draw how a probe's accuracy grows with the number of neurons, for the best ones and for random ones."""
+    sizes = [row["neurons"] for row in summary["curve"]]
+    for column, label, colour in (("ranked", "best neurons", COLOURS[0]), ("random", "random neurons", "0.5")):
+        accuracies = [row[column] for row in summary["curve"]]
+        axes.semilogx(sizes, accuracies, "o-", color=colour, ms=3, label=label)
+    axes.axhline(summary["accuracy"], color=COLOURS[2], ls="--", lw=1, label=f"all {summary['neurons']:,}")
+    axes.axhline(summary["control"], color=COLOURS[1], ls=":", lw=1.3, label="control task, all")
+    axes.axvline(summary["fewest"], color=COLOURS[0], lw=0.7)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set(xlabel="neurons", ylabel="test accuracy", title=summary["target"][:60])
+    axes.legend(frameon=False, fontsize=8, loc="lower right")
+
+
+def _draw_layers(axes: Any, summary: Mapping[str, Any]) -> None:
+    """Draw how many of the chosen neurons each layer holds."""
+    chosen_in_layer = Counter(neuron["layer"] for neuron in summary["chosen"])
+    names = [str(layer) for layer in summary["layers"]]
+    heights = [chosen_in_layer[layer] for layer in summary["layers"]]
+    axes.bar(names, heights, color=COLOURS[0])
+    axes.set(xlabel="layer", ylabel="neurons", title=f"The {summary['fewest']:,} that suffice")
+    axes.yaxis.get_major_locator().set_params(integer=True)

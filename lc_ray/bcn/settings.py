@@ -26,16 +26,15 @@ _IN_FOLDER_NAME = always("neurons")
 
 
 def _moved_model() -> Any:
+    """Declare the setting --model, which two commands share."""
     return setting(
         None, "DIR", "Where the run's model is now, if it has moved. It must be unchanged.", affects=NO_RESULT
     )
 
 
-def _moved_run() -> Any:
-    return setting(None, "RUN", "Where the run is now, if it has moved.", affects=NO_RESULT)
-
-
 class TrainSettings(OnEngine):
+    """The settings of `lc-ray bcn train`."""
+
     layer: Layer = setting(
         None, "N|last", "The layer whose concepts are learned; by default the run's last.", affects=Indirect("splits")
     )
@@ -57,6 +56,8 @@ class TrainSettings(OnEngine):
 
 
 class BuildSettings(OnEngine, ReadSettings):
+    """The settings of `lc-ray bcn build`."""
+
     layer: Layer = setting(
         None, "N|last", "Whose classifier to use; by default the last layer that has one.", affects=PINNED
     )
@@ -84,24 +85,33 @@ class BuildSettings(OnEngine, ReadSettings):
 
 
 def _percentages(value: Any) -> Any:
-    values = listed(value.replace("/", ",") if isinstance(value, str) else value)
+    """Read three shares, such as "80,10,10", "80/10/10" or "0.8,0.1,0.1", as percentages."""
+    if isinstance(value, str):
+        value = value.replace("/", ",")
+    values = listed(value)
     try:
         shares = [float(share) for share in values]
     except (TypeError, ValueError):
         shares = []
-    if len(shares) != 3 or min(shares) < 0 or not any(abs(sum(shares) - whole) < 1e-6 for whole in (1, 100)):
+    total = sum(shares)
+    adds_up = abs(total - 1) < 1e-6 or abs(total - 100) < 1e-6
+    if len(shares) != 3 or min(shares) < 0 or not adds_up:
         raise ValueError("give three percentages that add up to 100, such as 80,10,10")
-    return [100 * share / round(sum(shares)) for share in shares]
+    return [100 * share / round(total) for share in shares]
 
 
-class _Labelled(Base):
-    run: PathText | None = _moved_run()
+class _ReadsLabels(Base):
+    """The settings of the commands that read the labels of a BCN's concepts from its run."""
+
+    run: PathText | None = setting(None, "RUN", "Where the run is now, if it has moved.", affects=NO_RESULT)
     suggestions: bool = setting(
         False, None, "Use a language model's label where there is no consolidated one.", affects=WRITTEN_ANEW
     )
 
 
-class ExportSettings(_Labelled):
+class ExportSettings(_ReadsLabels):
+    """The settings of `lc-ray bcn export`."""
+
     format: Annotated[list[Literal["parquet", "jsonl", "parallel"]], Field(min_length=1), BeforeValidator(listed)] = (
         setting(["parquet"], "parquet,jsonl,parallel", "One or several.", affects=WRITTEN_ANEW)
     )
@@ -128,8 +138,10 @@ class ExportSettings(_Labelled):
     seed: int = borrowed("seed", affects=WRITTEN_ANEW)
 
 
-class NeuronSettings(_Labelled, OnEngine):
-    suggestions: bool = borrowed("suggestions", _Labelled, affects=_IN_FOLDER_NAME)
+class NeuronSettings(_ReadsLabels, OnEngine):
+    """The settings of `lc-ray bcn neurons`."""
+
+    suggestions: bool = borrowed("suggestions", _ReadsLabels, affects=_IN_FOLDER_NAME)
     label: str | None = setting(
         None, "PREFIX", "Find the neurons of this label and those below it.", affects=_IN_FOLDER_NAME
     )

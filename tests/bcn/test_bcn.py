@@ -14,9 +14,9 @@ import yaml
 from sklearn.linear_model import LogisticRegression
 
 import lc_ray
-from lc_ray.bcn.building import shard_labeller as labelling
-from lc_ray.bcn.building import stages as building
+from lc_ray.bcn.building import labelling, shard_labeller
 from lc_ray.bcn.exporting import stages as export
+from lc_ray.bcn.exporting import writing
 from lc_ray.bcn.neurons import probing as neurons
 
 NEW = tiny.SAMPLE[500:]
@@ -85,7 +85,7 @@ def test_the_runs_sentences_are_left_out_however_they_are_split(build, trained_r
 
 
 def test_an_interrupted_build_resumes_by_shard(built, build, tmp_path, monkeypatch):
-    real = labelling.ShardLabeller.__call__
+    real = shard_labeller.ShardLabeller.__call__
 
     def failing(self, job, advance):
         if job.start >= 140:
@@ -93,7 +93,7 @@ def test_an_interrupted_build_resumes_by_shard(built, build, tmp_path, monkeypat
         real(self, job, advance)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(labelling.ShardLabeller, "__call__", failing)
+        patch.setattr(shard_labeller.ShardLabeller, "__call__", failing)
         build(built[1], shard_size=70)
     with pytest.raises(lc_ray.InputError, match="unfinished: 140 of its 322"):
         export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
@@ -140,14 +140,14 @@ def test_a_rerun_keeps_its_settings_and_knows_a_file_that_moved(trained_run, tmp
 
 
 def test_a_file_added_by_mistake_blocks_nothing(build, tmp_path, monkeypatch):
-    first, real = build(NEW[:20]), labelling.ShardLabeller.__call__
+    first, real = build(NEW[:20]), shard_labeller.ShardLabeller.__call__
 
     def failing(self, job, advance):
         real(self, job, advance)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(labelling.ShardLabeller, "__call__", failing)
+        patch.setattr(shard_labeller.ShardLabeller, "__call__", failing)
         build(NEW[20:], shard_size=20)
     found = export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
     assert found["instances"] == first["instances"] and "yet to finish" in found["notes"][0]
@@ -159,14 +159,14 @@ def test_an_interrupted_export_leaves_nothing_in_the_next(labelled, tmp_path, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(export, "_FILE_BYTES", 50_000)
+        patch.setattr(writing, "_FILE_BYTES", 50_000)
         patch.setattr(export, "data_card", stop)
         assert labelled[0]().code == 130
     assert labelled[0]().json["instances"] == len(exported(tmp_path / "out"))
 
 
 def test_moses_in_processes_changes_nothing(built, build, tmp_path, monkeypatch):
-    monkeypatch.setattr(building, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(labelling, "_WORTH_PROCESSES", 0)
     build(built[1], shard_size=70, workers=1)
     same(instances(tmp_path / "bcn"), instances(built[0]))
 
@@ -222,7 +222,7 @@ def exported(folder):
 
 
 def test_every_format_holds_every_instance_with_todays_labels(built, labelled, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_FILE_BYTES", 100_000)
+    monkeypatch.setattr(writing, "_FILE_BYTES", 100_000)
     (call, (a, b, _, d)), out = labelled, tmp_path / "out"
     summary, rows = call("--format", "parquet,jsonl,parallel").json, exported(out)
     same(rows.iloc[:, :5], instances(built[0]))

@@ -21,33 +21,38 @@ from lc_ray.store.folder import Folder, StoredFile
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A corpus file. Its sentences have the ids from `start` on, for good."""
+class CorpusFile:
+    """A corpus file that a BCN has taken in. Its sentences have the ids from `start` on, and those never change."""
 
-    source: str
-    locations: tuple[str, ...]  # the absolute URLs that it has been seen at
-    content: str
-    corpus: str  # STAGE/KEY of its blocks
+    source: str  # The name under which it was first given.
+    locations: tuple[str, ...]  # The absolute URLs that it has been seen at.
+    content: str  # A hash of what was read from it.
+    corpus: str  # STAGE/KEY of the BCN's copy of it.
     start: int
     sentences: int
     pretokenized: bool
-    shard_size: int  # fixed, so that a second attempt at a shard replaces the first
+    shard_size: int  # This is fixed, so that a second attempt at a shard replaces the first.
 
 
 @dataclass(frozen=True)
 class LabelledShard:
+    """The record of a finished shard, which covers the sentence_ids from `start` up to but not including `stop`."""
+
     start: int
     stop: int
     sentences: StoredFile
     instances: StoredFile
-    counts: dict[str, int]
+    counts: dict[str, int]  # How many words were classified, kept, erased and so on.
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "LabelledShard":
-        sentences, instances = (StoredFile(**record[name]) for name in ("sentences", "instances"))
+        """Rebuild a shard's record from the JSON that `save` wrote."""
+        sentences = StoredFile(**record["sentences"])
+        instances = StoredFile(**record["instances"])
         return cls(record["start"], record["stop"], sentences, instances, record["counts"])
 
     def save(self, folder: Folder) -> None:
+        """Write the record into a BCN's folder, which marks the shard as finished."""
         folder.put_json(f"shards/{self.start:012d}.json", asdict(self))
 
 
@@ -57,16 +62,16 @@ class BcnPins(Resolved):
 
     KIND = "bcn"
 
-    files: list[Entry]
-    classifier: str  # STAGE/KEY of the classifier in the run
+    files: list[CorpusFile]
+    classifier: str  # STAGE/KEY of the classifier in the run.
     spec: ClassifierSpec
-    figures: dict[str, Any]  # the classifier's scores at the BCN's threshold
+    figures: dict[str, Any]  # The classifier's scores at the BCN's threshold.
     dtype: str
-    words: str  # the setting --words
-    listed_are_kept: bool  # whether only the words in the table `listed` are labelled, or all others
+    words: str  # The setting --words.
+    listed_are_kept: bool  # If True, only the words in the table `listed` are labelled. If False, all others are.
     include_training: bool
-    tables: dict[str, StoredFile]  # what was copied from the run
-    run: str  # where the run was last seen
+    tables: dict[str, StoredFile]  # What was copied from the run. See `Bcn.table`.
+    run: str  # Where the run was last seen.
 
 
 def remove_shards(folder: Folder, start: int) -> None:
@@ -79,50 +84,75 @@ def remove_shards(folder: Folder, start: int) -> None:
 
 
 class Bcn:
+    """A BCN's folder, as one build's state describes it."""
+
     def __init__(self, folder: Folder, state: State[BcnPins]) -> None:
-        self.folder, self.state, self.pins = folder, state, state.resolved
-        self.notes: list[str] = []  # for whoever reads it
+        self.folder = folder
+        self.state = state
+        self.pins = state.resolved
+        self.notes: list[str] = []  # Warnings that arise while the BCN is read. They are not stored in it.
 
     @property
     def spec(self) -> ClassifierSpec:
+        """The pinned classifier, with the BCN's threshold."""
         return self.pins.spec
 
     @property
-    def entries(self) -> list[Entry]:
+    def files(self) -> list[CorpusFile]:
+        """The corpus files, in the order in which they were taken in."""
         return self.pins.files
 
     @property
     def length(self) -> int:
-        """The next sentence_id."""
-        return sum(entry.sentences for entry in self.pins.files)
+        """The number of sentences taken in, which is also the next sentence_id."""
+        return sum(file.sentences for file in self.files)
 
     def table(self, name: str) -> pa.Table:
-        """`concepts`, `words`, `listed` or `training`: what was copied from the run."""
+        """Read one of the tables that were copied from the run.
+
+        `concepts` has the classifier's scores for each concept, and `words` the run's word counts. `listed` has the
+        word types that --words singles out, and `training` the hashes of the run's sentences.
+        """
         return self.folder.get_table(self.pins.tables[name])
 
     def recorded_shards(self) -> list[LabelledShard]:
-        names, length = sorted(self.folder.names("shards")), self.length
-        records = filter(None, (self.folder.get_json(f"shards/{name}") for name in names))
-        return [shard for shard in map(LabelledShard.parse, records) if shard.start < length]
+        """List the shards of the BCN's corpus files that have a record, in order, without checking their files."""
+        length = self.length
+        shards = []
+        for name in sorted(self.folder.names("shards")):
+            record = self.folder.get_json(f"shards/{name}")
+            if not record:
+                continue
+            shard = LabelledShard.parse(record)
+            if shard.start < length:
+                shards.append(shard)
+        return shards
 
     def remove_unused_copies(self) -> None:
-        """Of files that were read again under a new name or date, or refused."""
-        for path in {f"corpus/{key}" for key in self.folder.names("corpus")} - {e.corpus for e in self.entries}:
+        """Remove the copies of corpus files that were refused, or were read again under a new name or date."""
+        copies = {f"corpus/{key}" for key in self.folder.names("corpus")}
+        in_use = {file.corpus for file in self.files}
+        for path in copies - in_use:
             self.folder.remove(path, recursive=True)
 
     def finished_shards(self) -> list[LabelledShard]:
-        """In order, without any whose files are missing or cut short."""
-        sizes = {
-            f"{kind}/{n}": size for kind in ("sentences", "instances") for n, size in self.folder.sizes(kind).items()
-        }
-        shards = self.recorded_shards()
-        return [s for s in shards if all(sizes.get(file.path) == file.size for file in (s.sentences, s.instances))]
+        """List the recorded shards in order, without any whose files are missing or cut short."""
+        sizes = {}
+        for directory in ("sentences", "instances"):
+            for name, size in self.folder.sizes(directory).items():
+                sizes[f"{directory}/{name}"] = size
+
+        def is_whole(file: StoredFile) -> bool:
+            return sizes.get(file.path) == file.size
+
+        return [shard for shard in self.recorded_shards() if is_whole(shard.sentences) and is_whole(shard.instances)]
 
     @cached_property
     def shards(self) -> list[LabelledShard]:
-        """All of them. Raises InputError if some are still to be labelled."""
+        """All the shards, in order. Reading this raises InputError if some are still to be labelled."""
         shards = self.finished_shards()
-        done, total = sum(s.stop - s.start for s in shards), self.length
+        done = sum(shard.stop - shard.start for shard in shards)
+        total = self.length
         if done < total or not total:
             raise InputError(
                 f"{self.folder.url} is unfinished: {done:,} of its {total:,} sentences are labelled. "
@@ -132,16 +162,27 @@ class Bcn:
 
     @property
     def counts(self) -> Counter[str]:
-        return sum((Counter(shard.counts) for shard in self.shards), Counter[str]())
+        """The counts of all the shards, added up."""
+        total: Counter[str] = Counter()
+        for shard in self.shards:
+            total += Counter(shard.counts)
+        return total
 
     def tables(self) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Each shard's sentences and instances."""
-        return ((self.folder.get_table(s.sentences), self.folder.get_table(s.instances)) for s in self.shards)
+        """Yield each shard's table of sentences and its table of instances."""
+        for shard in self.shards:
+            yield self.folder.get_table(shard.sentences), self.folder.get_table(shard.instances)
 
     def made_from(self, stored: Stored) -> bool:
+        """Tell whether a run holds the classifier that this BCN pinned."""
         return Slot(stored.folder, self.pins.classifier).record() is not None
 
     def run(self, moved_to: str | None) -> Stored:
+        """Open the run that the BCN was built from, at `moved_to` or else where it was last seen.
+
+        Raises:
+            InputError: There is no finished run at that place, or it is another run.
+        """
         try:
             stored = open_finished(moved_to or self.pins.run)
         except InputError as error:
@@ -151,24 +192,36 @@ class Bcn:
         return stored
 
     def namings(self, moved_to: str | None, suggestions: bool) -> list[Naming]:
-        """From the labels that the run holds now."""
-        answers, spec = LabelStore(self.run(moved_to).folder).answers(), self.spec
-        if others := sum(answer.item[:2] != (spec.layer, spec.clustering) for answer in answers):
+        """Name each concept by the labels that the run holds now.
+
+        `moved_to` is as for `run`. With `suggestions`, a language model's label stands in for a consolidated one.
+        """
+        spec = self.spec
+        answers = LabelStore(self.run(moved_to).folder).answers()
+        unused = sum(answer.item[:2] != (spec.layer, spec.clustering) for answer in answers)
+        if unused:
             self.notes.append(
-                f"{others:,} of the run's answers are about another layer or clustering than {spec.clustering} of "
+                f"{unused:,} of the run's answers are about another layer or clustering than {spec.clustering} of "
                 f"layer {spec.layer}, and are not used."
             )
-        return name_concepts(
-            answers, spec.layer, spec.clustering, self.table("concepts")["name"].to_pylist(), suggestions
-        )
+        automatic_names = self.table("concepts")["name"].to_pylist()
+        return name_concepts(answers, spec.layer, spec.clustering, automatic_names, suggestions)
 
 
 def open_bcn(path: str | os.PathLike[str]) -> Bcn:
-    """As the last build that ended left it."""
-    manifest = require_manifest(folder := Folder(path), BcnPins)
-    if (state := manifest.current or manifest.pending) is None:
+    """Open a BCN as its last finished build left it. Files that a later build has yet to finish are left out.
+
+    Raises:
+        InputError: The folder holds no BCN.
+    """
+    folder = Folder(path)
+    manifest = require_manifest(folder, BcnPins)
+    state = manifest.current or manifest.pending
+    if state is None:
         raise InputError(f"{folder.url} is unfinished. Run `lc-ray bcn build` again.")
     bcn = Bcn(folder, state)
-    if manifest.pending and (added := len(manifest.pending.resolved.files) - len(bcn.entries)):
-        bcn.notes.append(f"{added:,} file(s) that a build has yet to finish are left out.")
+    if manifest.pending:
+        added = len(manifest.pending.resolved.files) - len(bcn.files)
+        if added:
+            bcn.notes.append(f"{added:,} file(s) that a build has yet to finish are left out.")
     return bcn

@@ -1,14 +1,19 @@
-"""What a BCN copies from its run when it is begun, and keeps to ever after."""
+"""Copying from a run what a BCN depends on, which is called pinning.
 
-from dataclasses import replace
+The first build copies the classifier and fixes the settings that decide which occurrences are kept. Later builds use
+the copies. So every file is labelled in the same way, even if the run is clustered or trained again in between.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.bcn.building.ledger import Bcn, BcnPins, Entry
+from lc_ray.bcn.building.ledger import Bcn, BcnPins, CorpusFile
+from lc_ray.bcn.classifier.judging import score_fit
 from lc_ray.bcn.classifier.spec import ClassifierSpec
-from lc_ray.bcn.classifier.stages import score
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
@@ -21,32 +26,58 @@ from lc_ray.settings import flag
 from lc_ray.store.folder import Folder
 
 
-def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, files: list[Entry]) -> BcnPins:
-    result = classifier_of(stored, settings.layer)
-    spec, run = ClassifierSpec.parse(result.info["spec"]), stored.folder
-    weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(run.get_checked(spec.weights)), spec.k)
+@dataclass(frozen=True)
+class WordFilter:
+    """The word types that a BCN labels: only `words`, or all except `words`."""
+
+    words: pa.Array
+    mode: Literal["only", "except"]
+
+
+def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, files: list[CorpusFile]) -> BcnPins:
+    """Copy a run's classifier and the tables that go with it into a BCN's folder, and return the record of them.
+
+    Args:
+        folder: The BCN's folder.
+        stored: The run.
+        settings: The build's settings.
+        device: Where the model will run, which decides what the dtype "auto" means.
+        files: The corpus files that the BCN has already taken in.
+
+    Raises:
+        InputError: The run has no complete classifier for the layer.
+    """
+    run_folder = stored.folder
+    classifier = classifier_of(stored, settings.layer)
+    spec = ClassifierSpec.parse(classifier.info["spec"])
+    content = memoryview(run_folder.get_checked(spec.weights))
+    weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
+    sentence_hashes = _hash_sentences(stored)
+    word_counts = _count_words(stored)
+
+    # The classifier is scored again, because the BCN may have a threshold of its own.
     threshold = spec.threshold if settings.threshold is None else settings.threshold
-    blocks = [part.file for part in stored["sentences"].parts]
-    hashes = np.concatenate([spaceless_hashes(run.get_table(file, ["text"])["text"]) for file in blocks])
-    counts = select.total_counts(select.count_words(run.get_table(file, ["words"])) for file in blocks)
-    if (fit := Slot(run, result.info["fit"]).finished()) is None:
-        raise InputError(f"The classifier of {run.url} is incomplete. Run `lc-ray bcn train` again.")
-    figures, concepts, _ = score(run, fit, run.get_table(result.tables["concepts"])["name"], threshold)
+    fit = Slot(run_folder, classifier.info["fit"]).finished()
+    if fit is None:
+        raise InputError(f"The classifier of {run_folder.url} is incomplete. Run `lc-ray bcn train` again.")
+    concept_names = run_folder.get_table(classifier.tables["concepts"])["name"]
+    scores = score_fit(run_folder, fit, concept_names, threshold)
+
+    word_filter = _word_filter(stored, word_counts, settings.words)
     tables = {
-        "concepts": concepts,
-        "training": pa.table({"hash": np.unique(hashes)}),
-        "words": counts,
+        "concepts": scores.concepts,
+        "training": pa.table({"hash": sentence_hashes}),
+        "words": word_counts,
+        "listed": pa.table({"word": word_filter.words}),
     }
-    listed, listed_are_kept = _word_list(stored, counts, settings.words)
-    tables["listed"] = pa.table({"word": listed})
     return BcnPins(
         files=files,
-        classifier=result.path,
+        classifier=classifier.path,
         spec=replace(spec, weights=weights, threshold=threshold),
-        figures=figures,
+        figures=scores.figures,
         dtype=spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
         words=settings.words,
-        listed_are_kept=listed_are_kept,
+        listed_are_kept=word_filter.mode == "only",
         include_training=settings.include_training,
         tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
         run=run_location(stored),
@@ -58,34 +89,67 @@ def run_location(stored: Stored) -> str:
     return stored.folder.root if stored.folder.on_disk else stored.folder.url
 
 
-def _word_list(stored: Stored, counts: pa.Table, words: str) -> tuple[pa.Array, bool]:
-    """Some words, and whether only they are labelled, or all but they."""
+def _hash_sentences(stored: Stored) -> np.ndarray:
+    """Return the distinct hashes of a run's sentences, in ascending order."""
+    hashes = []
+    for part in stored["sentences"].parts:
+        texts = stored.folder.get_table(part.file, ["text"])["text"]
+        hashes.append(spaceless_hashes(texts))
+    return np.unique(np.concatenate(hashes))
+
+
+def _count_words(stored: Stored) -> pa.Table:
+    """Count each word type in a run's sentences."""
+    blocks = (stored.folder.get_table(part.file, ["words"]) for part in stored["sentences"].parts)
+    return select.total_counts(select.count_words(block) for block in blocks)
+
+
+def _word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilter:
+    """Work out which word types to label, where `choice` is the setting --words.
+
+    "selected" means the types that the run clustered. "similar" adds those that were too rare for the run or absent
+    from it. Such types can't be listed, so that filter lists the types that the run left out for another reason.
+    """
     selected = stored.table("occurrences", "vocabulary")["word"].combine_chunks()
-    settings = stored.state.settings
-    if words == "all" or (words == "similar" and settings["keep_all"]):
-        return pa.array([], pa.string()), False
-    if words == "selected":
-        return selected, True
-    frequent = counts.filter(pc.field("count") >= settings["min_count"])["word"].to_pylist()
-    closed = set(shipped_list("closed_class") if settings["drop_closed_class"] else [])
-    forms = {form for word in closed for form in (word, word.capitalize(), word.upper())}
-    return pa.array(sorted({*frequent, *forms} - set(selected.to_pylist())), pa.string()), False
+    run_settings = stored.state.settings
+    if choice == "all" or (choice == "similar" and run_settings["keep_all"]):
+        return WordFilter(pa.array([], pa.string()), mode="except")
+    if choice == "selected":
+        return WordFilter(selected, mode="only")
+
+    frequent_enough = word_counts.filter(pc.field("count") >= run_settings["min_count"])
+    left_out = set(frequent_enough["word"].to_pylist())
+    if run_settings["drop_closed_class"]:
+        for word in shipped_list("closed_class"):
+            left_out.update([word, word.capitalize(), word.upper()])
+    left_out -= set(selected.to_pylist())
+    return WordFilter(pa.array(sorted(left_out), pa.string()), mode="except")
 
 
 def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
-    """Refuse what would make one data set of two kinds of instance. Returns notes."""
-    url, spec = bcn.folder.url, bcn.spec
+    """Check that a later build would label as the first did, and return any notes for the user.
+
+    Raises:
+        InputError: The run or a pinned setting differs, which would mix two kinds of instance in one data set.
+    """
+    url = bcn.folder.url
     if not bcn.made_from(stored):
         raise InputError(f"{url} was built from another run than {stored.folder.url}. Give that run, or a new -o.")
-    pinned = {"layer": spec.layer, "threshold": spec.threshold}
-    pinned |= {name: getattr(bcn.pins, name) for name in ("words", "include_training", "dtype")}
-    for name, value in pinned.items():
-        if (asked := getattr(settings, name)) not in (value, None, "auto"):
+    pinned_settings = {
+        "layer": bcn.spec.layer,
+        "threshold": bcn.spec.threshold,
+        "words": bcn.pins.words,
+        "include_training": bcn.pins.include_training,
+        "dtype": bcn.pins.dtype,
+    }
+    for name, pinned in pinned_settings.items():
+        requested = getattr(settings, name)
+        if requested not in (pinned, None, "auto"):
             raise InputError(
-                f"{url} was begun with {flag(name)} {value}, and can't go on with {asked}. Leave out "
+                f"{url} was begun with {flag(name)} {pinned}, and can't go on with {requested}. Leave out "
                 f"{flag(name)}, or give -o a new folder."
             )
-    now = classifiers(stored).get(spec.layer)
-    if now and now.path == bcn.pins.classifier:
+    current_classifier = classifiers(stored).get(bcn.spec.layer)
+    if current_classifier and current_classifier.path == bcn.pins.classifier:
         return []
     return [f"The run's concepts or classifier have changed. {url} keeps to those it was begun with."]

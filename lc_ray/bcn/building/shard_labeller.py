@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.bcn.building.ledger import Bcn, LabelledShard
-from lc_ray.bcn.building.shard_splitter import Split
+from lc_ray.bcn.building.shard_splitter import SplitShard
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.corpus.words import rows_of
@@ -14,48 +14,69 @@ from lc_ray.engine.base import Advance
 from lc_ray.stages.shards import count_sentences
 from lc_ray.store.folder import parquet_bytes
 
-# A word's band is by its count in the run's sentences, so it doesn't change as files are added.
+# The summary groups words into these bands of frequency. Each has a name and a least count.
+# The count is that in the run's sentences, so a word's band doesn't change as files are added.
 BANDS = {"0": 0, "1": 1, "2-10": 2, "11-100": 11, "101-1,000": 101, "over 1,000": 1001}
 
 
 class ShardLabeller(Labeller):
+    """A worker that labels a BCN's shards on one device, and stores the results itself."""
+
     def __init__(self, bcn: Bcn, source: ModelSource, device: str) -> None:
-        spec, counts = bcn.spec, bcn.table("words")
+        spec = bcn.spec
+        word_counts = bcn.table("words")
         super().__init__(spec, bcn.folder.get_checked(spec.weights), source, bcn.pins.dtype, device)
-        self._folder, self._threshold = bcn.folder, spec.threshold
-        self._counted = counts["word"].combine_chunks()
-        bands = np.searchsorted(list(BANDS.values()), counts["count"].to_numpy(), "right") - 1
-        self._bands = np.append(bands, 0)  # row -1 is for a word that the run never saw
+        self._folder = bcn.folder
+        self._threshold = spec.threshold
+        self._run_types = word_counts["word"].combine_chunks()
+        bands = np.searchsorted(list(BANDS.values()), word_counts["count"].to_numpy(), "right") - 1
+        # A word that the run never saw is looked up as row -1, so band 0 goes at the end.
+        self._band_of_run_type = np.append(bands, 0)
         self._listed = bcn.table("listed")["word"].combine_chunks()
-        self._keep_listed = bcn.pins.listed_are_kept
+        self._listed_are_kept = bcn.pins.listed_are_kept
 
-    def __call__(self, job: Split, advance: Advance) -> None:
+    def __call__(self, job: SplitShard, advance: Advance) -> None:
+        """Label one shard, store its instances, and then record it as finished."""
+        shard_length = job.stop - job.start
         sentences = self._folder.get_table(job.sentences, ["sentence_id", "words"])
-        every = Words.every(sentences["words"].combine_chunks()).by_type()
-        texts = every.texts
+        all_words = Words.every(sentences["words"].combine_chunks()).by_type()
+        texts = all_words.texts
         types = texts.dictionary
-        of_word = texts.indices.to_numpy()
-        wanted = (rows_of(types, self._listed) >= 0) == self._keep_listed
-        rows = np.flatnonzero(wanted[of_word])
-        found = self.assign(every.take(rows), advance)
-        advance(job.stop - job.start - count_sentences(found.words.sentence))  # those that needed no encoding
+        type_of_word = texts.indices.to_numpy()
+        type_is_listed = rows_of(types, self._listed) >= 0
+        type_is_wanted = type_is_listed == self._listed_are_kept
+        wanted_rows = np.flatnonzero(type_is_wanted[type_of_word])
+        assigned = self.assign(all_words.take(wanted_rows), advance)
+        # The encoder has reported its sentences. This reports those that needed no encoding.
+        advance(shard_length - count_sentences(assigned.words.sentence))
 
-        sure = reaches(found.confidence, self._threshold)
-        kept = found.words.take(sure)
+        is_confident = reaches(assigned.confidence, self._threshold)
+        kept = assigned.words.take(is_confident)
         instances = pa.table(
             {
                 "sentence_id": sentences["sentence_id"].to_numpy()[kept.sentence],
                 "position": kept.position.astype(np.int32),
                 "word": kept.texts.dictionary_decode(),
-                "concept": found.concept[sure],
-                "confidence": found.confidence[sure],
+                "concept": assigned.concept[is_confident],
+                "confidence": assigned.confidence[is_confident],
             }
         )
-        band = self._bands[rows_of(types, self._counted)][of_word[rows[found.rows]]]
-        counts = found.counts | {"words": len(of_word), "left_out": job.stop - job.start - sentences.num_rows}
-        for what, own in (("classified", band), ("kept", band[sure])):
-            counts |= {
-                f"{what} {b}": int(n) for b, n in zip(BANDS, np.bincount(own, minlength=len(BANDS)), strict=True)
-            }
+
+        band_of_type = self._band_of_run_type[rows_of(types, self._run_types)]
+        classified_rows = wanted_rows[assigned.rows]
+        bands = band_of_type[type_of_word[classified_rows]]
+        counts = {
+            **assigned.counts,
+            "words": len(type_of_word),
+            "left_out": shard_length - sentences.num_rows,
+            **_count_by_band("classified", bands),
+            **_count_by_band("kept", bands[is_confident]),
+        }
         file = self._folder.put_as(f"instances/{job.start:012d}.parquet", parquet_bytes(instances), len(instances))
         LabelledShard(job.start, job.stop, job.sentences, file, counts).save(self._folder)
+
+
+def _count_by_band(prefix: str, bands: np.ndarray) -> dict[str, int]:
+    """Count the words in each band, under names such as "kept 2-10". `bands` has each word's band number."""
+    counts = np.bincount(bands, minlength=len(BANDS))
+    return {f"{prefix} {name}": int(count) for name, count in zip(BANDS, counts, strict=True)}

@@ -1,4 +1,7 @@
-"""The CPU's part of labelling a shard. It runs in processes of its own, and imports no torch."""
+"""The CPU's part of labelling a shard: splitting its sentences into words.
+
+This runs in processes of its own, so it imports no torch.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,36 +18,43 @@ from lc_ray.store.folder import Folder, StoredFile, parquet_bytes
 
 @dataclass(frozen=True)
 class SplitJob:
-    """Rows start..stop-1 of a corpus file whose first sentence has the id `base`."""
+    """A shard to split: the rows of a corpus file from `start` up to but not including `stop`."""
 
-    base: int
+    first_id: int  # The sentence_id of the file's row 0.
     start: int
     stop: int
-    blocks: tuple[Part, ...]
+    blocks: tuple[Part, ...]  # The stored blocks that hold those rows.
     pretokenized: bool
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitShard:
+    """A shard that is ready to be labelled. Here `start` and `stop` are sentence_ids."""
+
     start: int
     stop: int
     sentences: StoredFile
 
 
-def split(folder: Folder, training: StoredFile | None, language: str, job: SplitJob) -> Split:
-    """Store the shard's sentences with their words, but for those whose hash is in `training`."""
+def split_shard(folder: Folder, training_hashes: StoredFile | None, language: str, job: SplitJob) -> SplitShard:
+    """Split a shard's sentences into words and store them, leaving out any whose hash is in `training_hashes`."""
     rows = np.arange(job.start, job.stop)
     table = take_rows(lambda file: folder.get_table(file, ["source", "line", "text", "words"]), job.blocks, rows)
-    table = table.add_column(0, "sentence_id", [job.base + rows])
-    if training:
-        known, own = _hashes(folder.fs.unstrip_protocol(folder.root), training), spaceless_hashes(table["text"])
-        table = table.filter(pa.array(known.take(np.searchsorted(known, own), mode="clip") != own))
+    table = table.add_column(0, "sentence_id", [job.first_id + rows])
+    if training_hashes:
+        known = _read_hashes(folder.fs.unstrip_protocol(folder.root), training_hashes)
+        hashes = spaceless_hashes(table["text"])
+        # The known hashes are sorted, so a binary search finds the only one that could match.
+        nearest_known = known.take(np.searchsorted(known, hashes), mode="clip")
+        table = table.filter(pa.array(nearest_known != hashes))
     table = with_words(table, job.pretokenized, language)
-    start = job.base + job.start
+    start = job.first_id + job.start
+    stop = job.first_id + job.stop
     file = folder.put_as(f"sentences/{start:012d}.parquet", parquet_bytes(table), table.num_rows)
-    return Split(start, job.base + job.stop, file)
+    return SplitShard(start, stop, file)
 
 
 @lru_cache(1)
-def _hashes(url: str, file: StoredFile) -> np.ndarray:
+def _read_hashes(url: str, file: StoredFile) -> np.ndarray:
+    """Read the hashes of the run's sentences, once in each process."""
     return Folder(url).get_table(file)["hash"].to_numpy()

@@ -1,8 +1,8 @@
-"""`lc-ray bcn build`: files are read into blocks, split by CPU workers, and labelled by the workers on the devices."""
+"""`lc-ray bcn build`: pin the run's classifier, take in the corpus files, and label their shards."""
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
@@ -11,25 +11,25 @@ from typing import Any
 
 from lc_ray import engine
 from lc_ray.bcn.building.intake import take_in
+from lc_ray.bcn.building.labelling import label_shards
 from lc_ray.bcn.building.ledger import Bcn, BcnPins, remove_shards
 from lc_ray.bcn.building.pinning import check_pins, pin, run_location
-from lc_ray.bcn.building.shard_labeller import BANDS, ShardLabeller
-from lc_ray.bcn.building.shard_splitter import SplitJob, split
+from lc_ray.bcn.building.shard_labeller import BANDS
 from lc_ray.bcn.settings import BuildSettings
-from lc_ray.encode.model import ModelSource, recall
+from lc_ray.encode.model import recall
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
-from lc_ray.run.passes import start_pass
+from lc_ray.run.passes import Pass, start_pass
 from lc_ray.run.reading import Run
-from lc_ray.run.records import Slot
-from lc_ray.run.stored import open_finished
+from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import ReadSettings, checked
 from lc_ray.stages.sources import Corpus, named_sources
 from lc_ray.store.folder import Folder
 
+# A build that leaves out one of these settings takes it from the build before.
 _INHERITED = (
     "layer",
     "threshold",
@@ -40,7 +40,6 @@ _INHERITED = (
     "model",
     *ReadSettings.model_fields,
 )
-_WORTH_PROCESSES = 20_000  # sentences for Moses; it does fewer in less time than processes take to start
 
 
 def build_bcn(
@@ -53,116 +52,159 @@ def build_bcn(
     progress: bool = True,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Label a corpus with the run's classifier, into the folder `output`, and return the figures.
+    """Find a run's concepts in another corpus, and store the occurrences that the classifier is confident of.
 
-    `corpus` is as for `discover`, and `settings` are the flags of `lc-ray bcn build`. Calling again resumes, and adds
-    the files that are new. `model` is for a run whose model has moved, or was loaded in Python.
+    The result is a BCN, and the occurrences that it keeps are its instances. Calling again resumes an interrupted
+    build, and adds the files that are new. A BCN keeps to the classifier and the threshold that it was begun with.
+
+    Args:
+        run: A run that has a classifier from `train_classifier`, or the path of its folder.
+        corpus: The text to label, in any form that `discover` takes. Give None to resume without adding files.
+        output: The BCN's folder, which is new or was made by an earlier call.
+        model: Where the run's model is now, if it has moved. If the run was made with a model that was loaded in
+            Python, give that model.
+        tokenizer: The tokenizer that goes with a loaded model.
+        progress: Whether to show progress.
+        **settings: The flags of `lc-ray bcn build`, with underscores for hyphens, such as `layer`, `threshold` and
+            `words`. The run's own sentences are left out unless `include_training` is True.
+
+    Returns:
+        The summary that `lc-ray bcn build --json` prints. `files`, `sentences`, `words` and `instances` count the
+            whole BCN, and `labelled_now` counts the sentences that this call went through. `yield` says how many words
+            were classified and kept, by how frequent they are in the run. `notes` holds any warnings.
+
+    Raises:
+        InputError: A setting is not valid, the run has no classifier, its model can't be found, or the corpus is
+            missing or empty. The folder holds something else, or a BCN that was begun with another run or other
+            settings. A file has changed since the BCN took it in.
+
+    Examples:
+        >>> summary = lc_ray.build_bcn("runs/bert", "news.txt", "bcn", include_training=True, progress=False)
+        >>> summary["files"]
+        1
+
+        A second call finds nothing left to do:
+
+        >>> lc_ray.build_bcn("runs/bert", None, "bcn", progress=False)["labelled_now"]
+        0
     """
-    chosen, folder, reporter = checked(settings, BuildSettings), Folder(output), Reporter(not progress)
+    chosen = checked(settings, BuildSettings)
+    folder = Folder(output)
+    reporter = Reporter(not progress)
     stored = open_finished(run.path if isinstance(run, Run) else run)
-    if earlier := manifest_to_continue(folder, BcnPins).newest:
-        inherited = {name: value for name, value in earlier.settings.items() if name in _INHERITED}
+    last_build = manifest_to_continue(folder, BcnPins).newest
+    if last_build:
+        inherited = {name: value for name, value in last_build.settings.items() if name in _INHERITED}
         chosen = checked(inherited | settings, BuildSettings)
-    elif classifier_of(stored, chosen.layer) and not corpus:
-        raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
+    else:
+        classifier_of(stored, chosen.layer)  # This raises if there is no classifier, before anything is written.
+        if not corpus:
+            raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
     sources = named_sources(folder, corpus, chosen, stored.language) if corpus else []
+
     began = time.monotonic()
     with start_pass(folder, BcnPins) as this_pass, ExitStack() as cleanup:
-        started = cache(lambda: cleanup.enter_context(engine.start_for(chosen, reporter.say, folder.url)))
-        earlier = this_pass.manifest.current if chosen.drop_unfinished else this_pass.manifest.newest
-        begun = Bcn(folder, earlier) if earlier else None
-        notes = []
-        if begun and any(shard.sentences.rows for shard in begun.recorded_shards()):
-            notes = check_pins(begun, stored, chosen)
-            remove_shards(folder, begun.length)
-            pins = replace(begun.pins, run=run_location(stored))
-        else:  # with nothing labelled yet, any setting may still change
-            this_pass.forget_current()
-            this_pass.save()
-            remove_shards(folder, 0)
-            pins = pin(folder, stored, chosen, started().device, begun.entries if begun else [])
-        state = State(chosen.to_record(), pins, notes=notes, versions=library_versions())
-        bcn = Bcn(folder, state)
+        # The engine is started on first use, so a build with nothing to do starts none.
+        @cache
+        def get_engine() -> engine.Engine:
+            return cleanup.enter_context(engine.start_for(chosen, reporter.say, folder.url))
+
+        earlier_state = this_pass.manifest.current if chosen.drop_unfinished else this_pass.manifest.newest
+        earlier = Bcn(folder, earlier_state) if earlier_state else None
+        bcn = _continue_or_pin(this_pass, earlier, stored, chosen, get_engine)
         if isinstance(model, str | os.PathLike):
-            state.settings["model"] = model = str(Path(model).resolve() if Path(model).is_dir() else model)
-        model = chosen.model if model is None else model
-        source = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
-        take_in(bcn, sources, chosen, "pretokenized" in settings, started, reporter)
-        done = {shard.start for shard in bcn.finished_shards()}
-        if not begun or bcn.length > begun.length:
-            source()  # a model that can't be found must not leave new files in the ledger
-        this_pass.begin(state)
+            model = _lasting_name(model)
+            bcn.state.settings["model"] = model
+        elif model is None:
+            model = chosen.model
+        get_model = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
+
+        take_in(bcn, sources, chosen, "pretokenized" in settings, get_engine, reporter)
+        finished_starts = {shard.start for shard in bcn.finished_shards()}
+        if earlier is None or bcn.length > earlier.length:
+            # Look for the model now, so that one that can't be found leaves no new files in the ledger.
+            get_model()
+        this_pass.begin(bcn.state)
         this_pass.save()
         bcn.remove_unused_copies()
-        labelled = _label(bcn, done, source, started, reporter)
-        state.timed("labelling", time.monotonic() - began, labelled, "sentences")
+
+        labelled = label_shards(bcn, finished_starts, get_model, get_engine, reporter)
+        bcn.state.timed("labelling", time.monotonic() - began, labelled, "sentences")
+        bcn.state.notes += _labelling_notes(bcn)
         summary = _summary(bcn, labelled)
         this_pass.commit()
     return summary
 
 
-def _label(
-    bcn: Bcn,
-    done: set[int],
-    source: Callable[[], ModelSource],
-    started: Callable[[], engine.Engine],
-    reporter: Reporter,
-) -> int:
-    """Label the shards that aren't done, and return how many sentences those were."""
-    lacking = {
-        entry: starts
-        for entry in bcn.entries
-        if (starts := [at for at in range(0, entry.sentences, entry.shard_size) if entry.start + at not in done])
-    }
-    if not lacking:
-        return 0
-
-    def jobs() -> Iterator[SplitJob]:
-        for entry, starts in lacking.items():
-            if (corpus := Slot(bcn.folder, entry.corpus).finished()) is None:
-                raise InputError(f"The copy of {entry.source} in {bcn.folder.url} is incomplete. Name that file again.")
-            for start in starts:
-                stop = min(start + entry.shard_size, entry.sentences)
-                yield SplitJob(entry.start, start, stop, corpus.covering(start, stop), entry.pretokenized)
-
-    sizes = {e: sum(min(e.shard_size, e.sentences - at) for at in starts) for e, starts in lacking.items()}
-    training = None if bcn.pins.include_training else bcn.pins.tables["training"]
-    raw = sum(size for entry, size in sizes.items() if not entry.pretokenized)
-    in_memory = "memory" in bcn.folder.fs.protocol  # which no other process can see
-    spread = started().name == "ray" or (raw >= _WORTH_PROCESSES and not in_memory)
-    splits = (started().feed if spread else started().map)(
-        partial(split, bcn.folder, training, bcn.spec.language), jobs()
-    )
-    build, count = partial(ShardLabeller, bcn, source()), sum(map(len, lacking.values()))
-    with reporter.task("Labelling", sum(sizes.values()), "sentences") as advance:
-        for _ in started().pool(build, splits, advance, count):
-            pass
-    return sum(sizes.values())
+def _continue_or_pin(
+    this_pass: Pass[BcnPins],
+    earlier: Bcn | None,
+    stored: Stored,
+    settings: BuildSettings,
+    get_engine: Callable[[], engine.Engine],
+) -> Bcn:
+    """Return the BCN that this pass adds to. It keeps the pins of `earlier` if that has labelled any sentence."""
+    folder = this_pass.folder
+    if earlier and any(shard.sentences.rows for shard in earlier.recorded_shards()):
+        notes = check_pins(earlier, stored, settings)
+        remove_shards(folder, earlier.length)
+        pins = replace(earlier.pins, run=run_location(stored))
+    else:
+        # Nothing is labelled yet, so any setting may still change.
+        notes = []
+        this_pass.forget_current()
+        this_pass.save()
+        remove_shards(folder, 0)
+        files = earlier.files if earlier else []
+        pins = pin(folder, stored, settings, get_engine().device, files)
+    return Bcn(folder, State(settings.to_record(), pins, notes=notes, versions=library_versions()))
 
 
-def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
-    counts, spec, notes = bcn.counts, bcn.spec, bcn.state.notes
+def _lasting_name(model: str | os.PathLike[str]) -> str:
+    """Name a model in a way that holds from any working directory."""
+    path = Path(model)
+    if path.is_dir():
+        return str(path.resolve())
+    return str(model)
+
+
+def _labelling_notes(bcn: Bcn) -> list[str]:
+    """List what the user should know about how a finished BCN was labelled."""
+    counts = bcn.counts
+    notes = []
     if counts["left_out"]:
         notes.append(f"{counts['left_out']:,} sentence(s) are the run's own and were left out. See --include-training.")
     if counts["erased"]:
         notes.append(f"The tokenizer erases {counts['erased']:,} word(s), which get no concept.")
-    notes += [text.format(counts[name]) for name, text in NOTES.items() if counts[name]]
-    if bcn.pins.dtype != spec.trained_in:
-        notes.append(f"The model ran in {bcn.pins.dtype}; the classifier learned vectors made in {spec.trained_in}.")
+    for name, text in NOTES.items():
+        if counts[name]:
+            notes.append(text.format(counts[name]))
+    trained_in = bcn.spec.trained_in
+    if bcn.pins.dtype != trained_in:
+        notes.append(f"The model ran in {bcn.pins.dtype}; the classifier learned vectors made in {trained_in}.")
+    return notes
+
+
+def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
+    """Gather what `build_bcn` returns. `labelled` is the number of sentences that this pass went through."""
+    counts = bcn.counts
+    bands = [
+        {"frequency": band, "classified": counts[f"classified {band}"], "kept": counts[f"kept {band}"]}
+        for band in BANDS
+    ]
     return {
         "folder": bcn.folder.url,
-        **{name: getattr(spec, name) for name in ("layer", "clustering", "threshold")},
-        "files": len(bcn.entries),
+        "layer": bcn.spec.layer,
+        "clustering": bcn.spec.clustering,
+        "threshold": bcn.spec.threshold,
+        "files": len(bcn.files),
         "sentences": sum(shard.sentences.rows for shard in bcn.shards),
         "left_out": counts["left_out"],
         "words": counts["words"],
         "classified": sum(counts[f"classified {band}"] for band in BANDS),
         "instances": sum(shard.instances.rows for shard in bcn.shards),
-        "yield": [
-            {"frequency": band, "classified": counts[f"classified {band}"], "kept": counts[f"kept {band}"]}
-            for band in BANDS
-        ],
+        "yield": bands,
         "labelled_now": labelled,
         "seconds": bcn.state.timings["labelling"],
-        "notes": notes,
+        "notes": bcn.state.notes,
     }

@@ -1,4 +1,4 @@
-"""`Run.assign`."""
+"""The work behind `Run.assign`: giving concepts to the words of sentences that are held in memory."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,7 +30,7 @@ _SCHEMA = pa.schema(
 
 
 class Assigner:
-    """Keeps the model loaded between calls."""
+    """Labels sentences with a run's classifier, and keeps the model loaded between calls."""
 
     def __init__(
         self, folder: Folder, spec: ClassifierSpec, model: Any, tokenizer: Any, device: str, trust_remote_code: bool
@@ -41,18 +41,32 @@ class Assigner:
             raise InputError(f"device is {device!r}: {error}") from None
         source = recall(spec.model, model, tokenizer, trust_remote_code)
         self._spec = spec
-        self._labeller = Labeller(spec, folder.get_checked(spec.weights), source, spec.dtype_on(device), device)
+        weights = folder.get_checked(spec.weights)
+        self._labeller = Labeller(spec, weights, source, spec.dtype_on(device), device)
 
     def __call__(self, sentences: Sequence[str | Sequence[str]]) -> pa.Table:
-        return pa.concat_tables([_SCHEMA.empty_table(), *map(self._block, read_list(sentences, "<list>"))])
+        """Return a row for each word, with its concept and the classifier's confidence.
 
-    def _block(self, block: pa.Table) -> pa.Table:
-        words = Words.every(with_words(block, self._spec.pretokenized, self._spec.language)["words"].combine_chunks())
-        found = self._labeller.assign(words, lambda _: None)
-        row = pa.array(range(len(words.sentence)), pa.int64())
-        at = pc.index_in(row, pa.array(found.rows, pa.int64()))  # null for an erased word
-        sure = pa.array(reaches(found.confidence, self._spec.threshold)).take(at).fill_null(False)
-        place = [block["line"].to_numpy()[words.sentence] - 1, words.position, words.texts]
-        return pa.table(
-            [*place, pa.array(found.concept).take(at), pa.array(found.confidence).take(at), sure], schema=_SCHEMA
-        )
+        A sentence is a string or a list of words. A word that the tokenizer erases has nulls for both.
+        """
+        tables = [self._assign_block(block) for block in read_list(sentences, "<list>")]
+        return pa.concat_tables([_SCHEMA.empty_table(), *tables])
+
+    def _assign_block(self, block: pa.Table) -> pa.Table:
+        """Split a block of sentences into words, and label every word."""
+        sentences = with_words(block, self._spec.pretokenized, self._spec.language)
+        words = Words.every(sentences["words"].combine_chunks())
+        assigned = self._labeller.assign(words, lambda _: None)
+        word_numbers = pa.array(range(len(words.sentence)), pa.int64())
+        # This is each word's place among the results. It is null for an erased word, and so is what it takes.
+        place = pc.index_in(word_numbers, pa.array(assigned.rows, pa.int64()))
+        is_confident = reaches(assigned.confidence, self._spec.threshold)
+        columns = {
+            "sentence_id": block["line"].to_numpy()[words.sentence] - 1,
+            "position": words.position,
+            "word": words.texts,
+            "concept": pa.array(assigned.concept).take(place),
+            "confidence": pa.array(assigned.confidence).take(place),
+            "confident": pa.array(is_confident).take(place).fill_null(False),
+        }
+        return pa.table(columns, schema=_SCHEMA)

@@ -1,4 +1,4 @@
-"""Encoding and classifying in one pass. The vectors never leave the device."""
+"""Encoding words and classifying their vectors in one go, so that the vectors never leave the device."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,41 +16,52 @@ from lc_ray.errors import InputError
 
 @dataclass(frozen=True)
 class Assigned:
-    words: Words  # those that the tokenizer doesn't erase
-    rows: np.ndarray  # which of the words given they were
+    """Words with their concepts. A word that the tokenizer erases has no vector, and is left out."""
+
+    words: Words
+    rows: np.ndarray  # Each word's place among the words that were given.
     concept: np.ndarray
     confidence: np.ndarray
-    counts: dict[str, int]
+    counts: dict[str, int]  # How many words were erased, and what the encoder counted.
 
 
 class Labeller(InTurn):
+    """A model and a classifier on one device. `weights` is the content of the file that `spec.weights` names."""
+
     def __init__(self, spec: ClassifierSpec, weights: bytes, source: ModelSource, dtype: str, device: str) -> None:
         super().__init__(Encoder(source, dtype, device, spec.pooling))
         self._layer = spec.layer
         self._classifier = Classifier.from_bytes(weights, str(self.encoder.device))
 
     def assign(self, given: Words, advance: Callable[[int], None]) -> Assigned:
+        """Give each word its likeliest concept, and report the encoded sentences to `advance`.
+
+        Raises:
+            InputError: The model gives a vector that is not finite.
+        """
         words, rows = given.readable(self.encoder.splitter)
         counts = {"erased": len(given.sentence) - len(rows)}
         if not len(rows):
             return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
         prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
-        (concept, confidence), more = self.in_turn(self._launch, prepared, advance)
-        bad = np.flatnonzero(np.isnan(confidence))
-        if len(bad):
-            sentence = " ".join(words.sentences[int(words.sentence[bad[0]])].as_py())
+        results, encoder_counts = self.in_turn(self._launch, prepared, advance)
+        concept, confidence = results
+        not_finite = np.flatnonzero(np.isnan(confidence))
+        if len(not_finite):
+            sentence_number = int(words.sentence[not_finite[0]])
+            sentence = " ".join(words.sentences[sentence_number].as_py())
             raise InputError(
                 f"The model gives a value that is not finite for {sentence!r:.200}. float16 ends at 65,504: "
                 "build into a new folder with --dtype float32 or bfloat16."
             )
-        return Assigned(words, rows, concept, confidence, counts | more)
+        return Assigned(words, rows, concept, confidence, counts | encoder_counts)
 
     def _launch(self, prepared: Prepared, advance: Callable[[int], None]) -> Launched:
         """Give the device a shard's work. The results are each row's concept and confidence."""
         concepts = torch.empty(prepared.layout.rows, dtype=torch.int32, device=self.encoder.device)
         confidences = torch.empty_like(concepts, dtype=torch.float32)
 
-        def classify(_: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
+        def classify(_layer: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
             concept, confidence = self._classifier(vectors)
             concepts.index_copy_(0, rows, concept.int())
             confidences.index_copy_(0, rows, confidence)

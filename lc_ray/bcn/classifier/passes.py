@@ -1,9 +1,9 @@
-"""One worker's passes over its shards. Each returns sums, which add up over the workers.
+"""One worker's passes over its shards of training data. Each pass returns sums, which add up over the workers.
 
-A pass holds one shard, so memory doesn't follow the number of vectors.
+A pass holds one shard at a time, so the memory needed doesn't grow with the number of vectors.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,181 +11,243 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from lc_ray.bcn.classifier.model import FAINTEST, Classifier
+from lc_ray.bcn.classifier.model import LOWEST_LOG_PROBABILITY, Classifier
 from lc_ray.bcn.classifier.splits import CALIBRATION, HELD_OUT, TRAIN
 from lc_ray.run.records import Part, Slot
 
 _LOGITS_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}
-_GPU_SHARE = 0.5  # of its free memory, for shards that stay there between passes
+_GPU_SHARE = 0.5  # This share of a GPU's free memory is for shards that stay there between passes.
+# The groups of occurrences whose predictions are stored. The last is the word types that the first fit never sees.
 GROUPS = ("calibration", "held_out", "unseen")
 
 
 @dataclass(frozen=True)
 class TrainingShard:
+    """A stored shard of vectors, and the table that says what to learn from each vector."""
+
     vectors: Part
-    targets: Part  # concept, split, unseen
+    targets: Part  # The columns are concept, split and unseen.
 
 
 @dataclass(frozen=True)
 class Space:
-    """The vectors as they were clustered, centred: (x - mean) / scale."""
+    """How to centre the vectors and scale them as the clustering did: (x - mean) / scale."""
 
     mean: Tensor
     scale: Tensor
 
 
+@dataclass(frozen=True)
+class Fitted:
+    """The outcome of one fit. The classifiers are serialised, so that they can be sent to every worker."""
+
+    classifier: bytes
+    baseline: bytes  # The classifier that picks the concept with the nearest centroid.
+    temperature: float
+
+
+@dataclass(frozen=True)
+class _LoadedShard:
+    """A `TrainingShard` on the device. Each tensor has a row for each occurrence."""
+
+    vectors: Tensor
+    concepts: Tensor
+    split: Tensor
+    unseen: Tensor
+
+
 class Passes:
+    """The computations that read a worker's training data.
+
+    `unit` says whether the vectors are first scaled to length 1. Where a method takes `all_words`, False leaves out
+    the occurrences that are marked as unseen.
+    """
+
     def __init__(
         self, slot: Slot, shards: Sequence[TrainingShard], k: int, width: int, unit: bool, device: str
     ) -> None:
-        self._slot, self._shards, self._k, self._width, self._unit = slot, shards, k, width, unit
+        self._slot = slot
+        self._shards = shards
+        self._k = k
+        self._width = width
+        self._unit = unit
         self.device = torch.device(device)
-        self._rows = max(256, _LOGITS_AT_ONCE.get(self.device.type, 2**20) // max(k, width))
-        self._room = torch.cuda.mem_get_info(device)[0] * _GPU_SHARE if self.device.type == "cuda" else 0
-        self._kept: dict[int, tuple[Tensor, ...]] = {}
-        self._chosen: dict[tuple[int, int | None, bool], Tensor] = {}
+        logits_at_once = _LOGITS_AT_ONCE.get(self.device.type, 2**20)
+        self._block_rows = max(256, logits_at_once // max(k, width))
+        self._free_cache_bytes = 0.0
+        if self.device.type == "cuda":
+            self._free_cache_bytes = torch.cuda.mem_get_info(device)[0] * _GPU_SHARE
+        # In both caches a shard is known by its first token_id.
+        self._cached_shards: dict[int, _LoadedShard] = {}
+        self._cached_rows: dict[tuple[int, int | None, bool], Tensor] = {}
 
     def moments(self) -> list[Tensor]:
-        """Of all the vectors: their number, sum and sum of squares."""
-        count, sums, squares = self._zeros(), self._zeros(self._width), self._zeros(self._width)
-        for x, _ in self._blocks(None, None, True):
-            x = x.double()
-            count, sums, squares = count + len(x), sums + x.sum(0), squares + x.square().sum(0)
+        """Return the number of vectors in all splits, their sum, and the sum of their squares."""
+        count = self._zeros()
+        sums = self._zeros(self._width)
+        squares = self._zeros(self._width)
+        for block, _ in self._blocks(space=None, split=None, all_words=True):
+            vectors = block.double()
+            count += len(vectors)
+            sums += vectors.sum(0)
+            squares += vectors.square().sum(0)
         return [count, sums, squares]
 
     def scatter(self, space: Space, all_words: bool) -> list[Tensor]:
-        """Of the training vectors: each concept's number and sum, and the sum of outer products."""
-        counts, sums = self._zeros(self._k), self._zeros(self._k, self._width)
+        """Return each concept's number of training vectors, their sums, and the sum of all their outer products."""
+        counts = self._zeros(self._k)
+        sums = self._zeros(self._k, self._width)
         outer = self._zeros(self._width, self._width)
-        for x, y in self._blocks(space, TRAIN, all_words):
-            counts += torch.bincount(y, minlength=self._k)
-            sums.index_add_(0, y, x.double())
-            outer += x.T @ x
+        for vectors, concepts in self._blocks(space, TRAIN, all_words):
+            counts += torch.bincount(concepts, minlength=self._k)
+            sums.index_add_(0, concepts, vectors.double())
+            outer += vectors.T @ vectors
         return [counts, sums, outer]
 
     def gradient(self, space: Space, all_words: bool, weight: Tensor, bias: Tensor) -> list[Tensor]:
-        """The cross-entropy, its gradients by weight and by bias, and each concept's summed |p - y|."""
-        loss, by_bias, errors = self._zeros(), self._zeros(self._k), self._zeros(self._k)
+        """Return the training split's cross-entropy, its gradients by weight and by bias, and each concept's error.
+
+        A concept's error is the sum of |p - y|, where p is its probability, and y is 1 for its occurrences and else 0.
+        """
+        loss = self._zeros()
         by_weight = self._zeros(self._k, self._width)
-        for x, y in self._blocks(space, TRAIN, all_words):
-            own = (torch.arange(len(y), device=self.device), y)
-            logs = torch.addmm(bias, x, weight.T).log_softmax(1)
-            loss -= logs[own].double().sum()
-            p = logs.clamp_(min=FAINTEST).exp_()
-            p[own] -= 1
-            by_weight += p.T @ x
-            by_bias += p.sum(0)
-            errors += p.abs_().sum(0)
+        by_bias = self._zeros(self._k)
+        errors = self._zeros(self._k)
+        for vectors, concepts in self._blocks(space, TRAIN, all_words):
+            rows = torch.arange(len(concepts), device=self.device)
+            log_probabilities = torch.addmm(bias, vectors, weight.T).log_softmax(1)
+            loss -= log_probabilities[rows, concepts].double().sum()
+            # These two lines compute p - y in place.
+            residuals = log_probabilities.clamp_(min=LOWEST_LOG_PROBABILITY).exp_()
+            residuals[rows, concepts] -= 1
+            by_weight += residuals.T @ vectors
+            by_bias += residuals.sum(0)
+            errors += residuals.abs_().sum(0)
         return [loss, by_weight, by_bias, errors]
 
-    def log_loss(self, space: Space, all_words: bool, weight: Tensor, bias: Tensor, heats: Tensor) -> list[Tensor]:
-        """Of the calibration vectors: their number, and at each temperature the loss for their own concept and
-        the mean loss over all concepts."""
-        count, own, mean = self._zeros(), self._zeros(len(heats)), self._zeros(len(heats))
+    def log_loss(
+        self, space: Space, all_words: bool, weight: Tensor, bias: Tensor, temperatures: Tensor
+    ) -> list[Tensor]:
+        """Return the number of calibration vectors, and two sums of their losses for each temperature.
+
+        The first sum takes each vector's loss for its true concept, and the second its mean loss over all concepts.
+        Concepts that had nothing to learn from are left out, and so are their vectors.
+        """
+        count = self._zeros()
+        true_loss = self._zeros(len(temperatures))
+        mean_loss = self._zeros(len(temperatures))
         learned = bias.isfinite()
-        for x, y in self._blocks(space, CALIBRATION, all_words):
-            x, y = x[learned[y]], y[learned[y]]
-            logits = torch.addmm(bias, x, weight.T)
+        for all_vectors, all_concepts in self._blocks(space, CALIBRATION, all_words):
+            usable = learned[all_concepts]
+            vectors = all_vectors[usable]
+            concepts = all_concepts[usable]
+            logits = torch.addmm(bias, vectors, weight.T)
             logits -= logits.amax(1, keepdim=True)
-            right, usual = logits.gather(1, y[:, None]).double().sum(), logits[:, learned].mean(1).double().sum()
-            for i, heat in enumerate(heats):
-                total = (logits / heat).clamp_(min=FAINTEST).exp_().sum(1).log().double().sum()
-                own[i] += total - right / heat
-                mean[i] += total - usual / heat
-            count += len(y)
-        return [count, own, mean]
+            true_logits = logits.gather(1, concepts[:, None]).double().sum()
+            mean_logits = logits[:, learned].mean(1).double().sum()
+            for index, temperature in enumerate(temperatures):
+                exponentials = (logits / temperature).clamp_(min=LOWEST_LOG_PROBABILITY).exp_()
+                log_normalisers = exponentials.sum(1).log().double().sum()
+                true_loss[index] += log_normalisers - true_logits / temperature
+                mean_loss[index] += log_normalisers - mean_logits / temperature
+            count += len(concepts)
+        return [count, true_loss, mean_loss]
 
-    def predict(self, final: Sequence[bytes], first: Sequence[bytes]) -> list[Tensor]:
-        """Store what a classifier and its nearest-centroid baseline say of the occurrences they didn't learn."""
-        pairs = [[Classifier.from_bytes(data, str(self.device)) for data in pair] for pair in (final, final, first)]
+    def predict(self, final: Fitted, first: Fitted) -> list[Tensor]:
+        """Store what the classifiers and their baselines say of the occurrences that they didn't learn from.
+
+        The final fit answers for the calibration and held-out splits, and the first fit for the unseen words.
+        """
+        device = str(self.device)
+        fits = (final, final, first)  # There is one for each of GROUPS.
+        classifiers = [Classifier.from_bytes(fit.classifier, device) for fit in fits]
+        baselines = [Classifier.from_bytes(fit.baseline, device) for fit in fits]
         for shard in self._shards:
-            x, y, split, unseen = self._read(shard)
-            chosen = [mask.nonzero()[:, 0] for mask in (split == CALIBRATION, split == HELD_OUT, unseen)]
-            said = [
-                (*classifier(x[rows]), baseline(x[rows])[0])
-                for (classifier, baseline), own in zip(pairs, chosen, strict=True)
-                for rows in own.split(self._rows)
-            ]
-            predicted, confidence, nearest = (torch.cat(column).cpu().numpy() for column in zip(*said, strict=True))
-            rows = torch.cat(chosen)
-            table = {
-                "token_id": rows.cpu().numpy() + shard.vectors.start,
-                "group": pa.DictionaryArray.from_arrays(
-                    np.repeat(np.arange(3, dtype=np.int8), [len(own) for own in chosen]), GROUPS
-                ),
-                "concept": y[rows].int().cpu().numpy(),
-                "predicted": predicted.astype(np.int32),
-                "confidence": confidence,
-                "nearest_centroid": nearest.astype(np.int32),
+            predictions = self._predict_shard(shard, classifiers, baselines)
+            self._slot.add_part(shard.vectors.start, shard.vectors.stop, predictions)
+        # Summing this over the workers makes the leader wait until all have stored their parts.
+        return [self._zeros()]
+
+    def _predict_shard(
+        self, shard: TrainingShard, classifiers: list[Classifier], baselines: list[Classifier]
+    ) -> pa.Table:
+        """Make the table of a shard's predictions, with a classifier and a baseline for each of GROUPS."""
+        loaded = self._load(shard)
+        group_masks = (loaded.split == CALIBRATION, loaded.split == HELD_OUT, loaded.unseen)
+        group_rows = [mask.nonzero()[:, 0] for mask in group_masks]
+        predicted = []
+        confidences = []
+        nearest = []
+        for classifier, baseline, rows in zip(classifiers, baselines, group_rows, strict=True):
+            for block in rows.split(self._block_rows):
+                vectors = loaded.vectors[block]
+                concept, confidence = classifier(vectors)
+                nearest_concept, _ = baseline(vectors)
+                predicted.append(concept)
+                confidences.append(confidence)
+                nearest.append(nearest_concept)
+        all_rows = torch.cat(group_rows)
+        group_numbers = np.repeat(np.arange(len(GROUPS), dtype=np.int8), [len(rows) for rows in group_rows])
+        return pa.table(
+            {
+                "token_id": all_rows.cpu().numpy() + shard.vectors.start,
+                "group": pa.DictionaryArray.from_arrays(group_numbers, GROUPS),
+                "concept": loaded.concepts[all_rows].int().cpu().numpy(),
+                "predicted": torch.cat(predicted).cpu().numpy().astype(np.int32),
+                "confidence": torch.cat(confidences).cpu().numpy(),
+                "nearest_centroid": torch.cat(nearest).cpu().numpy().astype(np.int32),
             }
-            self._slot.add_part(shard.vectors.start, shard.vectors.stop, pa.table(table))
-        return [self._zeros()]  # summing it waits for every worker
+        )
 
-    def _blocks(self, space: Space | None, wanted: int | None, all_words: bool) -> Iterator[tuple[Tensor, Tensor]]:
+    def _blocks(self, space: Space | None, split: int | None, all_words: bool) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield a split's vectors and their concepts, a block at a time.
+
+        If `split` is None, all splits are read. If `space` is None, the vectors are not centred or scaled by it.
+        """
         for shard in self._shards:
-            x, y, split, unseen = self._read(shard)
-            key = (shard.vectors.start, wanted, all_words)
-            chosen = self._chosen.get(key)
-            if chosen is None:
-                in_split = split >= 0 if wanted is None else split == wanted
-                chosen = (in_split & (~unseen | all_words)).nonzero()[:, 0]
-                # Finding the rows waits for a GPU, so they are kept as long as their shard is.
-                if shard.vectors.start in self._kept:
-                    self._chosen[key] = chosen
-            for rows in filter(len, chosen.split(self._rows)):
-                block = x.index_select(0, rows).float()
-                block = torch.nn.functional.normalize(block) if self._unit else block
-                yield block.sub_(space.mean).div_(space.scale) if space else block, y[rows]
+            loaded = self._load(shard)
+            chosen_rows = self._rows_in_split(shard.vectors.start, loaded, split, all_words)
+            if not len(chosen_rows):
+                continue
+            for rows in chosen_rows.split(self._block_rows):
+                vectors = loaded.vectors.index_select(0, rows).float()
+                if self._unit:
+                    vectors = torch.nn.functional.normalize(vectors)
+                if space is not None:
+                    vectors.sub_(space.mean).div_(space.scale)
+                yield vectors, loaded.concepts[rows]
 
-    def _read(self, shard: TrainingShard) -> tuple[Tensor, ...]:
-        if kept := self._kept.get(shard.vectors.start):
-            return kept
-        targets = self._slot.folder.get_table(shard.targets.file)
-        arrays = [self._slot.folder.get_vectors(shard.vectors.file), targets["concept"].to_numpy().astype(np.int64)]
-        arrays += [targets["split"].to_numpy(), targets["unseen"].to_numpy()]
-        tensors = tuple(torch.tensor(array, device=self.device) for array in arrays)
-        if (size := sum(tensor.nbytes for tensor in tensors)) < self._room:
-            self._kept[shard.vectors.start], self._room = tensors, self._room - size
-        return tensors
+    def _rows_in_split(self, start: int, loaded: _LoadedShard, split: int | None, all_words: bool) -> Tensor:
+        """Find the rows that a pass reads in the shard whose first token_id is `start`."""
+        key = (start, split, all_words)
+        if key in self._cached_rows:
+            return self._cached_rows[key]
+        in_split = loaded.split >= 0 if split is None else loaded.split == split
+        is_visible = ~loaded.unseen | all_words
+        rows = (in_split & is_visible).nonzero()[:, 0]
+        # Finding the rows waits for a GPU, so they are kept as long as their shard is.
+        if start in self._cached_shards:
+            self._cached_rows[key] = rows
+        return rows
+
+    def _load(self, shard: TrainingShard) -> _LoadedShard:
+        """Put a shard on the device, and keep it there for later passes if there is room."""
+        start = shard.vectors.start
+        if start in self._cached_shards:
+            return self._cached_shards[start]
+        folder = self._slot.folder
+        targets = folder.get_table(shard.targets.file)
+        loaded = _LoadedShard(
+            vectors=torch.tensor(folder.get_vectors(shard.vectors.file), device=self.device),
+            concepts=torch.tensor(targets["concept"].to_numpy().astype(np.int64), device=self.device),
+            split=torch.tensor(targets["split"].to_numpy(), device=self.device),
+            unseen=torch.tensor(targets["unseen"].to_numpy(), device=self.device),
+        )
+        size = sum(tensor.nbytes for tensor in vars(loaded).values())
+        if size < self._free_cache_bytes:
+            self._cached_shards[start] = loaded
+            self._free_cache_bytes -= size
+        return loaded
 
     def _zeros(self, *shape: int) -> Tensor:
         return torch.zeros(shape, dtype=torch.float64, device=self.device)
-
-
-class Crew:
-    """The first worker decides everything and calls the passes; the others only take part in them.
-
-    So workers whose arithmetic rounds differently can't drift apart.
-    """
-
-    def __init__(self, passes: Passes, size: int) -> None:
-        self._passes, self._size, self.device = passes, size, passes.device
-
-    def total(self, method: Callable[..., list[Tensor]], *args: object) -> list[Tensor]:
-        """A method of Passes, summed over the workers."""
-        self._tell([method.__name__, [_moved(arg, "cpu") for arg in args] if self._size > 1 else []])
-        return self._join(method.__name__, args)
-
-    def dismiss(self) -> None:
-        self._tell([None, []])
-
-    def follow(self) -> None:
-        while (order := self._tell([None, []]))[0]:
-            self._join(order[0], [_moved(arg, self.device) for arg in order[1]])
-
-    def _tell(self, order: list) -> list:
-        if self._size > 1:
-            torch.distributed.broadcast_object_list(order, 0, device=self.device)
-        return order
-
-    def _join(self, name: str, args: Sequence[object]) -> list[Tensor]:
-        sums: list[Tensor] = getattr(self._passes, name)(*args)
-        for tensor in sums if self._size > 1 else []:
-            torch.distributed.all_reduce(tensor)
-        return sums
-
-
-def _moved(value: object, device: str | torch.device) -> object:
-    if isinstance(value, Space):
-        return Space(value.mean.to(device), value.scale.to(device))
-    return value.to(device) if isinstance(value, Tensor) else value

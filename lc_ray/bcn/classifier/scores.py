@@ -9,72 +9,90 @@ from scipy.stats import beta
 
 from lc_ray.errors import InputError
 
+# The thresholds that are tried lie closer together near 1, where the useful ones are.
 THRESHOLDS = np.array([*np.arange(990) / 1000, *np.arange(9900, 10_000) / 10_000, 0.99999, 0.999999])
-SURENESS = 0.9  # that a chosen threshold meets its target on new data
+SURENESS = 0.9  # The chance with which a chosen threshold should meet its target on new data.
 _CALIBRATION_BINS = 15
 
 
 @dataclass(frozen=True)
 class Predictions:
-    concept: np.ndarray
+    """What a classifier said of some occurrences. An occurrence is *kept* if its confidence reaches a threshold."""
+
+    concept: np.ndarray  # The concept that the clustering gave, which counts as the truth.
     predicted: np.ndarray
     confidence: np.ndarray
-    nearest_centroid: np.ndarray
+    nearest_centroid: np.ndarray  # The baseline's prediction.
 
     @property
     def right(self) -> np.ndarray:
+        """Whether each prediction agrees with the clustering."""
         return self.predicted == self.concept
 
     def kept(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How many reach each threshold, and how many of those are right."""
-        ordered = (np.sort(values).astype(np.float64) for values in (self.confidence, self.confidence[self.right]))
-        kept, right = (len(values) - np.searchsorted(values, thresholds) for values in ordered)
+        """Count the occurrences that are kept at each threshold, and those that are both kept and right."""
+        kept = _count_reaching(self.confidence, thresholds)
+        right = _count_reaching(self.confidence[self.right], thresholds)
         return kept, right
 
     def figures(self, threshold: float) -> dict[str, Any]:
-        n, (kept, right) = len(self.concept), self.kept(np.array([threshold]))
+        """Compute the overall scores at one threshold. A share of no occurrences is None."""
+        total = len(self.concept)
+        kept, right = self.kept(np.array([threshold]))
+        baseline_right = self.nearest_centroid == self.concept
+        # Among occurrences of like confidence, a calibrated classifier is right as often as it expects to be.
         bins = np.minimum(self.confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+        gaps = np.bincount(bins, self.right - self.confidence)
         return {
-            "occurrences": n,
-            "accuracy": _share(self.right.sum(), n),
+            "occurrences": total,
+            "accuracy": _share(self.right.sum(), total),
             "precision": _share(right[0], kept[0]),
-            "kept": _share(kept[0], n),
-            "nearest_centroid": _share((self.nearest_centroid == self.concept).sum(), n),
-            "calibration_error": _share(np.abs(np.bincount(bins, self.right - self.confidence)).sum(), n),
+            "kept": _share(kept[0], total),
+            "nearest_centroid": _share(baseline_right.sum(), total),
+            "calibration_error": _share(np.abs(gaps).sum(), total),
         }
 
     def curve(self) -> pa.Table:
+        """Tabulate the share that is kept, and its precision, at each of THRESHOLDS."""
         kept, right = self.kept(THRESHOLDS)
-        shares = _shares(kept, np.full_like(kept, len(self.concept)))
-        return pa.table({"threshold": THRESHOLDS, "kept": shares, "precision": _shares(right, kept)})
+        totals = np.full_like(kept, len(self.concept))
+        return pa.table({"threshold": THRESHOLDS, "kept": _shares(kept, totals), "precision": _shares(right, kept)})
 
     def by_concept(self, k: int, threshold: float) -> dict[str, Any]:
-        sure = reaches(self.confidence, threshold)
-        size, right, assigned, rightly = (
-            np.bincount(concepts, minlength=k)
-            for concepts in (
-                self.concept,
-                self.concept[self.right],
-                self.predicted[sure],
-                self.predicted[sure & self.right],
-            )
-        )
+        """Compute the scores of each of the `k` concepts at one threshold, as columns of a table."""
+        is_kept = reaches(self.confidence, threshold)
+        sizes = np.bincount(self.concept, minlength=k)
+        right = np.bincount(self.concept[self.right], minlength=k)
+        assigned = np.bincount(self.predicted[is_kept], minlength=k)
+        rightly_assigned = np.bincount(self.predicted[is_kept & self.right], minlength=k)
         return {
-            "occurrences": size,
-            "accuracy": _shares(right, size),
+            "occurrences": sizes,
+            "accuracy": _shares(right, sizes),
             "assigned": assigned,
-            "precision": _shares(rightly, assigned),
-            "recall": _shares(rightly, size),
+            "precision": _shares(rightly_assigned, assigned),
+            "recall": _shares(rightly_assigned, sizes),
         }
 
     def threshold_for(self, precision: float) -> tuple[float, bool]:
-        """The lowest threshold that surely gives this precision, or failing that the lowest that gives it here."""
+        """Find the lowest threshold that gives a precision, and say whether it can be relied on for new data.
+
+        A threshold can be relied on if a lower confidence bound of its precision reaches the target. If there is no
+        such threshold, the answer is the lowest one that reaches the target on these occurrences.
+
+        Raises:
+            InputError: No threshold reaches the target even on these occurrences.
+        """
         kept, right = self.kept(THRESHOLDS)
-        bound = np.where(right > 0, beta.ppf(1 - SURENESS, np.maximum(right, 1), kept - right + 1), 0)
+        wrong = kept - right
+        # This is the Clopper-Pearson bound.
+        lower_bound = np.where(right > 0, beta.ppf(1 - SURENESS, np.maximum(right, 1), wrong + 1), 0)
+        reliable = THRESHOLDS[lower_bound >= precision]
+        if len(reliable):
+            return float(reliable[0]), True
         seen = right / np.maximum(kept, 1)
-        for sure, reached in ((True, bound >= precision), (False, seen >= precision)):
-            if reached.any():
-                return float(THRESHOLDS[reached.argmax()]), sure
+        sufficient = THRESHOLDS[seen >= precision]
+        if len(sufficient):
+            return float(sufficient[0]), False
         raise InputError(
             f"No threshold gives a precision of {precision:g} on the calibration split; the most is {seen.max():.4f}. "
             "Lower --precision, or cut the run into fewer concepts."
@@ -82,8 +100,15 @@ class Predictions:
 
 
 def reaches(confidence: np.ndarray, threshold: float) -> np.ndarray:
-    """In float64, or a float32 just under the threshold would pass."""
+    """Mark the confidences that are at or above the threshold."""
+    # Compared in float32, a confidence just under the threshold would pass.
     return confidence.astype(np.float64) >= threshold
+
+
+def _count_reaching(confidence: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Count the confidences that are at or above each threshold."""
+    ascending = np.sort(confidence).astype(np.float64)
+    return len(ascending) - np.searchsorted(ascending, thresholds)
 
 
 def _share(part: float, whole: int) -> float | None:
@@ -91,4 +116,5 @@ def _share(part: float, whole: int) -> float | None:
 
 
 def _shares(parts: np.ndarray, wholes: np.ndarray) -> pa.Array:
+    """Divide each part by its whole, with a null where the whole is 0."""
     return pa.array(parts / np.maximum(wholes, 1), mask=wholes == 0)

@@ -15,91 +15,165 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-TOLERANCE = 1e-5  # the share of the objective that a step must still promise
+TOLERANCE = 1e-5  # A step is negligible if it promises to gain less than this share of the objective.
 MOST_PASSES = 1000
-_HISTORY = 12
-_TOWARD_MEAN = 0.8  # the vectors still in doubt lie between their concept and the others
+_NEGLIGIBLE_STEPS = 3  # The fit has converged when this many steps in a row are negligible.
+_REMEMBERED_STEPS = 12
+_TOWARD_MEAN = 0.8  # This is below 1 because the vectors still in doubt lie between their concept and the others.
 
-Gradient = Callable[[Tensor, Tensor], list[Tensor]]  # as Passes.gradient
+# A function from the weights and the biases to the four sums that `Passes.gradient` returns.
+Gradient = Callable[[Tensor, Tensor], list[Tensor]]
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The weights that a fit has reached, and how many passes over the data it has taken."""
+
     weight: Tensor
     bias: Tensor
     passes: int
     converged: bool
 
 
+@dataclass(frozen=True)
+class _Evaluation:
+    """What one pass over the data says about a point."""
+
+    loss: float
+    slope: Tensor  # The gradient, in the shape of a point.
+    curvature: Tensor  # The preconditioner's number for each concept.
+
+
+@dataclass(frozen=True)
+class _PastStep:
+    """A step that L-BFGS remembers. Textbooks call the first two fields s and y."""
+
+    point_change: Tensor
+    slope_change: Tensor
+    product: float  # The dot product of the two changes.
+
+
 class Solver:
-    """A point is a (K, d + 1) matrix: the weights, then the biases."""
+    """Minimises the objective. A point is a (K, d + 1) matrix: the weights, and then a column of biases.
+
+    `counts`, `sums` and `outer` are the statistics of the training vectors that `Passes.scatter` returns.
+    """
 
     def __init__(self, gradient: Gradient, counts: Tensor, sums: Tensor, outer: Tensor, penalty: float) -> None:
-        self._gradient, self._penalty, self.learned = gradient, penalty, counts > 0
+        self._gradient = gradient
+        self._penalty = penalty
+        self.learned = counts > 0  # Whether each concept has a vector to learn from.
         means = sums / counts.clamp(min=1)[:, None]
-        spread, axes = torch.linalg.eigh(outer / counts.sum())
-        self.means, self._spread, self._axes = means.float(), spread.clamp(min=0).float(), axes.float()
-        self._start = torch.cat([torch.zeros_like(means), counts.clamp(min=1).log()[:, None]], 1).float()
+        self.means = means.float()
+        variances, axes = torch.linalg.eigh(outer / counts.sum())
+        self._variances = variances.clamp(min=0).float()
+        self._axes = axes.float()
+        # With these biases and no weights, every concept is predicted as often as it occurs.
+        biases = counts.clamp(min=1).log()
+        self._first_point = torch.cat([torch.zeros_like(means), biases[:, None]], 1).float()
 
     def solve(self, start: Solution | None, passes: int, on_step: Callable[[Solution], None]) -> Solution:
-        """Go on from `start`, counting on from `passes`."""
-        point = self._start
+        """Take steps until the fit converges or has used `MOST_PASSES`.
+
+        Args:
+            start: The weights to go on from, or None to begin afresh.
+            passes: How many passes this fit has already used.
+            on_step: Called with the solution so far after every step.
+        """
+        point = self._first_point
         if start is not None:
             point = torch.cat([start.weight, start.bias.nan_to_num(neginf=0)[:, None]], 1)
-        history: deque[tuple[Tensor, Tensor, float]] = deque(maxlen=_HISTORY)
-        loss, slope, curvature = self._at(point)
-        passes, calm = passes + 1, 0
+        history: deque[_PastStep] = deque(maxlen=_REMEMBERED_STEPS)
+        here = self._evaluate(point)
+        passes += 1
+        negligible_steps = 0
         while passes < MOST_PASSES:
-            step = self._direction(slope, curvature, history)
-            promised = -_dot(slope, step)
-            calm = calm + 1 if promised < TOLERANCE * max(loss, 1) else 0
-            if calm == 3:
-                return self._solution(point, passes, True)
+            direction = self._direction(here, history)
+            promised_gain = -_dot(here.slope, direction)
+            if promised_gain < TOLERANCE * max(here.loss, 1):
+                negligible_steps += 1
+            else:
+                negligible_steps = 0
+            if negligible_steps == _NEGLIGIBLE_STEPS:
+                return self._solution(point, passes, converged=True)
+
+            # Try a whole step, and shorten it until it gains enough.
             size = 1.0
             while True:
-                tried, next_slope, next_curvature = self._at(point + size * step)
+                there = self._evaluate(point + size * direction)
                 passes += 1
-                # The allowance is for float32's rounding, which near the end is as large as a step's gain.
-                if tried <= loss - 1e-4 * size * promised + 1e-7 * max(loss, 1) or passes >= MOST_PASSES:
+                if _gains_enough(here.loss, there.loss, size, promised_gain) or passes >= MOST_PASSES:
                     break
-                size *= min(0.5, max(0.1, promised * size / (2 * (tried - loss + promised * size))))
-            moved, turned = size * step, next_slope - slope
-            if (product := _dot(moved, turned)) > 0:
-                history.append((moved, turned, product))
-            point, loss, slope, curvature = point + moved, tried, next_slope, next_curvature
-            on_step(self._solution(point, passes, False))
-        return self._solution(point, passes, False)
+                size *= _shortening(here.loss, there.loss, size, promised_gain)
+
+            point_change = size * direction
+            slope_change = there.slope - here.slope
+            product = _dot(point_change, slope_change)
+            if product > 0:
+                history.append(_PastStep(point_change, slope_change, product))
+            point = point + point_change
+            here = there
+            on_step(self._solution(point, passes, converged=False))
+        return self._solution(point, passes, converged=False)
 
     def _solution(self, point: Tensor, passes: int, converged: bool) -> Solution:
-        return Solution(point[:, :-1].contiguous(), point[:, -1].where(self.learned, -torch.inf), passes, converged)
+        """Split a point into weights and biases. A bias of -inf rules out a concept that has no vectors."""
+        weight = point[:, :-1].contiguous()
+        bias = point[:, -1].where(self.learned, -torch.inf)
+        return Solution(weight, bias, passes, converged)
 
-    def _at(self, point: Tensor) -> tuple[float, Tensor, Tensor]:
-        at = self._solution(point, 0, False)
-        loss, by_weight, by_bias, errors = self._gradient(at.weight, at.bias)
-        slope = torch.cat([by_weight + self._penalty * at.weight, by_bias[:, None]], 1).float()
-        penalised = float(loss) + self._penalty / 2 * _dot(at.weight, at.weight)
-        # p(1 - p) vanishes where a step overshoots. The errors don't, and their mean keeps a lone concept's step small.
+    def _evaluate(self, point: Tensor) -> _Evaluation:
+        """Compute the penalised loss, its gradient and the curvature at a point, in one pass over the data."""
+        solution = self._solution(point, passes=0, converged=False)
+        weight = solution.weight
+        loss, by_weight, by_bias, errors = self._gradient(weight, solution.bias)
+        slope = torch.cat([by_weight + self._penalty * weight, by_bias[:, None]], 1).float()
+        penalised_loss = float(loss) + self._penalty / 2 * _dot(weight, weight)
+        # The errors stand in for p(1 - p), which vanishes where a step overshoots.
+        # Adding their mean keeps the step of a lone concept small.
         curvature = (errors + errors.mean()).float().clamp(min=1e-2) / 2
-        return penalised, slope * self.learned[:, None], curvature
+        return _Evaluation(penalised_loss, slope * self.learned[:, None], curvature)
 
-    def _direction(self, slope: Tensor, curvature: Tensor, history: deque[tuple[Tensor, Tensor, float]]) -> Tensor:
-        step, shares = -slope, []
-        for moved, turned, product in reversed(history):
-            shares.append(_dot(moved, step) / product)
-            step.add_(turned, alpha=-shares[-1])
-        step = self._precondition(step, curvature)
+    def _direction(self, here: _Evaluation, history: deque[_PastStep]) -> Tensor:
+        """Choose the next step by the two-loop recursion of L-BFGS."""
+        direction = -here.slope
+        shares = []
+        for past in reversed(history):
+            share = _dot(past.point_change, direction) / past.product
+            direction.add_(past.slope_change, alpha=-share)
+            shares.append(share)
+        direction = self._precondition(direction, here.curvature)
         if history:
-            _, turned, product = history[-1]
-            step *= product / _dot(turned, self._precondition(turned, curvature))
-        for (moved, turned, product), share in zip(history, reversed(shares), strict=True):
-            step.add_(moved, alpha=share - _dot(turned, step) / product)
-        return step
+            last = history[-1]
+            direction *= last.product / _dot(last.slope_change, self._precondition(last.slope_change, here.curvature))
+        for past, share in zip(history, reversed(shares), strict=True):
+            direction.add_(past.point_change, alpha=share - _dot(past.slope_change, direction) / past.product)
+        return direction
 
     def _precondition(self, slope: Tensor, curvature: Tensor) -> Tensor:
-        by_bias, origins = slope[:, -1:], _TOWARD_MEAN * self.means
-        along_axes = (slope[:, :-1] - by_bias * origins) @ self._axes
-        weight = (along_axes / (curvature[:, None] * self._spread + self._penalty)) @ self._axes.T
-        return torch.cat([weight, by_bias / curvature[:, None] - (weight * origins).sum(1, keepdim=True)], 1)
+        """Multiply a slope by the inverse of the approximate Hessian that the module's docstring describes."""
+        by_weight = slope[:, :-1]
+        by_bias = slope[:, -1:]
+        origins = _TOWARD_MEAN * self.means
+        along_axes = (by_weight - by_bias * origins) @ self._axes
+        curvature_along_axes = curvature[:, None] * self._variances + self._penalty
+        weight = (along_axes / curvature_along_axes) @ self._axes.T
+        bias = by_bias / curvature[:, None] - (weight * origins).sum(1, keepdim=True)
+        return torch.cat([weight, bias], 1)
+
+
+def _gains_enough(loss: float, new_loss: float, size: float, promised_gain: float) -> bool:
+    """Tell whether a step has gained a small share of what the slope promised (Armijo's condition)."""
+    # The allowance is for float32's rounding, which near the end is as large as a step's gain.
+    allowance = 1e-7 * max(loss, 1)
+    return new_loss <= loss - 1e-4 * size * promised_gain + allowance
+
+
+def _shortening(loss: float, new_loss: float, size: float, promised_gain: float) -> float:
+    """Return the factor, from 0.1 to 0.5, that takes a failed step to the bottom of a parabola fitted to it."""
+    shortfall = new_loss - loss + promised_gain * size
+    factor = promised_gain * size / (2 * shortfall)
+    return min(0.5, max(0.1, factor))
 
 
 def _dot(a: Tensor, b: Tensor) -> float:

@@ -1,4 +1,4 @@
-"""All that is needed to give new words their concepts. A run keeps it with each classifier, and a BCN pins a copy."""
+"""The description of a trained classifier. A run keeps one with each classifier, and a BCN keeps a copy."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,21 +10,27 @@ from lc_ray.store.folder import StoredFile
 
 @dataclass(frozen=True)
 class ClassifierSpec:
+    """All that is needed to give new words their concepts: the weights, and how to split and encode the text."""
+
     layer: int
-    clustering: str
+    clustering: str  # The id of the clustering whose concepts were learned.
     k: int
-    threshold: float
+    threshold: float  # The least confidence at which an occurrence is kept.
     weights: StoredFile
     model: ModelSpec
     pooling: str
     pretokenized: bool
-    dtype: str  # the run's setting, which may be auto
-    trained_in: str  # the dtype that the run's vectors were made in
+    dtype: str  # The run's setting, which may be "auto".
+    trained_in: str  # The dtype that the run's vectors were made in.
     language: str
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "ClassifierSpec":
-        return replace(cls(**record), weights=StoredFile(**record["weights"]), model=ModelSpec(**record["model"]))
+        """Rebuild a spec from the dictionary that was stored as JSON."""
+        weights = StoredFile(**record["weights"])
+        model = ModelSpec(**record["model"])
+        return replace(cls(**record), weights=weights, model=model)
 
     def dtype_on(self, device: str) -> str:
+        """Return the dtype in which to run the model on `device`."""
         return dtype_on(device, self.dtype)

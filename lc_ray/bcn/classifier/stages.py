@@ -1,23 +1,19 @@
-"""`lc-ray bcn train`: stages `splits`, `fit` and `classifier`, in the run's own folder."""
+"""`lc-ray bcn train`: the stages `splits`, `fit` and `classifier`, whose results go into the run's own folder."""
 
 import os
 import time
-from dataclasses import asdict, fields
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lc_ray import engine
-from lc_ray.bcn import figures
-from lc_ray.bcn.classifier import scores, splits
+from lc_ray.bcn.classifier import splits
 from lc_ray.bcn.classifier.fitting import FitPlan, train
-from lc_ray.bcn.classifier.passes import GROUPS, TrainingShard
-from lc_ray.bcn.classifier.solver import MOST_PASSES
-from lc_ray.bcn.classifier.spec import ClassifierSpec
-from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
+from lc_ray.bcn.classifier.judging import REPORT_FILES, judge_fit
+from lc_ray.bcn.classifier.passes import TrainingShard
+from lc_ray.bcn.settings import TrainSettings
 from lc_ray.devices import clustering_device
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
@@ -28,57 +24,119 @@ from lc_ray.run.reading import Run
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored, open_finished
-from lc_ray.run.tables import in_parts, read_table, take_rows
+from lc_ray.run.tables import in_parts, take_rows
 from lc_ray.settings import checked
-from lc_ray.spreadsheet import csv_bytes
-from lc_ray.store.folder import Folder
 
 SPLITS = Stage("splits", version=1)
 FIT = Stage("fit", version=1)
-CLASSIFIER = Stage("classifier", version=1)
-_FILES = ("concepts.csv", "curve.csv", "curve.png", "curve.svg")
+_REMEMBERED_SETTINGS = {"threshold", "precision", "penalty", "seed"}
 
 
 def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True, **settings: Any) -> dict[str, Any]:
-    """Train the classifier that `Run.assign` and `build_bcn` use, and return its figures.
+    """Train a classifier that gives a new word's vector one of a layer's concepts.
 
-    `settings` are the flags of `lc-ray bcn train`. Calling again resumes, and inherits those left out.
-    Another threshold needs no new fit.
+    The classifier is stored in the run, where `Run.assign` and `build_bcn` find it. Calling again resumes an
+    interrupted training, and keeps the threshold, precision, penalty and seed unless you give them anew. Another
+    threshold needs no new fit.
+
+    Args:
+        run: A finished run, or the path of its folder.
+        progress: Whether to show progress.
+        **settings: The flags of `lc-ray bcn train`, with underscores for hyphens. `layer` is by default the run's
+            last. `threshold` is the least confidence at which an occurrence is kept. Give `precision` instead to
+            have the threshold chosen for you.
+
+    Returns:
+        The summary that `lc-ray bcn train --json` prints. `threshold` is the threshold in use. `held_out` has the
+            scores on sentences that the classifier didn't learn from, and `unseen` those on word types that were
+            hidden from a first fit. Both hold `accuracy`, the share `kept` at the threshold, and the `precision` of
+            what is kept. `files` lists the report's tables and plots, and `notes` holds any warnings.
+
+    Raises:
+        InputError: A setting is not valid, or both `threshold` and `precision` are given. The run is unfinished, has
+            no vectors for the layer, has only one concept, or has too little text to set some aside. No threshold
+            gives the precision.
+
+    Examples:
+        >>> summary = lc_ray.train_classifier("runs/bert", threshold=0.9, progress=False)
+        >>> summary["threshold"]
+        0.9
+        >>> accuracy = summary["held_out"]["accuracy"]
     """
-    chosen, reporter = checked(settings, TrainSettings), Reporter(not progress)
+    chosen = checked(settings, TrainSettings)
+    reporter = Reporter(not progress)
     if chosen.threshold is not None and chosen.precision is not None:
         raise InputError("--precision picks the threshold. Give it or --threshold, not both.")
     stored = open_finished(run.path if isinstance(run, Run) else run)
     layer = stored.chosen_layer(chosen.layer)
-    stored.vectors(layer)
-    if stored[f"concepts/{layer}"].info["k"] < 2:
-        raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
-    replaced = {"threshold", "precision"} if settings.keys() & {"threshold", "precision"} else set()
-    inherited = {name: value for name, value in trained_with(stored, layer).items() if name not in replaced}
-    chosen = checked(inherited | settings, TrainSettings)
+    _check_trainable(stored, layer)
+    chosen = _with_earlier_settings(stored, layer, settings)
+
     began = time.monotonic()
     with exclusive(stored.folder):
         targets = split_layer(stored, layer, chosen)
         fit = fit_layer(stored, layer, targets, chosen, reporter)
-        result = _judge(stored, layer, fit, chosen)
-        use_classifier(stored, layer, result, chosen.model_dump(include={"threshold", "precision", "penalty", "seed"}))
-    return {
-        "run": stored.folder.url,
-        **{name: result.info["spec"][name] for name in ("layer", "clustering", "k", "threshold")},
-        **result.info["figures"],
-        **{name: fit.info[name] for name in ("passes", "converged", "temperature")},
-        "seconds": round(time.monotonic() - began, 3),
-        "files": [stored.folder.shown(f"{result.path}/{name}") for name in _FILES],
-        "notes": result.info["notes"],
-    }
+        classifier = judge_fit(stored, layer, fit, chosen)
+        use_classifier(stored, layer, classifier, chosen.model_dump(include=_REMEMBERED_SETTINGS))
+    return _summary(stored, fit, classifier, time.monotonic() - began)
+
+
+def _check_trainable(stored: Stored, layer: int) -> None:
+    """Raise InputError unless the layer has vectors and at least two concepts."""
+    stored.vectors(layer)
+    if stored[f"concepts/{layer}"].info["k"] < 2:
+        raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
+
+
+def _with_earlier_settings(stored: Stored, layer: int, given: dict[str, Any]) -> TrainSettings:
+    """Fill in the settings that were left out from those of the layer's last training."""
+    inherited = dict(trained_with(stored, layer))
+    if "threshold" in given or "precision" in given:
+        # These are two ways to set one thing, so giving either replaces both.
+        inherited.pop("threshold", None)
+        inherited.pop("precision", None)
+    return checked(inherited | given, TrainSettings)
 
 
 def split_layer(stored: Stored, layer: int, settings: TrainSettings) -> Result:
-    """Assign a layer's occurrences to the training, calibration and test splits."""
+    """Assign a layer's occurrences to the training, calibration and held-out splits."""
     vectors = stored.vectors(layer)
     concepts = stored[f"concepts/{layer}"]
     slot = SPLITS.slot(stored.folder, settings, vectors=vectors.digest, concepts=concepts.digest)
-    return slot.finished() or _split(stored, layer, slot, settings.seed)
+    result = slot.finished()
+    if result is None:
+        result = _write_targets(stored, layer, slot, settings.seed)
+    return result
+
+
+def _write_targets(stored: Stored, layer: int, slot: Slot, seed: int) -> Result:
+    """Store a table of concepts and splits for each shard of vectors, so that a worker needs to read nothing else."""
+    folder = stored.folder
+    shards = stored[f"vectors/{layer}"].parts
+    token_batches = folder.get_batches(stored["occurrences"].tables["tokens"], ["sentence_id", "word"])
+    concept_batches = folder.get_batches(stored[f"concepts/{layer}"].tables["concepts"], ["concept"])
+    tokens_by_shard = in_parts(token_batches, shards)
+    concepts_by_shard = in_parts(concept_batches, shards)
+    read_texts = lru_cache(1)(partial(folder.get_table, columns=["text"]))
+
+    parts = []
+    split_sizes = np.zeros(3, np.int64)
+    first_fit_size = 0
+    for shard, tokens, concepts in zip(shards, tokens_by_shard, concepts_by_shard, strict=True):
+        sentence_ids, sentence_of_token = np.unique(tokens["sentence_id"].to_numpy(), return_inverse=True)
+        texts = take_rows(read_texts, stored["sentences"].parts, sentence_ids)["text"]
+        split = splits.sentence_splits(texts, seed)[sentence_of_token]
+        unseen = splits.unseen_words(tokens["word"], seed)
+        targets = pa.table({"concept": concepts["concept"], "split": split, "unseen": unseen})
+        parts.append(slot.add_part(shard.start, shard.stop, targets))
+        split_sizes += np.bincount(split, minlength=3)
+        first_fit_size += int((~unseen[split == splits.TRAIN]).sum())
+    if not split_sizes.all() or not first_fit_size:
+        raise InputError(
+            f"{folder.url} has too few sentences or words to set some aside for calibrating and testing. "
+            "Make the run with more text."
+        )
+    return slot.publish(parts=parts)
 
 
 def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettings, reporter: Reporter) -> Result:
@@ -89,8 +147,7 @@ def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettin
     slot = FIT.slot(stored.folder, settings, splits=targets.digest, normalize=normalize)
     if not slot.finished():
         shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
-        width = stored.model.width
-        plan = FitPlan(slot, shards, concepts.info["k"], width, normalize, settings.penalty)
+        plan = FitPlan(slot, shards, concepts.info["k"], stored.model.width, normalize, settings.penalty)
         with (
             engine.start_for(settings, reporter.say, stored.folder.url) as started,
             reporter.task("Training", None, "passes") as advance,
@@ -103,92 +160,24 @@ def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettin
 
 
 def _on_worker(plan: FitPlan, team: Team, advance: Advance) -> None:
+    """Do one worker's share of the training. The engine calls this on every worker."""
     train(plan, team.rank, team.size, clustering_device(team.device), advance)
 
 
-def _split(stored: Stored, layer: int, slot: Slot, seed: int) -> Result:
-    """Beside each shard of vectors, its concepts and splits, so that a worker reads nothing else."""
-    folder, shards = stored.folder, stored[f"vectors/{layer}"].parts
-    tokens = folder.get_batches(stored["occurrences"].tables["tokens"], ["sentence_id", "word"])
-    concepts = folder.get_batches(stored[f"concepts/{layer}"].tables["concepts"], ["concept"])
-    read = lru_cache(1)(partial(folder.get_table, columns=["text"]))
-    parts, sizes, seen = [], np.zeros(3, np.int64), 0
-    for shard, own, labels in zip(shards, in_parts(tokens, shards), in_parts(concepts, shards), strict=True):
-        ids, sentence = np.unique(own["sentence_id"].to_numpy(), return_inverse=True)
-        split = splits.sentence_splits(take_rows(read, stored["sentences"].parts, ids)["text"], seed)[sentence]
-        unseen = splits.unseen_words(own["word"], seed)
-        table = pa.table({"concept": labels["concept"], "split": split, "unseen": unseen})
-        parts.append(slot.add_part(shard.start, shard.stop, table))
-        sizes += np.bincount(split, minlength=3)
-        seen += int((~unseen[split == splits.TRAIN]).sum())
-    if not sizes.all() or not seen:
-        raise InputError(
-            f"{folder.url} has too few sentences or words to set some aside for calibrating and testing. "
-            "Make the run with more text."
-        )
-    return slot.publish(parts=parts)
-
-
-def _judge(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> Result:
-    threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
-    state, k = stored.state, stored[f"concepts/{layer}"].info["k"]
-    made: dict[str, Any] = {
-        "layer": layer,
-        "clustering": stored[f"concepts/{layer}"].digest,
-        **{name: state.settings[name] for name in ("pooling", "pretokenized", "dtype")},
-        "language": stored.language,
-        "trained_in": state.resolved.dtype,
+def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) -> dict[str, Any]:
+    """Gather what `train_classifier` returns."""
+    spec = classifier.info["spec"]
+    return {
+        "run": stored.folder.url,
+        "layer": spec["layer"],
+        "clustering": spec["clustering"],
+        "k": spec["k"],
+        "threshold": spec["threshold"],
+        **classifier.info["figures"],
+        "passes": fit.info["passes"],
+        "converged": fit.info["converged"],
+        "temperature": fit.info["temperature"],
+        "seconds": round(seconds, 3),
+        "files": [stored.folder.shown(f"{classifier.path}/{name}") for name in REPORT_FILES],
+        "notes": classifier.info["notes"],
     }
-    # With --precision the threshold is an outcome, and no input.
-    given_threshold = None if settings.precision else threshold
-    inputs = {"fit": fit.path, "weights": fit.digest, "model": asdict(stored.model), "threshold": given_threshold}
-    slot = CLASSIFIER.slot(stored.folder, settings, **inputs, **made)
-    if (result := slot.finished()) and set(_FILES) <= set(stored.folder.sizes(slot.path)):
-        return result
-
-    notes = _fit_notes(fit)
-    if settings.precision:
-        threshold, sure = _predictions(stored.folder, fit, "calibration").threshold_for(settings.precision)
-        if not sure:
-            notes.append(
-                f"The calibration split reaches a precision of {settings.precision:g} at this threshold, but on too "
-                "few occurrences to be sure of it. Go by the held-out figure."
-            )
-    found, concepts, curves = score(stored.folder, fit, stored.names(layer), threshold)
-    curve = pa.concat_tables(t.add_column(0, "group", pa.repeat(name, len(t))) for name, t in curves.items())
-    tables = {"concepts": concepts, "curve": curve}
-    files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
-    for name, content in (files | figures.curve_files(curves, found, threshold)).items():
-        stored.folder.put(f"{slot.path}/{name}", content)
-    spec = ClassifierSpec(k=k, threshold=threshold, weights=fit.tables["weights"], model=stored.model, **made)
-    return slot.publish(tables=tables, info={"spec": asdict(spec), "fit": fit.path, "figures": found, "notes": notes})
-
-
-def score(
-    folder: Folder, fit: Result, names: pa.Array, threshold: float
-) -> tuple[dict[str, Any], pa.Table, dict[str, pa.Table]]:
-    """Each group's figures at a threshold, a row a concept, and the curves."""
-    groups = {name: _predictions(folder, fit, name) for name in GROUPS}
-    about = {"concept": np.arange(len(names), dtype=np.int32), "name": names}
-    for name in GROUPS[1:]:
-        about |= {f"{name}_{key}": values for key, values in groups[name].by_concept(len(names), threshold).items()}
-    found = {name: group.figures(threshold) for name, group in groups.items()}
-    return found, pa.table(about), {name: groups[name].curve() for name in GROUPS[1:]}
-
-
-def _predictions(folder: Folder, fit: Result, group: str) -> scores.Predictions:
-    columns = [field.name for field in fields(scores.Predictions)]
-    own = (read_table(folder, [part]).filter(pc.field("group") == group).select(columns) for part in fit.parts)
-    return scores.Predictions(*(column.to_numpy() for column in pa.concat_tables(own).columns))
-
-
-def _fit_notes(fit: Result) -> list[str]:
-    texts = {
-        f"The fit had not converged after {MOST_PASSES:,} passes. Raise --penalty, or make the run with "
-        "--normalize standardize.": not fit.info["converged"],
-        f"{fit.info['unlearned']:,} concept(s) have no training occurrence, and are never assigned.": fit.info[
-            "unlearned"
-        ],
-        f"Training resumed after {fit.info['resumed_after']:,} passes.": fit.info["resumed_after"],
-    }
-    return [text for text, applies in texts.items() if applies]

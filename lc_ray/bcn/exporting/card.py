@@ -11,6 +11,17 @@ _SOURCES = {
     "model": "model-labelled: proposed by the language model named, and checked by nobody",
     "automatic": "nobody has labelled the concept, and `AUTO:number:words` gives its most frequent words",
 }
+# The characters that Markdown would read as something other than text.
+_MARKUP = re.compile(
+    r"""
+    [\\`*\[\]<>&|$~]      # emphasis, code, links, HTML, table cells and formulas
+    | (?<![^\W_])_        # an underscore that follows no letter or digit
+    | _(?![^\W_])         # an underscore that no letter or digit follows
+    | :(?=//)             # the colon of a URL
+    | (?<=www)\.          # the first dot of a web address
+    """,
+    re.VERBOSE,
+)
 
 
 def data_card(
@@ -21,6 +32,16 @@ def data_card(
     concepts: Sequence[Mapping[str, Any]],
     notes: Sequence[str],
 ) -> bytes:
+    """Write the data set's README.md.
+
+    Args:
+        facts: How the data set was made, as names and values.
+        data_files: The pattern that matches each split's files. It is empty if `datasets` can load none of them.
+        splits: The number of instances in each split.
+        labels: The rows of the table of labels.
+        concepts: The rows of the table of concepts.
+        notes: Warnings for the reader.
+    """
     header: dict[str, Any] = {"pretty_name": "Latent concepts", "task_categories": ["token-classification"]}
     if data_files:
         listed = [{"split": split, "path": path} for split, path in data_files.items()]
@@ -34,7 +55,7 @@ def data_card(
         _table([{"How it was made": name, "": value} for name, value in facts.items()]),
         "Held-out precision is agreement with the clustering, on the kind of word that was clustered. It says nothing "
         "of other words, nor of whether a label is apt.",
-        *(f"Note: {_text(note)}" for note in notes),
+        *(f"Note: {_escape(note)}" for note in notes),
         "## Splits",
         "A sentence's split follows from a hash of its text, so copies of a sentence share one.",
         _table([{"split": name, "tokens": count} for name, count in splits.items()]),
@@ -48,20 +69,30 @@ def data_card(
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |"
+    """Format rows as a Markdown table, whose headings are the first row's keys."""
+    headings = [name.replace("_", " ") for name in rows[0]]
+    lines = [_table_line(headings), _table_line(["---"] * len(headings))]
+    for row in rows:
+        lines.append(_table_line(_cell(value) for value in row.values()))
+    return "\n".join(lines)
 
-    head = [line(name.replace("_", " ") for name in rows[0]), line(["---"] * len(rows[0]))]
-    return "\n".join(head + [line(map(_cell, row.values())) for row in rows])
+
+def _table_line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _cell(value: Any) -> str:
+    """Format one value of a table. Every float in the card is a share, and is shown as a percentage."""
+    if value is None:
+        return ""
     if isinstance(value, float):
         return f"{value:.1%}"
-    return f"{value:,}" if isinstance(value, int) else _text("" if value is None else str(value))
+    if isinstance(value, int):
+        return f"{value:,}"
+    return _escape(str(value))
 
 
-def _text(text: str) -> str:
-    """Users' text as text in Markdown: no markup, link, formula or broken table."""
-    special = r"[\\`*\[\]<>&|$~]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
-    return re.sub(special, lambda found: f"&#{ord(found[0])};", " ".join(text.split()))
+def _escape(text: str) -> str:
+    """Escape a user's text, so that Markdown makes no markup, link or formula of it, and it can't break a table."""
+    one_line = " ".join(text.split())
+    return _MARKUP.sub(lambda match: f"&#{ord(match[0])};", one_line)

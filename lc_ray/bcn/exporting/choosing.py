@@ -14,26 +14,47 @@ from lc_ray.labels.consolidated import AUTOMATIC, Naming
 
 
 def concepts_under(namings: Sequence[Naming], prefixes: Sequence[str], notes: Sequence[str]) -> np.ndarray:
-    """Whether each concept has a label at or below one of the prefixes."""
+    """Mark the concepts that have a label at or below one of the prefixes.
+
+    Raises:
+        InputError: A prefix matches no concept. The message ends with `notes`, which may explain why.
+    """
     found = np.zeros(len(namings), bool)
     for prefix in map(clean_label, prefixes):
-        own = np.array([any(is_under(label, prefix) for label in naming.labels) for naming in namings])
-        if not own.any():
-            known = sorted({label for n in namings if n.source != AUTOMATIC for label in n.labels})
-            near = ", ".join(difflib.get_close_matches(prefix, known, 3, 0))
-            hint = f"The nearest are {near}." if known else "The run has no consolidated label for these concepts."
+        matches = np.array([_has_label_under(naming, prefix) for naming in namings])
+        if not matches.any():
+            hint = _suggest_labels(namings, prefix)
             raise InputError(" ".join([f"No concept has the label {prefix}, or one below it.", hint, *notes]))
-        found |= own
+        found |= matches
     return found
 
 
-def hashed_instances(bcn: Bcn, wanted: np.ndarray, seed: int) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Each shard's sentences, and its instances of the wanted concepts.
+def _has_label_under(naming: Naming, prefix: str) -> bool:
+    return any(is_under(label, prefix) for label in naming.labels)
 
-    An instance gets `row`, its sentence's place in the shard, and a `hash` to be chosen by.
+
+def _suggest_labels(namings: Sequence[Naming], prefix: str) -> str:
+    """Write a sentence that names the labels most like a prefix that matched nothing."""
+    known: set[str] = set()
+    for naming in namings:
+        if naming.source != AUTOMATIC:
+            known.update(naming.labels)
+    if not known:
+        return "The run has no consolidated label for these concepts."
+    nearest = difflib.get_close_matches(prefix, sorted(known), n=3, cutoff=0)
+    return f"The nearest are {', '.join(nearest)}."
+
+
+def hashed_instances(bcn: Bcn, wanted: np.ndarray, seed: int) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """Yield each shard's sentences, and its instances of the concepts that `wanted` marks.
+
+    The instances get two more columns. `row` is the place of the instance's sentence in the shard. `hash` depends on
+    the sentence's text, the position and the seed, and serves to draw instances at random.
     """
-    for sentences, instances in bcn.tables():
-        instances = instances.filter(pa.array(wanted[instances["concept"].to_numpy()]))
-        row = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
-        hashes = occurrence_hashes(text_hashes(sentences["text"], seed)[row], instances["position"].to_numpy())
-        yield sentences, instances.append_column("row", [row]).append_column("hash", [hashes])
+    for sentences, all_instances in bcn.tables():
+        is_wanted = wanted[all_instances["concept"].to_numpy()]
+        instances = all_instances.filter(pa.array(is_wanted))
+        rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
+        sentence_hashes = text_hashes(sentences["text"], seed)[rows]
+        hashes = occurrence_hashes(sentence_hashes, instances["position"].to_numpy())
+        yield sentences, instances.append_column("row", [rows]).append_column("hash", [hashes])

@@ -1,4 +1,7 @@
-"""The rows of a data set's card, and of its audit sample. `pairs` has the tokens of each concept and word."""
+"""The rows of the tables in a data set's card, and of its audit sample.
+
+`word_counts` is always a table with a row for each concept and word type, and their number of instances in `tokens`.
+"""
 
 from collections import defaultdict
 from pathlib import PurePath
@@ -12,10 +15,17 @@ from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 
+_MOST_FILE_NAMES = 20
+_CONTEXT_WORDS = 60  # The audit shows this many words on either side of an instance.
+
 
 def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
+    """List how the data set was made, as names and values. Files and folders are named without their paths."""
     spec = bcn.spec
     held_out = bcn.pins.figures["held_out"]
+    file_names = [PurePath(file.source).name for file in bcn.files[:_MOST_FILE_NAMES]]
+    if len(bcn.files) > _MOST_FILE_NAMES:
+        file_names.append("...")
     found = {
         "Model": spec.model.name if spec.model.origin == "hub" else PurePath(spec.model.name).name,
         "Revision": spec.model.revision,
@@ -23,8 +33,7 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
         "Clustering": f"{spec.clustering}, {spec.k:,} concepts",
         "Threshold": f"{spec.threshold:g}",
         "Held-out precision": held_out["precision"],
-        "Corpus": ", ".join(PurePath(entry.source).name for entry in bcn.entries[:20])
-        + ", ..." * (len(bcn.entries) > 20),
+        "Corpus": ", ".join(file_names),
         "Sentences": sum(shard.sentences.rows for shard in bcn.shards),
         "Words labelled": bcn.pins.words,
         "The clustered sentences": "included" if bcn.pins.include_training else "left out",
@@ -36,57 +45,77 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, pairs: pa.Table) -> list[dict[str, Any]]:
-    concept, k = pairs["concept"].to_numpy(), len(namings)
-    tokens, types = np.bincount(concept, pairs["tokens"].to_numpy(), k), np.bincount(concept, minlength=k)
+def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, word_counts: pa.Table) -> list[dict[str, Any]]:
+    """Describe each concept that `wanted` marks: its labels, its size, and the classifier's precision on it."""
+    k = len(namings)
+    concepts = word_counts["concept"].to_numpy()
+    tokens = np.bincount(concepts, weights=word_counts["tokens"].to_numpy(), minlength=k)
+    types = np.bincount(concepts, minlength=k)
     precision = bcn.table("concepts")["held_out_precision"].to_pylist()
-    return [
-        {
-            "concept": n,
-            "labels": "; ".join(namings[n].labels),
-            "label_source": namings[n].source,
-            "made_by": namings[n].made_by,
-            "meaningful": namings[n].meaningful,
-            "tokens": int(tokens[n]),
-            "types": int(types[n]),
-            "held_out_precision": precision[n],
-        }
-        for n in np.flatnonzero(wanted).tolist()
-    ]
-
-
-def label_rows(namings: list[Naming], pairs: pa.Table) -> list[dict[str, Any]]:
-    """A word that two concepts of a label share is one type of that label."""
-    pairs = pairs.sort_by("concept")
-    edges = np.searchsorted(pairs["concept"].to_numpy(), np.arange(len(namings) + 1))
-    holders: dict[tuple[bool, str], list[int]] = defaultdict(list)
-    for n in np.flatnonzero(np.diff(edges)).tolist():
-        for label in namings[n].labels:
-            holders[namings[n].source == AUTOMATIC, label].append(n)
     rows = []
-    for (_, label), concepts in sorted(holders.items()):
-        own = pa.concat_tables(pairs.slice(edges[n], edges[n + 1] - edges[n]) for n in concepts)
+    for concept in np.flatnonzero(wanted).tolist():
+        naming = namings[concept]
         rows.append(
             {
-                "label": label,
-                "label_source": "; ".join(sorted({namings[n].source for n in concepts})),
-                "made_by": "; ".join(sorted({namings[n].made_by for n in concepts})),
-                "concepts": len(concepts),
-                "tokens": pc.sum(own["tokens"]).as_py(),
-                "types": len(own["word"].unique()),
+                "concept": concept,
+                "labels": "; ".join(naming.labels),
+                "label_source": naming.source,
+                "made_by": naming.made_by,
+                "meaningful": naming.meaningful,
+                "tokens": int(tokens[concept]),
+                "types": int(types[concept]),
+                "held_out_precision": precision[concept],
             }
         )
     return rows
 
 
-def audit_row(row: dict[str, Any]) -> dict[str, Any]:
-    words, at = row["words"], row["position"]
+def label_rows(namings: list[Naming], word_counts: pa.Table) -> list[dict[str, Any]]:
+    """Describe each label that has instances, with the automatic labels last.
+
+    A word that two concepts of a label share counts as one type of that label.
+    """
+    word_counts = word_counts.sort_by("concept")
+    # The rows of concept c start at starts[c], and there are sizes[c] of them.
+    starts = np.searchsorted(word_counts["concept"].to_numpy(), np.arange(len(namings) + 1))
+    sizes = np.diff(starts)
+    concepts_of_label: dict[tuple[bool, str], list[int]] = defaultdict(list)
+    for concept in np.flatnonzero(sizes).tolist():
+        is_automatic = namings[concept].source == AUTOMATIC
+        for label in namings[concept].labels:
+            concepts_of_label[is_automatic, label].append(concept)
+
+    rows = []
+    for (_, label), concepts in sorted(concepts_of_label.items()):
+        label_counts = pa.concat_tables(word_counts.slice(starts[concept], sizes[concept]) for concept in concepts)
+        sources = {namings[concept].source for concept in concepts}
+        makers = {namings[concept].made_by for concept in concepts}
+        rows.append(
+            {
+                "label": label,
+                "label_source": "; ".join(sorted(sources)),
+                "made_by": "; ".join(sorted(makers)),
+                "concepts": len(concepts),
+                "tokens": pc.sum(label_counts["tokens"]).as_py(),
+                "types": len(label_counts["word"].unique()),
+            }
+        )
+    return rows
+
+
+def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
+    """Show an instance [[marked]] in its sentence, with an empty column `correct` for a person to fill in."""
+    words = instance["words"]
+    position = instance["position"]
+    before = words[max(0, position - _CONTEXT_WORDS) : position]
+    after = words[position + 1 : position + 1 + _CONTEXT_WORDS]
     return {
-        "concept": row["concept"],
-        "labels": "; ".join(row["labels"]),
-        "word": row["word"],
-        "sentence": " ".join([*words[max(0, at - 60) : at], f"[[{words[at]}]]", *words[at + 1 : at + 61]]),
+        "concept": instance["concept"],
+        "labels": "; ".join(instance["labels"]),
+        "word": instance["word"],
+        "sentence": " ".join([*before, f"[[{words[position]}]]", *after]),
         "correct": "",
-        "confidence": round(row["confidence"], 4),
-        **{name: row[name] for name in ("sentence_id", "position")},
+        "confidence": round(instance["confidence"], 4),
+        "sentence_id": instance["sentence_id"],
+        "position": position,
     }

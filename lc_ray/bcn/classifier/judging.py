@@ -1,0 +1,126 @@
+"""The stage `classifier`: choosing a fit's threshold, scoring the fit at it, and writing the report."""
+
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lc_ray.bcn.classifier.passes import GROUPS
+from lc_ray.bcn.classifier.scores import Predictions
+from lc_ray.bcn.classifier.solver import MOST_PASSES
+from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.bcn.figures import curve_files
+from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
+from lc_ray.run.records import Result
+from lc_ray.run.stage import Stage
+from lc_ray.run.stored import Stored
+from lc_ray.run.tables import read_table
+from lc_ray.spreadsheet import csv_bytes
+from lc_ray.store.folder import Folder
+
+CLASSIFIER = Stage("classifier", version=1)
+REPORT_FILES = ("concepts.csv", "curve.csv", "curve.png", "curve.svg")
+# The calibration split chose the temperature, so only these groups are a fair test.
+_TEST_GROUPS = ("held_out", "unseen")
+
+
+@dataclass(frozen=True)
+class FitScores:
+    """How well a fit does at one threshold."""
+
+    figures: dict[str, Any]  # The accuracy, precision and so on of each group.
+    concepts: pa.Table  # The same for each concept.
+    curves: dict[str, pa.Table]  # Each test group's precision and share kept, at every threshold.
+
+
+def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> Result:
+    """Make a finished classifier of a fit: settle its threshold, and store its spec, its scores and its report."""
+    folder = stored.folder
+    clustering = stored[f"concepts/{layer}"]
+    run_settings = stored.state.settings
+    threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
+    from_run: dict[str, Any] = {
+        "layer": layer,
+        "clustering": clustering.digest,
+        "pooling": run_settings["pooling"],
+        "pretokenized": run_settings["pretokenized"],
+        "dtype": run_settings["dtype"],
+        "language": stored.language,
+        "trained_in": stored.state.resolved.dtype,
+    }
+    # With --precision the threshold is an outcome, so it stays out of the key.
+    given_threshold = None if settings.precision else threshold
+    inputs = {"fit": fit.path, "weights": fit.digest, "model": asdict(stored.model), "threshold": given_threshold}
+    slot = CLASSIFIER.slot(folder, settings, **inputs, **from_run)
+    result = slot.finished()
+    if result and set(REPORT_FILES) <= set(folder.sizes(slot.path)):
+        return result
+
+    notes = _fit_notes(fit)
+    if settings.precision:
+        threshold, is_sure = _read_predictions(folder, fit, "calibration").threshold_for(settings.precision)
+        if not is_sure:
+            notes.append(
+                f"The calibration split reaches a precision of {settings.precision:g} at this threshold, but on too "
+                "few occurrences to be sure of it. Go by the held-out figure."
+            )
+    scores = score_fit(folder, fit, stored.names(layer), threshold)
+    tables = {"concepts": scores.concepts, "curve": _stack_curves(scores.curves)}
+    files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
+    files |= curve_files(scores.curves, scores.figures, threshold)
+    for name, content in files.items():
+        folder.put(f"{slot.path}/{name}", content)
+    spec = ClassifierSpec(
+        k=clustering.info["k"], threshold=threshold, weights=fit.tables["weights"], model=stored.model, **from_run
+    )
+    info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": notes}
+    return slot.publish(tables=tables, info=info)
+
+
+def score_fit(folder: Folder, fit: Result, names: pa.Array, threshold: float) -> FitScores:
+    """Score the predictions that a fit stored, at a threshold. `names` holds a name for each concept."""
+    k = len(names)
+    predictions = {group: _read_predictions(folder, fit, group) for group in GROUPS}
+    columns = {"concept": np.arange(k, dtype=np.int32), "name": names}
+    for group in _TEST_GROUPS:
+        for score, values in predictions[group].by_concept(k, threshold).items():
+            columns[f"{group}_{score}"] = values
+    return FitScores(
+        figures={group: predictions[group].figures(threshold) for group in GROUPS},
+        concepts=pa.table(columns),
+        curves={group: predictions[group].curve() for group in _TEST_GROUPS},
+    )
+
+
+def _read_predictions(folder: Folder, fit: Result, group: str) -> Predictions:
+    """Read what a fit predicted for one of GROUPS."""
+    names = [field.name for field in fields(Predictions)]
+    tables = []
+    for part in fit.parts:
+        in_group = read_table(folder, [part]).filter(pc.field("group") == group)
+        tables.append(in_group.select(names))
+    columns = [column.to_numpy() for column in pa.concat_tables(tables).columns]
+    return Predictions(*columns)
+
+
+def _stack_curves(curves: dict[str, pa.Table]) -> pa.Table:
+    """Join the groups' curves into one table, whose first column names the group."""
+    tables = [curve.add_column(0, "group", pa.repeat(group, len(curve))) for group, curve in curves.items()]
+    return pa.concat_tables(tables)
+
+
+def _fit_notes(fit: Result) -> list[str]:
+    """List what the user should know about how the fit went."""
+    notes = []
+    if not fit.info["converged"]:
+        notes.append(
+            f"The fit had not converged after {MOST_PASSES:,} passes. Raise --penalty, or make the run with "
+            "--normalize standardize."
+        )
+    if fit.info["unlearned"]:
+        notes.append(f"{fit.info['unlearned']:,} concept(s) have no training occurrence, and are never assigned.")
+    if fit.info["resumed_after"]:
+        notes.append(f"Training resumed after {fit.info['resumed_after']:,} passes.")
+    return notes
