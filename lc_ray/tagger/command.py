@@ -18,11 +18,12 @@ def train(
     **given: Any,
 ) -> Summary:
     """Train a tagger on a Hugging Face encoder, for `lc-ray run --tagset NAME=DIR`. Run it again to resume."""
-    arguments = required(file, "a file of tagged sentences"), required(output, "a folder with -o DIR")
+    file = required(file, "a file of tagged sentences")
+    output = required(output, "a folder with -o DIR")
     settings = checked(given, TaggerSettings)
     from lc_ray.tagger.stages import train_tagger
 
-    return train_tagger(*arguments, settings)
+    return train_tagger(file, output, settings)
 
 
 def evaluate(
@@ -31,11 +32,12 @@ def evaluate(
     **given: Any,
 ) -> Summary:
     """Score a tagger on tagged sentences."""
-    arguments = required(tagger, "the tagger's folder"), required(file, "a file of tagged sentences")
+    tagger = required(tagger, "the tagger's folder")
+    file = required(file, "a file of tagged sentences")
     settings = checked(given, TaggerUse)
-    from lc_ray.tagger.stages import evaluate
+    from lc_ray.tagger.stages import evaluate_tagger
 
-    return evaluate(*arguments, settings)
+    return evaluate_tagger(tagger, file, settings)
 
 
 def _show_training(summary: Summary) -> None:

@@ -1,4 +1,4 @@
-"""Word vectors for a head to read, from a frozen encoder or from one that learns."""
+"""The word vectors that a tagger's head reads, from a frozen encoder or from one that is being fine-tuned."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,23 +14,32 @@ from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
 _SENTENCES_AT_ONCE = 4096
-_TRAINING_BATCH = 4096  # pieces
+_PIECES_IN_BATCH = 4096
 
 
 def encode(
     encoder: Encoder, words: Words, layers: Sequence[int], advance: Callable[[int], None], dtype: str = "float16"
 ) -> dict[int, np.ndarray]:
-    """Each layer's (rows, width) for readable words. float16 is how a run stores them, and how heads learn them."""
+    """Compute each layer's vectors, of shape (words, width), for words that the tokenizer doesn't erase.
+
+    The default is float16 because a run stores its vectors in that type, and so heads are trained on it.
+
+    Raises:
+        InputError: A value is not finite in `dtype`.
+    """
     if not len(words.sentence):
         return {layer: np.empty((0, encoder.width), dtype) for layer in layers}
-    encoded = encoder.encode(encoder.prepare(words.sentences, words.sentence, words.position), layers, dtype, advance)
+    prepared = encoder.prepare(words.sentences, words.sentence, words.position)
+    encoded = encoder.encode(prepared, layers, dtype, advance)
     if encoded.not_finite is not None:
-        sentence = " ".join(words.sentences[int(words.sentence[encoded.not_finite])].as_py())
+        sentence_number = int(words.sentence[encoded.not_finite])
+        sentence = " ".join(words.sentences[sentence_number].as_py())
         raise InputError(f"The tagger's model gives a value beyond {dtype} for {sentence!r:.200}. Use another model.")
     return encoded.vectors
 
 
-def joined(vectors: dict[int, np.ndarray], layers: Sequence[int]) -> torch.Tensor:
+def join_layers(vectors: dict[int, np.ndarray], layers: Sequence[int]) -> torch.Tensor:
+    """Put the vectors of `layers` side by side, as a head reads them."""
     return torch.from_numpy(np.hstack([vectors[layer] for layer in layers]))
 
 
@@ -42,47 +51,62 @@ def upload(values: torch.Tensor | np.ndarray, device: str) -> torch.Tensor:
     return tensor.to(device)
 
 
-class Frozen:
-    """Encodes the sentences once and keeps the vectors in RAM."""
+class FrozenFeatures:
+    """The vectors of a frozen encoder, which are computed once and kept in RAM.
+
+    Attributes:
+        vectors: A row for each word that the tokenizer doesn't erase.
+        kept: Each row's place among all the words of the sentences.
+        edges: The rows of sentence i run from `edges[i]` up to `edges[i + 1]`.
+    """
 
     def __init__(
         self, encoder: Encoder, sentences: Sequence[Sequence[str]], layers: list[int], advance: Callable[[int], None]
     ) -> None:
         words, self.kept = Words.every(sentences).readable(encoder.splitter)
         self.edges = np.searchsorted(words.sentence, np.arange(len(sentences) + 1))
-        self.all = torch.empty(len(self.kept), len(layers) * encoder.width, dtype=torch.float16)
+        self.vectors = torch.empty(len(self.kept), len(layers) * encoder.width, dtype=torch.float16)
         for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
-            rows = slice(self.edges[first], self.edges[min(first + _SENTENCES_AT_ONCE, len(sentences))])
-            part = Words(
-                words.sentences.slice(first, _SENTENCES_AT_ONCE), words.sentence[rows] - first, words.position[rows]
-            )
-            self.all[rows] = joined(encode(encoder, part, layers, advance), layers)
+            stop = min(first + _SENTENCES_AT_ONCE, len(sentences))
+            rows = slice(self.edges[first], self.edges[stop])
+            block_sentences = words.sentences.slice(first, _SENTENCES_AT_ONCE)
+            block = Words(block_sentences, words.sentence[rows] - first, words.position[rows])
+            self.vectors[rows] = join_layers(encode(encoder, block, layers, advance), layers)
 
-    def __call__(self, ids: np.ndarray, rows: np.ndarray) -> torch.Tensor:
-        return self.all[rows]
+    def __call__(self, sentence_ids: np.ndarray, rows: np.ndarray) -> torch.Tensor:
+        """Look up the vectors of `rows`. Only `FineTunedFeatures` needs the sentences' ids."""
+        return self.vectors[rows]
 
 
-class Learning(torch.nn.Module):
-    """The encoder itself, with gradients."""
+class TrainableEncoder(torch.nn.Module):
+    """A Hugging Face encoder that gives word vectors with gradients, for fine-tuning."""
 
     def __init__(self, source: ModelSource, layers: list[int], device: str) -> None:
         super().__init__()
-        self.tokenizer, self.layers, self.device = source.tokenizer(), layers, device
-        self.model: Any = source.model(torch.float32, device).requires_grad_(True)  # PEFT leaves it frozen
+        self.tokenizer = source.tokenizer()
+        self.layers = layers
+        self.device = device
+        # PEFT leaves a model frozen, so the gradients are turned on here.
+        self.model: Any = source.model(torch.float32, device).requires_grad_(True)
         _turn_off_hub_kernels(self.model)
-        self.splitter, self.max_length = Splitter(self.tokenizer), max_length(self.model, self.tokenizer)
+        self.splitter = Splitter(self.tokenizer)
+        self.max_length = max_length(self.model, self.tokenizer)
 
     def forward(self, words: Words) -> torch.Tensor:
+        """Return a row for each word: the mean of its pieces' vectors, with the layers side by side."""
         layout = Layout(self.splitter, words.sentences, words.sentence, words.position, self.max_length, "mean")
-        batches, pooled = list(layout.batches(_TRAINING_BATCH, 0.5)), []
+        batches = list(layout.batches(_PIECES_IN_BATCH, 0.5))
+        word_vectors = []
         for batch in batches:
             inputs = {name: upload(array, self.device) for name, array in batch.inputs.items()}
             states = self.model(**inputs, output_hidden_states=True).hidden_states
-            pieces = torch.cat([states[layer] for layer in self.layers], 2).flatten(0, 1)
-            indices = (upload(array, self.device) for array in (batch.pooled, batch.starts))
-            pooled.append(torch.nn.functional.embedding_bag(next(indices), pieces, next(indices), mode="mean"))
+            piece_vectors = torch.cat([states[layer] for layer in self.layers], 2).flatten(0, 1)
+            pieces = upload(batch.pooled, self.device)
+            word_starts = upload(batch.starts, self.device)
+            word_vectors.append(torch.nn.functional.embedding_bag(pieces, piece_vectors, word_starts, mode="mean"))
+        # The batches hold the words in another order, which this undoes.
         order = np.argsort(np.concatenate([batch.rows for batch in batches]))
-        return torch.cat(pooled)[upload(order, self.device)]
+        return torch.cat(word_vectors)[upload(order, self.device)]
 
 
 def _turn_off_hub_kernels(model: Any) -> None:
@@ -91,16 +115,19 @@ def _turn_off_hub_kernels(model: Any) -> None:
         model.use_kernels = False
 
 
-class Fresh:
-    """Encodes the sentences asked for, each time."""
+class FineTunedFeatures:
+    """The vectors of an encoder that is learning, which are computed anew each time.
 
-    def __init__(self, encoder: Learning, sentences: Sequence[Sequence[str]]) -> None:
+    `kept` and `edges` are as in `FrozenFeatures`.
+    """
+
+    def __init__(self, encoder: TrainableEncoder, sentences: Sequence[Sequence[str]]) -> None:
         self._encoder = encoder
         self._words, self.kept = Words.every(sentences).readable(encoder.splitter)
         self.edges = np.searchsorted(self._words.sentence, np.arange(len(sentences) + 1))
 
-    def __call__(self, ids: np.ndarray, rows: np.ndarray) -> torch.Tensor:
-        """The vectors of `rows`, which are all those of the ascending sentences `ids`."""
-        words = self._words
-        chosen = Words(words.sentences.take(ids), np.searchsorted(ids, words.sentence[rows]), words.position[rows])
-        return self._encoder(chosen)
+    def __call__(self, sentence_ids: np.ndarray, rows: np.ndarray) -> torch.Tensor:
+        """Compute the vectors of `rows`, which must be all the rows of the ascending `sentence_ids`."""
+        sentences = self._words.sentences.take(sentence_ids)
+        sentence_of_word = np.searchsorted(sentence_ids, self._words.sentence[rows])
+        return self._encoder(Words(sentences, sentence_of_word, self._words.position[rows]))

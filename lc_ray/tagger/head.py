@@ -3,11 +3,11 @@
 import torch
 from torch import nn
 
-HIDDEN = 512
+HIDDEN = 512  # The width of the hidden layer, in a head on a frozen encoder.
 
 
 class Head(nn.Module):
-    """Standardises its input, then applies one hidden layer, or none if `hidden` is 0."""
+    """A small network that standardises its input, and has one hidden layer, or none if `hidden` is 0."""
 
     mean: torch.Tensor
     scale: torch.Tensor
@@ -16,15 +16,24 @@ class Head(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
-        inner = [nn.Linear(width, hidden), nn.GELU(), nn.Dropout(0.2)] if hidden else []
-        self.net = nn.Sequential(nn.Dropout(0.1), *inner, nn.Linear(hidden or width, tags))
+        layers: list[nn.Module] = [nn.Dropout(0.1)]
+        if hidden:
+            layers += [nn.Linear(width, hidden), nn.GELU(), nn.Dropout(0.2), nn.Linear(hidden, tags)]
+        else:
+            layers.append(nn.Linear(width, tags))
+        self.net = nn.Sequential(*layers)
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.net((x.float() - self.mean) / self.scale)
+    def forward(self, vectors: torch.Tensor) -> torch.Tensor:
+        """Return a logit for each vector and tag."""
+        return self.net((vectors.float() - self.mean) / self.scale)
 
 
-def best_tags(head: nn.Module, x: torch.Tensor) -> torch.Tensor:
-    """The likeliest tag's number for each row, on the CPU. `x` may be on any device."""
+def best_tags(head: nn.Module, vectors: torch.Tensor) -> torch.Tensor:
+    """Return the number of each vector's likeliest tag, on the CPU. The vectors may be on any device."""
     device = next(head.parameters()).device
+    tag_numbers = []
     with torch.inference_mode():
-        return torch.cat([head(rows.to(device).float()).argmax(1).cpu() for rows in x.split(8192)])
+        for block in vectors.split(8192):
+            logits = head(block.to(device).float())
+            tag_numbers.append(logits.argmax(1).cpu())
+        return torch.cat(tag_numbers)

@@ -1,6 +1,7 @@
 """Finding and loading a tagger: one of ours, or any Hugging Face model for token classification."""
 
 from dataclasses import replace
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -15,6 +16,11 @@ from lc_ray.tagger.spec import ENCODER, TaggerSpec, read_tagger
 
 
 def find_tagger(name: str, trust_remote_code: bool = False) -> TaggerSpec:
+    """Identify a tagger, given a folder from `lc-ray tagger train` or a Hugging Face token-classification model.
+
+    Raises:
+        InputError: The tagger can't be found, is unfinished, or is another kind of model.
+    """
     if MANIFEST in Folder(name).sizes():
         return read_tagger(name)
     encoder = find(name, None, trust_remote_code)
@@ -31,7 +37,12 @@ def find_tagger(name: str, trust_remote_code: bool = False) -> TaggerSpec:
     return TaggerSpec(name, encoder.revision, encoder, [encoder.depth], "first", tags, None)
 
 
-def encoder_of(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
+def find_encoder(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
+    """Locate the encoder whose vectors a tagger reads. A fine-tuned one lies inside the tagger's folder.
+
+    Raises:
+        InputError: The encoder is in a folder, and has changed since the tagger was trained.
+    """
     spec = tagger.encoder
     if tagger.head and tagger.head.fine_tuned:
         folder = Folder(tagger.url)
@@ -41,16 +52,18 @@ def encoder_of(tagger: TaggerSpec, trust_remote_code: bool) -> ModelSource:
     return ModelSource(spec, trust_remote_code)
 
 
-def head_of(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
+def load_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
+    """Load the part of a tagger that turns vectors into a logit for each tag."""
     if tagger.head is None:
-        return _own_head(tagger, trust_remote_code)
+        return _hugging_face_head(tagger, trust_remote_code)
     head = Head(len(tagger.layers) * tagger.encoder.width, tagger.head.hidden, len(tagger.tags))
-    head.load_state_dict(safetensors.torch.load(Folder(tagger.url).get_checked(tagger.head.file)))
+    weights = Folder(tagger.url).get_checked(tagger.head.file)
+    head.load_state_dict(safetensors.torch.load(weights))
     return head.eval()
 
 
-def _own_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
-    """The modules that follow the encoder, checked on a probe to give the whole model's answer."""
+def _hugging_face_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
+    """Cut the head from a Hugging Face tagger, and check that it alone gives the whole model's answer."""
     source = ModelSource(tagger.encoder, trust_remote_code)
     with loading(tagger.url):
         model, info = transformers.AutoModelForTokenClassification.from_pretrained(
@@ -58,16 +71,22 @@ def _own_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.Module:
         )
     if info["missing_keys"]:
         raise InputError(f"{tagger.url} lacks weights, such as {min(info['missing_keys'])}. Save the whole model.")
-    head = torch.nn.Sequential(*(child for child in model.children() if child is not model.base_model)).eval()
-    probe = source.tokenizer()("the a the", return_tensors="pt")
-    with torch.inference_mode():
-        expected, states = model.eval()(**probe).logits, model.base_model(**probe)[0]
-        try:
-            same = torch.allclose(head(states), expected, atol=1e-4)
-        except (RuntimeError, TypeError):
-            same = False
-    if not same:
+    after_encoder = [child for child in model.children() if child is not model.base_model]
+    head = torch.nn.Sequential(*after_encoder).eval()
+    if not _gives_same_logits(head, model.eval(), source.tokenizer()):
         raise InputError(
             f"{tagger.url} doesn't tag each word from its last layer alone, as lc-ray needs. Give another."
         )
     return head
+
+
+def _gives_same_logits(head: torch.nn.Module, model: Any, tokenizer: Any) -> bool:
+    """Tell whether `head`, applied to the last layer of a short text, gives the logits of the whole model."""
+    inputs = tokenizer("the a the", return_tensors="pt")
+    with torch.inference_mode():
+        expected = model(**inputs).logits
+        last_layer = model.base_model(**inputs)[0]
+        try:
+            return torch.allclose(head(last_layer), expected, atol=1e-4)
+        except (RuntimeError, TypeError):
+            return False

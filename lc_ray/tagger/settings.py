@@ -8,7 +8,7 @@ from lc_ray.settings import borrowed
 from lc_ray.settings.effects import NO_RESULT, Indirect, always
 from lc_ray.settings.fields import Base, Count, EngineName, Layers, PathText, number_as_text, setting
 
-# The key of a training holds the data, the model and the recipe that these settings come to.
+# Such a setting is not in a training's key itself. The key holds the data, model or value that it leads to.
 _TRAINING = Indirect("training")
 
 

@@ -9,16 +9,16 @@ from lc_ray.run.records import digest
 from lc_ray.run.resolved import Resolved
 from lc_ray.store.folder import Folder, StoredFile
 
-ENCODER = "encoder"  # a fine-tuned model's place in the tagger's folder
+ENCODER = "encoder"  # The subfolder of a tagger's folder that holds a fine-tuned model.
 
 
 @dataclass(frozen=True)
 class HeadSpec:
     """The head that `lc-ray tagger train` put on an encoder."""
 
-    hidden: int  # the width of its hidden layer, or 0 if it has none
-    fine_tuned: bool  # whether the encoder was trained with it
-    file: StoredFile  # its weights
+    hidden: int  # The width of the hidden layer, or 0 if there is none.
+    fine_tuned: bool  # Whether the encoder was trained together with the head.
+    file: StoredFile  # The head's weights.
 
 
 @dataclass
@@ -29,33 +29,39 @@ class TaggerResolved(Resolved):
 
     encoder: ModelSpec | None = None
     head: HeadSpec | None = None
-    dev_accuracy: list[float] = field(default_factory=list)  # after each epoch
+    dev_accuracy: list[float] = field(default_factory=list)  # The accuracy after each epoch.
     layers: list[int] = field(default_factory=list)
     tags: list[str] = field(default_factory=list)
-    sentences: int = 0  # how many it was trained on
+    sentences: int = 0  # The size of the training set.
 
 
 @dataclass(frozen=True)
 class TaggerSpec:
+    """A finished tagger: one of ours, or a Hugging Face model for token classification."""
+
     url: str
-    content: str  # a hash of all that decides its tags
+    content: str  # A hash of all that decides which tags the tagger gives.
     encoder: ModelSpec
-    layers: list[int]  # the head reads these side by side
+    layers: list[int]  # The head reads these layers side by side.
     pooling: str
     tags: list[str]
-    head: HeadSpec | None  # None for a Hugging Face model, which has its own
+    head: HeadSpec | None  # This is None for a Hugging Face model, whose head is part of the model.
 
     @property
     def shares(self) -> tuple[str, str]:
-        """Taggers that agree in this read the same vectors, and so share a pass over the text."""
+        """The encoder's revision and the pooling. Taggers that agree in both can share one pass over the text."""
         return self.encoder.revision, self.pooling
 
 
 def read_tagger(url: str) -> TaggerSpec:
-    """A folder made by `lc-ray tagger train`."""
+    """Read the spec of the tagger that `lc-ray tagger train` made in the folder at `url`.
+
+    Raises:
+        InputError: The folder holds no tagger, or an unfinished one.
+    """
     state = require_manifest(Folder(url), TaggerResolved).current
-    made = state.resolved if state else TaggerResolved()
-    if made.encoder is None or made.head is None:
+    trained = state.resolved if state else TaggerResolved()
+    if trained.encoder is None or trained.head is None:
         raise InputError(f"The tagger {url} is unfinished. Run the same `lc-ray tagger train` again.")
-    content = digest(made.encoder.revision, made.layers, made.tags, made.head.file.checksum)
-    return TaggerSpec(url, content, made.encoder, made.layers, "mean", made.tags, made.head)
+    content = digest(trained.encoder.revision, trained.layers, trained.tags, trained.head.file.checksum)
+    return TaggerSpec(url, content, trained.encoder, trained.layers, "mean", trained.tags, trained.head)

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray import engine
-from lc_ray.corpus.labelled import read_labelled
+from lc_ray.corpus.labelled import Labelled, read_labelled
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.devices import default_dtype, local_device
 from lc_ray.encode.model import ModelSource, find
+from lc_ray.encode.spec import ModelSpec
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
@@ -29,114 +30,169 @@ from lc_ray.tagger.settings import TaggerSettings, TaggerUse
 from lc_ray.tagger.spec import TaggerResolved
 from lc_ray.tagger.training import TrainingPlan, train
 
-VERSION = 1
+VERSION = 1  # Raise this when the same data and settings come to give another tagger.
 MOST_TAGS = 5000
 
 
 def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, Any]:
-    """The same command resumes from the last epoch that ended. A finished tagger is never replaced."""
-    folder, reporter = Folder(output), Reporter()
-    manifest = manifest_to_continue(folder, TaggerResolved)
-    state = State(settings.to_record(), TaggerResolved(), versions=library_versions())
-    plan = _plan(folder, url, settings, state.notes)
-    if manifest.current and manifest.current.results["training"] != plan.work:
-        raise InputError(f"{output} holds a tagger made from other data or settings. Give -o a new folder.")
-    if manifest.current:
-        return _summary(output, manifest.current)
+    """Train a tagger on the tagged sentences at `url`, store it in `output`, and return the command's summary.
 
+    Calling again resumes from the last epoch that ended. A finished tagger is never replaced.
+
+    Raises:
+        InputError: The data or the model is unsuitable, the training fails, or `output` holds another tagger.
+    """
+    folder = Folder(output)
+    reporter = Reporter()
+    finished = manifest_to_continue(folder, TaggerResolved).current
+    state = State(settings.to_record(), TaggerResolved(), versions=library_versions())
+    plan = _make_plan(folder, url, settings)
+    if finished:
+        if finished.results["training"] != plan.work:
+            raise InputError(f"{output} holds a tagger made from other data or settings. Give -o a new folder.")
+        return _summary(output, finished)
+
+    if not settings.dev:
+        state.notes.append(f"With no --dev, {len(plan.dev):,} sentences were held out to pick the best epoch.")
     reporter.say(f"{len(plan.train):,} sentences, {len(plan.tags):,} tags: {' '.join(plan.tags[:12]):.200} ...")
-    state.results["training"], began = plan.work, time.monotonic()
+    state.results["training"] = plan.work
+    began = time.monotonic()
     with (
         start_pass(folder, TaggerResolved) as this_pass,
         engine.start_for(settings, reporter.say, folder.url) as started,
     ):
         this_pass.begin(state)
         this_pass.save()
-        with reporter.task("Training", plan.steps, "sentences") as advance:
+        with reporter.task("Training", plan.sentences_to_encode, "sentences") as advance:
             started.train(partial(_on_worker, plan), advance)
-        if (outcome := folder.get_json(f"{plan.work}/outcome.json")) is None:
-            raise InputError(f"The workers' files are missing from {output}. Every node must see the same folder.")
-        if erased := outcome.pop("erased"):
-            state.notes.append(f"The tokenizer erases {erased:,} word(s): they teach nothing, and count as wrong.")
-        if resumed := outcome.pop("resumed_after"):
-            state.notes.append(f"Training resumed after epoch {resumed}.")
-        outcome |= {"layers": plan.layers, "tags": plan.tags, "sentences": len(plan.train)}
-        state.resolved = parse_record(TaggerResolved, outcome)
+        _record_outcome(plan, output, state)
         state.timed("training", time.monotonic() - began, *reporter.counted)
         this_pass.commit()
         folder.remove("training", recursive=True)
     return _summary(output, state)
 
 
-def evaluate(name: str, url: str, settings: TaggerUse) -> dict[str, Any]:
-    """Scores for one of our taggers, or a Hugging Face one. Without --column, the training column is used."""
-    tagger, device = find_tagger(name, settings.trust_remote_code), local_device(settings.device)
-    trained = manifest_to_continue(Folder(name), TaggerResolved).current if tagger.head else None
-    column = settings.column or (trained.settings["column"] if trained else None)
-    data = read_labelled(url, column, settings.labels, settings.encoding)
+def evaluate_tagger(name: str, url: str, settings: TaggerUse) -> dict[str, Any]:
+    """Score one of our taggers, or a Hugging Face one, on the tagged sentences at `url`.
+
+    Without --column, the true tags are read from the column that the tagger was trained on.
+
+    Raises:
+        InputError: The tagger can't be found or is unfinished, or the sentences can't be read.
+    """
+    tagger = find_tagger(name, settings.trust_remote_code)
+    device = local_device(settings.device)
+    training = manifest_to_continue(Folder(name), TaggerResolved).current if tagger.head else None
+    training_column = training.settings["column"] if training else None
+    data = read_labelled(url, settings.column or training_column, settings.labels, settings.encoding)
     predictor = Predictor({name: tagger}, settings.trust_remote_code, default_dtype(device), device)
     with Reporter().task("Tagging", len(data), "sentences") as advance:
-        predicted = predictor.sentences(name, data.words, advance)
-    known = set(tagger.tags)
-    unknown = Counter(tag for row in data.tags for tag in row if tag not in known)
+        predicted = predictor.tag_sentences(name, data.words, advance)
+
     notes = []
+    known = set(tagger.tags)
+    unknown = Counter({tag: count for tag, count in _count_tags(data).items() if tag not in known})
     if unknown:
         examples = ", ".join(tag[:40] for tag, _ in unknown.most_common(3))
         notes.append(f"{unknown.total():,} word(s) have a tag that the tagger lacks, such as {examples}.")
-    if erased := sum(row.count(None) for row in predicted):
+    erased = sum(sentence_tags.count(None) for sentence_tags in predicted)
+    if erased:
         notes.append(f"The tokenizer erases {erased:,} word(s), which count as wrong.")
     return {"tagger": name, "file": url, **score(data.tags, predicted), "notes": notes}
 
 
-def _plan(folder: Folder, url: str, settings: TaggerSettings, notes: list[str]) -> TrainingPlan:
-    data = read_labelled(url, settings.column, settings.labels, settings.encoding)
-    if settings.dev:
-        dev = read_labelled(settings.dev, settings.column, settings.dev_labels, settings.encoding)
-    else:
-        held = text_hashes(pa.chunked_array([[" ".join(words) for words in data.words]]), settings.seed) % 10 == 0
-        data, dev = data.take(np.flatnonzero(~held).tolist()), data.take(np.flatnonzero(held).tolist())
-        if not len(data) or not len(dev):
-            raise InputError(f"{url} has too few sentences to hold out a tenth. Give more, or --dev.")
-        notes.append(f"With no --dev, {len(dev):,} sentences were held out to pick the best epoch.")
-    tags = [tag for tag, _ in Counter(tag for row in data.tags for tag in row).most_common()]
+def _make_plan(folder: Folder, url: str, settings: TaggerSettings) -> TrainingPlan:
+    """Read the data, find the model, and settle the settings that were left to their defaults."""
+    data, dev = _read_train_and_dev(url, settings)
+    tags = [tag for tag, _ in _count_tags(data).most_common()]
     if not 2 <= len(tags) <= MOST_TAGS:
         raise InputError(
             f"{url} has {len(tags):,} distinct tag(s), and a tagger takes 2 to {MOST_TAGS:,}. Check --column."
         )
-    spec, tuning = find(settings.model, settings.revision, settings.trust_remote_code), settings.fine_tune
+    spec = find(settings.model, settings.revision, settings.trust_remote_code)
     source = ModelSource(spec, settings.trust_remote_code)
-    if tuning and source.config().is_encoder_decoder:
+    if settings.fine_tune and source.config().is_encoder_decoder:
         raise InputError(f"{spec.name} is an encoder-decoder, which can only be used frozen. Leave out --fine-tune.")
-    usual = [spec.depth] if tuning else sorted({round(spec.depth / 3), round(2 * spec.depth / 3)})
-    recipe: dict[str, Any] = {
-        "layers": resolve_layers(settings.layers if "layers" in settings.model_fields_set else usual, spec),
-        "fine_tune": tuning,
-        "epochs": settings.epochs or (3 if tuning else 8),
-        "learning_rate": settings.learning_rate or (5e-5 if tuning else 1e-3),
+    hyperparameters = _hyperparameters(settings, spec)
+    key_settings = settings.key_inputs("training") | hyperparameters
+    key = digest(VERSION, spec.revision, key_settings, data.words, data.tags, dev.words, dev.tags)
+    return TrainingPlan(folder, f"training/{key}", source, data, dev, tags, **hyperparameters)
+
+
+def _read_train_and_dev(url: str, settings: TaggerSettings) -> tuple[Labelled, Labelled]:
+    """Read the training set and the dev set. Without --dev, a tenth of the sentences is held out, by their hashes."""
+    data = read_labelled(url, settings.column, settings.labels, settings.encoding)
+    if settings.dev:
+        return data, read_labelled(settings.dev, settings.column, settings.dev_labels, settings.encoding)
+    texts = pa.chunked_array([[" ".join(words) for words in data.words]])
+    is_held_out = text_hashes(texts, settings.seed) % 10 == 0
+    training = data.take(np.flatnonzero(~is_held_out).tolist())
+    dev = data.take(np.flatnonzero(is_held_out).tolist())
+    if not len(training) or not len(dev):
+        raise InputError(f"{url} has too few sentences to hold out a tenth. Give more, or --dev.")
+    return training, dev
+
+
+def _count_tags(data: Labelled) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for sentence_tags in data.tags:
+        counts.update(sentence_tags)
+    return counts
+
+
+def _hyperparameters(settings: TaggerSettings, model: ModelSpec) -> dict[str, Any]:
+    """Return the fields of `TrainingPlan` that say how to train. Their defaults depend on --fine-tune."""
+    if settings.fine_tune:
+        default_layers = [model.depth]
+        default_epochs = 3
+        default_rate = 5e-5
+    else:
+        default_layers = sorted({round(model.depth / 3), round(2 * model.depth / 3)})
+        default_epochs = 8
+        default_rate = 1e-3
+    # For --layers, None means all layers, so it can't also mean that the flag was left out.
+    layers = settings.layers if "layers" in settings.model_fields_set else default_layers
+    return {
+        "layers": resolve_layers(layers, model),
+        "fine_tune": settings.fine_tune,
+        "epochs": settings.epochs or default_epochs,
+        "learning_rate": settings.learning_rate or default_rate,
         "seed": settings.seed,
     }
-    key = digest(
-        VERSION, spec.revision, settings.key_inputs("training") | recipe, data.words, data.tags, dev.words, dev.tags
-    )
-    return TrainingPlan(folder, f"training/{key}", source, data, dev, tags, **recipe)
 
 
 def _on_worker(plan: TrainingPlan, team: Team, advance: Advance) -> None:
+    """Do one worker's share of the training. The engine calls this on every worker."""
     train(plan, team.rank, team.size, team.device, advance)
 
 
+def _record_outcome(plan: TrainingPlan, output: str, state: State[TaggerResolved]) -> None:
+    """Read the `outcome.json` that worker 0 wrote, and put what it says into the state and its notes."""
+    outcome = plan.folder.get_json(f"{plan.work}/outcome.json")
+    if outcome is None:
+        raise InputError(f"The workers' files are missing from {output}. Every node must see the same folder.")
+    erased = outcome.pop("erased")
+    if erased:
+        state.notes.append(f"The tokenizer erases {erased:,} word(s): they teach nothing, and count as wrong.")
+    resumed_after = outcome.pop("resumed_after")
+    if resumed_after:
+        state.notes.append(f"Training resumed after epoch {resumed_after}.")
+    outcome |= {"layers": plan.layers, "tags": plan.tags, "sentences": len(plan.train)}
+    state.resolved = parse_record(TaggerResolved, outcome)
+
+
 def _summary(output: str, state: State[TaggerResolved]) -> dict[str, Any]:
-    made = state.resolved
-    history = made.dev_accuracy
+    """Gather what `train_tagger` returns."""
+    trained = state.resolved
     return {
         "tagger": output,
         "model": state.settings["model"],
-        "fine_tuned": bool(made.head and made.head.fine_tuned),
-        "layers": made.layers,
-        "sentences": made.sentences,
-        "tags": made.tags,
-        "dev_accuracy": max(history),
-        "dev_accuracy_by_epoch": history,
+        "fine_tuned": trained.head is not None and trained.head.fine_tuned,
+        "layers": trained.layers,
+        "sentences": trained.sentences,
+        "tags": trained.tags,
+        "dev_accuracy": max(trained.dev_accuracy),
+        "dev_accuracy_by_epoch": trained.dev_accuracy,
         "seconds": state.timings["training"],
         "notes": state.notes,
     }

@@ -1,15 +1,16 @@
-"""The training loop, the same for one worker or many, and for a frozen encoder or a learning one.
+"""The training loop, which is the same for one worker or many, and for a frozen encoder or a fine-tuned one.
 
-Worker r holds sentences r, r + size, ... Every worker draws the same batches, computes the gradient of its own
-sentences in each, and the gradients are summed. So the number of workers changes only rounding and dropout.
+With n workers, worker r holds sentences r, r + n, r + 2n and so on. Every worker draws the same batches and computes
+the gradient of its own sentences in each, and the gradients are summed. So the number of workers changes only rounding
+and dropout.
 """
 
 import math
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -17,26 +18,30 @@ import torch
 
 from lc_ray.corpus.labelled import Labelled
 from lc_ray.devices import default_dtype
-from lc_ray.encode.batches import ranges
 from lc_ray.encode.cpu import limit_kernel_caches
 from lc_ray.encode.encoder import Encoder, is_out_of_memory
 from lc_ray.encode.model import ModelSource, find, loading
+from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.checkpoint import Checkpoint
-from lc_ray.tagger.features import Fresh, Frozen, Learning, upload
+from lc_ray.tagger.examples import Examples
+from lc_ray.tagger.features import FineTunedFeatures, FrozenFeatures, TrainableEncoder, upload
 from lc_ray.tagger.head import HIDDEN, Head
 from lc_ray.tagger.spec import ENCODER
 
 BATCH_SENTENCES = 32
-_WARM_UP = 0.1
-_CHECK_EVERY = 50  # steps between looks for divergence, each of which waits for a GPU
+_DEV_BATCH_SENTENCES = 4 * BATCH_SENTENCES
+_WARM_UP = 0.1  # The learning rate rises during this share of the training.
+_CHECK_EVERY = 50  # Looking for divergence waits for a GPU, so it is done only once in this many steps.
 
 
 @dataclass(frozen=True)
 class TrainingPlan:
+    """All that a worker needs to take part in training a tagger."""
+
     folder: Folder
-    work: str  # where in the folder the checkpoint and the outcome go
+    work: str  # The path in the folder where the checkpoint and the outcome go.
     source: ModelSource
     train: Labelled
     dev: Labelled
@@ -48,30 +53,21 @@ class TrainingPlan:
     seed: int
 
     @property
-    def steps(self) -> int:
-        """What the progress counts: sentences through the encoder, which is nearly all of the work."""
-        return len(self.train) * self.epochs if self.fine_tune else len(self.train) + len(self.dev)
-
-
-class _Share:
-    """One worker's sentences, with their vectors and tag numbers."""
-
-    def __init__(self, features: Frozen | Fresh, own: Labelled, tags: list[str]) -> None:
-        numbers = {tag: number for number, tag in enumerate(tags)}
-        self.features, self.count = features, len(own)
-        self.words = sum(map(len, own.tags))
-        self._targets = torch.tensor([numbers.get(tag, -1) for row in own.tags for tag in row])[features.kept].long()
-
-    def batch(self, ids: np.ndarray, device: str) -> tuple[torch.Tensor, torch.Tensor] | None:
-        edges = self.features.edges
-        rows = ranges(edges[ids], edges[ids + 1] - edges[ids])
-        if not len(rows):
-            return None
-        return upload(self.features(ids, rows), device), upload(self._targets[rows], device)
+    def sentences_to_encode(self) -> int:
+        """The total of the progress bar. It counts sentences through the encoder, which is nearly all of the work."""
+        if self.fine_tune:
+            return len(self.train) * self.epochs
+        return len(self.train) + len(self.dev)
 
 
 def train(plan: TrainingPlan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
-    """Leaves the best epoch's weights in the folder, and `outcome.json` in `plan.work`."""
+    """Do the work of worker number `rank`, out of `size` workers, and report the encoded sentences to `advance`.
+
+    Worker 0 leaves the best epoch's weights in the folder, and `outcome.json` in `plan.work`.
+
+    Raises:
+        InputError: The training diverges, or runs out of memory.
+    """
     limit_kernel_caches()
     try:
         with torch.random.fork_rng([device] if device.startswith("cuda") else []):
@@ -87,114 +83,164 @@ def train(plan: TrainingPlan, rank: int, size: int, device: str, advance: Callab
 
 
 class _Worker:
+    """One worker's copy of the network, with its share of the sentences."""
+
     def __init__(self, plan: TrainingPlan, rank: int, size: int, device: str, advance: Callable[[int], None]) -> None:
-        self.plan, self.rank, self.size, self.device, self.advance = plan, rank, size, device, advance
-        own = [data.take(range(rank, len(data), size)) for data in (plan.train, plan.dev)]
+        self.plan = plan
+        self.rank = rank
+        self.size = size
+        self.device = device
+        self.advance = advance
+        train_sentences = plan.train.take(range(rank, len(plan.train), size))
+        dev_sentences = plan.dev.take(range(rank, len(plan.dev), size))
+
+        # Every worker has the same seed here, so all begin with the same weights.
         torch.manual_seed(plan.seed % 2**63)
         self.hidden = 0 if plan.fine_tune else HIDDEN
         self.head = Head(len(plan.layers) * plan.source.spec.width, self.hidden, len(plan.tags)).to(device)
         self.network = torch.nn.ModuleDict({"head": self.head})
-        features: list[Frozen | Fresh]
+        train_features: FrozenFeatures | FineTunedFeatures
+        dev_features: FrozenFeatures | FineTunedFeatures
         if plan.fine_tune:
-            self.network["encoder"] = self.encoder = Learning(plan.source, plan.layers, device)
-            features = [Fresh(self.encoder, data.words) for data in own]
+            self.encoder = TrainableEncoder(plan.source, plan.layers, device)
+            self.network["encoder"] = self.encoder
+            train_features = FineTunedFeatures(self.encoder, train_sentences.words)
+            dev_features = FineTunedFeatures(self.encoder, dev_sentences.words)
         else:
-            frozen = Encoder(plan.source, default_dtype(device), device)
-            features = [Frozen(frozen, data.words, plan.layers, advance) for data in own]
-            self._standardise(cast(Frozen, features[0]).all)
-        self.train, self.dev = (_Share(*both, plan.tags) for both in zip(features, own, strict=True))
+            frozen_encoder = Encoder(plan.source, default_dtype(device), device)
+            train_features = FrozenFeatures(frozen_encoder, train_sentences.words, plan.layers, advance)
+            dev_features = FrozenFeatures(frozen_encoder, dev_sentences.words, plan.layers, advance)
+            self._standardise(train_features.vectors)
+        self.train = Examples(train_features, train_sentences, plan.tags)
+        self.dev = Examples(dev_features, dev_sentences, plan.tags)
         self.optimizer = torch.optim.AdamW(self.network.parameters(), plan.learning_rate, weight_decay=0.01, fused=True)
 
     def run(self) -> None:
+        """Train for the epochs that remain, and store the weights of the epoch that did best on the dev set."""
         plan = self.plan
         checkpoint = Checkpoint(plan.folder, f"{plan.work}/checkpoint.safetensors", self.network, self.optimizer)
-        best, history = checkpoint.restore()
-        resumed = len(history)
-        for epoch in range(resumed, plan.epochs):
+        best_weights, accuracies = checkpoint.restore()
+        resumed_after = len(accuracies)
+        for epoch in range(resumed_after, plan.epochs):
             self._epoch(epoch)
-            history.append(self._dev_accuracy())
+            accuracies.append(self._dev_accuracy())
             if self.rank == 0:
-                if history[-1] == max(history):
-                    best = {name: t.detach().cpu().clone() for name, t in self.network.state_dict().items()}
-                checkpoint.save(best, history)
-        erased = self._total(torch.tensor([s.words - len(s.features.kept) for s in (self.train, self.dev)]))
+                if accuracies[-1] == max(accuracies):
+                    weights = self.network.state_dict()
+                    best_weights = {name: tensor.detach().cpu().clone() for name, tensor in weights.items()}
+                checkpoint.save(best_weights, accuracies)
+        erased = self._sum_over_workers(torch.tensor([self.train.erased_count, self.dev.erased_count]))
         if self.rank == 0:
-            self.network.load_state_dict(best)
-            outcome = self._store() | {"dev_accuracy": history, "resumed_after": resumed, "erased": int(erased.sum())}
+            self.network.load_state_dict(best_weights)
+            encoder = self._store_encoder() if plan.fine_tune else plan.source.spec
+            outcome = {
+                "encoder": asdict(encoder),
+                "head": self._store_head(),
+                "dev_accuracy": accuracies,
+                "resumed_after": resumed_after,
+                "erased": int(erased.sum()),
+            }
             plan.folder.put_json(f"{plan.work}/outcome.json", outcome)
 
     def _epoch(self, epoch: int) -> None:
-        plan, random = self.plan, np.random.default_rng([self.plan.seed, epoch])
-        order, lengths = random.permutation(len(plan.train)), np.array([len(row) for row in plan.train.tags])
+        """Go through the training set once, in an order that follows from the seed and the epoch."""
+        plan = self.plan
+        random = np.random.default_rng([plan.seed, epoch])
+        order = random.permutation(len(plan.train))
+        lengths = np.array([len(sentence_tags) for sentence_tags in plan.train.tags])
+        # Adding the rank gives each worker its own dropout.
         torch.manual_seed(int(random.integers(2**62)) + self.rank)
         steps = math.ceil(len(order) / BATCH_SENTENCES)
         self.network.train()
-        finite = torch.ones((), dtype=torch.bool, device=self.device)
-        for step, ids in enumerate(np.array_split(order, steps)):
-            done = (epoch * steps + step + 0.5) / (plan.epochs * steps)
-            self.optimizer.param_groups[0]["lr"] = plan.learning_rate * min(
-                done / _WARM_UP, (1 - done) / (1 - _WARM_UP)
-            )
-            self.optimizer.zero_grad()
-            own = np.sort(ids[ids % self.size == self.rank]) // self.size
-            if batch := self.train.batch(own, self.device):
-                loss = torch.nn.functional.cross_entropy(self.head(batch[0]), batch[1], reduction="sum")
-                (loss / lengths[ids].sum()).backward()
-            self._sum_gradients(self.network.parameters())
+        all_finite = torch.ones((), dtype=torch.bool, device=self.device)
+        for step, sentence_ids in enumerate(np.array_split(order, steps)):
+            share_done = (epoch * steps + step + 0.5) / (plan.epochs * steps)
+            self.optimizer.param_groups[0]["lr"] = plan.learning_rate * _rate_factor(share_done)
+            is_held_here = sentence_ids % self.size == self.rank
+            local_ids = np.sort(sentence_ids[is_held_here]) // self.size
+            self._compute_gradients(local_ids, batch_words=int(lengths[sentence_ids].sum()))
             norm = torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
             # A step without words has no gradients, and then torch gives a norm of 0 on the CPU.
-            finite &= upload(norm, self.device).isfinite()
+            all_finite &= upload(norm, self.device).isfinite()
             is_time_to_check = (step + 1) % _CHECK_EVERY == 0 or step + 1 == steps
-            if is_time_to_check and not finite:
+            if is_time_to_check and not all_finite:
                 raise InputError(f"Training diverged in epoch {epoch + 1}. Lower --learning-rate.")
             self.optimizer.step()
             if plan.fine_tune:
-                self.advance(len(own))
+                self.advance(len(local_ids))
+
+    def _compute_gradients(self, local_ids: np.ndarray, batch_words: int) -> None:
+        """Give every parameter the gradient of a batch's mean loss.
+
+        `local_ids` are this worker's sentences in the batch, and `batch_words` counts the words of all workers in it.
+        """
+        self.optimizer.zero_grad()
+        batch = self.train.batch(local_ids, self.device)
+        if batch is not None:
+            loss = torch.nn.functional.cross_entropy(self.head(batch.vectors), batch.tags, reduction="sum")
+            (loss / batch_words).backward()
+        if self.size > 1:
+            for parameter in self.network.parameters():
+                gradient = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+                parameter.grad = self._sum_over_workers(gradient)
 
     def _dev_accuracy(self) -> float:
+        """Measure the share of the whole dev set's words that are tagged right. An erased word counts as wrong."""
         self.network.eval()
         matches = torch.zeros((), dtype=torch.int64, device=self.device)
         with torch.no_grad():
-            for first in range(0, self.dev.count, 4 * BATCH_SENTENCES):
-                if batch := self.dev.batch(
-                    np.arange(first, min(first + 4 * BATCH_SENTENCES, self.dev.count)), self.device
-                ):
-                    matches += (self.head(batch[0]).argmax(1) == batch[1]).sum()
-        right, words = self._total(torch.tensor([int(matches), self.dev.words])).tolist()
+            for first in range(0, self.dev.sentence_count, _DEV_BATCH_SENTENCES):
+                stop = min(first + _DEV_BATCH_SENTENCES, self.dev.sentence_count)
+                batch = self.dev.batch(np.arange(first, stop), self.device)
+                if batch is not None:
+                    predicted = self.head(batch.vectors).argmax(1)
+                    matches += (predicted == batch.tags).sum()
+        right, words = self._sum_over_workers(torch.tensor([int(matches), self.dev.word_count])).tolist()
         return right / words
 
-    def _standardise(self, x: torch.Tensor) -> None:
-        moments = torch.zeros(3, x.shape[1], dtype=torch.float64)
-        for rows in (block.double() for block in x.split(1024)):
-            moments += torch.stack([torch.full_like(moments[0], len(rows)), rows.sum(0), rows.square().sum(0)])
-        count, sums, squares = self._total(moments)
-        self.head.mean.copy_(sums / count)
-        self.head.scale.copy_((squares / count - (sums / count).square()).clamp(min=1e-8).sqrt())
+    def _standardise(self, vectors: torch.Tensor) -> None:
+        """Give the head the mean and standard deviation of the training vectors of all workers."""
+        moments = torch.zeros(3, vectors.shape[1], dtype=torch.float64)
+        for block in vectors.split(1024):
+            rows = block.double()
+            moments[0] += len(rows)
+            moments[1] += rows.sum(0)
+            moments[2] += rows.square().sum(0)
+        count, sums, squares = self._sum_over_workers(moments)
+        mean = sums / count
+        variance = squares / count - mean.square()
+        self.head.mean.copy_(mean)
+        self.head.scale.copy_(variance.clamp(min=1e-8).sqrt())
 
-    def _sum_gradients(self, parameters: Iterable[torch.nn.Parameter]) -> None:
+    def _sum_over_workers(self, tensor: torch.Tensor) -> torch.Tensor:
+        """Add up a tensor over the workers, all of which must call this together."""
         if self.size > 1:
-            for parameter in parameters:
-                parameter.grad = self._total(torch.zeros_like(parameter) if parameter.grad is None else parameter.grad)
+            tensor = tensor.to(self.device)
+            torch.distributed.all_reduce(tensor)
+        return tensor
 
-    def _total(self, own: torch.Tensor) -> torch.Tensor:
-        """The sum over the workers."""
-        if self.size > 1:
-            torch.distributed.all_reduce(own := own.to(self.device))
-        return own
+    def _store_encoder(self) -> ModelSpec:
+        """Save the fine-tuned encoder in the tagger's folder, and return its spec."""
+        source = self.plan.source
+        # Transformers saves only to a local disk, and the tagger's folder may be elsewhere.
+        with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
+            with loading(source.spec.name):
+                self.encoder.model.save_pretrained(scratch)
+                self.encoder.tokenizer.save_pretrained(scratch)
+            spec = find(scratch, None, source.trust_remote_code)
+            for path in Path(scratch).glob("*.*"):
+                self.plan.folder.put(f"{ENCODER}/{path.name}", path.read_bytes())
+        return replace(spec, name=ENCODER)
 
-    def _store(self) -> dict:
-        plan, spec = self.plan, self.plan.source.spec
-        if plan.fine_tune:
-            with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-                with loading(spec.name):
-                    self.encoder.model.save_pretrained(scratch)
-                    self.encoder.tokenizer.save_pretrained(scratch)
-                spec = replace(find(scratch, None, plan.source.trust_remote_code), name=ENCODER)
-                for path in Path(scratch).glob("*.*"):
-                    plan.folder.put(f"{ENCODER}/{path.name}", path.read_bytes())
-        weights = safetensors.torch.save({name: t.cpu() for name, t in self.head.state_dict().items()})
-        file = plan.folder.put_immutable("head", "safetensors", memoryview(weights), len(plan.tags))
-        return {
-            "encoder": asdict(spec),
-            "head": {"hidden": self.hidden, "fine_tuned": plan.fine_tune, "file": asdict(file)},
-        }
+    def _store_head(self) -> dict[str, Any]:
+        """Save the head's weights in the tagger's folder, and return the fields of its `HeadSpec`."""
+        weights = safetensors.torch.save({name: tensor.cpu() for name, tensor in self.head.state_dict().items()})
+        file = self.plan.folder.put_immutable("head", "safetensors", memoryview(weights), len(self.plan.tags))
+        return {"hidden": self.hidden, "fine_tuned": self.plan.fine_tune, "file": asdict(file)}
+
+
+def _rate_factor(share_done: float) -> float:
+    """Return the share of the peak learning rate to use. It rises to 1 during the warm-up, and then falls to 0."""
+    rising = share_done / _WARM_UP
+    falling = (1 - share_done) / (1 - _WARM_UP)
+    return min(rising, falling)

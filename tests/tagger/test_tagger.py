@@ -62,7 +62,7 @@ def trained(train, tmp_path_factory):
 
 
 def accuracy(folder, data):
-    return taggers.evaluate(str(folder), data["test"], TaggerUse())["accuracy"]
+    return taggers.evaluate_tagger(str(folder), data["test"], TaggerUse())["accuracy"]
 
 
 def tags_of(run, name):
@@ -102,7 +102,7 @@ def test_resumed_training_ends_as_an_undisturbed_one(train, tmp_path, monkeypatc
         patch.setattr(Checkpoint, "save", save_and_stop)
         train(tmp_path / "cut", epochs=3, **options)
     with pytest.raises(InputError, match="unfinished"):
-        taggers.evaluate(str(tmp_path / "cut"), "unused", TaggerUse())
+        taggers.evaluate_tagger(str(tmp_path / "cut"), "unused", TaggerUse())
     resumed = train(tmp_path / "cut", epochs=3, **options)
     assert resumed["notes"] == ["Training resumed after epoch 1."]
     assert resumed["dev_accuracy_by_epoch"] == whole["dev_accuracy_by_epoch"]
