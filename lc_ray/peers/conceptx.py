@@ -13,6 +13,12 @@ from lc_ray.errors import InputError
 
 NO_LABEL = "N/A"
 SEPARATOR = "|||"
+# Transformers Concept Net opens only this name, whatever the number of clusters.
+TCN_CLUSTERS = "clusters-600.txt"
+# It also needs an annotation for every cluster. An automatic name begins with this, so an import can tell it apart.
+UNLABELLED = "(no label) "
+# Its first page is layer 0. In an export without that layer, the page's annotation begins with this.
+SIGNPOST = "This export has no layer 0."
 
 
 class _Member(NamedTuple):
@@ -87,7 +93,7 @@ def read_annotations(url: str, encoding: str) -> dict[int, str]:
     texts = read_json(url, encoding)
     if not isinstance(texts, dict) or not all(_is_annotation(key, text) for key, text in texts.items()):
         raise InputError(f'{url} must be one JSON object such as {{"c0": "River mammals"}}.')
-    return {int(key.lstrip("c")): text for key, text in texts.items()}
+    return {int(key.lstrip("c")): text for key, text in texts.items() if not text.startswith(UNLABELLED)}
 
 
 def _is_annotation(key: str, text: object) -> bool:

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from lc_ray.errors import InputError
 from lc_ray.peers import conceptx, neurox
-from lc_ray.peers.bundle import Bundle, layer_in
+from lc_ray.peers.activation_file import ActivationFile
+from lc_ray.peers.bundle import Bundle, layer_in, numbered_folder
 from lc_ray.tags.tagging import tags_in
 
 # A word's place is one integer, sentence << SENTENCE_BIT | position, so that places sort in corpus order.
@@ -24,6 +25,7 @@ class Contents:
         labels: For each tag set, a label for each word of each sentence.
         clusters: For each layer, a table such as `conceptx.read_clusters` returns.
         annotations: For each layer, the text that describes each cluster.
+        activations: The files of activations, by URL.
         layers_of: The layers that each file of activations has.
         places: The occurrences' places, ascending.
         notes: What the user should be told.
@@ -34,8 +36,6 @@ class Contents:
         self._bundle = bundle
         self._encoding = encoding
         self._given_layers = layers or []
-        # These are the places of the words whose vectors are all zeros.
-        self._zero_places: list[int] = []
         self.layers_of: dict[str, list[int]] = {}
         self.notes: list[str] = []
         if bundle.others:
@@ -44,11 +44,17 @@ class Contents:
             )
 
         texts_of = {url: conceptx.read_strings(url, encoding) for url in bundle.sentences}
-        texts_of |= {url: self._survey_activations(url) for url in bundle.activations}
+        self.activations = {url: ActivationFile(url, encoding) for url in bundle.activations}
+        for file in self.activations.values():
+            self._note_layers(file.url, file.layer_count)
+        if not texts_of:
+            texts_of[bundle.activations[0]] = self._sentences_from(self.activations[bundle.activations[0]])
         self.origin = next(iter(texts_of))
         self.texts = texts_of[self.origin]
         self.words = [text.split() for text in self.texts]
         self._check_same_sentences(texts_of)
+        for file in self.activations.values():
+            file.match(self.texts, self.origin)
 
         self.labels = {name: self._read_labels(url) for name, url in bundle.labels.items()}
         self.clusters = {
@@ -63,23 +69,24 @@ class Contents:
         self._check_annotations()
         self.places = self._places_in_clusters() if self.clusters else self._places_with_vectors()
 
-    def _survey_activations(self, url: str) -> list[str]:
-        """Read the sentences of a file of activations, and note its layers and the words whose vectors are zeros."""
-        sentences = []
-        layer_count = 0
-        for number, (sentence, vectors) in enumerate(neurox.read_activations(url, self._encoding)):
-            sentences.append(sentence)
-            if sentence.split():
-                layer_count = len(vectors)
-                zero_positions = np.flatnonzero(~vectors.any((0, 2)))
-                self._zero_places += ((number << SENTENCE_BIT) + zero_positions).tolist()
+    def _sentences_from(self, file: ActivationFile) -> list[str]:
+        """Take the sentences from a file of activations, and note if its words had to be rebuilt."""
+        texts = file.rebuilt_sentences()
+        if texts != file.sentences:
+            self.notes.append(
+                "The words were rebuilt from the model's pieces, which may have lost capitals, accents or unknown "
+                "words. For the exact words, import the file of sentences with the activations."
+            )
+        return texts
+
+    def _note_layers(self, url: str, layer_count: int) -> None:
+        """Record which layers a file of activations has."""
         layers = self._layers_of_activations(url, layer_count)
         if len(layers) != layer_count or not layer_count:
             raise InputError(f"{url} has {layer_count} layer(s) of vectors. Say which with --layers.")
         if any(set(layers) & set(other) for other in self.layers_of.values()):
             raise InputError(f"{url} has a layer that another of the files has too. Name only one.")
         self.layers_of[url] = layers
-        return sentences
 
     def _layers_of_activations(self, url: str, layer_count: int) -> list[int]:
         """Tell which layers a file has: from the file, its path or the flag, or else by counting from 0."""
@@ -92,7 +99,10 @@ class Contents:
         flag_is_about_clusters = layer_count > 1 and len(self._given_layers) == 1 and self._bundle.clusters
         if self._given_layers and not flag_is_about_clusters:
             return self._given_layers
-        return list(range(layer_count)) if layer_count > 1 else []
+        if layer_count > 1:
+            return list(range(layer_count))
+        folder_number = numbered_folder(url)
+        return [] if folder_number is None else [folder_number]
 
     def _check_same_sentences(self, texts_of: dict[str, list[str]]) -> None:
         expected = _without_empty_end(self.words)
@@ -105,7 +115,8 @@ class Contents:
         for url in urls:
             layer = self._layer_of(url)
             if layer in url_of:
-                raise InputError(f"{url} and {url_of[layer]} are both of layer {layer}. Name only one.")
+                other_way = ", or give -k its number of clusters" if url in self._bundle.clusters else ""
+                raise InputError(f"{url} and {url_of[layer]} are both of layer {layer}. Name only one{other_way}.")
             url_of[layer] = url
         return url_of
 
@@ -113,14 +124,23 @@ class Contents:
         """Tell which layer a file of clusters, annotations or labels is about, from its path or the flag."""
         layer = layer_in(url)
         if layer is None:
-            if len(self._given_layers) != 1:
-                raise InputError(f"The path of {url} doesn't say its layer, as `layer12` would. Give it with --layers.")
-            return self._given_layers[0]
+            return self._unnamed_layer(url)
         if self._given_layers and layer not in self._given_layers:
             raise InputError(
                 f"The path of {url} says layer {layer}, and --layers doesn't. Leave it out, or move the file."
             )
         return layer
+
+    def _unnamed_layer(self, url: str) -> int:
+        """Find a file's layer from a folder such as `12/`, the flag, or the only layer that has activations."""
+        folder_number = numbered_folder(url)
+        # A folder's number may mean something else, so the flag overrules it.
+        if folder_number is not None and (not self._given_layers or folder_number in self._given_layers):
+            return folder_number
+        possible = self._given_layers or [layer for layers in self.layers_of.values() for layer in layers]
+        if len(possible) != 1:
+            raise InputError(f"The path of {url} doesn't say its layer, as `layer12` would. Give it with --layers.")
+        return possible[0]
 
     def _read_labels(self, url: str) -> list[list[str]]:
         """Read a file that has a label for each word. It may have more or fewer empty lines at its end."""
@@ -170,10 +190,16 @@ class Contents:
         every_place = []
         for sentence, words in enumerate(self.words):
             every_place += [(sentence << SENTENCE_BIT) + position for position in range(len(words))]
-        zero_places = np.unique(np.array(self._zero_places, np.int64))
+        zero_places = self._places_without_vectors()
         if len(zero_places):
             self.notes.append(f"{len(zero_places):,} word(s) have a vector of zeros, and are left out.")
         return np.setdiff1d(np.array(every_place, np.int64), zero_places)
+
+    def _places_without_vectors(self) -> np.ndarray:
+        places = []
+        for file in self.activations.values():
+            places += [(sentence << SENTENCE_BIT) + position for sentence, position in file.words_without_vectors()]
+        return np.unique(np.array(places, np.int64))
 
     def _places_in_clusters(self) -> np.ndarray:
         """Take the clustered words as the occurrences. Every layer must cluster the same ones."""
@@ -187,6 +213,9 @@ class Contents:
                 raise InputError(
                     f"Layers {first_layer} and {layer} cluster different occurrences. Import them one at a time."
                 )
+        lacking = np.intersect1d(places, self._places_without_vectors())
+        if len(lacking):
+            self.notes.append(f"{len(lacking):,} clustered word(s) have a vector of zeros.")
         unclustered = sum(map(len, self.words)) - len(places)
         if self.layers_of and unclustered > 0:
             self.notes.append(f"The vectors of the {unclustered:,} words in no cluster are left out.")

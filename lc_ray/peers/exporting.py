@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from lc_ray.errors import InputError
 from lc_ray.peers import conceptx, neurox
 from lc_ray.peers.conceptx import SEPARATOR, json_bytes
-from lc_ray.peers.exported_run import ExportedRun, given_labels, without_spaces
+from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels, without_spaces
 from lc_ray.peers.settings import RunExportSettings
 from lc_ray.run.outputs import Outputs, outputs
 from lc_ray.run.resolved import FilesResolved
@@ -50,7 +50,10 @@ def export_run(path: str, output: str, settings: RunExportSettings) -> dict[str,
 
 def _write_conceptx(export: ExportedRun, out: Outputs) -> None:
     """Write the clusters, and a file of labels for each tag set. Imported labels go out whole, as they came."""
-    _write_clusters(export, out)
+    _write_sentences(export, out)
+    for layer in export.layers:
+        k = export.stored[f"concepts/{layer}"].info["k"]
+        _put_clusters(out, f"layer{layer}/clusters-{k}.txt", _clusters_with_words(export, layer))
     imported = export.imported_columns
     for name in export.run.tagsets:
         if name not in (NGRAM, *imported, *imported.values()):
@@ -60,27 +63,49 @@ def _write_conceptx(export: ExportedRun, out: Outputs) -> None:
 
 
 def _write_tcn(export: ExportedRun, out: Outputs) -> None:
-    """Write the clusters, and each layer's annotations, for Transformers Concept Net."""
-    _write_clusters(export, out)
+    """Write the clusters, and an annotation for each, for Transformers Concept Net."""
+    _write_sentences(export, out)
+    first_pages = []
     for layer in export.layers:
-        annotations = {}
-        for cluster in sorted(export.named_clusters(layer), key=lambda cluster: cluster.number):
-            text = cluster.original_text or "; ".join(given_labels(cluster.naming))
-            if text:
-                annotations[f"c{cluster.number}"] = text
+        table = _clusters_with_words(export, layer)
+        # Its reader splits a line at every separator, so one such word would break the whole layer.
+        readable = table.filter(pc.invert(pc.match_substring(table["word"], SEPARATOR)))
+        if len(readable) < len(table):
+            export.notes.append(f"Words that hold {SEPARATOR} are left out of {conceptx.TCN_CLUSTERS}.")
+        _put_clusters(out, f"layer{layer}/{conceptx.TCN_CLUSTERS}", readable)
+        clusters = sorted(export.named_clusters(layer), key=lambda cluster: cluster.number)
+        annotations = {f"c{cluster.number}": _annotation(cluster) for cluster in clusters}
         out.put({f"layer{layer}/annotations.json": json_bytes(annotations)})
+        first_pages.append(f"/cluster/{layer}/{clusters[0].number}")
+    if first_pages[0] != "/cluster/0/0":
+        export.notes.append(f"In Transformers Concept Net, the first concept is at {first_pages[0]}.")
+    if 0 not in export.layers:
+        signpost = f"{conceptx.SIGNPOST} Choose a layer from the menu, or open {', '.join(first_pages)}."
+        out.put({f"layer0/{conceptx.TCN_CLUSTERS}": b"(none)|||1|||0|||0|||0\n"})
+        out.put({"layer0/annotations.json": json_bytes({"c0": signpost})})
 
 
-def _write_clusters(export: ExportedRun, out: Outputs) -> None:
-    """Write the sentences and each layer's clusters, unless another format already has."""
-    if "sentences.json" in out.files:
-        return
-    out.put({"sentences.json": json_bytes(export.texts)})
-    for layer in export.layers:
-        table = export.clusters(layer).append_column("word", export.run.tokens()["word"]).sort_by("order")
-        words = map(without_spaces, table["word"].to_pylist())
-        k = export.stored[f"concepts/{layer}"].info["k"]
-        out.put({f"layer{layer}/clusters-{k}.txt": conceptx.clusters_bytes(words, table)})
+def _annotation(cluster: NamedCluster) -> str:
+    """Describe a cluster by its labels, or else by its automatic name."""
+    text = cluster.original_text or "; ".join(given_labels(cluster.naming))
+    return text or conceptx.UNLABELLED + "; ".join(cluster.naming.labels)
+
+
+def _write_sentences(export: ExportedRun, out: Outputs) -> None:
+    """Write the sentences, unless another format already has."""
+    if "sentences.json" not in out.files:
+        out.put({"sentences.json": json_bytes(export.texts)})
+
+
+def _clusters_with_words(export: ExportedRun, layer: int) -> pa.Table:
+    """Give a row for each line of a layer's clusters file."""
+    return export.clusters(layer).append_column("word", export.run.tokens()["word"]).sort_by("order")
+
+
+def _put_clusters(out: Outputs, name: str, table: pa.Table) -> None:
+    """Write a clusters file, unless another format already has written one of this name."""
+    if name not in out.files:
+        out.put({name: conceptx.clusters_bytes(map(without_spaces, table["word"].to_pylist()), table)})
 
 
 def _write_parallel(export: ExportedRun, out: Outputs) -> None:

@@ -18,8 +18,7 @@ from lc_ray.discovery.discover import discover
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.discovery.supplied import NO_MODEL
 from lc_ray.errors import InputError
-from lc_ray.peers import neurox
-from lc_ray.peers.bundle import sort_files
+from lc_ray.peers.bundle import choose_clusters, sort_files
 from lc_ray.peers.contents import SENTENCE_BIT, Contents
 from lc_ray.peers.settings import RunImportSettings
 from lc_ray.progress import Reporter
@@ -44,6 +43,10 @@ def import_run(paths: list[str], output: str, settings: RunImportSettings) -> No
     """Make a run in `output` from the files at `paths`. The same call again resumes."""
     urls = list(dict.fromkeys(url for path in paths for url in files_at(path)))
     bundle = sort_files(urls, settings.encoding)
+    passed_on = {"model", "k", "language", "device"}
+    if choose_clusters(bundle, settings.k):
+        # Here -k named a file, and doesn't ask for a new clustering.
+        passed_on.remove("k")
     folder = Folder(output)
     has_concepts = bundle.sentences and (bundle.clusters or bundle.labels)
     if not bundle.activations and not has_concepts:
@@ -51,7 +54,7 @@ def import_run(paths: list[str], output: str, settings: RunImportSettings) -> No
             "Give NeuroX activations; or sentences (sentences.json, x.word, x.in) with clusters (clusters-N.txt) or "
             f"labels (x.label). The files are {', '.join(urls[:5])}."
         )
-    slot = IMPORT.slot(folder, settings, files=[[url, stamp(url)] for url in urls if url not in bundle.others])
+    slot = IMPORT.slot(folder, settings, files=[[url, stamp(url)] for url in urls if not bundle.is_ignored(url)])
     earlier = manifest_to_continue(folder, RunResolved).newest
     if earlier:
         supplied = earlier.resolved.imported
@@ -65,7 +68,7 @@ def import_run(paths: list[str], output: str, settings: RunImportSettings) -> No
             # The pass stays pending, as if it had been interrupted here, and `discover` resumes it.
             this_pass.begin(_store(contents, settings, slot))
             this_pass.save()
-    discover(None, output, **settings.model_dump(include={"model", "k", "language", "device"}, exclude_unset=True))
+    discover(None, output, **settings.model_dump(include=passed_on, exclude_unset=True))
 
 
 def _store(contents: Contents, settings: RunImportSettings, slot: Slot) -> State[RunResolved]:
@@ -74,7 +77,7 @@ def _store(contents: Contents, settings: RunImportSettings, slot: Slot) -> State
     corpus = _store_corpus(contents, slot, tagset_of_column)
     vector_paths: dict[int, str] = {}
     for url in contents.layers_of:
-        vector_paths |= _store_vectors(contents, slot, url, settings.encoding)
+        vector_paths |= _store_vectors(contents, slot, url)
     tables = {f"clusters-{layer}": table for layer, table in contents.clusters.items()}
     tables["places"] = _places_table(contents)
     info = {
@@ -114,7 +117,7 @@ def _places_table(contents: Contents) -> pa.Table:
     return pa.table({"sentence_id": sentence_ids[contents.places >> SENTENCE_BIT], "position": position})
 
 
-def _store_vectors(contents: Contents, import_slot: Slot, url: str, encoding: str) -> dict[int, str]:
+def _store_vectors(contents: Contents, import_slot: Slot, url: str) -> dict[int, str]:
     """Store the occurrences' vectors from one file of activations, and return each layer's STAGE/KEY."""
     slots = {
         layer: VECTORS.slot(import_slot.folder, None, imported=import_slot.path, layer=layer)
@@ -123,7 +126,7 @@ def _store_vectors(contents: Contents, import_slot: Slot, url: str, encoding: st
     parts: dict[int, list[Part]] = {layer: [] for layer in slots}
     start = 0
     width = 0
-    for _, sentences in groupby(_vectors_by_sentence(contents, url, encoding), key=itemgetter(0)):
+    for _, sentences in groupby(_vectors_by_sentence(contents, url), key=itemgetter(0)):
         block = np.concatenate([vectors for _, vectors in sentences], 1)
         _, count, width = block.shape
         for (layer, slot), vectors in zip(slots.items(), block, strict=True):
@@ -135,15 +138,15 @@ def _store_vectors(contents: Contents, import_slot: Slot, url: str, encoding: st
     return {layer: slot.path for layer, slot in slots.items()}
 
 
-def _vectors_by_sentence(contents: Contents, url: str, encoding: str) -> Iterator[tuple[int, np.ndarray]]:
+def _vectors_by_sentence(contents: Contents, url: str) -> Iterator[tuple[int, np.ndarray]]:
     """Yield, for each sentence with occurrences, the number of its part and their (layers, occurrences, width)."""
     bytes_so_far = 0
     with Reporter().task("Reading", len(contents.texts), "sentences") as advance:
-        for sentence, activations in enumerate(neurox.read_activations(url, encoding)):
+        for sentence, by_word in enumerate(contents.activations[url].word_vectors()):
             first_place = sentence << SENTENCE_BIT
             start, stop = np.searchsorted(contents.places, [first_place, (sentence + 1) << SENTENCE_BIT])
             if start < stop:
-                vectors = activations.vectors[:, contents.places[start:stop] - first_place]
+                vectors = by_word[:, contents.places[start:stop] - first_place]
                 bytes_so_far += vectors.nbytes
                 yield bytes_so_far // _PART_BYTES, vectors
             advance(1)

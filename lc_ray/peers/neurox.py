@@ -27,6 +27,14 @@ class Activations(NamedTuple):
     vectors: np.ndarray  # (layers, words, width)
 
 
+class Extracted(NamedTuple):
+    """One sentence as a file has it. Its tokens may be joined pieces, or empty: see `pieces.py`."""
+
+    sentence: str
+    tokens: list[str]
+    vectors: np.ndarray  # (layers, tokens, width)
+
+
 def is_hdf5(url: str) -> bool:
     """Tell from its name whether a file is HDF5."""
     return url.lower().endswith((".hdf5", ".h5"))
@@ -40,13 +48,13 @@ def stated_layers(url: str) -> list[int] | None:
         return file.attrs[_LAYERS].tolist() if _LAYERS in file.attrs else None
 
 
-def read_activations(url: str, encoding: str) -> Iterator[Activations]:
+def read_activations(url: str, encoding: str) -> Iterator[Extracted]:
     """Read a file sentence by sentence. Raises InputError unless all have finite vectors of the same shape."""
     first_shape = None
     try:
         sentences = _from_hdf5(url) if is_hdf5(url) else _from_json(url, encoding)
         for number, activations in enumerate(sentences):
-            if activations.sentence.split():
+            if activations.tokens:
                 first_shape = first_shape or activations.vectors.shape
                 _check(activations, first_shape, f"{url}, sentence {number}")
             yield activations
@@ -57,17 +65,17 @@ def read_activations(url: str, encoding: str) -> Iterator[Activations]:
         raise InputError(f"{url} is not in NeuroX's form ({type(error).__name__}: {error!s:.200}).") from None
 
 
-def _check(activations: Activations, first_shape: tuple[int, ...], where: str) -> None:
-    """Check that a sentence has finite vectors, one for each word, with the first sentence's layers and width."""
-    sentence, vectors = activations
-    expected = (first_shape[0], len(sentence.split()), first_shape[2])
+def _check(activations: Extracted, first_shape: tuple[int, ...], where: str) -> None:
+    """Check that a sentence has finite vectors, one for each token, with the first sentence's layers and width."""
+    sentence, tokens, vectors = activations
+    expected = (first_shape[0], len(tokens), first_shape[2])
     if vectors.shape != expected:
         raise InputError(f"{where}: expected layers, words and width {expected}; got {vectors.shape}.")
     if not np.isfinite(vectors).all():
         raise InputError(f"{where} has a value that is not finite: {sentence!r:.200}")
 
 
-def _from_hdf5(url: str) -> Iterator[Activations]:
+def _from_hdf5(url: str) -> Iterator[Extracted]:
     with opened(url, None) as raw, h5py.File(raw) as file:
         index = json.loads(np.ravel(file[_INDEX][()])[0])
         for key, name in sorted(index.items(), key=lambda item: int(item[1])):
@@ -75,10 +83,16 @@ def _from_hdf5(url: str) -> Iterator[Activations]:
             sentence = repeated[1] if repeated and repeated[1] in index else key
             vectors = file[str(name)][()].astype(np.float32)
             # A file of one layer may leave out the axis of layers.
-            yield Activations(sentence, vectors[None] if vectors.ndim == 2 else vectors)
+            if vectors.ndim == 2:
+                vectors = vectors[None]
+            # NeuroX joins tokens with single spaces, so two in a row mark an empty one. Other writers mean none.
+            tokens = sentence.split(" ")
+            if len(tokens) != vectors.shape[1]:
+                tokens = sentence.split()
+            yield Extracted(sentence, tokens, vectors)
 
 
-def _from_json(url: str, encoding: str) -> Iterator[Activations]:
+def _from_json(url: str, encoding: str) -> Iterator[Extracted]:
     with opened(url, encoding) as file:
         for line in iter(lambda: file.readline(LARGEST_JSON), ""):
             text = line.strip("\ufeff \n")
@@ -87,7 +101,8 @@ def _from_json(url: str, encoding: str) -> Iterator[Activations]:
             words = json.loads(text)["features"]
             values = [[layer["values"] for layer in word["layers"]] for word in words]
             by_word = np.array(values, np.float32, ndmin=3)
-            yield Activations(" ".join(word["token"] for word in words), by_word.transpose(1, 0, 2))
+            tokens = [word["token"] for word in words]
+            yield Extracted(" ".join(tokens), tokens, by_word.transpose(1, 0, 2))
 
 
 def write_hdf5(target: IO[bytes], layers: Sequence[int], sentences: Iterable[Activations]) -> None:

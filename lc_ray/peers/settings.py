@@ -24,7 +24,10 @@ class RunImportSettings(Base):
         None, "MODEL", "The language model that wrote the annotations, if one did.", affects="imported"
     )
     k: Auto = setting(
-        None, "auto|N", "Concepts a layer, for activations that come without clusters.", affects=Indirect("concepts")
+        None,
+        "auto|N",
+        "Concepts a layer, for activations alone; or which of several clusters-N.txt.",
+        affects=Indirect("concepts"),
     )
     language: str = borrowed("language", affects=Indirect("tags"))
     encoding: str = borrowed("encoding", affects=always("imported"))

@@ -59,7 +59,18 @@ def test_clusters_are_aligned_explored_and_exported_as_they_came(cli, serve, the
     matches = lc_ray.compare([run, tmp_path / "twin"], tmp_path / "both", progress=False).tables["matches"]
     assert set(matches["verdict"].to_pylist()) == {"shared"}
     assert cli("export", run.path, "-o", tmp_path / "back").code == 0
-    assert {name: (tmp_path / "back" / name).read_text() for name in FILES} == FILES
+    exported = {name: (tmp_path / "back" / name).read_text() for name in FILES}
+    annotations = json.loads(exported["layer2/annotations.json"])
+    assert annotations.pop("c0").startswith("(no label) ")
+    assert exported | {"layer2/annotations.json": json.dumps(annotations)} == FILES
+    assert cli("import", tmp_path / "back", "-o", tmp_path / "again").code == 0
+    assert labels_of(tmp_path / "again") == labels_of(run.path)
+
+    # Transformers Concept Net begins at layer 0, opens one name, and looks up every cluster's annotation.
+    for layer in ("layer0", "layer2"):
+        lines = (tmp_path / "back" / layer / "clusters-600.txt").read_text().splitlines()
+        annotated = json.loads((tmp_path / "back" / layer / "annotations.json").read_text())
+        assert "c0" in annotated and {"c" + line.split("|||")[4] for line in lines} == set(annotated)
 
 
 @pytest.mark.parametrize(
