@@ -1,22 +1,53 @@
 """Asking a language model: through an OpenAI-compatible endpoint, or a Hugging Face model in this process."""
 
 import os
+import re
 import threading
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter, Retry
+from urllib3.exceptions import InvalidHeader
 
 from lc_ray.errors import InputError
 
 # The waits double, to two minutes in all, unless the server names a wait of its own.
 RETRIES = 8
 BACKOFF_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 3600
+# 520 to 524 come from Cloudflare in front of a provider, and 529 means that the provider is overloaded.
+_PASSING_FAILURES = (408, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529)
 
 
 class RefusedError(InputError):
     """The endpoint won't take this prompt, as with a content filter. It may take others."""
+
+
+class _Retry(Retry):
+    """urllib3's retries, which would give up at a `Retry-After` that is neither whole seconds nor a date."""
+
+    def parse_retry_after(self, retry_after: str) -> float:
+        """Read how many seconds to wait. An unreadable value gives 0, which leaves the usual growing wait."""
+        if re.fullmatch(r"\s*[0-9]*\.?[0-9]+\s*", retry_after):
+            return min(float(retry_after), _LONGEST_WAIT_SECONDS)
+        try:
+            return min(super().parse_retry_after(retry_after), _LONGEST_WAIT_SECONDS)
+        except InvalidHeader:
+            return 0
+
+
+def _reply_text(content: Any) -> str:
+    """Take the answer from a message's content. Of a list of parts only the text counts, and not the thinking."""
+    if not isinstance(content, list):
+        content = [content]
+    texts = []
+    for part in content:
+        if isinstance(part, str):
+            texts.append(part)
+        elif isinstance(part, dict) and part.get("type") in ("text", "output_text") and not part.get("thought"):
+            texts.append(part["text"])
+    return "".join(texts)
 
 
 def _is_plain_url(url: str) -> bool:
@@ -49,11 +80,11 @@ class Endpoint:
         self._model = model
         self._timeout = timeout
         self.options: dict[str, Any] = {"temperature": 0}
-        retry = Retry(
+        retry = _Retry(
             RETRIES,
             connect=2,
             read=2,
-            status_forcelist=(408, 429, 500, 502, 503, 504),
+            status_forcelist=_PASSING_FAILURES,
             allowed_methods=None,
             backoff_factor=BACKOFF_SECONDS,
             backoff_jitter=BACKOFF_SECONDS,
@@ -80,7 +111,7 @@ class Endpoint:
             return self(prompt, most_pieces)
         try:
             if response.status_code == 200:
-                return str(response.json()["choices"][0]["message"]["content"] or "")
+                return _reply_text(response.json()["choices"][0]["message"]["content"])
         except (ValueError, LookupError, TypeError):
             pass
         remedies = {401: f"Check the key in {self._key_variable}", 429: "Wait, or lower --concurrency"}

@@ -95,8 +95,8 @@ def read_label(reply: str) -> str | None:
 
 
 def _without_thoughts(reply: str) -> str:
-    """Drop the reasoning that some models put before their reply."""
-    return reply.rpartition("</think>")[2].strip()
+    """Drop the reasoning that some models put before their reply, also where it was cut off before its end."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
 def _pick(reply: str, member: str, other: str) -> bool | None:

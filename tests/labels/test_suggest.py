@@ -117,6 +117,21 @@ def test_it_backs_off_and_resumes(suggest, server):
     assert suggest().json["suggested_now"] == 0 and len(server.seen) == asked
 
 
+def test_a_reply_in_parts_gives_its_text_and_not_its_thinking(server):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Perhaps SEM:fish"}]}
+    content = [thinking, {"type": "text", "text": "SEM:"}, {"type": "text", "text": "otter"}]
+    server.trouble = lambda *_: (200, {}, {"choices": [{"message": {"content": content}}]})
+    endpoint = chat.Endpoint(f"http://127.0.0.1:{server.server_port}", "m", "OPENAI_API_KEY", 30, 1)
+    assert endpoint("The words: otter", 10) == "SEM:otter"
+
+
+@pytest.mark.parametrize(("status", "wait"), [(429, "0.05"), (529, "0.05"), (503, "soon")])
+def test_an_overloaded_endpoint_is_asked_again(server, status, wait):
+    server.trouble = lambda number, _: (status, {"Retry-After": wait}, {}) if number == 1 else None
+    endpoint = chat.Endpoint(f"http://127.0.0.1:{server.server_port}", "m", "OPENAI_API_KEY", 30, 1)
+    assert endpoint("The words: otter", 10).startswith("Label:") and len(server.seen) == 2
+
+
 def test_one_refused_prompt_stops_nothing_and_another_seed_asks_again(suggest, server):
     server.trouble = lambda number, _: (400, {}, {"error": "filtered"}) if number == 1 else None
     found = suggest("--concurrency", 1).json
