@@ -26,7 +26,7 @@ SKIPPED = "\0"
 SKIP_REMEDY = "--skip-long-lines skips and counts such lines in a corpus."
 # A file is read this many characters at a time, which must be fewer than the longest line has.
 _CHUNK = 2**16
-_BLANK_RUN = re.compile(r"\n\s{64,}\n")
+_BLANK_RUN = re.compile(r"\n\s{1000,}\n")
 
 
 @contextmanager

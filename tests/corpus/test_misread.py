@@ -179,7 +179,9 @@ def test_a_flood_of_blank_lines_is_passed_over_in_bulk(tmp_path, name, content):
 
 
 @settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck))
-@given(st.lists(st.sampled_from(["a", " ", "\n", "\n" * 70]), max_size=12).map("".join), st.sampled_from([1, 3, 100]))
+@given(
+    st.lists(st.sampled_from(["a", " ", "\n", "\n" * 1100]), max_size=12).map("".join), st.sampled_from([1, 3, 2500])
+)
 def test_lines_keep_their_numbers_wherever_a_chunk_ends(save, monkeypatch, content, chunk):
     monkeypatch.setattr(text, "_CHUNK", chunk)
     path = save("a.txt", content)
