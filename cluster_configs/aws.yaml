@@ -21,6 +21,8 @@ docker:
   head_image: YOUR_REGISTRY/lc-ray:cpu
   worker_image: YOUR_REGISTRY/lc-ray:cuda
   run_options: ["--ulimit nofile=65536:65536"]
+  # The launcher adds the GPUs only if Docker lists a runtime called nvidia-container-runtime, which it may not.
+  worker_run_options: ["--gpus all"]
 
 head_node_type: head
 available_node_types:

@@ -25,6 +25,10 @@ spec:
             resources:
               requests: {cpu: "4", memory: 24Gi}
               limits: {memory: 24Gi}
+            volumeMounts:
+              - {name: google, mountPath: /var/secrets/google, readOnly: true}
+        volumes:  # Google's key is a file, so every pod mounts it
+          - {name: google, secret: {secretName: lc-ray-google, optional: true}}
   workerGroupSpecs:
     - groupName: gpu
       replicas: 0
@@ -44,3 +48,9 @@ spec:
               image: YOUR_REGISTRY/lc-ray:cuda
               resources:
                 limits: {cpu: "6", memory: 24Gi, nvidia.com/gpu: 1}
+              envFrom:
+                - secretRef: {name: lc-ray-credentials, optional: true}
+              volumeMounts:
+                - {name: google, mountPath: /var/secrets/google, readOnly: true}
+          volumes:  # Google's key is a file, so every pod mounts it
+            - {name: google, secret: {secretName: lc-ray-google, optional: true}}

@@ -1,6 +1,7 @@
 # Build from the project's root. Neither image has been built yet.
-#   docker build -f docker/Dockerfile --target cpu -t lc-ray:cpu .
-#   docker build -f docker/Dockerfile --target cuda -t lc-ray:cuda .
+#   docker build --platform linux/amd64 -f docker/Dockerfile --target cpu -t lc-ray:cpu .
+#   docker build --platform linux/amd64 -f docker/Dockerfile --target cuda -t lc-ray:cuda .
+# The nodes are x86, and without --platform an ARM laptop would build for itself.
 # Both take their versions from one file, since a cluster's nodes must agree.
 FROM python:3.11.13-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/lc-ray/docker/constraints.txt RAY_USAGE_STATS_ENABLED=0

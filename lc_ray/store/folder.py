@@ -53,6 +53,15 @@ def parquet_bytes(table: pa.Table) -> memoryview:
     return memoryview(sink.getvalue())
 
 
+def _is_marker(entry: dict[str, Any], directory: str) -> bool:
+    """Tell whether a listed entry is the empty object that a cloud's console makes to stand for the directory.
+
+    s3fs lists it as a file with a closing slash, and gcsfs as a directory without one.
+    """
+    name = entry["name"]
+    return name.rstrip("/") == directory.rstrip("/") and (name.endswith("/") or entry["type"] == "directory")
+
+
 class _Chunks(io.RawIOBase):
     """A file that keeps what Arrow writes to it without a copy. A shard's vectors can be hundreds of megabytes."""
 
@@ -107,16 +116,13 @@ class Folder:
     def sizes(self, directory: str = "") -> dict[str, int]:
         """Return the size of each entry of a directory, by name. A missing directory has no entries."""
         self.fs.invalidate_cache()
-        # A cloud's console makes a folder as an empty object of this name, which is no entry of the folder.
-        itself = self.full(directory).rstrip("/") + "/"
         try:
             with reaching(self.url):
                 entries = self.fs.ls(self.full(directory), detail=True)
         except (FileNotFoundError, NotADirectoryError):
             return {}
-        return {
-            posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in entries if entry["name"] != itself
-        }
+        listed = [entry for entry in entries if not _is_marker(entry, self.full(directory))]
+        return {posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in listed}
 
     def names(self, directory: str) -> list[str]:
         """List the names in a directory. On a disk this is quicker than `sizes`, which looks at each file."""

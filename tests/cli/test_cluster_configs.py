@@ -61,6 +61,7 @@ def test_a_launcher_config_meets_rays_schema(cloud):
     loaded = config(f"{cloud}.yaml")
     jsonschema.validate(loaded, json.loads((Path(ray.__file__).parent / "autoscaler/ray-schema.json").read_text()))
     assert "--dashboard-host=127.0.0.1" in loaded["head_start_ray_commands"][-1] and loaded["auth_mode"] == "token"
+    assert "--gpus all" in loaded["docker"]["worker_run_options"]
     gpu = loaded["available_node_types"]["gpu"]
     told = "LC_RAY_NODES=nodes={max_workers},cpus={resources[CPU]},gpus={resources[GPU]} ".format(**gpu)
     assert told in loaded["head_start_ray_commands"][-1]
@@ -73,6 +74,21 @@ def test_the_aws_nodes_are_valid_requests_to_ec2():
     shape = botocore.session.get_session().get_service_model("ec2").operation_model("RunInstances").input_shape
     for kind in config("aws.yaml")["available_node_types"].values():
         assert validate_parameters(kind["node_config"] | {"MinCount": 1, "MaxCount": 1}, shape) is None
+
+
+def test_every_kuberay_pod_gets_the_credentials():
+    cluster = config("kuberay-cluster.yaml")["spec"]
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        pod = group["template"]["spec"]
+        (container,) = pod["containers"]
+        assert container["envFrom"][0]["secretRef"]["name"] == "lc-ray-credentials"
+        assert container["volumeMounts"][0]["name"] == pod["volumes"][0]["name"]
+
+
+@pytest.mark.parametrize("name", ["docker/Dockerfile", "docs/cluster.md"])
+def test_the_images_are_built_for_the_nodes_platform(name):
+    commands = re.findall(r"docker build .*", (ROOT / name).read_text())
+    assert commands and all("--platform linux/amd64" in command for command in commands)
 
 
 def test_kuberay_and_the_images_have_the_tested_ray():

@@ -99,3 +99,10 @@ def test_gaps_are_exactly_what_is_not_covered(edges):
     lacking = [(name, i) for start, stop, names in gaps(done, 20) for name in names for i in range(start, stop)]
     expected = [(n, i) for n, parts in done.items() for i in range(20) if not any(p.start <= i < p.stop for p in parts)]
     assert sorted(lacking) == expected
+
+
+@pytest.mark.parametrize(("ending", "kind"), [("/", "file"), ("", "directory")], ids=["s3fs", "gcsfs"])
+def test_a_folder_made_in_a_clouds_console_is_empty(monkeypatch, ending, kind):
+    folder = Folder("memory://bucket/run")
+    monkeypatch.setattr(folder.fs, "ls", lambda path, detail: [{"name": path + ending, "type": kind, "size": 0}])
+    assert folder.sizes() == {}
