@@ -1,9 +1,9 @@
 """The model on its device, turning laid-out shards into word vectors."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from lc_ray.encode.architectures import text_config
 from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_integers
-from lc_ray.encode.layers import Layers
+from lc_ray.encode.layers import Layers, odd_layers
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.transfers import Packed, Queued, transfers_for
@@ -101,7 +102,6 @@ class Encoder:
         self.splitter = Splitter(tokenizer)
         model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device)
         self.max_length = max_length(model, tokenizer)
-        self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
         self.budget, self.padding = _CPU_BATCH if on_cpu else GPU_BATCH
         if on_cpu:
             self.budget *= min(max(1, _CPU_WIDTH // self.width), 8)
@@ -112,6 +112,11 @@ class Encoder:
         probe = self._probe_layout()
         padded = next(probe.batches(10**6, 1.0))
         short = next(probe.batches(1, 0.0, first=1))
+        self._name = source.spec.name
+        with _needing_text_alone(source.spec.name):
+            self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
+            with self._attention(padded):
+                self._odd_layers = odd_layers(model, source.spec.depth, self.width, self._inputs(padded))
         self._fallbacks: dict[str, int] = {}
         if dtype == "int16":
             self._fallbacks |= use_integers(model, self._inputs(padded))
@@ -119,7 +124,8 @@ class Encoder:
             self._fallbacks |= speed_up(model, self._inputs(padded))
         with self._attention(padded):
             self.layers = Layers(model, source.spec.depth, self._inputs(padded))
-        if self._padding_leaks(padded, short, source.spec.depth, 1e-2 if dtype == "int16" else 1e-4):
+        highest_usable = max(set(range(source.spec.depth + 1)) - self._odd_layers.keys(), default=0)
+        if self._padding_leaks(padded, short, highest_usable, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
         self.map_batches = side_by_side(model) if on_cpu and self.layers.stops_early else map
 
@@ -167,6 +173,9 @@ class Encoder:
         `receive` may be called from several threads, and again for the same rows after memory has run out.
         It must read no value from the device, or a GPU will idle after every batch.
         """
+        for layer in layers:
+            if layer in self._odd_layers:
+                raise InputError(f"Layer {layer} of {self._name} {self._odd_layers[layer]}. Leave it out of --layers.")
         layout = prepared.layout
 
         def run(batch: Batch, packed: Packed) -> int:
@@ -275,9 +284,24 @@ class InTurn:
         self._model.shutdown(wait=False)
 
 
+@contextmanager
+def _needing_text_alone(name: str) -> Iterator[None]:
+    """Turn a model's failure on its first batch into a message. Each architecture raises errors of its own kinds."""
+    try:
+        yield
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"{name} doesn't give a vector for each piece of a text in each of its layers ({cause:.200}). "
+            "Give --model a transformer that reads text alone."
+        ) from error
+
+
 def max_length(model: Any, tokenizer: Any) -> int:
     """Find the most pieces that the model takes at once, from what its config and its tokenizer state."""
-    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None) or -1
+    positions = getattr(text_config(model.config), "max_position_embeddings", None) or -1
     embeddings = getattr(model, "embeddings", None)
     position_table = getattr(embeddings, "position_embeddings", None)
     padding_index = getattr(position_table, "padding_idx", None)

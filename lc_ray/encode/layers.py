@@ -35,8 +35,7 @@ class Layers:
         self._model = model
         self.depth = depth
         self._call = threading.local()
-        accepted = inspect.signature(model.forward).parameters
-        self._options = {name: False for name in ("use_cache", "use_mems") if name in accepted}
+        self._options = _without_caches(model)
         self._length_first = False
         self.stops_early = False
         expected = self.collect(probe, range(depth + 1))
@@ -81,6 +80,30 @@ class Layers:
             self._call.receive(layer, state.transpose(0, 1) if self._length_first else state)
             if layer == max(self._call.layers):
                 raise _HighestLayerSeenError
+
+
+def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, str]:
+    """Find the layers that lack a vector of the model's width for each piece, and say how each differs.
+
+    OPT-350m, for one, narrows its last layer. Raises ValueError if the model has too few hidden states.
+    """
+    with torch.inference_mode():
+        states = model(**probe, **_without_caches(model), output_hidden_states=True, return_dict=True).hidden_states
+    if len(states) <= depth:
+        raise ValueError(f"it gives {len(states)} hidden states for {depth} layers")
+    odd = {}
+    for layer, state in enumerate(states[: depth + 1]):
+        if state.shape[:-1] != probe["input_ids"].shape:
+            odd[layer] = "doesn't have one vector for each piece"
+        elif state.shape[-1] != width:
+            odd[layer] = f"is {state.shape[-1]:,} wide, and not {width:,} like the model"
+    return odd
+
+
+def _without_caches(model: Any) -> dict[str, bool]:
+    """Return the options that stop a model from keeping what only generating text needs."""
+    accepted = inspect.signature(model.forward).parameters
+    return {name: False for name in ("use_cache", "use_mems") if name in accepted}
 
 
 def _find_blocks(model: Any, depth: int) -> torch.nn.ModuleList | None:

@@ -15,6 +15,7 @@ import transformers
 from transformers.utils import cached_file
 
 from lc_ray.encode import adapters
+from lc_ray.encode.architectures import cast, class_to_load, encoder_of, text_config
 from lc_ray.encode.fetching import fetched
 from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_hash
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
@@ -44,7 +45,7 @@ class ModelSource:
             # Transformers learns where a class's hidden states are when an instance is first made, which unpickling
             # skips. So an empty one is made. That fails harmlessly for a user's class that takes other arguments.
             with torch.device("meta"), suppress(TypeError):
-                encoder = _encoder_of(self.loaded[0])
+                encoder = encoder_of(self.loaded[0])
                 type(encoder)(copy.deepcopy(encoder.config))
 
     @cached_property
@@ -86,14 +87,14 @@ class ModelSource:
         The caller may replace its modules without affecting a model that the user has loaded.
         """
         if self.loaded:
-            return _encoder_of(_sharing_weights(self.loaded[0])).to(device, dtype).eval()
+            return encoder_of(cast(_sharing_weights(self.loaded[0]), dtype)).to(device).eval()
         if self.spec.base:
             base = self._base()
             with loading(self.spec.name):
                 model = adapters.merged(self.place, self.options()["revision"], base.place, base.options())
-            return _encoder_of(model).to(device, dtype).eval()
+            return encoder_of(cast(model, dtype)).to(device).eval()
         with loading(self.spec.name):
-            model, info = transformers.AutoModel.from_pretrained(
+            model, info = class_to_load(self.config()).from_pretrained(
                 self.place, dtype=dtype, output_loading_info=True, **self.options()
             )
         # Transformers fills in absent weights at random. Hidden states pass through neither of these.
@@ -103,7 +104,7 @@ class ModelSource:
                 f"The checkpoint {self.spec.name} lacks {len(absent)} of its model's weights, such as "
                 f"{absent[0]}. Save the whole model with save_pretrained."
             )
-        return _encoder_of(model).to(device).eval()
+        return encoder_of(model).to(device).eval()
 
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments with which `from_pretrained` loads exactly this model from `place`."""
@@ -210,7 +211,7 @@ def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
 
 
 def _spec(name: str, origin: str, revision: str, config: Any) -> ModelSpec:
-    text = config.get_text_config()
+    text = text_config(config)
     depth = getattr(text, "num_hidden_layers", None)
     width = getattr(text, "hidden_size", None)
     if not isinstance(depth, int) or not isinstance(width, int):
@@ -227,15 +228,6 @@ def _usable(tokenizer: Any, name: str) -> Any:
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise InputError(f"{name} has no tokenizer files. Save the tokenizer there with save_pretrained.")
     return tokenizer
-
-
-def _encoder_of(model: Any) -> Any:
-    """Find the module that reads the text, inside any PEFT wrapper, task head or encoder-decoder pair."""
-    if hasattr(model, "get_base_model"):
-        model = model.get_base_model()
-    if model.config.is_encoder_decoder:
-        return model.get_encoder()
-    return getattr(model, "base_model", model)
 
 
 def _sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
