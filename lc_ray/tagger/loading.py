@@ -9,7 +9,7 @@ import transformers
 
 from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.errors import InputError
-from lc_ray.run.manifest import MANIFEST
+from lc_ray.run.manifest import MANIFEST, MANIFEST_COPY
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.head import Head
 from lc_ray.tagger.spec import ENCODER, TaggerSpec, read_tagger
@@ -21,7 +21,7 @@ def find_tagger(name: str, trust_remote_code: bool = False) -> TaggerSpec:
     Raises:
         InputError: The tagger can't be found, is unfinished, or is another kind of model.
     """
-    if MANIFEST in Folder(name).sizes():
+    if {MANIFEST, MANIFEST_COPY} & set(Folder(name).sizes()):
         return read_tagger(name)
     encoder = find(name, None, trust_remote_code)
     if encoder.base:

@@ -1,5 +1,6 @@
 """`bcn train` and `run.assign`, against scikit-learn and plain loops."""
 
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -88,25 +89,47 @@ def test_a_normalised_run_is_classified_in_its_own_space(untrained, how):
 
 def test_a_precision_picks_its_threshold_without_a_new_fit(trained_run, tmp_path, cli):
     run = shutil.copytree(trained_run[0].path, tmp_path / "run")
-    found = cli("bcn", "train", run, "--precision", "0.95", "--json").json
-    rows = stored(run, "fit/*/*.parquet").query("group == 'calibration' and confidence >= @found['threshold']")
-    assert (rows["predicted"] == rows["concept"]).mean() >= 0.95 and found["threshold"] != 0.97
+    found = cli("bcn", "train", run, "--precision", "0.75", "--json").json
+    rows = stored(run, "fit/*/*.parquet").query("group == 'held_out' and confidence >= @found['threshold']")
+    assert (rows["predicted"] == rows["concept"]).mean() >= 0.75 and found["threshold"] != 0.97
     assert cli("bcn", "train", run, "--json").json["threshold"] == found["threshold"]
     assert cli("bcn", "train", run, "--threshold", 0.5, "--json").json["threshold"] == 0.5
     assert len(list(run.glob("fit/*"))) == 1
 
 
-def test_a_threshold_allows_for_the_size_of_its_split():
-    def made(n):
-        confidence = np.linspace(0.5, 1, n, dtype=np.float32)
-        wrong = np.random.default_rng(0).random(n) > confidence
-        return scores.Predictions(np.zeros(n, int), wrong.astype(int), confidence, np.zeros(n, int))
+def calibrated(count, generator):
+    """Predictions that are right as often as they say, so that a threshold t has the precision (t + 1) / 2."""
+    confidence = generator.uniform(0.5, 1, count).astype(np.float32)
+    wrong = generator.random(count) > confidence
+    return scores.Predictions(np.zeros(count, int), wrong.astype(int), confidence, np.zeros(count, int))
 
-    threshold, sure = made(200_000).threshold_for(0.95)  # mean confidence above 0.9 is 0.95
-    assert sure and 0.895 < threshold < 0.91
-    assert not made(50).threshold_for(0.99)[1]
+
+@pytest.mark.parametrize(("count", "least_answered"), [(300, 0), (2000, 30), (20_000, 190)])
+def test_a_chosen_threshold_seldom_misses_its_precision(count, least_answered):
+    generator = np.random.default_rng(0)
+    true_precisions = []
+    for _ in range(200):
+        with contextlib.suppress(lc_ray.InputError):
+            threshold = scores.threshold_for(0.95, calibrated(count, generator), calibrated(2 * count, generator))
+            true_precisions.append((threshold + 1) / 2)
+    assert len(true_precisions) >= least_answered
+    assert sum(precision < 0.95 for precision in true_precisions) <= 200 * (1 - scores.SURENESS)
+
+
+def test_plenty_of_text_gives_a_threshold_close_to_the_lowest_possible():
+    generator = np.random.default_rng(0)
+    assert 0.9 <= scores.threshold_for(0.95, calibrated(200_000, generator), calibrated(400_000, generator)) < 0.912
+
+
+def test_a_precision_that_cannot_be_shown_is_refused_and_the_classifier_stays(trained_run, tmp_path, cli):
+    run = shutil.copytree(trained_run[0].path, tmp_path / "run")
+    with pytest.raises(lc_ray.InputError, match=r"0\.9999 can't be reached.*held-out occurrences vouch for 0\.\d{4}"):
+        lc_ray.train_classifier(run, precision=0.9999)
+    assert len(lc_ray.open_run(run).assign(["The bank cut its rates."])) > 0
+    assert cli("bcn", "train", run, "--json").json["threshold"] == 0.97
+    never_right = scores.Predictions(*np.array([[0], [1], [1], [0]]))
     with pytest.raises(lc_ray.InputError, match="No threshold gives"):
-        scores.Predictions(*np.array([[0], [1], [1], [0]])).threshold_for(0.9)
+        scores.threshold_for(0.9, never_right, never_right)
 
 
 def test_an_interrupted_fit_resumes_to_the_same_classifier(trained_run, untrained, monkeypatch):

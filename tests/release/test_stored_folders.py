@@ -60,14 +60,7 @@ def test_the_same_command_again_computes_nothing(stored, cli, name):
     assert records(stored, READ_AGAIN) == before
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        COMMANDS["classifier"],
-        COMMANDS["classifier with settings"],
-        "pov -o pov",
-    ],
-)
+@pytest.mark.parametrize("command", [COMMANDS["classifier"], "pov -o pov"])
 def test_other_commands_resume_with_nothing_to_do(unpacked, cli, command):
     # The classifier's record holds only figures, and each training writes it again under the same key.
     before = records(unpacked, {"classifier"})
@@ -76,6 +69,14 @@ def test_other_commands_resume_with_nothing_to_do(unpacked, cli, command):
     assert outcome.code == 0, outcome.err
     assert records(unpacked, {"classifier"}) == before
     assert records(unpacked).keys() == names
+
+
+def test_a_threshold_for_a_precision_is_chosen_anew_from_the_stored_fit(unpacked, cli):
+    # Format 1's release could store a threshold that missed its precision.
+    before = records(unpacked, {"classifier"})
+    summary = cli(*COMMANDS["classifier with settings"].split(), "--json").json
+    assert summary["held_out"]["precision"] > 0.6
+    assert records(unpacked, {"classifier"}) == before
 
 
 def test_a_stored_tagger_still_tags(stored, cli):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.bcn.classifier.passes import GROUPS
-from lc_ray.bcn.classifier.scores import Predictions
+from lc_ray.bcn.classifier.scores import Predictions, threshold_for
 from lc_ray.bcn.classifier.solver import MOST_PASSES
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.figures import curve_files
@@ -50,22 +50,17 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
         "language": stored.language,
         "trained_in": stored.state.resolved.dtype,
     }
-    # With --precision the threshold is an outcome, so it stays out of the key.
-    given_threshold = None if settings.precision else threshold
+    # With --precision the threshold is an outcome, so the key names the way to find it.
+    given_threshold = "bounded on held-out text" if settings.precision else threshold
     inputs = {"fit": fit.path, "weights": fit.digest, "model": asdict(stored.model), "threshold": given_threshold}
     slot = CLASSIFIER.slot(folder, settings, **inputs, **from_run)
     result = slot.finished()
     if result and set(REPORT_FILES) <= set(folder.sizes(slot.path)):
         return result
 
-    notes = _fit_notes(fit)
     if settings.precision:
-        threshold, is_sure = _read_predictions(folder, fit, "calibration").threshold_for(settings.precision)
-        if not is_sure:
-            notes.append(
-                f"The calibration split reaches a precision of {settings.precision:g} at this threshold, but on too "
-                "few occurrences to be sure of it. Go by the held-out figure."
-            )
+        calibration = _read_predictions(folder, fit, "calibration")
+        threshold = threshold_for(settings.precision, calibration, _read_predictions(folder, fit, "held_out"))
     scores = score_fit(folder, fit, stored.names(layer), threshold)
     tables = {"concepts": scores.concepts, "curve": _stack_curves(scores.curves)}
     files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
@@ -75,7 +70,7 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     spec = ClassifierSpec(
         k=clustering.info["k"], threshold=threshold, weights=fit.tables["weights"], model=stored.model, **from_run
     )
-    info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": notes}
+    info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": _fit_notes(fit)}
     return slot.publish(tables=tables, info=info)
 
 

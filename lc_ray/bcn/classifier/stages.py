@@ -55,7 +55,7 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
     Raises:
         InputError: A setting is not valid, or both `threshold` and `precision` are given. The run is unfinished, has
             no vectors for the layer, has only one concept, or has too little text to set some aside. No threshold
-            gives the precision.
+            can be shown to give the precision.
 
     Examples:
         >>> summary = lc_ray.train_classifier("runs/bert", threshold=0.9, progress=False)
