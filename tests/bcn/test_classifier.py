@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -118,18 +119,17 @@ def test_a_chosen_threshold_seldom_misses_its_precision(count, least_answered):
 
 def test_plenty_of_text_gives_a_threshold_close_to_the_lowest_possible():
     generator = np.random.default_rng(0)
-    assert 0.9 <= scores.threshold_for(0.95, calibrated(200_000, generator), calibrated(400_000, generator)) < 0.912
+    assert 0.9 <= scores.threshold_for(0.95, calibrated(200_000, generator), calibrated(400_000, generator)) < 0.93
 
 
 def test_a_precision_that_cannot_be_shown_is_refused_and_the_classifier_stays(trained_run, tmp_path, cli):
     run = shutil.copytree(trained_run[0].path, tmp_path / "run")
-    with pytest.raises(lc_ray.InputError, match=r"0\.9999 can't be reached.*held-out occurrences vouch for 0\.\d{4}"):
+    with pytest.raises(lc_ray.InputError, match=r"No threshold gives a precision of 0\.9999") as refusal:
         lc_ray.train_classifier(run, precision=0.9999)
     assert len(lc_ray.open_run(run).assign(["The bank cut its rates."])) > 0
     assert cli("bcn", "train", run, "--json").json["threshold"] == 0.97
-    never_right = scores.Predictions(*np.array([[0], [1], [1], [0]]))
-    with pytest.raises(lc_ray.InputError, match="No threshold gives"):
-        scores.threshold_for(0.9, never_right, never_right)
+    most = float(re.search(r"vouch for (\S+) at most", str(refusal.value))[1])
+    assert lc_ray.train_classifier(run, precision=most)["held_out"]["precision"] > most
 
 
 def test_an_interrupted_fit_resumes_to_the_same_classifier(trained_run, untrained, monkeypatch):

@@ -12,8 +12,8 @@ from lc_ray.errors import InputError
 # The thresholds that are tried lie closer together near 1, where the useful ones are.
 THRESHOLDS = np.array([*np.arange(990) / 1000, *np.arange(9900, 10_000) / 10_000, 0.99999, 0.999999])
 SURENESS = 0.9  # The chance with which a chosen threshold should meet its target on new data.
-# How much the candidate thresholds keep, as shares of what the most lenient one keeps.
-_CANDIDATE_SHARES = (1, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.45, 0.3)
+# The shares of the calibration split that the candidates for a threshold keep.
+_CANDIDATE_SHARES = np.linspace(0.05, 1, 20)
 _CALIBRATION_BINS = 15
 
 
@@ -79,13 +79,15 @@ class Predictions:
 def threshold_for(precision: float, calibration: Predictions, held_out: Predictions) -> float:
     """Find a low threshold that gives a precision on new text, with the chance SURENESS.
 
-    The calibration split proposes a few thresholds. The held-out split, which has tuned nothing, gives each of them a
+    The calibration split proposes some thresholds. The held-out split, which has tuned nothing, gives each of them a
     lower confidence bound of its precision. The answer is the lowest one whose bound reaches the target.
 
     Raises:
         InputError: No threshold can be shown to give the precision.
     """
-    candidates = _propose_thresholds(precision, calibration)
+    calibration_kept, _ = calibration.kept(THRESHOLDS)
+    kept_shares = calibration_kept / len(calibration.concept)
+    candidates = np.array([THRESHOLDS[np.abs(kept_shares - share).argmin()] for share in _CANDIDATE_SHARES])
     kept, right = held_out.kept(candidates)
     # Each candidate is another chance to be lucky, so they share the risk between them.
     risk = (1 - SURENESS) / len(candidates)
@@ -93,26 +95,13 @@ def threshold_for(precision: float, calibration: Predictions, held_out: Predicti
     lower_bounds = np.where(right > 0, beta.ppf(risk, np.maximum(right, 1), kept - right + 1), 0)
     reliable = candidates[lower_bounds >= precision]
     if not len(reliable):
+        most = np.floor(lower_bounds.max() * 10_000) / 10_000
         raise InputError(
-            f"A precision of {precision:g} can't be reached with {SURENESS:.0%} confidence: the "
-            f"{len(held_out.concept):,} held-out occurrences vouch for {lower_bounds.max():.4f} at the thresholds that "
-            "come closest. Lower --precision, give --threshold instead, or make the run on more text."
+            f"No threshold gives a precision of {precision:g} with {SURENESS:.0%} confidence. The "
+            f"{len(held_out.concept):,} held-out occurrences vouch for {most:.4f} at most. "
+            "Lower --precision, give --threshold instead, or make the run on more text."
         )
     return float(reliable.min())
-
-
-def _propose_thresholds(precision: float, calibration: Predictions) -> np.ndarray:
-    """List the lowest threshold that gives the precision on the calibration split, and some stricter ones."""
-    kept, right = calibration.kept(THRESHOLDS)
-    seen = right / np.maximum(kept, 1)
-    if seen.max() < precision:
-        raise InputError(
-            f"No threshold gives a precision of {precision:g} on the calibration split; the most is {seen.max():.4f}. "
-            "Lower --precision, or cut the run into fewer concepts."
-        )
-    most_kept = kept[seen >= precision].max()
-    candidates = [THRESHOLDS[np.abs(kept - share * most_kept).argmin()] for share in _CANDIDATE_SHARES]
-    return np.unique(candidates)
 
 
 def reaches(confidence: np.ndarray, threshold: float) -> np.ndarray:
