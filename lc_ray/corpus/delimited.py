@@ -19,6 +19,8 @@ NO_SEPARATOR = "\x1f"
 # The rows of a TSV file that were read from several lines are counted under this name.
 SEVERAL_LINES = "several_lines"
 _LOOK_AHEAD = 50
+_GIVE_QUOTING = "Give --quoting none if each line is a row, or --quoting csv if quotes enclose cells."
+_SAVE_AS_CSV = "Check the double quotes, or save the file as CSV with commas."
 # No spreadsheet writes a cell that goes on after its closing quote, so in a TSV file those quotes are text.
 # A well-formed cell is passed over whole, so that a tab inside it begins no cell.
 _GOES_ON = re.compile(r'(?<![^\t])(?:(?P<sound>"(?:[^"]|"")*+"(?![^\t]))|"(?:[^"\t]|"")*+"[^\t]+)')
@@ -89,7 +91,7 @@ def rows_under(
         url: The file, for errors.
         lines: The file's numbered lines, from its first.
         quoting: The --quoting flag.
-        tally: Given for a corpus. A TSV row of several lines is then counted here, or refused if it is in doubt.
+        tally: Given for a corpus, whose TSV rows of several lines are counted in it.
     """
     names = header.names
     for name, count in Counter(names).items():
@@ -118,9 +120,11 @@ def rows_under(
     try:
         for row in reader:
             row_start = row_lines[0]
-            if tally is not None and may_have_stray_quotes and len(row_lines) > 1:
-                _check_is_one_row(row, len(names), f"{url}, lines {row_start} to {row_lines[-1]}")
-                tally[SEVERAL_LINES] += 1
+            if may_have_stray_quotes and len(row_lines) > 1:
+                remedy = _SAVE_AS_CSV if tally is None else _GIVE_QUOTING
+                check_is_one_row(row, len(names), f"{url}, lines {row_start} to {row_lines[-1]}", remedy)
+                if tally is not None:
+                    tally[SEVERAL_LINES] += 1
             row_lines.clear()
             cells = [cell.strip() for cell in row]
             if _has_cell_without_heading(cells, names):
@@ -138,13 +142,12 @@ def rows_under(
         ) from None
 
 
-def _check_is_one_row(row: list[str], columns: int, where: str) -> None:
+def check_is_one_row(row: list[str], columns: int, where: str, remedy: str = _SAVE_AS_CSV) -> None:
     """Refuse a TSV row of several lines if those lines could be rows themselves, between quotes that are text."""
     holds_tabs = any("\n" in cell and "\t" in cell for cell in row)
     if columns == 1 or holds_tabs:
         raise InputError(
-            f"{where} could be one row with a quoted cell, or a row each with quotes in their text. "
-            "Give --quoting none if each line is a row, or --quoting csv if quotes enclose cells."
+            f"{where} could be one row with a quoted cell, or a row each with quotes in their text. {remedy}"
         )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lc_ray.corpus.delimited import allow_long_cells
+from lc_ray.corpus.delimited import allow_long_cells, check_is_one_row
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 
@@ -109,8 +109,12 @@ def _filled_rows(url: str) -> list[list[str]]:
     allow_long_cells()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows = []
+    first_line = 1
     try:
         for row in reader:
+            if separator == "\t" and reader.line_num > first_line:
+                check_is_one_row(row, len(row), f"{url}, lines {first_line} to {reader.line_num}")
+            first_line = reader.line_num + 1
             cells = [cell.strip() for cell in row]
             if any(cells):
                 rows.append(cells)

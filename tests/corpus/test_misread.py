@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 from lc_ray import InputError
 from lc_ray.corpus import text
+from lc_ray.corpus.delimited import read_rows
 from lc_ray.corpus.labelled import read_labelled
 from lc_ray.corpus.readers import Reading, open_file
+from lc_ray.tags.lexicon_files import read_table
 
 SMALL = {"keep_all": True, "layers": [0], "k": 2}
 WORDS = ["Ana", "sails", "to", "Oslo"]
@@ -150,6 +152,15 @@ def test_quotes_that_would_merge_rows_of_tsv_need_a_flag(save, content):
         read(path)
     assert [row["text"] for row in read(path, quoting="none")] == ['"I never.', "He left.", 'So."']
     assert len(read(path, quoting="csv")) == 1
+
+
+def test_quotes_that_would_merge_rows_of_a_lexicon_or_of_labels_are_refused(save):
+    lexicon = save("marks.tsv", 'word\tcategory\n"\topen\nbank\tplace\n"\tclose\n')
+    with pytest.raises(InputError, match=r"lines 2 to 4 .*save the file as CSV"):
+        list(read_table(str(lexicon)))
+    labels = save("labels.tsv", 'concept\tanswer\tnote\n1\tyes\t"odd\n2\tno\n3\tyes\tend"\n')
+    with pytest.raises(InputError, match=r"lines 2 to 4 .*save the file as CSV"):
+        list(read_rows(str(labels), "utf-8", lambda names: "answer" in names, "answer"))
 
 
 def test_a_quoted_cell_of_several_lines_in_tsv_is_counted(save):

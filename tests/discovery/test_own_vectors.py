@@ -56,7 +56,8 @@ def test_another_k_reuses_the_tree_and_other_vectors_or_methods_do_not(cli, tmp_
     np.save(tmp_path / "a.npy", X)
     assert run() == run("--method", "kmeans", "--stability", 2) == ["clusters"]
     assert concepts(tmp_path / "out")["stability"].between(0, 1).all() and not (tmp_path / "out/tree.parquet").exists()
-    assert "made by `lc-ray cluster`" in cli("status", tmp_path / "out").err
+    status = cli("status", tmp_path / "out")
+    assert status.code == 0 and "`lc-ray cluster`" in status.out
 
 
 def test_too_few_distinct_points(cli, tmp_path):
