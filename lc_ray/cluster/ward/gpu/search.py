@@ -37,10 +37,9 @@ class Tile:
     stages: int
 
 
-# The fastest on an H100. Where both sides keep keys, two small programs share a multiprocessor, so that one
-# multiplies while the other selects.
+# These two were tuned on an H100.
 _HOPPER_TILE = Tile(tall=128, wide=256, depth=64, warps=8, stages=4)
-_HOPPER_TILE_FOR_BOTH = Tile(tall=128, wide=128, depth=64, warps=4, stages=3)
+_HOPPER_TILE_FOR_BOTH = Tile(tall=256, wide=128, depth=64, warps=8, stages=4)
 # This one fits every card from the A100 on, and has not been tuned.
 _SAFE_TILE = Tile(tall=128, wide=128, depth=64, warps=8, stages=3)
 
@@ -65,7 +64,7 @@ def tiled_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tup
     """Do a `Search` in which k is a power of two. Nothing here waits for the device."""
     lists = empty_lists(rows, k, torch.float32)
     first_pass = len(rows) == len(columns)
-    levels = _levels(len(columns), k, first_pass)
+    levels = _levels(len(columns), k)
     rows = rows.contiguous()
     columns = columns.contiguous()
     most_clusters = _MOST_VALUES // copy.values.shape[1]
@@ -89,16 +88,12 @@ def tiled_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tup
     return lists
 
 
-def _levels(columns: int, k: int, first_pass: bool) -> int:
+def _levels(columns: int, k: int) -> int:
     """Choose how many keys a cluster keeps of each tile.
 
     A tile's last key lowers the floor, so it should seldom be among the k nearest. The fewer tiles there are,
     the more of the k nearest share one.
     """
-    # With two keys, a cluster whose two nearest nearly tie and share a tile needs the float64 search. That is worth
-    # it once, in a long first pass, but not in every round.
-    if first_pass and columns >= 16_384 * k:
-        return 2
     if columns >= 1024 * k:
         return 3
     if columns >= 128 * k:
