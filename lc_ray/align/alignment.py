@@ -66,13 +66,10 @@ class Concepts:
         keep = (share >= self.threshold) & self.varied[round_, cells.row]
         return AlignedPairs(cells.row[keep], cells.col[keep], share[keep])
 
-    def chance(self, counts: Counts) -> float:
-        """Count the concepts that align in each shuffle, and return the mean."""
-        aligned_in_shuffles = []
-        for round_ in range(1, len(counts.tables)):
-            pairs = self.aligned(counts.tables[round_], round_)
-            aligned_in_shuffles.append(len(np.unique(pairs.concept)))
-        return float(np.mean(aligned_in_shuffles))
+    def by_chance(self, counts: Counts) -> list[np.ndarray]:
+        """List, for each shuffle, the concepts that align in it."""
+        shuffles = range(1, len(counts.tables))
+        return [np.unique(self.aligned(counts.tables[round_], round_).concept) for round_ in shuffles]
 
 
 @dataclass(frozen=True)
@@ -82,16 +79,19 @@ class Alignment:
     Attributes:
         pairs: The columns `concept`, `tag` and `share`, with a row for each aligned pair.
         figures: The numbers that a report shows, such as how many concepts align and how many would by chance.
+        shuffled: The columns `shuffle` and `concept`, with a row for each concept that aligns by chance. All tag sets
+            have the same shuffles, so these give the chance of aligning with any of them.
         unions: The columns `concept`, `tags` and `share`, for concepts that only several tags together explain.
     """
 
     pairs: pa.Table
     figures: dict[str, Any]
+    shuffled: pa.Table
     unions: pa.Table | None = None
 
     @classmethod
     def of(
-        cls, concept: np.ndarray, tags: list[str], share: np.ndarray, chance: float, present: int | None
+        cls, concept: np.ndarray, tags: list[str], share: np.ndarray, by_chance: list[np.ndarray], present: int | None
     ) -> "Alignment":
         """Sort the aligned pairs into a table, and work out the figures.
 
@@ -99,14 +99,17 @@ class Alignment:
         """
         pairs = pa.table({"concept": concept.astype(np.int32), "tag": pa.array(tags, pa.string()), "share": share})
         tags_aligned = len(set(tags))
+        chance_counts = [len(concepts) for concepts in by_chance]
+        shuffle = np.repeat(np.arange(len(by_chance), dtype=np.int32), chance_counts)
+        shuffled = pa.table({"shuffle": shuffle, "concept": np.concatenate(by_chance).astype(np.int32)})
         figures = {
             "aligned": len(np.unique(concept)),
-            "chance": chance,
+            "chance": float(np.mean(chance_counts)),
             "coverage": tags_aligned / present if present else None,
             "tags_aligned": None if present is None else tags_aligned,
             "tags_present": present,
         }
-        return cls(pairs.sort_by([("concept", "ascending"), ("tag", "ascending")]), figures)
+        return cls(pairs.sort_by([("concept", "ascending"), ("tag", "ascending")]), figures, shuffled)
 
 
 def align_tags(concepts: Concepts, counts: Counts, combinations: Sequence[str], union: int = 2) -> Alignment:
@@ -118,7 +121,7 @@ def align_tags(concepts: Concepts, counts: Counts, combinations: Sequence[str], 
     by_single_tag = Counts([table @ holds for table in counts.tables])
     pairs = concepts.aligned(by_single_tag.tables[0], 0)
     tags = [names[tag] for tag in pairs.tag]
-    alignment = Alignment.of(pairs.concept, tags, pairs.share, concepts.chance(by_single_tag), len(names))
+    alignment = Alignment.of(pairs.concept, tags, pairs.share, concepts.by_chance(by_single_tag), len(names))
     if union < 2:
         return alignment
 

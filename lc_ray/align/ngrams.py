@@ -51,20 +51,20 @@ def align_ngrams(
         member_types = members.indices[members.indptr[concept] : members.indptr[concept + 1]]
         holders = tuple(words[number] for number in member_types if names[bigram] in words[number])
         if holders not in common_to:
-            common_to[holders] = _longest_common(holders)
+            common_to[holders] = longest_common(holders)
         candidate = _Candidate(common_to[holders], share)
         if concept not in best or candidate.rank < best[concept].rank:
             best[concept] = candidate
     shares = np.array([candidate.share for candidate in best.values()], float)
     ngrams = [candidate.ngram for candidate in best.values()]
-    return Alignment.of(np.array(list(best), int), ngrams, shares, concepts.chance(counts), None)
+    return Alignment.of(np.array(list(best), int), ngrams, shares, concepts.by_chance(counts), None)
 
 
 def _grams(word: str, n: int) -> Iterator[str]:
     return (word[i : i + n] for i in range(len(word) - n + 1))
 
 
-def _longest_common(words: Sequence[str]) -> str:
+def longest_common(words: Sequence[str]) -> str:
     """Find the longest string of two characters or more that all the words hold, and of those the first by spelling.
 
     The parts of a common string are common too, so the length can be found by bisection.

@@ -16,11 +16,11 @@ from lc_ray.comparison.matching import VERDICTS, Matcher, Row, Side, common_occu
 from lc_ray.comparison.settings import CompareSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
+from lc_ray.run.figures import layer_figures
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
 from lc_ray.run.passes import start_pass
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import Resolved
-from lc_ray.run.status import layer_figures
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import checked
 from lc_ray.spreadsheet import csv_bytes

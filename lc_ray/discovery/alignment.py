@@ -128,7 +128,7 @@ def _align_ngrams(concepts: Concepts, words: _WordTypes) -> Alignment:
 
 
 def _publish(slot: Slot, alignment: Alignment) -> Result:
-    tables = {"pairs": alignment.pairs}
+    tables = {"pairs": alignment.pairs, "shuffled": alignment.shuffled}
     if alignment.unions is not None:
         tables["unions"] = alignment.unions
     return slot.publish(tables=tables, info=alignment.figures)

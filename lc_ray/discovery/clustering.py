@@ -10,6 +10,7 @@ import pyarrow as pa
 from lc_ray.cluster.normalize import normalized
 from lc_ray.devices import clustering_device
 from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, vectors_device
+from lc_ray.discovery.concentration import concentration_note
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
 from lc_ray.engine.base import Advance, Engine
@@ -122,15 +123,6 @@ def _warn_of_concentration(context: RunContext, results: dict[int, Result]) -> N
         if shares["in_first_words"] > max(_MOST_VARIANCE, 2 * shares["first_words"]):
             in_first_words[layer] = shares["in_first_words"]
     dimensions = next(iter(results.values())).info["dimensions"]
-    _warn(context, in_dimensions, holder=f"{dimensions} dimension(s)", remedy="standardize")
-    _warn(context, in_first_words, holder="sentences' first words", remedy="l2")
-
-
-def _warn(context: RunContext, shares: dict[int, float], holder: str, remedy: str) -> None:
-    """Note that `holder` has these shares of the variance, by layer. `remedy` is the --normalize that may help."""
-    if not shares:
-        return
-    where = ", ".join(f"{layer} ({share:.0%})" for layer, share in shares.items())
-    has_tried = context.settings.normalize == remedy
-    advice = f"--normalize {remedy} has not evened it out." if has_tried else f"Try --normalize {remedy}."
-    context.note(f"Most of the variance lies in {holder} at layer {where}, which will shape the concepts. {advice}")
+    note = concentration_note(in_dimensions, dimensions, in_first_words, context.settings.normalize)
+    if note:
+        context.note(note)

@@ -8,9 +8,9 @@ from lc_ray.terminal import say, show_notes, show_table
 _LAYERS_SHOWN = 7
 _CONCEPTS_SHOWN = 8
 _WORDS_SHOWN = 7
-# The rows that follow the tag sets' in the table of figures: each one's title, and its key in a layer's figures.
+# The rows that follow "any" in the table of figures: each one's title, and its key in a layer's figures.
 _TOTALS = {
-    "any": "aligned",
+    "  of one word": "one_word",
     "by a union": "by_union",
     "unexplained": "unexplained",
     "concepts": "k",
@@ -44,9 +44,17 @@ def show_figures(summary: Summary) -> None:
     for name in summary["tagsets"]:
         by_layer = [layer["tagsets"][name] for layer in layers]
         rows.append([name, *(f"{figures['aligned']:,} ({figures['chance']:.0f})" for figures in by_layer)])
+    rows.append(["any", *map(_aligned_with_any, layers)])
     for title, key in _TOTALS.items():
         rows.append([title, *(f"{layer[key]:,}" for layer in layers)])
     show_table(["Layer", *(str(layer["layer"]) for layer in layers)], rows)
+    if any(layer["one_word"] for layer in layers):
+        say("A concept of one word aligns easily, and groups nothing. --min-types 2 leaves those out of the counts.")
+
+
+def _aligned_with_any(layer: dict[str, Any]) -> str:
+    at_most = "≤" if layer["chance_is_bound"] else ""
+    return f"{layer['aligned']:,} ({at_most}{layer['chance']:.0f})"
 
 
 def _show_concepts(path: str, layer: int) -> None:

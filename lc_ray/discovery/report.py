@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.run.concepts import by_concept, ranked_words
+from lc_ray.run.figures import layer_figures
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.reading import Run
-from lc_ray.run.status import counts, layer_figures
+from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.web.page import render
 

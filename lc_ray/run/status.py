@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from lc_ray.run.damage import Damage, find_damage, recorded_results
+from lc_ray.run.figures import layer_figures
 from lc_ray.run.lock import is_busy
 from lc_ray.run.manifest import KINDS, REPORT, State, read_record, require_manifest
 from lc_ray.run.records import Slot
@@ -38,31 +39,6 @@ def counts(stored: Stored) -> dict[str, int]:
     }
     by_tokenizer: dict[str, int] = {name: info[name]["occurrences"] for name in ("erased", "unknown") if name in info}
     return totals | by_tokenizer
-
-
-def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
-    """Count a layer's aligned concepts as in the paper's Table 1, and those that suggest a poor choice of K."""
-    concepts = stored[f"concepts/{layer}"]
-    alignments = {name: stored[f"alignment/{layer}/{name}"] for name in stored.tagsets}
-
-    def concepts_in(table: str) -> set[int]:
-        found: set[int] = set()
-        for result in alignments.values():
-            if table in result.tables:
-                found.update(stored.folder.get_table(result.tables[table], ["concept"])["concept"].to_pylist())
-        return found
-
-    aligned = concepts_in("pairs")
-    by_union = concepts_in("unions") - aligned
-    return {
-        "layer": layer,
-        "clustering": concepts.digest,
-        **concepts.info,
-        "aligned": len(aligned),
-        "by_union": len(by_union),
-        "unexplained": concepts.info["k"] - len(aligned) - len(by_union),
-        "tagsets": {name: result.info for name, result in alignments.items()},
-    }
 
 
 def status(path: str | os.PathLike[str], check_sums: bool = False) -> dict[str, Any]:
