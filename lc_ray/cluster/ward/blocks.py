@@ -10,6 +10,11 @@ def block_size(device: torch.device) -> int:
     return 2**18 if device.type == "cpu" else 2**25
 
 
+def guest_count(width: int, device: torch.device) -> int:
+    """Return how many vectors one worker sends to another at once, where a tree is spread over several."""
+    return max(1, block_size(device) * (4 if device.type == "cpu" else 1) // width)
+
+
 def blocks(count: int, width: int, device: torch.device) -> Iterator[slice]:
     """Yield slices that cover `count` rows, for temporaries with `width` elements a row."""
     step = max(1, block_size(device) // width)

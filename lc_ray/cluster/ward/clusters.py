@@ -14,6 +14,12 @@ from lc_ray.cluster.ward.blocks import blocks
 LANES = 32
 
 
+def median_row(x: Tensor) -> Tensor:
+    """Return a median of some rows, as the searches' origin. A few far rows would drag a mean away from the others."""
+    sample = x[:: len(x) // 256 + 1]
+    return sample.sort(dim=0).values[len(sample) // 2].double()
+
+
 class Clusters:
     """Sizes and centroids, in plain torch. A compiled subclass must give the same bits.
 
@@ -26,20 +32,18 @@ class Clusters:
         centre: The origin of the searches' coordinates.
     """
 
-    def __init__(self, x: Tensor, size: Tensor) -> None:
+    def __init__(self, x: Tensor, size: Tensor, slots: int | None = None) -> None:
         self.x = x
         self.size = size.double()
         self.alive = size.nonzero()[:, 0]
         # Slot 0 stays zero and serves every cluster that has not merged yet. A new slot is needed only
         # when two such clusters merge, which can happen at most n / 2 times.
-        slots = len(self.alive) // 2 + 1
+        slots = slots or len(self.alive) // 2 + 1
         self.offsets = torch.empty(slots, x.shape[1], dtype=torch.float64, device=x.device)
         self.offsets[0].zero_()
         self.slot = torch.zeros(len(x), dtype=torch.int64, device=x.device)
         self._last_slot = torch.zeros(1, dtype=torch.int64, device=x.device)
-        # A median, so that a few far rows don't push all the others away from the searches' origin.
-        sample = x[:: len(x) // 256 + 1]
-        self.centre = sample.sort(dim=0).values[len(sample) // 2].double()
+        self.centre = median_row(x)
 
     def costs(self, a: Tensor, b: Tensor) -> Tensor:
         """Return how much merging a[i] with b[i] would add to the sum of squared errors."""
@@ -80,11 +84,11 @@ class Clusters:
         needs_slot = inherited == 0
         new_slots = needs_slot.cumsum(0).add_(self._last_slot)
         self._last_slot = new_slots[-1:]
-        self._join(kept, absorbed, torch.where(needs_slot, new_slots, inherited))
+        self.join(kept, absorbed, torch.where(needs_slot, new_slots, inherited))
         survivors = self.size.take(self.alive).nonzero_static(size=len(self.alive) - len(absorbed))
         self.alive = self.alive.take(survivors[:, 0])
 
-    def _join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
+    def join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
         """Write each pair's joint centroid to the slot `target`, and give the kept cluster that slot and both sizes."""
         total = self.size[kept] + self.size[absorbed]
         share = self.size[absorbed] / total

@@ -9,15 +9,15 @@ in `base` and `unit`, so a search kernel needs to know nothing of it. `docs/ward
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from lc_ray.cluster.ward.axes import principal_axes
+from lc_ray.cluster.ward.axes import Axes, principal_axes
 from lc_ray.cluster.ward.blocks import block_size, blocks
 from lc_ray.cluster.ward.clusters import Clusters
-from lc_ray.cluster.ward.selection import GROUP_SIZE, empty_lists, exclude_self, keep_lowest
+from lc_ray.cluster.ward.selection import GROUP_SIZE, Found, empty_lists, exclude_self, keep_lowest
 
 # Rows are padded with zeros to a multiple of this, so that no kernel needs a ragged last step.
 PADDING = 64
@@ -27,6 +27,11 @@ NORM = 32000
 SHARE = 2.0**-10
 # Keeps products of steps clear of float32's underflow. Rows this near the centre just round more coarsely.
 LEAST_STEP = 2.0**-55
+
+
+def scale_for(largest: float, d: int) -> float:
+    """Return a power of two that brings every centroid, now and later, within 1 of the centre."""
+    return 2.0 ** -math.frexp(2 * largest * math.sqrt(d))[1]
 
 
 class CoarseCopy:
@@ -43,8 +48,8 @@ class CoarseCopy:
 
     dtype = torch.float16
 
-    def __init__(self, clusters: Clusters, largest: float, turned: bool = False) -> None:
-        """Copy the living clusters. `largest` bounds the vectors' values, and `turned` asks for principal axes."""
+    def __init__(self, clusters: Clusters, largest: float, turned: bool = False, axes: Axes | None = None) -> None:
+        """Copy the living clusters, whose vectors' values `largest` bounds. Give `axes`, or `turned` to find some."""
         n, d = clusters.x.shape
         device = clusters.x.device
         width = d + -d % PADDING
@@ -53,15 +58,14 @@ class CoarseCopy:
         self.step = torch.zeros(n, dtype=torch.float32, device=device)
         self.base = torch.zeros_like(self.step)
         self.inverse_size = torch.zeros_like(self.step)
-        # A power of two that brings every centroid, now and later, within 1 of the centre.
-        self.scale = 2.0 ** -math.frexp(2 * largest * math.sqrt(d))[1]
+        self.scale = scale_for(largest, d)
         self.unit = (1 - SHARE) / self.scale**2
         # Integer sums are exact. A float32 sum may truncate, as tensor cores do, and so gets two units in
         # the last place for each term. The constant covers the arithmetic after the product.
         terms = width if self.dtype.is_floating_point else 0
         self.product_error = math.expm1((terms + 16) * 2.0**-22)
 
-        self.axes = principal_axes(clusters, self.scale) if turned else None
+        self.axes = principal_axes(clusters, self.scale) if turned else axes
         self.head = width
         self.least_head = width
         # Without axes every tail is empty, so one row of zeros stands for them all.
@@ -96,6 +100,19 @@ class CoarseCopy:
             self.base[rows] = (base - 2.0**-100).float()
             self.inverse_size[rows] = self.clusters.size[rows].reciprocal().float()
 
+    def read_rows(self, ids: Tensor) -> list[Tensor]:
+        """Return all that the copy holds of some clusters, for `write_rows` on another worker."""
+        return [array.index_select(0, ids) for array in self._arrays()]
+
+    def write_rows(self, ids: Tensor, columns: Sequence[Tensor]) -> None:
+        """Take in rows from a copy that has the same centre, scale and axes."""
+        for array, column in zip(self._arrays(), columns, strict=True):
+            array.index_copy_(0, ids, column)
+
+    def _arrays(self) -> list[Tensor]:
+        arrays = [self.values, self.step, self.base, self.inverse_size]
+        return [*arrays, self.tails.T] if self.axes else arrays
+
     def lower_bounds(self, rows: Tensor, ids: Tensor) -> Tensor:
         """Return float64 lower bounds on the cost between rows[i] and each of ids[i], in the shape of `ids`."""
         width = self.values.shape[1]
@@ -120,6 +137,10 @@ class CoarseCopy:
 # bound. Every other column but the row itself costs at least the last bound. `rows` is a subset of `columns`,
 # and both ascend.
 Search = Callable[[CoarseCopy, Tensor, Tensor, int], tuple[Tensor, Tensor]]
+# (copy, rows, columns, the rows' lists, the columns' lists or None). This goes on with a search, in place: it offers
+# the columns to the rows' lists, and the rows to the columns'. No row is a column, and the ids that the lists hold
+# already are moved but never read.
+Meeting = Callable[[CoarseCopy, Tensor, Tensor, Found, Found | None], None]
 
 
 def blocked_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -127,8 +148,7 @@ def blocked_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> t
     ids, bounds = empty_lists(rows, k, torch.float32)
     # If every column is a row too, a block above the diagonal also serves as its mirror image below.
     symmetric = len(rows) == len(columns)
-    elements = (16 if rows.device.type == "cpu" else 8) * block_size(rows.device)
-    side = max(1, min(math.isqrt(elements) // GROUP_SIZE * GROUP_SIZE, elements // copy.values.shape[1]))
+    side = _block_side(copy)
     for left in range(0, len(columns), side):
         across = slice(left, left + side)
         others = columns[across]
@@ -145,6 +165,28 @@ def blocked_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> t
                 exclude_self(block, own, others)
             keep_lowest(ids[down], bounds[down], others, block)
     return ids, bounds
+
+
+def blocked_meeting(copy: CoarseCopy, rows: Tensor, columns: Tensor, of_rows: Found, of_columns: Found | None) -> None:
+    """Hold a `Meeting` by library matrix products, on any device."""
+    side = _block_side(copy)
+    for left in range(0, len(columns), side):
+        across = slice(left, left + side)
+        their_values = copy.values.index_select(0, columns[across]).float()
+        for top in range(0, len(rows), side):
+            down = slice(top, top + side)
+            products = _product(copy.values.index_select(0, rows[down]).float(), their_values)
+            block = copy.to_bounds(products, rows[down, None], columns[across])
+            keep_lowest(of_rows[0][down], of_rows[1][down], columns[across], block)
+            if of_columns:
+                keep_lowest(of_columns[0][across], of_columns[1][across], rows[down], block.T)
+
+
+def _block_side(copy: CoarseCopy) -> int:
+    """Return how many rows, and how many columns, are multiplied at once."""
+    device = copy.values.device
+    elements = (16 if device.type == "cpu" else 8) * block_size(device)
+    return max(1, min(math.isqrt(elements) // GROUP_SIZE * GROUP_SIZE, elements // copy.values.shape[1]))
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:

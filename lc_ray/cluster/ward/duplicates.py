@@ -1,5 +1,7 @@
 """Finding equal rows. They tie with each other, so they are merged before any search."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -8,8 +10,20 @@ from lc_ray.cluster.ward.blocks import blocks
 
 def first_equal_row(x: Tensor) -> Tensor:
     """Return, for each row, the lowest row with the same values (0.0 equals -0.0)."""
-    first = torch.arange(len(x), device=x.device)
-    hashes, pending = torch.sort(row_hashes(x), stable=True)
+
+    def are_equal(a: Tensor, b: Tensor) -> Tensor:
+        same = torch.empty_like(a, dtype=torch.bool)
+        for part in blocks(len(a), x.shape[1], x.device):
+            same[part] = (x[a[part]] == x[b[part]]).all(1)
+        return same
+
+    return first_equal(row_hashes(x), are_equal)
+
+
+def first_equal(hashes: Tensor, are_equal: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Do `first_equal_row`, given the rows' hashes and a function that compares row a[i] with row b[i]."""
+    first = torch.arange(len(hashes), device=hashes.device)
+    hashes, pending = torch.sort(hashes, stable=True)
     # A row that differs from the first row of its hash goes round again, so collisions only cost time.
     while len(pending):
         leads = torch.ones_like(pending, dtype=torch.bool)
@@ -17,9 +31,7 @@ def first_equal_row(x: Tensor) -> Tensor:
         leader = pending[leads][leads.cumsum(0) - 1][~leads]
         hashes = hashes[~leads]
         pending = pending[~leads]
-        same = torch.empty_like(pending, dtype=torch.bool)
-        for part in blocks(len(pending), x.shape[1], x.device):
-            same[part] = (x[pending[part]] == x[leader[part]]).all(1)
+        same = are_equal(pending, leader)
         first[pending[same]] = leader[same]
         hashes = hashes[~same]
         pending = pending[~same]

@@ -86,8 +86,11 @@ def to_device(matrix: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return matrix.to(device).to(dtype).contiguous()
 
 
-def largest_magnitude(x: Tensor) -> float:
-    """Return the largest absolute value. Raise InputError for NaN or infinity."""
+def largest_magnitude(x: Tensor, first_row: int | None = None) -> float:
+    """Return the largest absolute value. Raise InputError for NaN or infinity.
+
+    If `x` is only a block of the vectors, give the number of its `first_row`.
+    """
     low, high = (float(end) for end in torch.aminmax(x))
     if math.isfinite(low) and math.isfinite(high):
         return max(-low, high)
@@ -95,9 +98,10 @@ def largest_magnitude(x: Tensor) -> float:
     bad = (~finite).nonzero()[:, 0]
     row = int(bad[0])
     column = int((~x[row].isfinite()).nonzero()[0, 0])
+    which = "" if first_row is None else "the nearest "
     raise InputError(
-        f"The vectors must be finite, but row {row} holds {float(x[row, column])} in column {column} "
-        f"({len(bad):,} of {len(x):,} rows have NaN or infinity). Drop or repair those rows."
+        f"The vectors must be finite, but row {(first_row or 0) + row} holds {float(x[row, column])} in column "
+        f"{column} ({len(bad):,} of {which}{len(x):,} rows have NaN or infinity). Drop or repair those rows."
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from torch import Tensor
 
 from lc_ray.cluster.ward.clusters import Clusters
-from lc_ray.cluster.ward.coarse import CoarseCopy, Search, blocked_search
+from lc_ray.cluster.ward.coarse import CoarseCopy, Meeting, Search, blocked_meeting, blocked_search
 from lc_ray.cluster.ward.lists import Lists
 
 
@@ -21,6 +21,7 @@ class Kernels:
     lists: type[Lists] = Lists
     candidates: int = 16  # kept for each cluster
     turned: bool = False  # whether the copy lies along principal axes
+    meet: Meeting = blocked_meeting  # the search between two workers' clusters
 
 
 PORTABLE = Kernels()
@@ -44,14 +45,15 @@ def x86_kernels(lanes: int, vnni: bool = False) -> Kernels:
     from lc_ray.cluster.ward import x86
 
     search = partial(x86.tiled_search, lanes=lanes, vnni=vnni)
-    return Kernels(search, x86.X86Clusters, x86.CopyWithBytes if vnni else x86.X86Copy, x86.X86Lists)
+    meet = partial(x86.tiled_meeting, lanes=lanes, vnni=vnni)
+    return Kernels(search, x86.X86Clusters, x86.CopyWithBytes if vnni else x86.X86Copy, x86.X86Lists, meet=meet)
 
 
 def triton_kernels() -> Kernels:
     """Return the kernels for an NVIDIA GPU."""
     from lc_ray.cluster.ward import gpu
 
-    return Kernels(gpu.tiled_search, gpu.GpuClusters, gpu.GpuCopy, gpu.GpuLists, candidates=32)
+    return Kernels(gpu.tiled_search, gpu.GpuClusters, gpu.GpuCopy, gpu.GpuLists, candidates=32, meet=gpu.tiled_meeting)
 
 
 def _for_cpu(x: Tensor) -> Kernels:

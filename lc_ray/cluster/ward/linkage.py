@@ -1,5 +1,6 @@
 """Ward's tree, built in rounds that each merge every pair of mutual nearest neighbours."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward import inputs
+from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.duplicates import first_equal_row
 from lc_ray.cluster.ward.kernels import Kernels, kernels_for
 from lc_ray.cluster.ward.memory import check_fits
@@ -53,8 +55,17 @@ def build_tree(x: Tensor, kernels: Kernels, progress: Progress | None = None) ->
     if len(clusters.alive) > 1:
         copy = kernels.copy(clusters, float(np.ldexp(largest, -exponent)), kernels.turned)
         neighbours = Neighbours(kernels.lists(clusters, kernels.candidates), copy, kernels.search)
-        while len(clusters.alive) > 1:
-            kept, absorbed, cost = neighbours.pairs()
-            neighbours.merge(kept, absorbed, cost)
-            log.add(kept, absorbed, cost, clusters.size.take(kept))
+        merge_all(clusters, neighbours, log)
     return log.linkage(exponent)
+
+
+def merge_all(
+    clusters: Clusters, neighbours: Neighbours, log: MergeLog, before_round: Callable[[], None] | None = None
+) -> None:
+    """Merge round after round, until one cluster is left."""
+    while len(clusters.alive) > 1:
+        if before_round:
+            before_round()
+        kept, absorbed, cost = neighbours.pairs()
+        neighbours.merge(kept, absorbed, cost)
+        log.add(kept, absorbed, cost, clusters.size.take(kept))

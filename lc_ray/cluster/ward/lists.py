@@ -9,6 +9,7 @@ the floor it is the nearest neighbour, and otherwise the cluster is *unsure* and
 """
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -40,17 +41,18 @@ class Lists:
         merged_in: The last round in which a cluster merged. Rounds count from 1.
     """
 
-    def __init__(self, clusters: Clusters, k: int) -> None:
-        n = len(clusters.x)
-        device = clusters.x.device
+    def __init__(self, clusters: Clusters, k: int, held: int | None = None) -> None:
+        """Make empty lists of `k` candidates. `held` is how many are kept in this process, if that is not all."""
+        n = len(clusters.size)
+        device = clusters.size.device
         self.clusters = clusters
         self.k = k
         self.round = 0
         self.nearest = torch.arange(n, device=device)
         self.cost = torch.zeros(n, dtype=torch.float64, device=device)
         self.unsure = torch.zeros(n, dtype=torch.bool, device=device)
-        self.candidates = torch.empty(n, k, dtype=torch.int32, device=device)
-        self.bounds = torch.empty(n, k, dtype=torch.float64, device=device)
+        self.candidates = torch.empty(held or n, k, dtype=torch.int32, device=device)
+        self.bounds = torch.empty(held or n, k, dtype=torch.float64, device=device)
         self.floor = torch.zeros(n, dtype=torch.float64, device=device)
         self.owner = torch.arange(n, device=device)
         self.merged_in = torch.zeros(n, dtype=torch.int32, device=device)
@@ -61,7 +63,7 @@ class Lists:
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
         """Replace the lists of `rows` by a search's, whose bounds count in `unit`s, and settle them."""
-        for part in blocks(len(rows), self.k, rows.device):
+        for part in self._blocks(len(rows), self.k):
             scaled = bounds[part].double().clamp(min=0) * unit
             self._settle(rows[part], ids[part, :-1], scaled[:, :-1], scaled[:, -1])
 
@@ -74,21 +76,31 @@ class Lists:
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:
         """Settle the round's new clusters, and every cluster whose nearest neighbour has merged."""
-        for part in blocks(len(kept), 2 * self.k, kept.device):
+        for part in self._blocks(len(kept), 2 * self.k):
             rows = kept[part]
-            ids = torch.cat([self.candidates[rows], self.candidates[absorbed[part]]], 1)
+            ids = torch.cat([self.candidates[self._place(rows)], self._candidates_of_absorbed(absorbed[part])], 1)
             ids = self.owner.take(ids.long())
             self._settle(rows, ids, self._copy.lower_bounds(rows, ids), self.floor[rows])
 
         bereft = self._bereft()
-        for part in blocks(len(bereft), self.k, kept.device):
+        for part in self._blocks(len(bereft), self.k):
             rows = bereft[part]
-            ids = self.owner.take(self.candidates[rows].long())
-            bounds = self.bounds[rows]
+            ids = self.owner.take(self.candidates[self._place(rows)].long())
+            bounds = self.bounds[self._place(rows)]
             # The leading candidates may have grown, and the coarse copy shows that for less than a measurement.
             fresh = self._copy.lower_bounds(rows, ids[:, :_REFRESHED])
             bounds[:, :_REFRESHED].clamp_(min=fresh)
             self._settle(rows, ids, bounds, self.floor[rows])
+
+    def _blocks(self, count: int, width: int) -> Iterator[slice]:
+        return blocks(count, width, self.cost.device)
+
+    def _place(self, rows: Tensor) -> Tensor:
+        """Return where the lists of `rows` are in `candidates` and `bounds`."""
+        return rows
+
+    def _candidates_of_absorbed(self, absorbed: Tensor) -> Tensor:
+        return self.candidates[absorbed]
 
     def _bereft(self) -> Tensor:
         """Return the clusters that did not merge in this round, but whose nearest neighbour did."""
@@ -139,8 +151,9 @@ class Lists:
         bounds, order = bounds.sort(dim=1)
         if bounds.shape[1] > self.k:
             floor = torch.minimum(floor, bounds[:, self.k])
-        self.candidates.index_copy_(0, rows, ids.gather(1, order[:, : self.k]).int())
-        self.bounds.index_copy_(0, rows, bounds[:, : self.k])
+        held_at = self._place(rows)
+        self.candidates.index_copy_(0, held_at, ids.gather(1, order[:, : self.k]).int())
+        self.bounds.index_copy_(0, held_at, bounds[:, : self.k])
         self.floor[rows] = floor
         self.nearest[rows] = rank ^ rows
         self.cost[rows] = cost

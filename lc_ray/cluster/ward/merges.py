@@ -12,13 +12,17 @@ Progress = Callable[[int], None]
 
 
 class MergeLog:
-    """Merges in the order they were made. A round only appends, and `linkage` does all the numbering at the end."""
+    """Merges in the order they were made. A round only appends, and `linkage` does all the numbering at the end.
+
+    Attributes:
+        rounds: The arguments of each call to `add`. The first round joins the equal rows.
+    """
 
     def __init__(self, n: int, progress: Progress | None) -> None:
         self._n = n
         self._progress = progress
         self._duplicates = 0
-        self._rounds: list[tuple[Tensor, Tensor, Tensor, Tensor]] = []
+        self.rounds: list[tuple[Tensor, Tensor, Tensor, Tensor]] = []
 
     def add_duplicates(self, first: Tensor) -> None:
         """Join each row to the first row equal to it, one after another. Call this before `add`."""
@@ -31,14 +35,14 @@ class MergeLog:
 
     def add(self, kept: Tensor, absorbed: Tensor, cost: Tensor, size: Tensor) -> None:
         """Record that kept[i] took in absorbed[i] at cost[i], and then had size[i] rows."""
-        self._rounds.append((kept, absorbed, cost, size))
+        self.rounds.append((kept, absorbed, cost, size))
         if self._progress and len(kept):
             self._progress(len(kept))
 
     def linkage(self, exponent: int) -> np.ndarray:
         """Sort the merges by cost and renumber the nodes. Heights are multiplied by 2**exponent."""
         n = self._n
-        kept, absorbed, costs, sizes = (torch.cat(column) for column in zip(*self._rounds, strict=True))
+        kept, absorbed, costs, sizes = (torch.cat(column) for column in zip(*self.rounds, strict=True))
         children = _children(kept, absorbed, n)
         costs, order = _raised_to_children(costs, children, n).sort(stable=True)
         renamed = torch.arange(2 * n - 1, device=order.device)

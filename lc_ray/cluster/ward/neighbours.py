@@ -10,18 +10,21 @@ from torch import Tensor
 from lc_ray.cluster.ward.coarse import CoarseCopy, Search
 from lc_ray.cluster.ward.lists import SLACK, Lists
 from lc_ray.cluster.ward.precise import exhaustive_search, precise_search
+from lc_ray.cluster.ward.selection import Found
 
 
 class Neighbours:
     """Between calls, `lists.nearest[i]` and `lists.cost[i]` are certain for every living cluster."""
 
-    def __init__(self, lists: Lists, copy: CoarseCopy, search: Search) -> None:
+    def __init__(self, lists: Lists, copy: CoarseCopy, search: Search, settled: bool = False) -> None:
+        """Find every cluster's neighbour, unless the lists are `settled` already."""
         self._lists = lists
         self._clusters = lists.clusters
         self._copy = copy
         self._search = search
         lists.attach(copy)
-        self._find(self._clusters.alive)
+        if not settled:
+            self._find(self._clusters.alive)
 
     def pairs(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return the next round's merges: lower ids (ascending), higher ids and costs. There is always one."""
@@ -50,15 +53,24 @@ class Neighbours:
         """Search for `rows`, each time more precisely, until all their neighbours are certain."""
         lists = self._lists
         if len(rows):
-            lists.adopt(rows, *self._search(self._copy, rows, self._clusters.alive, lists.k), self._copy.unit)
+            lists.adopt(rows, *self._search_coarsely(rows), self._copy.unit)
             rows = self._unsure(rows)
         if len(rows):
-            lists.adopt(rows, *precise_search(self._clusters, rows, lists.k), 1.0)
+            lists.adopt(rows, *self._search_precisely(rows), 1.0)
             rows = self._unsure(rows)
         if len(rows):
             ceiling = lists.cost[rows] * SLACK
-            lists.nearest[rows], lists.cost[rows] = exhaustive_search(self._clusters, rows, ceiling)
+            lists.nearest[rows], lists.cost[rows] = self._search_exhaustively(rows, ceiling)
             lists.unsure.index_fill_(0, rows, False)
+
+    def _search_coarsely(self, rows: Tensor) -> Found:
+        return self._search(self._copy, rows, self._clusters.alive, self._lists.k)
+
+    def _search_precisely(self, rows: Tensor) -> Found:
+        return precise_search(self._clusters, rows, self._lists.k)
+
+    def _search_exhaustively(self, rows: Tensor, ceiling: Tensor) -> tuple[Tensor, Tensor]:
+        return exhaustive_search(self._clusters, rows, ceiling)
 
     def _unsure(self, rows: Tensor) -> Tensor:
         return rows[self._lists.unsure.take(rows)]

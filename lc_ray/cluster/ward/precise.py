@@ -26,8 +26,17 @@ def precise_search(clusters: Clusters, rows: Tensor, k: int) -> tuple[Tensor, Te
     return ids, bounds
 
 
-def exhaustive_search(clusters: Clusters, rows: Tensor, ceiling: Tensor) -> tuple[Tensor, Tensor]:
-    """Find each row's nearest cluster and its cost, by measuring every pair that may be below the row's `ceiling`."""
+def exhaustive_search(
+    clusters: Clusters, rows: Tensor, ceiling: Tensor, names: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Find each row's nearest cluster and its cost, by measuring every pair that may be below the row's `ceiling`.
+
+    If the clusters go by their places on one worker, give the `names` of those places, which decide ties.
+    """
+
+    def name(ids: Tensor) -> Tensor:
+        return ids if names is None else names[ids]
+
     best = torch.full_like(ceiling, math.inf)
     rank = torch.full_like(rows, NO_RANK)
     for part, columns, block in _lower_bounds(clusters, rows):
@@ -35,11 +44,11 @@ def exhaustive_search(clusters: Clusters, rows: Tensor, ceiling: Tensor) -> tupl
         i, j = (block <= ceiling[part, None]).nonzero().T
         block.fill_(math.inf)
         block[i, j] = clusters.costs(own[i], columns[j])
-        block_best, block_rank = cheapest(block, own[:, None] ^ columns)
+        block_best, block_rank = cheapest(block, name(own)[:, None] ^ name(columns))
         costs = torch.stack([best[part], block_best], 1)
         ranks = torch.stack([rank[part], block_rank], 1)
         best[part], rank[part] = cheapest(costs, ranks)
-    return rank ^ rows, best
+    return rank ^ name(rows), best
 
 
 def cheapest(costs: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,6 +63,8 @@ def cheapest(costs: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
 
 def _lower_bounds(clusters: Clusters, rows: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Yield (slice of rows, column ids, bounds), with infinity for a cluster against itself."""
+    if not len(clusters.alive):  # one worker's share may have run out
+        return
     d = clusters.x.shape[1]
     size = block_size(rows.device) * (4 if rows.device.type == "cpu" else 1)
     height = max(1, min(len(rows), math.isqrt(size), size // d))

@@ -7,12 +7,24 @@ from torch import Tensor
 
 # Columns are sifted in groups of this many, because a minimum costs far less than a selection.
 GROUP_SIZE = 8
+# A search's (ids, bounds), as `Search` in coarse.py describes them.
+Found = tuple[Tensor, Tensor]
 
 
 def empty_lists(rows: Tensor, k: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """Return the (ids, bounds) of a search that has seen nothing yet."""
     ids = rows.int()[:, None].repeat(1, k + 1)
     return ids, torch.full_like(ids, math.inf, dtype=dtype)
+
+
+def joined_lists(first: Found, second: Found) -> Found:
+    """Join the lists that the same rows got from two sets of columns. The bounds ascend, up to the floor."""
+    places = first[0].shape[1]
+    ids = torch.cat([first[0][:, :-1], second[0][:, :-1]], 1)
+    bounds = torch.cat([first[1][:, :-1], second[1][:, :-1]], 1)
+    bounds, order = bounds.topk(places, largest=False)
+    floor = torch.minimum(first[1][:, -1:], second[1][:, -1:])
+    return ids.gather(1, order), bounds.clamp_(max=floor)
 
 
 def exclude_self(block: Tensor, rows: Tensor, columns: Tensor) -> None:

@@ -2,7 +2,7 @@
 
 from lc_ray.cluster.ward.gpu.centroids import GpuClusters, GpuCopy
 from lc_ray.cluster.ward.gpu.lists import GpuLists
-from lc_ray.cluster.ward.gpu.search import tiled_search
+from lc_ray.cluster.ward.gpu.search import tiled_meeting, tiled_search
 from lc_ray.cluster.ward.gpu.trial import is_supported
 
-__all__ = ["GpuClusters", "GpuCopy", "GpuLists", "is_supported", "tiled_search"]
+__all__ = ["GpuClusters", "GpuCopy", "GpuLists", "is_supported", "tiled_meeting", "tiled_search"]

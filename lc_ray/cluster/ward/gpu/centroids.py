@@ -28,7 +28,8 @@ class GpuClusters(clusters.Clusters):
         for_each(measure_pairs, len(a), *state, a.contiguous(), b.contiguous(), result, WIDTH=self.x.shape[1])
         return result
 
-    def _join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
+    def join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
+        """Write the pairs' joint centroids in one launch."""
         state = self.x, self.offsets, self.slot, self.size
         pairs = kept.contiguous(), absorbed.contiguous()
         for_each(join_centroids, len(kept), *state, *pairs, target, WIDTH=self.x.shape[1])
@@ -92,7 +93,7 @@ def measure_pairs(count, x, offsets, slot, left, right, result, WIDTH: tl.conste
 
 @triton.jit(do_not_specialize=["count"])
 def join_centroids(count, x, offsets, slot, size, kept, absorbed, targets, WIDTH: tl.constexpr, ROWS: tl.constexpr):
-    """Do `Clusters._join`, by the same operations in the same order."""
+    """Do `Clusters.join`, by the same operations in the same order."""
     pair = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     real = pair < count
     a = tl.load(kept + pair, real, 0)

@@ -11,7 +11,7 @@ from torch import Tensor
 from lc_ray.cluster.ward.coarse import CoarseCopy
 from lc_ray.cluster.ward.gpu.launching import for_each
 from lc_ray.cluster.ward.gpu.tiles import compare_blocks, fold_keys, pack_block
-from lc_ray.cluster.ward.selection import empty_lists
+from lc_ray.cluster.ward.selection import Found, empty_lists
 
 # Blocks are padded to a multiple of this, which every side of a tile divides.
 _LONGEST_SIDE = 256
@@ -63,29 +63,41 @@ class _Block(NamedTuple):
 def tiled_search(copy: CoarseCopy, rows: Tensor, columns: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Do a `Search` in which k is a power of two. Nothing here waits for the device."""
     lists = empty_lists(rows, k, torch.float32)
-    first_pass = len(rows) == len(columns)
-    levels = _levels(len(columns), k)
-    rows = rows.contiguous()
-    columns = columns.contiguous()
-    most_clusters = _MOST_VALUES // copy.values.shape[1]
-    most_pairs = _MOST_KEYS // levels * _SHORTEST_SIDE
-
-    if first_pass:
-        side = max(_LEAST_BLOCK, len(rows) // _BLOCKS_FOR_SYMMETRY)
-        spans = _spans(len(rows), min(side, most_clusters, math.isqrt(most_pairs // 2)))
-        for number, span in enumerate(spans):
-            block = _pack(copy, rows, span)
-            _compare(block, block, lists, levels, both=False)
-            for later in spans[number + 1 :]:
-                _compare(block, _pack(copy, rows, later), lists, levels, both=True)
+    if len(rows) < len(columns):
+        tiled_meeting(copy, rows, columns, lists, None)
         return lists
 
+    levels = _levels(len(columns), k)
+    rows = rows.contiguous()
+    most_clusters, most_pairs = _block_limits(copy, levels)
+    side = max(_LEAST_BLOCK, len(rows) // _BLOCKS_FOR_SYMMETRY)
+    spans = _spans(len(rows), min(side, most_clusters, math.isqrt(most_pairs // 2)))
+    for number, span in enumerate(spans):
+        block = _pack(copy, rows, span)
+        _compare(block, block, lists, None, levels)
+        for later in spans[number + 1 :]:
+            _compare(block, _pack(copy, rows, later), lists, lists, levels)
+    return lists
+
+
+def tiled_meeting(copy: CoarseCopy, rows: Tensor, columns: Tensor, of_rows: Found, of_columns: Found | None) -> None:
+    """Hold a `Meeting`. Without the columns' lists, a row may be a column too."""
+    levels = _levels(len(columns), of_rows[0].shape[1] - 1)
+    rows = rows.contiguous()
+    columns = columns.contiguous()
+    most_clusters, most_pairs = _block_limits(copy, levels)
+    if of_columns:
+        most_pairs //= 2
     column_spans = _spans(len(columns), most_clusters)
     for span in _spans(len(rows), min(most_clusters, most_pairs // len(column_spans[0]))):
         block = _pack(copy, rows, span)
         for column_span in column_spans:
-            _compare(block, _pack(copy, columns, column_span), lists, levels, both=False)
-    return lists
+            _compare(block, _pack(copy, columns, column_span), of_rows, of_columns, levels)
+
+
+def _block_limits(copy: CoarseCopy, levels: int) -> tuple[int, int]:
+    """Return the most clusters in a block, and the most pairs between two blocks."""
+    return _MOST_VALUES // copy.values.shape[1], _MOST_KEYS // levels * _SHORTEST_SIDE
 
 
 def _levels(columns: int, k: int) -> int:
@@ -146,8 +158,9 @@ def _tile(device: torch.device, both: bool) -> Tile:
     return _HOPPER_TILE_FOR_BOTH if both else _HOPPER_TILE
 
 
-def _compare(rows: _Block, columns: _Block, lists: tuple[Tensor, Tensor], levels: int, both: bool) -> None:
-    """Offer the columns to the rows' lists and, if `both`, the rows to the columns' lists."""
+def _compare(rows: _Block, columns: _Block, of_rows: Found, of_columns: Found | None, levels: int) -> None:
+    """Offer the columns to the rows' lists and, if the columns have lists too, the rows to those."""
+    both = of_columns is not None
     tile = _tile(rows.arrays.values.device, both)
     row_tiles = triton.cdiv(rows.size, tile.tall)
     column_tiles = triton.cdiv(columns.size, tile.wide)
@@ -164,12 +177,12 @@ def _compare(rows: _Block, columns: _Block, lists: tuple[Tensor, Tensor], levels
         num_warps=tile.warps,
         num_stages=tile.stages,
     )
-    _fold(rows, columns, row_keys, lists, tile.tall, tile.wide)
-    if both:
-        _fold(columns, rows, column_keys, lists, tile.wide, tile.tall)
+    _fold(rows, columns, row_keys, of_rows, tile.tall, tile.wide)
+    if of_columns:
+        _fold(columns, rows, column_keys, of_columns, tile.wide, tile.tall)
 
 
-def _fold(block: _Block, other: _Block, keys: Tensor, lists: tuple[Tensor, Tensor], side: int, other_side: int) -> None:
+def _fold(block: _Block, other: _Block, keys: Tensor, lists: Found, side: int, other_side: int) -> None:
     """Fold one block's keys, which are about the clusters of `other`, into that block's lists."""
     _, levels, tiles = keys.shape
     for_each(

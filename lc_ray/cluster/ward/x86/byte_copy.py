@@ -9,7 +9,7 @@ even when the right side is rounded in float32. `docs/ward.md` has the proof.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,6 +60,14 @@ class CopyWithBytes(X86Copy):
     def update(self, ids: Tensor) -> None:
         """Round the current centroids of `ids` to 16 bits, and those values to 8."""
         super().update(ids)
+        self._update_bytes(ids)
+
+    def write_rows(self, ids: Tensor, columns: Sequence[Tensor]) -> None:
+        """Take in 16-bit rows from another worker, and round them to 8."""
+        super().write_rows(ids, columns)
+        self._update_bytes(ids)
+
+    def _update_bytes(self, ids: Tensor) -> None:
         if self.bytes is None:
             return
         width = self.values.shape[1]

@@ -33,7 +33,8 @@ class X86Clusters(Clusters):
         run_all(measure, shares(len(a), FLOAT64_WORK * self.x.shape[1]))
         return torch.from_numpy(result)
 
-    def _join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
+    def join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
+        """Write the pairs' joint centroids in compiled code."""
         kernel = _join(self.type_code)
         state = self.arguments()
         pairs = torch.stack([kept, absorbed, target], 1).numpy()
@@ -116,7 +117,7 @@ def _measure(type_code: str) -> Callable[..., None]:
 
 @functools.cache
 def _join(type_code: str) -> Callable[..., None]:
-    """Compile `Clusters._join`. A row of `pairs` is the kept cluster, the absorbed one and the target slot."""
+    """Compile `Clusters.join`. A row of `pairs` is the kept cluster, the absorbed one and the target slot."""
     f = Function(**centroid_arguments(type_code), pairs="i8", count="int")
     given = f.named
     with f.loop(0, given.count) as i:

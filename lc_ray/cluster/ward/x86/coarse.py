@@ -40,6 +40,20 @@ class X86Copy(CoarseCopy):
         parts = shares(len(names), FLOAT64_WORK * self.values.shape[1])
         run_all(self._update_in_blocks, [names[part] for part in parts])
 
+    def lower_bounds(self, rows: Tensor, ids: Tensor) -> Tensor:
+        """Bound the cost between rows[i] and each of ids[i] in compiled code, without temporaries."""
+        kernel = _bound_pairs()
+        state = self.arguments()
+        left = np.repeat(rows.numpy(), ids.shape[1])
+        right = ids.long().contiguous().numpy().reshape(-1)
+        result = np.empty(len(left), np.float32)
+
+        def bound(part: slice) -> None:
+            kernel(**state, left=left[part], right=right[part], count=len(left[part]), result=result[part])
+
+        run_all(bound, shares(len(left), 8 * self.values.shape[1]))
+        return torch.from_numpy(result).view(ids.shape).double().clamp_(min=0).mul_(self.unit)
+
     def arguments(self) -> dict[str, Any]:
         """Return the values of `COPY_ARGUMENTS`."""
         words = self.values.numpy().view(np.int32)
@@ -119,6 +133,20 @@ def row_product(f: Function, a: Value, b: Value, first_word: Value | int, lanes:
             theirs = right.vector(start + offset, lanes)
             sums.value = multiply_add(f, sums.value, ours, theirs, lanes, "pmaddwd")
     return sums.value.sum()
+
+
+@functools.cache
+def _bound_pairs() -> Callable[..., None]:
+    """Compile the bound between left[i] and right[i], before `unit`."""
+    f = Function(**COPY_ARGUMENTS, left="i8", right="i8", count="int", result="f4")
+    given = f.named
+    with f.loop(0, given.count) as i:
+        a = given.left[i]
+        b = given.right[i]
+        product = row_product(f, a, b, 0, 8).cast("sitofp", F32)
+        square, weight = bound_fraction(product, terms_of(f, a), terms_of(f, b))
+        given.result[i] = square / weight
+    return f.compile()
 
 
 class _SumOfSquares:

@@ -1,5 +1,6 @@
 """The search on x86: choosing what the tiles multiply, and cutting the scan into tasks for threads."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.coarse import PADDING, CoarseCopy
+from lc_ray.cluster.ward.selection import Found
 from lc_ray.cluster.ward.threads import LEAST_WORK, MOST_WORK, even_slices, run_all, shares
 from lc_ray.cluster.ward.x86.byte_copy import CopyWithBytes
 from lc_ray.cluster.ward.x86.coarse import X86Copy
@@ -27,7 +29,7 @@ _COLUMNS_TO_FILL_A_LIST = 2000
 
 
 class _Task(NamedTuple):
-    """A block of pairs. If `both`, its columns are rows of the search too, and their lists are also filled."""
+    """A block of pairs. If `both`, the lists of its columns are also filled."""
 
     rows: slice
     columns: slice
@@ -44,18 +46,35 @@ def tiled_search(
 ) -> tuple[Tensor, Tensor]:
     """Do a `Search` with exact integer products."""
     assert isinstance(copy, X86Copy)
-    search = _Search(copy, rows, columns, k, lanes, vnni)
+    # NumPy fills the lists, because torch's threads would go on spinning while ours need the cores.
+    ids = np.repeat(rows.numpy().astype(np.int32)[:, None], k + 1, axis=1)
+    found = torch.from_numpy(ids), torch.from_numpy(np.full(ids.shape, math.inf, np.float32))
+    search = _Search(copy, rows, columns, (found, found), lanes, vnni)
     if len(rows) == len(columns) and len(rows) ** 2 * copy.values.shape[1] >= 16 * LEAST_WORK:
         search.run_by_symmetry()
     else:
         search.run_by_rows()
-    return torch.from_numpy(search.ids), torch.from_numpy(search.bounds)
+    return found
+
+
+def tiled_meeting(
+    copy: CoarseCopy, rows: Tensor, columns: Tensor, of_rows: Found, of_columns: Found | None, lanes: int, vnni: bool
+) -> None:
+    """Hold a `Meeting` with exact integer products. Each list's bounds must ascend."""
+    assert isinstance(copy, X86Copy)
+    search = _Search(copy, rows, columns, (of_rows, of_columns or of_rows), lanes, vnni)
+    if of_columns:
+        search.run_for_both()
+    else:
+        search.run_by_rows()
 
 
 class _Search:
-    """One search. Its `ids` and `bounds` fill as its tasks run."""
+    """One search. The `lists` of its rows, and those of its columns, fill as its tasks run."""
 
-    def __init__(self, copy: X86Copy, rows: Tensor, columns: Tensor, k: int, lanes: int, vnni: bool) -> None:
+    def __init__(
+        self, copy: X86Copy, rows: Tensor, columns: Tensor, lists: tuple[Found, Found], lanes: int, vnni: bool
+    ) -> None:
         self._copy = copy
         self._rows = rows.contiguous().numpy()
         self._columns = columns.contiguous().numpy()
@@ -63,8 +82,9 @@ class _Search:
         self._vnni = vnni
         self._panel = 2 * lanes
         self._width = copy.values.shape[1]
-        self.ids = np.repeat(self._rows.astype(np.int32)[:, None], k + 1, axis=1)
-        self.bounds = np.full(self.ids.shape, math.inf, np.float32)
+        of_rows, of_columns = lists
+        self._row_ids, self._row_bounds = (array.numpy() for array in of_rows)
+        self._column_ids, self._column_bounds = (array.numpy() for array in of_columns)
 
     def run_by_rows(self) -> None:
         """Give each task some rows and all the columns."""
@@ -84,6 +104,18 @@ class _Search:
             tasks = [_Task(parts[i], parts[j], both=True) for i, j in blocks if i < j]
             self._run(tasks, columns_seen=n * (turn + 1) // len(parts))
 
+    def run_for_both(self) -> None:
+        """Compare rows with columns that are other clusters, so that each product serves both."""
+        row_parts = even_slices(len(self._rows), torch.get_num_threads(), self._panel)
+        work = len(self._rows) * len(self._columns) * self._width
+        turns = max(len(row_parts), work // (len(row_parts) * MOST_WORK))
+        edges = [len(self._columns) * i // turns for i in range(turns + 1)]
+        column_parts = [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+        # In one turn, no two tasks have the same rows or the same columns.
+        for turn in range(turns):
+            tasks = [_Task(part, column_parts[(i + turn) % turns], both=True) for i, part in enumerate(row_parts)]
+            self._run(tasks, columns_seen=len(self._columns))
+
     def _run(self, tasks: list[_Task], columns_seen: int) -> None:
         """Run tasks at once, and then adjust the sketch to the share of pairs that it left to be finished."""
         instruction, sketch = self._sketch()
@@ -99,14 +131,14 @@ class _Search:
                 **state,
                 rows=self._rows[task.rows],
                 row_count=len(self._rows[task.rows]),
-                row_ids=self.ids[task.rows],
-                row_bounds=self.bounds[task.rows],
+                row_ids=self._row_ids[task.rows],
+                row_bounds=self._row_bounds[task.rows],
                 columns=self._columns[task.columns],
                 column_count=len(self._columns[task.columns]),
-                column_ids=self.ids[column_lists],
-                column_bounds=self.bounds[column_lists],
+                column_ids=self._column_ids[column_lists],
+                column_bounds=self._column_bounds[column_lists],
                 both=task.both,
-                places=self.ids.shape[1],
+                places=self._row_ids.shape[1],
                 panels=_aligned_words(height * sketch["head"]),
                 row_facts=_aligned_words(height * FACTS).view(np.float32),
                 height=height,

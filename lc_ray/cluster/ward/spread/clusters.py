@@ -1,0 +1,118 @@
+"""The clusters and their coarse copy, where each worker holds only some of the centroids."""
+
+import torch
+from torch import Tensor
+
+from lc_ray.cluster.ward.axes import Axes, principal_axes
+from lc_ray.cluster.ward.clusters import Clusters, median_row
+from lc_ray.cluster.ward.coarse import CoarseCopy, scale_for
+from lc_ray.cluster.ward.kernels import Kernels
+from lc_ray.cluster.ward.spread.group import Columns
+from lc_ray.cluster.ward.spread.share import Cargo, Share
+
+
+class SpreadClusters(Clusters):
+    """Every worker knows each cluster's size. Centroids are measured and merged by one worker's usual kernels.
+
+    Attributes:
+        own: This worker's clusters and its guests, which go by their places and not by their names.
+        centroids: The cargo that lets a guest be measured exactly.
+    """
+
+    def __init__(self, share: Share, size: Tensor, kernels: Kernels) -> None:
+        self.share = share
+        self.size = size.double()
+        self.alive = size.nonzero()[:, 0]
+        own_size = size.new_zeros(len(share.x))
+        own_size[: share.count] = size[share.names[: share.count]]
+        # Slot 0 stays zero, and the next belong to the guests. About half of a share's rows may come to need one.
+        self._reserved_slots = 1 + share.guests
+        self.own = kernels.clusters(share.x, own_size, slots=self._reserved_slots + share.count // 2)
+        self.own.slot[share.first_guest :] = torch.arange(1, self._reserved_slots, device=size.device)
+        self.own.centre = share.group.from_first(median_row(share.x[: max(share.count, 1)]))
+        self.centroids = Cargo(self._read, self._write)
+
+    def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
+        """Measure this worker's pairs, which need not be those of any other."""
+        return self.share.measure(a, b, self.centroids, self.own.squared_distances)
+
+    def merge(self, kept: Tensor, absorbed: Tensor) -> None:
+        """Merge disjoint pairs, which every worker must give in full. The kept cluster's home does the work."""
+        share = self.share
+        is_mine = share.holds(kept)
+        places = share.place(kept[is_mine])
+        partners = absorbed[is_mine]
+        targets = self._slots_for(places)
+        for part in share.group.in_step(len(places), share.guests):
+            self.own.join(places[part], share.invite(partners[part], self.centroids), targets[part])
+        self.size[kept] += self.size[absorbed]
+        self.size.index_fill_(0, absorbed, 0)
+        self.alive = self.alive[self.size[self.alive] > 0]
+        self.own.alive = share.place(share.mine(self.alive))
+
+    def _slots_for(self, places: Tensor) -> Tensor:
+        """Return each cluster's slot, or one that no living cluster uses if it has none yet."""
+        own = self.own
+        slots = own.slot[places]
+        lacking = (slots == 0).nonzero()[:, 0]
+        is_free = torch.ones(len(own.offsets) + len(lacking), dtype=torch.bool, device=slots.device)
+        is_free[: self._reserved_slots] = False
+        is_free.index_fill_(0, own.slot[own.alive], False)
+        free = is_free.nonzero()[: len(lacking), 0]
+        missing = int((free >= len(own.offsets)).sum())
+        if missing:
+            # Only input that is nearly all pairs comes here. A margin keeps the copies few.
+            more = own.offsets.new_empty(missing + len(own.offsets) // 16, own.offsets.shape[1])
+            own.offsets = torch.cat([own.offsets, more])
+        return slots.index_copy_(0, lacking, free)
+
+    def _read(self, places: Tensor) -> Columns:
+        own = self.own
+        return own.x.index_select(0, places), own.offsets.index_select(0, own.slot[places]), own.size[places]
+
+    def _write(self, places: Tensor, columns: Columns) -> None:
+        own = self.own
+        vectors, offsets, sizes = columns
+        own.x.index_copy_(0, places, vectors)
+        own.offsets.index_copy_(0, own.slot[places], offsets)
+        own.size[places] = sizes
+
+
+class SpreadCopy(CoarseCopy):
+    """The coarse copy. All workers round along the same axes and to the same scale, so that their rows compare.
+
+    Attributes:
+        own: The rows of this worker's clusters and of its guests, by place.
+        rows: The cargo that lets a guest be searched for.
+    """
+
+    def __init__(self, clusters: SpreadClusters, largest: float, kernels: Kernels) -> None:
+        self._share = clusters.share
+        self.own = kernels.copy(clusters.own, largest, axes=_common_axes(clusters, largest, kernels.turned))
+        self.unit = self.own.unit
+        self.rows = Cargo(self.own.read_rows, self.own.write_rows)
+
+    def update(self, ids: Tensor) -> None:
+        """Round the current centroids of those of `ids` that this worker holds."""
+        self.own.update(self._share.place(self._share.mine(ids)))
+
+    def lower_bounds(self, rows: Tensor, ids: Tensor) -> Tensor:
+        """Bound the cost between rows[i] and each of ids[i]. Each worker gives rows of its own."""
+
+        def by_places(a: Tensor, b: Tensor) -> Tensor:
+            return self.own.lower_bounds(a, b[:, None])[:, 0]
+
+        repeated = rows[:, None].expand_as(ids).flatten()
+        return self._share.measure(repeated, ids.flatten(), self.rows, by_places).view(ids.shape)
+
+
+def _common_axes(clusters: SpreadClusters, largest: float, turned: bool) -> Axes | None:
+    """Give every worker the principal axes of the first worker's share, if that worker has a use for any."""
+    group = clusters.share.group
+    width = clusters.own.x.shape[1]
+    axes = principal_axes(clusters.own, scale_for(largest, width)) if turned and group.rank == 0 else None
+    leading = group.largest(axes.leading if axes else 0)
+    if not leading:
+        return None
+    matrix = axes.matrix if axes else clusters.size.new_empty(0, width)
+    return Axes(group.from_first(matrix), leading)
