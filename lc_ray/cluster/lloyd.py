@@ -2,6 +2,7 @@
 
 `map_shards(fn, *args)` calls `fn(shard, index, *args)` on every shard and returns the results in order.
 The functions given to it keep no state, and take and return only NumPy arrays and numbers.
+An engine's `map_shards` also has `total(fn, *args)`, which adds the results up before they travel.
 """
 
 from collections.abc import Callable
@@ -78,12 +79,10 @@ def lloyd(map_shards: MapShards, start: np.ndarray, max_iter: int, rng: np.rando
 
 def totals(map_shards: MapShards, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Add up, in float64, the rows that are nearest to each centre, and return the sums and the counts."""
-    sums = np.zeros_like(centres)
-    counts = np.zeros(len(centres), np.int64)
-    for present, shard_sums, shard_counts in map_shards(_sum_by_centre, centres):
-        sums[present] += shard_sums
-        counts[present] += shard_counts
-    return sums, counts
+    if hasattr(map_shards, "total"):
+        return map_shards.total(_sum_by_centre, centres)
+    sums, counts = zip(*map_shards(_sum_by_centre, centres), strict=True)
+    return sum(sums[1:], sums[0]), sum(counts[1:], counts[0])
 
 
 def draw_rows(map_shards: MapShards, centres: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -111,7 +110,7 @@ def _take(shard: Tensor, index: int, shards: np.ndarray, rows: np.ndarray) -> np
 
 
 def _sum_by_centre(shard: Tensor, index: int, centres: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return the numbers of the centres that have rows in this shard, and those rows' sums and counts."""
+    """Return the sum and the count of this shard's rows that are nearest to each centre."""
     labels = nearest(shard, torch.tensor(centres, device=shard.device))
     sums = torch.zeros(centres.shape, dtype=torch.float64, device=shard.device)
     for part in row_blocks(len(shard), shard.shape[1], shard.device):
@@ -120,9 +119,7 @@ def _sum_by_centre(shard: Tensor, index: int, centres: np.ndarray) -> tuple[np.n
             sums.index_put_((labels[part],), shard[part].double(), accumulate=True)
         else:
             sums.index_add_(0, labels[part], shard[part].double())
-    counts = torch.bincount(labels, minlength=len(centres)).cpu().numpy()
-    present = np.flatnonzero(counts)
-    return present, sums.cpu().numpy()[present], counts[present]
+    return sums.cpu().numpy(), torch.bincount(labels, minlength=len(centres)).cpu().numpy()
 
 
 def _earliest_rows(

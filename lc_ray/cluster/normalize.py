@@ -92,6 +92,11 @@ def normalized(x: np.ndarray, how: str, moments: Moments | None = None) -> np.nd
     return out
 
 
+def block_rows(width: int) -> int:
+    """Return how many rows are added up at once."""
+    return max(1, _BLOCK_VALUES // width)
+
+
 def _blocks(x: np.ndarray) -> list[slice]:
-    step = max(1, _BLOCK_VALUES // x.shape[1])
+    step = block_rows(x.shape[1])
     return [slice(start, start + step) for start in range(0, len(x), step)]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lc_ray.cluster import normalize
 from lc_ray.cluster.normalize import Moments, normalized
 from lc_ray.cluster.ward.inputs import to_device
 
@@ -51,6 +52,11 @@ def normalized_on(device: str, x: np.ndarray | Tensor, how: str, moments: Moment
     return out
 
 
+def block_rows(device: str, width: int) -> int:
+    """Return how many rows a device adds up at once."""
+    return normalize.block_rows(width) if device == "cpu" else max(1, _BLOCK_VALUES // width)
+
+
 def _divisor(scale: Tensor) -> Tensor:
     """Replace a scale of 0 by 1, so that what doesn't vary stays 0."""
     return torch.where(scale > 0, scale, 1)
@@ -58,7 +64,7 @@ def _divisor(scale: Tensor) -> Tensor:
 
 def _blocks(x: np.ndarray | Tensor, device: str) -> Iterator[tuple[slice, Tensor]]:
     """Yield each block's rows, and a float64 copy of them on the device, which the caller may overwrite."""
-    step = max(1, _BLOCK_VALUES // x.shape[1])
+    step = block_rows(device, x.shape[1])
     for start in range(0, len(x), step):
         rows = slice(start, start + step)
         yield rows, to_device(x[rows], torch.device(device)).to(torch.float64, copy=True)

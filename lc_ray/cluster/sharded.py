@@ -23,8 +23,8 @@ def kmeans_over_shards(
 ) -> KMeans:
     """Cluster the rows of all shards, starting from k-means|| and a weighted k-means++.
 
-    The caller holds the labels, about 5k candidates, and one reply of at most k sums from each shard.
-    So give each worker one large shard rather than many small ones.
+    The caller holds the labels, about 5k candidates, and k sums. Unless `map_shards` has a `total`, it gets
+    those sums from every shard.
 
     Args:
         map_shards: `map_shards(fn, *args)` calls `fn(shard, index, *args)` on each shard, a (rows, d)

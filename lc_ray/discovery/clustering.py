@@ -9,11 +9,12 @@ import pyarrow as pa
 
 from lc_ray.cluster.normalize import normalized
 from lc_ray.devices import clustering_device
-from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, vectors_device
+from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, trees_to_spread, vectors_device
 from lc_ray.discovery.concentration import concentration_note
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
-from lc_ray.engine.base import Advance, Engine
+from lc_ray.discovery.ward_on_workers import SpreadTree, StoredRows
+from lc_ray.engine.base import Advance
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.run.tables import concepts_table, read_vectors, tree_table
@@ -44,15 +45,33 @@ def cluster_layers(
         layers = [_LayerToCluster(slot, vectors[layer]) for layer, slot in unfinished.items()]
         steps = len(layers) * (plan.shape[0] - 1)
         with context.reporter.task("Clustering", steps, plan.unit) as advance:
-            if plan.backend == SHARDED:
-                return [_cluster_on_all_workers(engine, plan, occurrences, layer, advance) for layer in layers]
-            return list(engine.map_on_devices(partial(_cluster_on_one_worker, plan, occurrences), layers, advance))
+            together = layers_to_spread(context, plan, len(layers))
+            on_one_worker = partial(_cluster_on_one_worker, plan, occurrences)
+            results = [
+                _cluster_on_all_workers(context, plan, occurrences, layer, advance) for layer in layers[:together]
+            ]
+            return results + list(engine.map_on_devices(on_one_worker, layers[together:], advance))
 
     settings = plan.settled(context.settings)
     slots = {layer: CLUSTERS.slot(context.folder, settings, vectors=result.digest) for layer, result in vectors.items()}
     results = context.results(CLUSTERS.name, slots, make)
     _warn_of_concentration(context, results)
     return results
+
+
+def layers_to_spread(context: RunContext, plan: ClusteringPlan, layers: int) -> int:
+    """Decide how many of some layers all the workers cluster together, and tell the user."""
+    if plan.method != "ward":
+        return layers if plan.backend == SHARDED else 0
+    together = trees_to_spread(context.engine, plan, layers)
+    if together:
+        context.reporter.say(f"The workers build the tree of {together} of {layers} layer(s) together.")
+    return together
+
+
+def stored_rows(context: RunContext, plan: ClusteringPlan, vectors: Result) -> StoredRows:
+    """Describe a layer's vectors for workers that each read a range of them."""
+    return StoredRows(context.folder, vectors, plan.shape, context.settings.store_dtype)
 
 
 def first_words(folder: Folder, occurrences: Result) -> np.ndarray:
@@ -100,10 +119,14 @@ def _cluster_on_one_worker(
 
 
 def _cluster_on_all_workers(
-    engine: Engine, plan: ClusteringPlan, occurrences: Result, layer: _LayerToCluster, advance: Advance
+    context: RunContext, plan: ClusteringPlan, occurrences: Result, layer: _LayerToCluster, advance: Advance
 ) -> Result:
     folder = layer.slot.folder
     is_first_word = first_words(folder, occurrences)
+    engine = context.engine
+    if plan.method == "ward":
+        rows = stored_rows(context, plan, layer.vectors)
+        return SpreadTree(layer.slot, rows, plan.normalize, first_words=is_first_word).build(engine, advance)
     count = len(is_first_word)
     sharded, moments = ShardedLayer(folder, layer.vectors, plan).measured(engine, is_first_word)
     assignment = sharded.kmeans(engine, np.arange(count), plan.k, plan.seed)

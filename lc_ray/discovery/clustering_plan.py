@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,12 +13,16 @@ from lc_ray.cluster.backends import resolve_backend
 from lc_ray.devices import clustering_device
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.settings import has_no_tree
-from lc_ray.engine.base import Advance
+from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result
 from lc_ray.settings.base import Base
 
 SHARDED = "sharded"
+# A tree of fewer vectors than this takes one device about as long as a team of workers takes to start.
+_WORTH_SPREADING = {"cpu": 100_000, "cuda": 3_000_000}
+# Workers that share a tree spend some of their time on passing vectors, and work at about this share of their speed.
+_SPREAD_EFFICIENCY = 0.75
 Answer = TypeVar("Answer")
 Settings = TypeVar("Settings", bound=Base)
 
@@ -81,17 +86,31 @@ def plan_clustering(context: RunContext, occurrences: Result, width: int) -> Clu
 
 
 def memory_needed(context: RunContext, plan: ClusteringPlan) -> int:
-    """Estimate the bytes that a worker needs to cluster a layer. Raises InputError if Ward or cuML won't fit on one."""
+    """Estimate the bytes that a worker needs to cluster a layer. Raises InputError if Ward or cuML won't fit."""
     if plan.backend == "cuml":
         _ask_a_worker(context, _check_cuml, plan)
     if plan.method == "ward":
-        return _ask_a_worker(context, _ward_memory, plan)
+        return _ward_memory(context, plan)
     if plan.backend == SHARDED:
         return plan.size // context.engine.workers
     if plan.backend == "torch":
         return plan.size
     float32_copy = math.prod(plan.shape) * 4
     return plan.size + float32_copy
+
+
+def trees_to_spread(engine: Engine, plan: ClusteringPlan, trees: int) -> int:
+    """Decide how many of some Ward trees to build over all the workers. The others get a worker each."""
+    if plan.backend == SHARDED:
+        return trees
+    if engine.devices == 1:
+        return 0
+    if engine.memories > 1 and not next(engine.map_on_devices(_fits_one_worker, [plan], lambda _: None)):
+        return trees
+    # The trees that are left after the last full turn would leave the other devices idle.
+    left_over = trees % engine.devices
+    is_worth_it = plan.shape[0] >= _WORTH_SPREADING[engine.device] and left_over < engine.devices * _SPREAD_EFFICIENCY
+    return left_over if is_worth_it else 0
 
 
 def vectors_device(plan: ClusteringPlan, device: str) -> str:
@@ -114,8 +133,8 @@ def _choose_backend(context: RunContext, layer_bytes: int) -> str:
     """Choose the library that clusters. k-means is spread over the workers where a layer is too large for one."""
     settings = context.settings
     if settings.backend == SHARDED:
-        if settings.method != "kmeans":
-            raise InputError(f"--backend {SHARDED} is for --method kmeans. Set --backend to auto.")
+        if settings.method == "single":
+            raise InputError(f"--backend {SHARDED} is for --method ward or kmeans. Set --backend to auto.")
         return SHARDED
     if settings.method == "ward":
         return resolve_backend(settings.method, settings.backend, "cpu")
@@ -143,8 +162,23 @@ def _check_cuml(plan: ClusteringPlan, device: str, _: Advance) -> None:
     check_limits(plan.method, plan.backend, plan.shape, torch.device(clustering_device(device)), plan.size)
 
 
-def _ward_memory(plan: ClusteringPlan, device: str, _: Advance) -> int:
+def _ward_memory(context: RunContext, plan: ClusteringPlan) -> int:
+    """Estimate one worker's bytes for a tree. Raises InputError unless it fits on one worker, or over all of them."""
+    memories = context.engine.memories
+    is_spread = memories > 1 and (plan.backend == SHARDED or not _ask_a_worker(context, _fits_one_worker, plan))
+    return _ask_a_worker(context, partial(_checked_ward_memory, memories if is_spread else 1), plan)
+
+
+def _fits_one_worker(plan: ClusteringPlan, device: str, advance: Advance) -> bool:
+    try:
+        _checked_ward_memory(1, plan, device, advance)
+    except InputError:
+        return False
+    return True
+
+
+def _checked_ward_memory(workers: int, plan: ClusteringPlan, device: str, _: Advance) -> int:
     from lc_ray.cluster import ward
 
-    ward.check_fits(*plan.shape, clustering_device(device), plan.itemsize)
-    return ward.memory_needed(*plan.shape, clustering_device(device), plan.itemsize)
+    ward.check_fits(*plan.shape, clustering_device(device), plan.itemsize, workers=workers)
+    return ward.memory_needed(*plan.shape, clustering_device(device), plan.itemsize, workers=workers)

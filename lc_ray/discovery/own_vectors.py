@@ -1,25 +1,17 @@
 """`lc-ray cluster`: clustering vectors that the user brings."""
 
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import xxhash
 
-from lc_ray.cluster.backends import resolve_backend
-from lc_ray.cluster.files import read_vector_file
-from lc_ray.cluster.methods import cluster
-from lc_ray.cluster.normalize_on_device import normalized_on
 from lc_ray.cluster.stability import resampled_overlap
 from lc_ray.cluster.tree import cut, distinct_points
-from lc_ray.cluster.ward import inputs
-from lc_ray.devices import clustering_device, local_device
-from lc_ray.discovery.clustering import CLUSTERS, clustering_tables
-from lc_ray.discovery.clustering_plan import ClusteringPlan, auto_k, vectors_device
-from lc_ray.discovery.resamples import keeping_trees
+from lc_ray.discovery.clustering import CLUSTERS
+from lc_ray.discovery.own_vectors_holders import open_vectors
 from lc_ray.discovery.settings import VectorSettings
-from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import State, manifest_to_continue
 from lc_ray.run.passes import start_pass
@@ -48,31 +40,25 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
     folder = Folder(output)
     reporter = Reporter()
     manifest_to_continue(folder, VectorsResolved)
-    device = clustering_device(local_device(settings.device))
-    backend = resolve_backend(settings.method, settings.backend, device)
-    state = State(settings.to_record(), VectorsResolved(backend))
+    state = State(settings.to_record(), VectorsResolved(settings.backend))
 
     def note(text: str) -> None:
         state.notes.append(text)
         reporter.say(f"Note: {text}", "yellow")
 
-    x = _checked_vectors(read_vector_file(url, settings.column, note), url)
-    k = settings.k or auto_k(len(x))
-    if k > len(x):
-        raise InputError(f"-k is {k:,}, and {url} has {len(x):,} vectors. Lower it, or use -k auto.")
-    plan = ClusteringPlan(settings.method, backend, settings.normalize, k, settings.seed, x.shape, x.itemsize)
-    content = [xxhash.xxh3_128_hexdigest(x.data), x.shape, x.dtype.name]
-    slot = CLUSTERS.slot(folder, plan.settled(settings), vectors=content)
-    state.results[CLUSTERS.name] = slot.path
-    x = _normalized(x, plan, device)
-    options: dict[str, Any] = {"method": settings.method, "backend": backend, "device": device, "seed": settings.seed}
-
-    with start_pass(folder, VectorsResolved) as this_pass:
+    with ExitStack() as cleanup:
+        vectors = open_vectors(url, settings, folder, reporter, note, cleanup)
+        plan = vectors.plan
+        k = plan.k
+        state.resolved.backend = plan.backend
+        slot = CLUSTERS.slot(folder, plan.settled(settings), vectors=vectors.content)
+        state.results[CLUSTERS.name] = slot.path
+        this_pass = cleanup.enter_context(start_pass(folder, VectorsResolved))
         this_pass.save()
         clusters = slot.finished()
         if clusters is None:
-            with reporter.task("Clustering", len(x) - 1, plan.unit) as advance:
-                clusters = slot.publish(tables=clustering_tables(cluster(x, k, **options, progress=advance)))
+            with reporter.task("Clustering", plan.shape[0] - 1, plan.unit) as advance:
+                clusters = vectors.cluster(slot, advance)
             state.computed.append(CLUSTERS.name)
 
         tree = None
@@ -88,7 +74,7 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
         scores = None
         if settings.stability:
             with reporter.task("Resampling", settings.stability, "subsamples") as advance:
-                again = keeping_trees(folder, [content, plan.normalize], lambda: x, plan.method, backend, device)
+                again = vectors.cluster_again(folder)
                 scores = resampled_overlap(assignment, again, settings.stability, settings.seed, advance)
 
         _write_files(folder, assignment, scores, tree)
@@ -97,33 +83,16 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
     return {
         "concepts": folder.shown(CONCEPTS_FILE),
         "tree": None if tree is None else folder.shown(TREE_FILE),
-        "vectors": len(x),
-        "width": x.shape[1],
+        "vectors": plan.shape[0],
+        "width": plan.shape[1],
         "k": len(sizes),
         "method": settings.method,
-        "backend": backend,
+        "backend": plan.backend,
         "sizes": {"smallest": int(sizes.min()), "median": float(np.median(sizes)), "largest": int(sizes.max())},
         "median_stability": None if scores is None else float(np.nanmedian(scores)),
         "computed": state.computed,
         "notes": state.notes,
     }
-
-
-def _checked_vectors(x: np.ndarray, url: str) -> np.ndarray:
-    """Check that an array is a matrix of finite numbers. An error names the file that it came from."""
-    try:
-        tensor = inputs.to_device(inputs.as_matrix(x), inputs.resolve_device("cpu"))
-        inputs.largest_magnitude(tensor)
-    except InputError as error:
-        raise InputError(f"{url}: {error}") from None
-    return tensor.numpy()
-
-
-def _normalized(x: np.ndarray, plan: ClusteringPlan, device: str) -> np.ndarray:
-    if plan.normalize == "none":
-        return x
-    in_float32 = replace(plan, itemsize=4)
-    return normalized_on(vectors_device(in_float32, device), x, plan.normalize).cpu().numpy()
 
 
 def _write_files(folder: Folder, assignment: np.ndarray, scores: np.ndarray | None, tree: np.ndarray | None) -> None:

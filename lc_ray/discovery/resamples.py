@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from lc_ray.cluster.tree import cut, distinct_points
-from lc_ray.run.records import digest
+from lc_ray.discovery.ward_on_workers import Rows, SpreadTree
+from lc_ray.engine.base import Engine
+from lc_ray.run.records import Result, digest
 from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_tree, tree_table
 from lc_ray.store.folder import Folder
@@ -41,8 +43,7 @@ def keeping_trees(
         slot = RESAMPLES.slot(folder, None, vectors=vectors, method=method, backend=keyed_backend, rows=digest(rows))
         kept = slot.finished()
         if kept:
-            tree = read_tree(folder, kept.tables["tree"])
-            return cut(tree, min(k, distinct_points(tree)))
+            return _cut_stored(folder, kept, k)
 
         from lc_ray.cluster.methods import cluster
 
@@ -52,3 +53,24 @@ def keeping_trees(
         return found.labels
 
     return cluster_again
+
+
+def keeping_spread_trees(
+    folder: Folder, content: Any, vectors: Rows, normalize: str, engine: Callable[[], Engine]
+) -> ClusterAgain:
+    """Do as `keeping_trees` does, for Ward trees that all the workers build together.
+
+    `content` identifies the `vectors` as they are stored. `engine` is called only if a subsample has no tree yet.
+    """
+
+    def cluster_again(rows: np.ndarray, k: int, seed: int) -> np.ndarray:
+        slot = RESAMPLES.slot(folder, None, vectors=[content, normalize], method="ward", rows=digest(rows))
+        kept = slot.finished() or SpreadTree(slot, vectors, normalize, sample=rows).build(engine(), lambda _: None)
+        return _cut_stored(folder, kept, k)
+
+    return cluster_again
+
+
+def _cut_stored(folder: Folder, result: Result, k: int) -> np.ndarray:
+    tree = read_tree(folder, result.tables["tree"])
+    return cut(tree, min(k, distinct_points(tree)))

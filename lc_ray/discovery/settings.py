@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from lc_ray.settings import borrowed, layered
-from lc_ray.settings.effects import WRITTEN_ANEW, Indirect, always
+from lc_ray.settings.effects import NO_RESULT, WRITTEN_ANEW, Indirect, always
 from lc_ray.settings.fields import (
     Auto,
     Backend,
     Base,
     Count,
+    EngineName,
     Many,
     Method,
     Normalize,
@@ -99,7 +100,7 @@ class ClusteringSettings(Base):
     backend: Literal[Backend, "sharded"] = setting(
         "auto",
         None,
-        "The library that clusters; sharded spreads k-means over the workers.",
+        "The library that clusters; sharded spreads Ward or k-means over the workers.",
         affects=[always("clusters", when=_backend_matters), always("stability", when=_backend_matters)],
     )
     stability: Whole = setting(
@@ -177,4 +178,12 @@ class VectorSettings(Base):
     )
     stability: int = borrowed("stability", RunSettings, affects=WRITTEN_ANEW)
     seed: int = borrowed("seed", affects=always("clusters", when=_is_kmeans))
+    engine: EngineName = setting(
+        "auto",
+        None,
+        "ray spreads one Ward tree over workers; auto does so with --workers or --address.",
+        affects=NO_RESULT,
+    )
+    address: str | None = borrowed("address")
+    workers: Count | None = setting(None, "N", "How many Ray workers share the tree.", affects=NO_RESULT)
     device: str = borrowed("device")

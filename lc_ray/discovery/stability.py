@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.devices import clustering_device
-from lc_ray.discovery.clustering import first_words, load_layer
-from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, vectors_device
+from lc_ray.discovery.clustering import first_words, layers_to_spread, load_layer, stored_rows
+from lc_ray.discovery.clustering_plan import ClusteringPlan, vectors_device
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
-from lc_ray.discovery.resamples import keeping_trees
-from lc_ray.engine.base import Advance, Engine
+from lc_ray.discovery.resamples import keeping_spread_trees, keeping_trees
+from lc_ray.engine.base import Advance
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_concepts
@@ -45,9 +45,11 @@ def score_stability(
         engine = context.engine
         layers = [_LayerToScore(slot, vectors[layer], concepts[layer], rounds) for layer, slot in unfinished.items()]
         with context.reporter.task("Resampling", len(layers) * rounds, "subsamples") as advance:
-            if plan.backend == SHARDED:
-                return [_score_on_all_workers(engine, plan, occurrences, layer, advance) for layer in layers]
-            return list(engine.map_on_devices(partial(_score_on_one_worker, plan), layers, advance))
+            together = layers_to_spread(context, plan, len(layers))
+            results = [_score_on_all_workers(context, plan, occurrences, layer, advance) for layer in layers[:together]]
+            return results + list(
+                engine.map_on_devices(partial(_score_on_one_worker, plan), layers[together:], advance)
+            )
 
     settings = plan.settled(context.settings)
     slots = {
@@ -72,14 +74,19 @@ def _score_on_one_worker(plan: ClusteringPlan, layer: _LayerToScore, device: str
 
 
 def _score_on_all_workers(
-    engine: Engine, plan: ClusteringPlan, occurrences: Result, layer: _LayerToScore, advance: Advance
+    context: RunContext, plan: ClusteringPlan, occurrences: Result, layer: _LayerToScore, advance: Advance
 ) -> Result:
     from lc_ray.cluster.stability import resampled_overlap
 
     folder = layer.slot.folder
-    sharded, _ = ShardedLayer(folder, layer.vectors, plan).measured(engine, first_words(folder, occurrences))
+    engine = context.engine
+    if plan.method == "ward":
+        rows = stored_rows(context, plan, layer.vectors)
+        cluster_again = keeping_spread_trees(folder, layer.vectors.digest, rows, plan.normalize, lambda: engine)
+    else:
+        sharded, _ = ShardedLayer(folder, layer.vectors, plan).measured(engine, first_words(folder, occurrences))
+        cluster_again = partial(sharded.kmeans, engine)
     assignment = read_concepts(folder, layer.concepts.tables["concepts"])
-    cluster_again = partial(sharded.kmeans, engine)
     return _publish(layer.slot, resampled_overlap(assignment, cluster_again, layer.rounds, plan.seed, advance))
 
 

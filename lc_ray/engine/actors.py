@@ -93,3 +93,7 @@ class HolderActor:
     def map(self, function: Callable[..., Any], args: tuple[Any, ...]) -> dict[int, Any]:
         """Return `function(shard, index, *args)` for each shard that this actor holds, by index."""
         return {index: function(shard, index, *args) for index, shard in self._held.items()}
+
+    def call(self, function: Callable[..., Any], index: int, args: tuple[Any, ...]) -> Any:
+        """Return `function(shard, index, *args)` for one shard that this actor holds."""
+        return function(self._held[index], index, *args)

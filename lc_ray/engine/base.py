@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 Item = TypeVar("Item")
 Out = TypeVar("Out")
 Advance = Callable[[int], None]
-MapShards = Callable[..., list[Any]]
+Sums = tuple[Any, ...]
 
 # A worker has this many jobs in flight: while one is on the device, the others are read and tokenised, or written.
 OVERLAP = 3
@@ -48,6 +48,29 @@ class Team:
     device: str
 
 
+class MapShards(Protocol):
+    """Calls a function on each of the shards that an engine holds, as `function(loaded, index, *args)`."""
+
+    def __call__(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """List the results in the order of the shards."""
+
+    def total(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        """Add up results that are tuples of arrays, where they are. Only the sum comes to the caller."""
+
+
+def add_in_pairs(result_of: Callable[[int], Out], add: Callable[[Out, Out], Out], numbers: range) -> Out:
+    """Add up numbered results by halves. The order is fixed, so that the sum has the same bits on every engine."""
+    if len(numbers) == 1:
+        return result_of(numbers[0])
+    half = len(numbers) // 2
+    return add(add_in_pairs(result_of, add, numbers[:half]), add_in_pairs(result_of, add, numbers[half:]))
+
+
+def add_sums(first: Sums, second: Sums) -> Sums:
+    """Add two tuples of arrays, place by place."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))
+
+
 class Engine(Protocol):
     """Carries out the stages' work, in this process or on Ray.
 
@@ -55,11 +78,15 @@ class Engine(Protocol):
         name: "local" or "ray".
         device: The device, as torch names it inside a worker.
         workers: How many workers hold a model, or a share of the vectors.
+        devices: How many of those workers can each have a whole device, or whole CPUs.
+        memories: How many separate memories those have: one for each GPU, or else for each machine.
     """
 
     name: str
     device: str
     workers: int
+    devices: int
+    memories: int
 
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         """Yield `function(item)` for each item, in order. The calls run on CPUs, and only a few are in flight."""
@@ -84,13 +111,13 @@ class Engine(Protocol):
         """
 
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> AbstractContextManager[MapShards]:
-        """Spread `load(shard, device)` over the workers, and keep the loaded shards there while the block lasts.
+        """Spread `load(shard, device)` over the workers, and keep the loaded shards there while the block lasts."""
 
-        The block gets `map_shards(function, *args)`, which lists `function(loaded, index, *args)` for each shard.
+    def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
+        """Run `function` on every worker at once. If one is lost they all start again, so it must be able to resume.
+
+        Only with `everyone` does it wait for an autoscaler to add workers.
         """
-
-    def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
-        """Run `function` on every worker at once. If one is lost they all start again, so it must be able to resume."""
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
         """Compute Dask collections, and return their values."""

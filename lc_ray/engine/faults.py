@@ -54,6 +54,9 @@ def our_errors() -> Iterator[None]:
             cause = cause.cause
         if isinstance(cause, InputError | OSError):
             raise cause from None
+        # A task whose argument was lost fails with that loss as its cause.
+        if isinstance(cause, _LOSSES):
+            raise LostError(type(cause).__name__) from error
         raise
     except _LOSSES as error:
         raise LostError(type(error).__name__) from error

@@ -6,6 +6,7 @@ from typing import Any
 import ray
 
 from lc_ray.engine.actors import HolderActor
+from lc_ray.engine.base import Out, Sums, add_in_pairs, add_sums
 from lc_ray.engine.capacity import Placement
 from lc_ray.engine.faults import RETRIES, LostError, get
 from lc_ray.engine.setup import Setup
@@ -37,20 +38,42 @@ class Holders:
         self._say = say
         self._actors: list[Any] = []
 
-    def map_shards(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+    def __call__(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """List `function(loaded, index, *args)` for each shard, in order."""
-        for _ in range(RETRIES):
-            try:
-                return self._map_once(function, args)
-            except LostError:
-                self.release()
-                self._say("Ray lost a worker. The vectors are spread again.")
-        return self._map_once(function, args)
+        return self._despite_losses(lambda: self._map_once(function, args))
+
+    def total(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        """Add up the shards' results in tasks, which Ray runs on the nodes that have them."""
+        return self._despite_losses(lambda: self._total_once(function, args))
 
     def release(self) -> None:
         """End the actors, which frees their shards."""
         while self._actors:
             ray.kill(self._actors.pop())
+
+    def _despite_losses(self, attempt: Callable[[], Out]) -> Out:
+        for _ in range(RETRIES):
+            try:
+                return attempt()
+            except LostError:
+                self.release()
+                self._say("Ray lost a worker. The vectors are spread again.")
+        return attempt()
+
+    def _total_once(self, function: Callable[..., Sums], args: tuple[Any, ...]) -> Sums:
+        if not self._actors:
+            self._spread()
+        shared_args = ray.put(args)
+        add: Any = ray.remote(num_cpus=0, max_retries=RETRIES)(add_sums)
+
+        def result_of(index: int) -> Any:
+            return self._actors[self._holder_of(index, len(self._actors))].call.remote(function, index, shared_args)
+
+        return get(add_in_pairs(result_of, add.remote, range(len(self._shards))))
+
+    def _holder_of(self, index: int, actors: int) -> int:
+        """Say which actor has a shard. Each has consecutive ones, so that most sums stay on one node."""
+        return index * actors // len(self._shards)
 
     def _map_once(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         if not self._actors:
@@ -63,15 +86,15 @@ class Holders:
         return [by_index[index] for index in range(len(self._shards))]
 
     def _spread(self) -> None:
-        """Start the actors, deal the shards out to them in turn, and wait until all are loaded."""
+        """Start the actors, deal the shards out to them, and wait until all are loaded."""
         placement = self._plan()
         numbered = list(enumerate(self._shards))
         remote: Any = ray.remote(HolderActor)
         calls = []
-        for first in range(placement.workers):
+        for number in range(placement.workers):
             actor = remote.options(**placement.needs).remote()
             self._actors.append(actor)
-            share = dict(numbered[first :: placement.workers])
+            share = {index: shard for index, shard in numbered if self._holder_of(index, placement.workers) == number}
             calls.append(actor.load.remote(self._setup, self._load, share, placement.device, placement.threads))
         for call in calls:
             get(call)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lc_ray.devices import local_device
-from lc_ray.engine.base import Advance, Item, MapShards, Out, Team, Worker, jobs_in_flight
+from lc_ray.engine.base import Advance, Item, MapShards, Out, Sums, Team, Worker, add_in_pairs, add_sums, jobs_in_flight
 
 
 class LocalEngine:
@@ -19,6 +19,8 @@ class LocalEngine:
 
     name = "local"
     workers = 1
+    devices = 1
+    memories = 1
 
     def __init__(self, threads: int | None, device: str) -> None:
         self.threads = threads or min(os.cpu_count() or 1, 8)
@@ -59,13 +61,9 @@ class LocalEngine:
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
         """Give a `map_shards` that loads each shard again on every call, since all may not fit in one process."""
+        yield _Reloading(lambda index: load(shards[index], self.device), len(shards))
 
-        def map_shards(function: Callable[..., Any], *args: Any) -> list[Any]:
-            return [function(load(shard, self.device), index, *args) for index, shard in enumerate(shards)]
-
-        yield map_shards
-
-    def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+    def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
         """Run `function` as a team of one."""
         function(Team(0, 1, self.device), advance)
 
@@ -77,6 +75,21 @@ class LocalEngine:
         keys = {graph.key for graph in graphs}
         with Callback(posttask=lambda key, *_: advance(key in keys)):
             return list(dask.compute(*graphs, scheduler="threads", num_workers=self.threads))
+
+
+class _Reloading:
+    """A `MapShards` that loads one shard at a time, by its index."""
+
+    def __init__(self, load: Callable[[int], Any], count: int) -> None:
+        self._load = load
+        self._indices = range(count)
+
+    def __call__(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return [function(self._load(index), index, *args) for index in self._indices]
+
+    def total(self, function: Callable[..., Sums], *args: Any) -> Sums:
+        """Add up the shards' results."""
+        return add_in_pairs(lambda index: function(self._load(index), index, *args), add_sums, self._indices)
 
 
 def _end_with(parent: int) -> None:

@@ -42,6 +42,12 @@ class RayEngine:
         self.device = self._first_placement.device
         self.workers = self._first_placement.workers
         self.cpus = capacity.total_cpus(nodes)
+        if self.device == "cuda":
+            self.devices = math.ceil(self.workers / per_gpu)
+            self.memories = self.devices
+        else:
+            self.devices = min(self.workers, self.cpus)
+            self.memories = min(self.workers, sum(cpus > 0 for cpus, _ in nodes))
         self._setup = setup
         self._shared_setup = ray.put(setup)
         # The present nodes check now that they see the folders. Those that come later check as they take work.
@@ -105,17 +111,17 @@ class RayEngine:
 
         holders = Holders(plan, self._setup, load, shards, self._say)
         try:
-            yield holders.map_shards
+            yield holders
         finally:
             holders.release()
 
-    def train(self, function: Callable[[Team, Advance], None], advance: Advance) -> None:
+    def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
         """Run `function` on a team of workers with Ray Train, and start again if one of them is lost."""
         from lc_ray.engine.training import fit
 
         for retries_left in range(RETRIES, -1, -1):
             try:
-                placement = self._gather_workers(most=self.workers, usual=1)
+                placement = self._gather_workers(most=self.workers, usual=self.workers if everyone else 1)
                 fit(function, advance, placement, self._setup)
                 return
             except LostError:

@@ -1,20 +1,27 @@
 """What a job needs, and what the machine has left."""
 
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 
-from lc_ray.cluster.ward.blocks import block_size
+from lc_ray.cluster.ward.blocks import block_size, guest_count
 from lc_ray.cluster.ward.inputs import resolve_device
 from lc_ray.errors import InputError
 
 # Candidate lists, one search's results, the tree and the arrays with one entry a cluster.
 _BYTES_PER_ROW = 1024
+# Where a tree is spread over workers, each keeps this much for every row: sizes, neighbours and the merges so far.
+_BYTES_KNOWN_TO_ALL = 160
+# A guest's vector, offset and coarse row, in float64 values, and the same again in three buffers on the way.
+_VALUES_OF_A_GUEST = 8
 
 
-def memory_needed(n: int, d: int, device: str | torch.device | None = None, itemsize: int = 4) -> int:
+def memory_needed(
+    n: int, d: int, device: str | torch.device | None = None, itemsize: int = 4, *, workers: int = 1
+) -> int:
     """Estimate from above the memory that Ward takes, the vectors included.
 
     Args:
@@ -22,9 +29,10 @@ def memory_needed(n: int, d: int, device: str | torch.device | None = None, item
         d: The number of values in a vector.
         device: "cpu" or "cuda", which need not exist here. By default a GPU if there is one.
         itemsize: The bytes of one value: 2 for float16, 4 for float32 and 8 for float64.
+        workers: How many workers share the tree.
 
     Returns:
-        The peak number of bytes on the device.
+        The peak number of bytes on one worker's device.
 
     Raises:
         RuntimeError: If torch knows no such kind of device.
@@ -37,6 +45,10 @@ def memory_needed(n: int, d: int, device: str | torch.device | None = None, item
     n = int(n)
     d = int(d)
     target = resolve_device(None) if device is None else torch.device(device)
+    if workers > 1:
+        share = math.ceil(n / workers)
+        guests = min(share, guest_count(d, target)) * d * 8 * _VALUES_OF_A_GUEST
+        return memory_needed(share, d, target, itemsize) + n * _BYTES_KNOWN_TO_ALL + guests
     vectors = n * d * itemsize
     search_copy = n * (d + -d % 64) * 2
     offsets = (n // 2 + 1) * d * 8  # at most n / 2 clusters have two members or more
@@ -46,7 +58,13 @@ def memory_needed(n: int, d: int, device: str | torch.device | None = None, item
 
 
 def check_fits(
-    n: int, d: int, device: str | torch.device | None = None, itemsize: int = 4, *, loaded: bool = False
+    n: int,
+    d: int,
+    device: str | torch.device | None = None,
+    itemsize: int = 4,
+    *,
+    loaded: bool = False,
+    workers: int = 1,
 ) -> None:
     """Check that Ward would fit in the memory that is free on a device now.
 
@@ -56,6 +74,7 @@ def check_fits(
         device: "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
         itemsize: The bytes of one value: 2 for float16, 4 for float32 and 8 for float64.
         loaded: Whether the vectors are on the device already, and so need no more room.
+        workers: How many workers share the tree, each with such a device.
 
     Raises:
         InputError: If the job won't fit, with the sizes and the ways out, or if there is no such device.
@@ -65,7 +84,7 @@ def check_fits(
         >>> check_fits(1000, 768, "cpu")
     """
     target = resolve_device(device)
-    needed = memory_needed(n, d, target, itemsize) - (int(n) * int(d) * itemsize if loaded else 0)
+    needed = memory_needed(n, d, target, itemsize, workers=workers) - (int(n) * int(d) * itemsize if loaded else 0)
     free, where = min(_headroom(target))
     if needed <= free:
         return
@@ -73,8 +92,10 @@ def check_fits(
     if itemsize > 2:
         ways.append("store the vectors as float16")
     ways.append("use --device cpu or a larger GPU" if target.type == "cuda" else "give it more memory")
+    ways.append("spread the tree over more machines or GPUs (--engine ray)")
+    on_each = f" on each of {workers} workers" if workers > 1 else ""
     raise InputError(
-        f"Ward on {n:,} vectors of width {d:,} needs about {_readable(needed)}"
+        f"Ward on {n:,} vectors of width {d:,} needs about {_readable(needed)}{on_each}"
         f"{' beyond the vectors' if loaded else ''}, but {_readable(max(free, 0))} is free {where}. "
         f"Ways out: {'; '.join(ways)}."
     )
