@@ -25,13 +25,11 @@ _WORK_FOR_A_SAVE = 30
 
 
 class Checkpoints(Protocol):
-    """Where the workers keep their last checkpoint.
+    """Where the workers keep their last checkpoint."""
 
-    Attributes:
-        least_seconds: The least time between two checkpoints.
-    """
-
-    least_seconds: float
+    @property
+    def least_seconds(self) -> float:
+        """The least time between two checkpoints. With 0, one is saved before every round."""
 
     def write(self, rounds: int, number: int, piece: Piece) -> None:
         """Store one worker's piece of the checkpoint after so many rounds."""
