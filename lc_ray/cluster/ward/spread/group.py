@@ -70,11 +70,14 @@ class Group:
     def ask(self, hosts: Tensor, questions: Columns, answer: Callable[..., Columns]) -> list[Tensor]:
         """Send row i of `questions` to the worker hosts[i], and return that worker's answer as row i.
 
-        Each worker calls `answer` once, with the columns of all the rows that have come to it.
+        Each worker calls `answer` once, with the columns of all the rows that have come to it. Rows that
+        are in order of their hosts save a copy of the answers.
         """
         order, send_counts, receive_counts = self._route(hosts)
         arrived = self.swap([column[order] for column in questions], send_counts, receive_counts)
         answers = self.swap(answer(*arrived), receive_counts, send_counts)
+        if torch.equal(hosts[order], hosts):
+            return answers
         original_order = order.argsort()
         return [column.index_select(0, original_order) for column in answers]
 

@@ -119,9 +119,11 @@ class Share:
         A cluster that this worker holds stays where it is.
         """
         places = self.place(names)
-        strangers = (~self.holds(names)).nonzero()[:, 0]
+        homes, by_home = self.home(names).sort(stable=True)
+        is_stranger = homes != self.group.rank
+        strangers = by_home[is_stranger]
         wanted = names[strangers]
-        arrived = self.group.ask(self.home(wanted), [places[strangers]], cargo.read)
+        arrived = self.group.ask(homes[is_stranger], [places[strangers]], cargo.read)
         guest_places = self.first_guest + torch.arange(len(wanted), device=names.device)
         cargo.write(guest_places, arrived)
         self.names[guest_places] = wanted
