@@ -1,21 +1,28 @@
-"""Finding the concepts that align with a tag, given the counts of concepts against tags.
+"""Finding the concepts that align with a tag.
 
-The chance level comes from shuffles, which deal the occurrences out at random into concepts of the same sizes. Round 0
-is always the true clustering, and the later rounds are its shuffles.
+The chance level comes from shuffles, which deal the occurrences out at random into concepts of the same sizes. The
+true clustering and each of its shuffles is a *round*. A round is counted a group of concepts at a time, so that its
+tables stay small.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from lc_ray.align.counts import JOINER, Counts, cross, membership, with_shuffles
-from lc_ray.align.unions import Union, find_unions
+from lc_ray.align.counts import Tagged, cross
+from lc_ray.align.unions import find_unions
 
+PAIRS = pa.schema({"concept": pa.int32(), "tag": pa.string(), "share": pa.float64()})
 _UNIONS = pa.schema({"concept": pa.int32(), "tags": pa.list_(pa.string()), "share": pa.float64()})
+_OCCURRENCES_A_GROUP = 2**17
+# Finding a group's members takes a look at every occurrence, so there mustn't be too many groups.
+_MOST_GROUPS = 128
 
 
 class AlignedPairs(NamedTuple):
@@ -28,48 +35,89 @@ class AlignedPairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Concepts:
-    """A layer's concepts and their shuffles, with the rule for aligning them.
+    """A group of consecutive concepts in one round, with the rule for aligning them. They are counted from `first`.
 
     Attributes:
-        rounds: Each occurrence's concept in each round, as (1 + shuffles, n).
-        sizes: Each concept's number of occurrences, which is the same in every round.
-        varied: Whether each concept has enough word types to count, as (1 + shuffles, k).
+        first: The layer's number for the group's concept 0.
+        members: The occurrences that are in the group.
+        of_member: Each member's concept.
+        sizes: Each concept's number of occurrences.
+        varied: Whether each concept has enough word types to count.
         threshold: The share of a concept's occurrences that must carry a tag.
     """
 
-    rounds: np.ndarray
+    first: int
+    members: np.ndarray
+    of_member: np.ndarray
     sizes: np.ndarray
     varied: np.ndarray
     threshold: float
 
-    @classmethod
-    def of(cls, concepts: np.ndarray, types: np.ndarray, threshold: float, min_types: int, seed: int) -> "Concepts":
-        """Shuffle the occurrences' concepts, and mark those with `min_types` word types or more.
+    def count(self, tagged: Tagged) -> sparse.csr_array:
+        """Count the members in a table of (concepts, combinations of tags)."""
+        return cross(self.of_member, tagged.combination[self.members], (len(self.sizes), tagged.holds.shape[0]))
 
-        `types` holds the number of each occurrence's word type.
-        """
-        rounds = with_shuffles(concepts, seed)
-        sizes = np.bincount(concepts)
-        varied = np.ones((len(rounds), len(sizes)), bool)
-        if min_types > 1:
-            shape = (len(sizes), int(types.max()) + 1)
-            for number, labels in enumerate(rounds):
-                types_of_concept = np.diff(cross(labels, types, shape).indptr)
-                varied[number] = types_of_concept >= min_types
-        return cls(rounds, sizes, varied, threshold)
-
-    def aligned(self, table: sparse.csr_array, round_: int) -> AlignedPairs:
-        """Find the pairs whose share reaches the threshold, in one round's table of counts by concept and tag."""
+    def aligned(self, table: sparse.csr_array) -> AlignedPairs:
+        """Find the pairs whose share reaches the threshold, in a table of counts by concept and tag."""
         cells = table.tocoo()
         # A quotient is correctly rounded, so 9/10 meets 0.9 exactly; 0.9 * size would not be.
         share = cells.data / self.sizes[cells.row]
-        keep = (share >= self.threshold) & self.varied[round_, cells.row]
+        keep = (share >= self.threshold) & self.varied[cells.row]
         return AlignedPairs(cells.row[keep], cells.col[keep], share[keep])
 
-    def by_chance(self, counts: Counts) -> list[np.ndarray]:
-        """List, for each shuffle, the concepts that align in it."""
-        shuffles = range(1, len(counts.tables))
-        return [np.unique(self.aligned(counts.tables[round_], round_).concept) for round_ in shuffles]
+
+def in_groups(concepts: np.ndarray, types: np.ndarray, threshold: float, min_types: int) -> Iterator[Concepts]:
+    """Divide a round's concepts into groups, given each occurrence's concept and the number of its word type."""
+    k = int(concepts.max()) + 1
+    sizes = sum(np.bincount(block, minlength=k) for block in np.array_split(concepts, _MOST_GROUPS))
+    group_count = min(_MOST_GROUPS, math.ceil(len(concepts) / _OCCURRENCES_A_GROUP))
+    inner_edges = np.searchsorted(np.cumsum(sizes), np.arange(1, group_count) * len(concepts) / group_count)
+    for first, stop in pairwise(sorted({0, *inner_edges.tolist(), k})):
+        members = np.flatnonzero((concepts >= first) & (concepts <= stop - 1))
+        of_member = concepts[members].astype(np.int32) - first
+        varied = np.ones(stop - first, bool)
+        if min_types > 1:
+            by_type = cross(of_member, types[members], (stop - first, int(types[members].max(initial=0)) + 1))
+            varied = np.diff(by_type.indptr) >= min_types
+        yield Concepts(first, members, of_member, np.bincount(of_member, minlength=stop - first), varied, threshold)
+
+
+class Found(NamedTuple):
+    """What aligns in one round, or in one of its groups. The tables are as in `Alignment`."""
+
+    pairs: pa.Table
+    unions: pa.Table | None = None
+
+    @classmethod
+    def joined(cls, groups: Sequence["Found"]) -> "Found":
+        """Put together what a round's groups have found."""
+        pairs = pa.concat_tables(group.pairs for group in groups)
+        if groups[0].unions is None:
+            return cls(pairs)
+        return cls(pairs, pa.concat_tables(group.unions for group in groups))
+
+    @property
+    def concepts(self) -> np.ndarray:
+        """The concepts that align with some tag, ascending."""
+        return np.unique(self.pairs["concept"].to_numpy())
+
+
+def align_tags(concepts: Concepts, tagged: Tagged, union: int = 2) -> Found:
+    """Align concepts with a tag set: first with single tags, and then the rest with unions of at most `union` tags."""
+    table = concepts.count(tagged)
+    found = concepts.aligned(table @ tagged.holds)
+    tags = [tagged.names[tag] for tag in found.tag]
+    pairs = pa.table([found.concept + concepts.first, tags, found.share], schema=PAIRS)
+    if union < 2:
+        return Found(pairs)
+    unexplained = np.setdiff1d(np.flatnonzero(concepts.varied), found.concept)
+    rows = []
+    for concept, numbers, share in find_unions(
+        table, tagged.holds, concepts.sizes, unexplained, concepts.threshold, union
+    ):
+        tags = [tagged.names[number] for number in numbers]
+        rows.append({"concept": concept + concepts.first, "tags": tags, "share": share})
+    return Found(pairs, pa.Table.from_pylist(rows, _UNIONS))
 
 
 @dataclass(frozen=True)
@@ -90,50 +138,25 @@ class Alignment:
     unions: pa.Table | None = None
 
     @classmethod
-    def of(
-        cls, concept: np.ndarray, tags: list[str], share: np.ndarray, by_chance: list[np.ndarray], present: int | None
-    ) -> "Alignment":
-        """Sort the aligned pairs into a table, and work out the figures.
+    def of(cls, true: Found, shuffles: Sequence[Found], present: int | None) -> "Alignment":
+        """Sort the true round's pairs, and work out the figures.
 
         `present` is the number of distinct tags among the occurrences. It is None for an open set, such as n-grams.
         """
-        pairs = pa.table({"concept": concept.astype(np.int32), "tag": pa.array(tags, pa.string()), "share": share})
-        tags_aligned = len(set(tags))
+        tags_aligned = len(true.pairs["tag"].unique())
+        by_chance = [found.concepts for found in shuffles]
         chance_counts = [len(concepts) for concepts in by_chance]
         shuffle = np.repeat(np.arange(len(by_chance), dtype=np.int32), chance_counts)
         shuffled = pa.table({"shuffle": shuffle, "concept": np.concatenate(by_chance).astype(np.int32)})
         figures = {
-            "aligned": len(np.unique(concept)),
+            "aligned": len(true.concepts),
             "chance": float(np.mean(chance_counts)),
             "coverage": tags_aligned / present if present else None,
             "tags_aligned": None if present is None else tags_aligned,
             "tags_present": present,
         }
-        return cls(pairs.sort_by([("concept", "ascending"), ("tag", "ascending")]), figures, shuffled)
-
-
-def align_tags(concepts: Concepts, counts: Counts, combinations: Sequence[str], union: int = 2) -> Alignment:
-    """Align a layer's concepts with a tag set: first with single tags, and then the rest with unions of tags.
-
-    `combinations` names the columns of `counts`. `union` is the most tags that may explain a concept together.
-    """
-    holds, names = membership([joined.split(JOINER) for joined in combinations])
-    by_single_tag = Counts([table @ holds for table in counts.tables])
-    pairs = concepts.aligned(by_single_tag.tables[0], 0)
-    tags = [names[tag] for tag in pairs.tag]
-    alignment = Alignment.of(pairs.concept, tags, pairs.share, concepts.by_chance(by_single_tag), len(names))
-    if union < 2:
-        return alignment
-
-    def unions_in(round_: int) -> list[Union]:
-        explained = concepts.aligned(by_single_tag.tables[round_], round_).concept
-        unexplained = np.setdiff1d(np.flatnonzero(concepts.varied[round_]), explained)
-        return list(find_unions(counts.tables[round_], holds, concepts.sizes, unexplained, concepts.threshold, union))
-
-    unions = unions_in(0)
-    by_chance = [len(unions_in(round_)) for round_ in range(1, len(counts.tables))]
-    rows = []
-    for found in unions:
-        rows.append({"concept": found.concept, "tags": [names[tag] for tag in found.tags], "share": found.share})
-    figures = alignment.figures | {"by_union": len(unions), "by_union_chance": float(np.mean(by_chance))}
-    return replace(alignment, figures=figures, unions=pa.Table.from_pylist(rows, _UNIONS))
+        if true.unions is not None:
+            figures["by_union"] = len(true.unions)
+            figures["by_union_chance"] = float(np.mean([len(found.unions or ()) for found in shuffles]))
+        pairs = true.pairs.sort_by([("concept", "ascending"), ("tag", "ascending")])
+        return cls(pairs, figures, shuffled, true.unions)

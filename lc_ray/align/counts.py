@@ -1,7 +1,9 @@
-"""Counting concepts against tags, a shard of occurrences at a time. Counts of shards add up."""
+"""Counting concepts against tags. Tags are held as one small number for each occurrence."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,32 +13,51 @@ from scipy import sparse
 SHUFFLES = 10
 # An occurrence's tags are joined by this character, which no tag holds, to name their combination.
 JOINER = "\t"
+# The state of NumPy's random generator at the start of one shuffle.
+ShuffleStart = Any
 
 
 @dataclass(frozen=True)
-class Counts:
-    """The number of occurrences with each concept and each combination of tags.
+class Tagged:
+    """The tags of every occurrence, from one tag set.
 
     Attributes:
-        tables: A table of (concepts, combinations) for the true concepts, and then one for each shuffle of them.
+        combination: The number of each occurrence's combination of tags.
+        holds: A table of (combinations, tags), with 1 where the combination has the tag.
+        names: The tags.
     """
 
-    tables: list[sparse.csr_array]
+    combination: np.ndarray
+    holds: sparse.csr_array
+    names: list[str]
 
-    @staticmethod
-    def total(*counts: "Counts") -> "Counts":
-        """Add up the counts of several shards, round by round."""
-        by_round = zip(*(shard.tables for shard in counts), strict=True)
-        return Counts([sum(others, first) for first, *others in by_round])
+    @classmethod
+    def of(cls, combination: np.ndarray, combinations: Sequence[str]) -> "Tagged":
+        """Describe occurrences whose `combination_numbers` are given. `combinations` are as for that function."""
+        return cls(combination, *membership([*(joined.split(JOINER) for joined in combinations), []]))
 
 
-def with_shuffles(concepts: np.ndarray, seed: int) -> np.ndarray:
-    """Stack the occurrences' concepts on top of `SHUFFLES` random permutations of them, as (1 + SHUFFLES, n)."""
-    rounds = np.tile(concepts.astype(np.min_scalar_type(concepts.max())), (1 + SHUFFLES, 1))
+def shuffle_starts(n: int, seed: int) -> list[ShuffleStart]:
+    """Note where each of `SHUFFLES` shuffles of n items starts, so that they can be made apart and in any order."""
     random = np.random.default_rng(seed)
-    for row in rounds[1:]:
-        random.shuffle(row)
-    return rounds
+    items = np.zeros(n, np.uint8)
+    starts = []
+    for _ in range(SHUFFLES):
+        starts.append(random.bit_generator.state)
+        random.shuffle(items)
+    return starts
+
+
+def shuffled(items: np.ndarray, start: ShuffleStart) -> np.ndarray:
+    """Make one of the shuffles of `shuffle_starts`."""
+    random = np.random.default_rng()
+    random.bit_generator.state = start
+    return random.permutation(items)
+
+
+def in_fewest_bytes(numbers: np.ndarray, largest: int) -> np.ndarray:
+    """Convert whole numbers from 0 to `largest` to the smallest type that holds them."""
+    return numbers.astype(np.min_scalar_type(largest), copy=False)
 
 
 def cross(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -57,24 +78,32 @@ def combinations(tags: pa.Table) -> tuple[np.ndarray, pa.Array]:
     return token_ids[first_rows], pc.binary_join(tag_lists, JOINER)
 
 
-def count_tags(rounds: np.ndarray, k: int, tags: pa.Table, names: Sequence[str]) -> Counts:
-    """Count one shard's table of `token_id` and `tag` against the `k` concepts of each round.
+def combination_numbers(tags: pa.Table, start: int, stop: int, names: Sequence[str]) -> np.ndarray:
+    """Give each of the occurrences start..stop-1 the place of its combination of tags in `names`.
 
-    `names` are all the combinations of tags that the tag set has, in any shard.
+    `tags` is their table of `token_id` and `tag`. An occurrence without tags gets the number after the last.
     """
     token_ids, joined = combinations(tags)
-    columns = pc.index_in(joined, pa.array(names, pa.string())).to_numpy()
-    return Counts([cross(concepts[token_ids], columns, (k, len(names))) for concepts in rounds])
+    numbers = np.full(stop - start, len(names))
+    numbers[token_ids - start] = pc.index_in(joined, pa.array(names, pa.string())).to_numpy()
+    return in_fewest_bytes(numbers, len(names))
 
 
-def membership(parts: Sequence[Sequence[str]]) -> tuple[sparse.csr_array, list[str]]:
-    """Tabulate which parts each item holds, given a list of parts for each item.
+def membership(parts: Iterable[Iterable[str]]) -> tuple[sparse.csr_array, list[str]]:
+    """Tabulate which parts each item holds, given the parts of one item after another.
 
     Returns:
         A table of (items, parts) with 1 where the item holds the part, and the parts in order of spelling.
     """
-    names = sorted({part for held in parts for part in held})
-    numbers = {name: number for number, name in enumerate(names)}
-    rows = np.repeat(np.arange(len(parts)), [len(held) for held in parts])
-    columns = np.array([numbers[part] for held in parts for part in held], np.int64)
-    return cross(rows, columns, (len(parts), len(names))), names
+    number_of: dict[str, int] = {}
+    numbers = array("i")
+    lengths = array("i")
+    for held in parts:
+        before = len(numbers)
+        numbers.extend(number_of.setdefault(part, len(number_of)) for part in held)
+        lengths.append(len(numbers) - before)
+    names = sorted(number_of)
+    place_by_spelling = np.empty(len(names), np.int32)
+    place_by_spelling[[number_of[name] for name in names]] = np.arange(len(names))
+    rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    return cross(rows, place_by_spelling[np.asarray(numbers)], (len(lengths), len(names))), names

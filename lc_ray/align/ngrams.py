@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import pyarrow as pa
 
-from lc_ray.align.alignment import Alignment, Concepts
-from lc_ray.align.counts import Counts, cross, membership
+from lc_ray.align.alignment import PAIRS, Concepts, Found
+from lc_ray.align.counts import Tagged, membership
 
 
 @dataclass(frozen=True)
@@ -28,36 +28,30 @@ class _Candidate:
         return -self.share, -len(self.ngram), self.ngram
 
 
-def bigram_index(words: Sequence[str]) -> tuple[sparse.csr_array, list[str]]:
-    """Make a table of (word types, bigrams) with 1 where the word holds the bigram, and list the bigrams."""
-    return membership([list(set(_grams(word, 2))) for word in words])
+def with_bigrams(types: np.ndarray, words: pa.Array) -> Tagged:
+    """Tag each occurrence with the bigrams of its word. `types` gives each occurrence's place in `words`."""
+    return Tagged(types, *membership(set(_grams(word.as_py(), 2)) for word in words))
 
 
-def align_ngrams(
-    concepts: Concepts, types: np.ndarray, words: Sequence[str], bigrams: tuple[sparse.csr_array, list[str]]
-) -> Alignment:
-    """Find the best n-gram of each concept that aligns with one.
-
-    `types` gives each occurrence's place in `words`, and `bigrams` is the `bigram_index` of those words.
-    """
-    holds, names = bigrams
-    shape = (len(concepts.sizes), len(words))
-    counts = Counts([cross(labels, types, shape) @ holds for labels in concepts.rounds])
-    members = cross(concepts.rounds[0], types, shape)
+def align_ngrams(concepts: Concepts, bigrams: Tagged, words: pa.Array) -> Found:
+    """Find the best n-gram of each concept that aligns with one. `bigrams` comes from `with_bigrams` on `words`."""
+    members = concepts.count(bigrams)
     best: dict[int, _Candidate] = {}
     # Several bigrams are often in exactly the same words, whose common string is then found once.
     common_to: dict[tuple[str, ...], str] = {}
-    for concept, bigram, share in zip(*concepts.aligned(counts.tables[0], 0), strict=True):
-        member_types = members.indices[members.indptr[concept] : members.indptr[concept + 1]]
-        holders = tuple(words[number] for number in member_types if names[bigram] in words[number])
+    for concept, bigram, share in zip(*concepts.aligned(members @ bigrams.holds), strict=True):
+        member_words = words.take(members.indices[members.indptr[concept] : members.indptr[concept + 1]])
+        holders = tuple(word for word in member_words.to_pylist() if bigrams.names[bigram] in word)
         if holders not in common_to:
             common_to[holders] = longest_common(holders)
         candidate = _Candidate(common_to[holders], share)
         if concept not in best or candidate.rank < best[concept].rank:
             best[concept] = candidate
-    shares = np.array([candidate.share for candidate in best.values()], float)
-    ngrams = [candidate.ngram for candidate in best.values()]
-    return Alignment.of(np.array(list(best), int), ngrams, shares, concepts.by_chance(counts), None)
+    rows = [
+        {"concept": int(concept) + concepts.first, "tag": candidate.ngram, "share": candidate.share}
+        for concept, candidate in best.items()
+    ]
+    return Found(pa.Table.from_pylist(rows, PAIRS))
 
 
 def _grams(word: str, n: int) -> Iterator[str]:

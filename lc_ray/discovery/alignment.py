@@ -1,7 +1,7 @@
 """Stage `alignment`: one result for each layer and tag set, computed as a Dask graph.
 
-A task counts one shard of tags against one layer's concepts, and the counts are added up as a tree. Layers go one
-after another, so memory is a few small integers for each occurrence, whatever the number of layers.
+Each tag set is read once, a shard to a task, into one small number for each occurrence. Then a task aligns one layer,
+or one of its shuffles, with all the tag sets. No task holds more than a few bytes for an occurrence and a tag set.
 """
 
 from collections.abc import Callable
@@ -12,18 +12,26 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from lc_ray.align.alignment import Alignment, Concepts, align_tags
-from lc_ray.align.counts import Counts, count_tags
-from lc_ray.align.ngrams import align_ngrams, bigram_index
+from lc_ray.align.alignment import Alignment, Found, align_tags, in_groups
+from lc_ray.align.counts import (
+    SHUFFLES,
+    ShuffleStart,
+    Tagged,
+    combination_numbers,
+    in_fewest_bytes,
+    shuffle_starts,
+    shuffled,
+)
+from lc_ray.align.ngrams import align_ngrams, with_bigrams
 from lc_ray.discovery.context import RunContext
-from lc_ray.run.records import Result, Slot
+from lc_ray.run.records import Part, Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags.catalogue import NGRAM
 
 ALIGNMENT = Stage("alignment", version=1)
-# One task adds up the counts of this many others.
-_FAN_IN = 8
+# A table of the occurrences is read in batches of at least this many rows.
+_LEAST_BATCH = 2**18
 # A value that Dask has yet to compute.
 _Delayed = Any
 
@@ -40,14 +48,23 @@ class _Pair:
 
 
 class _WordTypes:
-    """The word type of each occurrence."""
+    """The word type of each occurrence, as its index in `spellings`."""
 
     def __init__(self, folder: Folder, occurrences: Result) -> None:
-        vocabulary = folder.get_table(occurrences.tables["vocabulary"])["word"].combine_chunks()
-        words = folder.get_table(occurrences.tables["tokens"], ["word"])["word"]
-        self.spellings: list[str] = vocabulary.to_pylist()
-        # This has each occurrence's index in `spellings`.
-        self.of_occurrence: np.ndarray = pc.index_in(words, vocabulary).to_numpy()
+        self.spellings = folder.get_table(occurrences.tables["vocabulary"])["word"].combine_chunks()
+        # Each look-up hashes the whole vocabulary first, so a batch is no shorter than that.
+        batches = folder.get_batches(occurrences.tables["tokens"], ["word"], max(_LEAST_BATCH, len(self.spellings)))
+        numbers = (pc.index_in(batch["word"], self.spellings).to_numpy() for batch in batches)
+        self.of_occurrence = np.concatenate([in_fewest_bytes(batch, len(self.spellings)) for batch in numbers])
+
+
+@dataclass(frozen=True)
+class _Rule:
+    """The settings that decide what aligns."""
+
+    threshold: float
+    min_types: int
+    union: int
 
 
 def align(context: RunContext, occurrences: Result, concepts: dict[int, Result], tags: dict[str, Result]) -> None:
@@ -62,36 +79,42 @@ def align(context: RunContext, occurrences: Result, concepts: dict[int, Result],
 
     def make(unfinished: dict[_Pair, Slot]) -> list[Result]:
         engine = context.engine
-        results = []
         with context.reporter.task("Aligning", len(unfinished), "pairs of layer and tag set") as advance:
-            for layer, layer_concepts in concepts.items():
-                slots = {pair.tagset: slot for pair, slot in unfinished.items() if pair.layer == layer}
-                if slots:
-                    graphs = _layer_graphs(context, occurrences, layer_concepts, tags, slots)
-                    results += engine.compute(graphs, advance)
-        return results
+            return engine.compute(_graphs(context, occurrences, concepts, tags, unfinished), advance)
 
     tagsets = context.state.resolved.tagsets or {}
     pairs = [_Pair(layer, tagset) for layer in concepts for tagset in tagsets]
     context.results(ALIGNMENT.name, {pair: slot_of(pair) for pair in pairs}, make)
 
 
-def _layer_graphs(
-    context: RunContext, occurrences: Result, concepts: Result, tags: dict[str, Result], slots: dict[str, Slot]
+def _graphs(
+    context: RunContext,
+    occurrences: Result,
+    concepts: dict[int, Result],
+    tags: dict[str, Result],
+    slots: dict[_Pair, Slot],
 ) -> list[_Delayed]:
-    """Build the tasks that publish one layer's alignment with each tag set in `slots`."""
+    """Build the tasks that publish the alignment of each pair in `slots`."""
     folder = context.folder
-    rule = context.settings.model_dump(include={"threshold", "min_types", "seed"})
+    settings = context.settings
+    rule = _Rule(settings.threshold, settings.min_types, settings.union)
     words = _task(partial(_WordTypes, folder, occurrences))
-    members = _task(partial(_read_concepts, folder, concepts, rule), words)
-    graphs = []
-    for name, slot in slots.items():
-        if name == NGRAM:
-            alignment = _task(_align_ngrams, members, words)
-        else:
-            alignment = _tag_graph(folder, members, tags[name], context.settings.union)
-        graphs.append(_task(partial(_publish, slot), alignment))
-    return graphs
+    starts = _task(partial(shuffle_starts, occurrences.tables["tokens"].rows, settings.seed))
+    tagged = {
+        name: _task(_tag_with_bigrams, words) if name == NGRAM else _tag_graph(folder, tags[name])
+        for name in {pair.tagset for pair in slots}
+    }
+    rounds = {}
+    for layer in {pair.layer for pair in slots}:
+        names = [pair.tagset for pair in slots if pair.layer == layer]
+        assignment = _task(partial(_read_concepts, folder, concepts[layer]))
+        inputs = [assignment, starts, words, *(tagged[name] for name in names)]
+        rounds[layer] = [_task(partial(_align_round, rule, names, number), *inputs) for number in range(1 + SHUFFLES)]
+    tag_counts = {name: _task(_count_tags, graph) for name, graph in tagged.items()}
+    return [
+        _task(partial(_publish, slot, pair.tagset), tag_counts[pair.tagset], *rounds[pair.layer])
+        for pair, slot in slots.items()
+    ]
 
 
 def _task(function: Callable[..., Any], *inputs: _Delayed) -> _Delayed:
@@ -101,33 +124,64 @@ def _task(function: Callable[..., Any], *inputs: _Delayed) -> _Delayed:
     return dask.delayed(function, pure=False)(*inputs)
 
 
-def _tag_graph(folder: Folder, concepts: _Delayed, tags: Result, union: int) -> _Delayed:
-    """Build the tasks that count a tag set's shards, add up the counts, and align the concepts by them."""
+def _tag_graph(folder: Folder, tags: Result) -> _Delayed:
+    """Build the tasks that read a tag set's shards, and join them as a `Tagged`."""
     names = _task(partial(_read_tag_names, folder, tags.tables["combinations"]))
-    counts = [_task(partial(_count_shard, folder, part.file), concepts, names) for part in tags.parts]
-    while len(counts) > 1:
-        counts = [_task(Counts.total, *counts[first : first + _FAN_IN]) for first in range(0, len(counts), _FAN_IN)]
-    return _task(partial(align_tags, union=union), concepts, counts[0], names)
+    shards = [_task(partial(_read_shard, folder, part), names) for part in tags.parts]
+    return _task(_join_shards, names, *shards)
 
 
-def _read_concepts(folder: Folder, result: Result, rule: dict[str, Any], words: _WordTypes) -> Concepts:
-    assignment = folder.get_table(result.tables["concepts"], ["concept"])["concept"].to_numpy()
-    return Concepts.of(assignment, words.of_occurrence, **rule)
+def _read_concepts(folder: Folder, result: Result) -> np.ndarray:
+    batches = folder.get_batches(result.tables["concepts"], ["concept"], _LEAST_BATCH)
+    numbers = (batch["concept"].to_numpy() for batch in batches)
+    return np.concatenate([in_fewest_bytes(batch, int(batch.max())) for batch in numbers])
 
 
 def _read_tag_names(folder: Folder, file: StoredFile) -> list[str]:
     return folder.get_table(file)["tags"].to_pylist()
 
 
-def _count_shard(folder: Folder, file: StoredFile, concepts: Concepts, names: list[str]) -> Counts:
-    return count_tags(concepts.rounds, len(concepts.sizes), folder.get_table(file), names)
+def _read_shard(folder: Folder, part: Part, names: list[str]) -> np.ndarray:
+    return combination_numbers(folder.get_table(part.file), part.start, part.stop, names)
 
 
-def _align_ngrams(concepts: Concepts, words: _WordTypes) -> Alignment:
-    return align_ngrams(concepts, words.of_occurrence, words.spellings, bigram_index(words.spellings))
+def _join_shards(names: list[str], *shards: np.ndarray) -> Tagged:
+    return Tagged.of(np.concatenate(shards), names)
 
 
-def _publish(slot: Slot, alignment: Alignment) -> Result:
+def _tag_with_bigrams(words: _WordTypes) -> Tagged:
+    return with_bigrams(words.of_occurrence, words.spellings)
+
+
+def _count_tags(tagged: Tagged) -> int:
+    return len(tagged.names)
+
+
+def _align_round(
+    rule: _Rule,
+    names: list[str],
+    number: int,
+    assignment: np.ndarray,
+    starts: list[ShuffleStart],
+    words: _WordTypes,
+    *tagsets: Tagged,
+) -> dict[str, Found]:
+    """Align one round with the tag sets of these names. Round 0 is the true clustering."""
+    if number:
+        assignment = shuffled(assignment, starts[number - 1])
+    found: dict[str, list[Found]] = {name: [] for name in names}
+    for group in in_groups(assignment, words.of_occurrence, rule.threshold, rule.min_types):
+        for name, tagged in zip(names, tagsets, strict=True):
+            if name == NGRAM:
+                found[name].append(align_ngrams(group, tagged, words.spellings))
+            else:
+                found[name].append(align_tags(group, tagged, rule.union))
+    return {name: Found.joined(groups) for name, groups in found.items()}
+
+
+def _publish(slot: Slot, tagset: str, tag_count: int, *rounds: dict[str, Found]) -> Result:
+    true, *shuffles = (found[tagset] for found in rounds)
+    alignment = Alignment.of(true, shuffles, None if tagset == NGRAM else tag_count)
     tables = {"pairs": alignment.pairs, "shuffled": alignment.shuffled}
     if alignment.unions is not None:
         tables["unions"] = alignment.unions

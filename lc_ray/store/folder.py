@@ -183,9 +183,9 @@ class Folder:
         """Read a Parquet file, or some of its columns, after checking its checksum."""
         return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).read(columns)
 
-    def get_batches(self, file: StoredFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        """Read a long table a little at a time. Only its compressed bytes are held whole."""
-        return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).iter_batches(columns=columns)
+    def get_batches(self, file: StoredFile, columns: list[str], rows: int = 2**16) -> Iterator[pa.RecordBatch]:
+        """Read a long table `rows` at a time. Only its compressed bytes are held whole."""
+        return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).iter_batches(rows, columns=columns)
 
     def put_vectors(self, stem: str, vectors: np.ndarray) -> StoredFile:
         """Write an array of (rows, width) as an immutable Arrow file whose path starts with `stem`."""

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import hypergeom
 
-from lc_ray.align.alignment import Concepts, align_tags
-from lc_ray.align.counts import count_tags
-from lc_ray.align.ngrams import align_ngrams, bigram_index
+from lc_ray.align.alignment import Alignment, align_tags, in_groups
+from lc_ray.align.counts import SHUFFLES, Tagged, combination_numbers, shuffle_starts, shuffled
+from lc_ray.align.ngrams import align_ngrams, with_bigrams
 from lc_ray.run.status import status
 
 
@@ -42,14 +42,30 @@ def aligned(concepts, tags, threshold=0.9):
     """Align concepts with single tags. `tags` has a tag or None for each occurrence."""
     concepts = np.array(concepts)
     names = sorted({tag for tag in tags if tag})
-    members = Concepts.of(concepts, np.arange(len(tags)), threshold, 1, 0)
     table = pa.table({"token_id": range(len(tags)), "tag": tags}).drop_null()
-    return align_tags(members, count_tags(members.rounds, concepts.max() + 1, table, names), names, union=1)
+    tagged = Tagged.of(combination_numbers(table, 0, len(tags), names), names)
+    rounds = [concepts, *(shuffled(concepts, start) for start in shuffle_starts(len(tags), 0))]
+    true, *shuffles = (align_tags(one_group(labels, threshold), tagged, union=1) for labels in rounds)
+    return Alignment.of(true, shuffles, len(names))
+
+
+def one_group(concepts, threshold):
+    (group,) = in_groups(concepts, np.arange(len(concepts)), threshold, 1)
+    return group
+
+
+def test_shuffles_made_apart_are_those_of_one_generator():
+    random, items = np.random.default_rng(5), np.arange(300, dtype=np.uint16)
+    expected = [items.copy() for _ in range(SHUFFLES)]
+    for row in expected:
+        random.shuffle(row)
+    np.testing.assert_array_equal([shuffled(items, start) for start in shuffle_starts(300, 5)], expected)
 
 
 @pytest.mark.parametrize(("threshold", "min_types"), [(0.9, 1), (0.3, 1), (0.5, 3)])
 def test_alignment_and_coverage_match_a_naive_count(discover, corpus, monkeypatch, threshold, min_types):
-    monkeypatch.setattr("lc_ray.discovery.tagging.stage._SHARD_SENTENCES", 19)  # more shards than one sum takes
+    monkeypatch.setattr("lc_ray.discovery.tagging.stage._SHARD_SENTENCES", 19)
+    monkeypatch.setattr("lc_ray.align.alignment._OCCURRENCES_A_GROUP", 600)
     run = discover(corpus, layers=[0, 2], k=300, threshold=threshold, min_types=min_types)
     found = [tuple(row.values()) for row in run.alignment().to_pylist()]
     expected = [p for n in (0, 2) for t in run.tagsets for p in naive_alignment(run, n, t, threshold, min_types)]
@@ -91,8 +107,8 @@ def test_the_chance_level_is_the_hypergeometric_one():
 @given(st.lists(st.text("abc", min_size=1, max_size=7), min_size=1, max_size=8))
 def test_the_ngram_is_the_commonest_then_the_longest(words):
     names, types = np.unique(words, return_inverse=True)
-    concepts = Concepts.of(np.zeros(len(words), int), types, 0.01, 1, 0)
-    pairs = align_ngrams(concepts, types, names.tolist(), bigram_index(names.tolist())).pairs.to_pylist()
+    concepts = one_group(np.zeros(len(words), int), 0.01)
+    pairs = align_ngrams(concepts, with_bigrams(types, pa.array(names)), pa.array(names)).pairs.to_pylist()
     assert {p["tag"]: round(p["share"] * len(words)) for p in pairs} == naive_ngram(words)
 
 
@@ -109,8 +125,8 @@ def test_a_union_is_the_smallest_and_best_of_all_that_would_do(held, threshold, 
     rows = [(i, tag) for i, own in enumerate(held) for tag in sorted(own)]
     table = pa.table([[i for i, _ in rows], [t for _, t in rows]], pa.schema({"token_id": "int64", "tag": "string"}))
     names = sorted({"\t".join(sorted(own)) for own in held if own})
-    members = Concepts.of(np.zeros(len(held), int), np.arange(len(held)), threshold, 1, 0)
-    found = align_tags(members, count_tags(members.rounds, 1, table, names), names, most).unions.to_pylist()
+    tagged = Tagged.of(combination_numbers(table, 0, len(held), names), names)
+    found = align_tags(one_group(np.zeros(len(held), int), threshold), tagged, most).unions.to_pylist()
     best = [(n, max(map(share, combinations("abcdef", n)))) for n in range(1, most + 1)]
     first = next((pair for pair in best if pair[1] >= threshold), (1, 0))
     assert [(len(row["tags"]), row["share"]) for row in found] == ([] if first[0] == 1 else [first])

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lc_ray.align.counts import with_shuffles
+from lc_ray.align.counts import shuffle_starts, shuffled
 from lc_ray.discovery.concentration import concentration_note
 from lc_ray.run.status import status
 
@@ -28,7 +28,9 @@ def aligned_with_any(run, labels):
 
 def test_any_has_its_chance_level_and_its_concepts_of_one_word(news_run, cli):
     figures = status(news_run.path)["layers"][0]
-    true, *shuffles = (aligned_with_any(news_run, labels) for labels in with_shuffles(news_run.concepts(0), 0))
+    concepts = news_run.concepts(0)
+    rounds = [concepts, *(shuffled(concepts, start) for start in shuffle_starts(len(concepts), 0))]
+    true, *shuffles = (aligned_with_any(news_run, labels) for labels in rounds)
     assert figures["chance"] == pytest.approx(np.mean([len(aligned) for aligned in shuffles]))
     assert figures["chance"] > 0 and not figures["chance_is_bound"]
     types = news_run.summary(0)["types"].to_pylist()
