@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lc_ray.comparison.compare import compare
     from lc_ray.discovery.discover import discover
     from lc_ray.errors import InputError, MissingPartError
+    from lc_ray.labels.api import import_labels, rename_annotator, rename_label, undo_labels
     from lc_ray.point_of_view.stages import pov
     from lc_ray.run.reading import Run, open_run
 
@@ -27,10 +28,14 @@ __all__ = [
     "compare",
     "cut",
     "discover",
+    "import_labels",
     "kmeans",
     "open_run",
     "pov",
+    "rename_annotator",
+    "rename_label",
     "train_classifier",
+    "undo_labels",
     "ward",
 ]
 
@@ -42,10 +47,14 @@ _HOMES = {
     "compare": "comparison.compare",
     "cut": "cluster.tree",
     "discover": "discovery.discover",
+    "import_labels": "labels.api",
     "kmeans": "cluster.kmeans",
     "open_run": "run.reading",
     "pov": "point_of_view.stages",
+    "rename_annotator": "labels.api",
+    "rename_label": "labels.api",
     "train_classifier": "bcn.classifier.stages",
+    "undo_labels": "labels.api",
     "ward": "cluster.ward",
 }
 

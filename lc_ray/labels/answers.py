@@ -15,6 +15,7 @@ LONGEST_LABEL = 200
 MOST_LABELS = 20
 
 Item = tuple[int, str, str, int]  # layer, clustering, question, and the concept or the lower of two siblings
+Key = tuple[Item, str, bool]  # the item, the annotator in lower case, and whether a model answered
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,20 @@ class Answer:
     score: float | None = None  # how well the model could tell members from others by its label
     asked_with: str | None = None  # a hash of where the model is, and of the seed
     time: int = 0  # microseconds since 1970, but always later than every answer that its writer had seen
+    given: int | None = None  # see `since`
+
+    @property
+    def since(self) -> int:
+        """When the opinion was formed. That is before `time` if the answer was only respelled or restored then.
+
+        A consolidated answer settles the annotators' answers up to this moment, and no later one.
+        """
+        return self.time if self.given is None else self.given
+
+    @property
+    def text(self) -> str:
+        """The answer and its labels, for a message."""
+        return " ".join([self.answer or "no answer", "; ".join(self.labels)]).strip()
 
     @property
     def concepts(self) -> tuple[int, ...]:
@@ -46,7 +61,7 @@ class Answer:
         return self.layer, self.clustering, self.question, min(self.concepts)
 
     @property
-    def key(self) -> tuple[Item, str, bool]:
+    def key(self) -> Key:
         """What was asked, and of whom. Of several answers with one key the latest stands.
 
         A model's answer never shares a key with a person's.

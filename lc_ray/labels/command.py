@@ -11,7 +11,7 @@ import typer
 from lc_ray import terminal
 from lc_ray.commands import Command, Group, RunArgument, Summary, required
 from lc_ray.errors import InputError
-from lc_ray.labels.settings import AgreementSettings, ImportSettings, SuggestSettings
+from lc_ray.labels.settings import AgreementSettings, ImportSettings, RenameSettings, SuggestSettings
 from lc_ray.settings import checked
 
 
@@ -49,6 +49,27 @@ def export(
     return {"answers": count, "file": output}
 
 
+def rename(
+    run: RunArgument = None,
+    old: Annotated[str | None, typer.Argument(metavar="OLD", help="A label, or a level of labels such as SEM.")] = None,
+    new: Annotated[str | None, typer.Argument(metavar="NEW", help="If this is in use, the two are merged.")] = None,
+    **given: Any,
+) -> Summary:
+    """Rename or merge a label, with all below it, in everybody's answers. `labels undo` takes that back."""
+    arguments = required(run, "the run folder"), required(old, "the old name"), required(new, "the new name")
+    settings = checked(given, RenameSettings)
+    from lc_ray.labels.api import rename_annotator, rename_label
+
+    return rename_annotator(*arguments) if settings.annotator else rename_label(*arguments)
+
+
+def undo(run: RunArgument = None) -> Summary:
+    """Take back the last rename, merge or import. Run it again for the one before."""
+    from lc_ray.labels.api import undo_labels
+
+    return undo_labels(required(run, "the run folder"))
+
+
 def agreement(run: RunArgument = None, **given: Any) -> Summary:
     """Measure how far the annotators agree with each other and with the consolidated answers."""
     arguments = required(run, "the run folder"), checked(given, AgreementSettings)
@@ -79,6 +100,21 @@ def _show_suggestions(summary: Summary) -> None:
 
 def _show_import(summary: Summary) -> None:
     terminal.say("{added:,} answers added, {replaced:,} replaced and {unchanged:,} already there.".format(**summary))
+    if summary["replacements"]:
+        columns = ("line", "layer", "concept", "annotator", "in_run", "in_sheet")
+        rows = ([row[name] for name in columns] for row in summary["replacements"][:20])
+        terminal.show_table(["Line", "Layer", "#", "Annotator", "Was", "Is"], rows, left=(3, 4, 5))
+        terminal.say(f"--json lists every replacement. `lc-ray labels undo {summary['run']}` takes the import back.")
+    terminal.show_notes(summary)
+
+
+def _show_rename(summary: Summary) -> None:
+    terminal.say("{done}, in {answers:,} answer(s). `lc-ray labels undo {run}` takes that back.".format(**summary))
+    terminal.show_notes(summary)
+
+
+def _show_undo(summary: Summary) -> None:
+    terminal.say("Undone: {undone}.".format(**summary))
     terminal.show_notes(summary)
 
 
@@ -114,6 +150,10 @@ COMMANDS = [
         [
             Command("import", import_, _show_import, "lc-ray labels import runs/bert labels.csv", ImportSettings),
             Command("export", export, _show_export, "lc-ray labels export runs/bert -o labels.csv"),
+            Command(
+                "rename", rename, _show_rename, "lc-ray labels rename runs/bert SEM:contry SEM:country", RenameSettings
+            ),
+            Command("undo", undo, _show_undo, "lc-ray labels undo runs/bert"),
             Command(
                 "agreement",
                 agreement,

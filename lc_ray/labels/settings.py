@@ -1,6 +1,6 @@
 """The settings of the `labels` commands."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -14,6 +14,15 @@ class ImportSettings(Base):
     clustering: str | None = setting(None, "ID|current", "For rows that name none, where a layer has had several.")
     model: str | None = setting(None, "NAME", "Store the rows as this language model's answers, not as people's.")
     encoding: str = borrowed("encoding")
+    conflicts: Literal["stop", "run", "sheet"] = setting(
+        "stop", "stop|run|sheet", "Where the sheet and the run have both changed an answer: whose stands."
+    )
+
+
+class RenameSettings(Base):
+    """The settings of `lc-ray labels rename`."""
+
+    annotator: bool = setting(False, None, "Rename an annotator, and not a label.")
 
 
 class AgreementSettings(Base):

@@ -1,34 +1,27 @@
 """`lc-ray labels import`, `export` and `agreement`."""
 
-import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from collections import Counter
 from functools import cache, partial
 from typing import Any
 
-from lc_ray.corpus.delimited import read_rows
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import ANSWERS, CONSOLIDATED, QUESTIONS, Answer, clean_annotator, clean_labels
+from lc_ray.labels.answers import Answer
+from lc_ray.labels.history import IMPORT, Change, History
+from lc_ray.labels.merging import Outcome, Row, dated, judge
+from lc_ray.labels.renaming import merge_notes
 from lc_ray.labels.settings import AgreementSettings, ImportSettings
+from lc_ray.labels.sheet import REQUIRED, Sheet, read_sheet
 from lc_ray.labels.store import LabelStore
-from lc_ray.run.clusterings import StoredClustering, find_clustering
-from lc_ray.run.stored import open_finished
-from lc_ray.spreadsheet import as_typed, csv_bytes
+from lc_ray.labels.versions import version_cells
+from lc_ray.run.clusterings import clusterings, find_clustering
+from lc_ray.run.records import digest
+from lc_ray.run.stored import Stored, open_finished
+from lc_ray.spreadsheet import csv_bytes
+from lc_ray.urls import locate
 
-_REQUIRED = ("layer", "concept", "annotator", "question", "answer", "labels")
-COLUMNS = (*_REQUIRED, "clustering", "model", "score", "prompt", "time")
-_SPELLINGS = {"y": "yes", "n": "no"} | {f"can{mark}t judge": "unsure" for mark in ("'", "’", "", "no")}
-
-
-@dataclass
-class _Sheet:
-    """The answers in a spreadsheet, each once, and counts of its rows."""
-
-    answers: list[Answer] = field(default_factory=list)
-    rows: int = 0
-    unanswered: int = 0
-    unlabelled: int = 0
+_FIELDS = (*REQUIRED, "clustering", "model", "score", "prompt")
+COLUMNS = (*_FIELDS, "time", "version")
+_CONFLICTS_SHOWN = 20
 
 
 def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any]:
@@ -38,96 +31,84 @@ def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any
     """
     stored = open_finished(run)
     store = LabelStore(stored.folder)
-    sheet = _read_sheet(url, cache(partial(find_clustering, stored)), settings)
-    standing = {answer.key: answer for answer in store.answers()}
-    new = [answer for answer in sheet.answers if not answer.says_the_same(standing.get(answer.key))]
-    store.add(new)
+    sheet = read_sheet(url, cache(partial(find_clustering, stored)), settings)
+    source = digest(locate(url)[1])
+    history = store.history()
+    by_outcome: dict[Outcome, list[Row]] = {outcome: [] for outcome in Outcome}
+    for row in sheet.answers:
+        by_outcome[judge(row, history.of_key(row.answer.key), source)].append(row)
 
-    replaced = sum(answer.key in standing for answer in new)
-    by_models = sum(bool(answer.model) for answer in sheet.answers)
+    conflicts = [_difference(row, history) for row in by_outcome[Outcome.CONFLICT]]
+    if conflicts and settings.conflicts == "stop":
+        raise InputError(_conflict_message(url, conflicts))
+    replacing = by_outcome[Outcome.REPLACED] + (by_outcome[Outcome.CONFLICT] if settings.conflicts == "sheet" else [])
+    replacements = [_difference(row, history) for row in replacing]
+    chosen = sorted(by_outcome[Outcome.ADDED] + replacing, key=lambda row: row.line)
+    store.add(dated(chosen, sheet.answers, history), Change(IMPORT, source, f"Imported {len(chosen):,} answer(s)"))
+
+    outdated = len(by_outcome[Outcome.OUTDATED])
+    notes = _import_notes(sheet, outdated, len(conflicts), settings) + _clustering_notes(stored, chosen)
+    return {
+        "run": run,
+        "rows": sheet.rows,
+        "added": len(by_outcome[Outcome.ADDED]),
+        "replaced": len(replacing),
+        "unchanged": len(by_outcome[Outcome.UNCHANGED]),
+        "outdated": outdated,
+        "conflicts": conflicts,
+        "replacements": replacements,
+        "annotators": sorted({row.answer.annotator for row in sheet.answers}),
+        "notes": notes + merge_notes(run, history.standing()),
+    }
+
+
+def _difference(row: Row, history: History) -> dict[str, Any]:
+    """Set a row's answer beside the one that the run has."""
+    answer = row.answer
+    about = {name: getattr(answer, name) for name in ("layer", "concept", "question", "annotator")}
+    return {"line": row.line, **about, "in_sheet": answer.text, "in_run": history.of_key(answer.key)[-1].answer.text}
+
+
+def _conflict_message(url: str, conflicts: list[dict[str, Any]]) -> str:
+    lines = [f"{len(conflicts):,} row(s) of {url} would replace an answer that the sheet's author may not have seen:"]
+    for conflict in conflicts[:_CONFLICTS_SHOWN]:
+        lines.append(
+            "  line {line}: layer {layer}, concept {concept}, {question}, {annotator}. "
+            "The sheet has {in_sheet!r}, and the run {in_run!r}.".format(**conflict)
+        )
+    if len(conflicts) > _CONFLICTS_SHOWN:
+        lines.append(f"  and {len(conflicts) - _CONFLICTS_SHOWN:,} more.")
+    lines.append("Nothing was imported. Give --conflicts run to keep the run's answers, or --conflicts sheet.")
+    return "\n".join(lines)
+
+
+def _import_notes(sheet: Sheet, outdated: int, conflicts: int, settings: ImportSettings) -> list[str]:
+    by_models = sum(bool(row.answer.model) for row in sheet.answers)
     counts = {
         "row(s) have no answer, and were skipped": sheet.unanswered,
         "row(s) repeat another": sheet.rows - sheet.unanswered - len(sheet.answers),
         "row(s) say yes with no label": sheet.unlabelled,
         "answer(s) name a `model`, and so are stored as model-labelled": by_models,
+        "row(s) were not edited in the sheet and have a newer answer in the run, which stays": outdated,
+        f"row(s) conflict with the run. The {settings.conflicts}'s answers stand": conflicts,
     }
-    return {
-        "run": run,
-        "rows": sheet.rows,
-        "added": len(new) - replaced,
-        "replaced": replaced,
-        "unchanged": len(sheet.answers) - len(new),
-        "annotators": sorted({answer.annotator for answer in sheet.answers}),
-        "notes": [f"{count:,} {text}." for text, count in counts.items() if count],
-    }
+    return [f"{count:,} {text}." for text, count in counts.items() if count]
 
 
-def _read_sheet(url: str, find: Callable[[int, str], StoredClustering], settings: ImportSettings) -> _Sheet:
-    """Read every row. Raise InputError for a bad one, or where someone answers one question in two ways."""
-    sheet = _Sheet()
-    first_seen: dict[tuple, tuple[int, Answer]] = {}
-    rows = read_rows(url, settings.encoding, set(_REQUIRED).issubset, f"the columns {', '.join(_REQUIRED)}")
-    for line, cells in rows:
-        sheet.rows += 1
-        if not cells["answer"] and not cells["labels"]:
-            sheet.unanswered += 1
-            continue
-        try:
-            answer = _parse({name: as_typed(cell) for name, cell in cells.items()}, find, settings)
-        except InputError as error:
-            raise InputError(f"{url}, line {line}: {error} Nothing was imported.") from None
-        first_line, earlier = first_seen.setdefault(answer.key, (line, answer))
-        if not answer.says_the_same(earlier):
-            hint = " Siblings share one answer to q2." if answer.concept != earlier.concept else ""
-            raise InputError(
-                f"{url}, lines {first_line} and {line}: {answer.annotator} answers the same question in two ways."
-                f"{hint} Keep one. Nothing was imported."
+def _clustering_notes(stored: Stored, rows: list[Row]) -> list[str]:
+    """Say which concepts the rows went to, for each layer that has had several clusterings."""
+    counts = Counter((row.answer.layer, row.answer.clustering) for row in rows)
+    notes = []
+    for (layer, clustering_id), count in sorted(counts.items()):
+        known = clusterings(stored, layer)
+        if len(known) > 1:
+            clustering = next(other for other in known if other.id == clustering_id)
+            which = "present" if layer in stored.layers and clustering is known[0] else "earlier"
+            notes.append(
+                f"{count:,} answer(s) went to layer {layer}'s {which} concepts (K={clustering.k}, {clustering.id}). "
+                "If the sheet's numbers are from another K, `lc-ray labels undo` takes the import back."
             )
-        if answer.answer == "yes" and not answer.labels:
-            sheet.unlabelled += 1
-    sheet.answers = [answer for _, answer in first_seen.values()]
-    return sheet
-
-
-def _parse(cells: dict[str, str], find: Callable[[int, str], StoredClustering], settings: ImportSettings) -> Answer:
-    """Make an answer of one row. `find` gives a layer's clustering by its name."""
-    layer = _number(cells, "layer")
-    concept = _number(cells, "concept")
-    question = cells["question"].lower()
-    said = cells["answer"].lower()
-    answer = _SPELLINGS.get(said, said)
-    for name, value, allowed in (("question", question, QUESTIONS), ("answer", answer, ANSWERS)):
-        if value not in allowed:
-            raise InputError(f"The {name} is {cells[name]!r:.40}. Give {' or '.join(allowed)}.")
-    clustering = find(layer, cells.get("clustering") or settings.clustering or "")
-    model = cells.get("model") or settings.model
-    score = cells.get("score", "").replace(",", ".")
-    if model and clean_annotator(cells["annotator"]) == CONSOLIDATED:
-        raise InputError(
-            "`model` names the language model that gave an answer, and a consolidated answer is people's. "
-            "Rename that column if it means something else."
-        )
-    return Answer(
-        layer,
-        clustering.id,
-        concept,
-        clean_annotator(cells["annotator"]),
-        question,
-        answer,
-        clean_labels(cells["labels"].split(";"), answer),
-        clustering.partner(concept, question),
-        model,
-        cells.get("prompt") if model else None,
-        float(score) if model and re.fullmatch(r"[01](\.\d*)?", score) else None,
-    )
-
-
-def _number(cells: dict[str, str], name: str) -> int:
-    """Read a whole number, which a spreadsheet may have saved as #7, 7.0 or 7,00."""
-    found = re.fullmatch(r"#?(\d{1,9})([.,]0{1,2})?", cells[name])
-    if not found:
-        raise InputError(f"The {name} is {cells[name]!r:.40}. Give its number.")
-    return int(found[1])
+    return notes
 
 
 def export_labels(run: str) -> tuple[bytes, int]:
@@ -135,10 +116,9 @@ def export_labels(run: str) -> tuple[bytes, int]:
     store = LabelStore(open_finished(run).folder)
     rows = []
     for answer in sorted(store.answers(), key=lambda answer: answer.key):
-        row = {name: getattr(answer, name) for name in COLUMNS}
+        row = {name: getattr(answer, name) for name in _FIELDS}
         row["labels"] = ";".join(answer.labels)
-        row["time"] = datetime.fromtimestamp(answer.time / 1e6, UTC).isoformat(timespec="seconds")
-        rows.append(row)
+        rows.append(row | version_cells(answer))
     return csv_bytes(rows, COLUMNS), len(rows)
 
 
