@@ -10,10 +10,12 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process takes all the tests that need Ray, so that only one Ray starts."""
+    """One process takes all the tests that need Ray, so that only one Ray starts, and likewise a browser."""
     for item in items:
         if "shared_ray" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("ray"))
+        elif "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("browser"))
 
 
 def pytest_sessionfinish():
@@ -162,12 +164,43 @@ def serve():
     """Start an explorer on a free port of the loopback address, and return its URL."""
     from lc_ray.explorer.serve import open_explorer
     from lc_ray.explorer.settings import ServeSettings
-    from lc_ray.progress import Reporter
 
     with ExitStack() as servers:
         yield lambda run, **settings: servers.enter_context(
-            open_explorer(str(run), ServeSettings(port=0, **settings), Reporter(True)).in_thread()
+            open_explorer(str(run), ServeSettings(port=0, **settings)).in_thread()
         )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, which can reach only the loopback address."""
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if chromium is None:
+        pytest.skip("needs Chromium on PATH")
+    expect.set_options(timeout=30_000)
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def visit(browser):
+    """Open a page in a profile of its own. A script error, or anything that the policy blocks, fails the test."""
+    problems, pages = [], []
+
+    def call(url, **options):
+        pages.append(page := browser.new_page(**options))
+        page.on("pageerror", problems.append)
+        page.on("console", lambda said: "Failed to load resource" in said.text or problems.append(said.text))
+        page.goto(url)
+        return page
+
+    yield call
+    for page in pages:
+        page.close()
+    assert not problems
 
 
 @pytest.fixture(scope="session")

@@ -1,28 +1,59 @@
 """The explorer's routes. They serve its own page, and are not an interface for other programs."""
 
-from typing import Annotated, Any
+import posixpath
+from collections.abc import Callable
+from typing import Annotated
 
-from fastapi import Body, FastAPI, Query, Request
+from fastapi import Body, Depends, FastAPI, Header, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse, Response
 
 from lc_ray.errors import InputError, MissingPartError
-from lc_ray.explorer.annotation import Annotation, GivenAnswer, ShownAnswers
+from lc_ray.explorer import annotation, answering, concept_page, consolidation, labels_page, word_page
 from lc_ray.explorer.guard import Guard
 from lc_ray.explorer.settings import ServeSettings
+from lc_ray.explorer.site import Site
 from lc_ray.explorer.typed_text import SentenceReader
-from lc_ray.explorer.views import Place, Views
+from lc_ray.explorer.views import Json, OutdatedError, Place, Views
+from lc_ray.labels.undoing import undo
 from lc_ray.web.page import render_explorer
 
-PlaceInQuery = Annotated[Place, Query()]
+# The routes that answer from the page's state alone.
+_PAGES: dict[str, Callable[[Views, Place], Json]] = {
+    "concepts": Views.concepts,
+    "map": Views.map,
+    "concept": concept_page.concept,
+    "relatives": concept_page.relatives,
+    "words": concept_page.words,
+    "sentences": concept_page.sentences,
+    "word": word_page.word,
+    "shown": annotation.shown,
+}
 
 
-def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guard:
+def _newest_views(request: Request) -> Views:
+    return request.app.state.site.views()
+
+
+def _views_shown(request: Request, lc_ray_edition: Annotated[str | None, Header()] = None) -> Views:
+    """Return the run's views, unless the page was opened on a pass that another has replaced since."""
+    views = _newest_views(request)
+    if lc_ray_edition not in (None, views.edition):
+        raise OutdatedError("The run has changed since this page was opened. Reload the page.")
+    return views
+
+
+# Whatever shows concepts takes `Shown`, so that one page never mixes two passes. An answer names its own clustering,
+# and must not be lost, so storing it takes `Newest`.
+Shown = Annotated[Views, Depends(_views_shown)]
+Newest = Annotated[Views, Depends(_newest_views)]
+
+
+def create_app(site: Site, settings: ServeSettings, token: str | None) -> Guard:
     """Make the web application, behind the guard that checks each request. `token` is None if none is needed."""
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from elsewhere
-    page = render_explorer(views.overview["title"])
-    annotation = Annotation(views, settings)
-    reader = SentenceReader(views, settings)
+    app.state.site = site
+    page = render_explorer(posixpath.basename(site.views().stored.folder.root))
 
     @app.get("/")
     def home() -> Response:
@@ -32,46 +63,70 @@ def create_app(views: Views, settings: ServeSettings, token: str | None) -> Guar
     def icon() -> Response:
         return Response(status_code=204)
 
-    @app.get("/api/run")
-    def run() -> Response:
-        return JSONResponse(views.overview)
-
-    def add_view(name: str, view: Any) -> None:
-        @app.get(f"/api/{name}")
-        def route(place: PlaceInQuery) -> Response:
-            return JSONResponse(view(place))
-
-    for name in ("concepts", "concept", "sentences", "word", "map"):
-        add_view(name, getattr(views, name))
-    add_view("shown", annotation.shown)
-
-    @app.post("/api/read")
-    def read(layer: Annotated[int, Body()], text: Annotated[str, Body(max_length=2000)]) -> Response:
-        return JSONResponse(reader.read(layer, text))
-
-    @app.get("/api/questions")
-    def questions(layer: int, annotator: str) -> Response:
-        return JSONResponse(annotation.questions(layer, annotator))
-
-    @app.post("/api/answer")
-    def answer(given: GivenAnswer) -> Response:
-        return JSONResponse(annotation.answer(given))
-
-    @app.get("/api/consolidation")
-    def consolidation(layer: int, annotator: str = "") -> Response:
-        return JSONResponse(annotation.consolidation(layer, annotator))
-
-    @app.post("/api/unanimous")
-    def unanimous(shown: ShownAnswers) -> Response:
-        return JSONResponse(annotation.accept_unanimous(shown))
-
-    @app.get("/api/labels")
-    def labels(layer: int) -> Response:
-        return JSONResponse(annotation.label_tree(layer))
-
+    _add_browsing(app, settings)
+    _add_labelling(app, settings)
     for kind in (InputError, MissingPartError, RequestValidationError, OSError):
         app.add_exception_handler(kind, _explain)
     return Guard(app, [settings.host, *settings.allow_host], token)
+
+
+def _add_browsing(app: FastAPI, settings: ServeSettings) -> None:
+    reader = SentenceReader(settings)
+
+    @app.get("/api/run")
+    def run(views: Newest) -> Response:
+        return JSONResponse(views.overview)
+
+    @app.get("/api/edition")
+    def edition(views: Newest) -> Response:
+        return JSONResponse({"edition": views.edition})
+
+    def add_page(name: str, page: Callable[[Views, Place], Json]) -> None:
+        @app.get(f"/api/{name}")
+        def route(views: Shown, place: Annotated[Place, Query()]) -> Response:
+            return JSONResponse(page(views, place))
+
+    for name, page in _PAGES.items():
+        add_page(name, page)
+
+    @app.post("/api/read")
+    def read(views: Shown, layer: Annotated[int, Body()], text: Annotated[str, Body(max_length=2000)]) -> Response:
+        return JSONResponse(reader.read(views, layer, text))
+
+
+def _add_labelling(app: FastAPI, settings: ServeSettings) -> None:
+    @app.get("/api/questions")
+    def questions(views: Shown, layer: int, annotator: str) -> Response:
+        return JSONResponse(annotation.questions(views, settings, layer, annotator))
+
+    @app.post("/api/answer")
+    def answer(views: Newest, given: answering.GivenAnswer) -> Response:
+        return JSONResponse(answering.store_answer(views, given))
+
+    @app.get("/api/consolidation")
+    def side_by_side(views: Shown, layer: int, annotator: str = "", by: str = "") -> Response:
+        return JSONResponse(consolidation.consolidation(views, settings, layer, annotator, by))
+
+    @app.post("/api/unanimous")
+    def unanimous(views: Newest, shown: consolidation.ShownAnswers) -> Response:
+        return JSONResponse(consolidation.accept_unanimous(views, shown))
+
+    @app.get("/api/labels")
+    def labels(views: Shown, layer: int) -> Response:
+        return JSONResponse(labels_page.label_tree(views, layer))
+
+    @app.get("/api/vocabulary")
+    def vocabulary(views: Newest) -> Response:
+        with views.store.lock:
+            return JSONResponse({"vocabulary": answering.vocabulary(views.store.history())})
+
+    @app.post("/api/rename")
+    def rename(views: Newest, asked: labels_page.Rename) -> Response:
+        return JSONResponse(labels_page.rename(views, asked))
+
+    @app.post("/api/undo")
+    def take_back(views: Newest, undoes: Annotated[str, Body(embed=True)]) -> Response:
+        return JSONResponse(undo(views.store, undoes))
 
 
 def _explain(_: Request, error: Exception) -> Response:
@@ -81,4 +136,6 @@ def _explain(_: Request, error: Exception) -> Response:
         return JSONResponse({"error": f"{first['loc'][-1]}: {first['msg']}."}, 400)
     if isinstance(error, OSError):
         return JSONResponse({"error": f"The server can't use the run folder: {error.strerror or 'it failed'}."}, 503)
+    if isinstance(error, OutdatedError):
+        return JSONResponse({"error": str(error)}, 409)
     return JSONResponse({"error": str(error)}, 404 if isinstance(error, MissingPartError) else 400)

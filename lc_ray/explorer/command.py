@@ -1,14 +1,12 @@
 """The command that serves the explorer."""
 
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from lc_ray import terminal
 from lc_ray.commands import Command, RunArgument, Summary, required
 from lc_ray.explorer.settings import ServeSettings
-from lc_ray.progress import Reporter
 from lc_ray.settings import checked
 
 
@@ -18,11 +16,11 @@ def serve(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[], 
     settings = checked(given, ServeSettings)
     from lc_ray.explorer.serve import open_explorer
 
-    explorer = open_explorer(run, settings, Reporter())
+    explorer = open_explorer(run, settings)
 
     def keep_serving() -> None:
         sys.stdout.flush()
-        threading.Thread(target=explorer.draw_maps, daemon=True).start()
+        explorer.site.prepare_in_background()
         explorer.run()
 
     return {"run": run, "url": explorer.url, "needs_token": explorer.needs_token}, keep_serving

@@ -1,100 +1,209 @@
-"""Groups of occurrences as the page shows them: a layer's concepts at some K, or one node of its tree."""
+"""A layer's concepts as the pages ask about them: at the run's own K, or at one that the reader tries."""
 
-from collections import defaultdict
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from lc_ray.explorer.explaining import Explanation
 from lc_ray.explorer.index import Index
+from lc_ray.explorer.lazy import lazy_property
+from lc_ray.explorer.tree import Stretch, Tree
+from lc_ray.run.alignments import aligned_pairs, aligned_unions, explanations
+from lc_ray.run.stored import Stored
+from lc_ray.run.tables import read_concepts
+from lc_ray.run.word_index import Members, WordCounts, name_of
 
-Explanations = dict[int, list[list[Any]]]  # concept → [tagset, tag or tags, share]
-_WORDS_IN_NAME = 3
-_MOST_RARER_WORDS = 5
+# A portrait keeps this many words. Any others are counted again when they are asked for.
+PORTRAIT_WORDS = 80
+_EXPLAINED_AT_ONCE = 500
 
 
-class Groups:
-    """Some occurrences, divided into k groups.
+@dataclass(frozen=True)
+class Portrait:
+    """What a card shows of one group of occurrences."""
 
-    Occurrence `token_ids[i]` is in group `labels[i]`. Tags are counted here unless the run has stored them.
+    size: int
+    types: int
+    commonest: WordCounts
+    explanation: Explanation
+
+    @classmethod
+    def of(cls, counted: WordCounts, explanation: Explanation) -> "Portrait":
+        """Make a portrait from all of a group's counted words."""
+        commonest = WordCounts(counted.words[:PORTRAIT_WORDS].copy(), counted.counts[:PORTRAIT_WORDS].copy())
+        return cls(int(counted.counts.sum()), len(counted.words), commonest, explanation)
+
+    def card(self, index: Index, words: int) -> dict[str, Any]:
+        """Describe the group as `web/static/source.js` describes a concept, with this many words."""
+        listed = index.words.spelled(self.commonest, 0, words)
+        return {
+            "name": name_of(listed),
+            "size": self.size,
+            "types": self.types,
+            "words": listed,
+            "tags": self.explanation.tags,
+            "unions": self.explanation.unions,
+            "stability": None,
+        }
+
+
+class Groups(ABC):
+    """All occurrences of a layer, divided into k concepts.
 
     Attributes:
-        sizes: Each group's number of occurrences.
-        types: Each group's number of word types.
+        sizes: Each concept's number of occurrences.
+        types: Each concept's number of word types.
+        stability: Each concept's score, if there are scores.
     """
 
-    def __init__(self, index: Index, labels: np.ndarray, token_ids: np.ndarray | None = None) -> None:
+    def __init__(self, sizes: np.ndarray, types: np.ndarray, stability: list[float | None] | None) -> None:
+        self.k = len(sizes)
+        self.sizes = sizes
+        self.types = types
+        self.stability = stability
+
+    @abstractmethod
+    def assignment(self) -> np.ndarray:
+        """Give each occurrence's concept."""
+
+    @abstractmethod
+    def members(self, concept: int) -> np.ndarray:
+        """Return the token_ids of a concept's occurrences."""
+
+    @abstractmethod
+    def portraits(self, concepts: Sequence[int]) -> list[Portrait]:
+        """Portray some concepts."""
+
+    @abstractmethod
+    def explanations(self) -> list[Explanation]:
+        """Explain every concept. At a trial K of a large run this is slow, so it is only for pages that need it."""
+
+
+class RunConcepts(Groups):
+    """The concepts at the run's own K, with the tags that the run has stored."""
+
+    def __init__(self, stored: Stored, index: Index, layer: int) -> None:
+        about = stored.table(f"concepts/{layer}", "about", ["size", "types"])
+        stability = None
+        if stored.find(f"stability/{layer}"):
+            stability = stored.table(f"stability/{layer}", "stability")["stability"].to_pylist()
+        super().__init__(about["size"].to_numpy(), about["types"].to_numpy(), stability)
+        self._stored = stored
         self._index = index
-        self.labels = labels
-        self.token_ids = np.arange(index.n) if token_ids is None else token_ids
-        self.sizes = np.bincount(labels)
-        self.k = len(self.sizes)
-        # Each pair of a group and a word becomes one number, in 32 bits if it fits, since those sort faster.
-        key_type = np.int32 if self.k * len(index.words) < 2**31 else np.int64
-        keys, counts = np.unique(
-            labels.astype(key_type) * len(index.words) + index.word_id[self.token_ids], return_counts=True
-        )
-        self._group, self._word = np.divmod(keys, len(index.words))
-        self._count = counts
-        self._edges = np.searchsorted(self._group, np.arange(self.k + 1))
-        self.types = np.diff(self._edges)
-        self.unions: Explanations = {}
-        self.stability: list[float | None] | None = None
+        self._layer = layer
+        self._portraits: dict[int, Portrait] = {}
 
-    @cached_property
-    def tags(self) -> Explanations:
-        """The tags that each group aligns with, by the run's threshold."""
-        index = self._index
-        places = (self.labels.astype(np.int32), self.token_ids.astype(np.int32))
-        members = sparse.csr_array((np.ones(len(self.labels), np.float32), places), (self.k, index.n))
-        counts = (members @ index.tags).tocoo()
-        shares = counts.data.astype(np.float64) / self.sizes[counts.row]
-        aligned = (shares >= index.settings["threshold"]) & (self.types[counts.row] >= index.settings["min_types"])
-        pairs = zip(counts.row[aligned].tolist(), counts.col[aligned].tolist(), shares[aligned].tolist(), strict=True)
-        by_group = defaultdict(list)
-        for group, tag, share in sorted(pairs):
-            by_group[group].append([*index.tag_names[tag], round(share, 3)])
-        return dict(by_group)
+    def assignment(self) -> np.ndarray:
+        """Give each occurrence's concept."""
+        return self._assignment
 
-    def members(self, group: int) -> np.ndarray:
-        """Return the token_ids of a group's occurrences."""
-        return self.token_ids[self.labels == group]
+    def members(self, concept: int) -> np.ndarray:
+        """Return the token_ids of a concept's occurrences, ascending."""
+        return self._members[concept]
 
-    def holding(self, word_ids: np.ndarray) -> np.ndarray:
-        """Tell for each group whether it has one of these words."""
-        chosen = np.zeros(len(self._index.words), bool)
-        chosen[word_ids] = True
-        return np.bincount(self._group[chosen[self._word]], minlength=self.k) > 0
+    def portraits(self, concepts: Sequence[int]) -> list[Portrait]:
+        """Portray some concepts."""
+        for concept in concepts:
+            if concept not in self._portraits:
+                members = self.members(concept)
+                self._portraits[concept] = Portrait.of(self._index.words.count(members), self._explanations[concept])
+        return [self._portraits[concept] for concept in concepts]
 
-    def words(self, group: int, limit: int, sought: Sequence[int] | np.ndarray = ()) -> list[tuple[str, int]]:
-        """List a group's `limit` most frequent words with their counts, and then a few rarer ones that are `sought`."""
-        word_ids, counts = self._by_frequency(group)
-        rarer = limit + np.flatnonzero(np.isin(word_ids[limit:], sought))
-        shown = [*range(min(limit, len(word_ids))), *rarer[:_MOST_RARER_WORDS]]
-        return [(self._index.words[word_ids[place]], int(counts[place])) for place in shown]
+    def explanations(self) -> list[Explanation]:
+        """Explain every concept."""
+        return self._explanations
 
-    def name(self, group: int) -> str:
-        """Name a group after its three most frequent words."""
-        word_ids, _ = self._by_frequency(group)
-        return ", ".join(self._index.words[word] for word in word_ids[:_WORDS_IN_NAME])
+    def name(self, concept: int) -> str:
+        """Name a concept after its three most frequent words."""
+        return self.portraits([concept])[0].card(self._index, 3)["name"]
 
-    def _by_frequency(self, group: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ids of a group's words and their counts, from the most frequent down."""
-        rows = slice(self._edges[group], self._edges[group + 1])
-        order = np.argsort(-self._count[rows], kind="stable")
-        return self._word[rows][order], self._count[rows][order]
+    @lazy_property
+    def _assignment(self) -> np.ndarray:
+        file = self._stored[f"concepts/{self._layer}"].tables["concepts"]
+        return read_concepts(self._stored.folder, file).astype(np.min_scalar_type(self.k))
 
-    def card(self, group: int, limit: int, sought: Sequence[int] | np.ndarray = ()) -> dict[str, Any]:
-        """Describe a group as `web/static/source.js` describes a concept. `limit` and `sought` are as for `words`."""
-        return {
-            "concept": group,
-            "name": self.name(group),
-            "size": int(self.sizes[group]),
-            "types": int(self.types[group]),
-            "words": self.words(group, limit, sought),
-            "tags": self.tags.get(group, []),
-            "unions": self.unions.get(group, []),
-            "stability": self.stability[group] if self.stability else None,
-        }
+    @lazy_property
+    def _members(self) -> Members:
+        return Members(self._assignment)
+
+    @lazy_property
+    def _explanations(self) -> list[Explanation]:
+        tags = explanations(aligned_pairs(self._stored, self._layer), "tag")
+        unions = explanations(aligned_unions(self._stored, self._layer), "tags")
+        return [Explanation(tags[concept], unions[concept]) for concept in range(self.k)]
+
+
+class Nodes:
+    """The nodes of one layer's tree, each portrayed when it is first shown.
+
+    Attributes:
+        of_concepts: The node of each of the run's own concepts.
+    """
+
+    def __init__(self, index: Index, tree: Tree, concepts: RunConcepts) -> None:
+        self.tree = tree
+        self.of_concepts = tree.cut(concepts.k)
+        self._index = index
+        self._concepts = concepts
+        self._concept_at = {stretch: concept for concept, stretch in enumerate(self.of_concepts)}
+        self._portraits: dict[Stretch, Portrait] = {}
+
+    def portraits(self, stretches: Sequence[Stretch]) -> list[Portrait]:
+        """Portray some nodes. One that is a concept of the run has the tags that the run has stored."""
+        new = []
+        for stretch in stretches:
+            if stretch in self._concept_at:
+                self._portraits[stretch] = self._concepts.portraits([self._concept_at[stretch]])[0]
+            elif stretch not in self._portraits:
+                new.append(stretch)
+        for first in range(0, len(new), _EXPLAINED_AT_ONCE):
+            self._portray(new[first : first + _EXPLAINED_AT_ONCE])
+        return [self._portraits[stretch] for stretch in stretches]
+
+    def _portray(self, stretches: list[Stretch]) -> None:
+        # Ascending ids make every look-up a sweep through memory.
+        groups = [np.sort(self.tree.members(stretch)).astype(np.intp) for stretch in stretches]
+        words = [self._index.words.count(token_ids) for token_ids in groups]
+        explained = self._index.explainer.explain(groups, words)
+        self._portraits.update(zip(stretches, map(Portrait.of, words, explained), strict=True))
+
+
+class TrialConcepts(Groups):
+    """The concepts at another K than the run's.
+
+    Attributes:
+        stretches: Each concept's node.
+    """
+
+    def __init__(self, nodes: Nodes, k: int) -> None:
+        self._nodes = nodes
+        self.stretches = nodes.tree.cut(k)
+        sizes = np.array([stretch.size for stretch in self.stretches])
+        super().__init__(sizes, nodes.tree.types(self.stretches), None)
+
+    def assignment(self) -> np.ndarray:
+        """Give each occurrence's concept."""
+        return self._assignment
+
+    def members(self, concept: int) -> np.ndarray:
+        """Return the token_ids of a concept's occurrences."""
+        return self._nodes.tree.members(self.stretches[concept])
+
+    def portraits(self, concepts: Sequence[int]) -> list[Portrait]:
+        """Portray some concepts."""
+        return self._nodes.portraits([self.stretches[concept] for concept in concepts])
+
+    def explanations(self) -> list[Explanation]:
+        """Explain every concept."""
+        return self._explanations
+
+    @lazy_property
+    def _assignment(self) -> np.ndarray:
+        return self._nodes.tree.labels(self.stretches)
+
+    @lazy_property
+    def _explanations(self) -> list[Explanation]:
+        return [portrait.explanation for portrait in self.portraits(range(self.k))]

@@ -1,87 +1,96 @@
-"""A run's occurrences, words, sentences and tags, held for quick questions. None of it is stored."""
+"""A run's words, sentences and tags, held for quick questions. Each is read when it is first needed."""
 
-from collections.abc import Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
-from lc_ray.run.reading import Run
+from lc_ray.explorer.explaining import Explainer
+from lc_ray.explorer.lazy import lazy_property
+from lc_ray.run.excerpts import Excerpts, Quote
 from lc_ray.run.stored import Stored
-from lc_ray.run.tables import take_rows
+from lc_ray.run.word_index import WordIndex
 
-_CONTEXT = 40  # words shown on each side of an occurrence
+_CONTEXT = 40  # words given on each side of an occurrence
+_FEW_WORDS = 8
+
+
+class Matches(NamedTuple):
+    """The numbers of the words that hold a term, and of those that are the whole term."""
+
+    holding: np.ndarray
+    whole: np.ndarray
 
 
 class Index:
-    """What the explorer's pages look up, for all layers. It is only read, so several threads may use it.
+    """What the explorer's pages look up, for all layers. Several threads may use it at once.
 
     Attributes:
-        words: The vocabulary. A word's id is its place in this list.
-        word_id: Each occurrence's word.
-        tags: A sparse matrix of occurrences by tags, whose columns `tag_names` names as (tag set, tag).
+        n: The number of occurrences.
+        words_like: Gives the `Matches` of a term, in any letter case.
     """
 
     def __init__(self, stored: Stored) -> None:
-        run = Run(stored)
-        tokens = run.tokens()
-        self.n = tokens.num_rows
-        self.settings = stored.state.settings
-        self._position = tokens["position"].to_numpy()
-        # Numbered in the order that breaks ties in a concept's name.
-        vocabulary = stored.table("occurrences", "vocabulary").sort_by([("count", "descending"), ("word", "ascending")])
-        self.words: list[str] = vocabulary["word"].to_pylist()
-        self.word_id = pc.index_in(tokens["word"], vocabulary["word"].combine_chunks()).to_numpy()
-        self.tag_names, self.tags = _tag_matrix(run, self.n)
+        self._stored = stored
+        self.n = stored["occurrences"].tables["tokens"].rows
+        self.words_like = lru_cache(32)(self._words_like)
 
-        self._lower_case = pa.array([word.lower() for word in self.words], pa.string())
-        # Only the sentences that hold an occurrence are kept.
-        ids, self._sentence = np.unique(tokens["sentence_id"].to_numpy(), return_inverse=True)
-        self._sentences = take_rows(
-            lambda file: stored.folder.get_table(file, ["words"]), stored["sentences"].parts, ids
-        )["words"]
+    @lazy_property
+    def words(self) -> WordIndex:
+        """Each occurrence's word."""
+        return WordIndex(self._stored)
 
-    def words_like(self, term: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ids of the words that hold the term in any letter case, and which of those are the whole term."""
-        term = term.lower()
-        ids = pc.indices_nonzero(pc.match_substring(self._lower_case, term))
-        is_whole = pc.equal(self._lower_case.take(ids), term)
-        return ids.to_numpy().astype(np.int64), is_whole.to_numpy(zero_copy_only=False)
+    @lazy_property
+    def excerpts(self) -> Excerpts:
+        """Each occurrence's sentence."""
+        return Excerpts(self._stored, keep=True)
 
-    def has_word(self, ids: np.ndarray) -> np.ndarray:
-        """Tell for each occurrence whether it is of one of these words."""
-        chosen = np.zeros(len(self.words), bool)
-        chosen[ids] = True
-        return chosen[self.word_id]
+    @lazy_property
+    def explainer(self) -> Explainer:
+        """Each occurrence's tags."""
+        return Explainer(self._stored, self.words)
 
-    def in_context(self, token_ids: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
-        """Give each occurrence's sentence as `words`, and its `position` among them."""
-        contexts = []
-        for token_id in token_ids:
-            words = self._sentences[int(self._sentence[token_id])].as_py()
-            contexts.append(_shortened(words, int(self._position[token_id])))
-        return contexts
+    def occurrences_of(self, words: np.ndarray) -> np.ndarray:
+        """Mark the occurrences of some words."""
+        if len(words) <= _FEW_WORDS:
+            found = np.zeros(self.n, bool)
+            for word in words.tolist():
+                found |= self.words.of_occurrence == word
+            return found
+        is_chosen = np.zeros(len(self.words.spellings), bool)
+        is_chosen[words] = True
+        return is_chosen[self.words.of_occurrence]
+
+    def in_context(self, token_ids: np.ndarray) -> list[dict[str, Any]]:
+        """Give each occurrence's sentence as it was `written`, and as `words` with the occurrence's `position`."""
+        return [_shortened(quote) for quote in self.excerpts.quote(token_ids)]
+
+    @lazy_property
+    def _folded_spellings(self) -> pa.Array:
+        return _folded(self.words.spellings)
+
+    def _words_like(self, term: str) -> Matches:
+        term = _folded(pa.array([term], pa.string()))[0].as_py()
+        holding = pc.indices_nonzero(pc.match_substring(self._folded_spellings, term)).to_numpy().astype(np.int64)
+        whole = pc.indices_nonzero(pc.equal(self._folded_spellings, term)).to_numpy().astype(np.int64)
+        return Matches(holding, whole)
 
 
-def _shortened(words: list[str], position: int) -> dict[str, Any]:
-    """Cut a long sentence down to the words around one position, with an ellipsis where some are left out."""
-    start = max(0, position - _CONTEXT)
-    stop = position + 1 + _CONTEXT
+def _folded(texts: pa.Array) -> pa.Array:
+    """Spell texts so that letter case doesn't count, nor whether an accent is a character of its own."""
+    return pc.utf8_lower(pc.utf8_normalize(texts, "NFD"))
+
+
+def _shortened(quote: Quote) -> dict[str, Any]:
+    """Cut a long sentence down to the words around its occurrence, with an ellipsis where some are left out."""
+    start = max(0, quote.position - _CONTEXT)
+    stop = quote.position + 1 + _CONTEXT
     opening = ["…"] if start > 0 else []
-    closing = ["…"] if stop < len(words) else []
-    return {"words": opening + words[start:stop] + closing, "position": len(opening) + position - start}
-
-
-def _tag_matrix(run: Run, n: int) -> tuple[list[tuple[str, str]], sparse.csr_array]:
-    """Return every tag of every tag set, and a sparse matrix of which occurrences carry each."""
-    names: list[tuple[str, str]] = []
-    blocks = [sparse.csr_array((n, 0), dtype=np.float32)]
-    for tagset in (name for name in run.tagsets if name != "ngram"):
-        table = run.tags(tagset)
-        tags = table["tag"].combine_chunks().dictionary_encode()
-        names += [(tagset, tag) for tag in tags.dictionary.to_pylist()]
-        places = table["token_id"].to_numpy().astype(np.int32), tags.indices.to_numpy()
-        blocks.append(sparse.csr_array((np.ones(len(table), np.float32), places), (n, len(tags.dictionary))))
-    return names, sparse.hstack(blocks, "csr")
+    closing = ["…"] if stop < len(quote.words) else []
+    return {
+        "written": quote.written,
+        "words": opening + quote.words[start:stop] + closing,
+        "position": len(opening) + quote.position - start,
+    }

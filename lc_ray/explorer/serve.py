@@ -15,8 +15,7 @@ from lc_ray.errors import InputError
 from lc_ray.explorer.app import create_app
 from lc_ray.explorer.guard import is_loopback
 from lc_ray.explorer.settings import ServeSettings
-from lc_ray.explorer.views import Views
-from lc_ray.progress import Reporter
+from lc_ray.explorer.site import Site
 from lc_ray.run.stored import open_finished
 
 TOKEN_VARIABLE = "LC_RAY_TOKEN"
@@ -28,20 +27,13 @@ class Explorer:
 
     url: str
     needs_token: bool
-    views: Views
+    site: Site
     _server: uvicorn.Server
     _listener: socket.socket
 
-    def draw_maps(self) -> None:
-        """Lay out every layer's map ahead of need. That takes seconds a layer, the first time that a run is served."""
-        for number in reversed(self.views.stored.layers):
-            layer = self.views.layer(number)
-            if layer.has_vectors:
-                layer.places()
-
     def run(self) -> None:
         """Answer requests until Ctrl-C, or until `in_thread` ends."""
-        gc.freeze()  # going through the index's objects again would hold up a request now and then
+        gc.freeze()  # going through the libraries' objects again would hold up a request now and then
         self._server.run([self._listener])
 
     @contextmanager
@@ -56,8 +48,8 @@ class Explorer:
             thread.join()
 
 
-def open_explorer(run: str, settings: ServeSettings, reporter: Reporter) -> Explorer:
-    """Index a finished run and start listening. Raise InputError if the port is taken or a token is lacking."""
+def open_explorer(run: str, settings: ServeSettings) -> Explorer:
+    """Open a finished run and start listening. Raise InputError if the port is taken or a token is lacking."""
     stored = open_finished(run)
     token = _token(settings)
     try:
@@ -69,13 +61,9 @@ def open_explorer(run: str, settings: ServeSettings, reporter: Reporter) -> Expl
             "Give another --port, or check --host."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    try:
-        views = Views(stored, reporter)
-    except BaseException:
-        listener.close()
-        raise
+    site = Site(stored)
     config = uvicorn.Config(
-        create_app(views, settings, token),
+        create_app(site, settings, token),
         http="h11",
         ws="none",
         lifespan="off",
@@ -86,7 +74,7 @@ def open_explorer(run: str, settings: ServeSettings, reporter: Reporter) -> Expl
     address = f"[{settings.host}]" if family == socket.AF_INET6 else settings.host
     host = settings.allow_host[0] if settings.allow_host else address
     port = listener.getsockname()[1]
-    return Explorer(f"http://{host}:{port}/", bool(token), views, uvicorn.Server(config), listener)
+    return Explorer(f"http://{host}:{port}/", bool(token), site, uvicorn.Server(config), listener)
 
 
 def _token(settings: ServeSettings) -> str | None:

@@ -1,5 +1,8 @@
 """Reading a layer's alignment, which is stored by tag set, as one table for all tag sets."""
 
+from collections import defaultdict
+from typing import Any
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,6 +30,17 @@ def aligned_unions(stored: Stored, layer: int) -> pa.Table:
     unions = _of_all_tagsets(stored, layer, "unions", UNIONS)
     has_single_tag = pc.is_in(unions["concept"], aligned_pairs(stored, layer)["concept"].unique())
     return unions.filter(pc.invert(has_single_tag))
+
+
+def explanations(table: pa.Table, column: str) -> dict[int, list[list[Any]]]:
+    """Group a layer's aligned pairs or unions by concept, each as [tag set, `column`, share].
+
+    A concept without rows gives an empty list.
+    """
+    grouped = defaultdict(list)
+    for row in table.to_pylist():
+        grouped[row["concept"]].append([row["tagset"], row[column], round(row["share"], 3)])
+    return grouped
 
 
 def _of_all_tagsets(stored: Stored, layer: int, table: str, schema: pa.Schema) -> pa.Table:

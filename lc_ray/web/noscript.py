@@ -14,6 +14,7 @@ def summary(data: dict[str, Any]) -> str:
         _element("h1", data["title"]),
         _element("p", f"{data['model']} on {', '.join(data['corpus'])}"),
         _element("p", "This is a summary. Turn on JavaScript to search every concept and read its sentences."),
+        *(f'<p class="note">{escape(note)}</p>' for note in data["leftOut"]),
         *(f'<p class="note">{escape(note)}</p>' for note in data["notes"]),
         _alignment(data),
     ]
@@ -29,7 +30,8 @@ def _alignment(data: dict[str, Any]) -> str:
         [
             layer["layer"],
             layer["k"],
-            layer["aligned"],
+            f"{layer['aligned']} (chance {'≤ ' if layer['chance_is_bound'] else ''}{layer['chance']:.1f})",
+            layer["one_word"],
             *(_score(layer["tagsets"].get(name)) for name in names),
         ]
         for layer in data["layers"]
@@ -38,7 +40,7 @@ def _alignment(data: dict[str, Any]) -> str:
     return (
         _element("h2", "Aligned concepts")
         + _element("p", rule)
-        + _table(["Layer", "Concepts", "Any tag", *names], rows)
+        + _table(["Layer", "Concepts", "Any tag", "Of one word", *names], rows)
     )
 
 

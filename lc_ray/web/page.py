@@ -14,16 +14,33 @@ from lc_ray.web.noscript import summary
 # The scripts share one scope. The last of a page starts it, and alone knows where the data comes from.
 SCRIPTS = (
     "dom.js",
+    "loading.js",
     "route.js",
-    "source.js",
+    "search.js",
     "overview.js",
     "table.js",
     "figure.js",
+    "controls.js",
+    "card.js",
     "concept.js",
     "browser.js",
     "app.js",
 )
-EXPLORER_SCRIPTS = ("source", "map", "word", "sentence", "question", "annotate", "consolidate", "labels", "explorer")
+EXPLORER_SCRIPTS = (
+    "requests",
+    "source",
+    "view",
+    "map",
+    "word",
+    "sentence",
+    "editor",
+    "question",
+    "annotate",
+    "consolidate",
+    "labels",
+    "concept_labels",
+    "explorer",
+)
 STYLES = ("base.css", "alignment.css", "concepts.css")
 
 
@@ -32,7 +49,7 @@ def render(data: dict[str, Any]) -> str:
 
     `static/source.js` describes the fields.
     """
-    return _page(data["title"], [*SCRIPTS, "report.js"], STYLES, summary(data), data, "")
+    return _page(data["title"], [*SCRIPTS, "source.js", "report.js"], STYLES, summary(data), data, "")
 
 
 def render_explorer(title: str) -> str:
@@ -79,4 +96,4 @@ def _digest(source: str) -> str:
 
 def _embed(data: dict[str, Any]) -> str:
     # Everything that can end or extend a script element starts with "<".
-    return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return json.dumps(data, separators=(",", ":"), allow_nan=False, ensure_ascii=False).replace("<", "\\u003c")

@@ -73,7 +73,7 @@ def test_bcn_keeps_what_one_sentence_at_a_time_keeps(cli, trained_run, tmp_path)
 @pytest.mark.slow
 def test_every_page_of_the_explorer_is_timed(cli, tmp_path):
     rows = cli("bench", "explorer", "--sizes", 500, "-o", tmp_path, "--json").json["rows"]
-    assert [row["status"] for row in rows] == ["ok"] * 10
+    assert [row["status"] for row in rows] == ["ok"] * 13
 
 
 @pytest.mark.slow

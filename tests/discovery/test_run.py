@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 import lc_ray
 from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.discovery.report import report_data
+from lc_ray.web.page import render
 
 FAST = {"layers": [3], "tagset": ["casing"]}
 
@@ -75,14 +76,24 @@ def test_summary_and_concept_agree_with_the_tables(news_run):
 
 def test_the_reports_examples_point_at_the_concepts_own_words(news_run):
     data = json.loads(json.dumps(report_data(news_run._stored)))
-    at = {(t["sentence_id"], t["position"]): t for t in news_run.tokens().to_pylist()}
-    labels = news_run.concepts(3)
-    for concept in data["layers"][3]["concepts"]:
+    texts, labels = news_run.sentences()["text"].to_pylist(), news_run.concepts(3)
+    quoted = {(texts[t["sentence_id"]], t["word"], labels[t["token_id"]]) for t in news_run.tokens().to_pylist()}
+    for concept, row in zip(data["layers"][3]["concepts"], news_run.summary(3).to_pylist(), strict=True):
+        assert (concept["name"], [word for word, _ in concept["words"]]) == (row["name"], row["words"])
         assert len(concept["examples"]) == min(5, concept["size"])
-        for sentence_id, position in concept["examples"]:
-            token = at[sentence_id, position]
-            assert labels[token["token_id"]] == concept["concept"]
-            assert data["sentences"][str(sentence_id)][position] == token["word"]
+        for place, start, stop in concept["examples"]:
+            assert (data["sentences"][place], data["sentences"][place][start:stop], concept["concept"]) in quoted
+    assert data["leftOut"] == []
+
+
+@pytest.mark.parametrize("largest", [200_000, 100_000])
+def test_a_report_stays_within_its_size_and_says_what_it_leaves_out(news_run, largest):
+    data = report_data(news_run._stored, largest)
+    assert 0.8 * largest < len(render(data).encode()) <= largest
+    kept = data["layers"][0]["concepts"]
+    sizes = sorted(news_run.summary(0)["size"].to_pylist(), reverse=True)
+    assert sorted((concept["size"] for concept in kept), reverse=True) == sizes[: len(kept)]
+    assert f"leaves out {4 * (150 - len(kept))} of the run’s 600" in data["leftOut"][1]
 
 
 def test_markup_in_words_stays_text(discover):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -10,16 +11,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import requests
+import tiny
 from scipy.cluster.hierarchy import linkage, to_tree
 from scipy.spatial.distance import cdist
+from sklearn.preprocessing import StandardScaler, normalize
 
 import lc_ray
 from lc_ray.explorer.guard import LARGEST_BODY
 from lc_ray.explorer.serve import open_explorer
 from lc_ray.explorer.settings import ServeSettings
-from lc_ray.explorer.tree import Tree
+from lc_ray.explorer.tree import Tree, in_leaf_order
 from lc_ray.labels.store import LabelStore
-from lc_ray.progress import Reporter
 from lc_ray.store.folder import Folder
 
 TOKEN = "0123456789abcdef"
@@ -46,7 +48,7 @@ class Client(requests.Session):
 
 @pytest.fixture(scope="module")
 def news(news_run):
-    with open_explorer(news_run.path, ServeSettings(port=0), Reporter(True)).in_thread() as url:
+    with open_explorer(news_run.path, ServeSettings(port=0)).in_thread() as url:
         yield Client(url)
 
 
@@ -58,13 +60,18 @@ def team(own_run, serve):
 def test_the_tree_is_scipys():
     x = np.random.default_rng(0).normal(size=(60, 3))
     matrix = linkage(np.r_[x, x[:5]], "ward")
-    tree, (_, nodes) = Tree(matrix), to_tree(matrix, rd=True)
-    assert all(tree.members(node.id).tolist() == sorted(node.pre_order()) for node in nodes)
+    words = np.random.default_rng(1).integers(9, size=65)
+    tree, (_, nodes) = Tree(in_leaf_order(matrix, words), 60), to_tree(matrix, rd=True)
+    for node in nodes:
+        stretch = tree.stretch_of(node.id)
+        assert tree.members(stretch).tolist() == node.pre_order() and tree.number_of(stretch) == node.id
+        children = tree.children(stretch)
+        assert list(map(tree.number_of, children)) == ([node.left.id, node.right.id] if node.dist else [])
+        assert all(tree.parent(child) == stretch for child in children)
     for k in (1, 2, 17, 60):
-        labels, own = tree.cut(k)
-        assert (labels == lc_ray.cut(matrix, k)).all() and max(map(tree.fewest_k, own)) == k
-        assert all(tree.members(node).tolist() == np.flatnonzero(labels == n).tolist() for n, node in enumerate(own))
-    assert sum(bool(tree.children(node.id)) for node in nodes) == 59
+        concepts, labels = tree.cut(k), lc_ray.cut(matrix, k)
+        assert (tree.labels(concepts) == labels).all() and max(map(tree.fewest_k, concepts)) == k
+        assert tree.types(concepts).tolist() == [len(set(words[labels == n])) for n in range(k)]
 
 
 def test_the_list_is_the_runs_summary(news, news_run):
@@ -84,18 +91,44 @@ def test_the_list_is_the_runs_summary(news, news_run):
         expected = {
             row["concept"]
             for row in summary
-            if all(t in "\n".join(row["words"] + row["tags"]).lower() for t in q.lower().split())
+            if all(t in "\n".join(row["words"] + row["tags"] + row["unions"]).lower() for t in q.lower().split())
         }
         assert {card["concept"] for card in news.ask("concepts", layer=2, q=q, limit=200)["concepts"]} == expected
 
 
-def test_another_k_is_what_a_rerun_would_give(team, own_run):
-    listed = team.ask("concepts", layer=3, k=150, limit=200)["concepts"]
-    summary = lc_ray.discover(None, own_run, k=150, progress=False).summary(3).to_pylist()
-    assert any(row["tags"] for row in summary)
-    assert {c["concept"]: (c["name"], c["size"], [f"{a}:{b}" for a, b, _ in c["tags"]]) for c in listed} == {
-        row["concept"]: (row["name"], row["size"], row["tags"]) for row in summary
+def test_a_search_finds_whatever_a_card_shows(news):
+    cards = news.ask("concepts", layer=2, limit=200)["concepts"]
+
+    def found(q):
+        return [card["concept"] for card in news.ask("concepts", layer=2, q=q, limit=200)["concepts"]]
+
+    with_comma = [card for card in cards if "," in dict(card["words"][:3])]
+    with_union = [card for card in cards if card["unions"]]
+    assert with_union and found("#91") == found("concept 91") == [91]
+    for card in cards[:5] + with_comma[:2] + with_union[:5]:
+        unions = [f"{tagset} {' + '.join(tags)}" for tagset, tags, _ in card["unions"]]
+        tags = [f"{tagset} {tag}" for tagset, tag, _ in card["tags"]]
+        assert all(card["concept"] in found(q) for q in [card["name"], *unions, *tags])
+    assert set(found("unexplained")) == {card["concept"] for card in cards if not card["tags"] + card["unions"]}
+
+
+def explained(card):
+    return [f"{a}:{b}" for a, b, _ in card["tags"]], [f"{a}:{' + '.join(b)}" for a, b, _ in card["unions"]]
+
+
+def test_another_k_and_a_node_are_explained_as_a_rerun_would(news, news_run, tmp_path):
+    rerun = lc_ray.discover(None, shutil.copytree(news_run.path, tmp_path / "rerun"), k=200, layers=[0], progress=False)
+    summary = rerun.summary(0).to_pylist()
+    assert any(row["unions"] for row in summary) and any("ngram" in str(row["tags"]) for row in summary)
+    listed = news.ask("concepts", layer=0, k=200, limit=200)["concepts"]
+    assert {c["concept"]: (c["name"], c["size"], c["types"], *explained(c)) for c in listed} == {
+        row["concept"]: (row["name"], row["size"], row["types"], row["tags"], row["unions"]) for row in summary
     }
+    assert news.ask("concepts", layer=0, k=200, filter="unexplained")["total"] == rerun.unexplained(0).num_rows
+    parts = [part for n in range(30) for part in news.ask("relatives", layer=0, concept=n)["tree"]["parts"]]
+    by_name = {(row["name"], row["size"]): (row["tags"], row["unions"]) for row in summary}
+    in_rerun = [part for part in parts if (part["name"], part["size"]) in by_name]
+    assert in_rerun and all(explained(part) == by_name[part["name"], part["size"]] for part in in_rerun)
 
 
 def test_a_concept_has_its_relatives_neighbours_and_ways(news, news_run):
@@ -141,6 +174,16 @@ def test_a_typed_sentence_goes_by_the_classifier_or_else_by_centroids(team, trai
     assert found["threshold"] is None and [found["words"][at][1] for at in own["position"]] == nearest.tolist()
 
 
+@pytest.mark.parametrize("how", ["l2", "standardize"])
+def test_the_nearest_centroid_is_that_of_the_space_that_was_clustered(discover, serve, how):
+    run = discover(tiny.SAMPLE[:12], layers=[2], k=9, keep_all=True, normalize=how, tagset="casing")
+    x = normalize(run.vectors(2)) if how == "l2" else StandardScaler().fit_transform(run.vectors(2))
+    nearest = cdist(x, [x[run.concepts(2) == c].mean(0) for c in range(9)]).argmin(1)
+    client = Client(serve(run.path))
+    read = [client.send_to("read", {"layer": 2, "text": text}).json() for text in tiny.SAMPLE[:12]]
+    assert [concept for sentence in read for _, concept, _ in sentence["words"]] == nearest.tolist()
+
+
 def test_annotators_get_one_sample_and_see_only_their_own_answers(team, own_run):
     asked = team.ask("questions", layer=3, annotator="a")["questions"]
     siblings = lc_ray.open_run(own_run).summary(3)["sibling"].to_pylist()
@@ -167,7 +210,8 @@ def test_annotators_get_one_sample_and_see_only_their_own_answers(team, own_run)
     assert team.send_to("unanimous", shown).json() == {"accepted": 1} and verdicts()[sample[0]] == "settled"
     assert team.answer("c", sample[0], "no").ok and verdicts()[sample[0]] == "disputed"
     assert "Reload" in team.get(f"{team.url}api/shown?layer=3&concept=0&clustering=earlier").text
-    assert [card["concept"] for card in team.ask("concepts", layer=3, q="label:sem")["concepts"]] == sample[:1]
+    for q in ("label:sem", "label:SEM:", "label: SEM : sec", "SEM:secret"):
+        assert [card["concept"] for card in team.ask("concepts", layer=3, q=q)["concepts"]] == sample[:1]
 
 
 def test_confirmed_answers_survive_each_other_a_kill_and_a_rerun(own_run):

@@ -1,54 +1,45 @@
-"""The explorer's main paths, in headless Chromium."""
+"""Browsing in the explorer, in headless Chromium, over a good connection and a bad one."""
 
-import shutil
+import re
+from collections import Counter
 
 import pytest
 import tiny
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from lc_ray.explorer.serve import open_explorer
+from lc_ray.explorer.settings import ServeSettings
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.store import LabelStore
 from lc_ray.store.folder import Folder
 
-pytestmark = pytest.mark.xdist_group("browser")
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 MARKUP = "<img/src=x><u>"
-expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+def url(news_run):
+    with open_explorer(news_run.path, ServeSettings(port=0)).in_thread() as address:
+        yield address
 
 
-@pytest.fixture
-def visit(browser, serve):
-    """A page in a profile of its own. A script error, or anything that the policy blocks, fails the test."""
-    problems, pages = [], []
-
-    def call(url):
-        pages.append(page := browser.new_page())
-        page.on("pageerror", problems.append)
-        page.on("console", lambda said: "Failed to load resource" in said.text or problems.append(said.text))
-        page.goto(url)
-        return page
-
-    yield call
-    for page in pages:
-        page.close()
-    assert not problems
+def listed(page):
+    return [int(text[1:]) for text in page.locator("#concepts .card .id").all_inner_texts()]
 
 
-def standing(run):
-    return [(a.annotator, a.answer, a.labels) for a in LabelStore(Folder(run)).answers()]
+def hold(page, route):
+    """Keep a route's requests waiting, and return the list that they gather in."""
+    held = []
+    page.route(f"**/api/{route}?*", lambda request: held.append(request))
+    return held
 
 
-def test_browsing_by_keyboard(visit, serve, news_run):
-    page, summary = visit(serve(news_run.path)), news_run.summary(2).to_pylist()
+def wait_for(page, condition):
+    while not condition():
+        page.evaluate("new Promise(requestAnimationFrame)")
+
+
+def test_browsing_by_keyboard(visit, url, news_run):
+    page, summary = visit(url), news_run.summary(2).to_pylist()
     expect(page.locator(".card")).to_have_count(24)
     page.keyboard.press("[")
     expect(page.locator(".status")).to_contain_text("150 concepts at layer 2")
@@ -72,7 +63,7 @@ def test_browsing_by_keyboard(visit, serve, news_run):
 
     page.locator("#concepts").press("2")
     expect(page.locator(".map circle")).to_have_count(150)
-    page.locator(".map circle").last.click()
+    page.locator(".names a").last.click()
     page.locator("dialog button.word").first.click()
     page.locator("text=The senses of").click()
     expect(page.locator(".sense mark").first).to_be_visible()
@@ -80,59 +71,154 @@ def test_browsing_by_keyboard(visit, serve, news_run):
     page.locator("[name=text]").fill("The bank fell.")
     page.keyboard.press("Enter")
     expect(page.locator(".token b")).to_have_text(["The", "bank", "fell", "."])
-    page.locator("text=Alignment").click()
+    expect(page.locator("figcaption")).to_contain_text("By the nearest centroid")
+    page.locator(".topbar >> text=Alignment").click()
     expect(page.locator(".scores tbody tr")).to_have_count(4)
 
 
-def test_two_annotators_and_their_consolidation(visit, serve, own_run):
-    url = serve(own_run, sample=2)
+def test_slow_requests_repeat_nothing_and_mix_nothing(visit, url):
+    page = visit(f"{url}#sort=size")
+    expected = page.request.get(f"{url}api/concepts?layer=3&sort=size&limit=48").json()["concepts"]
+    expect(page.locator(".card")).to_have_count(24)
+    held = hold(page, "concepts")
+    page.locator(".more").dblclick()
+    wait_for(page, lambda: held)
+    held[0].continue_()
+    expect(page.locator(".card")).to_have_count(48)
+    assert len(held) == 1 and listed(page) == [card["concept"] for card in expected]
 
-    def annotator(name):
-        page = visit(f"{url}#view=annotate")
-        page.locator("[name=annotator]").fill(name)
+    # A page of layer 3 and the list of layer 2 both arrive after the list of layer 1.
+    page.locator(".more").click()
+    page.keyboard.press("[")
+    page.keyboard.press("[")
+    wait_for(page, lambda: len(held) == 4)
+    expect(page.locator("#concepts .body")).to_have_attribute("inert", "")
+    for request in reversed(held[1:]):
+        with page.expect_request_finished():
+            request.continue_()
+    expect(page.locator(".status")).to_contain_text("at layer 1")
+    assert [
+        href for href in page.eval_on_selector_all(".card", "all => all.map(a => a.hash)") if "layer=1" not in href
+    ] == []
+    expect(page.locator(".card")).to_have_count(24)
+
+
+@pytest.mark.parametrize(
+    ("fragment", "route", "content"),
+    [
+        ("", "run", ".card"),
+        ("view=map", "map", ".map"),
+        ("view=word&word=the", "word", ".sense"),
+        ("view=sentence&text=Hi", "read", ".token"),
+        ("concept=1", "concept", "dialog .cloud"),
+        ("concept=1", "relatives", "dialog .card"),
+    ],
+)
+def test_every_view_recovers_from_dropped_requests(visit, url, fragment, route, content):
+    page = visit("about:blank")
+    page.clock.install()
+    pattern = re.compile(rf"/api/{route}(\?|$)")
+    page.route(pattern, lambda request: request.abort())
+    page.goto(f"{url}#{fragment}")
+    while not page.locator(".failure").count():
+        page.clock.run_for(600)
+    expect(page.locator(content)).to_have_count(0)
+    page.unroute(pattern)
+    if route == "run":
+        page.locator(".retry").click()
+    else:
+        page.clock.run_for(10_000)  # the page finds by itself that the server is back
+    expect(page.locator(content).first).to_be_visible()
+
+
+def test_a_failed_change_of_layer_leaves_nothing_of_the_old_one(visit, url):
+    page = visit(url)
+    expect(page.locator(".card")).to_have_count(24)
+    page.route("**/api/concepts?*", lambda request: request.fulfill(status=502, body="Bad gateway"), times=3)
+    page.keyboard.press("[")
+    expect(page.locator(".failure")).to_contain_text("502")
+    expect(page.locator(".card, .more")).to_have_count(0)
+    page.locator(".retry").click()
+    expect(page.locator(".status")).to_contain_text("at layer 2")
+
+
+def test_the_maps_names_open_their_concepts_and_its_zoom_stays(visit, url, news_run):
+    page, names = visit(f"{url}#view=map&k=7", has_touch=True), news_run.summary(3)["name"].to_pylist()
+    expect(page.locator(".note")).to_contain_text("Your trial K of 7 applies only")
+    expect(page.locator(".names text").first).to_be_visible()
+    under_each_name = """texts => texts.map((text) => {
+        text.scrollIntoView({block: "center"});
+        const box = text.getBoundingClientRect();
+        const link = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2).closest("a");
+        return [text.textContent, new URLSearchParams(link.href.baseVal).get("concept")];
+    })"""
+    found = page.eval_on_selector_all(".names text", under_each_name)
+    assert len(found) > 20 and all(names[int(concept)].startswith(text) for text, concept in found)
+
+    def spread():
+        places = page.eval_on_selector_all(".map circle", "all => all.map(dot => dot.cx.baseVal.value)")
+        return max(places) - min(places)
+
+    whole, fingers = spread(), page.context.new_cdp_session(page)
+    for kind, apart in (("touchStart", 50), ("touchMove", 100), ("touchMove", 150), ("touchEnd", None)):
+        points = [{"x": 600 + side * apart, "y": 400, "id": side + 1} for side in (-1, 1)] if apart else []
+        fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    wait_for(page, lambda: spread() > 2.9 * whole)
+    page.locator("[name=q]").fill("#5")
+    expect(page.locator("figcaption")).to_contain_text("1 of 150")
+    wait_for(page, spread)
+    assert spread() == pytest.approx(3 * whole, rel=0.02)
+
+
+def test_a_k_that_cannot_be_is_refused_in_words(visit, url):
+    page = visit(f"{url}#k=0&concept=3")
+    expect(page.locator(".ignored")).to_contain_text("K must be a whole number")
+    expect(page.locator("dialog[open]")).to_have_count(0)
+    for bad in ("0", "-5", "1.5", "99999999"):
+        page.locator("[name=k]").fill(bad)
         page.keyboard.press("Enter")
-        expect(page.locator(".asked")).to_be_visible()
-        return page
+        expect(page.locator(".fault")).to_contain_text("K must be a whole number")
+    expect(page.locator(".status")).to_contain_text("150 concepts")
 
-    def answered(page, count):
-        expect(page.locator(".desk-bar .progress")).to_contain_text(f"{count} of")
-        expect(page.locator(".answer")).to_be_visible()
 
-    first = annotator("first")
-    first.keyboard.type("nu")  # the undo comes before the save has ended
-    expect(first.locator(".saved")).to_have_text("Undone")
-    answered(first, 0)
-    assert standing(own_run) == []
-    first.keyboard.type("SEM:sport:hockey;LEX:x\n")
-    answered(first, 1)
-    first.reload()
-    answered(first, 1)
+def test_a_words_concepts_are_a_sequence_and_the_readers_place_is_kept(visit, url, news_run):
+    own = news_run.tokens().to_pandas()["word"].str.lower() == "the"
+    counts = Counter(news_run.concepts(3)[own].tolist())
+    order = sorted(counts, key=lambda concept: (-counts[concept], concept))
+    page = visit(url)
+    page.locator(".more").click()
+    page.locator(".card").nth(40).click()
+    page.locator("dialog button.word").first.click()
+    depth = page.evaluate("scrollY")
+    page.locator("text=The senses of").click()
+    page.locator("[name=word]").fill("the")
+    expect(page.locator(".word-head h2")).to_have_text("the")
+    page.locator(".sense .card").first.click()
+    expect(page.locator("dialog .eyebrow")).to_have_text(f"Layer 3 · concept {order[0]}")
+    expect(page.locator("dialog [aria-keyshortcuts=ArrowLeft]")).to_be_disabled()
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("dialog .eyebrow")).to_have_text(f"Layer 3 · concept {order[1]}")
+    assert "q=" not in page.url
+    page.evaluate("history.go(-3)")
+    expect(page.locator("#concepts .card")).to_have_count(48)
+    wait_for(page, lambda: page.evaluate("scrollY") == depth > 500)
 
-    second = annotator("second")
-    expect(second.locator(".editor .label, [aria-pressed=true]")).to_have_count(0)
-    second.route("**/api/answer", lambda route: route.abort())
-    second.keyboard.press("c")
-    expect(second.locator(".answer .note")).to_contain_text("Not saved")
-    second.unroute("**/api/answer")
-    second.keyboard.type("ysp")
-    second.keyboard.press("Tab")
-    expect(second.locator("[name=label]")).to_have_value("SEM:sport:")
-    second.keyboard.type("golf\n")
-    answered(second, 1)
-    assert standing(own_run) == [
-        ("first", "yes", ("SEM:sport:hockey", "LEX:x")),
-        ("second", "yes", ("SEM:sport:golf",)),
-    ]
+    page.goto(f"{url}#view=sentence")
+    page.locator("[name=text]").fill("Not yet read")
+    page.locator(".layers label").first.click()
+    expect(page).to_have_url(re.compile("layer=0"))
+    expect(page.locator("[name=text]")).to_have_value("Not yet read")
 
-    second.keyboard.press("7")
-    second.locator("text=I am not annotating").click()
-    second.locator(".given >> text=SEM:sport:hockey").click()
-    second.keyboard.press("y")
-    expect(second.locator("text=Consolidated (1)")).to_be_visible()
-    assert standing(own_run)[-1] == ("consolidated", "yes", ("SEM:sport:hockey",))
-    second.keyboard.press("8")
-    second.locator(".tree .count").first.click()
-    expect(second.locator(".card .label")).to_have_text(["SEM:sport:hockey"])
+
+def test_all_of_a_concepts_words_can_be_listed(visit, url, news_run):
+    page, words = visit(f"{url}#k=1&concept=0"), news_run.summary(3, k=1)["words"][0].as_py()
+    expect(page.locator("article > .cloud .word")).to_have_count(80)
+    for shown in range(200, len(words) + 200, 200):
+        page.locator("text=More words").click()
+        expect(page.locator("article > .cloud .word")).to_have_count(min(shown, len(words)))
+    assert page.locator("article > .cloud .word").all_text_contents() == words
+    texts = set(news_run.sentences()["text"].to_pylist())
+    assert set(page.locator(".sentences li").all_text_contents()) <= texts
 
 
 def test_words_labels_and_names_stay_text(visit, serve, discover):

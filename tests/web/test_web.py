@@ -1,43 +1,24 @@
 """The report, in headless Chromium."""
 
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
 from lc_ray.web.page import render
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-    "--enable-logging=stderr",
-    "--allow-file-access-from-files",
-    "--virtual-time-budget=20000",
-    *(["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
-]
 MARKUP = ["</script>", "<!--", "<script>", "</noscript>", "<img src=x>", '"><u>', "&amp;", "$data", "שלום"]
 
-# The report runs unchanged in a frame, under its own policy, and this page acts as its reader.
-DRIVER = """<!doctype html><meta charset="utf-8"><pre></pre>
-<iframe src="report.html%s" width="%d" height="800"></iframe>
-<script>
-onload = async () => {
-  const page = frames[0], seen = {};
+# The steps run in the report's own page, and act as its reader.
+DRIVER = """async () => {
+  const page = window, seen = {};
   const all = (selector) => [...page.document.querySelectorAll(selector)];
   const texts = (selector) => all(selector).map((element) => element.textContent);
-  const listed = () => texts(".cards .id").map((id) => Number(id.slice(1)));
-  const settle = () => new Promise((resolve) => setTimeout(resolve, 50));
+  const listed = () => texts("#concepts .cards .id").map((id) => Number(id.slice(1)));
+  // A change of address is shown once its event has come. All else is shown before the next task.
+  const settle = async () => {
+    if (history.state === null) await new Promise((resolve) => addEventListener("hashchange", resolve, {once: true}));
+    await new Promise((resolve) => setTimeout(resolve));
+  };
   const visit = (fragment) => settle(page.location.hash = fragment);
   const click = (selector) => settle(all(selector)[0].click());
   const fire = (target, event) => settle(target.dispatchEvent(event));
@@ -47,25 +28,16 @@ onload = async () => {
     fire(Object.assign(all(`[name=${name}]`)[0], {value}), new Event(event));
   await settle();
   %s
-  document.querySelector("pre").textContent = JSON.stringify(seen);
-};
-</script>"""
+  return seen;
+}"""
 
 
 @pytest.fixture
-def browse(tmp_path):
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium on PATH")
-
+def browse(visit, tmp_path):
     def run(data, steps, fragment="", width=1200):
         (tmp_path / "report.html").write_text(render(data), encoding="utf-8")
-        driver = tmp_path / "driver.html"
-        driver.write_text(DRIVER % (fragment, width, steps), encoding="utf-8")
-        command = [CHROMIUM, *FLAGS, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", driver.as_uri()]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120)
-        # Script errors and anything that the policy blocks go to the console, as do the browser's own pages.
-        assert re.findall(r":CONSOLE.*source: (?!chrome).*", done.stderr) == []
-        return json.loads(html.unescape(re.search("<pre>(.*?)</pre>", done.stdout, re.DOTALL)[1]))
+        page = visit((tmp_path / "report.html").as_uri() + fragment, viewport={"width": width, "height": 800})
+        return page.evaluate(DRIVER % steps)
 
     return run
 
@@ -82,7 +54,7 @@ def concept(number, words, tags=(), **fields):
         "flow": None,
         "sibling": None,
         "stability": None,
-        "examples": [[17, 2]],
+        "examples": [[0, 12, 18]],
     } | fields
 
 
@@ -103,11 +75,12 @@ def report(concepts, layers=(0, 6, 12), tagsets=("pos", "ngram"), **fields):
         "tagsets": [{"name": name, "description": f"about {name}"} for name in tagsets],
         "layers": [
             {"layer": layer, "k": len(concepts), "aligned": 2, "large": 0, "narrow": 3, "concepts": concepts}
-            | {"by_union": 0, "unexplained": 2}
+            | {"by_union": 0, "unexplained": 2, "chance": 0.5, "chance_is_bound": layer == 6, "one_word": 1}
             | {"tagsets": {name: score(layer, name) for name in tagsets}}
             for layer in layers
         ],
-        "sentences": {"17": ["Monday", "or", "Monday", "?"]},
+        "sentences": ["Monday 🙂 or Monday?"],
+        "leftOut": [],
     } | fields
 
 
@@ -129,12 +102,12 @@ def test_table_and_figure(browse):
         seen.lines = all("polyline").map((line) => [...line.points].map((point) => point.y));
         seen.notes = texts("main .note");
         seen.facts = texts(".facts dd");
-        await click(".scores tbody tr:nth-child(2) td:nth-of-type(3) a");
+        await click(".scores tbody tr:nth-child(2) td:nth-of-type(4) a");
         seen.chosen = [page.location.hash, listed(), all("[name=layer]:checked")[0].value];
         """,
     )
-    assert seen["rows"][0] == ["Layer", "Concepts", "Any tag", "pos", "ngram", "Union", "Unexplained"]
-    assert seen["rows"][2] == ["6", "4", "2 50%", "10 0.4 · 45%", "0 0.0", "0 0%", "2 50%"]
+    assert seen["rows"][0] == ["Layer", "Concepts", "Any tag", "Of one word", "pos", "ngram", "Union", "Unexplained"]
+    assert seen["rows"][2] == ["6", "4", "2 ≤ 0.5", "1", "10 0.4 · 45%", "0 0.0", "0 0%", "2 50%"]
     assert seen["legend"] == ["pos (16)", "ngram (0)"]
     zero, _, one = seen["grid"]
     shares = [(y - zero) / (one - zero) for line in seen["lines"] for y in line]
@@ -150,6 +123,8 @@ def test_unions_and_the_way_to_the_next_layer(browse):
         report([*CONCEPTS, joint]),
         """
         seen.unions = [listed(), texts(".cards .tag")];
+        await visit("q=NN %2B NNS");
+        seen.searched = listed();
         await visit("layer=0&filter=unexplained&concept=4");
         seen.unexplained = listed();
         seen.flow = [texts("dialog h4").at(-1), texts(".flow li")];
@@ -160,6 +135,7 @@ def test_unions_and_the_way_to_the_next_layer(browse):
     )
     assert seen == {
         "unions": [[4], ["pos NN + NNS"]],
+        "searched": [4],
         "unexplained": [3, 0],
         "flow": ["In layer 6 it is split", ["50% to bank, shore"]],
         "next": ["Layer 6 · concept 3"],
@@ -173,7 +149,7 @@ def test_search_filter_and_sort(browse):
         seen.start = listed();
         await press("/");
         seen.focus = page.document.activeElement.name;
-        for (const query of ["BANK", "shore", "pos:nnp", "bank shore", "zebra"]) {
+        for (const query of ["BANK", "shore", "pos:nnp", "bank shore", "zebra", "#3", "Monday, Friday, Sunday"]) {
           await enter("q", query, "input");
           seen[query] = listed();
         }
@@ -196,6 +172,8 @@ def test_search_filter_and_sort(browse):
         "pos:nnp": [1],
         "bank shore": [3],
         "zebra": [],
+        "#3": [3],
+        "Monday, Friday, Sunday": [1],
         "unknown": [[2, 1, 3, 0], 0],
         "size": [0, 1, 3, 2],
         "stability": [0, 3, 1, 2],
@@ -228,7 +206,7 @@ def test_a_concept_opens_from_its_fragment(browse):
     assert seen == {
         "name": ["Monday, Friday, Sunday"],
         "tags": ["pos NNP 95%", "stability 0.50"],
-        "sentence": "Monday or <mark>Monday</mark>?",
+        "sentence": "Monday 🙂 or <mark>Monday</mark>?",
         "sibling": [["bank, shore"], "#layer=6&concept=3"],
         "next": ["the"],
         "closed": [[], "#layer=6"],
@@ -243,6 +221,44 @@ def test_explained_concepts_with_many_words_come_first(browse):
     assert browse(report(concepts), steps) == {"suggested": [3, 2, 1, 0], "types": [1, 3, 2, 0]}
 
 
+def test_every_word_can_be_found_and_listed(browse):
+    seen = browse(
+        report([*CONCEPTS, concept(4, {f"w{number}x": 500 - number for number in range(250)})]),
+        """
+        seen.limits = texts(".limits code");
+        seen.found = [listed(), texts(".found")];
+        await click(".card");
+        seen.words = [all("dialog .word").length];
+        await click("dialog .quiet");
+        await click("dialog .quiet");
+        seen.words.push(all("dialog .word").length, new Set(texts("dialog .word")).size);
+        await visit("q=don’t");
+        seen.hints = texts(".empty a");
+        """,
+        "#q=w249x",
+    )
+    assert seen == {
+        "limits": ["lc-ray serve RUN"],
+        "found": [[4], ["w249x"]],
+        "words": [81, 250, 250],
+        "hints": ["don", "'t", "n't"],
+    }
+
+
+def test_a_report_that_leaves_concepts_out_says_so_wherever_they_are_missed(browse):
+    data = report([CONCEPTS[0] | {"flow": {"fate": "kept", "to": [[3, 1]]}}], leftOut=["It has only some."])
+    data["layers"] = [layer | {"k": 4} for layer in data["layers"]]
+    steps = """
+        seen.texts = [texts("main > .note").at(-1), ...texts(".status, .empty, .flow li")];
+        await click(".flow a");
+        seen.opened = texts("dialog h2");
+        """
+    seen = browse(data, steps, "#layer=0&q=shore&concept=0")
+    expected = ["It has only some. lc-ray serve", "This file has 1 of them", "leaves some words out", "leaves out"]
+    assert all(part in text for part, text in zip(expected, seen["texts"], strict=True))
+    assert seen["opened"] == ["This file leaves that concept out"]
+
+
 def markup_report():
     text = " ".join(MARKUP)
     return report(
@@ -254,7 +270,7 @@ def markup_report():
         corpus=[text],
         notes=[text],
         facts=[[text, text]],
-        sentences={"17": MARKUP},
+        sentences=[text],
     )
 
 
@@ -267,7 +283,7 @@ def test_markup_stays_text_in_a_run_of_one_layer(browse):
         seen.elements = [all("script").length, all("img, u").length];
         seen.bars = texts(".bars b");
         seen.sorts = all("[name=sort] option").map((option) => option.value);
-        await click(".score:nth-of-type(3) a");
+        await click(".score:nth-of-type(4) a");
         seen.filtered = [all("[name=filter]")[0].value, listed()];
         """,
         "#concept=0",

@@ -1,17 +1,25 @@
 // Keeps a page and the dialog of one concept in step with the URL fragment.
 
-// makePage(source, run, go) returns {elements, show(state), search()}; go(state, {replace}) moves to another state.
+// makePage(source, run, go) returns {elements, show(state), concept(state), search(state)}.
+// go(state, {replace}) moves to another state. This resolves to the page, once that is shown.
 async function startApp(root, source, makePage) {
-  const run = await source.run();
+  const run = await new Promise((resolve) => region(root).load(source.run, resolve));
+  for (const { layer, clustering } of run.layers) stamps.set(layer, clustering?.slice(0, 6));
   const page = makePage(source, run, go);
+  const ignored = html("div", { class: "ignored" });
+  const article = region(html("article"));
   const dialog = html("dialog", {
     "aria-labelledby": "concept-name",
     tabindex: "-1",
     // A click on the backdrop has the dialog itself as its target.
     onclick: (event) => event.target === dialog && closeConcept(),
     oncancel: closeConcept,
-  });
+  }, article.element);
+  // How far the reader had scrolled in each list or view, by its address.
+  const scrolled = new Map();
+  const placeOf = (one) => fragment({ ...one, concept: null, node: null });
   let state = null;
+  let isSettled = false;
 
   // Typing replaces the history entry, so that Back doesn't undo a search letter by letter.
   function go(next, { replace = false } = {}) {
@@ -24,34 +32,55 @@ async function startApp(root, source, makePage) {
   }
 
   async function show() {
-    const asked = (state = readState(run));
-    const open = asked.concept !== null || asked.node !== null;
-    if (!open) dialog.close();
-    const [, found] = await Promise.all([page.show(asked), open && source.concept(asked)]);
-    if (asked !== state || !open) return;
-    fill(dialog, conceptView(found, asked, go, source));
+    const before = state;
+    // Only an entry that was shown before has a state, so this tells Back and Forward from a link.
+    const isReturn = history.state !== null;
+    history.replaceState("shown", "");
+    if (before && isSettled) scrolled.set(placeOf(before), scrollY);
+    state = readState(run);
+    const asked = state;
+    isSettled = false;
+    fill(ignored, asked.ignored.map((text) => noteView(text)));
+
+    const showing = page.show(asked);
+    const opening = showConcept(asked);
+    await showing;
+    if (asked !== state) return;
+    const hasMoved = before && placeOf(before) !== placeOf(asked);
+    if (hasMoved && (isReturn || before.view !== asked.view)) scrollTo(0, scrolled.get(placeOf(asked)) ?? 0);
+    isSettled = true;
+    await opening;
+  }
+
+  async function showConcept(asked) {
+    if (!namesAConcept(asked)) {
+      dialog.close();
+      return article.clear();
+    }
     if (!dialog.open) dialog.showModal();
-    dialog.scrollTop = 0;
     dialog.focus();
+    const isDrawn = await article.load(() => page.concept(asked), (found) => conceptView(found, asked, go, source, run));
+    if (isDrawn) dialog.scrollTop = 0;
   }
 
   function onKey(event) {
     if (isTyping(event)) return;
     if (dialog.open && event.key.startsWith("Arrow")) {
-      dialog.querySelector(`[aria-keyshortcuts="${event.key}"]`)?.click();
+      if (!article.element.inert) dialog.querySelector(`[aria-keyshortcuts="${event.key}"]`)?.click();
     } else if (!dialog.open && event.key === "/") {
       event.preventDefault();
       page.search(state);
     }
   }
 
-  fill(root, page.elements, dialog);
+  history.scrollRestoration = "manual";
+  fill(root, ignored, page.elements, dialog);
   addEventListener("hashchange", show);
   addEventListener("keydown", onKey);
   await show();
-  return { page, dialog };
+  return page;
 }
 
 function isTyping(event) {
-  return event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=radio]), select");
+  return event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input:not([type=radio]), select, textarea");
 }

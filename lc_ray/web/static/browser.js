@@ -1,61 +1,17 @@
-// The list of concepts and its controls. Cards are built a page at a time, so a large layer costs nothing.
+// The list of concepts. Cards are built a page at a time, so a large layer costs nothing.
 
 const PAGE = 24;
-
-// A control has an element, and show(state). It calls change(changes, {replace}) when the reader uses it.
-function layerControl(run, change) {
-  const inputs = run.layers.map(({ layer }) =>
-    html("input", { type: "radio", value: layer, name: "layer", onchange: () => change({ layer }) }));
-  return {
-    // A form of its own keeps these apart from another view's.
-    element: html("form", { class: "layers", role: "radiogroup", "aria-label": "Layer" },
-      html("span", { class: "muted" }, "Layer"),
-      inputs.map((input) => html("label", {}, input, html("span", {}, input.value)))),
-    show: (state) => inputs.forEach((input) => (input.checked = Number(input.value) === state.layer)),
-  };
-}
-
-function searchControl(name, label, change) {
-  const element = html("input", {
-    type: "search",
-    name,
-    placeholder: `${label} (press /)`,
-    "aria-label": label,
-    "aria-keyshortcuts": "/",
-    autocomplete: "off",
-    spellcheck: "false",
-    maxlength: 300,
-    oninput: () => change({ [name]: element.value }, { replace: true }),
-  });
-  return { element, show: (state) => element.value !== state[name] && (element.value = state[name]) };
-}
-
-function choiceControl(name, label, options, change) {
-  const element = html("select", { name, "aria-label": label, onchange: () => change({ [name]: element.value }) },
-    options.map(([value, text]) => html("option", { value }, text)));
-  return { element, show: (state) => (element.value = state[name]) };
-}
-
-function kControl(run, change) {
-  const input = html("input", { type: "number", name: "k", min: 1, onchange: () => change({ k: input.value || null }) });
-  const element = html("label", { class: "k", title: "Cut the tree into another number of concepts" },
-    html("span", { class: "muted" }, "K"), input);
-  return {
-    element,
-    show(state) {
-      const row = run.layers.find(({ layer }) => layer === state.layer);
-      Object.assign(input, { value: state.k ?? row.k, max: row.mostK });
-      element.hidden = !row.mostK;
-    },
-  };
-}
+const LONGEST_PAGE = 200;
 
 // go(state, {replace}) moves to another state; show(state) is then called with it.
 function conceptBrowser(source, run, go) {
   let state = null;
+  // How many cards each list has had, so that a reader who comes back to one finds it as long as it was.
+  const lengths = new Map();
+  const keyOf = ({ layer, k, q, filter, sort }) => JSON.stringify([layer, k, q, filter, sort]);
   const change = (changes, options) => go({ ...state, concept: null, node: null, ...changes }, options);
 
-  const search = searchControl("q", run.served ? "Word, tag or label" : "Search words and tags", change);
+  const search = searchControl("q", run.served ? "Word, tag, label or #" : "Word, tag or #", change);
   const controls = present([
     layerControl(run, change),
     search,
@@ -63,51 +19,72 @@ function conceptBrowser(source, run, go) {
     choiceControl("sort", "Sort by", sortsOf(run), change),
     run.served && kControl(run, change),
   ]);
-  const status = html("p", { class: "status muted", role: "status" });
-  const cards = html("div", { class: "cards" });
-  const more = html("button", { type: "button", class: "more", onclick: showMore }, "Show more");
-
+  const body = region(html("div", { class: "body" }));
   const element = html("section", { id: "concepts", tabindex: "-1", "aria-labelledby": "concepts-title" },
     html("h2", { id: "concepts-title" }, "The concepts"),
     html("div", { class: "controls" }, controls.map((control) => control.element)),
-    status, cards, more);
+    body.element);
 
-  // Returns null if the state moved on while the source was answering.
-  async function load(offset) {
-    const asked = state;
-    const { total, concepts } = await source.concepts(asked, offset, PAGE);
-    if (asked !== state) return null;
-    more.hidden = offset + concepts.length >= total;
-    return { total, page: concepts.map((concept) => conceptCard(concept, asked)) };
+  async function firstPages(asked) {
+    const wanted = lengths.get(keyOf(asked)) ?? PAGE;
+    const found = await source.concepts(asked, 0, Math.min(wanted, LONGEST_PAGE));
+    while (found.concepts.length < Math.min(wanted, found.total)) {
+      const shown = found.concepts.length;
+      const page = await source.concepts(asked, shown, Math.min(wanted - shown, LONGEST_PAGE));
+      if (!page.concepts.length) break;
+      found.concepts.push(...page.concepts);
+    }
+    return found;
   }
 
-  async function showMore() {
-    const loaded = await load(cards.children.length);
-    if (!loaded) return;
-    cards.append(...loaded.page);
-    loaded.page[0]?.focus({ preventScroll: true });
+  function listView({ total, concepts, notes = [] }, asked) {
+    const cards = html("div", { class: "cards" }, concepts.map((concept) => conceptCard(concept, asked)));
+
+    async function askFrom(offset) {
+      const page = await source.concepts(asked, offset, PAGE);
+      return { total: page.total, items: page.concepts };
+    }
+
+    function append(more) {
+      const added = more.map((concept) => conceptCard(concept, asked));
+      cards.append(...added);
+      lengths.set(keyOf(asked), cards.children.length);
+      added[0]?.focus({ preventScroll: true });
+    }
+
+    return [
+      notes.map((note) => noteView(note)),
+      statusView(run, asked, total),
+      total ? cards : noMatchView(run, asked),
+      showMore({ text: "Show more", className: "more", shown: concepts.length, total, askFrom, append }),
+    ];
+  }
+
+  function reload() {
+    const asked = state;
+    return body.load(() => firstPages(asked), (found) => listView(found, asked));
   }
 
   async function show(next, afresh = false) {
     // Opening a concept leaves the list as it is, with the reader's place and focus.
-    if (!afresh && state && ["layer", "k", "q", "filter", "sort"].every((name) => state[name] === next[name])) return;
+    if (!afresh && state && keyOf(state) === keyOf(next) && !body.hasFailed()) return;
     state = next;
     for (const control of controls) control.show(state);
-
-    const loaded = await load(0);
-    if (!loaded) return;
-    const row = run.layers.find(({ layer }) => layer === state.layer);
-    const k = state.k ?? row.k;
-    fill(status,
-      html("b", {}, loaded.total < k && `${number(loaded.total)} of `, plural(k, "concept")),
-      ` at layer ${row.layer}. `,
-      state.k === null
-        ? `In this layer, ${number(row.large)} with over 1,000 occurrences and ${number(row.narrow)} with under 5 word types.`
-        : ["This is a trial, without n-grams, unions or labels. ", html("code", {}, `lc-ray run -o RUN -k ${k}`),
-          " makes it the run’s. ", html("a", { href: fragment({ ...state, k: null }) }, `Back to ${number(row.k)}`)]);
-    fill(cards, loaded.total ? loaded.page : html("p", { class: "empty muted" },
-      "No concept matches.", state.q && !run.served && " The search covers each concept’s tags and its most frequent words."));
+    await reload();
   }
 
-  return { element, show, search: search.element };
+  return { element, show, reload, search: search.element };
+}
+
+function statusView(run, state, total) {
+  const row = layerRow(run, state);
+  const k = state.k ?? row.k;
+  return html("p", { class: "status muted", role: "status" },
+    html("b", {}, total < k && `${number(total)} of `, plural(k, "concept")),
+    ` at layer ${row.layer}. `,
+    row.listed < k && `This file has ${number(row.listed)} of them. `,
+    state.k === null
+      ? `In this layer, ${number(row.large)} with over 1,000 occurrences and ${number(row.narrow)} with under 5 word types.`
+      : [withCode(`This is a trial, without labels or stability. \`lc-ray run -o RUN -k ${k}\` makes it the run’s. `),
+        html("a", { href: fragment({ ...state, k: null, concept: null, node: null }) }, `Back to ${number(row.k)}`)]);
 }

@@ -41,3 +41,20 @@ function percent(share) {
 function plural(count, noun) {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+// Commands come between backticks, as in the terminal.
+function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
+}
+
+function noteView(text, ...more) {
+  return html("p", { class: "note", role: "note" }, withCode(text), more);
+}
+
+function emptyView(...children) {
+  return html("p", { class: "empty muted" }, children);
+}
+
+function button(text, onclick, attributes = {}) {
+  return html("button", { type: "button", onclick, ...attributes }, text);
+}

@@ -24,9 +24,7 @@ function headerView(run, browseLink) {
 }
 
 function notesView(run) {
-  // Commands come between backticks, as in the terminal.
-  const withCode = (note) => note.split(/`([^`]+)`/).map((part, i) => (i % 2 ? html("code", {}, part) : part));
-  return run.notes.map((note) => html("p", { class: "note", role: "note" }, withCode(note)));
+  return run.notes.map((note) => noteView(note));
 }
 
 // link(state, attributes, ...children) makes a link to the concepts that a state selects.

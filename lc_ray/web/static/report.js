@@ -1,5 +1,12 @@
 // The static report: one long page, over the data in this file.
 
+// Says what this file leaves out, and how to see that.
+function limitsView(run) {
+  const serve = "`lc-ray serve RUN` opens the explorer, which has every word and sentence, a map, and labelling.";
+  if (!run.leftOut?.length) return html("p", { class: "muted limits" }, withCode(`This file shows a few sentences of each concept. ${serve}`));
+  return noteView(`${run.leftOut.join(" ")} ${serve}`);
+}
+
 function reportPage(source, run, go) {
   const browser = conceptBrowser(source, run, go);
 
@@ -15,11 +22,13 @@ function reportPage(source, run, go) {
     elements: [
       headerView(run, link({ layer: run.layers.at(-1).layer }, {}, "browse the concepts ↓")),
       notesView(run),
+      limitsView(run),
       alignmentView(run, link),
       browser.element,
       factsView(run),
     ],
     show: browser.show,
+    concept: source.concept,
     reveal,
     search() {
       reveal();
@@ -29,4 +38,4 @@ function reportPage(source, run, go) {
 }
 
 startApp(document.getElementById("app"), embeddedSource(JSON.parse(document.getElementById("data").textContent)), reportPage)
-  .then(({ page, dialog }) => location.hash && !dialog.open && page.reveal());
+  .then((page) => location.hash && !document.querySelector("dialog[open]") && page.reveal());

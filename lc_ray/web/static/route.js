@@ -1,10 +1,13 @@
 // The URL fragment is the page's state: #layer=12&q=bank&filter=tagset:pos&sort=size&concept=7
 // The explorer adds a view, another k, a node of the tree in place of a concept, a word and a sentence.
+// A link to a concept also has the start of its clustering's id, as of=1a2b3c, since a rerun renumbers the concepts.
 
 const DEFAULT_STATE = {
   view: "concepts", k: null, q: "", filter: "", sort: "suggested", word: "", text: "", concept: null, node: null,
 };
 const TAGSET_FILTER = "tagset:";
+// The start of each layer's clustering id. startApp fills this in.
+const stamps = new Map();
 
 // Both return [value, label] pairs.
 function filtersOf(run) {
@@ -25,17 +28,31 @@ function sortsOf(run) {
   return sorts;
 }
 
-// A value that this run doesn't have falls back to its default; the controls show what is in force.
+// Says why some text is no K for a layer, or returns null if it is one.
+function faultOfK(text, row) {
+  if (!row.mostK) return `Layer ${row.layer} has no tree here, so its K can’t be changed.`;
+  const isAllowed = /^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= row.mostK;
+  return isAllowed ? null : `K must be a whole number from 1 to ${number(row.mostK)}.`;
+}
+
+// A value that this run doesn't have falls back to its default, and `ignored` says so. A concept's number means
+// something only with its layer, K and clustering, so no concept opens unless all three are as the link has them.
 function readState(run) {
   const given = new URLSearchParams(location.hash.slice(1));
   const among = (name, options) => options.find(([value]) => value === given.get(name))?.[0];
-  const layer = run.layers.find((row) => String(row.layer) === given.get("layer"));
-  // Concept numbers belong to a layer, so one from a layer that isn't here must not open in another.
-  const whole = (name) =>
-    (layer || !given.has("layer")) && /^\d{1,12}$/.test(given.get(name)) ? Number(given.get(name)) : null;
-  const row = layer ?? run.layers.at(-1);
-  const k = whole("k") && row.mostK ? Math.min(whole("k"), row.mostK) : row.k;
   const extra = (name) => (run.served ? given.get(name) : null) ?? DEFAULT_STATE[name];
+  const named = run.layers.find((row) => String(row.layer) === given.get("layer"));
+  const row = named ?? run.layers.at(-1);
+
+  const ignored = [];
+  if (given.has("layer") && !named) ignored.push(`The link names a layer that this run lacks. This is layer ${row.layer}.`);
+  const kFault = given.has("k") && faultOfK(given.get("k"), row);
+  if (kFault) ignored.push(`${kFault} These are the run’s ${plural(row.k, "concept")}.`);
+  if (named && given.has("of") && given.get("of") !== stamps.get(row.layer)) {
+    ignored.push("The link is to a concept from before the run was clustered again. Its number means another concept now.");
+  }
+  const whole = (name) => (!ignored.length && /^\d{1,12}$/.test(given.get(name)) ? Number(given.get(name)) : null);
+  const k = given.has("k") && !kFault ? Number(given.get("k")) : row.k;
   return {
     view: extra("view"),
     layer: row.layer,
@@ -47,10 +64,20 @@ function readState(run) {
     text: extra("text"),
     concept: whole("concept"),
     node: run.served && whole("concept") === null ? whole("node") : null,
+    ignored,
   };
 }
 
-function fragment(state) {
+function namesAConcept(state) {
+  return (state.concept ?? state.node ?? null) !== null;
+}
+
+function fragment({ ignored, ...state }) {
   const changed = Object.entries(state).filter(([name, value]) => value !== DEFAULT_STATE[name]);
+  if (namesAConcept(state) && stamps.get(state.layer)) changed.push(["of", stamps.get(state.layer)]);
   return `#${new URLSearchParams(changed).toString().replaceAll("%3A", ":")}`;
+}
+
+function layerRow(run, state) {
+  return run.layers.find(({ layer }) => layer === state.layer);
 }

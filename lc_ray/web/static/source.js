@@ -1,18 +1,19 @@
-// The views read a run only through a source: an object with the three methods below. They are
+// The views read a run only through a source: an object with the methods below. They are
 // asynchronous so that a server can stand behind them. This source answers from data in the page:
 //
-//   title, model, corpus: [name], threshold, facts: [[name, value]], notes: [text]
+//   title, model, corpus: [name], threshold, facts: [[name, value]], notes: [text], leftOut: [text]
 //   counts: {sentences, words, occurrences, word_types}
 //   tagsets: [{name, description}]
-//   layers: [{layer, k, aligned, by_union, unexplained, large, narrow, concepts: [concept],
-//             tagsets: {name: {aligned, chance, coverage?, tags_aligned?, tags_present?,
-//                              by_union?, by_union_chance?}}}]
+//   layers: [{layer, k, clustering, aligned, chance, chance_is_bound, one_word, by_union, unexplained, large, narrow,
+//             concepts: [concept],
+//             tagsets: {name: {aligned, chance, coverage?, tags_aligned?, tags_present?, only_by_union?}}}]
 //   concept: {concept, name, size, types, words: [[word, count]], tags: [[tagset, tag, share]],
 //             unions: [[tagset, [tag], share]], flow?: {fate, to: [[next layer's concept, share]]},
-//             sibling?, stability?, examples: [[sentence_id, position]]}
-//   sentences: {sentence_id: [word]}
+//             sibling?, stability?, examples: [[place in sentences, first character, last character + 1]]}
+//   sentences: [text]
 //
-// A field marked ? may be null. The explorer's source adds more: see explorer/source.js.
+// A field marked ? may be null. A large run's report lacks some words and concepts, and leftOut says which.
+// The explorer's source adds more: see explorer/source.js.
 
 // Explained concepts whose words recur read best; those with the most words tend to be catch-alls.
 const appeal = ({ size, types, tags }) => (types >= 5 && tags.length > 0 ? size / Math.max(types, 15) : 0);
@@ -23,10 +24,6 @@ const ORDERS = {
   size: (a, b) => b.size - a.size || b.types - a.types,
   stability: (a, b) => (b.stability ?? -1) - (a.stability ?? -1) || b.types - a.types,
 };
-
-function searchTerms(query) {
-  return query.toLowerCase().split(/\s+/).filter(Boolean);
-}
 
 function passes(concept, filter) {
   if (filter === "aligned") return concept.tags.length > 0;
@@ -39,25 +36,46 @@ function embeddedSource(data) {
   const layers = new Map(data.layers.map((row) => [row.layer, row.concepts]));
   const texts = new Map();
 
-  // A concept's words and tags, one a line, so that a whole line is an exact match.
+  // A concept's words, tags and unions, one a line, so that a whole line is an exact match.
   function textOf(concept) {
     if (!texts.has(concept)) {
-      const tags = concept.tags.flatMap(([tagset, tag]) => [tag, `${tagset}:${tag}`]);
-      const lines = [...concept.words.map(([word]) => word), ...tags];
-      texts.set(concept, `\n${lines.join("\n").toLowerCase()}\n`);
+      const lines = [
+        ...concept.words.map(([word]) => word),
+        ...concept.tags.flatMap(([tagset, tag]) => [tag, `${tagset}:${tag}`]),
+        ...concept.unions.flatMap(([tagset, tags]) => [...tags, `${tagset}:${tags.join(" + ")}`]),
+      ];
+      texts.set(concept, folded(`\n${lines.join("\n")}\n`));
     }
     return texts.get(concept);
+  }
+
+  function matchesWhole(concept, term) {
+    if (term.replace(/^#/, "") === String(concept.concept)) return true;
+    if (term === "unexplained" && passes(concept, "unexplained")) return true;
+    return textOf(concept).includes(`\n${term}\n`);
   }
 
   // Every term must match. Whole words and tags come before parts of them.
   function select({ layer, q, filter, sort }) {
     const terms = searchTerms(q);
+    const matches = (concept, term) => matchesWhole(concept, term) || textOf(concept).includes(term);
     return layers
       .get(layer)
-      .filter((concept) => passes(concept, filter) && terms.every((term) => textOf(concept).includes(term)))
-      .map((concept) => [terms.filter((term) => textOf(concept).includes(`\n${term}\n`)).length, concept])
+      .filter((concept) => passes(concept, filter) && terms.every((term) => matches(concept, term)))
+      .map((concept) => [terms.filter((term) => matchesWhole(concept, term)).length, concept])
       .sort(([exactA, a], [exactB, b]) => exactB - exactA || ORDERS[sort](a, b) || a.concept - b.concept)
       .map(([, concept]) => concept);
+  }
+
+  function find(layer, id) {
+    return layers.get(layer).find((concept) => concept.concept === id) ?? null;
+  }
+
+  // Characters are counted as Python counts them, and not in JavaScript's 16-bit units.
+  function sentenceOf([place, start, stop]) {
+    const characters = [...data.sentences[place]];
+    const piece = (from, to) => characters.slice(from, to).join("");
+    return { written: [piece(0, start), piece(start, stop), piece(stop)] };
   }
 
   return {
@@ -66,7 +84,9 @@ function embeddedSource(data) {
       const { sentences, ...run } = data;
       return {
         ...run,
-        layers: data.layers.map(({ concepts, ...row }) => row).sort((a, b) => a.layer - b.layer),
+        layers: data.layers
+          .map(({ concepts, ...row }) => ({ ...row, listed: concepts.length }))
+          .sort((a, b) => a.layer - b.layer),
         hasStability: data.layers.some((row) => row.concepts.some((concept) => concept.stability != null)),
       };
     },
@@ -77,23 +97,29 @@ function embeddedSource(data) {
       return { total: selected.length, concepts: selected.slice(offset, offset + limit) };
     },
 
+    // One stretch of the words of the state's concept, and how many the source has.
+    async words(state, offset, limit) {
+      const { words } = find(state.layer, state.concept);
+      return { total: words.length, words: words.slice(offset, offset + limit) };
+    },
+
     // The state's concept with its sentences, its sibling, where it goes and its neighbours in the list; or null.
     async concept(state) {
-      const find = (id, layer = state.layer) => layers.get(layer).find((concept) => concept.concept === id) ?? null;
-      const concept = find(state.concept);
+      const concept = find(state.layer, state.concept);
       if (!concept) return null;
       const selected = select(state);
       const place = selected.indexOf(concept);
       const following = Math.min(...[...layers.keys()].filter((layer) => layer > state.layer));
+      const leftOut = (id) => ({ concept: id, name: `#${id}, which this file leaves out` });
       return {
         concept,
         flow: concept.flow && {
           layer: following,
           fate: concept.flow.fate,
-          to: concept.flow.to.map(([id, share]) => ({ concept: find(id, following), share })),
+          to: concept.flow.to.map(([id, share]) => ({ concept: find(following, id) ?? leftOut(id), share })),
         },
-        sibling: find(concept.sibling),
-        sentences: concept.examples.map(([id, position]) => ({ words: data.sentences[id], position })),
+        sibling: find(state.layer, concept.sibling),
+        sentences: concept.examples.map(sentenceOf),
         previous: selected[place - 1]?.concept ?? null,
         next: place < 0 ? null : (selected[place + 1]?.concept ?? null),
       };

@@ -17,6 +17,12 @@ function tableView(run, conceptsLink) {
       `Layer ${row.layer}: ${number(count)} of ${plural(row.k, "concept")} ${meaning}`);
   }
 
+  function anyCell(row) {
+    const chance = `${row.chance_is_bound ? "≤ " : ""}${row.chance.toFixed(1)}`;
+    return cell(row, "aligned", row.aligned, chance,
+      `Layer ${row.layer}: ${number(row.aligned)} of ${plural(row.k, "concept")} aligned with some tag, ${chance} by chance`);
+  }
+
   function scoreCell(row, name) {
     const score = scoreOf(row, name);
     if (!score) return html("td", { class: "muted" }, "–");
@@ -26,9 +32,7 @@ function tableView(run, conceptsLink) {
       detail += ` · ${percent(score.coverage)}`;
       title += `; ${number(score.tags_aligned)} of ${plural(score.tags_present, "tag")} covered`;
     }
-    if (score.by_union != null) {
-      title += `; ${number(score.by_union)} more by a union, ${score.by_union_chance.toFixed(1)} by chance`;
-    }
+    if (score.only_by_union != null) title += `; its unions explain ${number(score.only_by_union)} of those in the Union column`;
     return cell(row, TAGSET_FILTER + name, score.aligned, detail, title);
   }
 
@@ -36,13 +40,15 @@ function tableView(run, conceptsLink) {
     html("th", { scope: "col" }, "Layer"),
     html("th", { scope: "col" }, "Concepts"),
     html("th", { scope: "col" }, "Any tag"),
+    html("th", { scope: "col", title: "Those under Any tag that hold a single word type" }, "Of one word"),
     run.tagsets.map(({ name, description }) => html("th", { scope: "col", title: description }, name)),
     html("th", { scope: "col", title: "No one tag aligns, but several of one tag set do together" }, "Union"),
     html("th", { scope: "col" }, "Unexplained"));
   const rows = run.layers.map((row) => html("tr", {},
     html("th", { scope: "row" }, row.layer),
     html("td", {}, number(row.k)),
-    totalCell(row, "aligned", row.aligned, "aligned with some tag"),
+    anyCell(row),
+    html("td", { class: "muted" }, number(row.one_word)),
     run.tagsets.map(({ name }) => scoreCell(row, name)),
     totalCell(row, "union", row.by_union, "explained only by a union of tags"),
     totalCell(row, "unexplained", row.unexplained, "unexplained")));
@@ -51,7 +57,10 @@ function tableView(run, conceptsLink) {
     html("div", { class: "panel scroll" },
       html("table", { class: "scores" }, html("thead", {}, head), html("tbody", {}, rows))),
     html("figcaption", {},
-      "Under each tag set’s count: what ", html("b", {}, "chance"),
+      "Under each count: what ", html("b", {}, "chance"),
       " gives (the same concept sizes, shuffled) · ", html("b", {}, "coverage"),
-      " (the share of its tags that align with some concept). Choose a cell to see its concepts."));
+      " (the share of its tags that align with some concept). Choose a cell to see its concepts. ",
+      "A concept ", html("b", {}, "of one word"), " aligns easily and groups nothing; ", html("code", {}, "--min-types 2"),
+      " leaves those out. Under ", html("b", {}, "Union"), " are the concepts that align with no single tag, but with several ",
+      "of one tag set together."));
 }

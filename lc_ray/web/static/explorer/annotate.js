@@ -1,6 +1,8 @@
 // An annotator's way through the sample.
 
 function annotateView(source, run, go) {
+  // What outlives one drawing of the desk: the question that is open in each layer, and the last message.
+  const memory = { open: new Map(), status: "" };
   const view = loadedView(go, {
     keys: ["layer"],
     controls: (change) => [layerControl(run, change)],
@@ -8,11 +10,12 @@ function annotateView(source, run, go) {
       if (error.status === 400) annotatorName.set("");
       throw error;
     }),
-    draw: (found, state) => (found ? annotationDesk(source, found, state, rename) : nameForm(rename)),
+    draw: (found, state) => (found ? annotationDesk(source, found, state, memory, view.reload, rename) : nameForm(rename)),
   });
 
   function rename(name) {
     annotatorName.set(name);
+    memory.open.clear();
     view.reload();
   }
 
@@ -31,62 +34,70 @@ function nameForm(rename) {
     html("div", { class: "buttons" }, input, html("button", { class: "primary" }, "Start")));
 }
 
-function annotationDesk(source, { clustering, questions, vocabulary }, state, rename) {
+function annotationDesk(source, found, state, memory, reload, rename) {
+  const { clustering, questions } = found;
   const annotator = annotatorName.get();
-  const bar = html("div", { class: "desk-bar" }), desk = html("div", { class: "desk" });
-  // What Undo puts back, last first. Answers from an earlier visit are taken back.
-  const earlier = questions.filter(({ answer }) => answer).sort((a, b) => a.time - b.time).map((question) => [question, null, []]);
-  let at = 0, turn = 0, status = "", changes = Promise.resolve();
+  const bar = html("div", { class: "desk-bar" });
+  const undoing = savingPlace(bar);
+  const desk = region(html("div", { class: "desk" }));
+  let { vocabulary, undo: offer } = found;
+  let { status } = memory;
+  let at = 0;
+  memory.status = "";
 
   function nextOpen(from) {
     const open = questions.flatMap(({ answer }, i) => (answer ? [] : [i]));
     return open.find((i) => i >= from) ?? open[0] ?? questions.length;
   }
 
-  async function store(question, answer, labels) {
-    const { concept, question: which } = question;
-    const saved = await send("answer", { layer: state.layer, clustering, concept, question: which, annotator, answer, labels });
+  function aboutOf({ concept, question }) {
+    return { layer: state.layer, clustering, concept, question, annotator };
+  }
+
+  async function give(question, answer, labels) {
+    const saved = await save("answer", { ...aboutOf(question), answer, labels });
     Object.assign(question, { answer: saved.answer, labels: saved.labels });
     vocabulary = saved.vocabulary;
+    offer = saved.undo;
+    status = savedText(answer, saved.labels);
+    open(nextOpen(questions.indexOf(question) + 1));
   }
 
-  // One change at a time, so that Undo pressed during a save undoes that save.
-  function inTurn(change) {
-    const done = changes.then(change);
-    changes = done.catch(() => {});
-    return done;
+  // While an answer is being saved, the page doesn't know yet what there is to undo or where it will be.
+  const isSaving = () => desk.element.querySelector(".answer[aria-busy]") !== null;
+
+  function undo() {
+    if (!offer || isSaving()) return;
+    undoing.attempt(async () => {
+      memory.status = await takeBack(offer);
+      memory.open.set(state.layer, offer);
+      reload();
+    });
   }
 
-  const save = (question, answer, labels) => inTurn(async () => {
-    const before = [question, question.answer, question.labels];
-    await store(question, answer, labels);
-    earlier.push(before);
-    status = `Saved: ${[ANSWER_TEXT[answer], ...question.labels].join(" · ")}`;
-    await open(nextOpen(questions.indexOf(question) + 1));
-  });
+  function move(step) {
+    if (!isSaving() && questions[at + step]) open(at + step);
+  }
 
-  const undo = () => inTurn(async () => {
-    if (!earlier.length) return;
-    await store(...earlier.at(-1));
-    status = "Undone";
-    await open(questions.indexOf(earlier.pop()[0]));
-  });
-
-  async function open(index) {
-    const question = questions[(at = index)], mine = ++turn;
+  function open(index) {
+    const question = questions[index];
+    at = index;
+    memory.open.set(state.layer, question);
     fill(bar,
       progressBar(questions.filter(({ answer }) => answer).length, questions.length),
       html("span", { class: "saved muted", role: "status" }, status),
-      keyButton("Undo", "u", undo),
-      keyButton("Back", "ArrowLeft", () => open(at - 1), { disabled: at === 0 }),
-      keyButton("Skip", "ArrowRight", () => open(at + 1), { disabled: at + 1 >= questions.length }),
-      html("button", { type: "button", title: "Change the name", onclick: () => rename("") }, html("bdi", {}, annotator)));
-    fill(desk); // so that a quick second key press can't answer what is no longer shown
-    if (!question) return fill(desk, emptyView("You have answered every question. Thank you."));
-    const concepts = await askedConcepts(source, state, clustering, question);
-    if (mine === turn) fill(desk, answerForm(question, vocabulary, (...given) => save(question, ...given)).element, concepts);
+      build(undoButton(offer, undo), {}, [" ", html("kbd", {}, "u ⏎")]),
+      button(["Back ", html("kbd", {}, "←")], () => move(-1), { "aria-keyshortcuts": "ArrowLeft", disabled: at === 0 }),
+      button(["Skip ", html("kbd", {}, "→")], () => move(1), { "aria-keyshortcuts": "ArrowRight", disabled: !questions[at + 1] }),
+      button(html("bdi", {}, annotator), () => rename(""), { title: "Change the name" }));
+    desk.load(() => question && askedConcepts(source, state, clustering, question), (drawConcepts) => {
+      if (!question) return emptyView("You have answered every question. Thank you.");
+      const actions = { save: (answer, labels) => give(question, answer, labels), undo, move };
+      return [answerForm(aboutOf(question), question, vocabulary, actions).element, drawConcepts()];
+    });
   }
 
-  open(nextOpen(0));
-  return [bar, desk, guidelinesView()];
+  const remembered = questions.findIndex((question) => isSameQuestion(question, memory.open.get(state.layer)));
+  open(remembered < 0 ? nextOpen(0) : remembered);
+  return [bar, undoing.problem, desk.element, guidelinesView()];
 }

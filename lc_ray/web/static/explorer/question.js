@@ -1,14 +1,20 @@
 // One question with its answer buttons and labels, for an annotator or for the consolidation.
+//
+// No letter answers by itself, since any letter may begin a label. Everything is typed into one field, and only Enter
+// acts: on a label it answers yes, and on one of the shorthands below it does what that stands for.
 
 const QUESTION_TEXT = { q1: "Is this concept meaningful?", q2: "Do these two form one meaningful group?" };
 const ANSWER_TEXT = { yes: "Yes", no: "No", unsure: "Can’t judge" };
-const COMPLETIONS = 8;
+const ANSWER_KEYS = { yes: "label ⏎", no: "n ⏎", unsure: "c ⏎" };
+const SHORTHANDS = new Map([
+  ["y", "yes"], ["yes", "yes"], ["n", "no"], ["no", "no"],
+  ["c", "unsure"], ["?", "unsure"], ["unsure", "unsure"], ["u", "undo"], ["undo", "undo"],
+]);
+// Keys that follow an ignored key this quickly belong to the same word.
+const SAME_WORD_MS = 700;
 
-// The browser keeps the name. It tells answers apart, and proves nothing.
-const annotatorName = {
-  get: () => localStorage.getItem("lc-ray annotator") ?? "",
-  set: (name) => localStorage.setItem("lc-ray annotator", name),
-};
+// What was typed for each question and not saved, so that looking elsewhere doesn't lose it.
+const drafts = new Map();
 
 function guidelinesView() {
   const code = (text) => html("code", {}, text);
@@ -22,126 +28,111 @@ function guidelinesView() {
         code("POS"), " for word class, ", code("LEX"), " for spelling or ", code("SYN"), " for position and role. Reuse a label where one fits, and give several where several do.")));
 }
 
-// Every label and every level above one, with those that begin with the text first.
-function completions(vocabulary, text) {
-  const paths = vocabulary.flatMap((label) => label.split(":").map((_, i, levels) => levels.slice(0, i + 1).join(":")));
-  const typed = text.trim().toLowerCase();
-  const place = (path) => path.toLowerCase().indexOf(typed);
-  return [...new Set(["SEM", "POS", "LEX", "SYN", ...paths])]
-    .filter((path) => place(path) >= 0)
-    .sort((a, b) => (place(a) > 0) - (place(b) > 0) || a.split(":").length - b.split(":").length || a.localeCompare(b))
-    .slice(0, COMPLETIONS);
-}
+// `about` says whose answer to what this is. The actions are:
+//   save(answer, labels)  resolves once the server has the answer on disk. Until then nothing moves on
+//   undo(), and move(step) for the arrows
+function answerForm(about, question, vocabulary, actions) {
+  const draftKey = JSON.stringify(about);
+  const draft = drafts.get(draftKey) ?? { chosen: question.labels, text: "" };
+  const element = html("div", { class: "answer panel" });
+  const saving = savingPlace(element);
+  const shorthand = () => SHORTHANDS.get(draft.text.trim().toLowerCase());
+  const buttons = new Map(Object.entries(ANSWER_TEXT).map(([answer, text]) => [
+    answer,
+    button([text, " ", html("kbd", {}, ANSWER_KEYS[answer])], onSingleClick(() => give(answer)), {
+      "aria-pressed": String(question.answer === answer),
+    }),
+  ]));
+  const editor = labelEditor(draft, vocabulary, onEnter, onChange);
 
-// Enter calls onDone. labels() gives the chips and whatever is still typed.
-function labelEditor(given, vocabulary, onDone) {
-  let chosen = [...given], options = [], active = -1;
-  const chips = html("span", { class: "tags" });
-  const list = html("ul", { class: "completions", role: "listbox", id: "completions" });
-  const input = html("input", {
-    name: "label", role: "combobox", "aria-controls": "completions", "aria-label": "Label", "aria-autocomplete": "list",
-    placeholder: "Label: Tab completes, ; adds another, Enter saves", autocomplete: "off", spellcheck: "false", maxlength: 2000,
-    oninput() {
-      const parts = input.value.split(";");
-      if (parts.length > 1) input.value = parts.pop(), add(...parts);
-      offer();
-    },
-    onkeydown(event) {
-      if (event.isComposing) return;
-      const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-      const completion = options[Math.max(active, 0)];
-      if (step && options.length) offer((Math.max(active, step < 0 ? 0 : -1) + step + options.length) % options.length);
-      // Tab stays in a field with text, or the rest of a label would be taken for the keys that answer.
-      else if (event.key === "Tab" && !event.shiftKey && (input.value || active >= 0)) completion && take(completion);
-      else if (event.key === "Enter") active >= 0 ? take(completion) : onDone();
-      else if (event.key === "Backspace" && !input.value && chosen.length) (chosen = chosen.slice(0, -1)), add();
-      else if (event.key === "Escape") input.blur();
-      else return;
-      event.preventDefault();
-    },
-  });
-
-  function add(...labels) {
-    chosen = [...new Set([...chosen, ...labels.map((label) => label.trim()).filter(Boolean)])];
-    fill(chips, chosen.map((label) => html("button", {
-      type: "button", class: "label", "aria-label": `Remove ${label}`,
-      onclick: () => ((chosen = chosen.filter((other) => other !== label)), add()),
-    }, html("bdi", {}, label), " ×")));
+  // Marks the button that Enter would press.
+  function onChange() {
+    const isEdited = draft.text !== "" || String(draft.chosen) !== String(question.labels);
+    if (isEdited) drafts.set(draftKey, draft);
+    else drafts.delete(draftKey);
+    const armed = shorthand() ?? (draft.text.trim() || draft.chosen.length ? "yes" : null);
+    for (const [answer, own] of buttons) own.classList.toggle("armed", answer === armed);
   }
 
-  function take(path) {
-    const above = !vocabulary.includes(path) && (!path.includes(":") || vocabulary.some((label) => label.startsWith(`${path}:`)));
-    input.value = above ? `${path}:` : path;
-    input.focus();
-    offer();
+  function clearShorthand() {
+    if (!shorthand()) return;
+    editor.input.value = "";
+    editor.input.dispatchEvent(new Event("input"));
   }
 
-  function offer(index = -1) {
-    options = completions(vocabulary, input.value);
-    active = index;
-    fill(list, options.map((path, i) => html("li", {
-      role: "option", id: `completion-${i}`, "aria-selected": String(i === active),
-      onmousedown: (event) => (event.preventDefault(), take(path)),
-    }, path)));
-    build(input, { "aria-expanded": String(options.length > 0), "aria-activedescendant": active < 0 ? "" : `completion-${active}` }, []);
+  function onEnter() {
+    if (shorthand() !== "undo") return give(shorthand() ?? "yes");
+    clearShorthand();
+    actions.undo();
   }
-
-  add();
-  offer();
-  return {
-    element: html("div", { class: "editor" }, chips, input),
-    list,
-    input,
-    add,
-    labels: () => [...chosen, input.value.trim()].filter(Boolean),
-  };
-}
-
-// save(answer, labels) resolves once the server has the answer on disk. Until then nothing moves on.
-function answerForm(question, vocabulary, save) {
-  const problem = html("p", { class: "note", role: "alert", hidden: true });
-  const editor = labelEditor(question.labels, vocabulary, () => give("yes"));
-  let saving = false;
 
   async function give(answer) {
-    if (saving) return;
-    if (answer === "yes" && !editor.labels().length) return editor.input.focus();
-    saving = true;
-    try {
-      await save(answer, answer === "yes" ? editor.labels() : []);
-    } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
-      fill(problem, `Not saved. ${error.message}`);
-      problem.hidden = false;
-    } finally {
-      saving = false;
+    if (answer === "yes") clearShorthand();
+    if (answer === "yes" && !editor.labels().length) {
+      editor.input.focus();
+      return saving.complain("A yes needs a label. Type one, and press Enter.");
     }
+    const isSaved = await saving.attempt(async () => {
+      drafts.delete(draftKey);
+      await actions.save(answer, answer === "yes" ? editor.labels() : []).catch((error) => {
+        onChange();
+        throw error;
+      });
+    });
+    if (!isSaved) editor.input.focus();
   }
 
-  const buttons = Object.entries(ANSWER_TEXT).map(([answer, text]) =>
-    keyButton(text, text[0].toLowerCase(), () => give(answer), { "aria-pressed": String(question.answer === answer) }));
-  const element = html("div", { class: "answer panel" },
+  function onKey(event) {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (step && !editor.input.value && !event.altKey && !element.hasAttribute("aria-busy")) actions.move(step);
+  }
+
+  editor.input.addEventListener("keydown", onKey);
+  fill(element,
     html("h2", {}, html("span", { class: "eyebrow" }, question.question), " ", QUESTION_TEXT[question.question]),
-    editor.element, html("div", { class: "buttons" }, buttons), editor.list, problem);
+    editor.element, html("div", { class: "buttons" }, [...buttons.values()]), editor.list, saving.problem);
+  // The field takes the keys once it is on the page, unless the reader is typing elsewhere or would get a keyboard.
+  queueMicrotask(() => {
+    const isTypingElsewhere = document.activeElement.matches("input[type=search]");
+    if (!isTypingElsewhere && matchMedia("(hover: hover)").matches) editor.input.focus({ preventScroll: true });
+  });
   return { element, add: editor.add };
 }
 
-// The page presses the visible button that has a key.
-function keyButton(text, key, onclick, attributes = {}) {
-  const shown = { ArrowLeft: "←", ArrowRight: "→" }[key] ?? key.toUpperCase();
-  return html("button", { type: "button", "aria-keyshortcuts": key, onclick, ...attributes }, text, " ", html("kbd", {}, shown));
+// Keys that are typed while one question gives way to the next were not meant for the next. They are ignored, to
+// the end of their word, and the reader is told.
+function ignoreTypingAhead(stage) {
+  let lastIgnored = -Infinity;
+  addEventListener("keydown", (event) => {
+    const isText = (event.key.length === 1 || event.key === "Enter") && !event.ctrlKey && !event.metaKey;
+    if (!isText || event.target.matches("input[type=search]") || !stage.querySelector(".desk")) return;
+    const isWaiting = stage.querySelector(":is(.body, .desk, .desk-bar, .answer)[aria-busy]") !== null;
+    if (!isWaiting && event.timeStamp - lastIgnored > SAME_WORD_MS) return;
+    lastIgnored = event.key === "Enter" ? -Infinity : event.timeStamp;
+    event.preventDefault();
+    event.stopPropagation();
+    if (event.key !== "Enter") toast("What you typed came before the next question was shown, so it was ignored.");
+  }, { capture: true });
 }
 
-// The concept, or both siblings, with nothing that hints at an answer.
+// The concept, or both siblings, with nothing that hints at an answer. Resolves to a function that draws them.
 async function askedConcepts(source, state, clustering, { concept, sibling }) {
-  const panels = await Promise.all([concept, sibling].filter((id) => id !== null).map(async (id) => {
-    const place = { view: state.view, layer: state.layer, clustering, q: "", concept: id };
-    const found = await ask("shown", place);
-    return html("article", { class: "panel asked" },
-      html("p", { class: "eyebrow" }, `Concept ${id}`), conceptSize(found.concept),
-      wordsInContext(found.concept, found.sentences, place, source));
-  }));
-  return html("div", { class: "pair" }, panels);
+  const places = [concept, sibling].filter((id) => id !== null)
+    .map((id) => ({ view: state.view, layer: state.layer, clustering, concept: id }));
+  const shown = await Promise.all(places.map((place) => ask("shown", place)));
+  return () => html("div", { class: "pair" }, places.map((place, i) => html("article", { class: "panel asked" },
+    html("p", { class: "eyebrow" }, `Concept ${place.concept}`), conceptSize(shown[i].concept),
+    wordsInContext(shown[i].concept, shown[i].sentences, place, source))));
+}
+
+// Two siblings share one question, whichever of them it names first.
+function isSameQuestion(a, b) {
+  const lowest = ({ concept, sibling }) => Math.min(concept, sibling ?? concept);
+  return Boolean(a && b) && a.question === b.question && lowest(a) === lowest(b);
+}
+
+function savedText(answer, labels) {
+  return `Saved: ${[ANSWER_TEXT[answer], ...labels].join(" · ")}`;
 }
 
 function progressBar(done, total) {

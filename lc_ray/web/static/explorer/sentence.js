@@ -9,22 +9,33 @@ function sentenceControl(change) {
     event.preventDefault();
     change({ text: input.value });
   };
+  let lastRead = null;
   return {
     element: html("form", { class: "wide", onsubmit }, input, html("button", { class: "primary" }, "Read")),
-    show: (state) => (input.value = state.text),
+    // Text that is typed but not yet read stays, unless the state has moved to another sentence.
+    show(state) {
+      if (state.text !== lastRead) input.value = state.text;
+      lastRead = state.text;
+    },
   };
+}
+
+function conceptsInOrder({ words }) {
+  return [...new Set(words.map(([, concept]) => concept).filter((concept) => concept !== null))];
 }
 
 function typedSentenceView(source, run, go) {
   return loadedView(go, {
     keys: ["layer", "text"],
     controls: (change) => [layerControl(run, change), sentenceControl(change)],
-    load: ({ layer, text }) => text.trim() && send("read", { layer, text }),
+    load: ({ layer, text }) => text.trim() && compute("read", { layer, text }),
+    sequence: conceptsInOrder,
     draw(found, given) {
       if (!found) return emptyView("See which concept each word falls in. The first sentence waits for the model to load.");
-      const { words, threshold } = found, state = { ...given, k: null, q: "" };
+      const { words, threshold } = found;
+      const state = { ...given, k: null };
       const concepts = new Map(found.concepts.map((concept) => [concept.concept, concept]));
-      const order = [...new Set(words.map(([, concept]) => concept).filter((concept) => concept !== null))];
+      const order = conceptsInOrder(found);
       const token = ([word, id, confidence]) => id === null
         ? html("span", { class: "token" }, html("b", {}, word), html("small", {}, "erased by the tokenizer"))
         : html("a", {

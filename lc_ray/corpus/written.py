@@ -1,0 +1,55 @@
+"""Finding an occurrence in its sentence as that was written, before it was split into words."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+# Splitting a text changes only its spaces, and drops its control characters.
+_KEPT = re.compile(r"[^\s\x00-\x1f]")
+
+
+class Excerpt(NamedTuple):
+    """A stretch of text in three pieces, of which the middle one is the occurrence."""
+
+    before: str
+    marked: str
+    after: str
+
+
+def excerpt(text: str | None, words: Sequence[str], position: int, length: int = 1, context: int = 40) -> Excerpt:
+    """Cut out `length` words from `position` on, with up to `context` words on each side, as `text` has them.
+
+    Where the words aren't simply the pieces of the text, as in a treebank that spells out "du" as "de le", they are
+    joined by spaces instead. An ellipsis stands for what is left out.
+    """
+    spans = None if text is None else _spans(text, words)
+    if text is None or spans is None:
+        text = " ".join(words)
+        ends = list(accumulate(len(word) + 1 for word in words))
+        spans = [(end - 1 - len(word), end - 1) for word, end in zip(words, ends, strict=True)]
+    last = position + length - 1
+    first_shown = max(0, position - context)
+    last_shown = min(len(words) - 1, last + context)
+    start = spans[position][0]
+    stop = spans[last][1]
+    before = ("… " if first_shown > 0 else "") + text[spans[first_shown][0] : start]
+    after = text[stop : spans[last_shown][1]] + (" …" if last_shown < len(words) - 1 else "")
+    return Excerpt(before, text[start:stop], after)
+
+
+def _spans(text: str, words: Sequence[str]) -> list[tuple[int, int]] | None:
+    """Find where each word starts and stops in a text, or return None if the words aren't its pieces in order."""
+    spans = []
+    at = 0
+    for word in words:
+        start = None
+        # A word may itself be several pieces with spaces between, as the target of a mask is.
+        for piece in word.split():
+            found = text.find(piece, at)
+            if found < 0 or _KEPT.search(text, at, found):
+                return None
+            start = found if start is None else start
+            at = found + len(piece)
+        spans.append((at if start is None else start, at))
+    return None if _KEPT.search(text, at) else spans

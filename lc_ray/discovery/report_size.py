@@ -1,0 +1,62 @@
+"""How much of a run its report holds. The file must stay small enough to open at once and to send."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+LARGEST = 12_000_000  # bytes
+# The steps by which detail is given up, as (words, sentences) for each concept. None stands for every word. The search
+# needs the words, so sentences go first. After the last step, whole concepts go.
+_STEPS = ((None, 5), (None, 3), (None, 2), (200, 2), (80, 2), (40, 2), (20, 2))
+_CONCEPTS_KEPT_IN_A_STEP = 0.85
+# A concept takes at least this many bytes without its words and sentences, and each word at least this many.
+_CONCEPT_BYTES = 220
+_WORD_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Detail:
+    """The most that a report holds: concepts for each layer, and words and sentences for each concept."""
+
+    concepts: int
+    words: int | None
+    sentences: int
+
+
+def details(types: list[np.ndarray], largest: int) -> list[Detail]:
+    """List the details to try, from the most down. `types` has each layer's concepts' numbers of word types.
+
+    Those that can't possibly fit in `largest` bytes are left out, so that nothing is gathered for them.
+    """
+    ladder = [Detail(max(map(len, types)), words, sentences) for words, sentences in _STEPS]
+    while ladder[-1].concepts:
+        ladder.append(replace(ladder[-1], concepts=int(ladder[-1].concepts * _CONCEPTS_KEPT_IN_A_STEP)))
+    return [detail for detail in ladder if _least_bytes(types, detail) <= largest]
+
+
+def _least_bytes(types: list[np.ndarray], detail: Detail) -> int:
+    total = 0
+    for of_layer in types:
+        fewest = np.sort(of_layer)[: detail.concepts]
+        total += len(fewest) * _CONCEPT_BYTES + int(np.minimum(fewest, detail.words or fewest).sum()) * _WORD_BYTES
+    return total
+
+
+def left_out(layers: list[dict[str, Any]], detail: Detail, largest: int) -> list[str]:
+    """Say which concepts and words a report lacks, given its layers. The list is empty if it has them all."""
+    concepts = [concept for layer in layers for concept in layer["concepts"]]
+    total = sum(layer["k"] for layer in layers)
+    shortened = sum(len(concept["words"]) < concept["types"] for concept in concepts)
+    lacks = []
+    if len(concepts) < total:
+        lacks.append(
+            f"It has each layer’s {detail.concepts:,} largest concepts, and leaves out {total - len(concepts):,} "
+            f"of the run’s {total:,}. The table counts them all."
+        )
+    if shortened:
+        lacks.append(
+            f"{shortened:,} concepts have only their {detail.words} most frequent words here, "
+            "and the search knows no others."
+        )
+    return [f"This file is kept under {largest / 1e6:g} MB.", *lacks] if lacks else []

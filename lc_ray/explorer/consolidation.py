@@ -1,0 +1,117 @@
+"""The consolidation page: everyone's answers side by side, and the agreed ones."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+
+from lc_ray.explorer.annotation import sampled_questions
+from lc_ray.explorer.answering import Sent, last_to_undo, question_of, said, vocabulary
+from lc_ray.explorer.layers import Layer
+from lc_ray.explorer.settings import ServeSettings
+from lc_ray.explorer.views import Json, Views
+from lc_ray.labels.answers import CONSOLIDATED, Answer, Item, clean_annotator
+from lc_ray.labels.history import CONSOLIDATION, Change
+
+
+class ShownAnswers(Sent):
+    """Which answers the consolidation page was showing when its reader accepted the unanimous ones."""
+
+    layer: int
+    clustering: str
+    until: int  # the time of the newest answer that the page has
+
+
+@dataclass
+class _Question:
+    """People's answers to one question. Either kind may be lacking."""
+
+    answers: list[Answer] = field(default_factory=list)
+    consolidated: Answer | None = None
+
+    @property
+    def verdict(self) -> str:
+        """Where the question stands: settled, disputed, unanimous, or single if only one person has answered."""
+        if self.consolidated:
+            # Someone who disagrees afterwards opens the question again.
+            later = [answer for answer in self.answers if answer.since > self.consolidated.since]
+            return "settled" if all(answer.says_the_same(self.consolidated) for answer in later) else "disputed"
+        if len(self.answers) == 1:
+            return "single"
+        return "unanimous" if all(answer.says_the_same(self.answers[0]) for answer in self.answers) else "disputed"
+
+
+def consolidation(views: Views, settings: ServeSettings, number: int, reader: str, by: str) -> Json:
+    """List everyone's answers side by side, and offer to undo the last consolidation made as `by`.
+
+    A `reader` who has questions left sees no annotator's answers, because they could still be swayed.
+    """
+    layer = views.layer(number)
+
+    def is_theirs(change: Change, answer: Answer) -> bool:
+        return (change.kind, change.by) == (CONSOLIDATION, by.strip().casefold()) and layer.is_subject_of(answer)
+
+    with views.store.lock:
+        history = views.store.history()
+        by_item = _questions(layer, history.standing())
+        shared = {"vocabulary": vocabulary(history), "undo": last_to_undo(history, is_theirs)}
+    sampled = sampled_questions(layer, settings)
+    name = clean_annotator(reader).casefold() if reader else CONSOLIDATED
+    everyones = [answer for question in by_item.values() for answer in question.answers]
+    answered = {answer.item for answer in everyones if answer.annotator.casefold() == name}
+    must_hide = name != CONSOLIDATED and bool(sampled.keys() - answered)
+    shown = [item for item, question in by_item.items() if not (must_hide and question.answers)]
+    # Reversing an item sorts by concept, and then by question.
+    shown.sort(key=lambda item: item[::-1])
+    return {
+        "clustering": layer.clustering.id,
+        "hidden": len(by_item) - len(shown),
+        "asked": len(sampled),
+        "progress": _progress(everyones),
+        "questions": [_side_by_side(layer, by_item[item]) for item in shown],
+        "notes": views.earlier_answers(layer),
+        **shared,
+    }
+
+
+def accept_unanimous(views: Views, shown: ShownAnswers) -> Json:
+    """Consolidate each question that the page listed as unanimous, unless a newer answer to it has come in."""
+    layer = views.layer(shown.layer, shown.clustering)
+    with views.store.lock:
+        history = views.store.history(recent_only=True)
+        accepted = []
+        for question in _questions(layer, history.standing()).values():
+            if question.verdict == "unanimous" and max(answer.time for answer in question.answers) <= shown.until:
+                accepted.append(replace(question.answers[0], annotator=CONSOLIDATED, given=None))
+        change = shown.as_change(CONSOLIDATION, f"accepting {len(accepted):,} unanimous")
+        views.store.add(accepted, change)
+        return {"accepted": len(history.of_change(change)) if change.id in history.changes else 0}
+
+
+def _questions(layer: Layer, answers: list[Answer]) -> dict[Item, _Question]:
+    """Group people's answers about a layer's concepts by question, in the order of the annotators' names."""
+    by_item: dict[Item, _Question] = defaultdict(_Question)
+    for answer in sorted(answers, key=lambda answer: answer.annotator):
+        if answer.model or not layer.is_subject_of(answer):
+            continue
+        if answer.is_independent:
+            by_item[answer.item].answers.append(answer)
+        else:
+            by_item[answer.item].consolidated = answer
+    return dict(by_item)
+
+
+def _progress(answers: list[Answer]) -> list[tuple[str, int]]:
+    """Count each person's answers. Names that differ only in letter case are one person."""
+    spellings = {answer.annotator.casefold(): answer.annotator for answer in answers}
+    return sorted(Counter(spellings[answer.annotator.casefold()] for answer in answers).items())
+
+
+def _side_by_side(layer: Layer, question: _Question) -> Json:
+    first = question.answers[0] if question.answers else question.consolidated
+    assert first is not None
+    return {
+        **question_of(first),
+        **said(question.consolidated),
+        "name": " + ".join(layer.concepts.name(concept) for concept in first.concepts),
+        "answers": [{"annotator": answer.annotator} | said(answer) for answer in question.answers],
+        "verdict": question.verdict,
+    }

@@ -1,0 +1,80 @@
+"""A run's occurrences as numbers of words, which is the quick way to count the words of any group of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lc_ray.run.stored import Stored
+
+WORDS_IN_NAME = 3
+
+
+class WordCounts(NamedTuple):
+    """Some words' numbers and how often each occurs, from the most frequent down."""
+
+    words: np.ndarray
+    counts: np.ndarray
+
+
+class WordIndex:
+    """The words of a run's occurrences.
+
+    Attributes:
+        spellings: The vocabulary. A word's number is its place here, and breaks ties as in a concept's name.
+        of_occurrence: Each occurrence's word number.
+    """
+
+    def __init__(self, stored: Stored) -> None:
+        vocabulary = stored.table("occurrences", "vocabulary")
+        words = vocabulary["word"].combine_chunks()
+        is_sorted = pc.all(pc.less(words[:-1], words[1:]), min_count=0).as_py()
+        by_spelling = np.arange(len(words)) if is_sorted else pc.sort_indices(words).to_numpy()
+        counts = vocabulary["count"].to_numpy()[by_spelling]
+        self.spellings: pa.Array = words.take(by_spelling[np.argsort(-counts, kind="stable")])
+        occurrences = stored.table("occurrences", "tokens", ["word"])["word"]
+        self.of_occurrence: np.ndarray = pc.index_in(occurrences, self.spellings).to_numpy()
+
+    def count(self, token_ids: np.ndarray) -> WordCounts:
+        """Count the words of some occurrences."""
+        words, counts = np.unique(self.of_occurrence[token_ids], return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        return WordCounts(words[order], counts[order])
+
+    def spelled(self, counted: WordCounts, start: int = 0, stop: int | None = None) -> list[tuple[str, int]]:
+        """List a stretch of counted words as (spelling, count)."""
+        spellings = self.spellings.take(counted.words[start:stop]).to_pylist()
+        return list(zip(spellings, counted.counts[start:stop].tolist(), strict=True))
+
+    def in_turns(self, token_ids: np.ndarray, words: np.ndarray) -> np.ndarray:
+        """Select the occurrences of some words, and order them so that the words take turns.
+
+        Each word's first occurrence comes first, in the order of `words`, then each one's second, and so on.
+        """
+        is_chosen = np.zeros(len(self.spellings), bool)
+        is_chosen[words] = True
+        token_ids = np.sort(token_ids[is_chosen[self.of_occurrence[token_ids]]])
+        sorter = np.argsort(words)
+        ranks = sorter[np.searchsorted(words, self.of_occurrence[token_ids], sorter=sorter)]
+        by_word = np.argsort(ranks, kind="stable")
+        turns = np.arange(len(ranks)) - np.searchsorted(ranks[by_word], ranks[by_word])
+        return token_ids[by_word][np.argsort(turns, kind="stable")]
+
+
+def name_of(words: list[tuple[str, int]]) -> str:
+    """Name a group of occurrences after the first three of its counted words."""
+    return ", ".join(word for word, _ in words[:WORDS_IN_NAME])
+
+
+class Members:
+    """The occurrences of each concept of a clustering. `members[concept]` gives their token_ids, ascending."""
+
+    def __init__(self, assignment: np.ndarray) -> None:
+        # NumPy sorts 16-bit integers several times as fast as wider ones.
+        narrow = assignment.astype(np.min_scalar_type(assignment.max()), copy=False)
+        self._token_ids = np.argsort(narrow, kind="stable").astype(np.int32)
+        self._edges = np.r_[0, np.cumsum(np.bincount(assignment))]
+
+    def __getitem__(self, concept: int) -> np.ndarray:
+        return self._token_ids[self._edges[concept] : self._edges[concept + 1]]

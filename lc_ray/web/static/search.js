@@ -1,0 +1,54 @@
+// Reading a search, and explaining one that finds nothing. lc_ray/explorer/search.py reads searches in the same way.
+
+const MOST_PIECES = 6;
+
+// Letter case doesn't count, nor whether an accent is a character of its own.
+function folded(text) {
+  return text.normalize("NFD").toLowerCase();
+}
+
+// A name's commas are dropped, and "concept 7" means "#7".
+function searchTerms(query) {
+  const terms = folded(query).replace(/\bconcept\s+#?(\d+)\b/g, "#$1").split(/\s+/).filter(Boolean);
+  return terms.map((term) => term.replace(/(.),$/, "$1"));
+}
+
+// The terms to mark in a cloud of words: those that the view which is open was asked for.
+function soughtTerms({ view, q, word }) {
+  if (view === "word") return searchTerms(word);
+  return view === "concepts" || view === "map" ? searchTerms(q) : [];
+}
+
+// The words that a term such as "don't" may have been split into, by Moses or in a treebank.
+function piecesOf(text) {
+  const pieces = [];
+  for (const term of text.replaceAll("’", "'").split(/\s+/)) {
+    const own = term.match(/'?[\p{L}\p{M}\p{N}]+|\S/gu) ?? [];
+    if (own.length > 1) pieces.push(...own.filter((piece) => /[\p{L}\p{N}]/u.test(piece)));
+    if (/.n't$/i.test(term)) pieces.push(term.slice(-3));
+  }
+  return [...new Set(pieces)].slice(0, MOST_PIECES);
+}
+
+// Says why some text may have found no word. linkTo(piece) gives the address that looks for a piece of it.
+function wordHints(run, text, linkTo) {
+  const pieces = piecesOf(text);
+  const selection = new Map(run.facts).get("Words");
+  return [
+    pieces.length > 0 && [
+      " Sentences are split into words at apostrophes and other punctuation. Try ",
+      pieces.map((piece, i) => [i > 0 && " or ", html("a", { href: linkTo(piece), dir: "auto" }, piece)]), ".",
+    ],
+    selection && selection !== "every occurrence" && ` The run clustered only some of the corpus’s words (${selection}).`,
+  ];
+}
+
+function noMatchView(run, state) {
+  const query = state.q.trim();
+  const isLabel = query.toLowerCase().startsWith("label:");
+  return emptyView("No concept matches.",
+    state.filter && [" A filter is on: ", html("a", { href: fragment({ ...state, filter: "" }) }, "take it off"), "."],
+    query && run.served && query.includes(":") && " A concept has an annotator’s label only once that is consolidated.",
+    query && !isLabel && wordHints(run, query, (q) => fragment({ ...state, q })),
+    run.leftOut?.length > 0 && withCode(" This file leaves some words out, and `lc-ray serve RUN` searches them all."));
+}
