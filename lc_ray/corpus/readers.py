@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
@@ -78,6 +79,26 @@ class Reading:
 _DEFAULT_READING = Reading()
 
 
+class Parsed(NamedTuple):
+    """What one range of a file holds."""
+
+    items: Iterable[Any]  # its sentences, or a table's rows
+    lines: int  # how many lines or rows it takes up
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """How to read a large file in ranges, side by side.
+
+    Attributes:
+        cut: Yields the ranges in order. Raises NoRangesError if it turns out that the file has none.
+        parse: Takes a range, the number of its first line, and a tally as for `CorpusFile.sentences`.
+    """
+
+    cut: Callable[[], Iterator[Any]]
+    parse: Callable[[Any, int, Counter[str]], Parsed]
+
+
 @dataclass(frozen=True)
 class CorpusFile:
     """A corpus file that is ready to be read.
@@ -92,6 +113,7 @@ class CorpusFile:
         notes: What the user should know of how the file is read.
         key: What the reader found out that changes the sentences. It is part of the stage's key, so that a run doesn't
             reuse a reading that was made without it.
+        ranges: How to read the file in ranges, if its format has a way.
     """
 
     name: str
@@ -102,25 +124,33 @@ class CorpusFile:
     guessed_column: str | None = None
     notes: tuple[str, ...] = ()
     key: dict[str, Any] = field(default_factory=dict)
+    ranges: Ranges | None = None
 
     def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
         """Read the file as tables of bounded size, and count in `tally` what is left out."""
         rows: list[Sentence] = []
         characters = 0
-        for sentence in self.sentences(tally):
-            if len(sentence["text"]) > LONGEST_WORD and self._must_skip(sentence):
-                tally[TOO_LONG] += 1
-                continue
+        for sentence in self._kept(self.sentences(tally), tally):
             rows.append(sentence)
-            for cell in sentence.values():
-                if isinstance(cell, str):
-                    characters += len(cell)
+            characters += _characters(sentence)
             if len(rows) == BLOCK_SENTENCES or characters >= BLOCK_CHARACTERS:
                 yield self._block(rows)
                 rows = []
                 characters = 0
         if rows:
             yield self._block(rows)
+
+    def as_table(self, sentences: Iterable[Sentence], tally: Counter[str]) -> tuple[pa.Table, np.ndarray]:
+        """Put a range's sentences in one table. Also return the characters that each adds to a block."""
+        rows = list(self._kept(sentences, tally))
+        return self._block(rows), np.array([_characters(sentence) for sentence in rows], np.int64)
+
+    def _kept(self, sentences: Iterable[Sentence], tally: Counter[str]) -> Iterator[Sentence]:
+        for sentence in sentences:
+            if len(sentence["text"]) > LONGEST_WORD and self._must_skip(sentence):
+                tally[TOO_LONG] += 1
+            else:
+                yield sentence
 
     def _block(self, rows: list[Sentence]) -> pa.Table:
         schema = pa.schema({"line": pa.int64(), "text": pa.string(), "words": WORDS, **self.columns})
@@ -139,6 +169,14 @@ class CorpusFile:
         if not self.reading.skip_long_lines:
             raise InputError(f"{self.name}, line {sentence['line']} {problem}. {SKIP_REMEDY}")
         return True
+
+
+def _characters(sentence: Sentence) -> int:
+    characters = 0
+    for cell in sentence.values():
+        if isinstance(cell, str):
+            characters += len(cell)
+    return characters
 
 
 def _longest_word(text: str) -> int:

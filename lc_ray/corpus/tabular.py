@@ -3,16 +3,17 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from lc_ray.corpus.delimited import column_key
-from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, Reading, Sentence, split_if_asked
+from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, Parsed, Ranges, Reading, Sentence, split_if_asked
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import WORDS
@@ -50,10 +51,13 @@ class Layout:
     has_value_per_word: dict[str, bool]
 
 
-def open_table(url: str, reading: Reading, read_rows: RowReader, header_is_guessed: bool = False) -> CorpusFile:
+def open_table(
+    url: str, reading: Reading, read_rows: RowReader, header_is_guessed: bool = False, row_ranges: Ranges | None = None
+) -> CorpusFile:
     """Open a table as a corpus, finding the roles of its columns from its first rows.
 
     `header_is_guessed` says that the columns' names may really be the first row of data, as in a CSV file.
+    `row_ranges` reads the rows in ranges, if the format has a way.
 
     Raises:
         InputError: If the text could be in several columns, or in none.
@@ -70,9 +74,20 @@ def open_table(url: str, reading: Reading, read_rows: RowReader, header_is_guess
     def sentences(tally: Counter[str]) -> Iterator[Sentence]:
         return split_if_asked(_sentences(url, layout, read_rows(tally), tally), reading)
 
+    def parse(ranges: Ranges, rows: Any, first_line: int, tally: Counter[str]) -> Parsed:
+        parsed = ranges.parse(rows, first_line, tally)
+        return Parsed(split_if_asked(_sentences(url, layout, parsed.items, tally), reading), parsed.lines)
+
+    ranges = row_ranges and Ranges(row_ranges.cut, partial(parse, row_ranges))
     guessed_column = layout.text_column if layout.guessed else None
     return CorpusFile(
-        url, reading, sentences, columns, guessed_column=guessed_column, notes=_numbered_tag_notes(layout, sample)
+        url,
+        reading,
+        sentences,
+        columns,
+        guessed_column=guessed_column,
+        notes=_numbered_tag_notes(layout, sample),
+        ranges=ranges,
     )
 
 
@@ -191,7 +206,7 @@ def _other_columns(names: list[str], text_column: str, sample: list[Cells]) -> d
     return has_value_per_word
 
 
-def _sentences(url: str, layout: Layout, rows: Iterator[Row], tally: Counter[str]) -> Iterator[Sentence]:
+def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str]) -> Iterator[Sentence]:
     """Make a sentence of each row that has text. Count the rows without, and those with a column that is not kept."""
     known_columns = {layout.text_column, *layout.has_value_per_word}
     for line, row in rows:

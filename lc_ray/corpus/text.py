@@ -1,5 +1,6 @@
 """Turning a user's file into text. Every reader goes through here, so all have the same limits and errors."""
 
+import io
 import json
 import lzma
 import re
@@ -37,10 +38,17 @@ def opened(url: str, encoding: str | None) -> Iterator[IO[Any]]:
         InputError: If the file can't be opened, unpacked or decoded, also while the caller reads it.
     """
     fs, path = locate(url)
+    mode = "rt" if encoding else "rb"
+    with _explaining(url, encoding), fs.open(path, mode, encoding=encoding, compression="infer") as file:
+        yield file
+
+
+@contextmanager
+def _explaining(url: str, encoding: str | None) -> Iterator[None]:
+    """Turn a failure to read, unpack or decode a file into an InputError."""
     with reaching(url):
         try:
-            with fs.open(path, "rt" if encoding else "rb", encoding=encoding, compression="infer") as file:
-                yield file
+            yield
         except UnicodeError as error:
             raise InputError(
                 f"{url} is not {encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name a "
@@ -71,26 +79,40 @@ def read_lines(
         exact: Whether to keep every blank line, and not to put the characters in Unicode's composed form.
     """
     with opened(url, encoding) as file:
-        for number, line in _numbered_lines(file, keep_blanks=exact):
-            if "\0" in line:
-                raise UnicodeError(f"line {number} holds a NUL byte")
-            if len(line) > LONGEST_LINE:
-                problem = f"{url}, line {number} is over {LONGEST_LINE:,} characters long."
-                if skipped is None:
-                    raise InputError(f"{problem} {SKIP_REMEDY}")
-                quotes = _pass_over(line, file)
-                if quoted and quotes % 2 == 1:
-                    raise InputError(f"{problem} It can't be skipped, since a quoted cell runs on.")
-                skipped[TOO_LONG] += 1
-                line = SKIPPED if quoted else ""
-            # Files joined with `cat` have byte-order marks on later lines too.
-            line = line.removeprefix("\ufeff")
-            yield number, line if exact else composed(line)
+        yield from _checked_lines(file, url, 1, skipped, quoted, exact)
 
 
-def _numbered_lines(file: IO[str], keep_blanks: bool) -> Iterator[tuple[int, str]]:
+def lines_in(
+    data: bytes, first_line: int, url: str, encoding: str, skipped: Counter[str] | None
+) -> Iterator[tuple[int, str]]:
+    """Do as `read_lines` does, for some whole lines of a file that have been read as bytes."""
+    with _explaining(url, encoding):
+        file = io.TextIOWrapper(io.BytesIO(data), encoding)
+        yield from _checked_lines(file, url, first_line, skipped, quoted=False, exact=False)
+
+
+def _checked_lines(
+    file: IO[str], url: str, first_line: int, skipped: Counter[str] | None, quoted: bool, exact: bool
+) -> Iterator[tuple[int, str]]:
+    for number, line in _numbered_lines(file, first_line, keep_blanks=exact):
+        if "\0" in line:
+            raise UnicodeError(f"line {number} holds a NUL byte")
+        if len(line) > LONGEST_LINE:
+            problem = f"{url}, line {number} is over {LONGEST_LINE:,} characters long."
+            if skipped is None:
+                raise InputError(f"{problem} {SKIP_REMEDY}")
+            quotes = _pass_over(line, file)
+            if quoted and quotes % 2 == 1:
+                raise InputError(f"{problem} It can't be skipped, since a quoted cell runs on.")
+            skipped[TOO_LONG] += 1
+            line = SKIPPED if quoted else ""
+        # Files joined with `cat` have byte-order marks on later lines too.
+        line = line.removeprefix("\ufeff")
+        yield number, line if exact else composed(line)
+
+
+def _numbered_lines(file: IO[str], number: int, keep_blanks: bool) -> Iterator[tuple[int, str]]:
     """Yield each line's number and the line. Of a line over the limit, only a start that is over the limit is read."""
-    number = 1
     for chunk in iter(lambda: file.read(_CHUNK), ""):
         whole_lines, newline, last_line = chunk.rpartition("\n")
         if newline:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
@@ -60,7 +61,8 @@ class Result:
 
     def covering(self, start: int, stop: int) -> tuple[Part, ...]:
         """Select the parts that hold any of the ids start..stop-1."""
-        return tuple(part for part in self.parts if part.start < stop and start < part.stop)
+        first = bisect_right(self.parts, start, key=lambda part: part.stop)
+        return self.parts[first : bisect_left(self.parts, stop, key=lambda part: part.start)]
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,8 @@ class Slot:
         """List the whole parts so far, in order. Overlaps, which another shard size can leave, are dropped."""
         sizes = self.folder.sizes(self.path)
         parts: list[Part] = []
-        for name in sorted(self.folder.sizes(f"{self.path}/parts")):
-            record = self.folder.get_json(f"{self.path}/parts/{name}")
+        names = sorted(self.folder.names(f"{self.path}/parts"))
+        for record in self.folder.get_jsons([f"{self.path}/parts/{name}" for name in names]):
             if record is None:
                 continue
             part = Part.parse(record)

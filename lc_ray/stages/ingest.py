@@ -1,18 +1,24 @@
 """Stage `corpus`: each corpus file is read once, into Parquet blocks."""
 
 import hashlib
-import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import pyarrow as pa
+
+from lc_ray.corpus.ranges import NoRangesError, size_of
 from lc_ray.corpus.readers import NOTES
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context
 from lc_ray.run.records import Part, Result, Slot
+from lc_ray.stages.ingest_ranges import StoredBlock, store_block, store_by_ranges
 from lc_ray.stages.sources import CORPUS, Source
 from lc_ray.urls import in_bucket
+
+# One process reads a smaller file in about the time that others would take to start.
+LARGE_BYTES = 2**26
 
 
 def ingest(context: Context, sources: list[Source]) -> list[Result]:
@@ -34,32 +40,76 @@ def ingest(context: Context, sources: list[Source]) -> list[Result]:
 def read_sources(sources: list[Source], engine: Engine, reporter: Reporter) -> list[Result]:
     """Read sources into their slots, and return the results in the same order.
 
-    The workers read files in an object store side by side. Files on a disk are read here, since they may be on this
-    machine alone.
+    A large file is read in ranges by all the workers. Of the others, those in an object store are read side by side,
+    a worker each. Those on a disk are read here, since they may be on this machine alone.
     """
-    remote = [source for source in sources if in_bucket(source.location or "")]
-    read_by_workers: dict[str, Result] = {}
+    results: dict[str, Result] = {}
     with reporter.task("Reading", None, "sentences") as advance:
+        for source in filter(_is_large, sources):
+            try:
+                results[source.slot.path] = _read_by_ranges(source, engine, advance)
+            except NoRangesError as reason:
+                reporter.say(f"{source.name} is read from start to end by one process, because {reason}.")
+        remote = [source for source in sources if in_bucket(source.location or "") and source.slot.path not in results]
         if len(remote) > 1:
             for result in engine.map(read_source, remote):
-                read_by_workers[result.path] = result
+                results[result.path] = result
                 advance(length(result))
-        return [read_by_workers.get(source.slot.path) or read_source(source, advance) for source in sources]
+        return [results.get(source.slot.path) or read_source(source, advance) for source in sources]
 
 
 def read_source(source: Source, advance: Callable[[int], None] = lambda _: None) -> Result:
     """Read one source into its slot. `advance` is told how many sentences each block has."""
     if source.file is None:
         raise InputError("The run's copy of its corpus is incomplete. Name the corpus again.")
+    left_out: Counter[str] = Counter()
+
+    def stored(blocks: Iterable[pa.Table]) -> Iterator[StoredBlock]:
+        start = 0
+        for block in blocks:
+            yield store_block(source.slot, (start, block))
+            start += block.num_rows
+
+    return _publish(source, stored(source.file.blocks(left_out)), left_out, advance)
+
+
+def _is_large(source: Source) -> bool:
+    """Tell whether a source is worth reading in ranges, and other processes could do so."""
+    if source.file is None or source.file.ranges is None:
+        return False
+    in_memory = "memory" in source.slot.folder.fs.protocol
+    return not in_memory and size_of(source.file.name) >= LARGE_BYTES
+
+
+def _read_by_ranges(source: Source, engine: Engine, advance: Callable[[int], None]) -> Result:
+    """Read a source on all the workers. If that proves impossible halfway, take back the progress that was shown."""
+    assert source.file
+    left_out: Counter[str] = Counter()
+    shown = 0
+
+    def count(sentences: int) -> None:
+        nonlocal shown
+        shown += sentences
+        advance(sentences)
+
+    try:
+        return _publish(source, store_by_ranges(source.file, source.slot, left_out, engine), left_out, count)
+    except NoRangesError:
+        advance(-shown)
+        raise
+
+
+def _publish(
+    source: Source, blocks: Iterable[StoredBlock], left_out: Counter[str], advance: Callable[[int], None]
+) -> Result:
+    """Finish a source's result, once its blocks have all come. By then `left_out` has what the reader skipped."""
+    assert source.file
     parts: list[Part] = []
     content = hashlib.sha256()
-    left_out: Counter[str] = Counter()
-    for block in source.file.blocks(left_out):
-        start = parts[-1].stop if parts else 0
-        parts.append(source.slot.add_part(start, start + block.num_rows, block))
-        # Where a sentence stood is left out, so a moved or re-saved file gives the same digest.
-        content.update(json.dumps(block.drop_columns(["source", "line"]).to_pydict()).encode())
-        advance(block.num_rows)
+    for block in blocks:
+        parts.append(block.part)
+        content.update(block.content)
+        advance(block.part.file.rows)
     info = {
         "source": source.name,
         "word_columns": source.word_columns,

@@ -6,6 +6,7 @@ import os
 import posixpath
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from lc_ray.store.checksums import Bytes, checksum_of
 from lc_ray.urls import in_bucket, locate, reaching
 
 TEMPORARY = ".writing-"
+_REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,18 @@ class Folder:
         listed = [entry for entry in entries if not _is_marker(entry, self.full(directory))]
         return {posixpath.basename(entry["name"].rstrip("/")): entry["size"] for entry in listed}
 
+    def sizes_starting(self, directory: str, prefix: str) -> dict[str, int]:
+        """Return the sizes of those files in a directory whose names start with `prefix`, without listing the rest."""
+        if self.on_disk:
+            with suppress(FileNotFoundError), os.scandir(self.full(directory)) as entries:
+                return {entry.name: entry.stat().st_size for entry in entries if entry.name.startswith(prefix)}
+            return {}
+        if not in_bucket(self.url):
+            return {name: size for name, size in self.sizes(directory).items() if name.startswith(prefix)}
+        with reaching(self.url):
+            found = self.fs.find(self.full(directory), prefix=prefix, detail=True)
+        return {posixpath.basename(name): entry["size"] for name, entry in found.items()}
+
     def names(self, directory: str) -> list[str]:
         """List the names in a directory. On a disk this is quicker than `sizes`, which looks at each file."""
         if not self.on_disk:
@@ -174,6 +188,13 @@ class Folder:
             return json.loads(self._get(path))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
+
+    def get_jsons(self, paths: Sequence[str]) -> list[Any]:
+        """Do `get_json` for many files. An object store is asked for several at once."""
+        if self.on_disk:
+            return [self.get_json(path) for path in paths]
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            return list(threads.map(self.get_json, paths))
 
     def put_table(self, stem: str, table: pa.Table) -> StoredFile:
         """Write a table as an immutable Parquet file whose path starts with `stem`."""

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from functools import partial
 
 from lc_ray.corpus.formats import Format
-from lc_ray.corpus.readers import CorpusFile, Reading
+from lc_ray.corpus.ranges import LineRange, NoRangesError, count_lines, line_ranges
+from lc_ray.corpus.readers import CorpusFile, Parsed, Ranges, Reading
 from lc_ray.corpus.tabular import Row, cells_by_name, open_table
-from lc_ray.corpus.text import opening, parse_json, read_json, read_lines
+from lc_ray.corpus.text import lines_in, opening, parse_json, read_json, read_lines
 from lc_ray.errors import InputError
 
 
 def open_json(url: str, encoding: str, reading: Reading) -> CorpusFile:
     """Open a file that holds a JSON value a line, or one list of such values."""
-    return open_table(url, reading, partial(_rows, url, encoding, reading))
+    ranges = Ranges(partial(_cut, url, encoding), partial(_parse, encoding, reading))
+    return open_table(url, reading, partial(_rows, url, encoding, reading), row_ranges=ranges)
 
 
 FORMAT = Format("json", "JSON Lines, or one JSON list of rows", open_json, suffixes=(".json", ".jsonl", ".ndjson"))
@@ -28,7 +30,23 @@ def _rows(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Ite
         for number, item in enumerate(items, 1):
             yield number, cells_by_name(item)
         return
-    for number, line in read_lines(url, encoding, reading.skipped_lines(tally)):
+    yield from _row_per_line(read_lines(url, encoding, reading.skipped_lines(tally)), url)
+
+
+def _cut(url: str, encoding: str) -> Iterator[LineRange]:
+    if _is_one_value(url, encoding):
+        raise NoRangesError("it is one JSON value")
+    return line_ranges(url, encoding)
+
+
+def _parse(encoding: str, reading: Reading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
+    data = lines.read()
+    numbered = lines_in(data, first_line, lines.url, encoding, reading.skipped_lines(tally))
+    return Parsed(_row_per_line(numbered, lines.url), count_lines(data))
+
+
+def _row_per_line(lines: Iterator[tuple[int, str]], url: str) -> Iterator[Row]:
+    for number, line in lines:
         if line.strip():
             yield number, cells_by_name(parse_json(line, f"{url}, line {number}"))
 

@@ -1,28 +1,37 @@
 """Parquet: a table with a column of text, or a column of lists of words."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lc_ray.corpus import ranges
 from lc_ray.corpus.formats import Format
-from lc_ray.corpus.readers import CorpusFile, Reading
+from lc_ray.corpus.readers import CorpusFile, Parsed, Ranges, Reading
 from lc_ray.corpus.tabular import Row, cells_by_name, open_table
 from lc_ray.corpus.text import opened
 from lc_ray.errors import InputError
+from lc_ray.urls import in_bucket
 
 _BATCH_ROWS = 256
+_LARGEST_GROUP_BYTES = 2**27
+_MOST_RANGE_ROWS = 100_000
+# The number of a row group, or rows that the driver has read.
+_RowRange: TypeAlias = int | pa.RecordBatch
 
 
 def open_parquet(url: str, encoding: str, reading: Reading) -> CorpusFile:
     """Open a Parquet file. Its strings are always UTF-8, so `encoding` has no effect."""
     with _parquet_file(url) as file:
         class_names = _class_names(file.schema_arrow)
-    corpus_file = open_table(url, reading, lambda _: _rows(url, class_names))
+    row_ranges = Ranges(partial(_cut, url), partial(_parse, url, class_names))
+    corpus_file = open_table(url, reading, lambda _: _rows(url, class_names), row_ranges=row_ranges)
     return replace(corpus_file, key={"class_names": class_names or None})
 
 
@@ -32,11 +41,16 @@ FORMAT = Format("parquet", "A Parquet table with a column of text", open_parquet
 @contextmanager
 def _parquet_file(url: str) -> Iterator[pq.ParquetFile]:
     """Open a Parquet file. Raises InputError if it is damaged, also while the caller reads it."""
-    with opened(url, None) as file:
-        try:
-            yield pq.ParquetFile(file)
-        except (pa.ArrowException, OverflowError) as error:
-            raise InputError(f"{url} is not a whole Parquet file, or has a value out of range: {error}") from None
+    with opened(url, None) as file, _explaining(url):
+        yield pq.ParquetFile(file)
+
+
+@contextmanager
+def _explaining(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OverflowError) as error:
+        raise InputError(f"{url} is not a whole Parquet file, or has a value out of range: {error}") from None
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
@@ -67,13 +81,38 @@ def _item_feature(feature: Any) -> dict[str, Any]:
 
 def _rows(url: str, class_names: dict[str, list[str]]) -> Iterator[Row]:
     with _parquet_file(url) as file:
-        number = 0
-        for batch in file.iter_batches(_BATCH_ROWS):
-            for row in batch.to_pylist():
-                number += 1
-                for column, names in class_names.items():
-                    row[column] = _named(row[column] or [], names, f"{url}, line {number}: {column}")
-                yield number, cells_by_name(row)
+        yield from _numbered_rows(url, class_names, file.iter_batches(_BATCH_ROWS), 1)
+
+
+def _numbered_rows(
+    url: str, class_names: dict[str, list[str]], batches: Iterable[pa.RecordBatch], first_line: int
+) -> Iterator[Row]:
+    with _explaining(url):
+        for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), first_line):
+            for column, names in class_names.items():
+                row[column] = _named(row[column] or [], names, f"{url}, line {number}: {column}")
+            yield number, cells_by_name(row)
+
+
+def _cut(url: str) -> Iterator[_RowRange]:
+    """Cut a file into ranges. The workers read row groups from an object store themselves, unless those are huge."""
+    with _parquet_file(url) as file:
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            if in_bucket(url) and group.total_byte_size <= _LARGEST_GROUP_BYTES:
+                yield number
+            else:
+                rows = group.num_rows * ranges.RANGE_BYTES // max(group.total_byte_size, 1)
+                yield from file.iter_batches(min(max(rows, 1), _MOST_RANGE_ROWS), [number])
+
+
+def _parse(url: str, class_names: dict[str, list[str]], rows: _RowRange, first_line: int, _: Counter[str]) -> Parsed:
+    if isinstance(rows, int):
+        with _parquet_file(url) as file:
+            table = file.read_row_group(rows)
+    else:
+        table = pa.Table.from_batches([rows])
+    return Parsed(_numbered_rows(url, class_names, table.to_batches(_BATCH_ROWS), first_line), table.num_rows)
 
 
 def _named(classes: list[int | None], names: list[str], where: str) -> list[str | None]:

@@ -9,9 +9,19 @@ from lc_ray.corpus import prose
 from lc_ray.corpus.files import existing
 from lc_ray.corpus.formats import Format
 from lc_ray.corpus.parallel import label_file, labels_whole_sentences, read_parallel
-from lc_ray.corpus.readers import PLAIN_TEXT, CorpusFile, Reading, Sentence, check_is_not_conllu, sentence_per_line
+from lc_ray.corpus.ranges import LineRange, NoRangesError, count_lines, line_ranges
+from lc_ray.corpus.readers import (
+    PLAIN_TEXT,
+    CorpusFile,
+    Parsed,
+    Ranges,
+    Reading,
+    Sentence,
+    check_is_not_conllu,
+    sentence_per_line,
+)
 from lc_ray.corpus.shapes import check_is_text
-from lc_ray.corpus.text import read_lines
+from lc_ray.corpus.text import lines_in, read_lines
 from lc_ray.corpus.words import WORDS
 from lc_ray.urls import is_url
 
@@ -26,7 +36,8 @@ def open_text(url: str, encoding: str, reading: Reading) -> CorpusFile:
     # Looking now also stops a run that has the file stored as text. A remote file would cost a request, so it waits.
     if not is_url(url):
         _checked_lines(url, encoding, reading, Counter())
-    return CorpusFile(url, reading, partial(_sentences, url, encoding, reading))
+    ranges = Ranges(partial(_cut, url, encoding, reading), partial(_parse, encoding, reading))
+    return CorpusFile(url, reading, partial(_sentences, url, encoding, reading), ranges=ranges)
 
 
 FORMAT = Format(PLAIN_TEXT, "Text with a sentence a line", open_text, suffixes=(".txt",))
@@ -49,6 +60,19 @@ def _sentences(url: str, encoding: str, reading: Reading, tally: Counter[str]) -
     if reading.split_sentences:
         return prose.from_paragraphs(lines, reading.language)
     return sentence_per_line(lines, url)
+
+
+def _cut(url: str, encoding: str, reading: Reading) -> Iterator[LineRange]:
+    if reading.split_sentences:
+        raise NoRangesError("with --split-sentences a sentence may run over several lines")
+    _checked_lines(url, encoding, reading, Counter())
+    return line_ranges(url, encoding)
+
+
+def _parse(encoding: str, reading: Reading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
+    data = lines.read()
+    numbered = lines_in(data, first_line, lines.url, encoding, reading.skipped_lines(tally))
+    return Parsed(sentence_per_line(numbered, lines.url), count_lines(data))
 
 
 def _labelled_sentences(url: str, labels: str, encoding: str) -> Iterator[Sentence]:
