@@ -10,6 +10,7 @@ from lc_ray.settings.fields import (
     Base,
     Count,
     Dtype,
+    EngineName,
     Layer,
     Layers,
     Many,
@@ -115,6 +116,12 @@ class ExportSettings(_ReadsLabels):
     format: Annotated[list[Literal["parquet", "jsonl", "parallel"]], Field(min_length=1), BeforeValidator(listed)] = (
         setting(["parquet"], "parquet,jsonl,parallel", "One or several.", affects=WRITTEN_ANEW)
     )
+    rows: Literal["instances", "sentences"] = setting(
+        "instances",
+        None,
+        "A row for each instance, with its sentence; or for each sentence, with lists of its instances.",
+        affects=WRITTEN_ANEW,
+    )
     label: Many = setting(
         [],
         "PREFIX",
@@ -136,6 +143,9 @@ class ExportSettings(_ReadsLabels):
     )
     audit: Whole = setting(5, "N", "Instances of each concept in audit.csv, for people to check.", affects=WRITTEN_ANEW)
     seed: int = borrowed("seed", affects=WRITTEN_ANEW)
+    engine: EngineName = setting("auto", None, "auto is Ray with --address or in a Ray job.", affects=NO_RESULT)
+    address: str | None = borrowed("address")
+    workers: Count | None = setting(None, "N", "In process, how many cores write. Ray uses all.", affects=NO_RESULT)
 
 
 class NeuronSettings(_ReadsLabels, OnEngine):

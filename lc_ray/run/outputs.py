@@ -34,7 +34,7 @@ class Outputs(Generic[R]):
 
     def put(self, files: Mapping[str, bytes]) -> None:
         """Write files, given as their contents by name."""
-        self._announce(files)
+        self.announce(files)
         for name, content in files.items():
             self.folder.put(name, content)
 
@@ -44,11 +44,11 @@ class Outputs(Generic[R]):
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
             with Path(scratch, "file").open("w+b") as file:
                 yield file
-            self._announce([name])
+            self.announce([name])
             with reaching(self.folder.url):
                 self.folder.fs.put_file(file.name, self.folder.full(name))
 
-    def _announce(self, names: Iterable[str]) -> None:
+    def announce(self, names: Iterable[str]) -> None:
         """List files in the manifest before they are written, so that the next pass finds them after a kill."""
         if not self.files:
             self._remove_earlier_files()

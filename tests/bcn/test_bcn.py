@@ -8,16 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import yaml
 from sklearn.linear_model import LogisticRegression
 
 import lc_ray
-from lc_ray.bcn.building import labelling, shard_labeller
+from lc_ray.bcn.building import labelling, shard_labeller, shard_records
+from lc_ray.bcn.exporting import batches
 from lc_ray.bcn.exporting import stages as export
-from lc_ray.bcn.exporting import writing
 from lc_ray.bcn.neurons import probing as neurons
+from lc_ray.store.folder import Folder
 
 NEW = tiny.SAMPLE[500:]
 HEADER = "layer,concept,annotator,question,answer,labels\n"
@@ -159,7 +161,7 @@ def test_an_interrupted_export_leaves_nothing_in_the_next(labelled, tmp_path, mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "_FILE_BYTES", 50_000)
+        patch.setattr(batches, "BATCH_ROWS", 300)
         patch.setattr(export, "data_card", stop)
         assert labelled[0]().code == 130
     assert labelled[0]().json["instances"] == len(exported(tmp_path / "out"))
@@ -222,7 +224,7 @@ def exported(folder):
 
 
 def test_every_format_holds_every_instance_with_todays_labels(built, labelled, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_FILE_BYTES", 100_000)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     (call, (a, b, _, d)), out = labelled, tmp_path / "out"
     summary, rows = call("--format", "parquet,jsonl,parallel").json, exported(out)
     same(rows.iloc[:, :5], instances(built[0]))
@@ -258,7 +260,54 @@ def test_every_format_holds_every_instance_with_todays_labels(built, labelled, t
     )
 
 
-def test_filters_caps_and_the_form_without_text(built, labelled, tmp_path):
+def test_a_row_for_each_sentence_holds_the_same_instances(labelled, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ROWS", 600)
+    call, out = labelled[0], tmp_path / "out"
+    call()
+    expected = exported(out)
+    assert str(pq.read_schema(next(out.glob("data/*"))).field("words").type) == "list<element: string>"
+    summary = call("--rows", "sentences", "--format", "parquet,jsonl").json
+    rows = pd.concat(map(pd.read_parquet, out.glob("data/*"))).sort_values("sentence_id")
+    assert rows["sentence_id"].is_unique and all(Path(file).exists() for file in summary["files"])
+    lists = ["position", "word", "concept", "confidence", "labels", "label_source"]
+    found = rows.explode(lists, ignore_index=True)
+    for column in ["sentence_id", *lists, "words"]:
+        assert [np.asarray(cell).tolist() for cell in found[column]] == [
+            np.asarray(c).tolist() for c in expected[column]
+        ]
+    lines = [json.loads(line) for file in out.glob("jsonl/*") for line in file.read_text().splitlines()]
+    assert {row["sentence_id"]: row["word"] for row in lines} == dict(
+        zip(rows["sentence_id"], map(list, rows["word"]), strict=True)
+    )
+
+
+def test_rays_workers_write_the_same_data_set(shared_ray, labelled, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ROWS", 600)
+    contents = []
+    for engine in ("local", "ray"):
+        files = labelled[0]("--engine", engine, "--max-per-word", 3).json["files"]
+        contents.append({file: Path(file).read_bytes() for file in files})
+    assert contents[0] == contents[1]
+
+
+def test_each_shards_record_is_read_once_and_a_lost_index_loses_nothing(build, tmp_path, monkeypatch):
+    monkeypatch.setattr(shard_records, "VOLUME_DIGITS", 1)
+    reads, get_json = Counter(), Folder.get_json
+    monkeypatch.setattr(Folder, "get_json", lambda self, path: reads.update([path]) or get_json(self, path))
+    build(NEW[:22], shard_size=4)
+    whole = build(NEW[22:31], shard_size=4)
+    export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
+    assert [count for path, count in reads.items() if path.startswith("shards/")] == [1] * 9
+    expected = instances(tmp_path / "bcn")
+    (tmp_path / "bcn/ledger/00000000001.json").write_text("{")
+    (tmp_path / "bcn/instances/000000000022.parquet").unlink()
+    again = build(None)
+    assert again["labelled_now"] == 4 and (again["instances"], again["yield"]) == (whole["instances"], whole["yield"])
+    same(instances(tmp_path / "bcn"), expected)
+
+
+def test_filters_caps_and_the_form_without_text(built, labelled, tmp_path, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     (call, (a, b, c, _)), out, every = labelled, tmp_path / "out", instances(built[0])
     assert call("--label", "sem:origin", "--format", "jsonl,parquet").code == 0
     same(exported(out).iloc[:, :5], every[every["concept"].isin([a, b])].reset_index(drop=True))

@@ -1,10 +1,15 @@
 """Handing a BCN's unfinished shards to the workers: CPUs split the sentences, and the devices label the words."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
+
 from lc_ray.bcn.building.ledger import Bcn, CorpusFile
 from lc_ray.bcn.building.shard_labeller import ShardLabeller
+from lc_ray.bcn.building.shard_records import Totals, Volume
 from lc_ray.bcn.building.shard_splitter import SplitJob, split_shard
 from lc_ray.encode.model import ModelSource
 from lc_ray.engine.base import Engine
@@ -15,31 +20,53 @@ from lc_ray.run.records import Slot
 # Moses splits fewer sentences than this in less time than processes take to start.
 _WORTH_PROCESSES = 20_000
 
-# The shards that are still to be labelled, by file. A shard is a range of its file's rows.
-Unfinished = dict[CorpusFile, list[range]]
+# Marks the shards of each file that are still to be labelled.
+Unfinished = dict[CorpusFile, np.ndarray]
+
+
+def unfinished_shards(bcn: Bcn) -> tuple[Unfinished, Totals]:
+    """Find the shards that are still to be labelled, and add up the others. This brings the indices up to date."""
+    files = bcn.files
+    marks = [np.ones(math.ceil(file.sentences / file.shard_size), bool) for file in files]
+    totals = Totals()
+    for volume in bcn.volumes:
+        for shard in volume.index():
+            number = bisect_right(files, shard.start, key=lambda file: file.start) - 1
+            marks[number][(shard.start - files[number].start) // files[number].shard_size] = False
+            totals += Totals.of(shard)
+    return {file: marked for file, marked in zip(files, marks, strict=True) if marked.any()}, totals
+
+
+def index_volumes(bcn: Bcn, engine: Engine) -> Totals:
+    """Have the workers index the new shards, and add up all the shards. Raises InputError if any is missing."""
+    totals = sum(engine.map(_index_and_add_up, bcn.volumes), Totals())
+    bcn.check_finished(totals.covered)
+    return totals
+
+
+def _index_and_add_up(volume: Volume) -> Totals:
+    return sum(map(Totals.of, volume.index()), Totals())
 
 
 def label_shards(
     bcn: Bcn,
-    finished_starts: set[int],
+    unfinished: Unfinished,
     get_model: Callable[[], ModelSource],
     get_engine: Callable[[], Engine],
     reporter: Reporter,
 ) -> int:
     """Label the shards that aren't finished, and return how many sentences they hold.
 
-    `finished_starts` has the first sentence_id of each finished shard. If nothing is left to do, the model is not
-    looked for and the engine is not started.
+    If nothing is left to do, the model is not looked for and the engine is not started.
     """
-    unfinished = _unfinished_shards(bcn, finished_starts)
     if not unfinished:
         return 0
     shard_count = 0
     sentences = 0
     sentences_for_moses = 0
     for file, shards in unfinished.items():
-        size = sum(len(rows) for rows in shards)
-        shard_count += len(shards)
+        size = sum(len(rows) for rows in _rows_of(file, shards))
+        shard_count += int(shards.sum())
         sentences += size
         if not file.pretokenized:
             sentences_for_moses += size
@@ -61,18 +88,10 @@ def label_shards(
     return sentences
 
 
-def _unfinished_shards(bcn: Bcn, finished_starts: set[int]) -> Unfinished:
-    """Cut each file into shards, and leave out those that are finished."""
-    unfinished: Unfinished = {}
-    for file in bcn.files:
-        shards = []
-        for start in range(0, file.sentences, file.shard_size):
-            if file.start + start not in finished_starts:
-                stop = min(start + file.shard_size, file.sentences)
-                shards.append(range(start, stop))
-        if shards:
-            unfinished[file] = shards
-    return unfinished
+def _rows_of(file: CorpusFile, shards: np.ndarray) -> Iterator[range]:
+    """Yield the rows of each shard of a file that is marked."""
+    for start in map(int, np.flatnonzero(shards) * file.shard_size):
+        yield range(start, min(start + file.shard_size, file.sentences))
 
 
 def _split_jobs(bcn: Bcn, unfinished: Unfinished) -> Iterator[SplitJob]:
@@ -81,6 +100,6 @@ def _split_jobs(bcn: Bcn, unfinished: Unfinished) -> Iterator[SplitJob]:
         copy = Slot(bcn.folder, file.corpus).finished()
         if copy is None:
             raise InputError(f"The copy of {file.source} in {bcn.folder.url} is incomplete. Name that file again.")
-        for rows in shards:
+        for rows in _rows_of(file, shards):
             blocks = copy.covering(rows.start, rows.stop)
             yield SplitJob(file.start, rows.start, rows.stop, blocks, file.pretokenized)

@@ -1,14 +1,14 @@
 """A BCN's folder: what it pins, the files that it has taken in, and its finished shards."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 
+from lc_ray.bcn.building.shard_records import LabelledShard, Totals, Volume, volumes
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import Naming, name_concepts
@@ -34,28 +34,6 @@ class CorpusFile:
     shard_size: int  # This is fixed, so that a second attempt at a shard replaces the first.
 
 
-@dataclass(frozen=True)
-class LabelledShard:
-    """The record of a finished shard, which covers the sentence_ids from `start` up to but not including `stop`."""
-
-    start: int
-    stop: int
-    sentences: StoredFile
-    instances: StoredFile
-    counts: dict[str, int]  # How many words were classified, kept, erased and so on.
-
-    @classmethod
-    def parse(cls, record: dict[str, Any]) -> "LabelledShard":
-        """Rebuild a shard's record from the JSON that `save` wrote."""
-        sentences = StoredFile(**record["sentences"])
-        instances = StoredFile(**record["instances"])
-        return cls(record["start"], record["stop"], sentences, instances, record["counts"])
-
-    def save(self, folder: Folder) -> None:
-        """Write the record into a BCN's folder, which marks the shard as finished."""
-        folder.put_json(f"shards/{self.start:012d}.json", asdict(self))
-
-
 @dataclass
 class BcnPins(Resolved):
     """What a BCN keeps to from its first build on, and the files that it has taken in since."""
@@ -72,15 +50,6 @@ class BcnPins(Resolved):
     include_training: bool
     tables: dict[str, StoredFile]  # What was copied from the run. See `Bcn.table`.
     run: str  # Where the run was last seen.
-
-
-def remove_shards(folder: Folder, start: int) -> None:
-    """Remove the files of a BCN's shards from the sentence_id `start` on."""
-    for directory in ("shards", "instances", "sentences"):
-        for name in folder.names(directory):
-            number = name.partition(".")[0]
-            if number.isdecimal() and int(number) >= start:
-                folder.remove(f"{directory}/{name}")
 
 
 class Bcn:
@@ -115,18 +84,14 @@ class Bcn:
         """
         return self.folder.get_table(self.pins.tables[name])
 
-    def recorded_shards(self) -> list[LabelledShard]:
-        """List the shards of the BCN's corpus files that have a record, in order, without checking their files."""
-        length = self.length
-        shards = []
-        for name in sorted(self.folder.names("shards")):
-            record = self.folder.get_json(f"shards/{name}")
-            if not record:
-                continue
-            shard = LabelledShard.parse(record)
-            if shard.start < length:
-                shards.append(shard)
-        return shards
+    @property
+    def volumes(self) -> list[Volume]:
+        """The volumes that hold the records of the shards."""
+        return volumes(self.folder, self.length)
+
+    def has_labelled_any(self) -> bool:
+        """Tell whether any shard with a sentence in it has a record."""
+        return any(shard.sentences.rows for volume in self.volumes for shard in volume.recorded_shards())
 
     def remove_unused_copies(self) -> None:
         """Remove the copies of corpus files that were refused, or were read again under a new name or date."""
@@ -135,43 +100,28 @@ class Bcn:
         for path in copies - in_use:
             self.folder.remove(path, recursive=True)
 
-    def finished_shards(self) -> list[LabelledShard]:
-        """List the recorded shards in order, without any whose files are missing or cut short."""
-        sizes = {}
-        for directory in ("sentences", "instances"):
-            for name, size in self.folder.sizes(directory).items():
-                sizes[f"{directory}/{name}"] = size
-
-        def is_whole(file: StoredFile) -> bool:
-            return sizes.get(file.path) == file.size
-
-        return [shard for shard in self.recorded_shards() if is_whole(shard.sentences) and is_whole(shard.instances)]
+    def shards(self) -> Iterator[LabelledShard]:
+        """Yield all the shards, in order. At the end, raise InputError if some are still to be labelled."""
+        covered = 0
+        for volume in self.volumes:
+            for shard in volume.finished_shards():
+                covered += shard.stop - shard.start
+                yield shard
+        self.check_finished(covered)
 
     @cached_property
-    def shards(self) -> list[LabelledShard]:
-        """All the shards, in order. Reading this raises InputError if some are still to be labelled."""
-        shards = self.finished_shards()
-        done = sum(shard.stop - shard.start for shard in shards)
+    def totals(self) -> Totals:
+        """What all the shards add up to. Reading this raises InputError if some are still to be labelled."""
+        return sum(map(Totals.of, self.shards()), Totals())
+
+    def check_finished(self, covered: int) -> None:
+        """Raise InputError unless the finished shards, which cover so many sentence_ids, cover them all."""
         total = self.length
-        if done < total or not total:
+        if covered < total or not total:
             raise InputError(
-                f"{self.folder.url} is unfinished: {done:,} of its {total:,} sentences are labelled. "
+                f"{self.folder.url} is unfinished: {covered:,} of its {total:,} sentences are labelled. "
                 f"`lc-ray bcn build RUN -o {self.folder.url}` resumes it."
             )
-        return shards
-
-    @property
-    def counts(self) -> Counter[str]:
-        """The counts of all the shards, added up."""
-        total: Counter[str] = Counter()
-        for shard in self.shards:
-            total += Counter(shard.counts)
-        return total
-
-    def tables(self) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Yield each shard's table of sentences and its table of instances."""
-        for shard in self.shards:
-            yield self.folder.get_table(shard.sentences), self.folder.get_table(shard.instances)
 
     def made_from(self, stored: Stored) -> bool:
         """Tell whether a run holds the classifier that this BCN pinned."""

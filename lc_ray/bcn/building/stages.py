@@ -11,10 +11,11 @@ from typing import Any
 
 from lc_ray import engine
 from lc_ray.bcn.building.intake import take_in
-from lc_ray.bcn.building.labelling import label_shards
-from lc_ray.bcn.building.ledger import Bcn, BcnPins, remove_shards
+from lc_ray.bcn.building.labelling import index_volumes, label_shards, unfinished_shards
+from lc_ray.bcn.building.ledger import Bcn, BcnPins
 from lc_ray.bcn.building.pinning import check_pins, pin, run_location
 from lc_ray.bcn.building.shard_labeller import BANDS
+from lc_ray.bcn.building.shard_records import remove_shards
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.encode.model import recall
 from lc_ray.encode.spec import NOTES
@@ -120,7 +121,6 @@ def build_bcn(
         get_model = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
 
         take_in(bcn, sources, chosen, "pretokenized" in settings, get_engine, reporter)
-        finished_starts = {shard.start for shard in bcn.finished_shards()}
         if earlier is None or bcn.length > earlier.length:
             # Look for the model now, so that one that can't be found leaves no new files in the ledger.
             get_model()
@@ -128,7 +128,10 @@ def build_bcn(
         this_pass.save()
         bcn.remove_unused_copies()
 
-        labelled = label_shards(bcn, finished_starts, get_model, get_engine, reporter)
+        unfinished, bcn.totals = unfinished_shards(bcn)
+        labelled = label_shards(bcn, unfinished, get_model, get_engine, reporter)
+        if labelled:
+            bcn.totals = index_volumes(bcn, get_engine())
         bcn.state.timed("labelling", time.monotonic() - began, labelled, "sentences")
         bcn.state.notes += _labelling_notes(bcn)
         summary = _summary(bcn, labelled)
@@ -145,16 +148,18 @@ def _continue_or_pin(
 ) -> Bcn:
     """Return the BCN that this pass adds to. It keeps the pins of `earlier` if that has labelled any sentence."""
     folder = this_pass.folder
-    if earlier and any(shard.sentences.rows for shard in earlier.recorded_shards()):
+    newest = this_pass.manifest.newest
+    ever_taken_in = Bcn(folder, newest).length if newest else 0
+    if earlier and earlier.has_labelled_any():
         notes = check_pins(earlier, stored, settings)
-        remove_shards(folder, earlier.length)
+        remove_shards(folder, earlier.length, ever_taken_in)
         pins = replace(earlier.pins, run=run_location(stored))
     else:
         # Nothing is labelled yet, so any setting may still change.
         notes = []
         this_pass.forget_current()
         this_pass.save()
-        remove_shards(folder, 0)
+        remove_shards(folder, 0, ever_taken_in)
         files = earlier.files if earlier else []
         pins = pin(folder, stored, settings, get_engine().device, files)
     return Bcn(folder, State(settings.to_record(), pins, notes=notes, versions=library_versions()))
@@ -170,7 +175,7 @@ def _lasting_name(model: str | os.PathLike[str]) -> str:
 
 def _labelling_notes(bcn: Bcn) -> list[str]:
     """List what the user should know about how a finished BCN was labelled."""
-    counts = bcn.counts
+    counts = bcn.totals.counts
     notes = []
     if counts["left_out"]:
         notes.append(f"{counts['left_out']:,} sentence(s) are the run's own and were left out. See --include-training.")
@@ -187,7 +192,7 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
 
 def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
     """Gather what `build_bcn` returns. `labelled` is the number of sentences that this pass went through."""
-    counts = bcn.counts
+    counts = bcn.totals.counts
     bands = [
         {"frequency": band, "classified": counts[f"classified {band}"], "kept": counts[f"kept {band}"]}
         for band in BANDS
@@ -198,11 +203,11 @@ def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
         "clustering": bcn.spec.clustering,
         "threshold": bcn.spec.threshold,
         "files": len(bcn.files),
-        "sentences": sum(shard.sentences.rows for shard in bcn.shards),
+        "sentences": bcn.totals.sentences,
         "left_out": counts["left_out"],
         "words": counts["words"],
         "classified": sum(counts[f"classified {band}"] for band in BANDS),
-        "instances": sum(shard.instances.rows for shard in bcn.shards),
+        "instances": bcn.totals.instances,
         "yield": bands,
         "labelled_now": labelled,
         "seconds": bcn.state.timings["labelling"],

@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.corpus.sample import occurrence_hashes, text_hashes
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import clean_label, is_under
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
+from lc_ray.store.folder import Folder
 
 
 def concepts_under(namings: Sequence[Naming], prefixes: Sequence[str], notes: Sequence[str]) -> np.ndarray:
@@ -46,15 +48,20 @@ def _suggest_labels(namings: Sequence[Naming], prefix: str) -> str:
 
 
 def hashed_instances(bcn: Bcn, wanted: np.ndarray, seed: int) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Yield each shard's sentences, and its instances of the concepts that `wanted` marks.
+    """Yield `read_shard` of each of a BCN's shards."""
+    return (read_shard(bcn.folder, shard, wanted, seed) for shard in bcn.shards())
+
+
+def read_shard(folder: Folder, shard: LabelledShard, wanted: np.ndarray, seed: int) -> tuple[pa.Table, pa.Table]:
+    """Read a shard's sentences, and its instances of the concepts that `wanted` marks.
 
     The instances get two more columns. `row` is the place of the instance's sentence in the shard. `hash` depends on
     the sentence's text, the position and the seed, and serves to draw instances at random.
     """
-    for sentences, all_instances in bcn.tables():
-        is_wanted = wanted[all_instances["concept"].to_numpy()]
-        instances = all_instances.filter(pa.array(is_wanted))
-        rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
-        sentence_hashes = text_hashes(sentences["text"], seed)[rows]
-        hashes = occurrence_hashes(sentence_hashes, instances["position"].to_numpy())
-        yield sentences, instances.append_column("row", [rows]).append_column("hash", [hashes])
+    sentences = folder.get_table(shard.sentences)
+    all_instances = folder.get_table(shard.instances)
+    instances = all_instances.filter(pa.array(wanted[all_instances["concept"].to_numpy()]))
+    rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
+    sentence_hashes = text_hashes(sentences["text"], seed)[rows]
+    hashes = occurrence_hashes(sentence_hashes, instances["position"].to_numpy())
+    return sentences, instances.append_column("row", [rows]).append_column("hash", [hashes])

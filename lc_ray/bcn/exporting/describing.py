@@ -34,12 +34,13 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
         "Threshold": f"{spec.threshold:g}",
         "Held-out precision": held_out["precision"],
         "Corpus": ", ".join(file_names),
-        "Sentences": sum(shard.sentences.rows for shard in bcn.shards),
+        "Sentences": bcn.totals.sentences,
         "Words labelled": bcn.pins.words,
         "The clustered sentences": "included" if bcn.pins.include_training else "left out",
         "Labels asked for": ", ".join(settings.label) or None,
         "Most instances of a word type": settings.max_per_word,
         "Text": None if settings.text else "left out; text_hash is XXH3-64 of the line, with single spaces",
+        "A row is": "a sentence, with lists of its instances" if settings.rows == "sentences" else None,
         "Seed": str(settings.seed),
     }
     return {name: value for name, value in found.items() if value is not None}

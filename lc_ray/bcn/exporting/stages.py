@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from lc_ray import engine
 from lc_ray.bcn.building.ledger import Bcn, open_bcn
+from lc_ray.bcn.exporting.batches import Export
 from lc_ray.bcn.exporting.card import data_card
 from lc_ray.bcn.exporting.choosing import concepts_under
 from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows
@@ -54,15 +56,20 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
     wanted = _wanted_concepts(bcn, namings, settings)
     _protect_audit(folder)
 
-    with outputs(folder, ExportResolved, settings.model_dump()) as out:
-        writer = DataWriter(bcn, namings, wanted, settings, out)
-        with Reporter().task("Exporting", len(bcn.shards), "shards") as advance:
-            word_counts = writer.write(advance)
-        if not word_counts.num_rows:
+    reporter = Reporter()
+    with (
+        outputs(folder, ExportResolved, settings.to_record()) as out,
+        engine.start(
+            settings.engine, settings.address, settings.workers, "cpu", 1, [folder.url], reporter.say
+        ) as started,
+    ):
+        writer = Export(bcn, DataWriter(bcn.folder, folder, namings, wanted, settings), started, reporter)
+        if not writer.has_instances():
             raise InputError(
                 f"Nothing to export: {path} has no instance of the {int(wanted.sum()):,} concept(s) asked for. "
                 "Ask for more, or build with more text, or into a new folder with a lower --threshold."
             )
+        word_counts = writer.write(out)
 
         concepts = concept_rows(bcn, namings, wanted, word_counts)
         labels = label_rows(namings, word_counts)
@@ -122,10 +129,9 @@ def _data_files(settings: ExportSettings, splits: Iterable[str]) -> dict[str, st
     return {}
 
 
-def _export_notes(bcn: Bcn, writer: DataWriter, namings: list[Naming], concepts: list[dict[str, Any]]) -> list[str]:
+def _export_notes(bcn: Bcn, writer: Export, namings: list[Naming], concepts: list[dict[str, Any]]) -> list[str]:
     """List what the export left out, and which of its concepts deserve a second look."""
-    all_instances = sum(shard.instances.rows for shard in bcn.shards)
-    unwanted = all_instances - writer.split_sizes.total() - writer.over_cap
+    unwanted = bcn.totals.instances - writer.split_sizes.total() - writer.over_cap
     empty = sum(not row["tokens"] for row in concepts)
     unconsolidated = sum(naming.awaits_consolidation for naming in namings)
     meaningless = sum(row["meaningful"] == "no" for row in concepts)

@@ -1,154 +1,155 @@
-"""Writing the data files of a data set, a shard of the BCN at a time."""
+"""Writing the data files of a data set. A worker takes a *batch* of the BCN's shards, and writes its files itself."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.exporting import formats
-from lc_ray.bcn.exporting.choosing import hashed_instances
+from lc_ray.bcn.exporting.choosing import read_shard
 from lc_ray.bcn.settings import ExportSettings
-from lc_ray.corpus.sample import fold, percentiles, text_hashes
+from lc_ray.corpus.sample import percentiles, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.labels.consolidated import Naming
-from lc_ray.run.outputs import Outputs
+from lc_ray.store.folder import Folder
 
 SPLITS = ("train", "validation", "test")
-_FILE_BYTES = 2**26  # A split's rows become a file once they take more memory than this.
 _REHASH = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by this odd number puts hashes in another order.
+_FILE_NAMES = {
+    "parquet": ["data/{}.parquet"],
+    "jsonl": ["jsonl/{}.jsonl"],
+    "parallel": ["parallel/{}.word", "parallel/{}.label"],
+}
 
 
+class Batch(NamedTuple):
+    """Consecutive shards, whose instances go into one file for each split and format."""
+
+    number: int
+    shards: list[LabelledShard]
+    within_cap: pa.Table | None = None  # With --max-per-word, the `sentence_id` and `position` of those to write.
+
+
+class Written(NamedTuple):
+    """What the card and the audit need to know of a batch."""
+
+    files: list[str]
+    split_sizes: Counter[str]
+    over_cap: int  # how many instances --max-per-word has left out
+    word_counts: pa.Table  # `concept`, `word`, and their number of instances in `tokens`
+    audit_sample: pa.Table | None  # a few random rows of each concept, with their `hash`
+
+
+@dataclass(frozen=True)
 class DataWriter:
-    """Writes the instances of the wanted concepts, and keeps what the card and the audit need to know of them.
+    """Writes the instances of the `wanted` concepts from the BCN in `source` into the data set in `target`."""
 
-    Attributes:
-        split_sizes: How many instances have been written to each split.
-        over_cap: How many instances --max-per-word has left out.
-        audit_sample: A few random rows of each concept, or None if no audit is wanted.
-    """
+    source: Folder
+    target: Folder
+    namings: list[Naming]
+    wanted: np.ndarray
+    settings: ExportSettings
 
-    def __init__(
-        self, bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings: ExportSettings, out: Outputs
-    ) -> None:
-        self._bcn = bcn
-        self._namings = namings
-        self._wanted = wanted
-        self._settings = settings
-        self._out = out
-        self._labels = pa.array([naming.labels for naming in namings], pa.list_(pa.string()))
-        self._label_sources = pa.array([naming.source for naming in namings])
-        self._unwritten: dict[str, list[pa.Table]] = defaultdict(list)
-        self._file_counts: Counter[str] = Counter()
-        self.split_sizes: Counter[str] = Counter()
-        self.over_cap = 0
-        self.audit_sample: pa.Table | None = None
+    def file_names(self, number: int, split: str) -> list[str]:
+        """Name the files of one batch and split, in the order in which `_contents` makes them."""
+        chosen = [patterns for name, patterns in _FILE_NAMES.items() if name in self.settings.format]
+        return [pattern.format(f"{split}-{number:05d}") for patterns in chosen for pattern in patterns]
 
-    def write(self, advance: Callable[[int], None]) -> pa.Table:
-        """Write every data file, and report each shard to `advance`.
+    def has_wanted(self, batch: Batch) -> bool:
+        """Tell whether a batch has any instance to write."""
+        concepts = (self.source.get_table(shard.instances, ["concept"])["concept"] for shard in batch.shards)
+        return any(self.wanted[column.to_numpy()].any() for column in concepts)
 
-        Returns:
-            A row for each concept and word type that were written, with their number of instances in `tokens`.
-        """
-        return fold(self._write_shards(advance), _sum_tokens)
+    def first_of_each_word(self, batch: Batch) -> pa.Table:
+        """Choose the instances of a batch that may be within the cap for their word type."""
+        instances = self._read(batch)[1].select(["word", "hash", "sentence_id", "position"])
+        return first_of_each(instances, self.settings.max_per_word, by="word")
 
-    def _write_shards(self, advance: Callable[[int], None]) -> Iterator[pa.Table]:
-        """Write the shards. For each, yield its instances' concepts and words, with 1 in the column `tokens`."""
-        for sentences, instances in self._chosen_instances():
-            rows = self._data_rows(sentences, instances)
-            self._add_to_splits(rows, self._split_numbers(sentences, instances))
-            if self._settings.audit and self._settings.text:
-                self._add_to_audit(rows, instances["hash"].to_numpy())
-            advance(1)
-            yield instances.select(["concept", "word"]).append_column("tokens", [np.ones(len(rows), np.int64)])
-        for split in SPLITS:
-            self._flush(split)
+    def write(self, batch: Batch) -> Written:
+        """Write a batch's files."""
+        sentences, instances = self._read(batch)
+        uncapped = len(instances)
+        if batch.within_cap is not None:
+            instances = instances.filter(np.isin(_places(instances), _places(batch.within_cap)))
+        split_numbers = self._split_numbers(sentences)[instances["row"].to_numpy()]
+        files = []
+        split_sizes: Counter[str] = Counter()
+        for number in np.unique(split_numbers):
+            rows = self._rows(sentences, instances.filter(split_numbers == number))
+            split_sizes[SPLITS[number]] = len(rows.instances)
+            for name, content in zip(self.file_names(batch.number, SPLITS[number]), self._contents(rows), strict=True):
+                self.target.put(name, content)
+                files.append(name)
+        ones = np.ones(len(instances), np.int64)
+        word_counts = sum_tokens(instances.select(["concept", "word"]).append_column("tokens", [ones]))
+        return Written(files, split_sizes, uncapped - len(instances), word_counts, self._audit(sentences, instances))
 
-    def _chosen_instances(self) -> Iterator[tuple[pa.Table, pa.Table]]:
-        """Yield each shard's sentences, and its instances that are wanted and within the cap for their word type."""
-        read_shards = partial(hashed_instances, self._bcn, self._wanted, self._settings.seed)
-        cap = self._settings.max_per_word
-        if not cap:
-            yield from read_shards()
-            return
-        # The cap is for the whole BCN, so a first reading chooses the instances and a second fetches their sentences.
-        apply_cap = partial(first_of_each, cap=cap, by="word")
-        kept = fold((apply_cap(instances) for _, instances in read_shards()), apply_cap)
-        kept = kept.sort_by([("sentence_id", "ascending"), ("position", "ascending")])
-        sentence_ids = kept["sentence_id"].to_numpy()
-        for shard, (sentences, instances) in zip(self._bcn.shards, read_shards(), strict=True):
-            first, stop = np.searchsorted(sentence_ids, [shard.start, shard.stop])
-            self.over_cap += len(instances) - int(stop - first)
-            yield sentences, kept.slice(first, stop - first)
+    def _read(self, batch: Batch) -> tuple[pa.Table, pa.Table]:
+        """Do `read_shard` for a whole batch."""
+        shards = [read_shard(self.source, shard, self.wanted, self.settings.seed) for shard in batch.shards]
+        sentences = pa.concat_tables(sentences for sentences, _ in shards).combine_chunks()
+        instances = pa.concat_tables(instances for _, instances in shards).drop_columns("row")
+        rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
+        return sentences, instances.append_column("row", [rows])
 
-    def _data_rows(self, sentences: pa.Table, instances: pa.Table) -> pa.Table:
-        """Make the data set's rows: each instance with its concept's labels and its sentence."""
-        sentence_of_instance = sentences.take(instances["row"])
-        rows = instances.select(["sentence_id", "position", "word", "concept", "confidence"])
-        rows = rows.append_column("labels", self._labels.take(rows["concept"]))
-        rows = rows.append_column("label_source", self._label_sources.take(rows["concept"]))
-        if self._settings.text:
-            return rows.append_column("words", sentence_of_instance["words"])
-        return _without_text(rows, sentence_of_instance)
-
-    def _split_numbers(self, sentences: pa.Table, instances: pa.Table) -> np.ndarray:
-        """Give each instance its place in SPLITS, by a hash of its sentence without the spaces."""
-        edges = np.cumsum(self._settings.splits)[:2]
+    def _split_numbers(self, sentences: pa.Table) -> np.ndarray:
+        """Give each sentence its place in SPLITS, by a hash of its text without the spaces."""
+        edges = np.cumsum(self.settings.splits)[:2]
         spaceless = pc.replace_substring(sentences["text"], " ", "")
-        split_of_sentence = np.searchsorted(edges, percentiles(spaceless, self._settings.seed), "right")
-        return split_of_sentence[instances["row"].to_numpy()]
+        return np.searchsorted(edges, percentiles(spaceless, self.settings.seed), "right")
 
-    def _add_to_splits(self, rows: pa.Table, split_numbers: np.ndarray) -> None:
-        """Hold each row for its split, and write the splits that have gathered enough for a file."""
-        for number, split in enumerate(SPLITS):
-            unwritten = self._unwritten[split]
-            unwritten.append(rows.filter(pa.array(split_numbers == number)))
-            if sum(table.nbytes for table in unwritten) > _FILE_BYTES:
-                self._flush(split)
+    def _rows(self, sentences: pa.Table, instances: pa.Table) -> formats.Rows:
+        """Make the data set's rows: each instance with its concept's labels and its sentence."""
+        used, sentence = np.unique(instances["row"].to_numpy(), return_inverse=True)
+        labelled = self._with_labels(instances.drop_columns(["row", "hash"]))
+        if self.settings.text:
+            return formats.Rows(labelled, sentences.select(["words"]).take(used), sentence)
+        # The instances' words are left out too, because they spell out much of the corpus.
+        return formats.Rows(labelled.drop_columns("word"), _without_text(sentences.take(used)), sentence)
 
-    def _add_to_audit(self, rows: pa.Table, hashes: np.ndarray) -> None:
-        """Let a shard's rows compete for a place in the audit sample."""
+    def _with_labels(self, instances: pa.Table) -> pa.Table:
+        labels = pa.array([naming.labels for naming in self.namings], pa.list_(pa.string()))
+        sources = pa.array([naming.source for naming in self.namings])
+        instances = instances.append_column("labels", labels.take(instances["concept"]))
+        return instances.append_column("label_source", sources.take(instances["concept"]))
+
+    def _contents(self, rows: formats.Rows) -> Iterator[bytes]:
+        by_sentence = self.settings.rows == "sentences"
+        if "parquet" in self.settings.format:
+            yield formats.as_parquet(rows, by_sentence)
+        if "jsonl" in self.settings.format:
+            yield formats.as_jsonl(rows, by_sentence)
+        if "parallel" in self.settings.format:
+            yield from formats.as_parallel(rows, self.namings)
+
+    def _audit(self, sentences: pa.Table, instances: pa.Table) -> pa.Table | None:
+        """Draw the batch's candidates for the audit sample, if one is wanted."""
+        if not self.settings.audit or not self.settings.text:
+            return None
         # Drawing by the same hashes as the cap did would favour rare words.
-        candidates = rows.append_column("hash", [hashes * _REHASH])
-        if self.audit_sample is not None:
-            candidates = pa.concat_tables([self.audit_sample, candidates])
-        self.audit_sample = first_of_each(candidates, self._settings.audit, "concept")
-
-    def _flush(self, split: str) -> None:
-        """Write the rows that are held for a split, if there are any, as its next file in each format."""
-        tables = self._unwritten.pop(split, [])
-        if not any(len(table) for table in tables):
-            return
-        rows = pa.concat_tables(tables)
-        name = f"{split}-{self._file_counts[split]:05d}"
-        self._file_counts[split] += 1
-        self.split_sizes[split] += len(rows)
-        if "parquet" in self._settings.format:
-            self._out.put({f"data/{name}.parquet": formats.as_parquet(rows)})
-        if "jsonl" in self._settings.format:
-            self._out.put({f"jsonl/{name}.jsonl": formats.as_jsonl(rows)})
-        if "parallel" in self._settings.format:
-            words, labels = formats.as_parallel(rows, self._namings)
-            self._out.put({f"parallel/{name}.word": words, f"parallel/{name}.label": labels})
+        rehashed = instances.drop_columns("hash").append_column("hash", [instances["hash"].to_numpy() * _REHASH])
+        drawn = self._with_labels(first_of_each(rehashed, self.settings.audit, "concept"))
+        return drawn.append_column("words", sentences["words"].take(drawn["row"]))
 
 
-def _sum_tokens(counts: pa.Table) -> pa.Table:
+def sum_tokens(counts: pa.Table) -> pa.Table:
     """Merge the rows that have the same concept and word, adding up their `tokens`."""
     summed = counts.group_by(["concept", "word"]).aggregate([("tokens", "sum")])
     return summed.rename_columns({"tokens_sum": "tokens"}).select(["concept", "word", "tokens"])
 
 
-def _without_text(rows: pa.Table, sentences: pa.Table) -> pa.Table:
-    """Give each row its sentence's file, line and hash, by which those who have the corpus can find the text.
+def _places(instances: pa.Table) -> np.ndarray:
+    """Give each instance one number for its sentence and position. No sentence has 2**20 words."""
+    return instances["sentence_id"].to_numpy() * 2**20 + instances["position"].to_numpy()
 
-    The column `word` is dropped too, because the instances' words spell out much of the corpus.
-    """
+
+def _without_text(sentences: pa.Table) -> pa.Table:
+    """Give each sentence its file, line and hash, by which those who have the corpus can find the text."""
     file_names = pc.replace_substring_regex(sentences["source"], r".*[/\\]", "")
     hashes = [f"{value:016x}" for value in text_hashes(sentences["text"], 0).tolist()]
-    rows = rows.drop_columns("word")
-    rows = rows.append_column("source", file_names)
-    rows = rows.append_column("line", sentences["line"])
-    return rows.append_column("text_hash", pa.array(hashes, pa.string()))
+    return pa.table({"source": file_names, "line": sentences["line"], "text_hash": pa.array(hashes, pa.string())})

@@ -73,7 +73,7 @@ def _concept_candidates(bcn: Bcn, settings: NeuronSettings) -> _Candidates:
             positive = concept_is_positive[instances["concept"].to_numpy()]
             yield instances.append_column("positive", [positive]).select(_COLUMNS)
 
-    sentence_parts = [Part(shard.start, shard.stop, shard.sentences) for shard in bcn.shards]
+    sentence_parts = [Part(shard.start, shard.stop, shard.sentences) for shard in bcn.shards()]
     return _Candidates(blocks(), bcn.folder, sentence_parts)
 
 
