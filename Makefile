@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+# Runs a command in a network and a mount table of its own, where nodes can reach nothing and a disk can be filled.
+ISOLATED := unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec "$$@"' -
 
-.PHONY: demo install test test-slow test-faults test-models lint docs gpu-check
+.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
@@ -16,9 +18,14 @@ test: .venv/installed-dev  ## Needs no network and no GPU
 test-slow: .venv/installed-dev  ## The benchmarks, the wheel, and lost workers on Ray Train
 	$(BIN)/pytest -m slow
 
-# In a network and a mount table of its own, where the nodes can reach nothing and a disk can be filled.
 test-faults: .venv/installed-dev  ## Jobs and faults on a cluster of several nodes; needs Linux
-	unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec $(BIN)/pytest -m faults $(ARGS)'
+	$(ISOLATED) $(BIN)/pytest -m faults $(ARGS)
+
+test-nodes: .venv/installed-dev  ## The part of those that CI runs: a BCN that loses a node and then its driver
+	$(ISOLATED) $(BIN)/pytest -m faults tests/engine/test_nodes.py
+
+bcn-on-nodes: .venv/installed-dev  ## The same at any size, with figures. ARGS=--help says how
+	$(ISOLATED) $(BIN)/python tests/bcn_on_nodes.py $(ARGS)
 
 test-models: .venv/installed-dev  ## Downloads five pretrained models, about 2.5 GB
 	$(BIN)/pytest -m models

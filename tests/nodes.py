@@ -55,6 +55,7 @@ class Cluster:
         # The nodes get no credentials: those must come from the driver.
         self._environment = {"HOME": str(home), "PATH": f"{BIN}:{os.environ['PATH']}", **self.variables}
         self._environment |= {"OMP_WAIT_POLICY": "PASSIVE", "RAY_health_check_period_ms": "1000"}
+        self._environment |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
         self._port = port
 
     def start_head(self, *options, **variables):

@@ -1,0 +1,171 @@
+"""Build a BCN on three Ray nodes and an S3 server, losing a node and then the driver, and check every sentence.
+
+`make test-nodes` runs a small one. For a large one, with SeaweedFS's `weed` on the PATH as the store:
+
+    make bcn-on-nodes ARGS="news.txt --sentences 10000000 --tokenizer google-bert/bert-base-cased"
+"""
+
+import argparse
+import itertools
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+import s3 as moto
+import s3fs
+import tiny
+import torch
+import transformers as hf
+from nodes import Cluster, family, kill, wait_until
+
+SHARD_SIZE = 1024
+
+
+@contextmanager
+def seaweed(home):
+    """Serve S3 from SeaweedFS on loopback. The keys, region and endpoint are explicit, as in `s3.serving`."""
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": moto.SECRET}
+    place = {"AWS_DEFAULT_REGION": "us-east-1", "AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}
+    options = ["-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    options += [f"-dir={home}", "-volume.max=100", "-master.volumeSizeLimitMB=1024"]
+    with pytest.MonkeyPatch.context() as patch, Path(home, "weed.log").open("w") as log:
+        for name, value in (keys | place | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
+            patch.setenv(name, value)
+        server = psutil.Popen(["weed", "server", *options], stdout=log, stderr=log, cwd=home)
+        try:
+            wait_until(lambda: any(link.laddr.port == 8333 for link in server.net_connections()))
+            yield
+        finally:
+            kill(family(server))
+
+
+class Driver:
+    """One lc-ray command in a process of its own, whose peak memory and stages are noted."""
+
+    def __init__(self, *arguments):
+        self._out, self._err = tempfile.TemporaryFile("w+"), tempfile.TemporaryFile("w+")  # noqa: SIM115
+        command = [sys.executable, "-m", "lc_ray", *map(str, arguments), "--json"]
+        self._began, self._peak = time.monotonic(), 0
+        self.process = subprocess.Popen(command, stdout=self._out, stderr=self._err)
+
+    def watch(self, until=lambda: False):
+        while self.process.poll() is None and not until():
+            with suppress(OSError, TypeError):
+                self._peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
+            time.sleep(0.2)
+
+    def end(self, code=0):
+        self.watch()
+        self._err.seek(0), self._out.seek(0)
+        self.said = self._err.read()
+        assert self.process.returncode == code, self.said
+        self.summary = None if code else json.load(self._out)
+        stages = {name: float(seconds) for name, seconds in re.findall(r"(?m)^(\w+): .* in ([\d.]+) s$", self.said)}
+        return {"seconds": round(time.monotonic() - self._began), "peak MiB": self._peak // 1024, **stages}
+
+
+def write_inputs(fs, bucket, home, lines, sentences, tokenizer):
+    """Store a tiny random model, a text to find concepts in, and the large corpus, whose lines end in their numbers."""
+    torch.manual_seed(0)
+    config = hf.BertConfig(vocab_size=len(tokenizer), **tiny.SIZES | {"num_hidden_layers": 1})
+    for part in (hf.BertModel(config), tokenizer):
+        part.save_pretrained(home / "model")
+    fs.pipe_file(f"{bucket}/run.txt", "\n".join(lines[:2000]).encode())
+    with (home / "corpus.txt").open("w", encoding="utf-8") as file:
+        file.writelines(f"{line} {number}\n" for number, line in zip(range(sentences), itertools.cycle(lines)))
+    fs.put_file(str(home / "corpus.txt"), f"{bucket}/corpus.txt")
+
+
+def check_labelled_once(fs, bucket, sentences, summary):
+    """Read every file of the BCN without lc-ray. Each line must be there once, and each instance at its word."""
+    next_id, instances = 0, 0
+    names = [sorted(Path(path).name for path in fs.ls(f"{bucket}/bcn/{kind}")) for kind in ("sentences", "instances")]
+    assert names[0] == names[1]
+    for name in names[0]:
+        with fs.open(f"{bucket}/bcn/sentences/{name}") as one, fs.open(f"{bucket}/bcn/instances/{name}") as other:
+            shard, found = pq.read_table(one), pq.read_table(other)
+        ids = np.arange(next_id, next_id + len(shard))
+        words = shard["words"].combine_chunks()
+        starts = words.offsets.to_numpy()
+        assert (shard["sentence_id"].to_numpy() == ids).all() and (shard["line"].to_numpy() == ids + 1).all()
+        assert (words.values.take(starts[1:] - 1).cast("int64").to_numpy() == ids).all()
+        places = starts[found["sentence_id"].to_numpy() - next_id] + found["position"].to_numpy()
+        assert len(places) and (np.diff(places) > 0).all()
+        assert pc.all(pc.equal(words.values.take(places), found["word"])).as_py()
+        next_id, instances = next_id + len(shard), instances + len(found)
+    assert next_id == summary["sentences"] == sentences and instances == summary["instances"]
+
+
+def trial(lines, sentences, tokenizer, shard_size=SHARD_SIZE):
+    """Run the whole job, and return each command's figures."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
+        cluster = Cluster(home, 22000)
+        for name, value in cluster.variables.items():
+            patch.setenv(name, value)
+        try:
+            with seaweed(home) if shutil.which("weed") else moto.serving():
+                cluster.start_head()
+                workers = [cluster.add_node() for _ in range(3)]
+                return _job(cluster, workers[0], Path(home), lines, sentences, tokenizer, shard_size)
+        finally:
+            cluster.close()
+
+
+def _job(cluster, doomed_node, home, lines, sentences, tokenizer, shard_size):
+    fs, bucket = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True), "s3://trial"
+    fs.mkdir(bucket)
+    write_inputs(fs, bucket, home, lines, sentences, tokenizer)
+    on_nodes = ["--address", cluster.address, "--workers", 3, "--device", "cpu"]
+    figures = {"store": "SeaweedFS" if shutil.which("weed") else "moto"}
+
+    run = ["run", f"{bucket}/run.txt", "-o", f"{bucket}/run", "--model", home / "model", "--pretokenized", "-k", 30]
+    figures["run"] = Driver(*run, "--layers", 1, "--tagset", "casing", "--backend", "sharded", *on_nodes).end()
+    figures["bcn train"] = Driver("bcn", "train", f"{bucket}/run", "--threshold", 0.9, "--device", "cpu").end()
+
+    def has_reached(share):
+        start = int(share * sentences) // shard_size * shard_size
+        return lambda: fs.exists(f"{bucket}/bcn/shards/{start:012d}.json")
+
+    build = ["bcn", "build", f"{bucket}/run", f"{bucket}/corpus.txt", "-o", f"{bucket}/bcn", "--shard-size", shard_size]
+    first = Driver(*build, *on_nodes)
+    # The node must have work in hand when it is lost.
+    first.watch(until=lambda: has_reached(0.25)() and len(cluster.processes("ray::PoolActor.run")) == 3)
+    kill(family(doomed_node))
+    first.watch(until=has_reached(0.6))
+    first.process.kill()
+    figures["bcn build, killed"] = first.end(-9)
+    cluster.add_node()
+    second = Driver(*build, *on_nodes)
+    figures["bcn build, resumed"] = second.end() | {"sentences": second.summary["labelled_now"]}
+    assert "Ray lost a worker" in first.said and 0 < second.summary["labelled_now"] < 0.6 * sentences, first.said
+    check_labelled_once(fs, bucket, sentences, second.summary)
+
+    export = Driver("bcn", "export", f"{bucket}/bcn", "-o", f"{bucket}/export", "--address", cluster.address)
+    figures["bcn export"] = export.end()
+    rows = sum(pq.read_metadata(path, filesystem=fs).num_rows for path in fs.ls(f"{bucket}/export/data"))
+    assert rows == export.summary["instances"] == second.summary["instances"]
+    figures["instances"] = rows
+    figures["MiB"] = {name: fs.du(f"{bucket}/{name}") // 2**20 for name in ("corpus.txt", "bcn", "export")}
+    return figures
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("text", type=Path, help="Text that is split at spaces. It is repeated as often as needed.")
+    parser.add_argument("--sentences", type=int, default=1_000_000)
+    parser.add_argument("--tokenizer", required=True, help="A model that is in the Hugging Face cache already.")
+    given = parser.parse_args()
+    text = [line for line in given.text.read_text("utf-8").split("\n") if line.strip()]
+    tokenizer = hf.AutoTokenizer.from_pretrained(given.tokenizer, local_files_only=True)
+    print(json.dumps(trial(text, given.sentences, tokenizer), indent=1))
