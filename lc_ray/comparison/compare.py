@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -12,12 +12,14 @@ import pyarrow as pa
 
 from lc_ray.align.overlap import FATES
 from lc_ray.comparison import figures
+from lc_ray.comparison.differences import largest_differences
 from lc_ray.comparison.matching import VERDICTS, Matcher, Row, Side, common_occurrences, paired_layers
+from lc_ray.comparison.page import render_page
 from lc_ray.comparison.settings import CompareSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.figures import layer_figures
-from lc_ray.run.manifest import State, library_versions, manifest_to_continue
+from lc_ray.run.manifest import REPORT, State, library_versions, manifest_to_continue
 from lc_ray.run.passes import start_pass
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import Resolved
@@ -47,21 +49,23 @@ class Comparison:
 
     Attributes:
         path: The output folder.
-        tables: alignment, flow, unions, unexplained, matching and matches, each only if it has rows.
-        files: The paths of the figures and the CSV files.
+        tables: alignment, totals, flow, unions, unexplained, matching and matches, each only if it has rows.
+        files: The paths of the page `report.html`, the figures and the CSV files.
         notes: Differences between the runs that shape their counts, and why any runs were not matched.
+        differences: Sentences on where the runs' counts of aligned concepts differ most.
     """
 
     path: str
     tables: dict[str, pa.Table]
     files: list[str]
     notes: list[str]
+    differences: list[str] = field(default_factory=list)
 
 
 def compare(
     runs: RunLike | Sequence[RunLike], output: str | os.PathLike[str], *, progress: bool = True, **settings: Any
 ) -> Comparison:
-    """Set runs side by side, layer by layer, in figures (PNG and SVG) and tables (CSV).
+    """Set runs side by side, layer by layer, in a page (report.html), figures (PNG and SVG) and tables (CSV).
 
     Runs over the same occurrences also get their concepts matched. The runs themselves are only read.
 
@@ -87,31 +91,34 @@ def compare(
     reporter = Reporter(not progress)
     sides = _sides([runs] if isinstance(runs, Run | str | os.PathLike) else list(runs))
     manifest_to_continue(folder, ComparisonResolved)
-    notes = list(_differences(sides))
+    notes = list(_differing_settings(sides))
     with start_pass(folder, ComparisonResolved) as this_pass:
         this_pass.save()
         matches = list(_matches(sides, Matcher(folder, chosen, reporter), notes))
         tables = {
             "alignment": [row for side in sides for row in _alignment(side)],
+            "totals": [row for side in sides for row in _totals(side)],
             "flow": [row for side in sides for row in _fates(side)],
             "unions": [{"run": side.name, **row} for side in sides for row in side.run.unions().to_pylist()],
             "unexplained": [row for side in sides for row in _unexplained(side)],
             "matching": _tally(matches),
             "matches": matches,
         }
+        differences = largest_differences(tables["alignment"], _layer_pairs(sides))
+        contents = {f"{name}.csv": csv_bytes(rows) for name, rows in tables.items() if rows}
+        contents |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
+        contents[REPORT] = render_page(sides, tables, contents, differences, notes, chosen)
         current = this_pass.manifest.current
-        files = _write_files(folder, tables, current.resolved.files if current else [])
+        files = _write_files(folder, contents, current.resolved.files if current else [])
         resolved = ComparisonResolved({side.name: side.run.path for side in sides}, files)
         this_pass.begin(State(chosen.to_record(), resolved, notes=notes, versions=library_versions()))
         this_pass.commit()
     arrow_tables = {name: pa.Table.from_pylist(rows) for name, rows in tables.items() if rows}
-    return Comparison(folder.url, arrow_tables, [folder.shown(name) for name in files], notes)
+    return Comparison(folder.url, arrow_tables, [folder.shown(name) for name in files], notes, differences)
 
 
-def _write_files(folder: Folder, tables: dict[str, list[Row]], earlier: list[str]) -> list[str]:
-    """Write the tables and their figures, and return the files' names."""
-    files = {f"{name}.csv": csv_bytes(rows) for name, rows in tables.items() if rows}
-    files |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
+def _write_files(folder: Folder, files: dict[str, bytes], earlier: list[str]) -> list[str]:
+    """Write the files, and return their names."""
     for name, content in files.items():
         folder.put(name, content)
     # A file that only an earlier comparison wrote would pass for part of this one.
@@ -140,7 +147,7 @@ def _tail(path: str, parts: int) -> str:
     return posixpath.join(*path.split("/")[-parts:])
 
 
-def _differences(sides: list[Side]) -> Iterator[str]:
+def _differing_settings(sides: list[Side]) -> Iterator[str]:
     """Yield a note for each setting in which the runs differ, and which changes their counts."""
     by_setting: dict[str, dict[str, Any]] = {}
     for side in sides:
@@ -175,6 +182,20 @@ def _alignment(side: Side) -> Iterator[Row]:
             yield {"run": side.name, "model": model, "layer": layer, "concepts": found["k"], "tagset": name, **kept}
 
 
+def _totals(side: Side) -> Iterator[Row]:
+    """Yield a row for each layer, of the counts over all tag sets."""
+    for layer in side.run.layers:
+        found = layer_figures(side.stored, layer)
+        kept = ("aligned", "chance", "chance_is_bound", "one_word", "by_union", "unexplained")
+        yield {"run": side.name, "layer": layer, "concepts": found["k"]} | {key: found[key] for key in kept}
+
+
+def _layer_pairs(sides: list[Side]) -> Iterator[tuple[str, int, str, int]]:
+    for a, b in combinations(sides, 2):
+        for ours, theirs in paired_layers(a, b):
+            yield a.name, ours, b.name, theirs
+
+
 def _fates(side: Side) -> Iterator[Row]:
     """Yield, for each layer but the last, how many concepts are kept, split and merged in the next."""
     for layer, following in zip(side.run.layers, side.run.layers[1:], strict=False):
@@ -205,6 +226,10 @@ def _matches(sides: list[Side], matcher: Matcher, notes: list[str]) -> Iterator[
             notes.append(f"{pair} have no layers at the same depth, so their concepts are not matched.")
         elif len(rows[0]) < most:
             notes.append(f"{pair} are matched on the {len(rows[0]):,} occurrences that both have, of {most:,}.")
+        for side, paired in zip((a, b), zip(*layers, strict=True), strict=False):
+            alone = ", ".join(str(layer) for layer in side.run.layers if layer not in paired)
+            if alone:
+                notes.append(f"Between {pair}, layer(s) {alone} of {side.name} have no partner at the same depth.")
         for ours, theirs in layers:
             yield from matcher.concepts(a, b, (ours, theirs), rows)
             yield from matcher.concepts(b, a, (theirs, ours), rows[::-1])

@@ -13,7 +13,7 @@ from lc_ray.plots import COLOURS, image_files, panels
 
 Row = dict[str, Any]
 _MARKERS = "os^DvP"
-# As the paper groups them. Tag sets with other names go with the lexicons, or in panels of their selected.
+# As the paper groups them. Tag sets with other names go with the lexicons, or in panels of their own.
 _GROUPS = {
     "Spelling": ("ngram", "prefix", "suffix", "casing"),
     "Parts of speech": ("pos", "pos_coarse", "pos_nltk", "upos", "xpos"),
@@ -33,15 +33,17 @@ def render(alignment: list[Row], flows: list[Row], matching: list[Row]) -> dict[
 
 
 def _alignment(rows: list[Row]) -> Figure:
-    """Draw a row of panels for each run: aligned concepts by layer, as a share of each tag set's highest count."""
+    """Draw a row of panels for each run: aligned concepts by layer, as a share of each tag set's highest in any run."""
     runs = _distinct(rows, "run")
     groups = _panel_groups(_distinct(rows, "tagset"))
+    # Scaled to its own highest count, a run with a tenth of another's aligned concepts would look the same.
+    highest = {row["tagset"]: row["aligned"] for row in sorted(rows, key=lambda row: row["aligned"])}
     figure, grid = _grid(len(runs), len(groups), 3.1)
     for run, row_of_axes in zip(runs, grid, strict=True):
         row_of_axes[0].set_ylabel(f"{run}\naligned concepts / most")
         run_rows = [row for row in rows if row["run"] == run]
         for (title, tagsets), axes in zip(groups, row_of_axes, strict=True):
-            _draw_tagsets(axes, run_rows, tagsets)
+            _draw_tagsets(axes, run_rows, tagsets, highest)
             axes.set(title=title if run == runs[0] else "", ylim=(-0.04, 1.04))
     return figure
 
@@ -54,7 +56,7 @@ def _panel_groups(tagsets: list[str]) -> list[tuple[str, list[str]]]:
     return [(title, names) for title, names in groups if names]
 
 
-def _draw_tagsets(axes: Any, rows: list[Row], tagsets: list[str]) -> None:
+def _draw_tagsets(axes: Any, rows: list[Row], tagsets: list[str], highest: dict[str, int]) -> None:
     lines = []
     labels = []
     for name, colour, marker in zip(tagsets, cycle(COLOURS), cycle(_MARKERS)):
@@ -62,7 +64,7 @@ def _draw_tagsets(axes: Any, rows: list[Row], tagsets: list[str]) -> None:
         counts = [row["aligned"] for row in rows if row["tagset"] == name]
         if counts:
             most = max(counts)
-            shares = [count / max(most, 1) for count in counts]
+            shares = [count / max(highest[name], 1) for count in counts]
             lines += axes.plot(layers, shares, color=colour, marker=marker, ms=3.5, lw=1.3)
             labels.append(f"{name} ({most:,})")
     _legend(axes, lines, labels)
@@ -85,6 +87,7 @@ def _flow(rows: list[Row]) -> Figure:
             below = [height + row[fate] for height, row in zip(below, selected, strict=True)]
         axes.set(title=run, ylabel="concepts, by fate in the next layer")
         _legend(axes, bars, FATES)
+    _share_the_y_axis(figure)
     return figure
 
 
@@ -100,9 +103,18 @@ def _matching(rows: list[Row]) -> Figure:
             lines += axes.plot(
                 layers, [row[f"{verdict}_against_itself"] for row in selected], "s--", color="0.5", ms=3.5
             )
-            axes.set(title=f"{run}: {verdict}", ylabel="concepts", ylim=(0, None))
+            axes.set(title=f"{run}: {verdict}", ylabel="concepts")
             _legend(axes, lines, [f"against {other}", "itself, resampled"])
+    _share_the_y_axis(figure)
     return figure
+
+
+def _share_the_y_axis(figure: Figure) -> None:
+    """Give all panels one scale from 0, so that equal heights mean equal counts."""
+    top = 1.05 * max(1, *(axes.dataLim.y1 for axes in figure.axes))
+    for axes in figure.axes:
+        axes.set_ylim(0, top)
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def _grid(rows: int, columns: int, height: float) -> tuple[Figure, Any]:

@@ -30,10 +30,10 @@ def pov(
 
 
 def show(summary: Summary) -> None:
-    """Print a study's best k and its test scores."""
+    """Print a study's best k, its test scores and its findings."""
     best = ", ".join(f"{k} at layer {layer}" for layer, k in summary["best_k"].items())
     terminal.say(f"{summary['model']}: {summary['instances']:,} instances. The best k is {best}.")
-    terminal.say("Test macro-F1 for clusters and R² for components, and (on shuffled targets).")
+    terminal.say("Test macro-F1 for 2 and 5 clusters, R² for two components, and (with the answers shuffled).")
     rows: dict[tuple[int, str], dict[str, str]] = {}
     for row in summary["scores"]:
         if row["split"] == "test":
@@ -41,6 +41,10 @@ def show(summary: Summary) -> None:
             by_target[row["target"]] = f"{row['score']:z.2f} ({row['control']:z.2f})"
     cells = ([*key, *(by_target.get(target, "") for target in _TARGETS)] for key, by_target in rows.items())
     terminal.show_table(["Layer", "Probe", *_TARGETS], cells, left=(0, 1))
+    for layer, sentences in summary["findings"].items():
+        terminal.say(f"Layer {layer}:")
+        for sentence in sentences:
+            terminal.say(f"  {sentence}")
     terminal.show_notes(summary)
     terminal.say(f"Report: {summary['report']}")
 

@@ -13,9 +13,10 @@ from lc_ray.corpus import tweets
 from lc_ray.corpus.select import first_of_each
 from lc_ray.errors import InputError
 from lc_ray.point_of_view.context import StudyContext
+from lc_ray.point_of_view.findings import few_test_instances
 from lc_ray.point_of_view.masks import Mask
 from lc_ray.point_of_view.settings import PovSettings
-from lc_ray.point_of_view.study import SPLITS
+from lc_ray.point_of_view.study import SPLITS, count_tested
 from lc_ray.point_of_view.targets import BlockTargets, InstanceRules, find_targets, write_instances
 from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.stage import Stage
@@ -76,6 +77,9 @@ def make_instances(
         count = result.info["counts"].get(name)
         if count:
             context.note(text.format(count))
+    warning = few_test_instances(count_tested(slot.folder, result))
+    if warning:
+        context.note(warning)
     return result
 
 

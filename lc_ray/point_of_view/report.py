@@ -1,28 +1,36 @@
 """The study's report, figures and scores.csv."""
 
-import base64
 import posixpath
 from collections.abc import Iterator
-from html import escape
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from lc_ray.point_of_view import figures
+from lc_ray.point_of_view import figures, findings
+from lc_ray.point_of_view.examples import example_panels, quoted_examples
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
-from lc_ray.point_of_view.study import SCORES, Study, StudyResolved
+from lc_ray.point_of_view.study import SCORES, Study, StudyResolved, count_tested, separations, target_numbers
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.stored import StoredPass
 from lc_ray.spreadsheet import csv_bytes
+from lc_ray.web.document import Html, definitions, figure, folding, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
-_CONTEXT = 20
-_SEES = {
-    "bow": "which other words the sentence has",
-    "pos": "their parts of speech, in order",
-    "position": "how many words come before and after",
-    "window": "the three words on each side",
+_TERMS = {
+    "Instance": "One occurrence of a target, in its own copy of the sentence. It gives one vector in each layer.",
+    "k": "The number of clusters that k-means is asked to divide the vectors into.",
+    "k2, k5": "An instance’s cluster when k is 2, and when k is 5.",
+    "pc1, pc2": "An instance’s value on the first and second principal components: the two directions in which the "
+    "vectors vary most.",
+    "Silhouette": "How much nearer the vectors are to their own cluster than to the next, from -1 to 1. From "
+    f"{findings.SILHOUETTES['well separated']} up we call the clusters well separated, and under "
+    f"{findings.SILHOUETTES['weakly separated']} hardly separated. The best k has the highest.",
+    "Probe": "A small model that sees one part of the text, and learns to predict k2, k5, pc1 or pc2. If it succeeds, "
+    "that part of the text shapes the vectors.",
+    "Score": "Macro-F1 for clusters, from 0 to 1, and R² for components. 1 is perfect. An R² of 0 is what always "
+    "guessing the mean gives, and a negative one is worse than that.",
+    "Control": "The same probe’s score after the answers are shuffled among the instances. It shows what luck gives.",
+    "A good score": "One far above its control. A probe predicts well if it gets "
+    f"{findings.GAINS['well']:.0%} of the way from its control, or from 0 if that is higher, to 1, and partly if it "
+    f"gets {findings.GAINS['partly']:.0%} of the way. These are rules of thumb, and no test of significance.",
 }
 
 
@@ -33,7 +41,8 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
     instances = study.instances()
     scores = study.scores().to_pylist()
     layers = {layer: (study.features(layer), stored[f"structure/{layer}"].info) for layer in study.layers}
-    images = figures.render(layers, instances["offset"].to_numpy(), scores)
+    targets = list(stored["instances"].info["by_mask"])
+    images = figures.render(layers, instances["offset"].to_numpy(), scores, (targets, target_numbers(stored)))
     for name in set(folder.names("figures")) - set(images):
         if name.startswith(("components", "scores")):
             folder.remove(f"figures/{name}")
@@ -42,108 +51,103 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
     # No byte-order mark: nothing here is outside ASCII, and it would end up in the first column's name.
     folder.put("scores.csv", csv_bytes(scores, SCORES.names).decode("utf-8-sig").encode())
 
-    def image(name: str, size: str, text: str) -> str:
-        found = (content for file, content in images.items() if file.startswith(name) and file.endswith(".png"))
-        return "".join(
-            f'<img class="{size}" alt="{text}" src="data:image/png;base64,{base64.b64encode(c).decode()}">'
-            for c in found
-        )
-
     title = posixpath.basename(folder.root)
-    counts = stored["instances"].info["by_mask"]
-    seen = "; ".join(
-        f"{probe} sees {_SEES.get(probe, 'its own input')}" for probe in dict.fromkeys(row["probe"] for row in scores)
-    )
-    drawn = f" {figures.MOST_POINTS:,} instances are drawn, at random." if len(instances) > figures.MOST_POINTS else ""
+    quoted = quoted_examples(stored, instances)
     parts = [
-        '<p class="eyebrow">The model’s point of view</p>',
-        _element("h1", title),
-        _text(
-            f"{study.settings['model']} on {len(instances):,} {'unmasked' if study.settings['unmasked'] else 'masked'} "
-            f"instances: {', '.join(f'{count:,} of {name}' for name, count in counts.items())}."
-        ),
-        *(f'<p class="note">{escape(note)}</p>' for note in study.notes),
-        _element("h2", "The space"),
-        _text(
-            f"Each instance on the first two principal components. "
-            f"Position is where the target begins in its sentence.{drawn}"
-        ),
-        image("components", "", "Principal components by layer"),
-        image("silhouettes", "small", "Silhouettes by k"),
-        _element("h2", "What predicts it"),
-        _text(
-            f"A probe predicts the clusters (macro-F1) or a component (R²) from part of the text: {seen}. "
-            "These are test scores; after each is the same probe’s on shuffled targets."
-        ),
-        image("scores", "wide", "Test scores by layer, probe and target"),
-        _score_table(scores),
-        _element("h2", "What the model is separating"),
-        _text("The instances nearest to each cluster’s centre, and those at each end of a component."),
+        _opening(stored, study, title),
+        _space(images, len(instances), len(targets)),
+        _targets(stored, study) if len(targets) > 1 else None,
+        _probes(images, scores, count_tested(folder, stored["instances"])) if scores else None,
+        tag("h2", "What the model is separating"),
+        paragraph("The instances nearest to each cluster’s centre, and those at each end of a component."),
+        [example_panels(quoted, layer, *layers[layer], unfolded=layer == study.layers[-1]) for layer in layers],
     ]
-    for layer, (features, info) in layers.items():
-        parts += _examples(instances, layer, features, info, unfolded=layer == study.layers[-1])
-    folder.put(REPORT, render_document(f"{title} · point of view", "\n".join(parts)).encode())
+    folder.put(REPORT, render_document(f"{title} · point of view", joined(parts)).encode())
 
 
-def _score_table(scores: list[dict[str, Any]]) -> str:
-    targets = [*CLUSTERS, *COMPONENTS]
-    cells: dict[tuple[int, str], dict[str, str]] = {}
+def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Iterator[Html]:
+    """Yield the title, what was done, what was found, and the terms that those use."""
+    about = stored["instances"].info
+    counts = ", ".join(f"{count:,} of {name}" for name, count in about["by_mask"].items())
+    if study.settings["unmasked"]:
+        method = "The model saw each target in its sentence."
+    else:
+        method = "Each target was hidden behind a mask, so the model’s vector there depends only on the other words."
+    yield tag("p", "The model’s point of view", class_="eyebrow")
+    yield tag("h1", title)
+    yield paragraph(
+        f"{study.settings['model']} on {about['instances']:,} instances: {counts}. {method} "
+        "This study looks for structure among those vectors, and asks what in the text predicts it."
+    )
+    yield from map(note, study.notes)
+    yield tag("h2", "What it found")
+    for layer in study.layers:
+        yield tag("h3", f"Layer {layer}")
+        yield tag("ul", (tag("li", sentence) for sentence in study.findings(layer)), class_="panel findings")
+    yield tag("h2", "The terms")
+    yield definitions(_TERMS)
+
+
+def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[Html | None]:
+    caption = (
+        "Each dot is an instance, placed by pc1 and pc2; the percentages are their shares of the variance. The panels "
+        f"of a row differ only in their colours: {'the target, ' if targets > 1 else ''}where the target begins in "
+        "its sentence, and the clusters at three values of k. Where colours form separate patches, that property "
+        "goes with the main structure."
+    )
+    if instances > figures.MOST_POINTS:
+        caption += f" {figures.MOST_POINTS:,} instances are drawn, at random."
+    yield tag("h2", "The space")
+    yield figure(images, "components", "", "Principal components by layer", caption)
+    caption = (
+        "The silhouette for each number of clusters, with a ring around the best. A clear peak suggests that many "
+        "real groups. A low, flat line means that the vectors form one cloud, which k-means merely slices."
+    )
+    yield figure(images, "silhouettes", "small", "Silhouettes by k", caption)
+
+
+def _targets(stored: StoredPass[StudyResolved], study: Study) -> Iterator[Html]:
+    """Yield a table for each clustering, of how the targets' instances fall into its clusters."""
+    names = list(stored["instances"].info["by_mask"])
+    yield tag("h2", "Do the clusters separate the targets?")
+    yield paragraph(
+        "Purity is the share of the instances that have their cluster’s commonest target. It is 100% if no cluster "
+        "mixes targets. Chance is the purity with the targets shuffled."
+    )
+    for layer in study.layers:
+        for found in separations(stored, layer).values():
+            title = (
+                f"Layer {layer}, {len(found.counts)} clusters: purity {found.purity:.0%}, chance {found.by_chance:.0%}"
+            )
+            rows = ([number, *(f"{count:,}" for count in row)] for number, row in enumerate(found.counts))
+            yield folding(title, table(["Cluster", *names], rows), is_open=layer == study.layers[-1])
+
+
+def _probes(images: dict[str, bytes], scores: list[dict[str, Any]], tested: int) -> Iterator[Html | None]:
+    probes = dict.fromkeys(row["probe"] for row in scores)
+    seen = "; ".join(f"{probe} sees {findings.SEES.get(probe, 'its own input')}" for probe in probes)
+    caption = (
+        f"Each probe’s score on the {tested:,} test instances, which it never trained on. The black line across a bar "
+        f"is its control. A value below {figures.LOWEST_SCORE} is drawn there, and marked ▾."
+    )
+    yield tag("h2", "What predicts it")
+    yield paragraph(f"The probe {seen}.")
+    yield figure(images, "scores", "wide", "Test scores by layer, probe and what is predicted", caption)
+    yield _score_table(scores)
+    yield paragraph(
+        "In brackets is each score’s control. A probe in bold predicts at least partly, and one with a tick well."
+    )
+
+
+def _score_table(scores: list[dict[str, Any]]) -> Html:
+    predicted = [*CLUSTERS, *COMPONENTS]
+    cells: dict[tuple[int, str], dict[str, Html]] = {}
     for row in scores:
         if row["split"] == "test":
-            by_target = cells.setdefault((row["layer"], row["probe"]), {})
-            by_target[row["target"]] = f"<b>{row['score']:.2f}</b> <small>{row['control']:z.2f}</small>"
-    lines = ["".join(_element("th", name) for name in ("Layer", "Probe", *targets))]
-    for (layer, probe), by_target in cells.items():
-        line = [layer, probe, *(by_target.get(target, "–") for target in targets)]
-        lines.append("".join(f"<td>{cell}</td>" for cell in line))
-    body = "".join(f"<tr>{line}</tr>" for line in lines)
-    return f'<div class="panel scroll"><table>{body}</table></div>'
-
-
-def _examples(
-    instances: pa.Table, layer: int, features: pa.Table, info: dict[str, Any], unfolded: bool
-) -> Iterator[str]:
-    """Yield a folding panel of example sentences for each of a layer's components and clusterings."""
-    titles = {name: f"the ends of {name}" for name in COMPONENTS} | {
-        name: f"{k} clusters" for name, k in CLUSTERS.items()
-    }
-    if info["best_k"] not in CLUSTERS.values():
-        titles["best"] = f"{info['best_k']} clusters, the best k"
-    for name, title in titles.items():
-        groups = info["examples"][name]
-        if name in COMPONENTS:
-            heads = ["Lowest", "Highest"]
-        else:
-            sizes = np.bincount(features[name].to_numpy())
-            colours = figures.cluster_colours(len(groups))
-            dot = '<svg viewBox="0 0 2 2" aria-hidden="true"><circle cx="1" cy="1" r="1" fill="{}"/></svg>'
-            heads = [f"{dot.format(colours[n])}Cluster {n}: {size:,} instances" for n, size in enumerate(sizes)]
-        body = ""
-        for head, ids in zip(heads, groups, strict=True):
-            rows = instances.select(["words", "position"]).take(ids).to_pylist()
-            body += f"<div><h4>{head}</h4><ul>{''.join(map(_marked, rows))}</ul></div>"
-        state = " open" if unfolded and name != "best" else ""
-        yield f'<details class="panel"{state}><summary>Layer {layer}: {title}</summary>'
-        yield f'<div class="groups">{body}</div></details>'
-
-
-def _marked(row: dict[str, Any]) -> str:
-    """Show an instance as a list item, with its target marked and a long sentence cut short."""
-    words = row["words"]
-    position = row["position"]
-    before = words[max(0, position - _CONTEXT) : position]
-    after = words[position + 1 : position + 1 + _CONTEXT]
-    if len(before) < position:
-        before.insert(0, "…")
-    if position + 1 + len(after) < len(words):
-        after.append("…")
-    target = _element("mark", words[position])
-    return f'<li dir="auto">{escape(" ".join(before))} {target} {escape(" ".join(after))}</li>'
-
-
-def _text(text: str) -> str:
-    return f'<p class="muted">{escape(text)}</p>'
-
-
-def _element(name: str, text: str) -> str:
-    return f"<{name}>{escape(text)}</{name}>"
+            how = findings.verdict(row["score"], row["control"])
+            score = tag("b" if how else "span", f"{row['score']:z.2f}")
+            tick = tag("b", " ✓", class_="well") if how == "well" else None
+            by_predicted = cells.setdefault((row["layer"], row["probe"]), {})
+            by_predicted[row["target"]] = joined([score, " ", tag("small", f"({row['control']:z.2f})"), tick])
+    rows = ([*key, *(own.get(name, "–") for name in predicted)] for key, own in cells.items())
+    return table(["Layer", "Probe", *predicted], rows)

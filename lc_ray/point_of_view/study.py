@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lc_ray.point_of_view.findings import Separation, about_clusters, about_probes, about_targets, separation
 from lc_ray.run import tables
+from lc_ray.run.records import Result
 from lc_ray.run.resolved import SharedResolved
 from lc_ray.run.stored import StoredPass
+from lc_ray.store.folder import Folder
 
 SPLITS = ("train", "eval", "test")
 SCORES = pa.schema(
@@ -27,6 +31,25 @@ class StudyResolved(SharedResolved):
     can_mask: str | None = None  # the revision of the model that was seen to have a mask token
     tags: str | None = None  # where the pos probe's tags come from: a column, or "nltk"
     backend: str | None = None  # the library that found the principal components
+
+
+def count_tested(folder: Folder, instances: Result) -> int:
+    """Count the instances of the test split."""
+    return tables.read_table(folder, instances.parts, ["split"])["split"].to_pylist().count("test")
+
+
+def target_numbers(stored: StoredPass[StudyResolved]) -> np.ndarray:
+    """Give each instance's target, as its place among the study's masks."""
+    masks = tables.read_table(stored.folder, stored["instances"].parts, ["mask"])["mask"]
+    return pc.index_in(masks, pa.array(list(stored["instances"].info["by_mask"]))).to_numpy()
+
+
+def separations(stored: StoredPass[StudyResolved], layer: int) -> dict[str, Separation]:
+    """Measure how far a layer's clusters separate the targets, at k = 2, k = 5 and any other best k."""
+    features = stored.table(f"structure/{layer}", "features")
+    targets = target_numbers(stored)
+    names = ["k2", "k5"] if stored[f"structure/{layer}"].info["best_k"] in (2, 5) else ["k2", "k5", "best"]
+    return {name: separation(features[name].to_numpy(), targets) for name in names}
 
 
 class Study:
@@ -136,11 +159,34 @@ class Study:
                 rows.append(about | {"score": info["real"][split], "control": info["control"][split]})
         return pa.Table.from_pylist(rows, SCORES)
 
+    def findings(self, layer: int) -> list[str]:
+        """Say what the study found in a layer, as its report does.
+
+        Args:
+            layer: One of `layers`.
+
+        Returns:
+            Sentences on how distinct the clusters are, whether they separate several targets, and what predicts them.
+
+        Raises:
+            MissingPartError: If the layer wasn't studied.
+
+        Examples:
+            >>> study.findings(12)[0].startswith("The vectors divide best into 2 clusters")
+            True
+        """
+        stored = self._stored
+        sentences = [about_clusters(stored[f"structure/{layer}"].info)]
+        if len(stored["instances"].info["by_mask"]) > 1:
+            sentences.append(about_targets(separations(stored, layer)))
+        scores = [row for row in self.scores().to_pylist() if (row["layer"], row["split"]) == (layer, "test")]
+        return sentences + about_probes(scores, count_tested(stored.folder, stored["instances"]))
+
     def summary(self) -> dict[str, Any]:
         """Gather the study's figures, as `lc-ray pov --json` prints them.
 
         Returns:
-            JSON values: the counts of instances, each layer's best k, the scores, the timings and the notes.
+            JSON values: the counts of instances, each layer's best k, the scores, the findings, the timings and notes.
 
         Examples:
             >>> study.summary()["instances"] == len(study.instances())
@@ -155,6 +201,7 @@ class Study:
             "cleaning": cleaned.info["steps"] if cleaned else None,
             "best_k": {layer: stored[f"structure/{layer}"].info["best_k"] for layer in self.layers},
             "scores": self.scores().to_pylist(),
+            "findings": {layer: self.findings(layer) for layer in self.layers},
             "computed": stored.state.computed,
             "seconds": stored.state.timings,
             "report": stored.folder.shown("report.html"),

@@ -6,14 +6,18 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import numpy as np
+import pyarrow.compute as pc
 import pytest
 import tiny
 import torch
 import transformers as hf
+from sklearn.metrics import jaccard_score
 
 import lc_ray
 from lc_ray import InputError, MissingPartError
 from lc_ray.align.overlap import flow
+from lc_ray.comparison import figures
+from lc_ray.comparison.differences import largest_differences
 
 GROUPS = [["the", "a"], ["of", "in"], ["said", "city"], ["to", "on"]]
 TEXT = [[word] * 12 for group in GROUPS for word in group]
@@ -47,7 +51,7 @@ def test_a_runs_flow_matches_a_naive_count(news_run):
         news_run.flow(3)
 
 
-def test_planted_concepts_are_shared_or_particular(discover, bert, tmp_path):
+def test_planted_concepts_are_shared_or_particular(discover, bert, tmp_path, request):
     base = discover(TEXT, tmp_path / "base", **planted(bert, GROUPS), **OPTIONS)
     regrouped = [*GROUPS[:2], ["said", "to"], ["city", "on"]]
     tuned = discover(TEXT, tmp_path / "tuned", **planted(bert, regrouped), stability=2, **OPTIONS)
@@ -58,6 +62,49 @@ def test_planted_concepts_are_shared_or_particular(discover, bert, tmp_path):
     for row in found.tables["matching"].to_pylist():
         assert (row["shared"], row["particular"]) == (2, 2)
         assert (row["shared_against_itself"], row["particular_against_itself"]) == (4, 0)
+    page = request.getfixturevalue("visit")((tmp_path / "both/report.html").as_uri())
+    assert page.locator("dt").all_inner_texts() == ["Overlap", "Shared", "Particular", "Unstable", "Baseline"]
+    for heading, groups in (("Shared", GROUPS[:2]), ("to base", GROUPS[2:]), ("to tuned", regrouped[2:])):
+        names = page.locator(f"h4:has-text('{heading}') + div td:first-child b > bdi").all_inner_texts()
+        assert sorted(map(sorted, groups)) == sorted(sorted(name.split(", ")) for name in names)
+
+
+def test_layers_are_paired_by_their_share_of_the_depth(discover, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    runs = {}
+    for depth, layers in ((2, [0, 1, 2]), (6, [0, 2, 3, 6])):
+        monkeypatch.setitem(tiny.SIZES, "num_hidden_layers", depth)
+        model, tokenizer = tiny.build("bert")
+        options = OPTIONS | {"layers": layers, "tagset": ["ngram", "prefix"], "k": 3 + depth}
+        runs[depth] = discover(TEXT, tmp_path / f"d{depth}", model=model, tokenizer=tokenizer, **options)
+    found = lc_ray.compare([runs[6], runs[2]], tmp_path / "both", stability=1, progress=False)
+    pairs = [(row["run"], row["layer"], row["other_layer"]) for row in found.tables["matching"].to_pylist()]
+    assert pairs == [("d2", 0, 0), ("d2", 1, 3), ("d2", 2, 6), ("d6", 0, 0), ("d6", 3, 1), ("d6", 6, 2)]
+    assert any("layer(s) 2 of d6 have no partner" in note for note in found.notes)
+    ours, theirs = runs[2].concepts(1), runs[6].concepts(3)
+    for row in found.tables["matches"].filter((pc.field("run") == "d2") & (pc.field("layer") == 1)).to_pylist():
+        best = max(jaccard_score(ours == row["concept"], theirs == other) for other in set(theirs))
+        assert row["overlap"] == round(best, 4)
+
+    printed = " ".join(
+        cli("compare", runs[6].path, runs[2].path, "-o", tmp_path / "both", "--stability", 1).out.split()
+    )
+    aligned = [str(sum(map(bool, runs[6].summary(layer)["tags"].to_pylist()))) for layer in runs[6].layers]
+    assert f"ngram d6 {' '.join(aligned)}" in printed and "No concept in any layer aligns with prefix." in printed
+
+
+def test_a_fall_in_one_layer_is_neither_hidden_nor_drawn_to_another_scale():
+    counts = {"base": [50, 36], "tuned": [45, 7]}
+    rows = [
+        {"run": run, "other_run": "x", "layer": 6 * i, "tagset": "pos", "aligned": count, "shared": count}
+        | dict.fromkeys(["particular", "shared_against_itself", "particular_against_itself"], 2)
+        for run, own in counts.items()
+        for i, count in enumerate(own)
+    ]
+    first, _ = largest_differences(rows, [("base", 0, "tuned", 0), ("base", 6, "tuned", 6)])
+    assert first == "36 concepts align with pos in base at layer 6, and 7 in tuned at layer 6."
+    assert {axes.get_ylim() for axes in figures._matching(rows).axes} == {(0, 52.5)}
+    assert list(figures._alignment(rows).axes[1].lines[0].get_ydata()) == [45 / 50, 7 / 50]
 
 
 def test_an_unstable_concept_is_never_particular(discover, corpus, news_run, tmp_path):
@@ -79,6 +126,7 @@ def test_figures_and_tables_of_runs_that_cannot_be_matched(cli, discover, news_r
     assert summary["matching"] == [] and any("same occurrences" in note for note in summary["notes"])
     assert (tmp_path / "out" / "alignment.png").read_bytes().startswith(b"\x89PNG")
     assert "$x_{ <a>" in "".join(ElementTree.parse(tmp_path / "out" / "alignment.svg").getroot().itertext())
+    assert "$x_{ &lt;a&gt;" in (tmp_path / "out" / "report.html").read_text("utf-8")
     assert "'=1+1" in [row["name"] for row in read(tmp_path / "out" / "unexplained.csv")]
     aligned = news_run.alignment().to_pylist()
     for row in read(tmp_path / "out" / "alignment.csv")[:-1]:

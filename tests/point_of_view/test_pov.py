@@ -279,6 +279,8 @@ def test_the_command_writes_scores_figures_and_a_report(cli, model_dir, tmp_path
     assert test["score"]["position"] > test["control"]["position"] + 0.15
     report = (tmp_path / "run/report.html").read_text()
     assert "<u>" not in report and "&lt;u&gt;" in report and report.count("<img") == 3 and "<mark>" in report
+    assert report.count("<figcaption") == 3 and all(f"<dt>{term}" in report for term in ("k<", "k2, k5", "A good"))
+    assert "The best predictor of the 5 clusters is" in report and "The vectors divide best" in outcome.out
 
 
 @pytest.mark.slow

@@ -1,0 +1,106 @@
+"""A comparison's report.html."""
+
+from collections.abc import Iterator
+
+from lc_ray.comparison.differences import counts_by_layer
+from lc_ray.comparison.matching import VERDICTS, Row, Side
+from lc_ray.comparison.page_concepts import matched_concepts
+from lc_ray.comparison.settings import CompareSettings
+from lc_ray.web.document import Html, definitions, figure, joined, note, paragraph, table, tag
+from lc_ray.web.page import render_document
+
+_FILES = {
+    "totals.csv": "How many of a layer’s concepts are aligned at all, explained by a union, or unexplained.",
+    "alignment.csv": "Aligned concepts by layer and tag set, with chance, coverage and unions.",
+    "flow.csv": "How many concepts are kept, split or merged in the next layer.",
+    "matching.csv": "How many concepts are shared, particular or unstable, beside the baseline.",
+    "matches.csv": "Every concept with its best match, their overlap, its stability and the verdict.",
+    "unions.csv": "The concepts that only several tags together explain.",
+    "unexplained.csv": "The concepts that nothing explains.",
+}
+
+
+def render_page(
+    sides: list[Side],
+    tables: dict[str, list[Row]],
+    files: dict[str, bytes],
+    differences: list[str],
+    notes: list[str],
+    settings: CompareSettings,
+) -> bytes:
+    """Make the page of a comparison, from its tables and the files that were made of them."""
+    title = " and ".join(side.name for side in sides)
+    models = "; ".join(f"{side.name} is {side.run.settings['model']}" for side in sides)
+    parts = [
+        tag("p", "A comparison of latent concepts", class_="eyebrow"),
+        tag("h1", title),
+        paragraph(f"{models}. A concept is a cluster of word occurrences in one layer of a model."),
+        map(note, notes),
+        _matching(sides, tables, files, settings) if tables["matches"] else None,
+        _alignment(tables, files, differences),
+        _flow(files) if tables["flow"] else None,
+        tag("h2", "The files beside this page"),
+        table(["File", "Holds"], ([tag("a", name, href=name), text] for name, text in _FILES.items() if name in files)),
+        paragraph(
+            "Each figure is there too, as PNG and SVG. ", tag("code", "lc-ray serve RUN"), " shows any concept in full."
+        ),
+    ]
+    return render_document(f"{title} · comparison", joined(parts)).encode()
+
+
+def _matching(
+    sides: list[Side], tables: dict[str, list[Row]], files: dict[str, bytes], settings: CompareSettings
+) -> Iterator[Html | None]:
+    yield tag("h2", "Which concepts the models share")
+    yield definitions(
+        {
+            "Overlap": "The occurrences that two concepts have in common, as a share of those in either. A concept’s "
+            "best match is the other model’s concept with the largest overlap, in the layer at the same share of "
+            "that model’s depth.",
+            "Shared": f"The concept overlaps its best match by {settings.overlap:g} or more.",
+            "Particular": "It isn’t shared, although its own model finds it again and again: when part of the "
+            f"occurrences is clustered anew, it comes back with a mean overlap of {settings.stable:g} or more.",
+            "Unstable": "It is neither. Even its own model doesn’t find it reliably, so its absence says little.",
+            "Baseline": "The same counts for a model against itself, clustered again on 80% of its occurrences. "
+            "Particular concepts there are false alarms.",
+        }
+    )
+    rows = []
+    for row in tables["matching"]:
+        counts = [[f"{row[name]:,} ", tag("small", f"({row[name + '_against_itself']:,})")] for name in VERDICTS]
+        rows.append([f"{row['run']}, layer {row['layer']}", f"{row['other_run']}, layer {row['other_layer']}", *counts])
+    yield table(["The concepts of", "Against", *(name.capitalize() for name in VERDICTS)], rows)
+    yield paragraph("In brackets is each count’s baseline.")
+    caption = "The same counts by layer, on one scale. The dashed line is the baseline."
+    yield figure(files, "matching", "small", "Shared and particular concepts by layer", caption)
+    yield from matched_concepts(sides, tables["matches"])
+
+
+def _alignment(tables: dict[str, list[Row]], files: dict[str, bytes], differences: list[str]) -> Iterator[Html | None]:
+    counts = counts_by_layer(tables["totals"], tables["alignment"])
+    yield tag("h2", "What the concepts align with")
+    yield paragraph(
+        "A concept aligns with a tag set, such as the parts of speech, when nearly all its occurrences carry one of "
+        "that set’s tags. The table counts such concepts in each layer.",
+        " These are the largest differences between layers at the same depth:" if differences else None,
+    )
+    if differences:
+        yield tag("ul", (tag("li", text) for text in differences), class_="panel findings")
+    rows = ([*key, *(own.get(layer) for layer in counts.layers)] for key, own in counts.rows.items())
+    yield table(["Tag set", "Run", *(f"Layer {layer}" for layer in counts.layers)], rows)
+    if counts.never_aligned:
+        yield paragraph(f"No concept in any layer aligns with {', '.join(counts.never_aligned)}.")
+    caption = (
+        "Aligned concepts by layer, as a share of the tag set’s highest count in any of the runs. In brackets is its "
+        "highest in that row’s run."
+    )
+    yield figure(files, "alignment", "", "Aligned concepts by layer and tag set", caption)
+
+
+def _flow(files: dict[str, bytes]) -> Iterator[Html | None]:
+    caption = (
+        "A concept is split if no concept of the next layer takes more than half of its occurrences. Otherwise it is "
+        "kept if they are most of that concept, and merged if they aren’t."
+    )
+    yield tag("h2", "What becomes of them in the next layer")
+    yield figure(files, "flow", "small", "Kept, split and merged concepts by layer", caption)
