@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lc_ray.corpus.text import composed, opening, read_json, read_lines
 from lc_ray.errors import InputError
@@ -100,10 +101,23 @@ def _is_annotation(key: str, text: object) -> bool:
     return re.fullmatch(r"c?[0-9]{1,9}", key) is not None and isinstance(text, str)
 
 
-def clusters_bytes(words: Iterable[str], table: pa.Table) -> bytes:
-    """Write a clusters file from a table such as `read_clusters` returns, and each row's word."""
-    rows = zip(words, *(table[name].to_pylist() for name in _COLUMNS), strict=True)
-    return "".join(SEPARATOR.join(map(str, row)) + "\n" for row in rows).encode()
+def write_clusters(file: IO[bytes], table: pa.Table, words: pa.Array) -> None:
+    """Write rows of a clusters file from a table such as `read_clusters` returns, and each row's word."""
+    numbers = [table[name].cast(pa.string()) for name in _COLUMNS]
+    write_lines(file, pc.binary_join_element_wise(words, *numbers, SEPARATOR).to_pylist())
+
+
+def write_lines(file: IO[bytes], lines: Iterable[str]) -> None:
+    """Write lines of text in UTF-8."""
+    file.writelines(f"{line}\n".encode() for line in lines)
+
+
+def write_strings(file: IO[bytes], strings: Iterable[str]) -> None:
+    """Write strings as one JSON list, without holding them all."""
+    file.write(b"[")
+    for number, string in enumerate(strings):
+        file.write(b", " + json_bytes(string) if number else json_bytes(string))
+    file.write(b"]")
 
 
 def json_bytes(value: object) -> bytes:

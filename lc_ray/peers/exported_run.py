@@ -1,22 +1,29 @@
 """A run as other tools count it: by line and position. What was imported keeps the numbers that it came with."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lc_ray.align.counts import JOINER, combinations
 from lc_ray.discovery.supplied_labels import as_labels
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, MODEL, Naming, name_concepts
 from lc_ray.labels.store import LabelStore
-from lc_ray.peers.conceptx import NO_LABEL, SEPARATOR
+from lc_ray.peers.conceptx import SEPARATOR
+from lc_ray.peers.exported_lines import Block, file_lines
 from lc_ray.peers.neurox import Activations
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Slot
 from lc_ray.run.stored import Stored
+from lc_ray.run.tables import concat
+from lc_ray.stages.shards import places
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,6 @@ class ExportedRun:
         stored: The run's results.
         run: The same, for reading.
         layers: The layers to export.
-        sentences: The run's table of sentences.
-        words: Each sentence's words, without spaces in them.
         notes: What the user should be told.
     """
 
@@ -45,25 +50,35 @@ class ExportedRun:
         self.run = Run(stored)
         self.layers = layers
         self.notes: list[str] = []
-        self.sentences = self.run.sentences()
         self._import_info = _import_info(stored)
-        # This has each sentence's line in the files, from 0. An import's empty lines are put back.
-        self._line = self.sentences["line"].to_numpy() - 1 if self._import_info else np.arange(len(self.sentences))
-        self._sentence_id = self.run.tokens()["sentence_id"].to_numpy()
-        self._position = self.run.tokens()["position"].to_numpy()
-        self.words = self._spaceless_words()
+        self._places = places(stored.folder, stored["occurrences"])
+        changed = sum(block.changed_words() for block in self.blocks())
+        if changed:
+            self.notes.append(f"{changed:,} word(s) hold a space, which is written as _.")
 
     @property
     def imported_columns(self) -> dict[str, str]:
         """The name that each column of imported labels came with."""
         return self._import_info.get("labels", {})
 
-    @cached_property
-    def texts(self) -> list[str]:
-        """The lines of the file of sentences."""
-        if self._import_info:
-            return self.as_lines([[text] for text in self.sentences["text"].to_pylist()])
-        return self.as_lines(self.words)
+    def blocks(self) -> Iterator[Block]:
+        """Yield the run's sentences and occurrences, a stored block at a time."""
+        sentence_id = self._places.sentence_id
+        position = self._places.position
+        for part in self.stored["sentences"].parts:
+            sentences = self.stored.folder.get_table(part.file)
+            # An import's empty lines are put back.
+            line = sentences["line"].to_numpy() - 1 if self._import_info else np.arange(part.start, part.stop)
+            tokens = slice(*np.searchsorted(sentence_id, [part.start, part.stop]).tolist())
+            yield Block(sentences, line, tokens, sentence_id[tokens] - part.start, position[tokens])
+
+    def lines(self, text_of: Callable[[Block], pa.Array]) -> Iterator[str]:
+        """Yield the lines of a file that has `text_of` each sentence."""
+        return file_lines(self.blocks(), text_of, self._import_info.get("sentences", 0))
+
+    def text_of(self, block: Block) -> pa.Array:
+        """Give each sentence of a block its text in the file of sentences."""
+        return block.sentences["text"] if self._import_info else pc.binary_join(block.words, " ")
 
     def check_vectors(self, every_word: bool) -> None:
         """Refuse a run that lacks a layer's vectors or, with `every_word`, one that has them only for some words."""
@@ -71,7 +86,7 @@ class ExportedRun:
             self.stored.vectors(layer)
         if not every_word:
             return
-        lacking = sum(map(len, self.words)) - len(self._sentence_id)
+        lacking = sum(len(block.words.values) - len(block.position) for block in self.blocks())
         has_only_clustered_words = lacking and self._import_info.get("clusters")
         if not self.stored.state.settings["keep_all"] or has_only_clustered_words:
             remedy = "Run it with --keep-all first."
@@ -81,54 +96,53 @@ class ExportedRun:
         if lacking:
             self.notes.append(f"{lacking:,} word(s) have no vector, and get zeros in NeuroX's files.")
 
-    def as_lines(self, by_sentence: list[list[str]]) -> list[str]:
-        """Join each sentence's words or labels with spaces, and put them on the sentence's line."""
-        lines = [""] * self._import_info.get("sentences", len(by_sentence))
-        for line, items in zip(self._line, by_sentence, strict=True):
-            lines[line] = " ".join(items)
-        return lines
+    def joined_tags(self, tagset: str) -> Callable[[slice], pa.Array]:
+        """Make a function that gives some occurrences' tags, each as one string, or as null where it has none."""
+        result = self.stored[f"tags/{tagset}"]
+        read = lru_cache(1)(self.stored.folder.get_table)
 
-    def label_lines(self, labels: list[Any]) -> list[str]:
-        """Lay out a label for each occurrence as lines parallel to `texts`. Every other word gets NO_LABEL."""
-        by_sentence = [[NO_LABEL] * len(words) for words in self.words]
-        for sentence, position, label in zip(self._sentence_id, self._position, labels, strict=True):
-            if label:
-                by_sentence[sentence][position] = without_spaces(label)
-        return self.as_lines(by_sentence)
+        def of_tokens(tokens: slice) -> pa.Array:
+            count = tokens.stop - tokens.start
+            if not count:
+                return pa.nulls(0, pa.string())
+            tags = concat(read(part.file) for part in result.covering(tokens.start, tokens.stop))
+            first, stop = np.searchsorted(tags["token_id"].to_numpy(), [tokens.start, tokens.stop])
+            token_ids, names = combinations(tags[first:stop])
+            name_of_token = np.full(count, -1)
+            name_of_token[token_ids - tokens.start] = np.arange(len(token_ids))
+            return pc.replace_substring(names, JOINER, SEPARATOR).take(pa.array(name_of_token, mask=name_of_token < 0))
 
-    def joined_tags(self, tagset: str) -> list[str | None]:
-        """Give each occurrence's tags from a tag set as one string, or None where it has none."""
-        joined: list[str | None] = [None] * len(self._sentence_id)
-        tags = self.run.tags(tagset)
-        for token, tag in zip(tags["token_id"].to_pylist(), tags["tag"].to_pylist(), strict=True):
-            joined[token] = f"{joined[token]}{SEPARATOR}{tag}" if joined[token] else tag
-        return joined
+        return of_tokens
 
     def clusters(self, layer: int) -> pa.Table:
-        """Give a row for each occurrence, as `conceptx.read_clusters` does."""
+        """Give a row for each occurrence, as `conceptx.read_clusters` does, and add its `word`."""
+        words = self.stored.table("occurrences", "tokens", ["word"])["word"].dictionary_encode().combine_chunks()
         if self._has_imported_clusters(layer):
-            return self.stored.table(f"concepts/{layer}", "imported")
+            return self.stored.table(f"concepts/{layer}", "imported").append_column("word", words)
         concepts = self.run.concepts(layer)
-        words = self.run.tokens()["word"].to_pandas()
+        types = pd.Series(words.indices.to_numpy())
         columns = {
-            "count": words.groupby(words).cumcount().to_numpy() + 1,
-            "sentence": self._line[self._sentence_id],
-            "position": self._position,
+            "count": types.groupby(types).cumcount().to_numpy() + 1,
+            "sentence": np.concatenate([block.line[block.sentence] for block in self.blocks()]),
+            "position": self._places.position,
             "cluster": concepts,
             "order": concepts,
+            "word": words,
         }
         return pa.table(columns)
 
     def named_clusters(self, layer: int) -> list[NamedCluster]:
         """List a layer's concepts with their numbers in the files and their labels."""
-        cluster_numbers = self.clusters(layer)["cluster"].to_pylist()
-        number_of = dict(zip(self.run.concepts(layer).tolist(), cluster_numbers, strict=True))
-        texts = self._import_info["annotations"].get(str(layer), {}) if self._has_imported_clusters(layer) else {}
+        number_of = np.arange(self.stored[f"concepts/{layer}"].info["k"])
+        texts = {}
+        if self._has_imported_clusters(layer):
+            number_of[self.run.concepts(layer)] = self.stored.table(f"concepts/{layer}", "imported")["cluster"]
+            texts = self._import_info["annotations"].get(str(layer), {})
         named = []
         for concept, naming in enumerate(self.namings(layer)):
             text = texts.get(str(number_of[concept]), "")
             still_holds = as_labels(text) == given_labels(naming)
-            named.append(NamedCluster(number_of[concept], naming, text if still_holds else None))
+            named.append(NamedCluster(int(number_of[concept]), naming, text if still_holds else None))
         return named
 
     def namings(self, layer: int) -> list[Naming]:
@@ -151,26 +165,24 @@ class ExportedRun:
                 yield from self.stored.folder.get_vectors(part.file)
 
         streams = [rows_of(layer) for layer in layers]
-        first_token = np.searchsorted(self._line[self._sentence_id], np.arange(len(self.texts) + 1))
-        for line, text in enumerate(self.texts):
-            vectors = np.zeros((len(layers), len(text.split()), self.stored.model.width), np.float32)
-            for position in self._position[first_token[line] : first_token[line + 1]]:
-                vectors[:, position] = [next(stream) for stream in streams]
-            yield Activations(text, vectors)
+        lines = self.lines(self.text_of)
+        next_line = 0
+        for block in self.blocks():
+            first_token = np.searchsorted(block.sentence, np.arange(len(block.line) + 1))
+            for row, line in enumerate(block.line.tolist()):
+                yield from map(self._zeros, islice(lines, line - next_line), repeat(layers))
+                sentence = self._zeros(next(lines), layers)
+                for position in block.position[first_token[row] : first_token[row + 1]]:
+                    sentence.vectors[:, position] = [next(stream) for stream in streams]
+                yield sentence
+                next_line = line + 1
+        yield from map(self._zeros, lines, repeat(layers))
+
+    def _zeros(self, text: str, layers: list[int]) -> Activations:
+        return Activations(text, np.zeros((len(layers), len(text.split()), self.stored.model.width), np.float32))
 
     def _has_imported_clusters(self, layer: int) -> bool:
         return "imported" in self.stored[f"concepts/{layer}"].tables
-
-    def _spaceless_words(self) -> list[list[str]]:
-        sentences = []
-        changed = 0
-        for words in self.sentences["words"].to_pylist():
-            spaceless = [without_spaces(word) for word in words]
-            changed += sum(before != after for before, after in zip(words, spaceless, strict=True))
-            sentences.append(spaceless)
-        if changed:
-            self.notes.append(f"{changed:,} word(s) hold a space, which is written as _.")
-        return sentences
 
 
 def _import_info(stored: Stored) -> dict[str, Any]:
@@ -183,8 +195,3 @@ def _import_info(stored: Stored) -> dict[str, Any]:
 def given_labels(naming: Naming) -> tuple[str, ...]:
     """Return the labels that a person or a language model gave a concept, and none for an automatic name."""
     return () if naming.source == AUTOMATIC else naming.labels
-
-
-def without_spaces(word: str) -> str:
-    """Put _ for the spaces in a word or label, since the files separate them by spaces."""
-    return "_".join(word.split()) or "_"

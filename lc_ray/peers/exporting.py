@@ -1,8 +1,10 @@
 """`lc-ray export`: writing a run in other tools' formats, with one function for each format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +14,19 @@ import pyarrow.parquet as pq
 from lc_ray.errors import InputError
 from lc_ray.peers import conceptx, neurox
 from lc_ray.peers.conceptx import SEPARATOR, json_bytes
-from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels, without_spaces
+from lc_ray.peers.exported_lines import Block, without_spaces
+from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels
 from lc_ray.peers.settings import RunExportSettings
 from lc_ray.run.outputs import Outputs, outputs
 from lc_ray.run.resolved import FilesResolved
-from lc_ray.run.stored import Stored, open_finished
+from lc_ray.run.stored import open_finished
+from lc_ray.run.tables import in_parts
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import NGRAM
 
 # The atlas's text has this many words on each side of an occurrence.
 _CONTEXT = 12
+_BATCH_ROWS = 2**16
 
 
 @dataclass
@@ -53,13 +58,27 @@ def _write_conceptx(export: ExportedRun, out: Outputs) -> None:
     _write_sentences(export, out)
     for layer in export.layers:
         k = export.stored[f"concepts/{layer}"].info["k"]
-        _put_clusters(out, f"layer{layer}/clusters-{k}.txt", _clusters_with_words(export, layer))
+        _put_clusters(out, f"layer{layer}/clusters-{k}.txt", export.clusters(layer))
     imported = export.imported_columns
     for name in export.run.tagsets:
         if name not in (NGRAM, *imported, *imported.values()):
-            out.put({f"labels_{name}.json": json_bytes(export.label_lines(export.joined_tags(name)))})
+            _put_strings(out, f"labels_{name}.json", _label_lines(export, export.joined_tags(name)))
     for column, name in imported.items():
-        out.put({f"labels_{name}.json": json_bytes(export.as_lines(export.sentences[column].to_pylist()))})
+        _put_strings(out, f"labels_{name}.json", export.lines(partial(_joined_column, column)))
+
+
+def _label_lines(export: ExportedRun, labels_of: Callable[[slice], pa.Array]) -> Iterator[str]:
+    """Yield lines that are parallel to the sentences, given a function from occurrences to their labels."""
+    return export.lines(lambda block: block.label_lines(labels_of(block.tokens)))
+
+
+def _joined_column(column: str, block: Block) -> pa.Array:
+    return pc.binary_join(block.sentences[column], " ")
+
+
+def _put_strings(out: Outputs, name: str, strings: Iterable[str]) -> None:
+    with out.writing(name) as file:
+        conceptx.write_strings(file, strings)
 
 
 def _write_tcn(export: ExportedRun, out: Outputs) -> None:
@@ -67,9 +86,9 @@ def _write_tcn(export: ExportedRun, out: Outputs) -> None:
     _write_sentences(export, out)
     first_pages = []
     for layer in export.layers:
-        table = _clusters_with_words(export, layer)
+        table = export.clusters(layer)
         # Its reader splits a line at every separator, so one such word would break the whole layer.
-        readable = table.filter(pc.invert(pc.match_substring(table["word"], SEPARATOR)))
+        readable = table.filter(pc.invert(pc.match_substring(table["word"].cast(pa.string()), SEPARATOR)))
         if len(readable) < len(table):
             export.notes.append(f"Words that hold {SEPARATOR} are left out of {conceptx.TCN_CLUSTERS}.")
         _put_clusters(out, f"layer{layer}/{conceptx.TCN_CLUSTERS}", readable)
@@ -94,18 +113,18 @@ def _annotation(cluster: NamedCluster) -> str:
 def _write_sentences(export: ExportedRun, out: Outputs) -> None:
     """Write the sentences, unless another format already has."""
     if "sentences.json" not in out.files:
-        out.put({"sentences.json": json_bytes(export.texts)})
-
-
-def _clusters_with_words(export: ExportedRun, layer: int) -> pa.Table:
-    """Give a row for each line of a layer's clusters file."""
-    return export.clusters(layer).append_column("word", export.run.tokens()["word"]).sort_by("order")
+        _put_strings(out, "sentences.json", export.lines(export.text_of))
 
 
 def _put_clusters(out: Outputs, name: str, table: pa.Table) -> None:
     """Write a clusters file, unless another format already has written one of this name."""
-    if name not in out.files:
-        out.put({name: conceptx.clusters_bytes(map(without_spaces, table["word"].to_pylist()), table)})
+    if name in out.files:
+        return
+    order = pc.sort_indices(table["order"])
+    with out.writing(name) as file:
+        for start in range(0, len(table), _BATCH_ROWS):
+            rows = table.take(order[start : start + _BATCH_ROWS])
+            conceptx.write_clusters(file, rows, without_spaces(rows["word"].cast(pa.string()).combine_chunks()))
 
 
 def _write_parallel(export: ExportedRun, out: Outputs) -> None:
@@ -115,9 +134,15 @@ def _write_parallel(export: ExportedRun, out: Outputs) -> None:
         for cluster in export.named_clusters(layer):
             labels = cluster.original_text.split("; ") if cluster.original_text else cluster.naming.labels
             names.append(SEPARATOR.join(labels))
-        label_lines = export.label_lines([names[concept] for concept in export.run.concepts(layer)])
-        for ending, lines in (("word", export.texts), ("label", label_lines)):
-            out.put({f"layer{layer}/concepts.{ending}": "".join(f"{line}\n" for line in lines).encode()})
+        with out.writing(f"layer{layer}/concepts.word") as file:
+            conceptx.write_lines(file, export.lines(export.text_of))
+        with out.writing(f"layer{layer}/concepts.label") as file:
+            conceptx.write_lines(file, _label_lines(export, partial(_by_concept, names, export.run.concepts(layer))))
+
+
+def _by_concept(names: list[str], concepts: np.ndarray, tokens: slice) -> pa.Array:
+    """Give some occurrences the names of their concepts."""
+    return pa.array(names, pa.string()).take(concepts[tokens])
 
 
 def _write_neurox(export: ExportedRun, out: Outputs) -> None:
@@ -133,36 +158,34 @@ def _write_neurox_json(export: ExportedRun, out: Outputs) -> None:
 
 def _write_atlas(export: ExportedRun, out: Outputs) -> None:
     """Write a table of the occurrences for each layer, with their text, tags, concepts and vectors."""
-    table = export.run.tokens()
-    places = zip(table["sentence_id"].to_pylist(), table["position"].to_pylist(), strict=True)
-    texts = [_in_context(export.words[sentence], position) for sentence, position in places]
-    table = table.append_column("text", [texts])
-    for name in export.run.tagsets:
-        if name != NGRAM:
-            table = table.append_column(f"tag_{name}", pa.array(export.joined_tags(name), pa.string()))
     for layer in export.layers:
-        concepts = export.run.concepts(layer)
-        names = ["; ".join(naming.labels) for naming in export.namings(layer)]
-        layer_table = table.append_column("concept", [concepts]).append_column("label", pc.take(names, concepts))
         with out.writing(f"atlas-layer{layer}.parquet") as file:
-            _write_with_vectors(file, layer_table, export.stored, layer)
+            tables = _atlas_tables(export, layer)
+            first = next(tables)
+            with pq.ParquetWriter(file, first.schema) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
 
 
-def _write_with_vectors(file: IO[bytes], table: pa.Table, stored: Stored, layer: int) -> None:
-    """Write a table of the occurrences as Parquet, adding a layer's vectors one part at a time."""
-    vector_type = pa.list_(pa.float32())
-    with pq.ParquetWriter(file, table.schema.append(pa.field("vector", vector_type))) as writer:
-        for part in stored[f"vectors/{layer}"].parts:
-            x = stored.folder.get_vectors(part.file).astype(np.float32)
-            vectors = pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1]).cast(vector_type)
-            writer.write_table(table.slice(part.start, len(x)).append_column("vector", vectors))
-
-
-def _in_context(words: list[str], position: int) -> str:
-    """Quote the words around one, which is put in brackets."""
-    before = words[max(0, position - _CONTEXT) : position]
-    after = words[position + 1 : position + 1 + _CONTEXT]
-    return " ".join([*before, f"[{words[position]}]", *after])
+def _atlas_tables(export: ExportedRun, layer: int) -> Iterator[pa.Table]:
+    """Yield the atlas's rows for one stored part of a layer's vectors after another."""
+    folder = export.stored.folder
+    parts = export.stored[f"vectors/{layer}"].parts
+    tags = {name: export.joined_tags(name) for name in export.run.tagsets if name != NGRAM}
+    concepts = export.run.concepts(layer)
+    names = ["; ".join(naming.labels) for naming in export.namings(layer)]
+    token_tables = in_parts(folder.get_batches(export.stored["occurrences"].tables["tokens"], None), parts)
+    text_tables = in_parts((pa.record_batch({"text": block.in_context(_CONTEXT)}) for block in export.blocks()), parts)
+    for part, table, texts in zip(parts, token_tables, text_tables, strict=True):
+        tokens = slice(part.start, part.stop)
+        table = table.append_column("text", texts["text"])
+        for name, tags_of in tags.items():
+            table = table.append_column(f"tag_{name}", tags_of(tokens))
+        table = table.append_column("concept", [concepts[tokens]])
+        table = table.append_column("label", _by_concept(names, concepts, tokens))
+        x = folder.get_vectors(part.file).astype(np.float32)
+        vectors = pa.FixedSizeListArray.from_arrays(x.ravel(), x.shape[1]).cast(pa.list_(pa.float32()))
+        yield table.append_column("vector", vectors)
 
 
 _WRITERS: dict[str, Callable[[ExportedRun, Outputs], None]] = {

@@ -1,5 +1,6 @@
 """A folder of files for people, which the same command may write again."""
 
+import posixpath
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from lc_ray.run.manifest import State, library_versions, manifest_to_continue
 from lc_ray.run.passes import Pass, start_pass
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.store.folder import Folder
-from lc_ray.urls import reaching
+from lc_ray.urls import in_bucket, reaching
 
 R = TypeVar("R", bound=FilesResolved)
 
@@ -45,6 +46,8 @@ class Outputs(Generic[R]):
             with Path(scratch, "file").open("w+b") as file:
                 yield file
             self.announce([name])
+            if not in_bucket(self.folder.url):
+                self.folder.fs.makedirs(posixpath.dirname(self.folder.full(name)), exist_ok=True)
             with reaching(self.folder.url):
                 self.folder.fs.put_file(file.name, self.folder.full(name))
 

@@ -204,7 +204,7 @@ class Folder:
         """Read a Parquet file, or some of its columns, after checking its checksum."""
         return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).read(columns)
 
-    def get_batches(self, file: StoredFile, columns: list[str], rows: int = 2**16) -> Iterator[pa.RecordBatch]:
+    def get_batches(self, file: StoredFile, columns: list[str] | None, rows: int = 2**16) -> Iterator[pa.RecordBatch]:
         """Read a long table `rows` at a time. Only its compressed bytes are held whole."""
         return pq.ParquetFile(pa.BufferReader(self.get_checked(file))).iter_batches(rows, columns=columns)
 
