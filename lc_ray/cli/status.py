@@ -1,4 +1,4 @@
-"""The command that describes, checks and repairs any folder that lc-ray writes."""
+"""The commands that describe, check, repair and tidy any folder that lc-ray writes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,7 @@ import typer
 from lc_ray import terminal
 from lc_ray.commands import Command, RunArgument, Summary, required
 from lc_ray.discovery.printing import show_figures
+from lc_ray.progress import readable_size
 from lc_ray.settings import checked
 from lc_ray.settings.effects import NO_RESULT
 from lc_ray.settings.fields import Base, setting
@@ -109,4 +110,35 @@ def _advice(summary: Summary) -> str:
     return " Run the command that made it again, or restore the files."
 
 
-COMMANDS = [Command("status", status, _show, "lc-ray status runs/bert --check", StatusSettings)]
+class GarbageSettings(Base):
+    """The settings of `lc-ray gc`."""
+
+    dry_run: bool = setting(False, None, "Say what would be freed, and delete nothing.", affects=NO_RESULT)
+
+
+def gc(run: RunArgument = None, **given: Any) -> Summary:
+    """Free the results that later settings have superseded. Whatever a label, classifier or BCN needs is kept."""
+    path = required(run, "the run folder")
+    settings = checked(given, GarbageSettings)
+    from lc_ray.run.garbage import collect_garbage
+
+    return collect_garbage(path, dry_run=settings.dry_run)
+
+
+def _show_garbage(summary: Summary) -> None:
+    kept = readable_size(summary["kept"])
+    if not summary["stages"]:
+        terminal.say(f"{summary['run']} has nothing to free. It takes {kept}.")
+        return
+    rows = [
+        [name, f"{stage['results']:,}", f"{stage['bytes'] / 2**20:,.1f}"] for name, stage in summary["stages"].items()
+    ]
+    terminal.show_table(["Stage", "Superseded results", "MiB"], rows)
+    action = "Would free" if summary["dry_run"] else "Freed"
+    terminal.say(f"{action} {readable_size(summary['freed'])}, which leaves {kept} in {summary['run']}.")
+
+
+COMMANDS = [
+    Command("status", status, _show, "lc-ray status runs/bert --check", StatusSettings),
+    Command("gc", gc, _show_garbage, "lc-ray gc runs/bert --dry-run", GarbageSettings),
+]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -15,6 +16,7 @@ import pyarrow as pa
 from lc_ray.store.folder import Folder, StoredFile
 
 Name = TypeVar("Name")
+DIGEST = re.compile(r"\b[0-9a-f]{20}\b")
 
 
 def digest(*values: Any) -> str:
@@ -71,6 +73,7 @@ class Slot:
 
     folder: Folder
     path: str  # STAGE/KEY
+    made_from: tuple[str, ...] = field(default=(), compare=False)  # the digests that are in its key
 
     def record(self) -> Result | None:
         """Read the result as its record describes it, without a look at its files. None means it has no record."""
@@ -113,7 +116,7 @@ class Slot:
         named |= files or {}
         key = posixpath.basename(self.path)
         result = Result(self.path, content or key, tuple(parts), named, info or {})
-        self.folder.put_json(f"{self.path}/result.json", asdict(result))
+        self.folder.put_json(f"{self.path}/result.json", asdict(result) | {"made_from": self.made_from})
         return result
 
     def add_part(self, start: int, stop: int, data: pa.Table | np.ndarray, **info: Any) -> Part:

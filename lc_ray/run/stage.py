@@ -1,9 +1,10 @@
 """A stage's name and version, from which the keys of its results are made."""
 
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lc_ray.run.records import Slot, digest
+from lc_ray.run.records import DIGEST, Slot, digest
 from lc_ray.store.folder import Folder
 
 if TYPE_CHECKING:
@@ -28,4 +29,5 @@ class Stage:
         """
         declared = settings.key_inputs(self.name) if settings else {}
         key_inputs = {name: value for name, value in (declared | inputs).items() if value is not None}
-        return Slot(folder, f"{self.name}/{digest(self.name, self.version, key_inputs)}")
+        made_from = tuple(sorted(set(DIGEST.findall(json.dumps(key_inputs)))))
+        return Slot(folder, f"{self.name}/{digest(self.name, self.version, key_inputs)}", made_from)

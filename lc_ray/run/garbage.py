@@ -1,0 +1,194 @@
+"""Freeing the results that later passes have superseded.
+
+A result stays if the last pass uses it, if a label or a classifier is about it, or if one of those was made from it.
+A BCN lies elsewhere and can't be asked, but refers only to a classifier and to labels. So all of those stay.
+"""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from lc_ray.errors import InputError
+from lc_ray.run.lock import LOCK, exclusive
+from lc_ray.run.manifest import MANIFEST, read_record
+from lc_ray.run.records import DIGEST
+from lc_ray.store.folder import Folder
+from lc_ray.urls import reaching
+
+_PLACE = re.compile(rf"[a-z_]+/{DIGEST.pattern}")
+_KINDS_WITH_STAGES = ("concepts", "pov", "vectors")
+# An import may be the only copy of its files.
+_ALWAYS_KEPT = ("classifier", "fit", "imported")
+# A pass lists the results of these stages that it uses. Any other stage's are made on demand, from such results.
+_LISTED_BY_PASSES = (
+    *("corpus", "sentences", "occurrences", "vectors", "clusters", "concepts", "tags", "alignment"),
+    *("cleaned", "instances", "structure", "search", "probes"),
+)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A result, finished or not."""
+
+    sizes: dict[str, int]  # of its files, by their paths
+    record: dict[str, Any]  # empty if it is unfinished
+
+    @property
+    def rows(self) -> int:
+        """The number of occurrences, if this is a result of vectors, clusters or concepts."""
+        if self.record.get("parts"):
+            return self.record["parts"][-1]["stop"]
+        tables = self.record.get("tables", {})
+        if "tree" in tables:
+            return tables["tree"]["rows"] + 1
+        return max((table["rows"] for table in tables.values()), default=0)
+
+
+def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> dict[str, Any]:
+    """Delete the results of a run that a change of settings has superseded, such as the vectors of a dropped layer.
+
+    Labels and classifiers are never deleted, and neither are the concepts that they are about, nor the tree, the
+    vectors and the sentences that those were made from. If the call is interrupted, the run stays whole.
+
+    Args:
+        run: The folder of a run. That of a point-of-view study or of `lc-ray cluster` will do too.
+        dry_run: Whether to delete nothing, and only report what would go.
+
+    Returns:
+        The summary that `lc-ray gc --json` prints. `freed` and `kept` count bytes, and `stages` has the number of
+            `results` and the `bytes` that each stage gave up.
+
+    Raises:
+        InputError: lc-ray didn't make the folder, another command is writing to it, or a file of labels is damaged.
+
+    Examples:
+        >>> summary = lc_ray.collect_garbage("runs/bert", dry_run=True)
+        >>> summary["kept"] > 0
+        True
+    """
+    folder = Folder(run)
+    if read_record(folder) is None:
+        raise InputError(f"{folder.url} has no readable lc-ray {MANIFEST}. Give the folder that a run had as -o.")
+    with exclusive(folder):
+        manifest = read_record(folder) or {}
+        sizes = _all_sizes(folder)
+        sizes.pop(LOCK, None)
+        results = _results(folder, sizes) if manifest["kind"] in _KINDS_WITH_STAGES else {}
+        clusterings = _records_in(folder, "clusterings")
+        superseded = _superseded(folder, manifest, results, clusterings)
+        forgotten = [path for path, clustering in clusterings.items() if clustering["concepts"] in superseded]
+        if not dry_run:
+            _delete(folder, forgotten, superseded)
+    freed: Counter[str] = Counter()
+    for path in forgotten:
+        freed[_stage(path)] += sizes[path]
+    for place in superseded:
+        freed[_stage(place)] += sum(results[place].sizes.values())
+    counts = Counter(map(_stage, forgotten + superseded))
+    return {
+        "run": folder.url,
+        "dry_run": dry_run,
+        "freed": freed.total(),
+        "kept": sum(sizes.values()) - freed.total(),
+        "stages": {stage: {"results": counts[stage], "bytes": size} for stage, size in freed.most_common()},
+    }
+
+
+def _superseded(
+    folder: Folder, manifest: dict[str, Any], results: dict[str, _Stored], clusterings: dict[str, Any]
+) -> list[str]:
+    """List the results to delete, in the order to do so: first those that were made on demand from the others."""
+    in_use = _places_in([manifest["current"], manifest["pending"]])
+    always_kept = {place for place in results if _stage(place) in _ALWAYS_KEPT}
+    always_kept_records = [results[place].record for place in always_kept]
+    kept = in_use | always_kept | _places_in(always_kept_records)
+
+    named_ids = set(DIGEST.findall(json.dumps([_records_in(folder, "labels"), always_kept_records])))
+    for clustering in clusterings.values():
+        is_current = clustering["concepts"] in in_use
+        if is_current or clustering["id"] in named_ids:
+            kept |= _places_in(clustering)
+            kept |= set() if is_current else _sources_of(clustering["concepts"], results, in_use)
+
+    listed = [place for place in results if _stage(place) in _LISTED_BY_PASSES and place not in kept]
+    lost_digests = _digests(results, listed) - _digests(results, results.keys() - listed)
+    on_demand = []
+    for place in results.keys() - kept - set(listed):
+        record = results[place].record
+        if not record or lost_digests & set(record.get("made_from", [])):
+            on_demand.append(place)
+    return sorted(on_demand) + listed
+
+
+def _sources_of(place: str, results: dict[str, _Stored], in_use: set[str]) -> set[str]:
+    """Find all the results that one was made from, directly or not, apart from those that are `in_use` anyway."""
+    result = results.get(place)
+    if result is None:
+        return set()
+    if "made_from" not in result.record:
+        # Earlier versions didn't record this. Whatever has as many rows may be the tree or the vectors.
+        if _stage(place) not in ("concepts", "clusters"):
+            return set()
+        candidates = [other for other in results if _stage(other) in ("clusters", "vectors")]
+        return {other for other in candidates if results[other].rows == result.rows}
+    wanted = set(result.record["made_from"]) - _digests(results, in_use & results.keys())
+    sources = {other for other, stored in results.items() if stored.record.get("digest") in wanted} - {place}
+    return sources.union(*(_sources_of(source, results, in_use | {place}) for source in sources))
+
+
+def _delete(folder: Folder, clusterings: list[str], places: list[str]) -> None:
+    """Delete the records of clusterings, and results.
+
+    Whatever names a file goes before that file, so no record ever promises one that is gone.
+    """
+    for path in clusterings:
+        folder.remove(path)
+    for place in places:
+        folder.remove(f"{place}/result.json")
+        folder.remove(f"{place}/parts", recursive=True)
+        folder.remove(place, recursive=True)
+
+
+def _all_sizes(folder: Folder) -> dict[str, int]:
+    """Find the size of every file in a folder, by its path there."""
+    with reaching(folder.url):
+        entries = folder.fs.find(folder.root, detail=True)
+    return {path.removeprefix(folder.root).lstrip("/"): entry["size"] for path, entry in entries.items()}
+
+
+def _results(folder: Folder, sizes: dict[str, int]) -> dict[str, _Stored]:
+    """Group a folder's files by the result that they belong to, and read the results' records."""
+    files: dict[str, dict[str, int]] = {}
+    for path, size in sorted(sizes.items()):
+        place = "/".join(path.split("/")[:2])
+        if _PLACE.fullmatch(place) and place != path:
+            files.setdefault(place, {})[path] = size
+    records = folder.get_jsons([f"{place}/result.json" for place in files])
+    return {place: _Stored(files[place], record or {}) for place, record in zip(files, records, strict=True)}
+
+
+def _records_in(folder: Folder, directory: str) -> dict[str, Any]:
+    """Read a directory's JSON files, by their paths. Raises InputError for a damaged one, which may name anything."""
+    paths = [f"{directory}/{name}" for name in folder.names(directory) if name.endswith(".json") and name[0] != "."]
+    records = dict(zip(paths, folder.get_jsons(paths), strict=True))
+    for path, record in records.items():
+        if record is None:
+            raise InputError(f"{folder.shown(path)} is damaged, so nothing was deleted. Restore it, or move it away.")
+    return records
+
+
+def _places_in(value: Any) -> set[str]:
+    """Find every STAGE/KEY that JSON values mention."""
+    return set(_PLACE.findall(json.dumps(value)))
+
+
+def _digests(results: dict[str, _Stored], places: Iterable[str]) -> set[str]:
+    return {results[place].record["digest"] for place in places if results[place].record}
+
+
+def _stage(place: str) -> str:
+    return place.partition("/")[0]
