@@ -42,7 +42,7 @@ def bench_cluster(
     chosen = [c for c in CONTENDERS if c == OURS or (c[0] in methods and (backends is None or c[1] in backends))]
     if k and k > min(sizes):
         raise InputError(f"-k is {k:,}, and the smallest size is {min(sizes):,}. Lower -k or raise --sizes.")
-    x, data = _real(vectors, layer, max(sizes)) if vectors else _synthetic(max(sizes))
+    x, data = vectors_to_time(vectors, layer, max(sizes))
     record = Record("cluster", output, caps, device, "vectors", data)
     stopped = set()
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
@@ -53,7 +53,7 @@ def bench_cluster(
             clusters = k or auto_k(n)
             for contender in chosen:
                 method, backend = contender
-                reason = _reason_to_skip(contender, n, caps, contender in stopped)
+                reason = reason_to_skip(contender, n, caps, contender in stopped)
                 if reason:
                     row: Row = {"status": reason}
                 else:
@@ -79,7 +79,8 @@ def within_cluster_error(x: np.ndarray, labels: np.ndarray) -> float:
     return float(sum(((x[rows] - means[labels[rows]]) ** 2).sum() for rows in blocks) / len(x))
 
 
-def _reason_to_skip(contender: tuple[str, str], n: int, caps: Caps, stopped: bool) -> str | None:
+def reason_to_skip(contender: tuple[str, str], n: int, caps: Caps, stopped: bool) -> str | None:
+    """Say why a contender can't run on n vectors, or return None if it can."""
     library = "torch" if contender == PORTABLE else contender[1].removesuffix("-vector")
     if importlib.util.find_spec(library) is None:
         return "not installed"
@@ -87,6 +88,11 @@ def _reason_to_skip(contender: tuple[str, str], n: int, caps: Caps, stopped: boo
     if needed > caps.memory:
         return f"not run: its distance matrix takes {needed / 2**30:,.1f} GiB"
     return "not run: over a cap at a smaller size" if stopped else None
+
+
+def vectors_to_time(source: str | None, layer: int | None, n: int) -> tuple[np.ndarray, str]:
+    """Return n vectors from a run or a file, or else synthetic ones, and words that describe them."""
+    return _real(source, layer, n) if source else _synthetic(n)
 
 
 def _real(source: str, layer: int | None, n: int) -> tuple[np.ndarray, str]:

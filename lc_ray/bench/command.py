@@ -15,6 +15,7 @@ from lc_ray.bench.settings import (
     HostSettings,
     LimitSettings,
     PipelineSettings,
+    ScaleSettings,
 )
 from lc_ray.commands import Command, Group, RunArgument, Summary, required
 from lc_ray.devices import local_device
@@ -34,7 +35,8 @@ def _arguments(kind: type[LimitSettings], output: str | None, given: dict[str, A
     values = checked(given, kind).model_dump()
     caps = Caps.of(values.pop("time_limit"), values.pop("memory_limit"))
     output = required(output or "runs/bench", "a folder with -o DIR")
-    if "device" in values:
+    # With an address, the devices are the cluster's.
+    if "device" in values and not values.get("address"):
         values["device"] = local_device(values["device"])
     return values | {"output": output, "caps": caps}
 
@@ -45,6 +47,14 @@ def cluster(output: Output = None, **given: Any) -> Summary:
     from lc_ray.bench.cluster import bench_cluster
 
     return bench_cluster(**arguments)
+
+
+def scale(output: Output = None, **given: Any) -> Summary:
+    """Plot Ward's time and memory against vectors and workers, beside its peers, as one page: DIR/scale.html."""
+    arguments = _arguments(ScaleSettings, output, given)
+    from lc_ray.bench.scale import bench_scale
+
+    return bench_scale(**arguments)
 
 
 def extract(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
@@ -114,6 +124,9 @@ COMMANDS = [
                 show_bench,
                 "lc-ray bench cluster --vectors runs/bert --sizes 4000,16000",
                 ClusterSettings,
+            ),
+            Command(
+                "scale", scale, show_bench, "lc-ray bench scale --vectors runs/bert --workers 1,2,4", ScaleSettings
             ),
             Command("extract", extract, show_bench, "lc-ray bench extract news.txt --sizes 1000", ExtractSettings),
             Command(

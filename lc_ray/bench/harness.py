@@ -79,7 +79,7 @@ def _watch(child: psutil.Popen, caps: Caps) -> tuple[str, int]:
         child.wait()
 
 
-def _own_peaks() -> Row:
+def own_peaks() -> Row:
     """Return this process's exact peaks where the system keeps them, since polling can miss a short one."""
     peaks = {}
     with suppress(OSError, StopIteration):
@@ -94,4 +94,4 @@ def _own_peaks() -> Row:
 if __name__ == "__main__":
     module, name, given, path = json.loads(sys.argv[1])
     returned = getattr(importlib.import_module(module), name)(**given)
-    Path(path).write_text(json.dumps(returned | _own_peaks()))
+    Path(path).write_text(json.dumps(returned | own_peaks()))

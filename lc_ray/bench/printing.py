@@ -15,6 +15,7 @@ def show_bench(summary: Summary) -> None:
         "rate_a_core": ("A second a core", "{:,.0f}", 1),
         "cores_for_h100": ("Cores for an H100", "{:,.0f}", 1),
         "peak_bytes": ("RAM GiB", "{:.2f}", 2**30),
+        "working_bytes": ("Working GiB", "{:.2f}", 2**30),
         "peak_gpu_bytes": ("GPU GiB", "{:.2f}", 2**30),
         "error": ("Error", "{:.5g}", 1),
         "agreement": ("ARI", "{:.3f}", 1),

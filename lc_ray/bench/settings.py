@@ -11,6 +11,11 @@ from lc_ray.settings.fields import Auto, Base, Count, Dtype, EngineName, Method,
 _commas = BeforeValidator(listed)
 Sizes = Annotated[list[Count], Field(min_length=1), _commas]
 Backend = Literal["torch", "portable", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
+Peer = Literal["fastcluster", "fastcluster-vector", "scipy", "sklearn"]
+
+
+def _none_as_empty(value: object) -> object:
+    return [] if value == ["none"] else value
 
 
 class LimitSettings(Base):
@@ -37,6 +42,20 @@ class ClusterSettings(DeviceSettings):
     vectors: str | None = setting(None, "RUN|FILE", "Real vectors; without it they are synthetic.")
     layer: Whole | None = setting(None, "N", "The run's layer; by default its last.")
     k: Auto = borrowed("k", RunSettings)
+
+
+class ScaleSettings(DeviceSettings):
+    """The settings of `lc-ray bench scale`."""
+
+    sizes: Sizes = setting([4000, 16_000, 64_000], "N,N", "Numbers of vectors.")
+    workers: Sizes = setting([1, 2], "N,N", "Numbers of workers that share one tree.")
+    threads: Count = setting(1, "N", "Threads for each worker.")
+    peers: Annotated[list[Peer], BeforeValidator(_none_as_empty), _commas] = setting(
+        ["fastcluster", "scipy"], "P,P|none", f"Of {', '.join(get_args(Peer))}."
+    )
+    vectors: str | None = borrowed("vectors", ClusterSettings)
+    layer: Whole | None = borrowed("layer", ClusterSettings)
+    address: str | None = borrowed("address")
 
 
 class AlignSettings(DeviceSettings):

@@ -86,7 +86,7 @@ class SpreadTree:
             merges_left -= merges
             advance(merges)
 
-        engine.train(partial(_on_worker, self, engine.memories, CHECKPOINT_SECONDS), count, everyone=True)
+        engine.train(partial(build_share, self, engine.memories, CHECKPOINT_SECONDS), count, everyone=True)
         advance(merges_left)
         result = self.slot.finished()
         if result is None:
@@ -97,7 +97,7 @@ class SpreadTree:
         return result
 
 
-def _on_worker(tree: SpreadTree, memories: int, checkpoint_seconds: float, team: Team, advance: Advance) -> None:
+def build_share(tree: SpreadTree, memories: int, checkpoint_seconds: float, team: Team, advance: Advance) -> None:
     """Do one worker's part. The first worker publishes the tree. `memories` is the engine's."""
     import torch
 

@@ -1,0 +1,140 @@
+"""The page and the figures of `lc-ray bench scale`. The page is one file, and names no path or address."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from matplotlib.ticker import LogLocator
+
+from lc_ray.bench.harness import OK, Row
+from lc_ray.plots import COLOURS, image_files, panels
+from lc_ray.web.document import definitions, figure, joined, note, paragraph, table, tag
+from lc_ray.web.page import render_document
+
+_GIB = 2**30
+_TERMS = {
+    "Seconds": "For lc-ray, from reading the vectors to the stored tree, with its checkpoints, on the slowest worker. "
+    "Starting the workers and compiling are left out. For a peer, from an array in memory to its clusters.",
+    "With start-up": "The same, with the time that Ray takes to start and end the workers.",
+    "Peak": "The most RAM that one process held, its libraries included. For lc-ray that is the largest worker.",
+    "Working": "What that worker needed for the tree: its peak less what it held before, or its peak on a GPU.",
+    "Result": "Whether the tree has the same bits as that of the fewest workers. For a peer, the adjusted Rand index "
+    "between its clusters and lc-ray’s, where 1 means the same clusters.",
+}
+
+
+def scale_files(summary: dict[str, Any]) -> dict[str, bytes]:
+    """Make the page, and its figures as PNG and SVG, by file name."""
+    done = [row for row in summary["rows"] if row["status"] == OK]
+    ours = [row for row in done if "workers" in row]
+    images = image_files("scale-vectors", partial(_draw_by_vectors, done))
+    images |= image_files("scale-workers", partial(_draw_by_workers, ours))
+    parts = [
+        tag("h1", "Exact Ward clustering at scale"),
+        paragraph(_setting(summary)),
+        map(note, _warnings(ours)),
+        figure(images, "scale-vectors", "wide", "Time and memory against vectors", "Both axes are logarithmic."),
+        figure(
+            images,
+            "scale-workers",
+            "wide",
+            "Speed and memory against workers",
+            "Each line is one number of vectors, compared with the fewest workers. The dashed line is an even split.",
+        ),
+        tag("h2", "All the figures"),
+        table(
+            ["", "Vectors", "Seconds", "With start-up", "Peak, GiB", "Working, GiB", "Result"],
+            map(_cells, summary["rows"]),
+        ),
+        definitions(_TERMS),
+        paragraph("Versions: " + ", ".join(f"{name} {version}" for name, version in summary["versions"].items()) + "."),
+    ]
+    return {"scale.html": render_document("Ward at scale", joined(parts)).encode(), **images}
+
+
+def _setting(summary: dict[str, Any]) -> str:
+    machine = summary["machine"]
+    described = f"{machine['processor']} with {machine['memory_bytes'] / _GIB:,.0f} GiB of RAM"
+    where = f"lc-ray’s workers ran on a Ray cluster, and the peers on {described}."
+    if not summary["on_a_cluster"]:
+        where = f"Everything ran on {described}, and lc-ray’s device was {machine['device']}."
+    return (
+        f"Measured by lc-ray bench scale on {summary['data']}. {where} Each worker had {summary['threads_a_worker']} "
+        f"thread(s). lc-ray was timed once at each size, and a peer was stopped after {summary['caps']['seconds']:g} s."
+    )
+
+
+def _warnings(ours: list[Row]) -> Iterator[str]:
+    crowded = sorted({row["workers"] for row in ours if row["shares_cores"]})
+    if crowded:
+        yield f"With {crowded[0]} workers or more there were too few cores. Those rows show memory, and not speed."
+    if not all(row["same_tree"] for row in ours):
+        yield "Some trees differ between numbers of workers, which should never happen."
+
+
+def _cells(row: Row) -> list[str]:
+    cells = [row["contender"], f"{row['size']:,}"]
+    if row["status"] != OK:
+        # A failure's message may name paths of the machine. It stays in scale.json.
+        return [*cells, "", "", "", "", "failed" if row["status"].startswith("failed") else row["status"]]
+    for name, unit, digits in (
+        ("seconds", 1, 1),
+        ("whole_seconds", 1, 1),
+        ("peak_bytes", _GIB, 2),
+        ("working_bytes", _GIB, 2),
+    ):
+        cells.append(f"{row[name] / unit:,.{digits}f}" if name in row else "")
+    if "same_tree" in row:
+        return [*cells, "the same tree" if row["same_tree"] else "another tree"]
+    return [*cells, f"{row['agreement']:.3f}" if "agreement" in row else ""]
+
+
+def _draw_by_vectors(rows: list[Row]) -> Any:
+    drawing, grid = panels(1, 2, 4.6, 3.4)
+    contenders = list(dict.fromkeys(row["contender"] for row in rows))
+    measures = (("seconds", 1, "seconds"), ("peak_bytes", _GIB, "peak RAM of one process, GiB"))
+    for axes, (name, unit, label) in zip(grid[0], measures, strict=True):
+        for number, contender in enumerate(contenders):
+            points = [row for row in rows if row["contender"] == contender]
+            style = "o-" if "workers" in points[0] else "s:"
+            values = [row[name] / unit for row in points]
+            axes.loglog([row["size"] for row in points], values, style, color=_colour(number), ms=4, label=contender)
+        axes.set(xlabel="vectors", ylabel=label)
+        _plain_ticks(axes, sorted({row["size"] for row in rows}))
+    if rows:
+        grid[0][0].legend(frameon=False, fontsize=8)
+    return drawing
+
+
+def _draw_by_workers(rows: list[Row]) -> Any:
+    drawing, grid = panels(1, 2, 4.6, 3.4)
+    speed, memory = grid[0]
+    for number, size in enumerate(sorted({row["size"] for row in rows})):
+        points = [row for row in rows if row["size"] == size]
+        first = points[0]
+        style = {"color": _colour(number), "marker": "o", "ms": 4, "label": f"{size:,} vectors"}
+        timed = [row for row in points if not row["shares_cores"]]
+        speed.plot([row["workers"] for row in timed], [first["seconds"] / row["seconds"] for row in timed], **style)
+        shares = [100 * row["working_bytes"] / max(first["working_bytes"], 1) for row in points]
+        memory.plot([row["workers"] for row in points], shares, **style)
+    counts = sorted({row["workers"] for row in rows})
+    speed.plot(counts, [count / counts[0] for count in counts], "--", color="0.6", lw=1)
+    memory.plot(counts, [100 * counts[0] / count for count in counts], "--", color="0.6", lw=1)
+    speed.set(xlabel="workers", ylabel="times as fast", xticks=counts, ylim=(0, None))
+    memory.set(xlabel="workers", ylabel="working memory of one worker, %", xticks=counts, ylim=(0, None))
+    if rows:
+        speed.legend(frameon=False, fontsize=8)
+    return drawing
+
+
+def _plain_ticks(axes: Any, sizes: list[int]) -> None:
+    """Label logarithmic axes with plain numbers. The shared style doesn't typeset powers."""
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.xaxis.set_minor_formatter("")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:,g}")
+    axes.yaxis.set_minor_formatter("")
+
+
+def _colour(number: int) -> str:
+    return COLOURS[number % len(COLOURS)]
