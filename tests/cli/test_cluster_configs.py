@@ -1,7 +1,9 @@
 """What can be checked of the jobs, launcher configs and images without a cloud."""
 
 import json
+import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -116,3 +118,24 @@ def test_every_worker_that_is_planned_has_room(nodes, asked, expected):
     assert placed.room(nodes) >= placed.workers
     with pytest.raises(InputError, match="this run needs 9"):
         place(nodes, 9, "cuda")
+
+
+def test_the_slurm_script_gives_rays_launcher_what_it_takes(tmp_path):
+    """Slurm's commands are stand-ins here. Ray's own parser reads the arguments, and nothing is started."""
+    from ray.scripts import scripts, symmetric_run
+
+    stand_ins = {"scontrol": "printf 'gpu7\\ngpu8\\n'", "srun": """printf '%s\\n' "$RAY_AUTH_TOKEN" "$@" """}
+    for name, body in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    job = {"SLURM_JOB_NODELIST": "gpu[7-8]", "SLURM_JOB_NUM_NODES": "2", "SLURM_CPUS_PER_TASK": "32"}
+    job |= {"SLURM_GPUS_PER_TASK": "a100:4", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    command = ["bash", ROOT / "cluster_configs/slurm.sbatch", "run", "my news; $(id).txt", "-o", "out"]
+    token, *words = subprocess.run(command, env=job, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert re.fullmatch("[0-9a-f]{64}", token)
+    assert words[words.index("--") + 1 :] == ["lc-ray", *command[2:], "--address", "gpu7:6379"]
+    launcher = words[words.index("symmetric-run") + 1 : words.index("--")]
+    parsed = symmetric_run.symmetric_run.make_context("ray", launcher).params
+    assert (parsed["address"], parsed["min_nodes"]) == ("gpu7:6379", 2)
+    node = scripts.start.make_context("ray", list(parsed["ray_args_and_entrypoint"])).params
+    assert (node["num_cpus"], node["num_gpus"]) == (32, 4)
