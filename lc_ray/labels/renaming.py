@@ -3,6 +3,7 @@
 import difflib
 import re
 import shlex
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -87,7 +88,7 @@ def annotator_uses(answers: Iterable[Answer]) -> Counter[str]:
 
 
 def likely_merges(answers: list[Answer]) -> list[dict[str, str]]:
-    """Find labels and annotators that differ only in letter case, spaces, hyphens or underscores.
+    """Find labels and annotators that differ only in letter case, spaces, dots, hyphens or underscores.
 
     Returns:
         For each, its `kind`, its `old` spelling, and as `new` the spelling that is used most.
@@ -129,7 +130,9 @@ def _paths(label: str) -> list[str]:
 
 
 def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "", name.casefold())
+    """Spell a name without what people vary by accident. One that is only punctuation, as a tag may be, stays."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_.-]+", "", plain) or name
 
 
 def _nearest(name: str, in_use: Iterable[str]) -> str:
