@@ -42,9 +42,9 @@ def write_synthetic_run(folder: Folder, n: int) -> None:
         tags = names.take(np.where(random.random(n) < 0.09, random.integers(50, size=n), topic % 50))
         part = slot(f"tags/{name}").add_part(0, n, pa.table({"token_id": np.arange(n), "tag": tags}))
         slot(f"tags/{name}").publish(parts=[part], tables={"combinations": pa.table({"tags": names})})
+    tree = _tree_of(random, topic)
     for layer in range(LAYERS):
-        group = np.where(random.random(n) < 0.01 * layer, random.integers(k, size=n), topic)
-        _write_layer(slot, random, layer, group, k, word)
+        _write_layer(slot, random, layer, _with_leaves_moved(random, tree, 0.01 * layer), k, word)
     model = ModelSpec("none", "memory", revision="", depth=0, width=_WIDTH, parameters=0)
     state = State(RunSettings().model_dump(), RunResolved(model, "float32", tagsets=tagsets), results)
     Manifest(RunResolved, state).save(folder)
@@ -72,14 +72,27 @@ def _write_text(slot: Callable[[str], Slot], random: np.random.Generator, n: int
     return word
 
 
-def _write_layer(
-    slot: Callable[[str], Slot], random: np.random.Generator, layer: int, group: np.ndarray, k: int, word: np.ndarray
-) -> None:
-    """Write a tree that joins each group before any two groups, with vectors, concepts and alignment to match."""
-    n = len(group)
+def _tree_of(random: np.random.Generator, group: np.ndarray) -> np.ndarray:
+    """Make a tree that joins each group before any two groups."""
     order = np.argsort(group)
-    heights = random.random(n - 1) + (np.diff(group[order]) > 0)
-    tree = linkage_from_merges(np.c_[order[:-1], order[1:]], heights)
+    heights = random.random(len(group) - 1) + (np.diff(group[order]) > 0)
+    return linkage_from_merges(np.c_[order[:-1], order[1:]], heights)
+
+
+def _with_leaves_moved(random: np.random.Generator, tree: np.ndarray, share: float) -> np.ndarray:
+    """Shuffle a share of a tree's leaves among themselves, which is far quicker than making another tree."""
+    n = len(tree) + 1
+    moved = np.flatnonzero(random.random(n) < share)
+    nodes = np.arange(2 * n - 1)
+    nodes[moved] = random.permutation(moved)
+    return np.c_[nodes[tree[:, :2].astype(np.int64)], tree[:, 2:]]
+
+
+def _write_layer(
+    slot: Callable[[str], Slot], random: np.random.Generator, layer: int, tree: np.ndarray, k: int, word: np.ndarray
+) -> None:
+    """Write a layer's tree, with vectors, concepts and alignment to match."""
+    n = len(word)
     labels = cut(tree, k)
     sibling = siblings(tree, k)
     x = random.normal(size=(k, _WIDTH))[labels].astype(np.float16)
@@ -87,7 +100,8 @@ def _write_layer(
     vectors.publish(parts=[vectors.add_part(0, n, x)])
     slot(f"clusters/{layer}").publish(tables={"tree": tree_table(tree)})
     sizes = np.bincount(labels)
-    types = np.bincount(np.unique(word.astype(np.int64) * k + labels) % k)
+    pairs_seen = np.sort(word.astype(np.int64) * k + labels)
+    types = np.bincount(pairs_seen[np.diff(pairs_seen, prepend=-1) > 0] % k)
     about = {"concept": np.arange(k), "size": sizes, "types": types, "sibling": pa.array(sibling, mask=sibling < 0)}
     tables = {"concepts": concepts_table(labels), "about": pa.table(about)}
     slot(f"concepts/{layer}").publish(tables=tables, info={"k": k, "large": 0, "narrow": 0})
