@@ -111,7 +111,7 @@ def _run_to_vectors(model: str, keep_all: bool, text: str, output: str) -> Row:
         stand_in = resolve_model(context, None)
         with context.writing():
             split = sentences.split_sentences(context, ingest.ingest(context, sources))
-            chosen = occurrences.choose_occurrences(context, split, [], stand_in)
+            chosen = occurrences.choose_occurrences(context, split, occurrences.Listed(), stand_in)
             stored = vectors.extract(context, split, chosen, stand_in, [1], [], lambda: 0)[1]
     encoded, _ = context.reporter.counted  # only the sentences that hold a chosen word
     return {"encoded": encoded, "vectors": sum(file.rows for file in stored.files), "stages": context.state.timings}

@@ -23,6 +23,8 @@ def excerpt(text: str | None, words: Sequence[str], position: int, length: int =
     Where the words aren't simply the pieces of the text, as in a treebank that spells out "du" as "de le", they are
     joined by spaces instead. An ellipsis stands for what is left out.
     """
+    if not words:
+        return Excerpt("", "", "")
     spans = None if text is None else _spans(text, words)
     if text is None or spans is None:
         text = " ".join(words)

@@ -23,6 +23,7 @@ from lc_ray.align.counts import (
     shuffled,
 )
 from lc_ray.align.ngrams import align_ngrams, with_bigrams
+from lc_ray.align.sentence_shuffles import with_sentences_shuffled
 from lc_ray.discovery.context import RunContext
 from lc_ray.run.records import Part, Result, Slot
 from lc_ray.run.stage import Stage
@@ -65,6 +66,7 @@ class _Rule:
     threshold: float
     min_types: int
     union: int
+    sentence_tagsets: list[str]  # those whose chance level comes from shuffling sentences
 
 
 def align(context: RunContext, occurrences: Result, concepts: dict[int, Result], tags: dict[str, Result]) -> None:
@@ -75,6 +77,8 @@ def align(context: RunContext, occurrences: Result, concepts: dict[int, Result],
         if pair.tagset == NGRAM:
             # N-grams come from the concepts' own words, and form no unions.
             return context.slot(ALIGNMENT, concepts=clustering, tags=NGRAM, union=None)
+        if pair.tagset in context.state.resolved.sentence_tagsets:
+            return context.slot(ALIGNMENT, concepts=clustering, tags=tags[pair.tagset].digest, union=None)
         return context.slot(ALIGNMENT, concepts=clustering, tags=tags[pair.tagset].digest)
 
     def make(unfinished: dict[_Pair, Slot]) -> list[Result]:
@@ -97,7 +101,8 @@ def _graphs(
     """Build the tasks that publish the alignment of each pair in `slots`."""
     folder = context.folder
     settings = context.settings
-    rule = _Rule(settings.threshold, settings.min_types, settings.union)
+    rule = _Rule(settings.threshold, settings.min_types, settings.union, context.state.resolved.sentence_tagsets)
+    firsts = _task(partial(_read_sentence_starts, folder, occurrences)) if rule.sentence_tagsets else None
     words = _task(partial(_WordTypes, folder, occurrences))
     starts = _task(partial(shuffle_starts, occurrences.tables["tokens"].rows, settings.seed))
     tagged = {
@@ -108,7 +113,7 @@ def _graphs(
     for layer in {pair.layer for pair in slots}:
         names = [pair.tagset for pair in slots if pair.layer == layer]
         assignment = _task(partial(_read_concepts, folder, concepts[layer]))
-        inputs = [assignment, starts, words, *(tagged[name] for name in names)]
+        inputs = [assignment, starts, firsts, words, *(tagged[name] for name in names)]
         rounds[layer] = [_task(partial(_align_round, rule, names, number), *inputs) for number in range(1 + SHUFFLES)]
     tag_counts = {name: _task(_count_tags, graph) for name, graph in tagged.items()}
     return [
@@ -137,6 +142,17 @@ def _read_concepts(folder: Folder, result: Result) -> np.ndarray:
     return np.concatenate([in_fewest_bytes(batch, int(batch.max())) for batch in numbers])
 
 
+def _read_sentence_starts(folder: Folder, occurrences: Result) -> np.ndarray:
+    """Mark each occurrence that is the first of its sentence."""
+    marks = []
+    last_id = -1
+    for batch in folder.get_batches(occurrences.tables["tokens"], ["sentence_id"], _LEAST_BATCH):
+        sentence_id = batch["sentence_id"].to_numpy()
+        marks.append(np.diff(sentence_id, prepend=last_id) != 0)
+        last_id = sentence_id[-1]
+    return np.concatenate(marks)
+
+
 def _read_tag_names(folder: Folder, file: StoredFile) -> list[str]:
     return folder.get_table(file)["tags"].to_pylist()
 
@@ -163,19 +179,35 @@ def _align_round(
     number: int,
     assignment: np.ndarray,
     starts: list[ShuffleStart],
+    begins_sentence: np.ndarray,
     words: _WordTypes,
     *tagsets: Tagged,
 ) -> dict[str, Found]:
     """Align one round with the tag sets of these names. Round 0 is the true clustering."""
-    if number:
-        assignment = shuffled(assignment, starts[number - 1])
-    found: dict[str, list[Found]] = {name: [] for name in names}
+    by_name = dict(zip(names, tagsets, strict=True))
+    if not number:
+        return _align_all(rule, assignment, words, by_name)
+    start = starts[number - 1]
+    of_sentences = {}
+    for name in set(names) & set(rule.sentence_tagsets):
+        of_sentences[name] = with_sentences_shuffled(by_name.pop(name), begins_sentence, start)
+    found = _align_all(rule, assignment, words, of_sentences)
+    return found | _align_all(rule, shuffled(assignment, start), words, by_name)
+
+
+def _align_all(rule: _Rule, assignment: np.ndarray, words: _WordTypes, tagsets: dict[str, Tagged]) -> dict[str, Found]:
+    """Align some concepts with each of these tag sets."""
+    if not tagsets:
+        return {}
+    found: dict[str, list[Found]] = {name: [] for name in tagsets}
     for group in in_groups(assignment, words.of_occurrence, rule.threshold, rule.min_types):
-        for name, tagged in zip(names, tagsets, strict=True):
+        for name, tagged in tagsets.items():
             if name == NGRAM:
                 found[name].append(align_ngrams(group, tagged, words.spellings))
             else:
-                found[name].append(align_tags(group, tagged, rule.union))
+                # A sentence has one of a few labels, so a union such as POSITIVE + NEGATIVE would explain anything.
+                union = 1 if name in rule.sentence_tagsets else rule.union
+                found[name].append(align_tags(group, tagged, union))
     return {name: Found.joined(groups) for name, groups in found.items()}
 
 

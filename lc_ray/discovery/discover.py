@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from lc_ray.discovery import clustering_plan
@@ -10,13 +10,16 @@ from lc_ray.discovery.alignment import align
 from lc_ray.discovery.clustering import cluster_layers
 from lc_ray.discovery.concepts import cut_layers
 from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.occurrences import Listed
 from lc_ray.discovery.report import write_report
 from lc_ray.discovery.settings import RunSettings, run_settings
 from lc_ray.discovery.stability import score_stability
 from lc_ray.discovery.start import Start
 from lc_ray.discovery.supplied import find_start
 from lc_ray.discovery.tagging.choosing import choose_tagsets
+from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.discovery.tagging.stage import Tagging
+from lc_ray.discovery.units import choose_phrase_source, resolve_pooling
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.progress import Reporter
 from lc_ray.run.clusterings import register_clusterings
@@ -102,10 +105,11 @@ class _Inputs:
 
     start: Start
     sources: list[Source]
-    listed_words: list[str]  # those of --words
+    listed: Listed
     tagsets: list[TagSet]
     model: Model
     layers: list[int]
+    pooling: str
 
 
 def _check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> _Inputs:
@@ -114,10 +118,14 @@ def _check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSou
     start = find_start(context, has_new_corpus=corpus is not None)
     sources = find_sources(context, corpus)
     listed_words = word_list(context, "words", settings.words) if settings.words else []
-    word_columns = {column for source in sources for column in source.word_columns}
-    tagsets = choose_tagsets(context, word_columns, start.tagsets())
-    model = start.model(adopted)
-    return _Inputs(start, sources, listed_words, tagsets, model, resolve_layers(settings.layers, model.spec))
+    labels = CorpusLabels(sources)
+    listed = Listed(listed_words, choose_phrase_source(context, labels.word_columns))
+    # A mistake in --tagset is reported before a model is looked for, unless the tag set needs the model.
+    get_model = cache(partial(start.model, adopted))
+    tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
+    model = get_model()
+    layers = resolve_layers(settings.layers, model.spec)
+    return _Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model))
 
 
 def _run_stages(context: RunContext, inputs: _Inputs) -> None:
@@ -128,7 +136,7 @@ def _run_stages(context: RunContext, inputs: _Inputs) -> None:
 
     corpus = ingest(context, inputs.sources)
     sentences = split_sentences(context, corpus)
-    occurrences = start.occurrences(sentences, inputs.listed_words, model)
+    occurrences = start.occurrences(sentences, inputs.listed, model)
 
     # Extraction is slow, so whatever may be refused about clustering and tagging is settled before it.
     plan = clustering_plan.plan_clustering(context, occurrences, model.spec.width)
@@ -136,7 +144,10 @@ def _run_stages(context: RunContext, inputs: _Inputs) -> None:
     tagging.read_label_files(corpus)
 
     memory = partial(clustering_plan.memory_needed, context, plan)
-    extraction = partial(extract, context, sentences, occurrences, model, layers, tagging.layers_wanted(model), memory)
+    for_taggers = tagging.layers_wanted(model)
+    extraction = partial(
+        extract, context, sentences, occurrences, model, layers, for_taggers, memory, pooling=inputs.pooling
+    )
     vectors = start.vectors(layers, extraction)
 
     concepts = start.concepts(occurrences, layers)

@@ -1,7 +1,7 @@
 """Stage `occurrences`: count the words, and choose which occurrences to study."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,14 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus import select
+from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.discovery import span_occurrences
+from lc_ray.discovery.blocks import map_blocks
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.settings import RunSettings
+from lc_ray.discovery.units import PhraseSource
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result, Slot, digest
 from lc_ray.run.stage import Stage
 from lc_ray.settings import flag
 from lc_ray.stages.model import Model
-from lc_ray.store.folder import Folder, StoredFile
 
 OCCURRENCES = Stage("occurrences", version=1)
 # The settings that make up the rule of selection, with the values that --keep-all gives them.
@@ -25,17 +28,47 @@ _KEEP_ALL = {"min_count": 1, "max_occurrences": None, "drop_above": None, "drop_
 RULE_SETTINGS = tuple(_KEEP_ALL)
 
 
-def choose_occurrences(context: RunContext, sentences: Result, listed_words: list[str], model: Model) -> Result:
-    """Choose the occurrences by the settings' rule. `listed_words` are kept whatever their count."""
+@dataclass(frozen=True)
+class Listed:
+    """What is kept whatever its count."""
+
+    words: list[str] = field(default_factory=list)  # those of --words
+    phrases: PhraseSource | None = None  # None unless the unit is the phrase
+
+
+def choose_occurrences(context: RunContext, sentences: Result, listed: Listed, model: Model) -> Result:
+    """Choose the occurrences by the settings' unit and rule."""
+    if context.settings.unit == SENTENCE:
+        return _choose_sentences(context, sentences)
     settings = _settings_in_force(context)
-    always = [] if settings.keep_all else listed_words
+    always = [] if settings.keep_all else listed.words
     rule = select.Rule(**settings.model_dump(include=set(RULE_SETTINGS)), always=always)
-    slot = OCCURRENCES.slot(
-        context.folder, settings, sentences=sentences.digest, model=model.spec.revision, always=always
-    )
-    result = context.result(OCCURRENCES.name, slot, partial(_select, context, slot, sentences, rule, model))
+    phrases = asdict(listed.phrases) if listed.phrases else None
+    inputs = {"sentences": sentences.digest, "model": model.spec.revision, "always": always, "phrases": phrases}
+    slot = OCCURRENCES.slot(context.folder, settings, **inputs)
+    make = partial(_select, context, slot, sentences, rule, listed.phrases, model)
+    result = context.result(OCCURRENCES.name, slot, make)
     _add_notes(context, result.info)
+    if listed.phrases:
+        _note_phrases(context, result.info)
     return result
+
+
+def _choose_sentences(context: RunContext, sentences: Result) -> Result:
+    """Make an occurrence of every sentence."""
+    unused = [flag(name) for name in (*RULE_SETTINGS, "words") if name in context.given]
+    if unused:
+        context.note(f"--unit sentence keeps every sentence, and so ignores {', '.join(unused)}. See --sample.")
+    slot = OCCURRENCES.slot(context.folder, None, sentences=sentences.digest, unit=SENTENCE)
+
+    def make() -> Result:
+        chosen = span_occurrences.every_sentence(context, sentences)
+        tokens = span_occurrences.numbered(chosen.tokens)
+        info = {"occurrences": len(tokens), "word_types": len(chosen.vocabulary), "unit": SENTENCE}
+        tables = {"tokens": tokens, "vocabulary": chosen.vocabulary}
+        return slot.publish(tables=tables, info=info, content=digest(sentences.digest, SENTENCE))
+
+    return context.result(OCCURRENCES.name, slot, make)
 
 
 def _settings_in_force(context: RunContext) -> RunSettings:
@@ -51,16 +84,18 @@ def _settings_in_force(context: RunContext) -> RunSettings:
     return settings.model_copy(update=_KEEP_ALL)
 
 
-def _select(context: RunContext, slot: Slot, sentences: Result, rule: select.Rule, model: Model) -> Result:
+def _select(
+    context: RunContext, slot: Slot, sentences: Result, rule: select.Rule, phrases: PhraseSource | None, model: Model
+) -> Result:
     """Read the sentences twice: to count the words, and then to choose among the occurrences of those kept."""
     cap = rule.max_occurrences
-    counts = select.total_counts(_map_blocks(context, sentences, "Counting", ["words"], select.count_words))
+    counts = select.total_counts(map_blocks(context, sentences, "Counting", ["words"], select.count_words))
     vocabulary = sort_by_pieces(select.eligible(counts, rule), model)
     if not vocabulary.kept.num_rows:
         raise InputError(_explain_nothing_left(counts, vocabulary.erased, rule))
     words = vocabulary.kept["word"].combine_chunks()
     find_candidates = partial(select.candidates, words=words, cap=cap, seed=context.settings.seed)
-    candidates = _map_blocks(context, sentences, "Selecting", ["sentence_id", "text", "words"], find_candidates)
+    candidates = map_blocks(context, sentences, "Selecting", ["sentence_id", "text", "words"], find_candidates)
     tokens = select.choose(candidates, words, cap)
     listed = pa.array(rule.always, pa.string())
     occurs = pc.is_in(listed, counts["word"].combine_chunks())
@@ -72,30 +107,40 @@ def _select(context: RunContext, slot: Slot, sentences: Result, rule: select.Rul
         "absent": listed.filter(pc.invert(occurs)).to_pylist(),
     }
     tables = {"tokens": tokens, "vocabulary": vocabulary.kept}
-    return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
+    if phrases is None:
+        return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
+    chosen = span_occurrences.choose_phrases(context, sentences, phrases, counts, cap)
+    tables, phrase_info = _with_phrases(tables, chosen, phrases, model)
+    content = digest(occurrences_digest(sentences, tables["tokens"]), tables["tokens"]["length"].to_numpy())
+    return slot.publish(tables=tables, info=info | phrase_info, content=content)
+
+
+def _with_phrases(
+    of_words: dict[str, pa.Table], chosen: span_occurrences.Chosen, source: PhraseSource, model: Model
+) -> tuple[dict[str, pa.Table], dict[str, Any]]:
+    """Add the chosen phrases to the words' tables. Returns the new tables, and the facts that have changed."""
+    phrase_types = sort_by_pieces(chosen.vocabulary, model).kept
+    phrase_tokens = chosen.tokens.filter(pc.is_in(chosen.tokens["word"], phrase_types["word"].combine_chunks()))
+    word_tokens = of_words["tokens"].append_column("length", [np.ones(len(of_words["tokens"]), np.int32)])
+    tables = {
+        "tokens": span_occurrences.numbered(word_tokens, phrase_tokens),
+        "vocabulary": select.total_counts([of_words["vocabulary"], phrase_types]),
+        "phrases": phrase_types,
+    }
+    absent = span_occurrences.absent_phrases(source, phrase_types)
+    info = {
+        "unit": PHRASE,
+        "occurrences": len(tables["tokens"]),
+        "word_types": len(tables["vocabulary"]),
+        "phrases": {"types": len(phrase_types), "occurrences": len(phrase_tokens)},
+        "absent_phrases": {"types": len(absent), "examples": absent[:3]},
+    }
+    return tables, info
 
 
 def occurrences_digest(sentences: Result, tokens: pa.Table) -> str:
     """Hash the occurrences' places. Two models that erase no word choose the same ones, and so share their tags."""
     return digest(sentences.digest, tokens["sentence_id"].to_numpy(), tokens["position"].to_numpy())
-
-
-def _map_blocks(
-    context: RunContext, sentences: Result, title: str, columns: list[str], function: Callable[[pa.Table], pa.Table]
-) -> Iterator[pa.Table]:
-    """Have the workers apply `function` to some columns of each block of sentences, and show their progress."""
-    files = [part.file for part in sentences.parts]
-    tables = context.engine.map(partial(_on_block, context.folder, columns, function), files)
-    with context.reporter.task(title, sentences.info["sentences"], "sentences") as advance:
-        for file, table in zip(files, tables, strict=True):
-            advance(file.rows)
-            yield table
-
-
-def _on_block(
-    folder: Folder, columns: list[str], function: Callable[[pa.Table], pa.Table], file: StoredFile
-) -> pa.Table:
-    return function(folder.get_table(file, columns))
 
 
 @dataclass(frozen=True)
@@ -144,6 +189,19 @@ def _add_notes(context: RunContext, info: dict[str, Any]) -> None:
     absent = info["absent"]
     if absent:
         context.note(f"{len(absent):,} of the --words never occur, such as {', '.join(map(repr, absent[:3]))}.")
+
+
+def _note_phrases(context: RunContext, info: dict[str, Any]) -> None:
+    """Tell the user how many phrases were found, and which listed ones were not."""
+    found = info["phrases"]
+    if found["types"]:
+        context.note(f"The occurrences include {found['occurrences']:,} of {found['types']:,} phrase(s).")
+    else:
+        context.note("No phrase was found, so the run has only words. --phrases takes a list, or a column of BIO tags.")
+    absent = info["absent_phrases"]
+    if absent["types"]:
+        examples = ", ".join(map(repr, absent["examples"]))
+        context.note(f"{absent['types']:,} of the --phrases never occur as several words, such as {examples}.")
 
 
 def _explain_nothing_left(counts: pa.Table, erased: pa.Table, rule: select.Rule) -> str:

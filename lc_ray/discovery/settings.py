@@ -19,6 +19,7 @@ from lc_ray.settings.fields import (
     PathText,
     Whole,
     not_a_switch,
+    number_as_text,
     setting,
     word_for_none,
 )
@@ -67,6 +68,21 @@ class _Preset(Base):
 class SelectionSettings(Base):
     """Which occurrences are studied."""
 
+    unit: Literal["word", "sentence", "phrase"] = setting(
+        "word", None, "What is clustered: words, whole sentences, or words and phrases.", affects="occurrences"
+    )
+    phrases: Annotated[PathText | None, word_for_none("collocations"), BeforeValidator(number_as_text)] = setting(
+        None,
+        "FILE|COLUMN|collocations",
+        "The phrases of --unit phrase: a list with one a line, or a column of BIO tags. By default, collocations.",
+        affects=Indirect("occurrences"),
+    )
+    sentence_pooling: Literal["auto", "first", "last", "mean"] = setting(
+        "auto",
+        None,
+        "Which pieces give the vector of --unit sentence; auto is what the model's head reads.",
+        affects=Indirect("vectors"),
+    )
     min_count: Count = setting(2, "N", "Drop words seen fewer times.", affects=always("occurrences"))
     max_occurrences: Annotated[Count | None, word_for_none("all")] = setting(
         10, "N|all", "Keep at most this many occurrences of a word.", affects=always("occurrences")
@@ -115,7 +131,7 @@ class AlignmentSettings(Base):
         [],
         "NAME[=SOURCE]",
         "NAME=SOURCE adds a tag set from a tagger, a lexicon, a label file or a column. "
-        "Bare names keep only those named. Repeat the flag.",
+        "`prediction` is the model's own, and `source` the file. Bare names keep only those named. Repeat the flag.",
         affects=Indirect("tags"),
     )
     threshold: Annotated[float, BeforeValidator(not_a_switch)] = setting(
@@ -161,7 +177,12 @@ class RunSettings(
 
 def run_settings(given: Mapping[str, Any], saved: Mapping[str, Any]) -> RunSettings:
     """Combine the settings `given` for this pass with their preset, and with those `saved` by the pass before."""
-    return layered(RunSettings, PRESETS, given, saved)
+    implied = {}
+    if given.get("phrases") not in (None, "collocations"):
+        implied["unit"] = "phrase"
+    if "pooling" in given and given.get("unit", saved.get("unit")) == "sentence":
+        implied["sentence_pooling"] = given["pooling"]
+    return layered(RunSettings, PRESETS, implied | dict(given), saved)
 
 
 class VectorSettings(Base):

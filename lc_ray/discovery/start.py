@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.occurrences import choose_occurrences
+from lc_ray.discovery.occurrences import Listed, choose_occurrences
 from lc_ray.run.records import Result
 from lc_ray.stages.model import Model, resolve_model
 
@@ -29,9 +29,9 @@ class Start:
         """Settle the run's model. `adopted` is one that was passed in loaded."""
         return resolve_model(self.context, adopted)
 
-    def occurrences(self, sentences: Result, listed_words: list[str], model: Model) -> Result:
-        """Return the occurrences to study. `listed_words` are those of --words."""
-        return choose_occurrences(self.context, sentences, listed_words, model)
+    def occurrences(self, sentences: Result, listed: Listed, model: Model) -> Result:
+        """Return the occurrences to study."""
+        return choose_occurrences(self.context, sentences, listed, model)
 
     def vectors(self, layers: Sequence[int], extract: Callable[[], dict[int, Result]]) -> dict[int, Result]:
         """Return the vectors by layer. `extract` computes them with the model."""

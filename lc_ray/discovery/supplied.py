@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from lc_ray.corpus import select
 from lc_ray.discovery.concepts import CONCEPTS, NO_SIBLING, clustering_id, publish_concepts
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.occurrences import OCCURRENCES, RULE_SETTINGS, occurrences_digest, sort_by_pieces, tally
+from lc_ray.discovery.occurrences import OCCURRENCES, RULE_SETTINGS, Listed, occurrences_digest, sort_by_pieces, tally
 from lc_ray.discovery.start import Start
 from lc_ray.discovery.supplied_labels import store_annotations
 from lc_ray.encode.spec import IMPORTED, ModelSpec
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 # The `model` setting of a run that has none.
 NO_MODEL = "(imported)"
 # These settings choose the occurrences, so they can't change.
-_CHOOSING = ("preset", "pretokenized", "sample", "keep_all", "words", *RULE_SETTINGS)
+_CHOOSING = ("preset", "pretokenized", "sample", "keep_all", "words", "unit", "phrases", *RULE_SETTINGS)
 # Giving one of these asks the run to cluster for itself.
 _CLUSTERING = {"k", "method", "normalize", "backend"}
 
@@ -74,7 +74,7 @@ class _StartAtOccurrences(Start):
         """Name the columns of labels that came with the sentences."""
         return self._tagsets
 
-    def occurrences(self, sentences: Result, listed_words: list[str], model: Model) -> Result:
+    def occurrences(self, sentences: Result, listed: Listed, model: Model) -> Result:
         """Return the supplied occurrences, without any that the model's tokenizer erases."""
         context = self.context
         slot = OCCURRENCES.slot(

@@ -52,7 +52,8 @@ def merged(name: str, revision: str | None, base: str, base_options: dict[str, A
         raise InputError(f"{name} is a PEFT adapter, which needs PEFT. Run `pip install peft`.") from None
     config = peft.PeftConfig.from_pretrained(name, revision=revision)
     refuse_prompts(config, name)
-    model = _model_class(config).from_pretrained(base, dtype=torch.float32, **base_options)
+    model_class = getattr(transformers, trained_class(name, revision), transformers.AutoModel)
+    model = model_class.from_pretrained(base, dtype=torch.float32, **base_options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         adapted = peft.PeftModel.from_pretrained(model, name, revision=revision, ignore_mismatched_sizes=True)
@@ -71,8 +72,9 @@ def refuse_prompts(config: Any, name: str) -> None:
         raise InputError(f"{name} adds a learned prompt. Give an adapter that changes weights, such as LoRA.")
 
 
-def _model_class(config: Any) -> Any:
-    """Choose the class that an adapter was trained in: by its task, or else by the class that its config names."""
-    for_task = _CLASSES.get(config.task_type or "")
-    stated = (config.auto_mapping or {}).get("base_model_class", "")
-    return getattr(transformers, for_task or stated or "AutoModel", transformers.AutoModel)
+def trained_class(name: str, revision: str | None) -> str:
+    """Name the class that an adapter was trained in: by its task, or else as its config does."""
+    config = adapter_config(name, revision) or {}
+    for_task = _CLASSES.get(config.get("task_type") or "")
+    stated = (config.get("auto_mapping") or {}).get("base_model_class", "")
+    return for_task or stated or "AutoModel"

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.spec import OF_SENTENCE
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 class Layout:
     """A shard's sentences as pieces, cut into windows.
 
-    A window is a run of whole words that the model sees at once, which is nearly always a whole sentence.
+    A window is a run of whole words that the model sees at once, which is nearly always a whole sentence. What is
+    said here of a chosen word holds for a chosen phrase or sentence too.
 
     Attributes:
         rows: The number of chosen words, each of which gives one row of output.
@@ -52,6 +54,7 @@ class Layout:
             start and stop of its output rows, and 1 if it is the last window of its sentence.
         windowed: The number of sentences that are too long for one window.
         truncated: The number of chosen words that are too long for one window.
+        cut_short: The number of sentences that are pooled whole, and of which only the first window is read.
     """
 
     def __init__(
@@ -62,10 +65,17 @@ class Layout:
         position: np.ndarray,
         max_length: int,
         pooling: str,
+        length: np.ndarray | None = None,
     ) -> None:
-        """Lay out word `position[i]` of `words[sentence[i]]` as output row i. Both arrays are in corpus order."""
+        """Lay out word `position[i]` of `words[sentence[i]]` as output row i. Both arrays are in corpus order.
+
+        With `length`, the row pools that many words from there on. A pooling of sentences reads only `sentence`.
+        """
         self.splitter = splitter
         self.rows = len(sentence)
+        self.windowed = 0
+        self.truncated = 0
+        self.cut_short = 0
         room = max_length - len(splitter.before) - len(splitter.after)
 
         # Words are numbered through all the sentences. Each type is tokenised once.
@@ -79,12 +89,53 @@ class Layout:
         # Word w has the pieces from edge[w] up to edge[w + 1]. Sentence s has the words from offsets[s] likewise.
         edge = np.r_[0, np.cumsum(lengths)]
         offsets = words.offsets.to_numpy() - words.offsets[0].as_py()
-        chosen = offsets[sentence] + position
-        self.word_start = edge[chosen + 1] - 1 if pooling == "last" else edge[chosen]
-        self.word_length = lengths[chosen] if pooling == "mean" else np.ones_like(chosen)
-        self.truncated = int((type_lengths[type_of_word[chosen]] > room).sum())
+        if pooling.startswith(OF_SENTENCE):
+            windows = self._pool_sentences(edge[offsets[sentence]], edge[offsets[sentence + 1]], room, pooling)
+        else:
+            chosen = offsets[sentence] + position
+            start = edge[chosen]
+            stop = edge[chosen + (1 if length is None else length)]
+            is_too_long = (type_lengths[type_of_word[chosen]] > room) | (stop - start > room)
+            self.truncated = int(is_too_long.sum())
+            if length is not None:
+                # A phrase that is too long keeps the whole words that fit.
+                stop = edge[np.searchsorted(edge, np.minimum(stop, start + room), "right") - 1]
+            self.word_start = stop - 1 if pooling == "last" else start
+            self.word_length = stop - start if pooling == "mean" else np.ones_like(chosen)
+            windows = self._word_windows(edge, offsets, sentence, start, stop, room)
+        # With the longest first, memory that runs out does so at once, and later batches reuse the first one's.
+        self.windows = windows[np.argsort(windows[:, 0] - windows[:, 1], kind="stable")]
 
-        # Only the sentences with a chosen word get a window.
+    def _pool_sentences(self, begin: np.ndarray, end: np.ndarray, room: int, pooling: str) -> np.ndarray:
+        """Choose the pieces to pool for the sentences between these bounds, and return a window for each."""
+        before = len(self.splitter.before)
+        after = len(self.splitter.after)
+        self.cut_short = int((end - begin > room).sum())
+        end = np.minimum(end, begin + room)
+        if not before + after:
+            # A model can't read nothing, so a sentence without any piece is read as one piece of padding.
+            is_empty = begin == end
+            begin = np.where(is_empty, len(self.pieces), begin)
+            end = np.where(is_empty, len(self.pieces) + 1, end)
+        self.pieces = np.append(self.pieces, self.splitter.pad_id)
+        # In a batch, the special pieces lie just outside a window's bounds.
+        start = begin - before
+        stop = end + after
+        self.word_start = stop - 1 if pooling.endswith("last") else start
+        self.word_length = stop - start if pooling.endswith("mean") else np.ones_like(start)
+        rows = np.arange(self.rows)
+        return np.stack([begin, end, rows, rows + 1, np.ones_like(rows)], 1)
+
+    def _word_windows(
+        self,
+        edge: np.ndarray,
+        offsets: np.ndarray,
+        sentence: np.ndarray,
+        start: np.ndarray,
+        stop: np.ndarray,
+        room: int,
+    ) -> np.ndarray:
+        """Make the windows for chosen words whose pieces go from `start` up to `stop`. Other sentences get none."""
         first_row = np.flatnonzero(np.diff(sentence, prepend=-1))
         end_row = first_row + np.diff(first_row, append=len(sentence))
         needed = sentence[first_row]
@@ -94,12 +145,10 @@ class Layout:
         too_long = end - begin > room
         self.windowed = int(too_long.sum())
         partial: list[tuple[int, ...]] = []
-        for number, row, stop in zip(needed[too_long], first_row[too_long], end_row[too_long], strict=True):
+        for number, row, stop_row in zip(needed[too_long], first_row[too_long], end_row[too_long], strict=True):
             sentence_edges = edge[offsets[number] : offsets[number + 1] + 1]
-            partial += _windows(sentence_edges, position[row:stop], row, room)
-        windows = np.concatenate([whole[~too_long], np.array(partial, np.int64).reshape(-1, 5)])
-        # With the longest first, memory that runs out does so at once, and later batches reuse the first one's.
-        self.windows = windows[np.argsort(windows[:, 0] - windows[:, 1], kind="stable")]
+            partial += _windows(sentence_edges, start[row:stop_row], stop[row:stop_row], row, room)
+        return np.concatenate([whole[~too_long], np.array(partial, np.int64).reshape(-1, 5)])
 
     def batches(self, budget: int, padding: float, first: int = 0, end: int | None = None) -> Iterator[Batch]:
         """Group the windows from `first` up to `end` into batches.
@@ -149,22 +198,22 @@ class Layout:
         return Batch(first, inputs, pooled, np.cumsum(widths) - widths, rows, int(last.sum()))
 
 
-def _windows(edge: np.ndarray, positions: np.ndarray, row: int, room: int) -> Iterator[tuple[int, ...]]:
+def _windows(edge: np.ndarray, starts: np.ndarray, stops: np.ndarray, row: int, room: int) -> Iterator[tuple[int, ...]]:
     """Cut one long sentence into windows of at most `room` pieces, as rows for `Layout.windows`.
 
-    `edge` holds the bounds of the sentence's words among the pieces. `positions` are its chosen words, and the first of
-    them gives the output row `row`. A chosen word gets a quarter of a window as context on each side.
+    `edge` holds the bounds of the sentence's words among the pieces. `starts` and `stops` are those of its chosen
+    words, of which the first gives the output row `row`. Each gets a quarter of a window as context on each side.
     """
     margin = room // 4
     done = 0
-    ends = edge[positions + 1]
-    while done < len(positions):
-        word = positions[done]
-        context = min(margin, (room - (edge[word + 1] - edge[word])) // 2)
-        begin = edge[np.searchsorted(edge, min(edge[word] - context, edge[-1] - room))]
+    # A phrase ends after the words inside it, which come later.
+    ends = np.maximum.accumulate(stops)
+    while done < len(starts):
+        context = min(margin, (room - (stops[done] - starts[done])) // 2)
+        begin = edge[np.searchsorted(edge, min(starts[done] - context, edge[-1] - room))]
         end = edge[np.searchsorted(edge, begin + room, "right") - 1]
         # The window also serves the later chosen words that have their full context in it.
         reach = end if end == edge[-1] else end - margin
         stop = max(done + 1, int(np.searchsorted(ends, reach, "right")))
-        yield begin, end, row + done, row + stop, stop == len(positions)
+        yield begin, end, row + done, row + stop, stop == len(starts)
         done = stop

@@ -134,14 +134,15 @@ class Encoder:
         sentences = pa.array([["the", "a"] * 3, ["the", "a"]])
         return Layout(self.splitter, sentences, np.arange(2), np.zeros(2, np.int64), self.max_length, self.pooling)
 
-    def prepare(self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray) -> Prepared:
-        """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i."""
-        layout = Layout(self.splitter, words, sentence, position, self.max_length, self.pooling)
-        if layout.pieces.max() >= self.vocabulary_size:
-            raise InputError(
-                f"The tokenizer gives piece {layout.pieces.max()}, and the model has {self.vocabulary_size} "
-                "embeddings. Save the model together with the tokenizer that it was trained with."
-            )
+    def prepare(
+        self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray, length: np.ndarray | None = None
+    ) -> Prepared:
+        """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i.
+
+        With `length`, the vector is that of so many words from there on.
+        """
+        layout = Layout(self.splitter, words, sentence, position, self.max_length, self.pooling, length)
+        check_vocabulary(layout, self.vocabulary_size)
         batches = list(layout.batches(self.budget, self.padding))
         return Prepared(layout, batches, [self._pack(batch) for batch in batches])
 
@@ -197,6 +198,7 @@ class Encoder:
         return {
             "windowed": layout.windowed,
             "truncated": layout.truncated,
+            "cut_short": layout.cut_short,
             "out_of_memory": sum(self.map_batches(run, prepared.batches, prepared.packed)),
             "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
             **self._fallbacks,
@@ -268,7 +270,7 @@ class InTurn:
 
     def encode(self, words: Words, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
         """Compute the words' vectors of `dtype` at these layers. Several threads may call this at once."""
-        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
+        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position, words.length)
         results, counts = self.in_turn(self.encoder.launch, prepared, layers, dtype, advance)
         return Encoded.of(layers, results, counts)
 
@@ -297,6 +299,16 @@ def _needing_text_alone(name: str) -> Iterator[None]:
             f"{name} doesn't give a vector for each piece of a text in each of its layers ({cause:.200}). "
             "Give --model a transformer that reads text alone."
         ) from error
+
+
+def check_vocabulary(layout: Layout, vocabulary_size: int) -> None:
+    """Raise InputError if a layout has a piece for which the model has no embedding."""
+    highest = layout.pieces.max(initial=0)
+    if highest >= vocabulary_size:
+        raise InputError(
+            f"The tokenizer gives piece {highest}, and the model has {vocabulary_size} "
+            "embeddings. Save the model together with the tokenizer that it was trained with."
+        )
 
 
 def max_length(model: Any, tokenizer: Any) -> int:

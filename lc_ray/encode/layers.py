@@ -35,11 +35,11 @@ class Layers:
         self._model = model
         self.depth = depth
         self._call = threading.local()
-        self._options = _without_caches(model)
+        self._options = without_caches(model)
         self._length_first = False
         self.stops_early = False
         expected = self.collect(probe, range(depth + 1))
-        blocks = _find_blocks(model, depth)
+        blocks = find_blocks(model, depth)
         if blocks is None:
             return
         for layer, block in enumerate(blocks):
@@ -88,7 +88,7 @@ def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, s
     OPT-350m, for one, narrows its last layer. Raises ValueError if the model has too few hidden states.
     """
     with torch.inference_mode():
-        states = model(**probe, **_without_caches(model), output_hidden_states=True, return_dict=True).hidden_states
+        states = model(**probe, **without_caches(model), output_hidden_states=True, return_dict=True).hidden_states
     if len(states) <= depth:
         raise ValueError(f"it gives {len(states)} hidden states for {depth} layers")
     odd = {}
@@ -100,13 +100,13 @@ def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, s
     return odd
 
 
-def _without_caches(model: Any) -> dict[str, bool]:
+def without_caches(model: Any) -> dict[str, bool]:
     """Return the options that stop a model from keeping what only generating text needs."""
     accepted = inspect.signature(model.forward).parameters
     return {name: False for name in ("use_cache", "use_mems") if name in accepted}
 
 
-def _find_blocks(model: Any, depth: int) -> torch.nn.ModuleList | None:
+def find_blocks(model: Any, depth: int) -> torch.nn.ModuleList | None:
     """Find a model's stack of blocks: of its lists of `depth` modules, the one with the most parameters."""
     lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList) and len(module) == depth]
     return max(lists, key=_parameter_count, default=None)

@@ -87,12 +87,9 @@ class ModelSource:
         The caller may replace its modules without affecting a model that the user has loaded.
         """
         if self.loaded:
-            return encoder_of(cast(_sharing_weights(self.loaded[0]), dtype)).to(device).eval()
+            return encoder_of(cast(sharing_weights(self.loaded[0]), dtype)).to(device).eval()
         if self.spec.base:
-            base = self._base()
-            with loading(self.spec.name):
-                model = adapters.merged(self.place, self.options()["revision"], base.place, base.options())
-            return encoder_of(cast(model, dtype)).to(device).eval()
+            return encoder_of(cast(self.merged(), dtype)).to(device).eval()
         with loading(self.spec.name):
             model, info = class_to_load(self.config()).from_pretrained(
                 self.place, dtype=dtype, output_loading_info=True, **self.options()
@@ -105,6 +102,12 @@ class ModelSource:
                 f"{absent[0]}. Save the whole model with save_pretrained."
             )
         return encoder_of(model).to(device).eval()
+
+    def merged(self) -> torch.nn.Module:
+        """Load an adapter's base model in float32, with the adapter added to its weights."""
+        base = self._base()
+        with loading(self.spec.name):
+            return adapters.merged(self.place, self.options()["revision"], base.place, base.options())
 
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments with which `from_pretrained` loads exactly this model from `place`."""
@@ -230,7 +233,7 @@ def _usable(tokenizer: Any, name: str) -> Any:
     return tokenizer
 
 
-def _sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
+def sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
     """Copy a model without copying its weights. The copy's mode, device, dtype and modules can change freely."""
     # deepcopy takes an object that is in its memo as copied already.
     memo: dict[int, Any] = {}

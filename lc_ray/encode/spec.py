@@ -8,10 +8,14 @@ NEEDS_MODEL = (
     "The run was imported without its model. Name that with `lc-ray run -o RUN --model NAME`, which extracts afresh."
 )
 
+# A pooling such as "sentence_first" gives one vector for a whole sentence, from its special pieces too.
+OF_SENTENCE = "sentence_"
+
 # The user gets one of these notes for each count that encoding returns, unless it is zero.
 NOTES = {
     "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
     "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
+    "cut_short": "{:,} sentence(s) exceed the model's length, and only their beginnings were read.",
     "out_of_memory": "The device ran out of memory {:,} time(s), and went on with smaller batches.",
     "full_pass": "This model's layers can't be read out early, so all of them were run.",
     "unpacked": "oneDNN's faster linear layers don't work with this model and this torch, so torch's own were run. "

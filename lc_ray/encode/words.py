@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.corpus.phrases import PhraseList
+from lc_ray.corpus.spans import SENTENCE, Spans
 from lc_ray.encode.batches import ranges
 from lc_ray.encode.pieces import Splitter
 
@@ -15,12 +17,14 @@ from lc_ray.encode.pieces import Splitter
 class Words:
     """Some chosen words in their sentences.
 
-    Row i is word `position[i]` of `sentences[sentence[i]]`. Both arrays are in corpus order.
+    Row i is word `position[i]` of `sentences[sentence[i]]`. Both arrays are in corpus order. Where the units are
+    phrases or sentences, row i is the `length[i]` words from there on.
     """
 
     sentences: pa.ListArray
     sentence: np.ndarray
     position: np.ndarray
+    length: np.ndarray | None = None
 
     @classmethod
     def every(cls, sentences: Sequence[Sequence[str]] | pa.ListArray) -> "Words":
@@ -31,15 +35,34 @@ class Words:
         position = ranges(np.zeros_like(lengths), lengths)
         return cls(listed, sentence, position)
 
+    @classmethod
+    def every_unit(cls, sentences: pa.ListArray, unit: str, phrases: PhraseList | None) -> "Words":
+        """Choose all that a run with this --unit would study: each sentence, or each word and each of `phrases`."""
+        if unit == SENTENCE:
+            return cls(sentences, *Spans.whole(sentences))
+        words = cls.every(sentences)
+        if phrases is None:
+            return words
+        sentence, position, length = np.hstack([words.spans, phrases.find(sentences)])
+        order = np.lexsort((length, position, sentence))
+        return cls(sentences, sentence[order], position[order], length[order])
+
+    @property
+    def spans(self) -> Spans:
+        """The chosen words as spans."""
+        return Spans(self.sentence, self.position, np.ones_like(self.position) if self.length is None else self.length)
+
     @property
     def texts(self) -> pa.Array:
         """The spelling of each chosen word."""
+        if self.length is not None:
+            return self.spans.texts(self.sentences)
         return self.sentences.values.take(self.sentences.offsets.to_numpy()[self.sentence] + self.position)
 
     def by_type(self) -> "Words":
         """Return the same words with their text dictionary-encoded, so that later steps needn't hash it again."""
         encoded = pa.ListArray.from_arrays(self.sentences.offsets, self.sentences.values.dictionary_encode())
-        return Words(encoded, self.sentence, self.position)
+        return Words(encoded, self.sentence, self.position, self.length)
 
     def replaced(self, text: str) -> pa.ListArray:
         """Return the sentences with `text` in place of each chosen word."""
@@ -49,11 +72,22 @@ class Words:
 
     def take(self, rows: np.ndarray) -> "Words":
         """Keep only these rows chosen. The sentences stay whole."""
-        return Words(self.sentences, self.sentence[rows], self.position[rows])
+        length = None if self.length is None else self.length[rows]
+        return Words(self.sentences, self.sentence[rows], self.position[rows], length)
 
     def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
         """Drop the words that the tokenizer erases, and return the others with their former row numbers."""
-        types = self.texts.dictionary_encode()
-        _, pieces_of_type = splitter.split(types.dictionary)
-        kept = np.flatnonzero(pieces_of_type[types.indices.to_numpy()])
+        if self.length is None:
+            pieces = _count_pieces(self.texts, splitter)
+        else:
+            pieces_before = np.r_[0, np.cumsum(_count_pieces(self.sentences.values, splitter))]
+            first_words = self.sentences.offsets.to_numpy()[self.sentence] + self.position
+            pieces = pieces_before[first_words + self.length] - pieces_before[first_words]
+        kept = np.flatnonzero(pieces)
         return self.take(kept), kept
+
+
+def _count_pieces(words: pa.Array, splitter: Splitter) -> np.ndarray:
+    types = words.dictionary_encode()
+    _, pieces_of_type = splitter.split(types.dictionary)
+    return pieces_of_type[types.indices.to_numpy()]

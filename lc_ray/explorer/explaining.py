@@ -72,6 +72,7 @@ class Explainer:
         self._threshold = stored.state.settings["threshold"]
         self._min_types = stored.state.settings["min_types"]
         self._most_in_union = stored.state.settings["union"]
+        self._without_unions = stored.state.resolved.sentence_tagsets
         n = len(words.of_occurrence)
         # N-grams come from a group's own words, so they have no tags to read.
         self._tagsets = {name: None if name == NGRAM else _TagSet(stored, name, n) for name in stored.tagsets}
@@ -96,6 +97,8 @@ class Explainer:
 
         remaining = np.array([group for group in varied if not explanations[group].tags], np.int64)
         for name, table in tables.items():
+            if name in self._without_unions:
+                continue
             tagset = self._tagsets[name]
             assert tagset is not None
             for union in find_unions(table, tagset.holds, sizes, remaining, self._threshold, self._most_in_union):

@@ -4,10 +4,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from html import escape
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.corpus.written import excerpt
+from lc_ray.run.keywords import ranked_keywords
 
 _WORDS_IN_NAME = 3
 _MEMBERS_AT_ONCE = 500_000
@@ -27,14 +32,15 @@ class Concept:
         name: Its three most frequent words.
         size: How many occurrences it has.
         types: How many different words it has.
-        words: Those words, from the most frequent down.
+        words: Those words, from the most frequent down. A concept of sentences has instead the words that set them
+            apart from other sentences, and is named after the first three.
         counts: How many occurrences each of `words` has in the concept.
         tags: The tags that it aligns with, each as `tagset:tag`.
         unions: If it aligns with no single tag, the tags that it aligns with together, as `tagset:tag + tag`.
         sibling: The concept that it merges with next in the tree, or None if that isn't a single concept.
         stability: Its score from 0 to 1, or None if the run was made without `stability`.
         occurrences: A row for each occurrence: `token_id`, `sentence_id`, `position`, `word`, and the sentence's
-            `words`.
+            `words` and `text`. Phrases and sentences also have their `length`.
 
     Examples:
         >>> concept = run.concept(12, 0)
@@ -61,14 +67,15 @@ class Concept:
         return [" ".join(words) for words in self.occurrences["words"].to_pylist()]
 
     def _repr_html_(self) -> str:
-        facts = [f"layer {self.layer}, concept {self.concept}", f"{self.size:,} occurrences of {self.types:,} words"]
+        kinds = "words" if "length" not in self.occurrences.column_names else "types"
+        facts = [f"layer {self.layer}, concept {self.concept}", f"{self.size:,} occurrences of {self.types:,} {kinds}"]
         if self.stability is not None:
             facts.append(f"stability {self.stability:.2f}")
         frequent = zip(self.words[:_SHOWN_WORDS], self.counts, strict=False)
-        cloud = " ".join(_cloud_word(word, count / self.counts[0]) for word, count in frequent)
+        cloud = " ".join(_cloud_word(word, count / max(self.counts)) for word, count in frequent)
         evenly_spread = np.unique(np.linspace(0, self.size - 1, _SHOWN_SENTENCES).astype(int))
         shown = self.occurrences.take(evenly_spread).to_pylist()
-        examples = "".join(_example(row["words"], row["position"]) for row in shown)
+        examples = "".join(map(_example, shown))
         # The two classes keep a notebook from reading dollar signs as mathematics.
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(self.name)}</h4>'
@@ -81,11 +88,11 @@ def _cloud_word(word: str, weight: float) -> str:
     return f'<span style="font-size:{0.9 + 0.8 * weight:.2f}em;margin-right:.4em">{escape(word)}</span>'
 
 
-def _example(words: list[str], position: int) -> str:
-    """Write a sentence as an item of an HTML list, with the word at `position` marked."""
-    before = words[max(0, position - _SHOWN_CONTEXT) : position]
-    after = words[position + 1 : position + 1 + _SHOWN_CONTEXT]
-    return f"<li>{escape(' '.join(before))} <mark>{escape(words[position])}</mark> {escape(' '.join(after))}</li>"
+def _example(row: dict[str, Any]) -> str:
+    """Write an occurrence's sentence as an item of an HTML list. The occurrence is marked unless it is all of that."""
+    written = excerpt(row["text"], row["words"], row["position"], row.get("length", 1), _SHOWN_CONTEXT)
+    before, marked, after = map(escape, written)
+    return f"<li>{before}<mark>{marked}</mark>{after}</li>" if before or after else f"<li>{marked}</li>"
 
 
 def ranked_words(tokens: pa.Table, vocabulary: pa.Table) -> pa.Table:
@@ -114,6 +121,12 @@ def streamed_names(members: Callable[[], Iterable[pa.Table]], vocabulary: pa.Tab
     return pa.concat_arrays(names)
 
 
+def sentence_names(tokens: pa.Table) -> pa.Array:
+    """Name concepts of sentences as `summarise` does. `tokens` has each sentence's word and concept."""
+    ranked = ranked_keywords(tokens)
+    return _names(by_concept(ranked, ranked["word"], pc.max(tokens["concept"]).as_py() + 1))
+
+
 def by_concept(table: pa.Table, values: pa.ChunkedArray, k: int) -> pa.ListArray:
     """Group values into a list for each of `k` concepts. They belong to the rows of `table`, sorted by concept."""
     offsets = np.searchsorted(table["concept"].to_numpy(), np.arange(k + 1)).astype(np.int32)
@@ -127,6 +140,7 @@ def summarise(
     aligned: pa.Table,
     unions: pa.Table,
     stability: pa.ChunkedArray | None,
+    unit: str = WORD,
 ) -> pa.Table:
     """Make the table that `Run.summary` returns.
 
@@ -137,9 +151,10 @@ def summarise(
         aligned: The layer's aligned pairs, sorted by concept.
         unions: The layer's unions, sorted by concept.
         stability: Each concept's score, if there are scores.
+        unit: What the occurrences are.
     """
     k = about.num_rows
-    ranked = ranked_words(tokens, vocabulary)
+    ranked = ranked_keywords(tokens) if unit == SENTENCE else ranked_words(tokens, vocabulary)
     words = by_concept(ranked, ranked["word"], k)
     tag_texts = pc.binary_join_element_wise(aligned["tagset"], aligned["tag"], ":")
     union_texts = pc.binary_join_element_wise(unions["tagset"], pc.binary_join(unions["tags"], " + "), ":")

@@ -27,7 +27,7 @@ def summarise_cut(stored: Stored, tokens: pa.Table, tree: np.ndarray, assignment
     }
     vocabulary = stored.table("occurrences", "vocabulary")
     aligned = _aligned(stored, assignment, sizes, types)
-    return summarise(pa.table(about), tokens, vocabulary, aligned, _UNIONS.empty_table(), None)
+    return summarise(pa.table(about), tokens, vocabulary, aligned, _UNIONS.empty_table(), None, stored.unit)
 
 
 def _aligned(stored: Stored, assignment: np.ndarray, sizes: np.ndarray, types: np.ndarray) -> pa.Table:

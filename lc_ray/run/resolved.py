@@ -69,10 +69,12 @@ class RunResolved(SharedResolved):
     KIND = "concepts"
 
     imported: Supplied | None = None
+    sentence_pooling: str | None = None  # the pieces that gave each vector, where the unit is the sentence
     backend: str | None = None  # the library that clustered
     lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
     sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers
     tagsets: dict[str, str] | None = None  # each tag set's description, by its name
+    sentence_tagsets: list[str] = field(default_factory=list)  # those whose tags belong to whole sentences
     tagsets_left_out: list[str] | None = None  # for want of NLTK's data
 
 

@@ -8,10 +8,11 @@ from typing import Generic
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.encode.spec import NEEDS_MODEL, ModelSpec
+from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.encode.spec import NEEDS_MODEL, OF_SENTENCE, ModelSpec
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.run import tables
-from lc_ray.run.concepts import streamed_names
+from lc_ray.run.concepts import sentence_names, streamed_names
 from lc_ray.run.manifest import R, State, require_manifest
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.resolved import RunResolved
@@ -73,6 +74,17 @@ class Stored(StoredPass[RunResolved]):
         return self.state.settings.get("language", "en")
 
     @property
+    def unit(self) -> str:
+        """What the run's occurrences are: "word", "phrase" (words and phrases) or "sentence"."""
+        return self.state.settings.get("unit", WORD)
+
+    @property
+    def pooling(self) -> str:
+        """Which pieces gave each vector, as an `Encoder` takes it."""
+        of_sentences = self.state.resolved.sentence_pooling
+        return OF_SENTENCE + of_sentences if of_sentences else self.state.settings["pooling"]
+
+    @property
     def tagsets(self) -> dict[str, str]:
         """Each tag set's description, by name."""
         return self.state.resolved.tagsets or {}
@@ -100,6 +112,9 @@ class Stored(StoredPass[RunResolved]):
     def names(self, layer: int) -> pa.Array:
         """Make the automatic name of each of a layer's concepts, without holding every occurrence in memory."""
         concepts = self[f"concepts/{layer}"]
+        if self.unit == SENTENCE:
+            assignment = tables.read_concepts(self.folder, concepts.tables["concepts"])
+            return sentence_names(self.table("occurrences", "tokens", ["word"]).append_column("concept", [assignment]))
 
         def members() -> Iterator[pa.Table]:
             parts = self.vectors(layer).parts

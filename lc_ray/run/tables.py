@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.phrases import PhraseList
 from lc_ray.run.records import Part
 from lc_ray.store.folder import Folder, StoredFile
 
@@ -59,6 +60,13 @@ def concepts_table(assignment: np.ndarray) -> pa.Table:
 def read_concepts(folder: Folder, file: StoredFile) -> np.ndarray:
     """Read each occurrence's concept from a stored `concepts_table`."""
     return np.array(folder.get_table(file, ["concept"])["concept"])
+
+
+def read_phrase_list(folder: Folder, file: StoredFile | None) -> PhraseList | None:
+    """Read the phrases that a run clustered, to look for them in new text. Without a file there is no list."""
+    if file is None:
+        return None
+    return PhraseList(folder.get_table(file, ["word"])["word"].to_pylist(), ignore_case=False)
 
 
 def tree_table(tree: np.ndarray) -> pa.Table:

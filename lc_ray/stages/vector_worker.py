@@ -38,7 +38,7 @@ class Extractor(InTurn):
 
     def __call__(self, job: ShardJob[int], advance: Advance) -> None:
         sentences = job.sentences(self._read)
-        words = Words(sentences["words"].combine_chunks(), job.sentence, job.position)
+        words = Words(sentences["words"].combine_chunks(), job.sentence, job.position, job.length)
         if self._masked:
             # Each sentence then holds one occurrence.
             words = Words(words.replaced(MASK), job.sentence, job.position)
@@ -54,7 +54,7 @@ class Extractor(InTurn):
             remedy = "The model's weights may be damaged."
         else:
             remedy = "float16 ends at 65,504: use --dtype float32 (or bfloat16) with --store-dtype float32."
-        words = sentence["words"]
+        words = sentence["words"] or [""]
         return (
             f"The vector of {words[position]!r:.60} is not finite, in the sentence at {sentence['source']}, "
             f"line {sentence['line']}: {' '.join(words)!r:.200}. {remedy}"

@@ -40,6 +40,7 @@ def extract(
     for_taggers: list[int],
     clustering_memory: Callable[[], int],
     masked: bool = False,
+    pooling: str | None = None,
 ) -> dict[int, Result]:
     """Return the occurrences' vectors by layer, extracting those that no earlier pass stored.
 
@@ -53,9 +54,11 @@ def extract(
         clustering_memory: Gives the bytes needed to cluster a layer. It is called before the work, so that it can
             refuse vectors that couldn't be clustered.
         masked: Whether the model sees its mask token in place of each occurrence.
+        pooling: Which pieces give a vector, if not those that the setting names.
     """
     settings = context.shared
     dtype = resolve_dtype(context)
+    pooling = pooling or settings.pooling
     total = occurrences.info["occurrences"]
     row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
 
@@ -70,14 +73,12 @@ def extract(
             f"of disk. Memory: about {readable_size(weight_bytes)} a worker for the model's weights, "
             f"then {readable_size(clustering_memory())} to cluster a layer."
         )
-        missing_rows = sum((job.stop - job.start) * len(job.slots) for job in jobs)
-        _check_disk(context, missing_rows * row_bytes)
+        _check_disk(context, jobs.missing_rows * row_bytes)
         if jobs:
             make_worker = partial(
-                Extractor, context.folder, model.source, dtype, settings.store_dtype, settings.pooling, masked=masked
+                Extractor, context.folder, model.source, dtype, settings.store_dtype, pooling, masked=masked
             )
-            sentence_count = sum(len(job.sentence_ids) for job in jobs)
-            with context.reporter.task("Extracting", sentence_count, "sentences") as advance:
+            with context.reporter.task("Extracting", jobs.sentence_count, "sentences") as advance:
                 for _ in context.engine.pool(make_worker, jobs, advance):
                     pass
         return [_publish(slot, total) for slot in unfinished.values()]
@@ -89,6 +90,7 @@ def extract(
         "occurrences": occurrences.digest,
         "model": model.spec.revision,
         "dtype": dtype,
+        "pooling": pooling,
         "masked": True if masked else None,
     }
     slots = {layer: context.slot(VECTORS, layer=layer, **inputs) for layer in sorted({*layers, *for_taggers})}
@@ -102,14 +104,13 @@ def extract(
 
 def _plan_jobs(
     context: Context, slots: dict[int, Slot], sentences: Result, occurrences: Result, disk_bytes: int
-) -> list[shards.ShardJob[int]]:
+) -> shards.Jobs[int]:
     """Plan the shards that the slots lack. `disk_bytes` is the size of all their vectors."""
-    places = shards.places(context.folder, occurrences)
     size = context.shared.shard_size
     if size is None:
-        sentence_count = shards.count_sentences(places.sentence_id)
+        sentence_count = shards.count_used_sentences(context.folder, occurrences)
         size = shards.shard_size(context.engine.device, context.engine.workers, sentence_count, disk_bytes)
-    return shards.plan(slots, sentences, places.sentence_id, places.position, size)
+    return shards.Jobs(context.folder, slots, sentences, occurrences, size)
 
 
 def _check_disk(context: Context, needed: int) -> None:

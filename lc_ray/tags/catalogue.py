@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lc_ray.tags import sentence_label
 from lc_ray.tags.rules import all_rules, lexicon
 from lc_ray.tags.tag_set import COARSE_POS, NGRAM, NLTK_TAGGER, NLTK_WORDNET, TagSet
 
@@ -16,11 +17,25 @@ LEXICONS = (lexicon.DICTIONARY.name, lexicon.TABLE.name)
 # These columns of CoNLL-U, and the column that parallel files give, are tag sets by default.
 DEFAULT_COLUMNS = ("upos", "xpos")
 LABEL = "label"
+# Each of these names both a tag set that can be asked for, and its rule.
+PREDICTION = "prediction"
+SOURCE = sentence_label.FILE
 
 
 def from_column(name: str, column: str) -> TagSet:
     """Describe a tag set that is read from a column of the corpus."""
     return TagSet(name, f"The corpus's own {column} column", "column", content=column)
+
+
+def from_sentence_column(name: str, column: str) -> TagSet:
+    """Describe a tag set that is read from a column with one value for each sentence."""
+    description = f"The sentence's {column.removeprefix('corpus_')} column"
+    return TagSet(name, description, sentence_label.COLUMN, content=column, of_sentences=True)
+
+
+def from_files(name: str, folder: str) -> TagSet:
+    """Describe a tag set of the names of the corpus's files, which all begin with `folder`."""
+    return TagSet(name, "The file that the sentence is from", SOURCE, source=folder, of_sentences=True)
 
 
 def coarsened(name: str, fine: TagSet) -> TagSet:

@@ -16,12 +16,14 @@ class TagSet:
     Attributes:
         name: What the user calls the tag set.
         description: What its tags say, as a report shows it.
-        rule: The name of one of the `rules`, or `labels` for a file of labels, or `tagger` for a trained tagger.
+        rule: The name of one of the `rules`, or `labels` for a file of labels, `tagger` for a trained tagger, or
+            `prediction` for a classifier's predictions.
         needs: The NLTK packages that it takes.
         affixes: The prefixes or suffixes to look for.
         source: Where its lexicon, label file or tagger is.
         content: A hash of that source, or the name of its column.
         coarse: Whether its tags are merged into nine coarse parts of speech.
+        of_sentences: Whether all the occurrences of a sentence have the same tags, as with a sentence's label.
     """
 
     name: str
@@ -32,6 +34,7 @@ class TagSet:
     source: str = ""
     content: str | None = None
     coarse: bool = False
+    of_sentences: bool = False
 
 
 def tags_in(label: str | None) -> list[str]:

@@ -109,7 +109,7 @@ def test_windows_hold_each_chosen_word_once_with_context(words, longest):
     edge = np.r_[0, np.cumsum(lengths)]
     positions = np.flatnonzero([chosen and length for length, chosen in words])
     rows = []
-    for begin, end, first, stop, _ in _windows(edge, positions, 0, room):
+    for begin, end, first, stop, _ in _windows(edge, edge[positions], edge[positions + 1], 0, room):
         assert end - begin <= room and begin in edge and end in edge
         for word in positions[first:stop]:
             margin = room // 4 * (longest == 1)

@@ -5,6 +5,7 @@ the copies. So every file is labelled in the same way, even if the run is cluste
 """
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
+from lc_ray.corpus.spans import PHRASE, SENTENCE
 from lc_ray.corpus.text import shipped_list
 from lc_ray.errors import InputError
 from lc_ray.run.classifiers import classifier_of, classifiers
@@ -52,6 +54,7 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, fi
     spec = ClassifierSpec.parse(classifier.info["spec"])
     content = memoryview(run_folder.get_checked(spec.weights))
     weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
+    phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
     sentence_hashes = _hash_sentences(stored)
     word_counts = _count_words(stored)
 
@@ -73,7 +76,7 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, fi
     return BcnPins(
         files=files,
         classifier=classifier.path,
-        spec=replace(spec, weights=weights, threshold=threshold),
+        spec=replace(spec, weights=weights, threshold=threshold, phrases=phrases),
         figures=scores.figures,
         dtype=spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
         words=settings.words,
@@ -99,9 +102,10 @@ def _hash_sentences(stored: Stored) -> np.ndarray:
 
 
 def _count_words(stored: Stored) -> pa.Table:
-    """Count each word type in a run's sentences."""
+    """Count each word type in a run's sentences, and each of its phrases."""
     blocks = (stored.folder.get_table(part.file, ["words"]) for part in stored["sentences"].parts)
-    return select.total_counts(select.count_words(block) for block in blocks)
+    of_phrases = [stored.table("occurrences", "phrases")] if stored.unit == PHRASE else []
+    return select.total_counts(chain(map(select.count_words, blocks), of_phrases))
 
 
 def _word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilter:
@@ -112,7 +116,8 @@ def _word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilt
     """
     selected = stored.table("occurrences", "vocabulary")["word"].combine_chunks()
     run_settings = stored.state.settings
-    if choice == "all" or (choice == "similar" and run_settings["keep_all"]):
+    keeps_all = run_settings["keep_all"] or stored.unit == SENTENCE
+    if choice == "all" or (choice == "similar" and keeps_all):
         return WordFilter(pa.array([], pa.string()), mode="except")
     if choice == "selected":
         return WordFilter(selected, mode="only")

@@ -11,6 +11,7 @@ from lc_ray.corpus.words import rows_of
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
+from lc_ray.run.tables import read_phrase_list
 from lc_ray.stages.shards import count_sentences
 from lc_ray.store.folder import parquet_bytes
 
@@ -34,13 +35,15 @@ class ShardLabeller(Labeller):
         self._band_of_run_type = np.append(bands, 0)
         self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
+        self._unit = spec.unit
+        self._phrases = read_phrase_list(bcn.folder, spec.phrases)
 
     def __call__(self, job: SplitShard, advance: Advance) -> None:
         """Label one shard, store its instances, and then record it as finished."""
         shard_length = job.stop - job.start
         sentences = self._folder.get_table(job.sentences, ["sentence_id", "words"])
-        all_words = Words.every(sentences["words"].combine_chunks()).by_type()
-        texts = all_words.texts
+        all_words = Words.every_unit(sentences["words"].combine_chunks(), self._unit, self._phrases).by_type()
+        texts = all_words.texts.dictionary_encode()
         types = texts.dictionary
         type_of_word = texts.indices.to_numpy()
         type_is_listed = rows_of(types, self._listed) >= 0
@@ -56,18 +59,20 @@ class ShardLabeller(Labeller):
             {
                 "sentence_id": sentences["sentence_id"].to_numpy()[kept.sentence],
                 "position": kept.position.astype(np.int32),
-                "word": kept.texts.dictionary_decode(),
+                "word": kept.texts.cast(pa.string()),
                 "concept": assigned.concept[is_confident],
                 "confidence": assigned.confidence[is_confident],
             }
         )
+        if kept.length is not None:
+            instances = instances.append_column("length", [kept.length.astype(np.int32)])
 
         band_of_type = self._band_of_run_type[rows_of(types, self._run_types)]
         classified_rows = wanted_rows[assigned.rows]
         bands = band_of_type[type_of_word[classified_rows]]
         counts = {
             **assigned.counts,
-            "words": len(type_of_word),
+            "words": len(all_words.sentences.values),
             "left_out": shard_length - sentences.num_rows,
             **_count_by_band("classified", bands),
             **_count_by_band("kept", bands[is_confident]),

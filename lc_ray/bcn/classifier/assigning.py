@@ -10,11 +10,13 @@ from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.readers import read_list
+from lc_ray.corpus.spans import WORD
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import known_device, local_device
 from lc_ray.encode.model import recall
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
+from lc_ray.run.tables import read_phrase_list
 from lc_ray.store.folder import Folder
 
 _SCHEMA = pa.schema(
@@ -41,21 +43,23 @@ class Assigner:
             raise InputError(f"device is {device!r}: {error}") from None
         source = recall(spec.model, model, tokenizer, trust_remote_code)
         self._spec = spec
+        self._phrases = read_phrase_list(folder, spec.phrases)
+        self._schema = _SCHEMA if spec.unit == WORD else _SCHEMA.append(pa.field("length", pa.int32()))
         weights = folder.get_checked(spec.weights)
         self._labeller = Labeller(spec, weights, source, spec.dtype_on(device), device)
 
     def __call__(self, sentences: Sequence[str | Sequence[str]]) -> pa.Table:
-        """Return a row for each word, with its concept and the classifier's confidence.
+        """Return a row for each word, phrase or sentence, with its concept and the classifier's confidence.
 
         A sentence is a string or a list of words. A word that the tokenizer erases has nulls for both.
         """
         tables = [self._assign_block(block) for block in read_list(sentences, "<list>")]
-        return pa.concat_tables([_SCHEMA.empty_table(), *tables])
+        return pa.concat_tables([self._schema.empty_table(), *tables])
 
     def _assign_block(self, block: pa.Table) -> pa.Table:
         """Split a block of sentences into words, and label every word."""
         sentences = with_words(block, self._spec.pretokenized, self._spec.language)
-        words = Words.every(sentences["words"].combine_chunks())
+        words = Words.every_unit(sentences["words"].combine_chunks(), self._spec.unit, self._phrases)
         assigned = self._labeller.assign(words, lambda _: None)
         word_numbers = pa.array(range(len(words.sentence)), pa.int64())
         # This is each word's place among the results. It is null for an erased word, and so is what it takes.
@@ -68,5 +72,6 @@ class Assigner:
             "concept": pa.array(assigned.concept).take(place),
             "confidence": pa.array(assigned.confidence).take(place),
             "confident": pa.array(is_confident).take(place).fill_null(False),
+            "length": words.spans.length,
         }
-        return pa.table(columns, schema=_SCHEMA)
+        return pa.table(columns, schema=self._schema)

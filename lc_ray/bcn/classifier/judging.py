@@ -44,7 +44,7 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     from_run: dict[str, Any] = {
         "layer": layer,
         "clustering": clustering.digest,
-        "pooling": run_settings["pooling"],
+        "pooling": stored.pooling,
         "pretokenized": run_settings["pretokenized"],
         "dtype": run_settings["dtype"],
         "language": stored.language,
@@ -68,7 +68,13 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     for name, content in files.items():
         folder.put(f"{slot.path}/{name}", content)
     spec = ClassifierSpec(
-        k=clustering.info["k"], threshold=threshold, weights=fit.tables["weights"], model=stored.model, **from_run
+        k=clustering.info["k"],
+        threshold=threshold,
+        weights=fit.tables["weights"],
+        model=stored.model,
+        unit=stored.unit,
+        phrases=stored["occurrences"].tables.get("phrases"),
+        **from_run,
     )
     info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": _fit_notes(fit)}
     return slot.publish(tables=tables, info=info)

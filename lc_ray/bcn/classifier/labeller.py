@@ -43,7 +43,7 @@ class Labeller(InTurn):
         counts = {"erased": len(given.sentence) - len(rows)}
         if not len(rows):
             return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
-        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position)
+        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position, words.length)
         results, encoder_counts = self.in_turn(self._launch, prepared, advance)
         concept, confidence = results
         not_finite = np.flatnonzero(np.isnan(confidence))

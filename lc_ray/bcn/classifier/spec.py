@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from lc_ray.corpus.spans import WORD
 from lc_ray.devices import dtype_on
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.store.folder import StoredFile
@@ -23,13 +24,16 @@ class ClassifierSpec:
     dtype: str  # The run's setting, which may be "auto".
     trained_in: str  # The dtype that the run's vectors were made in.
     language: str
+    unit: str = WORD
+    phrases: StoredFile | None = None  # The phrases that a run of phrases clustered, which are looked for in new text.
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "ClassifierSpec":
         """Rebuild a spec from the dictionary that was stored as JSON."""
         weights = StoredFile(**record["weights"])
         model = ModelSpec(**record["model"])
-        return replace(cls(**record), weights=weights, model=model)
+        phrases = StoredFile(**record["phrases"]) if record.get("phrases") else None
+        return replace(cls(**record), weights=weights, model=model, phrases=phrases)
 
     def dtype_on(self, device: str) -> str:
         """Return the dtype in which to run the model on `device`."""

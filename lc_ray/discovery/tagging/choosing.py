@@ -1,14 +1,19 @@
 """Choosing the tag sets of a pass, which are checked before any work."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
+from lc_ray.corpus.spans import SENTENCE
 from lc_ray.corpus.text import shipped_list
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.tagging.classifiers import own_predictions
+from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.discovery.tagging.flags import TagSource, parse_source, requested_tagsets
 from lc_ray.discovery.tagging.sources import identify
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.errors import InputError
+from lc_ray.stages.model import Model
 from lc_ray.tags.catalogue import (
     AFFIX_SETS,
     BUILT_IN,
@@ -16,7 +21,9 @@ from lc_ray.tags.catalogue import (
     DEFAULT_COLUMNS,
     LABEL,
     NGRAM,
+    PREDICTION,
     SETUP_COMMAND,
+    SOURCE,
     TagSet,
     coarsened,
     from_column,
@@ -26,27 +33,33 @@ from lc_ray.tags.catalogue import (
 _Requested = dict[str, str | None]
 
 
-def choose_tagsets(context: RunContext, columns: set[str], more_defaults: list[str]) -> list[TagSet]:
+def choose_tagsets(
+    context: RunContext, labels: CorpusLabels, more_defaults: list[str], get_model: Callable[[], Model]
+) -> list[TagSet]:
     """List the tag sets that the settings ask for.
 
     Args:
         context: The pass.
-        columns: The corpus's columns that have a value for each word.
-        more_defaults: Those of the columns that are used without being named, beyond the usual ones.
+        labels: What the corpus offers as tag sets.
+        more_defaults: Those of its columns that are used without being named, beyond the usual ones.
+        get_model: Gives the run's model. It is called only for a tag set of that model's predictions.
     """
     requested = requested_tagsets(context.settings.tagset)
-    available = _available_tagsets(context, requested, columns)
-    for name in requested:
-        if name not in available and name != "default":
-            hint = " It comes with a CoNLL-U corpus." if name in DEFAULT_COLUMNS else ""
-            raise InputError(
-                f"--tagset {name}: there is no such tag set here.{hint} Choose from {', '.join(available)}, "
-                f"or give its source as {name}=SOURCE."
-            )
     wanted = set(requested)
     has_bare_name = None in requested.values()
     if "default" in requested or not has_bare_name:
-        wanted.update(BUILT_IN, DEFAULT_COLUMNS, [LABEL], more_defaults)
+        wanted.update(_default_names(context, labels), more_defaults)
+    available = _available_tagsets(context, requested, labels, get_model)
+    for name in requested:
+        if name not in available and name != "default":
+            hint = " It comes with a CoNLL-U corpus." if name in DEFAULT_COLUMNS else ""
+            choices = dict.fromkeys([*available, *labels.columns, SOURCE, PREDICTION])
+            raise InputError(
+                f"--tagset {name}: there is no such tag set here.{hint} Choose from {', '.join(choices)}, "
+                f"or give its source as {name}=SOURCE."
+            )
+    if context.settings.unit == SENTENCE and not wanted & set(available):
+        context.note("The run has no tag set. Add a sentence's label with --tagset COLUMN, or --tagset prediction.")
     chosen = [tagset for name, tagset in available.items() if name in wanted]
     chosen = _fitting_the_language(context, chosen, requested)
     # What the run already holds may serve without NLTK's data. That is decided once the occurrences are known.
@@ -69,21 +82,34 @@ def lacking_data(context: RunContext, tagsets: list[TagSet]) -> list[str]:
     return lacking
 
 
-def _available_tagsets(context: RunContext, requested: _Requested, columns: set[str]) -> dict[str, TagSet]:
+def _default_names(context: RunContext, labels: CorpusLabels) -> list[str]:
+    """Name the tag sets that a run has unasked, as far as they are available. Those for words don't suit sentences."""
+    if context.settings.unit != SENTENCE:
+        return [*BUILT_IN, *DEFAULT_COLUMNS, *({LABEL} & labels.word_columns)]
+    return [*({LABEL} & labels.sentence_columns), *([SOURCE] if labels.has_several_files else [])]
+
+
+def _available_tagsets(
+    context: RunContext, requested: _Requested, labels: CorpusLabels, get_model: Callable[[], Model]
+) -> dict[str, TagSet]:
     """Gather all that can be chosen, by name: the built-in tag sets, the corpus's columns, and the user's sources."""
-    available = BUILT_IN | {name: from_column(name, name) for name in sorted(columns)}
+    available = BUILT_IN | {name: from_column(name, name) for name in sorted(labels.word_columns)}
     for name in AFFIX_SETS:
         available[name] = replace(available[name], affixes=_affixes(context, name, requested.get(name)))
+    # The others take time to find, so only those that may be used are looked for.
+    for name in [*requested, *_default_names(context, labels)]:
+        if name not in available and name not in DEFAULT_COLUMNS and requested.get(name) is None:
+            available |= _by_bare_name(context, name, labels, get_model)
 
     finer_of = {}
     for name, text in requested.items():
         if text is None or name in AFFIX_SETS:
             continue
-        source = parse_source(text, columns)
+        source = parse_source(text, labels)
         if source.kind == "coarse":
             finer_of[name] = source.place
         else:
-            available[name] = _from_source(context, name, source, columns)
+            available[name] = _from_source(context, name, source, labels, get_model)
     if requested.get(COARSE_POS) is None:
         finer_of[COARSE_POS] = "pos"
 
@@ -101,15 +127,30 @@ def _affixes(context: RunContext, name: str, url: str | None) -> tuple[str, ...]
     return tuple(sorted({word.strip("-").lower() for word in words}))
 
 
-def _from_source(context: RunContext, name: str, source: TagSource, columns: set[str]) -> TagSet:
+def _by_bare_name(
+    context: RunContext, name: str, labels: CorpusLabels, get_model: Callable[[], Model]
+) -> dict[str, TagSet]:
+    """Find the tag set of the predictions, of the files or of a column by its name alone. It may not exist."""
+    if name == PREDICTION:
+        return {name: _from_source(context, name, TagSource(PREDICTION, ""), labels, get_model)}
+    tagset = labels.of_files(name) if name == SOURCE else labels.of_column(name, name)
+    return {name: tagset} if tagset and name != "default" else {}
+
+
+def _from_source(
+    context: RunContext, name: str, source: TagSource, labels: CorpusLabels, get_model: Callable[[], Model]
+) -> TagSet:
     if source.kind == "nltk":
         return replace(BUILT_IN["pos"], name=name)
     if source.kind == "column":
-        column = f"column{source.place}" if source.place.isdigit() else source.place
-        if column not in columns:
-            hint = f"It has {', '.join(sorted(columns))}." if columns else "Those come with .conllu and .conll files."
+        of_column = labels.of_column(name, source.place)
+        if of_column is None:
+            hint = f"It has {', '.join(labels.columns)}." if labels.columns else "Tables and CoNLL files have them."
             raise InputError(f"--tagset {name}={source.place}: the corpus has no such column. {hint}")
-        return from_column(name, column)
+        return of_column
+    if source.kind == PREDICTION and not source.place:
+        context.state.resolved.sources[name] = own_predictions(context, name, get_model())
+        return context.state.resolved.sources[name]
     # Unless it is named again, a source is what it was, so a rerun elsewhere needs neither the file nor the model.
     kept = None if "tagset" in context.given else context.previous.resolved.sources.get(name)
     tagset = kept or identify(context, name, source)

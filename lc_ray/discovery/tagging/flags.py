@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
+from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.errors import InputError
-from lc_ray.tags.catalogue import DEFAULT_COLUMNS, NGRAM
+from lc_ray.tags.catalogue import DEFAULT_COLUMNS, NGRAM, PREDICTION
 
 _NAME = re.compile(r"[\w.-]{1,40}")
-_KINDS = ("tagger", "dic", "table", "labels", "column", "coarse")
+_KINDS = ("tagger", "dic", "table", "labels", "column", "coarse", PREDICTION)
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,19 @@ def requested_tagsets(entries: list[str]) -> dict[str, str | None]:
     return requested
 
 
-def parse_source(text: str, columns: set[str]) -> TagSource:
-    """Tell what kind of source follows "NAME=". `kind:place` says it outright. `columns` are the corpus's."""
+def parse_source(text: str, labels: CorpusLabels) -> TagSource:
+    """Tell what kind of source follows "NAME=". `kind:place` says it outright."""
     kind, colon, place = text.partition(":")
     if colon and kind in _KINDS:
         return TagSource(kind, place)
-    if text in columns or text.isdigit() or text in DEFAULT_COLUMNS:
+    if text in labels.word_columns or text.isdigit() or text in DEFAULT_COLUMNS:
         return TagSource("column", text)
     if text == "nltk":
         return TagSource("nltk", "")
+    # A file or a tagger's folder goes before a column of the same name.
+    if _NAME.fullmatch(text) and not Path(text).exists():
+        if text == PREDICTION:
+            return TagSource(PREDICTION, "")
+        if labels.of_column(text, text):
+            return TagSource("column", text)
     return TagSource("file", text)

@@ -1,18 +1,21 @@
 """Tags from a file that has a line of labels for each of the corpus's sentences."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-import numpy as np
+import pyarrow as pa
 
 from lc_ray.corpus.parallel import split_lines
+from lc_ray.corpus.words import WORDS
+from lc_ray.discovery.tagging.shard_tags import occurrences_of
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result, Slot
-from lc_ray.stages.shards import places
+from lc_ray.stages.shards import Jobs
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import TagSet
-from lc_ray.tags.tagging import from_labels
+
+_SHARD_SENTENCES = 10_000
 
 
 class _LabelLine(NamedTuple):
@@ -25,23 +28,31 @@ class _LabelLine(NamedTuple):
 
 
 def tag_from_file(
-    slot: Slot, tagset: TagSet, url: str, corpus: list[Result], sentences: Result, occurrences: Result
+    slot: Slot, tagset: TagSet, url: str, corpus: list[Result], sentences: Result, occurrences: Result, unit: str
 ) -> None:
     """Store the occurrences' tags from the label file at `url` as the slot's parts, holding one block at a time."""
     folder = slot.folder
     lines = _lines_beside_corpus(folder, corpus, url)
-    sentence_ids, positions = places(folder, occurrences)
-    for part in sentences.parts:
-        block = folder.get_table(part.file, ["source", "line", "words"])
-        labels = [_labels_for(sentence, lines, url) for sentence in block.to_pylist()]
-        start, stop = np.searchsorted(sentence_ids, [part.start, part.stop]).tolist()
-        if start < stop:
-            in_block = zip(sentence_ids[start:stop] - part.start, positions[start:stop], strict=True)
-            chosen = (labels[row][position] for row, position in in_block)
-            slot.add_part(start, stop, from_labels(chosen, tagset, start))
-    # Reading to the end shows whether the file has too many lines.
-    for _ in lines:
+    labelled = _labelled_sentences(folder, sentences, lines, url)
+    for job in Jobs(folder, {tagset.name: slot}, sentences, occurrences, _SHARD_SENTENCES):
+        # Each search goes on from the sentence that the one before it found.
+        rows = [next(row for row in labelled if row["sentence_id"] == wanted) for wanted in job.sentence_ids.tolist()]
+        shard = occurrences_of(job, pa.table({"words": pa.array([row["words"] for row in rows], WORDS)}), unit)
+        places = zip(shard.sentence, shard.position, strict=True)
+        labels = (rows[sentence]["labels"][position] for sentence, position in places)
+        slot.add_part(job.start, job.stop, shard.from_labels(labels, tagset))
+    # Reading to the end checks the other sentences, and shows whether the file has too many lines.
+    for _ in chain(labelled, lines):
         pass
+
+
+def _labelled_sentences(
+    folder: Folder, sentences: Result, lines: Iterator[_LabelLine], url: str
+) -> Iterator[dict[str, Any]]:
+    """Yield each of the run's sentences, with its `labels`."""
+    for part in sentences.parts:
+        for sentence in folder.get_table(part.file, ["sentence_id", "source", "line", "words"]).to_pylist():
+            yield sentence | {"labels": _labels_for(sentence, lines, url)}
 
 
 def _lines_beside_corpus(folder: Folder, corpus: list[Result], url: str) -> Iterator[_LabelLine]:

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.tagging.shard_tags import occurrences_of, tag_in_pool
 from lc_ray.encode.words import Words
-from lc_ray.engine.base import Advance
+from lc_ray.engine.base import Advance, Worker
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.tables import read_vectors
-from lc_ray.stages import shards
+from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.predict import Heads, Predictor
 from lc_ray.tagger.spec import TaggerSpec
@@ -41,48 +42,40 @@ def predict(
         reads_stored = tagger.head is not None and tagger.shares in stored
         groups[tagger.shares, reads_stored][name] = tagger
 
-    engine = context.engine
-    trust_remote_code = context.settings.trust_remote_code
-    sentence_id, position = shards.places(context.folder, occurrences)
-    sentence_count = shards.count_sentences(sentence_id)
     for (encoding, reads_stored), group in groups.items():
-        row_bytes = 4 * sum(len(tagger.layers) * tagger.encoder.width for tagger in group.values())
-        usual_size = shards.shard_size(engine.device, engine.workers, sentence_count, len(position) * row_bytes)
-        group_slots = {name: slots[name] for name in group}
-        jobs = shards.plan(group_slots, sentences, sentence_id, position, context.settings.shard_size or usual_size)
-        arguments = (context.folder, group, tagsets, trust_remote_code)
-        make_worker: Callable[[str], Any]
+        task = _Task(context.folder, group, tagsets, context.settings.trust_remote_code, context.settings.unit)
+        make_worker: Callable[[str], Worker] = partial(_FromText, task, dtype)
         if reads_stored:
-            make_worker = partial(_FromVectors, *arguments, stored[encoding])
-        else:
-            make_worker = partial(_FromText, *arguments, dtype)
-        total = sum(len(job.sentence_ids) for job in jobs)
-        with context.reporter.task(f"Tagging {', '.join(group)}", total, "sentences") as advance:
-            if jobs:
-                for _ in engine.pool(make_worker, jobs, advance):
-                    pass
+            make_worker = partial(_FromVectors, task, stored[encoding])
+        row_bytes = 4 * sum(len(tagger.layers) * tagger.encoder.width for tagger in group.values())
+        group_slots = {name: slots[name] for name in group}
+        tag_in_pool(context, group_slots, sentences, occurrences, make_worker, row_bytes)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What a worker needs for one group of taggers. The dictionaries go by tag set."""
+
+    folder: Folder
+    taggers: dict[str, TaggerSpec]
+    tagsets: dict[str, TagSet]
+    trust_remote_code: bool
+    unit: str
 
 
 class _FromText:
     """A worker that tags a shard by running the taggers' encoder on its sentences."""
 
-    def __init__(
-        self,
-        folder: Folder,
-        taggers: dict[str, TaggerSpec],
-        tagsets: dict[str, TagSet],
-        trust_remote_code: bool,
-        dtype: str,
-        device: str,
-    ) -> None:
-        self._read = partial(folder.get_table, columns=["words"])
-        self._predictor = Predictor(taggers, trust_remote_code, dtype, device)
-        self._tagsets = tagsets
+    def __init__(self, task: _Task, dtype: str, device: str) -> None:
+        self._task = task
+        self._predictor = Predictor(task.taggers, task.trust_remote_code, dtype, device)
 
-    def __call__(self, job: shards.ShardJob[str], advance: Advance) -> None:
-        words = Words(job.sentences(self._read)["words"].combine_chunks(), job.sentence, job.position)
+    def __call__(self, job: ShardJob[str], advance: Advance) -> None:
+        sentences = job.sentences(partial(self._task.folder.get_table, columns=["words"]))
+        shard = occurrences_of(job, sentences, self._task.unit)
+        words = Words(sentences["words"].combine_chunks(), shard.sentence, shard.position)
         for name, tags in self._predictor(list(job.slots), words, advance).items():
-            table = from_labels(tags, self._tagsets[name], job.start)
+            table = shard.from_labels(tags, self._task.tagsets[name])
             job.slots[name].add_part(job.start, job.stop, table, erased=tags.count(None))
 
     def close(self) -> None:
@@ -91,28 +84,19 @@ class _FromText:
 
 
 class _FromVectors:
-    """A worker that tags a shard by running the taggers' heads on the run's stored vectors."""
+    """A worker that tags a shard of words by running the taggers' heads on the run's stored vectors."""
 
-    def __init__(
-        self,
-        folder: Folder,
-        taggers: dict[str, TaggerSpec],
-        tagsets: dict[str, TagSet],
-        trust_remote_code: bool,
-        vectors: VectorsByLayer,
-        device: str,
-    ) -> None:
-        self._folder = folder
-        self._heads = Heads(taggers, trust_remote_code, device)
-        self._tagsets = tagsets
+    def __init__(self, task: _Task, vectors: VectorsByLayer, device: str) -> None:
+        self._task = task
+        self._heads = Heads(task.taggers, task.trust_remote_code, device)
         self._vectors = vectors
 
-    def __call__(self, job: shards.ShardJob[str], advance: Advance) -> None:
+    def __call__(self, job: ShardJob[str], advance: Advance) -> None:
         layers = self._heads.layers(list(job.slots))
         vectors = {layer: self._read_rows(layer, job.start, job.stop) for layer in layers}
         for name, slot in job.slots.items():
             tags = self._heads.tags(name, vectors)
-            slot.add_part(job.start, job.stop, from_labels(tags, self._tagsets[name], job.start))
+            slot.add_part(job.start, job.stop, from_labels(tags, self._task.tagsets[name], job.start))
         advance(len(job.sentence_ids))
 
     def close(self) -> None:
@@ -121,4 +105,4 @@ class _FromVectors:
     def _read_rows(self, layer: int, start: int, stop: int) -> np.ndarray:
         parts = self._vectors[layer].covering(start, stop)
         first_id = parts[0].start
-        return read_vectors(self._folder, parts)[start - first_id : stop - first_id]
+        return read_vectors(self._task.folder, parts)[start - first_id : stop - first_id]

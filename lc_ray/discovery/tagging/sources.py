@@ -6,10 +6,11 @@ import xxhash
 
 from lc_ray.corpus.parallel import split_lines
 from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.tagging.classifiers import is_text_classifier, other_predictions
 from lc_ray.discovery.tagging.flags import TagSource
 from lc_ray.errors import InputError, UnusableModelError
 from lc_ray.run.records import digest
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.catalogue import PREDICTION, TagSet
 from lc_ray.tags.lexicon import Lexicon, read_lexicon
 from lc_ray.urls import locate
 
@@ -35,6 +36,8 @@ def identify(context: RunContext, name: str, source: TagSource) -> TagSet:
         else:
             kind = "tagger"
 
+    if kind == PREDICTION or (kind == "tagger" and is_text_classifier(context, place)):
+        return other_predictions(context, name, place)
     if kind == "labels":
         return TagSet(name, f"The labels in {file_name}", kind, source=url, content=_labels_digest(place))
     if kind == "tagger":

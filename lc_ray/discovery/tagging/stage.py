@@ -6,16 +6,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.align.counts import combinations
+from lc_ray.corpus.spans import WORD
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.tagging.choosing import lacking_data
+from lc_ray.discovery.tagging.classifiers import classifier_of
 from lc_ray.discovery.tagging.from_label_files import tag_from_file
+from lc_ray.discovery.tagging.shard_tags import occurrences_of, tag_in_pool
 from lc_ray.discovery.tagging.sources import label_file_of, lexicon_of, tagger_of
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
-from lc_ray.tags import tagging
-from lc_ray.tags.catalogue import LEXICONS, NGRAM, SETUP_COMMAND, TagSet
+from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.tags import sentence_label, tagging
+from lc_ray.tags.batch import OccurrenceBatch
+from lc_ray.tags.catalogue import LEXICONS, NGRAM, PREDICTION, SETUP_COMMAND, SOURCE, TagSet
 from lc_ray.tags.lexicon import Lexicon
 
 TAGS = Stage("tags", version=1)
@@ -36,6 +41,7 @@ class Tagging:
         self._sentences = sentences
         self._occurrences = occurrences
         self._dtype = dtype
+        self._unit = context.settings.unit
 
         # N-grams belong to concepts, so this stage stores nothing for them.
         stored_tagsets = [tagset for tagset in tagsets if tagset.name != NGRAM]
@@ -50,6 +56,7 @@ class Tagging:
         resolved = context.state.resolved
         resolved.tagsets = {tagset.name: tagset.description for tagset in tagsets if tagset.name not in left_out}
         resolved.tagsets_left_out = left_out
+        resolved.sentence_tagsets = [tagset.name for tagset in tagsets if tagset.of_sentences]
 
         self._slots = {name: slot for name, slot in slots.items() if name not in left_out}
         self._unfinished = {tagset.name: tagset for tagset in unfinished if tagset.name not in left_out}
@@ -60,13 +67,13 @@ class Tagging:
         """Store the tags that come from label files. Raises InputError for a file that doesn't match the corpus."""
         for tagset in self._unfinished_with("labels"):
             slot = self._slots[tagset.name]
-            tag_from_file(slot, tagset, label_file_of(tagset), corpus, self._sentences, self._occurrences)
+            tag_from_file(slot, tagset, label_file_of(tagset), corpus, self._sentences, self._occurrences, self._unit)
 
     def layers_wanted(self, model: Model) -> list[int]:
         """List the layers that taggers on the run's own model read. Extracting these saves encoding the text again."""
         layers: set[int] = set()
         for tagger in self._taggers.values():
-            if tagger.head and tagger.shares == self._encoding(model):
+            if tagger.head and tagger.shares == self._encoding(model) and self._unit == WORD:
                 layers.update(tagger.layers)
         return sorted(layers)
 
@@ -75,37 +82,49 @@ class Tagging:
         context = self._context
 
         def make(unfinished: dict[str, Slot]) -> list[Result]:
-            by_rule = {name: slot for name, slot in unfinished.items() if self._unfinished[name].rule in tagging.RULES}
-            self._tag_by_rule(by_rule)
+            by_rule = self._unfinished_with(*tagging.RULES, *sentence_label.RULES)
+            self._tag_by_rule({tagset.name: unfinished[tagset.name] for tagset in by_rule})
+            for tagset in self._unfinished_with(PREDICTION):
+                self._tag_by_prediction(tagset, model)
             if self._taggers:
                 self._tag_by_tagger(unfinished, model, vectors)
-            return [_publish(slot, self._occurrences.info["occurrences"]) for slot in unfinished.values()]
+            return [_publish(context, slot, self._occurrences.info["occurrences"]) for slot in unfinished.values()]
 
         results = context.results(TAGS.name, self._slots, make)
         for name, result in results.items():
             erased = result.info.get("erased")
             if erased:
                 context.note(f"The tokenizer of the tagger {name} erases {erased:,} occurrence(s), which have no tag.")
+            cut_short = result.info.get("cut_short")
+            if cut_short:
+                context.note(f"The classifier of {name} read only the beginnings of {cut_short:,} long sentence(s).")
             if not result.tables["combinations"].rows:
                 context.note(f"No occurrence has a tag from the tag set {name}.")
         return results
 
     def _tag_by_rule(self, slots: dict[str, Slot]) -> None:
         context = self._context
-        places = shards.places(context.folder, self._occurrences)
-        jobs = shards.plan(slots, self._sentences, places.sentence_id, places.position, _SHARD_SENTENCES)
+        jobs = shards.Jobs(context.folder, slots, self._sentences, self._occurrences, _SHARD_SENTENCES)
         if not jobs:
             return
-        sentence_counts = context.engine.map(partial(_tag_shard, self._unfinished, self._lexicons), jobs)
-        total = sum(len(job.sentence_ids) for job in jobs)
-        with context.reporter.task("Tagging", total, "sentences") as advance:
+        sentence_counts = context.engine.map(partial(_tag_shard, self._unfinished, self._lexicons, self._unit), jobs)
+        with context.reporter.task("Tagging", jobs.sentence_count, "sentences") as advance:
             for count in sentence_counts:
                 advance(count)
+
+    def _tag_by_prediction(self, tagset: TagSet, model: Model) -> None:
+        from lc_ray.discovery.tagging.from_predictions import PredictionTagger
+
+        context = self._context
+        source = classifier_of(context, tagset, model)
+        make_worker = partial(PredictionTagger, context.folder, source, tagset, self._unit, self._dtype)
+        tag_in_pool(context, {tagset.name: self._slots[tagset.name]}, self._sentences, self._occurrences, make_worker)
 
     def _tag_by_tagger(self, slots: dict[str, Slot], model: Model, vectors: dict[int, Result]) -> None:
         from lc_ray.discovery.tagging.from_taggers import predict
 
-        stored = {self._encoding(model): vectors}
+        # A tagger reads the vectors of words, so those of phrases and sentences don't serve.
+        stored = {self._encoding(model): vectors} if self._unit == WORD else {}
         predict(
             self._context,
             self._taggers,
@@ -133,26 +152,39 @@ class Tagging:
             affixes=tagset.affixes,
             content=tagset.content,
             coarse=True if tagset.coarse else None,
-            dtype=self._dtype if tagset.rule == "tagger" else None,
+            dtype=self._dtype if tagset.rule in ("tagger", PREDICTION) else None,
+            # The sentences' digest leaves out which files they came from, and their path doesn't.
+            files=self._sentences.path if tagset.rule == SOURCE else None,
         )
 
 
-def _tag_shard(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], job: shards.ShardJob[str]) -> int:
+def _tag_shard(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], unit: str, job: shards.ShardJob[str]) -> int:
     """Tag one shard by rules and store the tags. Returns how many sentences the shard has."""
     folder = next(iter(job.slots.values())).folder
-    shard = tagging.OccurrenceBatch(job.sentences(folder.get_table), job.sentence, job.position, lexicons)
+    sentences = job.sentences(folder.get_table)
+    shard = occurrences_of(job, sentences, unit)
+    batch = OccurrenceBatch(sentences, shard.sentence, shard.position, lexicons)
     for name, slot in job.slots.items():
-        slot.add_part(job.start, job.stop, tagging.tag(shard, tagsets[name], job.start))
+        tagset = tagsets[name]
+        if tagset.of_sentences:
+            table = shard.from_sentences(sentence_label.tag_sentences(sentences, tagset))
+        else:
+            table = shard.from_words(tagging.RULES[tagset.rule](batch, tagset), tagset)
+        slot.add_part(job.start, job.stop, table)
     return len(job.sentence_ids)
 
 
-def _publish(slot: Slot, total: int) -> Result:
+def _publish(context: RunContext, slot: Slot, total: int) -> Result:
     """Finish a tag set's result, with a table of every combination of tags that some occurrence has."""
     parts = shards.whole_parts(slot, total)
     seen: set[str] = set()
-    for part in parts:
-        _, joined_tags = combinations(slot.folder.get_table(part.file))
-        seen.update(pc.unique(joined_tags).to_pylist())
+    for found in context.engine.map(partial(_combinations_in, slot.folder), [part.file for part in parts]):
+        seen.update(found)
     table = pa.table({"tags": pa.array(sorted(seen), pa.string())})
-    erased = sum(part.info.get("erased", 0) for part in parts)
-    return slot.publish(parts=parts, tables={"combinations": table}, info={"erased": erased})
+    info = {name: sum(part.info.get(name, 0) for part in parts) for name in ("erased", "cut_short")}
+    return slot.publish(parts=parts, tables={"combinations": table}, info=info)
+
+
+def _combinations_in(folder: Folder, file: StoredFile) -> list[str]:
+    _, joined_tags = combinations(folder.get_table(file))
+    return pc.unique(joined_tags).to_pylist()

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from lc_ray.declarations import declared_in
 from lc_ray.tags.batch import OccurrenceBatch
+from lc_ray.tags.of_spans import Combine, of_every_word
 from lc_ray.tags.tag_set import TagSet
 
 TagsByOccurrence = Iterator[list[str]]
@@ -28,6 +29,7 @@ class Rule:
         order: The tag set's place among the built-in ones, lowest first. By default it comes after the package's.
         built_in: False for a rule that has no tag set until the user names a source, such as a lexicon.
         takes_affixes: Whether the rule matches a list of affixes, which the user may replace.
+        of_phrase: Makes a phrase's tags from those of its words.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Rule:
     order: int = 1000
     built_in: bool = True
     takes_affixes: bool = False
+    of_phrase: Combine = of_every_word
 
 
 def all_rules() -> list[Rule]:

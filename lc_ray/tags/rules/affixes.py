@@ -4,6 +4,7 @@ from collections.abc import Callable, Set
 from functools import partial
 
 from lc_ray.tags.batch import OccurrenceBatch
+from lc_ray.tags.of_spans import of_first_word, of_last_word
 from lc_ray.tags.rules import Rule, TagsByOccurrence
 from lc_ray.tags.tag_set import TagSet
 
@@ -28,5 +29,9 @@ def _tag(find: Callable[[str, Set[str], int], list[str]], batch: OccurrenceBatch
     return batch.tag_by_type(lambda word: find(word, listed, longest))
 
 
-PREFIX = Rule("prefix", "A prefix from a list", partial(_tag, prefixes), order=20, takes_affixes=True)
-SUFFIX = Rule("suffix", "A suffix from a list", partial(_tag, suffixes), order=30, takes_affixes=True)
+PREFIX = Rule(
+    "prefix", "A prefix from a list", partial(_tag, prefixes), order=20, takes_affixes=True, of_phrase=of_first_word
+)
+SUFFIX = Rule(
+    "suffix", "A suffix from a list", partial(_tag, suffixes), order=30, takes_affixes=True, of_phrase=of_last_word
+)

@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from lc_ray.tags.batch import OccurrenceBatch
+from lc_ray.tags.of_spans import of_any_word
 from lc_ray.tags.rules import Rule, TagsByOccurrence
 from lc_ray.tags.tag_set import TagSet
 
@@ -35,5 +36,7 @@ def _tag_last(batch: OccurrenceBatch, tagset: TagSet) -> TagsByOccurrence:
         yield ["last_word"] if position == last_positions[sentence] else []
 
 
-FIRST_WORD = Rule("first_word", "First in its sentence", _tag_first, order=50)
-LAST_WORD = Rule("last_word", "Last in its sentence, closing punctuation aside", _tag_last, order=60)
+FIRST_WORD = Rule("first_word", "First in its sentence", _tag_first, order=50, of_phrase=of_any_word)
+LAST_WORD = Rule(
+    "last_word", "Last in its sentence, closing punctuation aside", _tag_last, order=60, of_phrase=of_any_word
+)

@@ -1,0 +1,68 @@
+"""The tag sets that a corpus brings along: its columns, and the names of its files."""
+
+import os
+from functools import cached_property
+
+import pyarrow as pa
+
+from lc_ray.corpus.delimited import column_key
+from lc_ray.stages.sources import Source
+from lc_ray.tags.catalogue import SOURCE, TagSet, from_column, from_files, from_sentence_column
+
+# Every block of a corpus has these columns.
+_ALWAYS_THERE = {"source", "line", "text", "words"}
+
+
+class CorpusLabels:
+    """What a corpus offers as tag sets.
+
+    Attributes:
+        word_columns: The columns that have a value for each word.
+        has_several_files: Whether the files' names tell any sentences apart.
+    """
+
+    def __init__(self, sources: list[Source]) -> None:
+        self._sources = sources
+        self.word_columns = {column for source in sources for column in source.word_columns}
+        self.has_several_files = len(sources) > 1
+
+    @cached_property
+    def sentence_columns(self) -> set[str]:
+        """The columns that have one value for a sentence. Finding them may take reading a block of each file."""
+        columns = {column for source in self._sources for column in _columns_of(source)}
+        return columns - self.word_columns - _ALWAYS_THERE
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of all the columns, sorted."""
+        return sorted(self.word_columns | self.sentence_columns)
+
+    def of_files(self, name: str) -> TagSet:
+        """Describe a tag set of the files' names, without the folder that they share."""
+        # The names may be URLs, so they are compared as text.
+        shared = os.path.commonprefix([source.name for source in self._sources])  # noqa: RUF071
+        return from_files(name, shared[: shared.rfind("/") + 1])
+
+    def of_column(self, name: str, spelled: str) -> TagSet | None:
+        """Describe a tag set from the column that the user `spelled`, or return None if there is no such column."""
+        key = column_key(spelled)
+        # A table's own `source` or `line` column is stored under another name.
+        candidates = [spelled, key, f"corpus_{key}", f"column{spelled}"]
+        for column in candidates:
+            if column in self.word_columns:
+                return from_column(name, column)
+        for column in candidates:
+            if column in self.sentence_columns:
+                return from_sentence_column(name, column)
+        return self.of_files(name) if key == SOURCE else None
+
+
+def _columns_of(source: Source) -> list[str]:
+    """List a source's columns, from its file or else from the run's copy."""
+    if source.file is not None:
+        return list(source.file.columns)
+    result = source.slot.record()
+    if result is None or not result.parts:
+        return []
+    block: pa.Table = source.slot.folder.get_table(result.parts[0].file)
+    return block.column_names

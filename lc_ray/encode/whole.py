@@ -1,0 +1,110 @@
+"""A model with its head, reading the same pieces that extraction gives it."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from lc_ray.encode.batches import Batch, Layout
+from lc_ray.encode.cpu import limit_kernel_caches, speed_up
+from lc_ray.encode.encoder import check_vocabulary, is_out_of_memory, max_length
+from lc_ray.encode.layers import Inputs, without_caches
+from lc_ray.encode.model import ModelSource
+from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, load_with_head
+from lc_ray.encode.words import Words
+from lc_ray.errors import InputError
+
+# These are the pieces in a batch. A language model gives a logit for each piece of its vocabulary at each of them.
+_CPU_PIECES = 512
+_GPU_PIECES = 8192
+_GPU_PIECES_OF_LANGUAGE_MODEL = 2048
+# No piece has this id, so a decoder's classifying head reads the last piece of each row.
+_NO_PADDING = -1
+
+
+class WholeModel:
+    """A model and its head on one device. Only one thread at a time may use it.
+
+    Its batches hold windows of one length. They need no padding, which some heads would take for text.
+
+    Attributes:
+        task: What the head does.
+        classes: A classifier's name for each of its classes. A language model has none.
+        is_multi_label: Whether a classifier decides on each class apart, and not on one of them all.
+        budget: The most pieces in a batch.
+        probe: A small batch, on which shortcuts are checked.
+        cancelled: Once this is set, the next batch raises InterruptedError.
+        counts: The counts that `spec.NOTES` explains, for the shortcuts that the model doesn't allow.
+    """
+
+    def __init__(self, source: ModelSource, task: Task, dtype: str, device: str, for_gradients: bool = False) -> None:
+        limit_kernel_caches()
+        self.spec = source.spec
+        self.task = task
+        self.device = torch.device(device)
+        self.tokenizer = source.tokenizer()
+        self.splitter = Splitter(self.tokenizer)
+        self.module = load_with_head(source, task, getattr(torch, "float32" if dtype == "int16" else dtype), device)
+        config = self.module.config
+        if task is Task.SEQUENCE and getattr(config, "pad_token_id", None) is None:
+            config.pad_token_id = _NO_PADDING
+        self.classes = class_names(source) if task in CLASSIFIERS else []
+        self.is_multi_label = getattr(config, "problem_type", None) == "multi_label_classification"
+        self.max_length = max_length(self.module.base_model, self.tokenizer)
+        self.budget = _CPU_PIECES
+        if self.device.type != "cpu":
+            self.budget = _GPU_PIECES if task in CLASSIFIERS else _GPU_PIECES_OF_LANGUAGE_MODEL
+        self._vocabulary_size = self.module.get_input_embeddings().weight.shape[0]
+        self._options = without_caches(self.module)
+        probe_words = Words.every([["the", "a", "of", "the", "in", "a"], ["a", "the", "in", "of", "the", "a"]])
+        self.probe_batch = next(self.layout(probe_words, "mean").batches(self.max_length * 2, 0.0))
+        self.probe = self.upload(self.probe_batch.inputs)
+        self.cancelled = threading.Event()
+        self.counts: dict[str, int] = {}
+        # The faster linear layers have no gradients.
+        if self.device.type == "cpu" and not for_gradients:
+            self.counts |= speed_up(self.module, self.probe)
+
+    def layout(self, words: Words, pooling: str) -> Layout:
+        """Tokenise the sentences, and find the pieces that give each chosen word's vector."""
+        sentences = words.sentences
+        layout = Layout(
+            self.splitter, sentences, words.sentence, words.position, self.max_length, pooling, words.length
+        )
+        check_vocabulary(layout, self._vocabulary_size)
+        return layout
+
+    def batches(self, layout: Layout) -> Iterator[Batch]:
+        """Group a layout's windows into batches without padding."""
+        return layout.batches(self.budget, 0.0)
+
+    def upload(self, arrays: Mapping[str, np.ndarray]) -> Inputs:
+        """Copy arrays to the model's device."""
+        return {name: torch.tensor(array, device=self.device) for name, array in arrays.items()}
+
+    def run(self, inputs: Inputs, **options: Any) -> Any:
+        """Run the model, and return all its outputs. Raises InputError if the device's memory doesn't suffice."""
+        if self.cancelled.is_set():
+            raise InterruptedError
+        try:
+            return self.module(**inputs, **self._options, **options, return_dict=True)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"{self.spec.name} doesn't fit in the memory of {self.device} with a batch of "
+                f"{inputs['input_ids'].numel():,} pieces. Use a 16-bit --dtype, or a larger device."
+            ) from None
+
+    def logits(self, inputs: Inputs) -> torch.Tensor:
+        """Compute float32 logits: (windows, classes) for a text classifier, or else (windows, length, classes)."""
+        return self.run(inputs).logits.float()
+
+    def check_finite(self, values: np.ndarray) -> np.ndarray:
+        """Return some of the model's results, or raise InputError if they hold a NaN or an infinity."""
+        if not np.isfinite(values).all():
+            raise InputError(f"{self.spec.name} gives values that are not finite. Use --dtype float32.")
+        return values
