@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
@@ -12,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 from lc_ray.urls import redacted
 
 _LOG_SECONDS = 15.0
+_is_silenced = ContextVar("is_silenced", default=False)
 
 
 def printable(text: str) -> str:
@@ -24,10 +26,21 @@ def readable_size(size: float) -> str:
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{max(1, size / 2**20):,.0f} MiB"
 
 
+@contextmanager
+def silenced(silent: bool) -> Iterator[None]:
+    """Make every reporter that this thread makes inside the block a quiet one, if `silent`."""
+    token = _is_silenced.set(silent)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
+
+
 class Reporter:
     """Tells the user how the work goes, on stderr. A quiet one says nothing."""
 
     def __init__(self, quiet: bool = False) -> None:
+        quiet = quiet or _is_silenced.get()
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
         self.counted = (0, "")  # the steps that the last finished task counted, and their unit
 

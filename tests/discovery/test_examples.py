@@ -15,6 +15,7 @@ from lc_ray.run.concepts import Concept
 def twelve_layers(tmp_path, monkeypatch):
     """A folder to work in, with news.txt and a tiny model that has as many layers as BERT-base."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     monkeypatch.setitem(tiny.SIZES, "num_hidden_layers", 12)
     for part in tiny.build("bert"):
         part.save_pretrained("model")
@@ -31,5 +32,5 @@ def run_examples(documented, **names):
 
 def test_the_examples_work(twelve_layers):
     run_examples(lc_ray.discover.func)
-    for documented in (lc_ray.open_run, lc_ray.Run, Concept):
+    for documented in (lc_ray.open_run, *lc_ray.Run.__mro__[:-1], Concept):
         run_examples(documented, run=lc_ray.open_run("runs/bert"))
