@@ -13,8 +13,16 @@ if TYPE_CHECKING:
     from lc_ray.cluster.tree import cut
     from lc_ray.cluster.ward import ward
     from lc_ray.comparison.compare import compare
+    from lc_ray.counterparts.any_command import run_command
+    from lc_ray.counterparts.data_sets import evaluate_tagger, export_bcn, find_neurons, train_tagger
+    from lc_ray.counterparts.labelling import export_labels, label_agreement, suggest_labels
+    from lc_ray.counterparts.runs import export_run, import_run, serve, status
     from lc_ray.discovery.discover import discover
     from lc_ray.errors import InputError, MissingPartError
+    from lc_ray.explanation.ablating.stages import ablate
+    from lc_ray.explanation.explaining.explain import explain
+    from lc_ray.explanation.steering.promoting import promoted_words
+    from lc_ray.explanation.steering.steer import steer
     from lc_ray.labels.api import import_labels, rename_annotator, rename_label, undo_labels
     from lc_ray.point_of_view.stages import pov
     from lc_ray.run.reading import Run, open_run
@@ -24,17 +32,33 @@ __all__ = [
     "InputError",
     "MissingPartError",
     "Run",
+    "ablate",
     "build_bcn",
     "compare",
     "cut",
     "discover",
+    "evaluate_tagger",
+    "explain",
+    "export_bcn",
+    "export_labels",
+    "export_run",
+    "find_neurons",
     "import_labels",
+    "import_run",
     "kmeans",
+    "label_agreement",
     "open_run",
     "pov",
+    "promoted_words",
     "rename_annotator",
     "rename_label",
+    "run_command",
+    "serve",
+    "status",
+    "steer",
+    "suggest_labels",
     "train_classifier",
+    "train_tagger",
     "undo_labels",
     "ward",
 ]
@@ -43,17 +67,33 @@ _HOMES = {
     "InputError": "errors",
     "MissingPartError": "errors",
     "Run": "run.reading",
+    "ablate": "explanation.ablating.stages",
     "build_bcn": "bcn.building.stages",
     "compare": "comparison.compare",
     "cut": "cluster.tree",
     "discover": "discovery.discover",
+    "evaluate_tagger": "counterparts.data_sets",
+    "explain": "explanation.explaining.explain",
+    "export_bcn": "counterparts.data_sets",
+    "export_labels": "counterparts.labelling",
+    "export_run": "counterparts.runs",
+    "find_neurons": "counterparts.data_sets",
     "import_labels": "labels.api",
+    "import_run": "counterparts.runs",
     "kmeans": "cluster.kmeans",
+    "label_agreement": "counterparts.labelling",
     "open_run": "run.reading",
     "pov": "point_of_view.stages",
+    "promoted_words": "explanation.steering.promoting",
     "rename_annotator": "labels.api",
     "rename_label": "labels.api",
+    "run_command": "counterparts.any_command",
+    "serve": "counterparts.runs",
+    "status": "counterparts.runs",
+    "steer": "explanation.steering.steer",
+    "suggest_labels": "counterparts.labelling",
     "train_classifier": "bcn.classifier.stages",
+    "train_tagger": "counterparts.data_sets",
     "undo_labels": "labels.api",
     "ward": "cluster.ward",
 }

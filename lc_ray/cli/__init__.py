@@ -13,12 +13,13 @@ from lc_ray.errors import FaultError, InputError, MissingPartError
 from lc_ray.progress import printable
 
 # The modules that have COMMANDS, in the order of the help.
-_FEATURES = (
+FEATURES = (
     "lc_ray.discovery.command",
     "lc_ray.cli.status",
     "lc_ray.explorer.command",
     "lc_ray.labels.command",
     "lc_ray.bcn.command",
+    "lc_ray.explanation.command",
     "lc_ray.point_of_view.command",
     "lc_ray.comparison.command",
     "lc_ray.tagger.command",
@@ -58,7 +59,7 @@ def _root(
     """See which concepts a transformer has learned."""
 
 
-for _feature in _FEATURES:
+for _feature in FEATURES:
     add_commands(app, import_module(_feature).COMMANDS)
 
 

@@ -29,6 +29,8 @@ KINDS = {
     "neurons": "`lc-ray bcn neurons`",
     "interchange": "`lc-ray export`",
     "pov": "`lc-ray pov`",
+    "explanation": "`lc-ray explain`",
+    "ablation": "`lc-ray ablate`",
 }
 _LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
 _NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}

@@ -9,6 +9,7 @@ from unittest import mock
 import h5py
 import numpy as np
 import pandas as pd
+import planted
 import pytest
 import requests
 import tiny
@@ -258,6 +259,54 @@ def test_bcn_neurons(on_both, trained_run, text, tmp_path):
     assert gpu["instances"] == cpu["instances"]
     weights = [table.sort_values(["layer", "neuron"])["weight"] for table in tables(tmp_path, "neurons.csv")]
     np.testing.assert_allclose(*weights, **FLOAT16)
+
+
+@pytest.mark.parametrize("unit", ["sentence", "phrase"])
+def test_run_with_other_units_and_the_models_predictions(on_both, tmp_path, unit):
+    model = planted.saved(planted.sentiment_model(), tmp_path / "model")
+    corpus = planted.write_csv(tmp_path / "reviews.csv", planted.reviews(12))
+    flags = ["--unit", unit, "--tagset", "prediction", "--layers", 2, "-k", 2]
+    on_both("run", corpus, "-o", "{out}", "--model", model, *flags)
+    cpu, gpu = runs(tmp_path)
+    np.testing.assert_allclose(gpu.vectors(2), cpu.vectors(2), **FLOAT16)
+    assert gpu.tags("prediction").equals(cpu.tags("prediction"))
+
+
+@pytest.fixture
+def with_head(tmp_path_factory):
+    """Give the folder of a run whose model has a head for a task."""
+    base = tmp_path_factory.getbasetemp()
+    return lambda task: planted.random_run(base, "gpt2" if task == "causal" else "bert", task)[0].path
+
+
+@covers("explain")
+@pytest.mark.parametrize("task", ["sequence", "token"])
+def test_explain(on_both, with_head, task):
+    cpu, gpu = on_both("explain", with_head(task), "The bank fell.", "--assign", "nearest", "--steps", 4, "--top", 1)
+    assert gpu["prediction"] == cpu["prediction"]
+    pd.testing.assert_frame_equal(pd.DataFrame(gpu["words"]), pd.DataFrame(cpu["words"]), atol=5e-3)
+
+
+@covers("ablate")
+@pytest.mark.parametrize("task", ["sequence", "masked"])
+def test_ablate(on_both, with_head, text, tmp_path, tmp_path_factory, monkeypatch, task):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    arguments = [with_head(task), "--layer", 2, "--assign", "nearest"]
+    if task == "sequence":
+        arguments = [planted.sentiment_run(tmp_path_factory.getbasetemp()).path, "--layer", 1]
+        planted.write_csv(text, planted.reviews(3), ("text", "label"))
+        arguments += ["--read-as", "csv"]
+    on_both("ablate", *arguments, text, "-o", "{out}", "--sample", 3)
+    by_concept = [table.sort_values("concept", ignore_index=True) for table in tables(tmp_path, "effects.parquet")]
+    pd.testing.assert_frame_equal(*(table[["concept", "effect", "control"]] for table in by_concept), atol=5e-4)
+
+
+@covers("steer")
+@pytest.mark.parametrize(("task", "prompt"), [("causal", "The bank"), ("masked", "The ___ fell")])
+def test_steer(on_both, with_head, task, prompt):
+    cpu, gpu = on_both("steer", with_head(task), prompt, "--layer", 2, "--concept", 1, "--samples", 2, "--length", 3)
+    assert gpu["steered"]["texts"] == cpu["steered"]["texts"]
+    assert gpu["steered"]["perplexity"] == pytest.approx(cpu["steered"]["perplexity"], rel=1e-3)
 
 
 @covers("tagger train")

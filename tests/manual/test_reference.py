@@ -8,6 +8,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
+import planted
 import pytest
 import tiny
 
@@ -29,8 +30,8 @@ def public_functions():
         if inspect.isfunction(item):
             yield pytest.param(item, id=name)
             continue
-        for attribute, member in vars(item).items():
-            if inspect.isfunction(member) and not attribute.startswith("_"):
+        for attribute, member in inspect.getmembers(item, inspect.isfunction):
+            if member.__module__.startswith("lc_ray") and not attribute.startswith("_"):
                 yield pytest.param(member, id=f"{name}.{attribute}")
 
 
@@ -79,9 +80,26 @@ def folder(trained_run, tmp_path, monkeypatch):
     Path("news.txt").write_text("\n".join(tiny.SAMPLE[500:600]), encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["compare", "train_classifier", "build_bcn"])
+READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons export_labels label_agreement status serve"
+
+
+@pytest.mark.parametrize("name", [*READING_A_RUN.split(), "import_run", "run_command"])
 def test_the_examples_that_read_a_run(folder, name):
     run_examples(getattr(lc_ray, name))
+
+
+def test_the_examples_of_taggers(folder):
+    run_examples(lc_ray.train_tagger)
+    run_examples(lc_ray.evaluate_tagger)
+
+
+def test_the_examples_that_need_a_head(folder, tmp_path_factory):
+    base = tmp_path_factory.getbasetemp()
+    shutil.copytree(planted.sentiment_run(base).path, "runs/sst")
+    shutil.copytree(planted.random_run(base, "gpt2", "causal")[0].path, "runs/gpt2")
+    planted.write_csv(Path("reviews.csv"), planted.reviews(10))
+    for function in (lc_ray.explain, lc_ray.ablate, lc_ray.steer, lc_ray.promoted_words):
+        run_examples(function)
 
 
 def test_the_examples_of_the_study(folder, monkeypatch):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import planted
 import pytest
 import released_folders
 import tiny
@@ -29,7 +30,7 @@ from lc_ray.settings.effects import PINNED, Unkeyed
 from lc_ray.store.folder import Folder
 
 # No later pass reuses what these commands write. `demo` is `run`.
-WITHOUT_KEYS = {"serve", "labels", "doctor", "bench", "submit", "demo", "tagger eval"}
+WITHOUT_KEYS = {"serve", "labels", "doctor", "bench", "submit", "demo", "tagger eval", "explain", "steer"}
 READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}
 MODEL = {"model": "other-model", "revision": "v2"}
 SHARED = READING | MODEL | {"language": "de", "sample": 140, "seed": 1, "layers": 2}
@@ -59,7 +60,16 @@ CASES = {
         SHARED
         | {"preset": "dalvi2022", "min_count": 3, "max_occurrences": 3, "drop_above": 20, "words": "words.txt"}
         | {"pooling": "last", "k": 5, "normalize": "l2", "method": "ward", "backend": "sharded", "stability": 2}
-        | {"tagset": "suffix", "threshold": 0.5, "min_types": 2, "union": 3},
+        | {"tagset": "suffix", "threshold": 0.5, "min_types": 2, "union": 3}
+        | {"unit": "sentence", "phrases": "phrases.txt", "sentence_pooling": "mean"},
+        before={"phrases": {"unit": "phrase"}, "sentence_pooling": {"unit": "sentence"}},
+    ),
+    "ablate": Case(
+        "with-head news.csv -o {}",
+        {"layer": 1, "assign": "nearest", "sample": 3},
+        READING
+        | {"layer": 2, "concepts": 1, "assign": "classifier", "measure": "log-odds", "target": 0}
+        | {"sample": 4, "seed": 1, "dtype": "bfloat16"},
     ),
     "cluster": Case(
         "vectors.parquet -o {}",
@@ -121,7 +131,7 @@ CASES = {
 
 def settings_by_command():
     found = {}
-    for module in cli._FEATURES:
+    for module in cli.FEATURES:
         for item in import_module(module).COMMANDS:
             for command in item.commands if isinstance(item, Group) else [item]:
                 name = command.name if command is item else f"{item.name} {command.name}"
@@ -165,7 +175,11 @@ def inputs(tmp_path_factory):
     next(model.parameters()).data *= 2
     model.save_pretrained(folder / "other-model")
     tokenizer.save_pretrained(folder / "other-model")
+    (folder / "phrases.txt").write_text("of the\n")
+    planted.saved(planted.with_head("bert", "sequence"), folder / "classifier")
     with chdir(folder):
+        lc_ray_command("run news.csv -o with-head --tagset casing", model="classifier", layers="1,2", k=2, sample=100)
+        lc_ray_command("bcn train with-head --layer 1")
         lc_ray_command("run news.csv -o trained --tagset casing --tagset first_word", model="model", layers="1,2", k=3)
         lc_ray_command("run news.csv -o other-run --tagset casing", model="other-model", layers="1,2", k=3)
         clustering = open_finished("trained")["concepts/2"].digest

@@ -1,0 +1,1 @@
+"""`lc-ray ablate`: how the output changes when a concept is taken out of a layer."""

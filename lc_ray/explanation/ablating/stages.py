@@ -1,0 +1,280 @@
+"""`lc-ray ablate`: read a corpus, run its trials on the workers, and sum them up by concept."""
+
+import os
+import warnings
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from lc_ray.corpus.spans import SENTENCE
+from lc_ray.encode.spec import NOTES
+from lc_ray.encode.tasks import CLASSIFIERS, Task
+from lc_ray.encode.whole import WholeModel
+from lc_ray.errors import InputError
+from lc_ray.explanation.ablating.effects import summarise_trials, with_other_sentences_as_controls
+from lc_ray.explanation.ablating.figure import draw_effects
+from lc_ray.explanation.ablating.trials import Design, head_reads_words
+from lc_ray.explanation.ablating.worker import TrialJob, TrialWorker
+from lc_ray.explanation.assigning import Assignment
+from lc_ray.explanation.means import layer_means
+from lc_ray.explanation.settings import AblateSettings
+from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
+from lc_ray.plots import image_files
+from lc_ray.progress import Reporter
+from lc_ray.run.context import Context, previous_state
+from lc_ray.run.records import Result, gaps
+from lc_ray.run.resolved import SharedResolved
+from lc_ray.run.stage import Stage
+from lc_ray.run.tables import read_table
+from lc_ray.settings import borrowed, checked
+from lc_ray.spreadsheet import csv_bytes
+from lc_ray.stages.ingest import ingest
+from lc_ray.stages.sentences import split_sentences
+from lc_ray.stages.shards import whole_parts
+from lc_ray.stages.sources import Corpus, named_sources
+from lc_ray.store.folder import Folder, parquet_bytes
+
+TRIALS = Stage("trials", version=1)
+# A sentence has about as many trials as words, so a shard is far shorter than one of extraction.
+_SHARD_SENTENCES = {"cpu": 128, "gpu": 2048}
+_NOTES = {
+    "cut_short": NOTES["cut_short"],
+    "unreadable": "The tokenizer erases every word of {:,} sentence(s), which are left out.",
+    "all_layers": "This model's lower layers can't be left out, so every trial ran them again.",
+}
+
+
+@dataclass
+class AblationResolved(SharedResolved):
+    """What a pass of `lc-ray ablate` records."""
+
+    KIND = "ablation"
+
+    run: str | None = None
+    files: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """What `ablate` found.
+
+    Attributes:
+        path: The output folder.
+        layer: The layer whose concepts were taken out.
+        measured: What `effect` and `control` are, in words.
+        sentences: How many sentences were read.
+        effects: The table of `effects.parquet`, with a row for each concept. Those that beat their control come first,
+            and the larger effects before the smaller.
+        files: The paths of the tables and the figure.
+        notes: Warnings, and counts of whatever was sampled or left out.
+    """
+
+    path: str
+    layer: int
+    measured: str
+    sentences: int
+    effects: pa.Table = field(repr=False)
+    files: list[str] = field(repr=False)
+    notes: list[str]
+
+
+class _InForce(AblateSettings):
+    """The settings together with those that come from the run."""
+
+    language: str = borrowed("language")
+
+
+_Context = Context[_InForce, AblationResolved]
+
+
+def ablate(
+    run: RunLike,
+    corpus: Corpus,
+    output: str | os.PathLike[str],
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Ablation:
+    """Test whether a model uses a layer's concepts, by taking each out of the sentences that have it.
+
+    A concept's vectors are replaced by the layer's mean, and the rest of the model is run. The change in its output
+    is set beside that from replacing as many random words. Calling again with the same arguments resumes.
+
+    Args:
+        run: A run whose model has a head, or the path of its folder.
+        corpus: The text to test on, in any form that `discover` takes.
+        output: The folder to write to. It is new, empty, or an earlier ablation.
+        model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
+        tokenizer: The tokenizer of a loaded model.
+        progress: Whether to show progress and notes on stderr.
+        **settings: The flags of `lc-ray ablate` with underscores, such as `layer=4` and `concepts=[3, 7]`.
+
+    Returns:
+        The table of effects, and the names of the files.
+
+    Raises:
+        InputError: The model has no head, its head can't be affected from this layer, or the corpus, a setting or the
+            folder can't be used.
+        MissingPartError: The layer has no classifier, and `assign` isn't "nearest".
+
+    Examples:
+        >>> ablation = lc_ray.ablate("runs/sst", "reviews.csv", "ablated", layer=1, progress=False)
+        >>> ablation.effects.column_names[:7]
+        ['layer', 'concept', 'occurrences', 'effect', 'control', 'low', 'high']
+    """
+    model, given = with_model_setting(settings, model)
+    chosen = checked(given, AblateSettings)
+    subject = Subject.of(run, model, tokenizer, chosen.trust_remote_code, "measure")
+    stored = subject.stored
+    layer = stored.chosen_layer(chosen.layer)
+    _check_can_be_affected(subject, layer)
+    folder = Folder(output)
+    previous = previous_state(folder, AblationResolved)
+    from_run = {"layer": layer, "model": stored.model.name, "language": stored.language}
+    if chosen.pretokenized is None:
+        from_run["pretokenized"] = stored.state.settings["pretokenized"]
+    in_force = checked(given | from_run, _InForce)
+    design = _design(subject, layer, chosen)
+    sources = named_sources(folder, corpus, chosen, stored.language)
+
+    with Context(folder, in_force, set(given), previous, Reporter(not progress)) as context, context.writing():
+        context.state.resolved.model = stored.model
+        context.state.resolved.run = stored.folder.url
+        sentences = split_sentences(context, ingest(context, sources))
+        trials = _run_trials(context, subject, design, sentences)
+        effects = _effects(context, subject, trials)
+        measured = _measured(subject, design)
+        files = _write_files(context, effects, measured)
+    return Ablation(folder.url, layer, measured, sentences.info["sentences"], effects, files, context.state.notes)
+
+
+def _check_can_be_affected(subject: Subject, layer: int) -> None:
+    """Raise InputError where every effect would be zero, whatever the concepts."""
+    name = subject.source.spec.name
+    if subject.stored.unit == SENTENCE:
+        if subject.task is not Task.SEQUENCE:
+            raise InputError(
+                f"{name} is a {subject.task.value}, whose head reads no sentence's vector. Ablate a run of words."
+            )
+        return
+    if layer < subject.source.spec.depth or subject.task in (Task.TOKEN, Task.CAUSAL):
+        return
+    if subject.task is Task.MASKED:
+        reads = "the masked word's own vector"
+        other_way = ""
+    elif head_reads_words(WholeModel(subject.source, subject.task, "float32", "cpu")):
+        return
+    else:
+        reads = "the vector of its special piece, such as [CLS]"
+        other_way = " To test that vector's concepts, make a run with --unit sentence."
+    lower = [str(other) for other in subject.stored.layers if other < layer]
+    remedy = f"Give --layer one of {', '.join(lower)}." if lower else "Add a lower one to the run's --layers."
+    raise InputError(
+        f"Layer {layer} is the last, and there the head of {name} reads only {reads}. "
+        f"Replacing the vectors of words can't affect its output. {remedy}{other_way}"
+    )
+
+
+def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
+    for concept in settings.concepts or []:
+        subject.check_concept(layer, concept)
+    return Design(
+        target=subject.class_number(settings.target),
+        assignment=Assignment.of(subject.stored, layer, settings.assign),
+        mean=layer_means(subject, layer).of_layer,
+        concepts=settings.concepts,
+        measure=settings.measure,
+        spares_first_word=subject.first_word_is_special,
+        seed=settings.seed,
+    )
+
+
+def _run_trials(context: _Context, subject: Subject, design: Design, sentences: Result) -> Result:
+    """Return the outcome of every trial, running those of the shards that no earlier pass stored."""
+    settings = context.settings
+    total = sentences.info["sentences"]
+    slot = context.slot(
+        TRIALS,
+        sentences=sentences.digest,
+        model=subject.source.spec.revision,
+        vectors=subject.stored.vectors(design.assignment.layer).digest,
+        assignment=design.assignment.digest,
+    )
+
+    def make() -> Result:
+        engine = context.engine
+        usual_size = _SHARD_SENTENCES["cpu" if engine.device == "cpu" else "gpu"]
+        size = settings.shard_size or min(usual_size, max(1, total // engine.workers))
+        jobs = []
+        for gap in gaps({slot.path: slot.parts()}, total):
+            for start in range(gap.start, gap.stop, size):
+                stop = min(start + size, gap.stop)
+                jobs.append(TrialJob(start, stop, sentences.covering(start, stop)))
+        make_worker = partial(TrialWorker, slot, subject.source, subject.task, settings.dtype, design)
+        with context.reporter.task("Ablating", sum(job.stop - job.start for job in jobs), "sentences") as advance:
+            if jobs:
+                for _ in engine.pool(make_worker, jobs, advance):
+                    pass
+        parts = whole_parts(slot, total)
+        return slot.publish(parts=parts, info=dict(sum((Counter(part.info) for part in parts), Counter())))
+
+    result = context.result(TRIALS.name, slot, make)
+    for name, text in _NOTES.items():
+        if result.info.get(name):
+            context.note(text.format(result.info[name]))
+    if design.spares_first_word:
+        context.note("Each sentence's first word is left alone: this model keeps a vector of another kind there.")
+    return result
+
+
+def _effects(context: _Context, subject: Subject, trials: Result) -> pa.Table:
+    """Sum the trials up by concept, and name the concepts."""
+    settings = context.settings
+    layer = subject.stored.chosen_layer(settings.layer)
+    titles = pa.Table.from_pylist(subject.titles(layer), pa.schema({"name": pa.string(), "label": pa.string()}))
+    blocks: Any = (context.folder.get_table(part.file) for part in trials.parts)
+    if subject.stored.unit == SENTENCE:
+        blocks = [with_other_sentences_as_controls(read_table(context.folder, trials.parts), settings.seed)]
+    effects = summarise_trials(blocks, len(titles), settings.concepts, settings.fdr)
+
+    counts = effects["sentences"].to_numpy()
+    absent = len(settings.concepts or titles) - int((counts > 0).sum())
+    if absent:
+        context.note(f"{absent:,} concept(s) don't occur in these sentences, and so have no effect to report.")
+    if (counts == 1).any():
+        context.note(f"{(counts == 1).sum():,} concept(s) occur in only one sentence, and so can't be tested.")
+    effects = effects.add_column(0, "layer", pa.repeat(pa.scalar(layer, pa.int32()), len(effects)))
+    for name in titles.column_names:
+        effects = effects.append_column(name, titles[name].take(effects["concept"]))
+    rows = effects.to_pylist()
+    order = sorted(range(len(rows)), key=lambda row: (not rows[row]["beats_control"], -abs(rows[row]["effect"] or 0)))
+    return effects.take(pa.array(order, pa.int64()))
+
+
+def _measured(subject: Subject, design: Design) -> str:
+    """Say in words what an effect is."""
+    if subject.task not in CLASSIFIERS:
+        return "rise in the loss of a piece, in nats"
+    if len(subject.classes) == 1:
+        return "drop in the model's score"
+    which = "the predicted class" if design.target is None else subject.classes[design.target]
+    over_words = ", averaged over the words" if subject.task is Task.TOKEN else ""
+    return f"drop in the {design.measure} of {which}{over_words}"
+
+
+def _write_files(context: _Context, effects: pa.Table, measured: str) -> list[str]:
+    rows = effects.to_pylist()
+    files = {"effects.parquet": bytes(parquet_bytes(effects)), "effects.csv": csv_bytes(rows, effects.column_names)}
+    with warnings.catch_warnings():
+        # A name may have a character that the font lacks, such as an emoji. It is drawn as a box.
+        warnings.filterwarnings("ignore", "Glyph")
+        files |= image_files("effects", partial(draw_effects, rows, measured))
+    for name, content in files.items():
+        context.folder.put(name, content)
+    context.state.resolved.files = list(files)
+    return [context.folder.shown(name) for name in files]

@@ -1,0 +1,229 @@
+"""The trials of an ablation. Each takes one concept out of one sentence, and then as many random words instead.
+
+The layers below are run once for a sentence. Its trials then differ only in which of its vectors are replaced.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from lc_ray.corpus.spans import SENTENCE
+from lc_ray.encode.batches import Batch
+from lc_ray.encode.intervening import Intervention
+from lc_ray.encode.layers import Inputs
+from lc_ray.encode.tasks import CLASSIFIERS, Task
+from lc_ray.encode.whole import WholeModel
+from lc_ray.encode.words import Words
+from lc_ray.explanation.assigning import Assigner, Assignment, Pieces, within_one_window
+from lc_ray.explanation.readout import LOG_PROBABILITY, value_of
+
+TRIALS = pa.schema(
+    {
+        "sentence_id": pa.int64(),
+        "concept": pa.int32(),
+        "occurrences": pa.int32(),
+        "effect": pa.float32(),
+        "control": pa.float32(),
+    }
+)
+# A masked language model's loss is measured on this share of a sentence's words, as in BERT's training.
+_MASKED_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Design:
+    """What an ablation does to each sentence.
+
+    Attributes:
+        assignment: Finds the concepts' occurrences.
+        mean: The vector that replaces theirs.
+        concepts: The concepts to test, or None for all.
+        measure: What is measured of a classifier's class.
+        target: That class, or None for the one that the model predicts.
+        spares_first_word: Whether a sentence's first word is left alone, in the trials and in their controls.
+        seed: Decides the random words, together with the sentence's id.
+    """
+
+    assignment: Assignment
+    mean: np.ndarray
+    concepts: list[int] | None
+    measure: str
+    target: int | None
+    spares_first_word: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One concept in one window. Each mask marks the pieces that are replaced."""
+
+    window: int
+    concept: int
+    occurrences: int
+    of_concept: np.ndarray
+    of_control: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """How a batch's output is scored: a weighted sum of the values of `classes`. Both are (windows, places)."""
+
+    classes: torch.Tensor
+    weights: torch.Tensor
+
+
+class Ablator:
+    """Runs the trials of sentences on a whole model."""
+
+    def __init__(self, model: WholeModel, design: Design) -> None:
+        self._model = model
+        self._design = design
+        self._assigner = Assigner(design.assignment, model)
+        self._intervention = Intervention(model, design.assignment.layer)
+        self._mean = torch.tensor(design.mean, device=model.device)
+        self._measure = design.measure if model.task in CLASSIFIERS else LOG_PROBABILITY
+        self._of_sentences = design.assignment.unit == SENTENCE
+
+    def trials(
+        self, sentences: pa.ListArray, sentence_ids: np.ndarray, advance: Callable[[int], None]
+    ) -> tuple[pa.Table, dict[str, int]]:
+        """Run every trial of some sentences. Returns a table of `TRIALS`, and counts of what was left out."""
+        sentences, cut_short = within_one_window(self._model, sentences)
+        words = self._assigner.occurrences(sentences)
+        unreadable = len(sentences) - len(np.unique(words.sentence))
+        advance(unreadable)
+        tables = [TRIALS.empty_table()]
+        if len(words.sentence):
+            with torch.inference_mode():
+                for batch in self._model.batches(self._model.layout(words, self._assigner.covering)):
+                    tables.append(self._batch_trials(batch, words.take(batch.rows), sentence_ids))
+                    advance(batch.sentences)
+        table = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
+        runs_all_layers = int(not self._intervention.skips_layers_below)
+        return table, {"cut_short": cut_short, "unreadable": unreadable, "all_layers": runs_all_layers}
+
+    def _batch_trials(self, batch: Batch, words: Words, sentence_ids: np.ndarray) -> pa.Table:
+        """Run the trials of one batch. `words` are its occurrences."""
+        piece_ids = batch.inputs["input_ids"]
+        windows, length = piece_ids.shape
+        pieces = Pieces.of(batch)
+        masks = pieces.masks(length)
+        is_word = words.spans.length == 1
+        id_of_window = np.empty(windows, np.int64)
+        id_of_window[pieces.window] = sentence_ids[words.sentence]
+        randoms = [np.random.default_rng([self._design.seed, number]) for number in id_of_window.tolist()]
+
+        hidden = np.zeros((windows, length), bool)
+        if self._model.task is Task.MASKED:
+            for window, random in enumerate(randoms):
+                candidates = masks[is_word & (pieces.window == window)]
+                count = max(1, round(_MASKED_SHARE * len(candidates)))
+                hidden[window] = random.choice(candidates, count, replace=False).any(0)
+        mask_id = self._model.tokenizer.mask_token_id or 0
+        inputs = self._model.upload(batch.inputs | {"input_ids": np.where(hidden, mask_id, piece_ids)})
+        state, logits = self._intervention.read(inputs)
+        scoring = self._scoring(logits, piece_ids, pieces, hidden)
+        concepts, _ = self._assigner.concepts(state, pieces)
+
+        is_open = ~(masks & hidden[pieces.window]).any(1)
+        if self._design.spares_first_word:
+            is_open &= pieces.start > 0
+        trials: list[_Trial] = []
+        for window, random in enumerate(randoms):
+            rows = is_open & (pieces.window == window)
+            trials += self._window_trials(window, concepts[rows], masks[rows], is_word[rows], random)
+        if not trials:
+            return TRIALS.empty_table()
+
+        trial_windows = np.array([trial.window for trial in trials])
+        replaced = np.array([trial.of_concept for trial in trials] + [trial.of_control for trial in trials])
+        after = self._scores_without(inputs, state, scoring, np.tile(trial_windows, 2), replaced)
+        before = self._scores(logits, scoring).cpu().numpy()[trial_windows]
+        effect, control = before - self._model.check_finite(after).reshape(2, -1)
+        columns = {
+            "sentence_id": id_of_window[trial_windows],
+            "concept": [trial.concept for trial in trials],
+            "occurrences": [trial.occurrences for trial in trials],
+            "effect": effect,
+            "control": control,
+        }
+        return pa.table(columns, TRIALS)
+
+    def _window_trials(
+        self, window: int, concepts: np.ndarray, masks: np.ndarray, is_word: np.ndarray, random: np.random.Generator
+    ) -> Iterator[_Trial]:
+        """Plan a trial for each wanted concept among a window's occurrences."""
+        word_masks = masks[is_word]
+        for concept in np.unique(concepts).tolist():
+            of_concept = masks[concepts == concept].any(0)
+            occurrences = int((concepts == concept).sum())
+            if self._of_sentences:
+                # A sentence's control is another sentence, so every sentence is tried whatever its concept.
+                yield _Trial(window, concept, occurrences, of_concept, of_concept)
+                continue
+            # The draw is made for every concept, so that a concept's control doesn't depend on --concepts.
+            is_covered = (word_masks & of_concept).any(1)
+            # The other words come first, in a random order. The concept's own are drawn only if those run out.
+            order = np.argsort(is_covered + random.random(len(word_masks)))
+            of_control = word_masks[order[: is_covered.sum()]].any(0)
+            if self._design.concepts is None or concept in self._design.concepts:
+                yield _Trial(window, concept, occurrences, of_concept, of_control)
+
+    def _scoring(self, logits: torch.Tensor, piece_ids: np.ndarray, pieces: Pieces, hidden: np.ndarray) -> _Scoring:
+        """Decide from the unchanged output which classes are followed, and at which places."""
+        task = self._model.task
+        counted = np.zeros(piece_ids.shape, np.float32)
+        if task is Task.SEQUENCE:
+            counted = np.ones((len(piece_ids), 1), np.float32)
+        elif task is Task.TOKEN:
+            counted[pieces.window, pieces.start] = 1
+        elif task is Task.CAUSAL:
+            counted[:, :-1] = 1
+        else:
+            counted[hidden] = 1
+        weights = counted / np.maximum(counted.sum(1, keepdims=True), 1)
+        if task in CLASSIFIERS:
+            predicted = _by_place(logits).argmax(-1).cpu().numpy()
+            classes = predicted if self._design.target is None else np.full_like(predicted, self._design.target)
+        else:
+            classes = np.roll(piece_ids, -1, axis=1) if task is Task.CAUSAL else piece_ids
+        return _Scoring(**self._model.upload({"classes": classes, "weights": weights}))
+
+    def _scores(self, logits: torch.Tensor, scoring: _Scoring) -> torch.Tensor:
+        values = value_of(_by_place(logits), scoring.classes, self._measure, self._model.is_multi_label)
+        return (values * scoring.weights).sum(1)
+
+    def _scores_without(
+        self, inputs: Inputs, state: torch.Tensor, scoring: _Scoring, windows: np.ndarray, replaced: np.ndarray
+    ) -> np.ndarray:
+        """Score each of `windows` with the layer's mean at the pieces that its row of `replaced` marks."""
+        # One concept's control is often another's trial, so each distinct change is run once.
+        distinct, which = np.unique(np.column_stack([windows, replaced]), axis=0, return_inverse=True)
+        on_device = self._model.upload({"windows": distinct[:, 0], "replaced": distinct[:, 1:].astype(bool)})
+        at_once = max(1, self._model.budget // replaced.shape[1])
+        scores = []
+        for rows, marks in zip(on_device["windows"].split(at_once), on_device["replaced"].split(at_once), strict=True):
+            changed = torch.where(marks[:, :, None], self._mean, state[rows])
+            logits = self._intervention.resume({name: values[rows] for name, values in inputs.items()}, changed)
+            scores.append(self._scores(logits, _Scoring(scoring.classes[rows], scoring.weights[rows])))
+        return torch.cat(scores).cpu().numpy()[which]
+
+
+def _by_place(logits: torch.Tensor) -> torch.Tensor:
+    """Give logits the shape (windows, places, classes). A text classifier has one place."""
+    return logits if logits.ndim == 3 else logits[:, None]
+
+
+def head_reads_words(model: WholeModel) -> bool:
+    """Tell whether a text classifier's output depends on the last layer's vectors of any word."""
+    intervention = Intervention(model, model.spec.depth)
+    length = model.probe["input_ids"].shape[1]
+    of_words = slice(len(model.splitter.before), length - len(model.splitter.after))
+    with torch.inference_mode():
+        state, logits = intervention.read(model.probe)
+        # Reversing and shifting gives vectors that are unlike the words' own in every dimension.
+        state[:, of_words] = state[:, of_words].flip(-1) + 1
+        return not torch.allclose(intervention.resume(model.probe, state), logits, rtol=0, atol=1e-6)

@@ -1,0 +1,49 @@
+"""The worker that holds the model: it reads a shard's sentences, runs their trials and stores the outcomes."""
+
+import threading
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+
+from lc_ray.encode.model import ModelSource
+from lc_ray.encode.tasks import Task
+from lc_ray.encode.whole import WholeModel
+from lc_ray.engine.base import Advance
+from lc_ray.explanation.ablating.trials import Ablator, Design
+from lc_ray.run.records import Part, Slot
+from lc_ray.run.tables import take_rows
+
+
+@dataclass(frozen=True)
+class TrialJob:
+    """The sentences start..stop-1, and the stored blocks that hold them."""
+
+    start: int
+    stop: int
+    blocks: tuple[Part, ...]
+
+
+class TrialWorker:
+    """Stores the trials of each shard that it is called with, as a part of `slot`."""
+
+    def __init__(self, slot: Slot, source: ModelSource, task: Task, dtype: str, design: Design, device: str) -> None:
+        self._slot = slot
+        self._model = WholeModel(source, task, dtype, device)
+        self._ablator = Ablator(self._model, design)
+        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=["words"]))
+        self._lock = threading.Lock()
+        self._threads = torch.get_num_threads()
+
+    def __call__(self, job: TrialJob, advance: Advance) -> None:
+        sentence_ids = np.arange(job.start, job.stop)
+        sentences = take_rows(self._read, job.blocks, sentence_ids)["words"].combine_chunks()
+        with self._lock:
+            torch.set_num_threads(self._threads)
+            trials, counts = self._ablator.trials(sentences, sentence_ids, advance)
+        self._slot.add_part(job.start, job.stop, trials, **counts)
+
+    def close(self) -> None:
+        """Abandon the shard under way."""
+        self._model.cancelled.set()

@@ -1,0 +1,1 @@
+"""`lc-ray explain`: the words that drove a prediction, and their concepts."""

@@ -1,0 +1,123 @@
+"""`lc-ray explain`, for one text or for a corpus."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from lc_ray import engine
+from lc_ray.devices import local_device
+from lc_ray.encode.tasks import Task
+from lc_ray.errors import InputError
+from lc_ray.explanation.assigning import Assignment
+from lc_ray.explanation.explaining.answers import find_answers
+from lc_ray.explanation.explaining.explainer import Explainer, Question
+from lc_ray.explanation.explaining.many_texts import Explanations, explain_on_workers, gather
+from lc_ray.explanation.explaining.one_text import Explanation, explain_text
+from lc_ray.explanation.explaining.texts import is_one_text, read_texts, words_of_text
+from lc_ray.explanation.settings import ExplainSettings
+from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
+from lc_ray.progress import Reporter
+from lc_ray.run.manifest import manifest_to_continue
+from lc_ray.run.outputs import outputs
+from lc_ray.run.resolved import FilesResolved
+from lc_ray.settings import checked
+from lc_ray.spreadsheet import csv_bytes
+from lc_ray.stages.sources import Corpus
+from lc_ray.store.folder import Folder, parquet_bytes
+
+
+@dataclass
+class ExplanationResolved(FilesResolved):
+    """What a pass of `lc-ray explain` records."""
+
+    KIND = "explanation"
+
+
+def explain(
+    run: RunLike,
+    text: str | Corpus,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Explanation | Explanations:
+    """Explain a model's prediction by the words that drove it, and by those words' concepts.
+
+    Args:
+        run: A run whose model has a head, or the path of its folder.
+        text: One text, or a corpus in any form that `discover` takes. A string is a text unless it names a file.
+        output: A folder for the tables of a corpus. It is new, empty, or an earlier explanation.
+        model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
+        tokenizer: The tokenizer of a loaded model.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray explain` with underscores, such as `layer=4` and `label_column="gold"`.
+
+    Returns:
+        An `Explanation` for one text, or `Explanations` for a corpus.
+
+    Raises:
+        InputError: The model has no head, or the text, a setting or the folder can't be used.
+        MissingPartError: The layer has no classifier, and `assign` isn't "nearest".
+
+    Examples:
+        >>> explanation = lc_ray.explain("runs/sst", "the film was great", progress=False)
+        >>> explanation.prediction, explanation.top[0]["word"]
+        ('POSITIVE', 'great')
+        >>> lc_ray.explain("runs/sst", "reviews.csv", sample=5, progress=False).texts.num_rows
+        5
+    """
+    model, given = with_model_setting(settings, model)
+    chosen = checked(given, ExplainSettings)
+    subject = Subject.of(run, model, tokenizer, chosen.trust_remote_code, "explain")
+    reporter = Reporter(not progress)
+    if not (isinstance(text, str) and is_one_text(text)):
+        return _explain_corpus(subject, text, output, chosen, reporter)
+    if output is not None:
+        raise InputError(
+            f"-o is for the tables of a file, and there is no file {text!r:.80}. For one text, use --json."
+        )
+    words = words_of_text(subject, text, chosen.pretokenized)
+    layer, make_explainer = explainer_for(subject, chosen)
+    with reporter.task("Explaining", 1, "text") as advance:
+        explanation = explain_text(subject, make_explainer(local_device(chosen.device)), layer, text, words, chosen.top)
+        advance(1)
+    return explanation
+
+
+def explainer_for(subject: Subject, settings: ExplainSettings) -> tuple[int, Callable[[str], Explainer]]:
+    """Settle the layer, and return it with a function that loads an explainer on a device."""
+    if settings.position is not None and subject.task is not Task.TOKEN:
+        raise InputError(f"--position is for token classifiers, and this model is a {subject.task.value}.")
+    target = subject.class_number(settings.target)
+    assignment = Assignment.of(subject.stored, settings.layer, settings.assign)
+    question = Question(assignment, target, settings.position, settings.steps, settings.seed)
+    return assignment.layer, partial(Explainer, subject.source, subject.task, settings.dtype, question)
+
+
+def _explain_corpus(
+    subject: Subject,
+    corpus: Corpus,
+    output: str | os.PathLike[str] | None,
+    settings: ExplainSettings,
+    reporter: Reporter,
+) -> Explanations:
+    folder = None if output is None else Folder(output)
+    if folder:
+        manifest_to_continue(folder, ExplanationResolved)  # This refuses a folder of something else, before the work.
+    texts = read_texts(subject, corpus, settings)
+    answers = find_answers(subject, texts.table, settings.label_column)
+    layer, make_explainer = explainer_for(subject, settings)
+    with engine.start_for(settings, reporter.say) as started:
+        records = explain_on_workers(started, make_explainer, texts.table, answers, reporter)
+    found = gather(layer, texts.table, records, subject.titles(layer), settings.top, texts.notes + answers.notes)
+    if folder is None:
+        return found
+    with outputs(folder, ExplanationResolved, settings.to_record()) as out:
+        for name, table in {"texts": found.texts, "words": found.words, "concepts": found.concepts}.items():
+            out.put({f"{name}.parquet": bytes(parquet_bytes(table))})
+            out.put({f"{name}.csv": csv_bytes(table.to_pylist(), table.column_names)})
+    return replace(found, files=[folder.shown(name) for name in out.files])

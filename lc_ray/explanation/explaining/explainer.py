@@ -1,0 +1,209 @@
+"""Explaining one text on one device: its prediction, its words' attributions and concepts, and their faithfulness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from scipy import special
+
+from lc_ray.corpus.sample import text_hashes
+from lc_ray.corpus.spans import SENTENCE, Spans
+from lc_ray.corpus.words import WORDS
+from lc_ray.encode.model import ModelSource
+from lc_ray.encode.pieces import MASK
+from lc_ray.encode.predicting import logits_of_rows
+from lc_ray.encode.spec import OF_SENTENCE
+from lc_ray.encode.tasks import Task
+from lc_ray.encode.whole import WholeModel
+from lc_ray.encode.words import Words
+from lc_ray.errors import InputError
+from lc_ray.explanation.assigning import Assigner, Assignment, Pieces, within_one_window
+from lc_ray.explanation.explaining.attribution import Output, attribute
+from lc_ray.explanation.readout import PROBABILITY, value_of
+
+# Faithfulness removes this share of a text's words: once those with the highest attributions, and then at random.
+REMOVED_SHARE = 0.2
+RANDOM_REMOVALS = 5
+_LISTED_CLASSES = 10
+_NO_ENTITY = "O"
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked of each text.
+
+    Attributes:
+        assignment: Finds the words' concepts.
+        target: The class to explain, or None for the predicted one.
+        position: The word whose tag is explained. By default it is the first wrong one, or else the surest entity.
+        steps: The steps of integrated gradients.
+        seed: Decides the words that are removed at random, together with the text.
+    """
+
+    assignment: Assignment
+    target: int | None
+    position: int | None
+    steps: int
+    seed: int
+
+
+class Explainer:
+    """A whole model that explains texts. Only one thread at a time may use it."""
+
+    def __init__(self, source: ModelSource, task: Task, dtype: str, question: Question, device: str) -> None:
+        self.model = WholeModel(source, task, dtype, device, for_gradients=True)
+        if self.model.module.config.is_encoder_decoder:
+            raise InputError(
+                f"{source.spec.name} has an encoder and a decoder, and only models with one are explained."
+            )
+        self._question = question
+        self._assigner = Assigner(question.assignment, self.model)
+
+    def explain(self, words: list[str], answer: str | list[str | None] | None = None) -> Record | None:
+        """Explain one text, or return None if the model can read none of it.
+
+        `answer` is the right class if that is known, or for a token classifier each word's right tag.
+        """
+        model = self.model
+        sentences, cut_short = within_one_window(model, pa.array([words], WORDS))
+        readable, _ = Words.every(sentences).readable(model.splitter)
+        if not len(readable.position):
+            return None
+        batch = next(model.batches(model.layout(readable, "mean")))
+        pieces = Pieces.of(batch)
+        inputs = model.upload(batch.inputs)
+        with torch.no_grad():
+            outputs = model.run(inputs, output_hidden_states=True)
+        all_logits = model.check_finite(outputs.logits[0].float().cpu().numpy())
+
+        row = self._row_explained(readable, pieces, all_logits, answer)
+        position = None if row is None else int(readable.position[row])
+        piece = None if row is None else int(pieces.start[row])
+        if model.task is Task.CAUSAL:
+            piece = len(all_logits) - 1
+        logits = all_logits if piece is None else all_logits[piece]
+        predicted = int(logits.argmax())
+        explained = predicted if self._question.target is None else self._question.target
+
+        masks = pieces.masks(batch.inputs["input_ids"].shape[1])
+        if model.task is Task.MASKED:
+            masks[row] = False
+        attributed = attribute(model, inputs, masks.max(0), Output(explained, piece), self._question.steps)
+        attributions = np.zeros(len(words))
+        attributions[readable.position] = masks @ attributed.pieces
+
+        probabilities = self._probabilities(logits)
+        prediction = self._name_of(predicted)
+        right = answer[position] if isinstance(answer, list) and position is not None else answer
+        record = {
+            "prediction": prediction,
+            "probability": float(probabilities[predicted]),
+            "probabilities": self._likeliest(probabilities),
+            "explained": self._name_of(explained),
+            "position": position,
+            "answer": right,
+            "is_wrong": None if right is None else right != prediction,
+            "change": attributed.change,
+            "cut_short": bool(cut_short),
+            "faithfulness": self._faithfulness(readable, attributions, position, explained),
+        }
+        state = outputs.hidden_states[self._question.assignment.layer]
+        return record | self._units(words, sentences, state, attributions)
+
+    def _row_explained(self, words: Words, pieces: Pieces, logits: np.ndarray, answer: Any) -> int | None:
+        """Choose the word at which the output is read, as a row of `words`. Some heads read at no word."""
+        if self.model.task is Task.MASKED:
+            texts = words.texts.to_pylist()
+            if MASK not in texts:
+                raise InputError(f"The blank is beyond the {self.model.max_length} pieces that the model reads.")
+            return texts.index(MASK)
+        if self.model.task is not Task.TOKEN:
+            return None
+        positions = words.position.tolist()
+        asked = self._question.position
+        if asked is not None:
+            if asked not in positions:
+                raise InputError(f"--position is {asked}, and the model reads words 0 to {positions[-1]} of the text.")
+            return positions.index(asked)
+        probabilities = np.array([self._probabilities(row) for row in logits[pieces.start]])
+        tags = [self.model.classes[number] for number in probabilities.argmax(1)]
+        for row, position in enumerate(positions):
+            if answer and answer[position] not in (None, tags[row]):
+                return row
+        is_entity = np.array(tags) != _NO_ENTITY
+        return int(np.argmax(is_entity + probabilities.max(1)))
+
+    def _units(
+        self, words: list[str], sentences: pa.ListArray, state: torch.Tensor, attributions: np.ndarray
+    ) -> Record:
+        """List the `words` and the `phrases`, with their concepts. In a run of sentences, a word has its sentence's."""
+        units = self._assigner.occurrences(sentences)
+        batch = next(self.model.batches(self.model.layout(units, self._assigner.covering)))
+        with torch.no_grad():
+            concepts, confidences = self._assigner.concepts(state, Pieces.of(batch))
+        shown = [self.model.tokenizer.mask_token if word == MASK else word for word in words]
+
+        def entry(position: int, length: int) -> Record:
+            span = slice(position, position + length)
+            return {"word": " ".join(shown[span]), "position": position, "attribution": float(attributions[span].sum())}
+
+        entries = [entry(position, 1) | {"concept": None, "confidence": None} for position in range(len(words))]
+        phrases = []
+        for row, (position, length) in enumerate(
+            zip(units.position.tolist(), units.spans.length.tolist(), strict=True)
+        ):
+            confidence = None if confidences is None else float(confidences[row])
+            assigned = {"concept": int(concepts[row]), "confidence": confidence}
+            if length > 1 and self._question.assignment.unit != SENTENCE:
+                phrases.append(entry(position, length) | assigned | {"length": length})
+            else:
+                for word in entries[position : position + length]:
+                    word.update(assigned)
+        return {"words": entries, "phrases": phrases}
+
+    def _faithfulness(self, words: Words, attributions: np.ndarray, kept: int | None, explained: int) -> Record | None:
+        """Measure how far the class's probability falls without the top words, and without as many random ones.
+
+        The word at the position `kept`, whose output is explained, is never removed.
+        """
+        all_words = words.sentences[0].as_py()
+        removable = words.position[words.position != kept]
+        if len(removable) < 2:
+            return None
+        count = max(1, round(REMOVED_SHARE * len(removable)))
+        top = removable[np.argsort(-attributions[removable], kind="stable")[:count]]
+        random = np.random.default_rng(text_hashes(pa.chunked_array([[" ".join(all_words)]]), self._question.seed))
+        removals = [top[:0], top, *(random.choice(removable, count, replace=False) for _ in range(RANDOM_REMOVALS))]
+        texts = [[word for position, word in enumerate(all_words) if position not in gone] for gone in removals]
+        places = [sum(position not in gone for position in range(kept or 0)) for gone in removals]
+        whole, without_top, *without_random = self._probability_in(texts, places, explained)
+        return {"removed": count, "top": whole - without_top, "random": whole - float(np.mean(without_random))}
+
+    def _probability_in(self, texts: Sequence[list[str]], positions: Sequence[int], number: int) -> list[float]:
+        """Compute a class's probability for each text. A head that reads at a word does so at `positions`."""
+        sentences = pa.array(texts, WORDS)
+        if self.model.task in (Task.TOKEN, Task.MASKED):
+            layout = self.model.layout(Words(sentences, np.arange(len(texts)), np.array(positions)), "first")
+        else:
+            layout = self.model.layout(Words(sentences, *Spans.whole(sentences)), OF_SENTENCE + "last")
+        logits = torch.from_numpy(logits_of_rows(self.model, layout))
+        return value_of(logits, torch.full((len(texts),), number), PROBABILITY, self.model.is_multi_label).tolist()
+
+    def _probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Turn one row of logits into probabilities. A head with one output gives a score, which stays as it is."""
+        if self.model.is_multi_label:
+            return special.expit(logits)
+        return logits if len(logits) == 1 else special.softmax(logits)
+
+    def _likeliest(self, probabilities: np.ndarray) -> dict[str, float]:
+        order = np.argsort(-probabilities, kind="stable")[:_LISTED_CLASSES]
+        return {self._name_of(number): float(probabilities[number]) for number in order.tolist()}
+
+    def _name_of(self, number: int) -> str:
+        """Name a class, or spell a piece of a language model's vocabulary."""
+        return self.model.classes[number] if self.model.classes else self.model.tokenizer.decode([number])

@@ -1,0 +1,124 @@
+"""The explanation of one text, as Python and a notebook see it."""
+
+from dataclasses import asdict, dataclass, field
+from html import escape
+from typing import Any
+
+from lc_ray.encode.spec import NOTES
+from lc_ray.errors import InputError
+from lc_ray.explanation.explaining.describing import SAMPLED_OCCURRENCES, describe_concepts
+from lc_ray.explanation.explaining.explainer import Explainer, Record
+from lc_ray.explanation.subject import Subject
+from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context
+
+# The user is told when the attributions miss the change that they should sum to by more than this share of their size.
+_LARGEST_GAP = 0.25
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a model gave one text its prediction. A notebook shows it as the text with its words coloured.
+
+    Attributes:
+        text: The text.
+        layer: The layer of the concepts.
+        prediction: The predicted class, or the piece that a language model would write.
+        probability: Its probability. For a head with one output, that score.
+        probabilities: The ten likeliest classes, with their probabilities.
+        explained: The class whose log-odds the attributions add up to: the prediction, unless `target` was given.
+        position: The word at which the output is read, for a token classifier or a blank.
+        words: A dictionary for each word: `word`, `position`, `attribution`, `concept`, the classifier's
+            `confidence` in that, and the concept's `name` and `label`. A word that the model doesn't read has none.
+        phrases: The same for each phrase that a run of phrases finds, with its `length`.
+        top: The words and phrases with the highest positive attributions, the highest first.
+        concepts: A dictionary for each concept of those: `concept`, `name`, `label`, `label_source`, `size`, `words`,
+            `tags`, `examples`, and `class_shares` over as many occurrences as `counted` says.
+        change: The log-odds of the text less those of a blank text, which the attributions should sum to.
+        faithfulness: How far the probability falls when the `top` words are `removed`, and when `random` ones are.
+            It is None for a text that is too short for that.
+        notes: Warnings, and counts of whatever was sampled or left out.
+    """
+
+    text: str
+    layer: int
+    prediction: str
+    probability: float
+    probabilities: dict[str, float] = field(repr=False)
+    explained: str = field(repr=False)
+    position: int | None = field(repr=False)
+    words: list[dict[str, Any]] = field(repr=False)
+    phrases: list[dict[str, Any]] = field(repr=False)
+    top: list[dict[str, Any]] = field(repr=False)
+    concepts: list[dict[str, Any]] = field(repr=False)
+    change: float = field(repr=False)
+    faithfulness: dict[str, Any] | None
+    notes: list[str]
+
+    def _repr_html_(self) -> str:
+        largest = max(abs(word["attribution"]) for word in self.words) or 1
+        text = " ".join(_coloured(word, largest) for word in self.words)
+        described = {concept["concept"]: concept for concept in self.concepts}
+        rows = "".join(_row(word, described.get(word["concept"])) for word in self.top)
+        notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
+        # The two classes keep a notebook from reading dollar signs as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(headline(asdict(self)))}</h4><p>{text}</p>'
+            f"<table><tr><th>Word<th>Attribution<th>Concept of layer {self.layer}<th>Class shares<th>Examples</tr>"
+            f"{rows}</table>{notes}</div>"
+        )
+
+
+def explain_text(
+    subject: Subject, explainer: Explainer, layer: int, text: str, words: list[str], top: int
+) -> Explanation:
+    """Explain a text that is split into `words`, and describe the concepts of its `top` words."""
+    record = explainer.explain(words)
+    if record is None:
+        raise InputError("The tokenizer erases every word of the text. Give another.")
+    titles = subject.titles(layer)
+    for unit in record["words"] + record["phrases"]:
+        title = {} if unit["concept"] is None else titles[unit["concept"]]
+        unit.update(name=title.get("name"), label=title.get("label"))
+    top_units = drivers(record, top)
+    numbers = list(dict.fromkeys(unit["concept"] for unit in top_units))
+    concepts = describe_concepts(subject, explainer.model, layer, numbers)
+
+    notes = []
+    if record["cut_short"]:
+        notes.append(NOTES["cut_short"].format(1))
+    if is_rough(record):
+        total = sum(word["attribution"] for word in record["words"])
+        notes.append(f"The attributions sum to {total:.2f}, and should to {record['change']:.2f}. Raise --steps.")
+    if any(0 < concept["counted"] < concept["size"] for concept in concepts):
+        notes.append(
+            f"Class shares are of {SAMPLED_OCCURRENCES} occurrences a concept. For all, add the tag set prediction."
+        )
+    kept = {name: value for name, value in record.items() if name not in ("answer", "is_wrong", "cut_short")}
+    return Explanation(text, layer, **kept, top=top_units, concepts=concepts, notes=notes)
+
+
+def drivers(record: Record, count: int) -> list[Record]:
+    """List a text's words and phrases with the highest positive attributions, at most `count` of them."""
+    supporting = [unit for unit in record["words"] + record["phrases"] if unit["attribution"] > 0]
+    return sorted(supporting, key=lambda unit: -unit["attribution"])[:count]
+
+
+def is_rough(record: Record) -> bool:
+    """Tell whether a text had too few steps, so that its attributions are far from the sum that they should have."""
+    attributions = [word["attribution"] for word in record["words"]]
+    return abs(sum(attributions) - record["change"]) > _LARGEST_GAP * max(sum(map(abs, attributions)), 0.01)
+
+
+def _coloured(word: Record, largest: float) -> str:
+    """Write a word as HTML: blue where it speaks for the class, and orange where against."""
+    colour = "0,114,178" if word["attribution"] > 0 else "213,94,0"
+    tip = f"{word['attribution']:+.2f}" + ("" if word["concept"] is None else f", {concept_title(word)}")
+    style = f"background:rgba({colour},{0.6 * abs(word['attribution']) / largest:.2f});padding:.1em .2em"
+    return f'<span style="{style}" title="{escape(tip)}">{escape(word["word"])}</span>'
+
+
+def _row(word: Record, concept: Record | None) -> str:
+    assert concept is not None
+    examples = "<br>".join(escape(in_context(example)) for example in concept["examples"])
+    cells = [word["word"], f"{word['attribution']:+.2f}", concept_title(concept), class_shares(concept)]
+    return f"<tr>{''.join(f'<td>{escape(cell)}' for cell in cells)}<td style='text-align:left'>{examples}</tr>"

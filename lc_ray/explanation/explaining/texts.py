@@ -1,0 +1,111 @@
+"""Reading the texts to explain, and splitting them as the run's corpus was."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.corpus.readers import NOTES, file_suffixes, read_list
+from lc_ray.corpus.sample import text_hashes
+from lc_ray.corpus.words import WORDS, with_words
+from lc_ray.encode.pieces import MASK
+from lc_ray.encode.tasks import Task
+from lc_ray.errors import InputError
+from lc_ray.explanation.blanks import BLANK, with_one_blank
+from lc_ray.explanation.settings import ExplainSettings
+from lc_ray.explanation.subject import Subject
+from lc_ray.run.tables import concat
+from lc_ray.stages.sources import Corpus, named_sources
+from lc_ray.urls import is_url
+
+MOST_TEXTS = 100_000
+# This stands for the blank while a text is split. Splitting never cuts a word of plain letters.
+_PLACEHOLDER = "lcrayblank"
+
+
+@dataclass(frozen=True)
+class Texts:
+    """Texts with their `source`, `line`, `text`, `words` and other columns, and notes on how they were read."""
+
+    table: pa.Table
+    notes: list[str]
+
+
+def is_one_text(given: Any) -> bool:
+    """Tell a text from a corpus. A string is a text unless it exists, or is plainly meant as a file."""
+    if not isinstance(given, str):
+        return False
+    is_one_word = len(given.split()) == 1
+    if is_one_word and (given.lower().endswith(file_suffixes()) or is_url(given)):
+        return False
+    # Unlike Path, os.path takes a string that is too long for a name. A folder must be spelled with a slash.
+    is_folder = "/" in given and os.path.isdir(given)  # noqa: PTH112
+    return not (os.path.isfile(given) or is_folder)  # noqa: PTH113
+
+
+def words_of_text(subject: Subject, text: str, pretokenized: bool | None) -> list[str]:
+    """Split one text into words. Raises InputError if it has none."""
+    if MASK in text:
+        raise InputError("The text holds a NUL, which is no character of text. Remove it.")
+    for block in read_list([text], "The text"):
+        return _split(subject, block, pretokenized)["words"][0].as_py()
+    raise InputError("The text is empty. Give a sentence, or a file of them.")
+
+
+def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> Texts:
+    """Read a corpus, or its --sample, into memory. Raises InputError if it is empty or has too many texts."""
+    # The sources are only read. Nothing is stored in the run's folder.
+    sources = named_sources(subject.stored.folder, corpus, settings, subject.stored.language)
+    files = [source.file for source in sources if source.file]
+    left_out: Counter[str] = Counter()
+    total = 0
+
+    def blocks() -> Iterator[pa.Table]:
+        nonlocal total
+        for file in files:
+            for block in file.blocks(left_out):
+                total += len(block)
+                if min(total, settings.sample or total) > MOST_TEXTS:
+                    raise InputError(f"At most {MOST_TEXTS:,} texts are explained at once. Give a lower --sample.")
+                yield block
+
+    kept = None
+    for block in blocks():
+        kept = _sampled(concat([kept, block]) if kept else block, settings)
+    if kept is None:
+        raise InputError(f"The corpus ({sources[0].name}) is empty. Give a text, or a file with one a line.")
+    notes = [NOTES[reason].format(count) for reason, count in left_out.items() if count]
+    notes += dict.fromkeys(note for file in files for note in file.notes)
+    for column in {file.guessed_column for file in files if file.guessed_column}:
+        notes.append(f"The text was taken from the column {column}. --text-column names another.")
+    if len(kept) < total:
+        notes.append(f"A sample of {len(kept):,} of the {total:,} texts is explained.")
+    return Texts(_split(subject, kept, settings.pretokenized), notes)
+
+
+def _sampled(table: pa.Table, settings: ExplainSettings) -> pa.Table:
+    """Keep the --sample texts with the lowest hashes, in their order, as `lc-ray run` would."""
+    if settings.sample is None:
+        return table
+    lowest = np.argsort(text_hashes(table["text"], settings.seed), kind="stable")[: settings.sample]
+    return table.take(np.sort(lowest))
+
+
+def _split(subject: Subject, table: pa.Table, pretokenized: bool | None) -> pa.Table:
+    """Fill in the `words`. For a masked language model, each text's blank becomes the word that stands for the mask."""
+    stored = subject.stored
+    if pretokenized is None:
+        pretokenized = stored.state.settings["pretokenized"]
+    if subject.task is not Task.MASKED:
+        return with_words(table, pretokenized, stored.language)
+    name = subject.source.spec.name
+    marked = [with_one_blank(text, f" {_PLACEHOLDER} ", name) for text in table["text"].to_pylist()]
+    split = with_words(pa.table({"text": marked, "words": table["words"]}), pretokenized, stored.language)
+    masked = []
+    for words in split["words"].to_pylist():
+        masked.append([MASK if word == _PLACEHOLDER or BLANK.search(word) else word for word in words])
+    return table.drop_columns("words").append_column("words", pa.array(masked, WORDS))

@@ -1,0 +1,121 @@
+"""Printing explanations, ablations and steered texts in a terminal."""
+
+from typing import Any
+
+from lc_ray.commands import Summary
+from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context
+from lc_ray.terminal import percent, say, show_notes, show_table
+
+_ROWS = 12
+_TEXTS = 3
+
+
+def show_explanation(summary: Summary) -> None:
+    """Print the explanation of one text, or of a file."""
+    if "words" in summary:
+        _show_text(summary)
+    else:
+        _show_file(summary)
+    show_notes(summary)
+
+
+def _show_text(summary: Summary) -> None:
+    say(headline(summary))
+    rows = []
+    for unit in sorted(summary["words"] + summary["phrases"], key=lambda unit: unit["position"]):
+        concept = "" if unit["concept"] is None else concept_title(unit)
+        rows.append([unit["word"], f"{unit['attribution']:+.2f}", concept])
+    show_table(["Word", "Attribution", f"Concept of layer {summary['layer']}"], rows, left=(0, 2))
+    for concept in summary["concepts"]:
+        words = [repr(unit["word"]) for unit in summary["top"] if unit["concept"] == concept["concept"]]
+        source = f" ({concept['label_source']})" if concept["label"] else ""
+        shares = f" Predicted: {class_shares(concept)}." if concept["class_shares"] else ""
+        say(f"{', '.join(words)} → {concept_title(concept)}{source}.{shares}")
+        for example in concept["examples"]:
+            say(f"    {in_context(example)}")
+    drops = summary["faithfulness"]
+    if drops:
+        say(
+            f"Without the top {drops['removed']} word(s) the probability falls by {drops['top']:.3f}, and without "
+            f"random ones by {drops['random']:.3f}."
+        )
+
+
+def _show_file(summary: Summary) -> None:
+    concepts = summary["concepts"][:_ROWS]
+    explained = f"{len(summary['texts']):,} texts are explained"
+    if summary["wrong"]:
+        say(f"{explained}, and {summary['wrong']:,} predictions are wrong.")
+        say(f"The concepts of layer {summary['layer']} behind those, by their share of the attribution:")
+        rows = []
+        for row in filter(lambda row: row["wrong_share"], concepts):
+            shares = [percent(row["wrong_share"]), percent(row["right_share"])]
+            rows.append([concept_title(row), *shares, ", ".join(row["wrong_words"][:3])[:60]])
+        show_table(["Concept", "If wrong", "If right", "Words in wrong ones"], rows, left=(0, 3))
+    else:
+        say(f"{explained}." if summary["wrong"] is None else f"{explained}, and no prediction is wrong.")
+        say(f"The concepts of layer {summary['layer']} behind the predictions, by their share of the attribution:")
+        rows = [[concept_title(row), percent(row["share"]), row["texts"], row["speaks_for"]] for row in concepts]
+        show_table(["Concept", "Share", "Texts", "Speaks for"], rows, left=(0, 3))
+    drops = summary["faithfulness"]
+    if drops:
+        say(
+            f"Without its top words a text's probability falls by {drops['top']:.3f}, and without random ones by "
+            f"{drops['random']:.3f}.{_verdict(drops, 'The attributions', '.3f')}"
+        )
+    _show_files(summary)
+
+
+def _verdict(interval: dict[str, Any], subject: str, number_format: str) -> str:
+    """Say whether a difference from the control is above zero, by its interval."""
+    if interval["low"] is None:
+        return ""
+    ends = f"{interval['low']:{number_format}} to {interval['high']:{number_format}}"
+    beats = "beat" if interval["low"] > 0 else "don't beat"
+    return f" {subject} {beats} the control (95% interval of the difference: {ends})."
+
+
+def show_ablation(summary: Summary) -> None:
+    """Print the largest effects of an ablation."""
+    effects = summary["effects"]
+    tested = sum(row["sentences"] > 1 for row in effects)
+    beating = sum(row["beats_control"] for row in effects)
+    say(
+        f"Layer {summary['layer']}, {summary['sentences']:,} sentences: {beating:,} of {tested:,} concepts beat their "
+        "control (*), after correcting for the many tests."
+    )
+    say(f"An effect is the {summary['measured']}.")
+    rows = []
+    for row in effects[:_ROWS]:
+        figures = ["–" if row[name] is None else f"{row[name]:.3f}" for name in ("effect", "low", "high", "control")]
+        rows.append([concept_title(row), f"{row['occurrences']:,}", *figures, "*" * row["beats_control"]])
+    show_table(["Concept", "Occurrences", "Effect", "Low", "High", "Control", ""], rows)
+    show_notes(summary)
+    _show_files(summary)
+
+
+def show_steering(summary: Summary) -> None:
+    """Print what a model wrote in each condition, and the figures."""
+    say(f"Layer {summary['layer']}, concept {concept_title(summary)}, at strength {summary['strength']:g}.")
+    conditions = ("unsteered", "steered", "random")
+    for condition in conditions:
+        texts = summary[condition]["texts"]
+        say(f"{condition.capitalize()}:")
+        if summary["fills_blank"]:
+            say(f"    {', '.join(texts)}")
+            continue
+        for text in texts[:_TEXTS]:
+            say(f"    {' '.join((summary['prompt'] + text).split())}")
+    rows = [[name, percent(summary[name]["rate"]), f"{summary[name]['perplexity']:,.1f}"] for name in conditions]
+    show_table(["", "The concept's words", "Perplexity"], rows)
+    if summary["strength"] > 0:
+        say(_verdict(summary["gain"], "The steered texts", ".1%").strip())
+    if summary["promotes"]:
+        say(f"The centroid promotes: {', '.join(summary['promotes'][:_ROWS])}")
+    show_notes(summary)
+
+
+def _show_files(summary: Summary) -> None:
+    if summary["files"]:
+        folder = summary["files"][0].rpartition("/")[0]
+        say(f"In {folder}: {', '.join(path.rpartition('/')[2] for path in summary['files'])}")

@@ -1,0 +1,87 @@
+"""What all three commands study: a run, one of its layers, and its model with the head."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from lc_ray.corpus.spans import SENTENCE
+from lc_ray.encode.model import ModelSource, recall
+from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task
+from lc_ray.errors import InputError
+from lc_ray.run.reading import Run
+from lc_ray.run.stored import Stored, open_finished
+
+RunLike = Run | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A finished run and its model."""
+
+    stored: Stored
+    source: ModelSource
+    task: Task
+
+    @classmethod
+    def of(cls, run: RunLike, model: Any, tokenizer: Any, trust_remote_code: bool, purpose: str) -> "Subject":
+        """Open a run and find its model again. Raises InputError if that has no output to `purpose`."""
+        stored = open_finished(run.path if isinstance(run, Run) else run)
+        if model is None and isinstance(run, Run) and run._loaded:
+            model, tokenizer = run._loaded
+        source = recall(stored.model, model, tokenizer, trust_remote_code)
+        return cls(stored, source, require_task(source, purpose))
+
+    @cached_property
+    def run(self) -> Run:
+        """The run's public view."""
+        return Run(self.stored)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The classes of a classifier. A language model has none."""
+        return class_names(self.source) if self.task in CLASSIFIERS else []
+
+    @cached_property
+    def first_word_is_special(self) -> bool:
+        """Whether the model keeps a huge vector at a text's first word, as decoders without an opening piece do.
+
+        That vector says little of the word, and would swamp any mean.
+        """
+        if self.stored.unit == SENTENCE or self.task is Task.MASKED:
+            return False
+        splitter = Splitter(self.source.tokenizer())
+        return not splitter.before and not splitter.after
+
+    def class_number(self, name: str | None) -> int | None:
+        """Find the class that --target names, in any case or by its number. None stands for the predicted class."""
+        if name is None:
+            return None
+        if not self.classes:
+            raise InputError(f"--target is for classifiers, and {self.source.spec.name} is a {self.task.value}.")
+        for spellings in (self.classes, map(str.casefold, self.classes), map(str, range(len(self.classes)))):
+            for number, spelling in enumerate(spellings):
+                if spelling in (name, name.casefold()):
+                    return number
+        raise InputError(f"--target is {name!r:.60}, and the model's classes are {', '.join(self.classes):.400}.")
+
+    def check_concept(self, layer: int, concept: int) -> None:
+        """Raise InputError unless a layer has this concept."""
+        k = self.stored[f"concepts/{layer}"].info["k"]
+        if not 0 <= concept < k:
+            raise InputError(f"Layer {layer} has concepts 0 to {k - 1}, and no {concept}.")
+
+    def titles(self, layer: int) -> list[dict[str, Any]]:
+        """Give each of a layer's concepts its `name`, and its `label` and `label_source` if it has been labelled."""
+        return [
+            {"name": row["name"], "label": "; ".join(row["labels"]) or None, "label_source": row["label_source"]}
+            for row in self.run.labels(layer).to_pylist()
+        ]
+
+
+def with_model_setting(settings: dict[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:
+    """Put a public function's `model` among its settings if it is a name or a folder, so that it is checked."""
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model), settings | {"model": model}
+    return model, settings

@@ -1,0 +1,37 @@
+"""The phrases that the terminal and a notebook share. Each is plain text, made from JSON values."""
+
+from typing import Any
+
+_SHOWN_CLASSES = 3
+_LONGEST_SENTENCE = 200
+
+
+def headline(explanation: dict[str, Any]) -> str:
+    """State a text's prediction, and what is explained if that is another class."""
+    position = explanation["position"]
+    where = "" if position is None else f" for {explanation['words'][position]['word']!r} (word {position})"
+    is_score = len(explanation["probabilities"]) == 1
+    how_sure = f"{explanation['probability']:.3f}" if is_score else f"{explanation['probability']:.1%}"
+    other = "" if explanation["explained"] == explanation["prediction"] else f" Explaining {explanation['explained']}."
+    # A language model may predict a line break.
+    prediction = explanation["prediction"].strip() or repr(explanation["prediction"])
+    return f"Prediction{where}: {prediction} ({how_sure}).{other}"
+
+
+def concept_title(concept: dict[str, Any]) -> str:
+    """Call a concept by its number and its name, with its label if it has one."""
+    label = f" [{concept['label']}]" if concept["label"] else ""
+    return f"{concept['concept']}: {concept['name'][:60]}{label}"
+
+
+def class_shares(concept: dict[str, Any]) -> str:
+    """List the classes that a concept most often goes with."""
+    shares = list(concept["class_shares"].items())[:_SHOWN_CLASSES]
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares)
+
+
+def in_context(example: dict[str, str]) -> str:
+    """Show an occurrence in brackets among its neighbours. A whole sentence needs no brackets."""
+    if not example["before"] and not example["after"]:
+        return example["marked"][:_LONGEST_SENTENCE]
+    return f"{example['before']}[{example['marked']}]{example['after']}"
