@@ -67,7 +67,9 @@ class ConceptGatherer:
         for row in rows:
             concept = row["concept"]
             counted = self._words.count(members[concept])
-            row["words"] = self._words.spelled(counted, 0, self._detail.words)
+            row["words"] = self._words.keywords(counted) or self._words.spelled(counted, 0, self._detail.words)
+            if self._words.of_sentences:
+                row["ofSentences"] = True
             row["name"] = name_of(row["words"])
             row["tags"] = tags[concept]
             row["unions"] = unions[concept]

@@ -56,6 +56,33 @@ class _PackedLinear(torch.nn.Module):
         return torch.ops.mkldnn._linear_pointwise(x.contiguous(), self._packed, self.bias, "none", [], "")
 
 
+class _PackedBothWays(_PackedLinear):
+    """A packed linear layer that also passes gradients back to its input. It holds its weights twice."""
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None) -> None:
+        super().__init__(weight, bias)
+        self._transposed = _PackedLinear(weight.T, None)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Multiply `x` by the weights, and add the bias."""
+        return _Product.apply(x, super().forward, self._transposed)
+
+
+class _Product(torch.autograd.Function):
+    """A linear map whose gradient is given by a second one."""
+
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, multiply: Any, multiply_back: Any) -> torch.Tensor:
+        """Apply the first map."""
+        context.multiply_back = multiply_back
+        return multiply(x)
+
+    @staticmethod
+    def backward(context: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        """Apply the second map to the output's gradient."""
+        return context.multiply_back(gradients[0]), None, None
+
+
 def limit_kernel_caches() -> None:
     """Make oneDNN keep fewer compiled kernels, unless the user has set a number. Call this before a model first runs.
 
@@ -67,8 +94,10 @@ def limit_kernel_caches() -> None:
         os.environ.setdefault(variable, str(_CACHED_KERNELS))
 
 
-def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> dict[str, int]:
+def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor], for_gradients: bool = False) -> dict[str, int]:
     """Swap in packed linear layers, and keep them if the model still gives the same output for the batch `probe`.
+
+    Only with `for_gradients` can the model then be differentiated, and only with respect to its input.
 
     Returns:
         The count `unpacked` if the layers should have been packed and couldn't be, and otherwise no count.
@@ -76,7 +105,8 @@ def speed_up(model: torch.nn.Module, probe: dict[str, torch.Tensor]) -> dict[str
     layers = _linear_layers(model)
     if not layers or not _on_x86():
         return {}
-    if torch.backends.mkldnn.is_available() and _swap(model, probe, layers, _PackedLinear, tolerance=1e-4):
+    packed = _PackedBothWays if for_gradients else _PackedLinear
+    if torch.backends.mkldnn.is_available() and _swap(model, probe, layers, packed, tolerance=1e-4):
         return {}
     return {"unpacked": 1}
 

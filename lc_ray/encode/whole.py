@@ -60,13 +60,11 @@ class WholeModel:
         self._vocabulary_size = self.module.get_input_embeddings().weight.shape[0]
         self._options = without_caches(self.module)
         probe_words = Words.every([["the", "a", "of", "the", "in", "a"], ["a", "the", "in", "of", "the", "a"]])
-        self.probe_batch = next(self.layout(probe_words, "mean").batches(self.max_length * 2, 0.0))
-        self.probe = self.upload(self.probe_batch.inputs)
+        self.probe = self.upload(next(self.layout(probe_words, "mean").batches(self.max_length * 2, 0.0)).inputs)
         self.cancelled = threading.Event()
         self.counts: dict[str, int] = {}
-        # The faster linear layers have no gradients.
-        if self.device.type == "cpu" and not for_gradients:
-            self.counts |= speed_up(self.module, self.probe)
+        if self.device.type == "cpu":
+            self.counts |= speed_up(self.module, self.probe, for_gradients)
 
     def layout(self, words: Words, pooling: str) -> Layout:
         """Tokenise the sentences, and find the pieces that give each chosen word's vector."""

@@ -11,6 +11,7 @@ from fastapi.responses import HTMLResponse, JSONResponse, Response
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.explorer import annotation, answering, concept_page, consolidation, labels_page, word_page
 from lc_ray.explorer.guard import Guard
+from lc_ray.explorer.model_output import Asked, ModelOutput
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.site import Site
 from lc_ray.explorer.typed_text import SentenceReader
@@ -64,6 +65,7 @@ def create_app(site: Site, settings: ServeSettings, token: str | None) -> Guard:
         return Response(status_code=204)
 
     _add_browsing(app, settings)
+    _add_model_output(app, settings)
     _add_labelling(app, settings)
     for kind in (InputError, MissingPartError, RequestValidationError, OSError):
         app.add_exception_handler(kind, _explain)
@@ -92,6 +94,18 @@ def _add_browsing(app: FastAPI, settings: ServeSettings) -> None:
     @app.post("/api/read")
     def read(views: Shown, layer: Annotated[int, Body()], text: Annotated[str, Body(max_length=2000)]) -> Response:
         return JSONResponse(reader.read(views, layer, text))
+
+
+def _add_model_output(app: FastAPI, settings: ServeSettings) -> None:
+    output = ModelOutput(settings)
+
+    @app.post("/api/explain")
+    def explain(views: Shown, asked: Asked) -> Response:
+        return JSONResponse(output.explain(views, asked))
+
+    @app.get("/api/promoted")
+    def promoted(views: Shown, layer: int, concept: int) -> Response:
+        return JSONResponse(output.promoted(views, layer, concept))
 
 
 def _add_labelling(app: FastAPI, settings: ServeSettings) -> None:

@@ -77,7 +77,9 @@ def sentences(views: Views, place: Place) -> Json:
     subject = _subject(views, place)
     index = views.index
     needed = place.offset + _SENTENCES
-    if place.word:
+    if place.word and index.words.of_sentences:
+        chosen = index.words_like(place.word).whole
+    elif place.word:
         any_case = index.words_like(place.word).whole
         chosen = any_case[[word == place.word for word in index.words.spellings.take(any_case).to_pylist()]]
     elif needed <= PORTRAIT_WORDS:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,16 +30,17 @@ class Portrait:
     types: int
     commonest: WordCounts
     explanation: Explanation
+    keywords: list[tuple[str, int]] | None  # shown in place of the commonest, where those are sentences
 
     @classmethod
-    def of(cls, counted: WordCounts, explanation: Explanation) -> "Portrait":
+    def of(cls, index: Index, counted: WordCounts, explanation: Explanation) -> "Portrait":
         """Make a portrait from all of a group's counted words."""
         commonest = WordCounts(counted.words[:PORTRAIT_WORDS].copy(), counted.counts[:PORTRAIT_WORDS].copy())
-        return cls(int(counted.counts.sum()), len(counted.words), commonest, explanation)
+        return cls(int(counted.counts.sum()), len(counted.words), commonest, explanation, index.words.keywords(counted))
 
     def card(self, index: Index, words: int) -> dict[str, Any]:
         """Describe the group as `web/static/source.js` describes a concept, with this many words."""
-        listed = index.words.spelled(self.commonest, 0, words)
+        listed = self.keywords[:words] if self.keywords else index.words.spelled(self.commonest, 0, words)
         return {
             "name": name_of(listed),
             "size": self.size,
@@ -47,6 +49,7 @@ class Portrait:
             "tags": self.explanation.tags,
             "unions": self.explanation.unions,
             "stability": None,
+            "ofSentences": index.words.of_sentences,
         }
 
 
@@ -108,8 +111,8 @@ class RunConcepts(Groups):
         """Portray some concepts."""
         for concept in concepts:
             if concept not in self._portraits:
-                members = self.members(concept)
-                self._portraits[concept] = Portrait.of(self._index.words.count(members), self._explanations[concept])
+                counted = self._index.words.count(self.members(concept))
+                self._portraits[concept] = Portrait.of(self._index, counted, self._explanations[concept])
         return [self._portraits[concept] for concept in concepts]
 
     def explanations(self) -> list[Explanation]:
@@ -168,7 +171,7 @@ class Nodes:
         groups = [np.sort(self.tree.members(stretch)).astype(np.intp) for stretch in stretches]
         words = [self._index.words.count(token_ids) for token_ids in groups]
         explained = self._index.explainer.explain(groups, words)
-        self._portraits.update(zip(stretches, map(Portrait.of, words, explained), strict=True))
+        self._portraits.update(zip(stretches, map(partial(Portrait.of, self._index), words, explained), strict=True))
 
 
 class TrialConcepts(Groups):

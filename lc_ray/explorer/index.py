@@ -18,7 +18,10 @@ _FEW_WORDS = 8
 
 
 class Matches(NamedTuple):
-    """The numbers of the words that hold a term, and of those that are the whole term."""
+    """The numbers of the words that hold a term, and of those that are the whole term.
+
+    Among sentences, the whole matches are those that have the term as a word.
+    """
 
     holding: np.ndarray
     whole: np.ndarray
@@ -74,8 +77,12 @@ class Index:
     def _words_like(self, term: str) -> Matches:
         term = _folded(pa.array([term], pa.string()))[0].as_py()
         holding = pc.indices_nonzero(pc.match_substring(self._folded_spellings, term)).to_numpy().astype(np.int64)
-        whole = pc.indices_nonzero(pc.equal(self._folded_spellings, term)).to_numpy().astype(np.int64)
-        return Matches(holding, whole)
+        if self.words.of_sentences:
+            spaced = pc.binary_join_element_wise("", self._folded_spellings, "", " ")
+            is_whole = pc.match_substring(spaced, f" {term} ")
+        else:
+            is_whole = pc.equal(self._folded_spellings, term)
+        return Matches(holding, pc.indices_nonzero(is_whole).to_numpy().astype(np.int64))
 
 
 def _folded(texts: pa.Array) -> pa.Array:

@@ -4,6 +4,7 @@ import threading
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from lc_ray.corpus.readers import read_list
 from lc_ray.corpus.words import with_words
@@ -15,6 +16,7 @@ from lc_ray.explorer.views import Json, Views
 from lc_ray.run.classifiers import classifiers
 from lc_ray.run.records import digest
 from lc_ray.run.stored import Stored
+from lc_ray.run.tables import read_phrase_list
 
 MOST_WORDS = 200
 
@@ -36,36 +38,38 @@ class SentenceReader:
         self._encoders: dict[str, Any] = {}
 
     def read(self, views: Views, number: int, text: str) -> Json:
-        """Split a sentence with Moses, and give each of its words a concept of layer `number`."""
+        """Split a sentence with Moses, and give each of its words, phrases, or the whole of it, a concept of layer `number`."""
         layer = views.layer(number)
         words = []
         for block in read_list([text], ""):
             words += with_words(block, False, views.stored.language)["words"][0].as_py()
         if not 0 < len(words) <= MOST_WORDS:
             raise InputError(f"Give a sentence of 1 to {MOST_WORDS} words.")
-        positions, vectors = self._encode(views.stored, words, number)
+        units, positions, vectors = self._encode(views.stored, words, number)
         assigned = self._assign(views.stored, layer, vectors)
         by_position = dict(zip(positions, zip(assigned.concepts, assigned.confidences, strict=True), strict=True))
         return {
             "threshold": assigned.threshold,
-            "words": [[word, *by_position.get(position, (None, None))] for position, word in enumerate(words)],
+            "words": [[word, *by_position.get(position, (None, None))] for position, word in enumerate(units)],
             "concepts": views.cards(layer, np.unique(assigned.concepts).tolist()),
         }
 
-    def _encode(self, stored: Stored, words: list[str], number: int) -> tuple[list[int], np.ndarray]:
-        """Return the positions of the words that the tokenizer keeps, and their vectors in layer `number`."""
+    def _encode(self, stored: Stored, words: list[str], number: int) -> tuple[list[str], list[int], np.ndarray]:
+        """Return a sentence's units, the rows of those that the tokenizer keeps, and their vectors in a layer."""
         from lc_ray.encode.words import Words
 
+        phrases = read_phrase_list(stored.folder, stored["occurrences"].tables.get("phrases"))
+        units = Words.every_unit(pa.array([words]), stored.unit, phrases)
         with self._one_at_a_time:
             encoder = self._encoder(stored)
-            readable, positions = Words.every([words]).readable(encoder.splitter)
+            readable, positions = units.readable(encoder.splitter)
             if not len(positions):
                 raise InputError("The model's tokenizer erases all of that.")
-            prepared = encoder.prepare(readable.sentences, readable.sentence, readable.position)
+            prepared = encoder.prepare(readable.sentences, readable.sentence, readable.position, readable.length)
             encoded = encoder.encode(prepared, [number], "float32", lambda _: None)
         if encoded.not_finite is not None:
             raise InputError("The model gives a value that is not finite for this sentence.")
-        return positions.tolist(), encoded.vectors[number]
+        return units.texts.to_pylist(), positions.tolist(), encoded.vectors[number]
 
     def _assign(self, stored: Stored, layer: Layer, vectors: np.ndarray) -> _Assignment:
         """Give vectors their concepts by the layer's classifier, or by the nearest centroid if it has none."""
@@ -92,5 +96,5 @@ class SentenceReader:
             settings = stored.state.settings
             device = local_device(self._settings.device)
             source = recall(stored.model, self._settings.model, None, self._settings.trust_remote_code)
-            self._encoders = {key: Encoder(source, dtype_on(device, settings["dtype"]), device, settings["pooling"])}
+            self._encoders = {key: Encoder(source, dtype_on(device, settings["dtype"]), device, stored.pooling)}
         return self._encoders[key]

@@ -137,7 +137,7 @@ class Views:
             if groups.stability:
                 card["stability"] = groups.stability[concept]
             cards.append(card)
-        if sought is not None and len(sought):
+        if sought is not None and len(sought) and not self.index.words.of_sentences:
             self._add_rarer_words(cards, groups, sought)
         return cards
 

@@ -28,7 +28,8 @@ def word(views: Views, place: Place) -> Json:
     for other in views.layers.values():
         _, sizes = np.unique(other.concepts.assignment()[members], return_counts=True)
         by_layer.append({"layer": other.number, "counts": sorted(sizes.tolist(), reverse=True)})
-    commonest = matches.holding[: _SIMILAR + len(matches.whole)]
+    # The other sentences that hold the word's letters are no words to offer.
+    commonest = matches.holding[:0] if index.words.of_sentences else matches.holding[: _SIMILAR + len(matches.whole)]
     similar = commonest[~np.isin(commonest, matches.whole)][:_SIMILAR]
     return {
         "occurrences": len(members),

@@ -1,36 +1,57 @@
-"""The words that set each concept of sentences apart. They stand in for its members, which are too long to list."""
+"""The words that set a group of sentences apart. They stand in for its members, which are too long to list."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 MOST_KEYWORDS = 60
 
 
-def ranked_keywords(tokens: pa.Table) -> pa.Table:
-    """Rank each concept's words by how much commoner they are in its sentences than in all.
+class Keywords:
+    """Finds the keywords of any group of a run's sentences.
 
-    `tokens` has each sentence's `concept`, and its words joined by spaces as `word`. The result has `concept`, `word`,
-    and the `count` of the concept's sentences that hold the word. It is sorted by concept, and the best word is first.
+    `sentences` are the distinct ones, with their words joined by spaces, and `counts` says how often each occurs.
     """
-    word_lists = pc.split_pattern(tokens["word"], " ").combine_chunks()
-    in_sentences = pa.table({"row": pc.list_parent_indices(word_lists), "word": word_lists.flatten()})
-    distinct = in_sentences.group_by(["row", "word"]).aggregate([])
-    pairs = pa.table({"concept": tokens["concept"].take(distinct["row"]), "word": distinct["word"]})
-    counted = pairs.group_by(["concept", "word"]).aggregate([([], "count_all")]).rename_columns({"count_all": "count"})
 
-    count = counted["count"].to_numpy()
-    word_number = counted["word"].combine_chunks().dictionary_encode().indices.to_numpy()
-    share_of_all = np.bincount(word_number, count)[word_number] / len(tokens)
-    sizes = np.bincount(tokens["concept"].to_numpy())
-    share_of_concept = count / sizes[counted["concept"].to_numpy()]
-    # Less one, a word of a single sentence scores nothing, however rare it is elsewhere.
-    score = (count - 1) * np.log(share_of_concept / share_of_all)
-    has_letter = pc.match_substring_regex(counted["word"], r"\pL")
+    def __init__(self, sentences: pa.Array, counts: np.ndarray) -> None:
+        word_lists = pc.split_pattern(sentences, " ")
+        # The words are numbered in order of spelling, which then breaks ties.
+        self._words = word_lists.flatten().unique().sort()
+        cells = (
+            pc.list_parent_indices(word_lists).to_numpy(),
+            pc.index_in(word_lists.flatten(), self._words).to_numpy(),
+        )
+        self._holds = sparse.csr_array((np.ones(len(cells[0]), bool), cells), (len(sentences), len(self._words)))
+        self._share_of_all = counts @ self._holds / counts.sum()
+        self._has_letter = pc.match_substring_regex(self._words, r"\pL").to_numpy(zero_copy_only=False)
 
-    scored = counted.append_column("has_letter", has_letter).append_column("score", [score])
-    best_first = [(name, "descending") for name in ("has_letter", "score", "count")]
-    ranked = scored.sort_by([("concept", "ascending"), *best_first, ("word", "ascending")])
-    concept = ranked["concept"].to_numpy()
-    rank = np.arange(len(concept)) - np.searchsorted(concept, concept)
-    return ranked.filter(rank < MOST_KEYWORDS).select(["concept", "word", "count"])
+    def of(self, sentences: np.ndarray, counts: np.ndarray) -> list[tuple[str, int]]:
+        """Rank a group's words by how much commoner they are in it than in all the sentences.
+
+        The group has `counts` of each of these distinct `sentences`. Each word comes with how many of them hold it.
+        """
+        in_group = counts @ self._holds[sentences]
+        words = np.flatnonzero(in_group)
+        count = in_group[words]
+        # Less one, a word of a single sentence scores nothing, however rare it is elsewhere.
+        score = (count - 1) * np.log(count / counts.sum() / self._share_of_all[words])
+        best = np.lexsort((-count, -score, ~self._has_letter[words]))[:MOST_KEYWORDS]
+        return list(zip(self._words.take(words[best]).to_pylist(), count[best].tolist(), strict=True))
+
+
+def ranked_keywords(tokens: pa.Table) -> pa.Table:
+    """List each concept's keywords, the best first, as a table of `concept`, `word` and `count`.
+
+    `tokens` has each sentence's `concept`, and its words joined by spaces as `word`.
+    """
+    encoded = tokens["word"].combine_chunks().dictionary_encode()
+    sentence = encoded.indices.to_numpy()
+    keywords = Keywords(encoded.dictionary, np.bincount(sentence))
+    by_concept = sparse.csr_array((np.ones(len(sentence), np.int64), (tokens["concept"].to_numpy(), sentence)))
+    rows = []
+    for concept in range(by_concept.shape[0]):
+        own = slice(*by_concept.indptr[concept : concept + 2])
+        for word, count in keywords.of(by_concept.indices[own], by_concept.data[own]):
+            rows.append({"concept": concept, "word": word, "count": count})
+    return pa.Table.from_pylist(rows)

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.corpus.spans import SENTENCE
+from lc_ray.run.keywords import Keywords
 from lc_ray.run.stored import Stored
 
 WORDS_IN_NAME = 3
@@ -24,6 +26,7 @@ class WordIndex:
     Attributes:
         spellings: The vocabulary. A word's number is its place here, and breaks ties as in a concept's name.
         of_occurrence: Each occurrence's word number.
+        of_sentences: Whether the occurrences are sentences. Each distinct sentence then counts as a word.
     """
 
     def __init__(self, stored: Stored) -> None:
@@ -35,6 +38,8 @@ class WordIndex:
         self.spellings: pa.Array = words.take(by_spelling[np.argsort(-counts, kind="stable")])
         occurrences = stored.table("occurrences", "tokens", ["word"])["word"]
         self.of_occurrence: np.ndarray = pc.index_in(occurrences, self.spellings).to_numpy()
+        self.of_sentences = stored.unit == SENTENCE
+        self._keywords = Keywords(self.spellings, np.bincount(self.of_occurrence)) if self.of_sentences else None
 
     def count(self, token_ids: np.ndarray) -> WordCounts:
         """Count the words of some occurrences."""
@@ -46,6 +51,10 @@ class WordIndex:
         """List a stretch of counted words as (spelling, count)."""
         spellings = self.spellings.take(counted.words[start:stop]).to_pylist()
         return list(zip(spellings, counted.counts[start:stop].tolist(), strict=True))
+
+    def keywords(self, counted: WordCounts) -> list[tuple[str, int]] | None:
+        """List the words that stand for some counted sentences, or return None if the occurrences aren't sentences."""
+        return self._keywords.of(counted.words, counted.counts) if self._keywords else None
 
     def in_turns(self, token_ids: np.ndarray, words: np.ndarray) -> np.ndarray:
         """Select the occurrences of some words, and order them so that the words take turns.

@@ -33,6 +33,7 @@ EXPLORER_SCRIPTS = (
     "map",
     "word",
     "sentence",
+    "explain",
     "editor",
     "question",
     "annotate",

@@ -41,7 +41,7 @@ TRIALS = Stage("trials", version=1)
 # A sentence has about as many trials as words, so a shard is far shorter than one of extraction.
 _SHARD_SENTENCES = {"cpu": 128, "gpu": 2048}
 _NOTES = {
-    "cut_short": NOTES["cut_short"],
+    **NOTES,
     "unreadable": "The tokenizer erases every word of {:,} sentence(s), which are left out.",
     "all_layers": "This model's lower layers can't be left out, so every trial ran them again.",
 }

@@ -102,8 +102,8 @@ class Ablator:
                     tables.append(self._batch_trials(batch, words.take(batch.rows), sentence_ids))
                     advance(batch.sentences)
         table = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
-        runs_all_layers = int(not self._intervention.skips_layers_below)
-        return table, {"cut_short": cut_short, "unreadable": unreadable, "all_layers": runs_all_layers}
+        fallbacks = self._model.counts | {"all_layers": int(not self._intervention.skips_layers_below)}
+        return table, {"cut_short": cut_short, "unreadable": unreadable, **fallbacks}
 
     def _batch_trials(self, batch: Batch, words: Words, sentence_ids: np.ndarray) -> pa.Table:
         """Run the trials of one batch. `words` are its occurrences."""

@@ -1,7 +1,6 @@
 """`lc-ray explain`, for one text or for a corpus."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -81,21 +80,21 @@ def explain(
             f"-o is for the tables of a file, and there is no file {text!r:.80}. For one text, use --json."
         )
     words = words_of_text(subject, text, chosen.pretokenized)
-    layer, make_explainer = explainer_for(subject, chosen)
+    question = question_of(subject, chosen)
     with reporter.task("Explaining", 1, "text") as advance:
-        explanation = explain_text(subject, make_explainer(local_device(chosen.device)), layer, text, words, chosen.top)
+        explainer = Explainer.load(subject.source, subject.task, chosen.dtype, question, local_device(chosen.device))
+        explanation = explain_text(subject, explainer, question.assignment.layer, text, words, chosen.top)
         advance(1)
     return explanation
 
 
-def explainer_for(subject: Subject, settings: ExplainSettings) -> tuple[int, Callable[[str], Explainer]]:
-    """Settle the layer, and return it with a function that loads an explainer on a device."""
+def question_of(subject: Subject, settings: ExplainSettings) -> Question:
+    """Check the settings against the model, and settle the layer."""
     if settings.position is not None and subject.task is not Task.TOKEN:
         raise InputError(f"--position is for token classifiers, and this model is a {subject.task.value}.")
     target = subject.class_number(settings.target)
     assignment = Assignment.of(subject.stored, settings.layer, settings.assign)
-    question = Question(assignment, target, settings.position, settings.steps, settings.seed)
-    return assignment.layer, partial(Explainer, subject.source, subject.task, settings.dtype, question)
+    return Question(assignment, target, settings.position, settings.steps, settings.seed)
 
 
 def _explain_corpus(
@@ -110,7 +109,9 @@ def _explain_corpus(
         manifest_to_continue(folder, ExplanationResolved)  # This refuses a folder of something else, before the work.
     texts = read_texts(subject, corpus, settings)
     answers = find_answers(subject, texts.table, settings.label_column)
-    layer, make_explainer = explainer_for(subject, settings)
+    question = question_of(subject, settings)
+    layer = question.assignment.layer
+    make_explainer = partial(Explainer.load, subject.source, subject.task, settings.dtype, question)
     with engine.start_for(settings, reporter.say) as started:
         records = explain_on_workers(started, make_explainer, texts.table, answers, reporter)
     found = gather(layer, texts.table, records, subject.titles(layer), settings.top, texts.notes + answers.notes)

@@ -55,14 +55,17 @@ class Question:
 class Explainer:
     """A whole model that explains texts. Only one thread at a time may use it."""
 
-    def __init__(self, source: ModelSource, task: Task, dtype: str, question: Question, device: str) -> None:
-        self.model = WholeModel(source, task, dtype, device, for_gradients=True)
-        if self.model.module.config.is_encoder_decoder:
-            raise InputError(
-                f"{source.spec.name} has an encoder and a decoder, and only models with one are explained."
-            )
+    def __init__(self, model: WholeModel, question: Question) -> None:
+        if model.module.config.is_encoder_decoder:
+            raise InputError(f"{model.spec.name} has an encoder and a decoder, and only models with one are explained.")
+        self.model = model
         self._question = question
         self._assigner = Assigner(question.assignment, self.model)
+
+    @classmethod
+    def load(cls, source: ModelSource, task: Task, dtype: str, question: Question, device: str) -> "Explainer":
+        """Load a model on a device, to explain its texts."""
+        return cls(WholeModel(source, task, dtype, device, for_gradients=True), question)
 
     def explain(self, words: list[str], answer: str | list[str | None] | None = None) -> Record | None:
         """Explain one text, or return None if the model can read none of it.

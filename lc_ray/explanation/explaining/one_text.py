@@ -83,7 +83,7 @@ def explain_text(
     numbers = list(dict.fromkeys(unit["concept"] for unit in top_units))
     concepts = describe_concepts(subject, explainer.model, layer, numbers)
 
-    notes = []
+    notes = [NOTES[name] for name in explainer.model.counts]
     if record["cut_short"]:
         notes.append(NOTES["cut_short"].format(1))
     if is_rough(record):

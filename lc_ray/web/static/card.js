@@ -33,9 +33,14 @@ function wordsToShow(concept, terms, limit) {
   return [...concept.words.slice(0, limit), ...rarer.slice(0, RARER_WORDS)];
 }
 
+// A concept of sentences shows keywords, and has no others to list.
+function wordCount(concept) {
+  return concept.ofSentences ? 0 : concept.types;
+}
+
 function wordCloud(concept, terms, limit) {
   const shown = wordsToShow(concept, terms, limit);
-  const others = concept.types - shown.length;
+  const others = wordCount(concept) - shown.length;
   return html("p", { class: "cloud" },
     shown.map(wordDrawer(shown, terms)),
     others > 0 && html("span", { class: "others" }, `+${number(others)} more`));
@@ -57,6 +62,7 @@ function tagList(concept, limit = Infinity) {
 }
 
 function conceptSize(concept) {
+  if (concept.ofSentences) return html("p", { class: "size" }, plural(concept.size, "sentence"));
   return html("p", { class: "size" }, `${plural(concept.size, "occurrence")} · ${plural(concept.types, "word type")}`);
 }
 

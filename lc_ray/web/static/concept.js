@@ -4,7 +4,8 @@ const CONCEPT_WORDS = 80;
 const MORE_WORDS = 200;
 
 function sentenceView({ written: [before, marked, after] }) {
-  return html("li", { dir: "auto" }, before, html("mark", {}, marked), after);
+  // An occurrence that is its whole sentence needs no mark.
+  return html("li", { dir: "auto" }, before, before || after ? html("mark", {}, marked) : marked, after);
 }
 
 // A concept's words, with a button for the rest of them.
@@ -20,7 +21,7 @@ function allWordsView(concept, state, source, onWord) {
     const fresh = words.filter(([word]) => !drawn.has(word));
     for (const [word] of fresh) drawn.add(word);
     others.before(...present(fresh.map(draw)));
-    fill(others, drawn.size < concept.types && `+${number(concept.types - drawn.size)} more`);
+    fill(others, drawn.size < wordCount(concept) && `+${number(wordCount(concept) - drawn.size)} more`);
   }
 
   async function askFrom(offset) {
@@ -30,7 +31,7 @@ function allWordsView(concept, state, source, onWord) {
 
   append(first);
   // A report may have fewer of a concept's words than it has types.
-  const total = source.sentences ? concept.types : concept.words.length;
+  const total = source.sentences ? wordCount(concept) : concept.words.length;
   // The first stretch is asked for again, since the rarer words that a search found aren't in order.
   return [cloud, first.length < total && showMore({ text: "More words", className: "quiet", shown: 0, total, askFrom, append })];
 }
@@ -100,7 +101,7 @@ function promptsView({ labels = [] }) {
 }
 
 // `found` is the source's answer for state.concept, and go(state) moves to another state.
-// A page may add found.labelsView, which then stands in place of the plain list of labels.
+// A page may add found.labelsView, which then stands in place of the plain list of labels, and found.promotedView.
 function conceptView(found, state, go, source, run) {
   const step = (concept, key, label, symbol) => button(symbol, () => go({ ...state, concept, node: null }), {
     "aria-label": label, "aria-keyshortcuts": key, title: label, disabled: concept === undefined,
@@ -127,6 +128,7 @@ function conceptView(found, state, go, source, run) {
     conceptSize(concept),
     found.labelsView ?? labelList(concept),
     wordsInContext(concept, sentences, state, source, tagList(concept)),
+    found.promotedView,
     html("div", { class: "pair" },
       origin && flowView(`From layer ${origin.layer}`, "from", origin, state),
       flow && flowView(`In layer ${flow.layer} it is ${flow.fate}`, "to", flow, state)),

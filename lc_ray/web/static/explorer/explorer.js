@@ -17,6 +17,7 @@ const VIEWS = new Map([
   ["annotate", ["Annotate", annotateView]],
   ["consolidate", ["Consolidate", consolidateView]],
   ["labels", ["Labels", labelsView]],
+  ["explain", ["Explain", explainView]],
 ]);
 
 function explorerPage(source, run, go) {
@@ -58,6 +59,7 @@ function explorerPage(source, run, go) {
       found.next = place < 0 ? null : sequence[place + 1];
     }
     if (found?.agreed) found.labelsView = conceptLabels(found, asked, () => view.reload?.());
+    if (found?.agreed) found.promotedView = promotedView(asked);
     return found;
   }
 

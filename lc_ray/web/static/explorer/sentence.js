@@ -1,6 +1,6 @@
 // A typed sentence, with each word's concept.
 
-function sentenceControl(change) {
+function sentenceControl(change, action = "Read") {
   const input = html("input", {
     type: "search", name: "text", maxlength: 2000, autocomplete: "off",
     placeholder: "Type a sentence, then press Enter", "aria-label": "A sentence",
@@ -11,7 +11,7 @@ function sentenceControl(change) {
   };
   let lastRead = null;
   return {
-    element: html("form", { class: "wide", onsubmit }, input, html("button", { class: "primary" }, "Read")),
+    element: html("form", { class: "wide", onsubmit }, input, html("button", { class: "primary" }, action)),
     // Text that is typed but not yet read stays, unless the state has moved to another sentence.
     show(state) {
       if (state.text !== lastRead) input.value = state.text;
