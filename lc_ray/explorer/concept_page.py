@@ -15,10 +15,12 @@ from lc_ray.labels.answers import CONSOLIDATED
 _SENTENCES = 8
 _NEAREST = 6
 _DESTINATIONS = 4
+# The page of a node with this many occurrences is slow to make, and so is kept.
+HUGE_NODE = 500_000
 
 
 class _Subject(NamedTuple):
-    """What a page is about. `stretch` is set for a node that the page names by its number."""
+    """What a page is about. `stretch` is its node, unless it is one of the run's own concepts."""
 
     layer: Layer
     groups: Groups
@@ -30,19 +32,30 @@ class _Subject(NamedTuple):
 def concept(views: Views, place: Place) -> Json:
     """Describe a concept or a node, with its first sentences and its fate in the layers around."""
     subject = _subject(views, place)
-    page: Json = {"sentences": sentences(views, place)["sentences"]}
+    page = dict(_surroundings(views, place, subject))
     if place.concept is not None:
         page |= _among_others(views, place, subject, place.concept)
     else:
         assert subject.stretch is not None
         (page["concept"],) = _node_cards(views, subject, [subject.stretch], PORTRAIT_WORDS)
-    layers = list(views.layers.values())
-    at = layers.index(subject.layer)
-    # Ascending ids make each look-up a sweep through memory.
-    members = np.sort(subject.members)
-    page["origin"] = _flow(members, layers[at - 1]) if at > 0 else None
-    page["flow"] = _flow(members, layers[at + 1]) if at + 1 < len(layers) else None
     return page | relatives(views, place) if place.relatives else page
+
+
+def _surroundings(views: Views, place: Place, subject: _Subject) -> Json:
+    """Give a subject's first sentences, and where its occurrences are in the layers before and after."""
+    layer = subject.layer
+    if subject.stretch and subject.stretch in layer.huge_pages and not (place.word or place.offset):
+        return layer.huge_pages[subject.stretch]
+    layers = list(views.layers.values())
+    at = layers.index(layer)
+    page = {
+        "sentences": sentences(views, place)["sentences"],
+        "origin": _flow(subject.members, layers[at - 1]) if at > 0 else None,
+        "flow": _flow(subject.members, layers[at + 1]) if at + 1 < len(layers) else None,
+    }
+    if subject.stretch and subject.stretch.size >= HUGE_NODE and not (place.word or place.offset):
+        layer.huge_pages[subject.stretch] = page
+    return page
 
 
 def relatives(views: Views, place: Place) -> Json:
@@ -98,7 +111,8 @@ def _subject(views: Views, place: Place) -> _Subject:
     groups = layer.at(place.k)
     if place.concept is not None:
         if 0 <= place.concept < groups.k:
-            return _Subject(layer, groups, groups.members(place.concept), groups.portraits([place.concept])[0], None)
+            stretch = None if groups is layer.concepts else layer.stretches(groups)[place.concept]
+            return _Subject(layer, groups, groups.members(place.concept), groups.portraits([place.concept])[0], stretch)
     elif place.node is None:
         raise InputError("Give a concept or a node.")
     elif layer.has_tree and 0 <= place.node <= layer.nodes.tree.root:

@@ -15,7 +15,7 @@ from lc_ray.explorer.tree import Stretch, Tree
 from lc_ray.run.alignments import aligned_pairs, aligned_unions, explanations
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
-from lc_ray.run.word_index import Members, WordCounts, name_of
+from lc_ray.run.word_index import Members, WordCounts, count_words, name_of
 
 # A portrait keeps this many words. Any others are counted again when they are asked for.
 PORTRAIT_WORDS = 80
@@ -109,10 +109,12 @@ class RunConcepts(Groups):
 
     def portraits(self, concepts: Sequence[int]) -> list[Portrait]:
         """Portray some concepts."""
-        for concept in concepts:
-            if concept not in self._portraits:
-                counted = self._index.words.count(self.members(concept))
-                self._portraits[concept] = Portrait.of(self._index, counted, self._explanations[concept])
+        new = [concept for concept in concepts if concept not in self._portraits]
+        if new:
+            # Until all occurrences are numbered, a look-up passes over the whole vocabulary. So there is only one.
+            numbers = self._index.words.numbers(np.concatenate([self.members(concept) for concept in new]))
+            for concept, own in zip(new, np.split(numbers, np.cumsum(self.sizes[new])[:-1]), strict=True):
+                self._portraits[concept] = Portrait.of(self._index, count_words(own), self._explanations[concept])
         return [self._portraits[concept] for concept in concepts]
 
     def explanations(self) -> list[Explanation]:

@@ -26,7 +26,11 @@ _MOST_LARGE_NODES = 1000
 
 
 class Layer:
-    """One layer of the run, ready for the explorer's questions."""
+    """One layer of the run, ready for the explorer's questions.
+
+    Attributes:
+        huge_pages: The sentences and flows of the largest nodes, as `concept_page` has made them.
+    """
 
     def __init__(self, stored: Stored, index: Index, number: int) -> None:
         self._stored = stored
@@ -35,6 +39,7 @@ class Layer:
         self.clustering = current_clustering(stored, number)
         self.has_tree = stored.has_tree(number)
         self.has_vectors = f"vectors/{number}" in stored.state.results
+        self.huge_pages: dict[Stretch, dict[str, Any]] = {}
         self._trial = lru_cache(2)(lambda k: TrialConcepts(self.nodes, k))
 
     @lazy_property

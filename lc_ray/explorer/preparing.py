@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
-from lc_ray.explorer.views import Views
+from lc_ray.explorer import concept_page
+from lc_ray.explorer.views import Place, Views
 
 
 def steps(views: Views) -> Iterator[object]:
     """Prepare a run's pages in the order of need, and yield after each step so that the caller can stop."""
     index = views.index
     layers = list(reversed(views.layers.values()))
-    yield index.words
+    yield views.concepts(Place(layer=layers[0].number))
     yield views.overview
+    yield index.words.of_occurrence
     yield index.excerpts
     yield index.words_like("")
     for layer in layers:
@@ -28,3 +30,6 @@ def steps(views: Views) -> Iterator[object]:
         if layer.has_tree:
             for stretch in layer.large_nodes():
                 yield layer.nodes.portraits([stretch])
+                if stretch.size >= concept_page.HUGE_NODE:
+                    node = layer.nodes.tree.number_of(stretch)
+                    yield concept_page.concept(views, Place(layer=layer.number, node=node, relatives=False))

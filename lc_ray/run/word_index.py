@@ -1,5 +1,6 @@
 """A run's occurrences as numbers of words, which is the quick way to count the words of any group of them."""
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.words import rows_of
 from lc_ray.run.keywords import Keywords
 from lc_ray.run.stored import Stored
 
@@ -20,12 +22,18 @@ class WordCounts(NamedTuple):
     counts: np.ndarray
 
 
+def count_words(numbers: np.ndarray) -> WordCounts:
+    """Count some occurrences' words, given as numbers."""
+    words, counts = np.unique(numbers, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    return WordCounts(words[order], counts[order])
+
+
 class WordIndex:
-    """The words of a run's occurrences.
+    """The words of a run's occurrences. Several threads may use it at once.
 
     Attributes:
         spellings: The vocabulary. A word's number is its place here, and breaks ties as in a concept's name.
-        of_occurrence: Each occurrence's word number.
         of_sentences: Whether the occurrences are sentences. Each distinct sentence then counts as a word.
     """
 
@@ -36,16 +44,31 @@ class WordIndex:
         by_spelling = np.arange(len(words)) if is_sorted else pc.sort_indices(words).to_numpy()
         counts = vocabulary["count"].to_numpy()[by_spelling]
         self.spellings: pa.Array = words.take(by_spelling[np.argsort(-counts, kind="stable")])
-        occurrences = stored.table("occurrences", "tokens", ["word"])["word"]
-        self.of_occurrence: np.ndarray = pc.index_in(occurrences, self.spellings).to_numpy()
+        # Each occurrence's word is held as text, until `of_occurrence` puts the numbers in its place.
+        self._occurrences: pa.ChunkedArray | np.ndarray = stored.table("occurrences", "tokens", ["word"])["word"]
+        self._numbering = threading.Lock()
         self.of_sentences = stored.unit == SENTENCE
         self._keywords = Keywords(self.spellings, np.bincount(self.of_occurrence)) if self.of_sentences else None
 
+    @property
+    def of_occurrence(self) -> np.ndarray:
+        """Each occurrence's word number. For millions of occurrences, the first use takes a second or two."""
+        with self._numbering:
+            if not isinstance(self._occurrences, np.ndarray):
+                self._occurrences = pc.index_in(self._occurrences, self.spellings).to_numpy()
+            return self._occurrences
+
+    def numbers(self, token_ids: np.ndarray) -> np.ndarray:
+        """Give the word numbers of some occurrences, without waiting for all to be numbered."""
+        occurrences = self._occurrences
+        if isinstance(occurrences, np.ndarray):
+            return occurrences[token_ids]
+        words = occurrences.take(token_ids).combine_chunks().dictionary_encode()
+        return rows_of(words.dictionary, self.spellings)[words.indices.to_numpy()]
+
     def count(self, token_ids: np.ndarray) -> WordCounts:
         """Count the words of some occurrences."""
-        words, counts = np.unique(self.of_occurrence[token_ids], return_counts=True)
-        order = np.argsort(-counts, kind="stable")
-        return WordCounts(words[order], counts[order])
+        return count_words(self.of_occurrence[token_ids])
 
     def spelled(self, counted: WordCounts, start: int = 0, stop: int | None = None) -> list[tuple[str, int]]:
         """List a stretch of counted words as (spelling, count)."""
