@@ -16,6 +16,7 @@ from lc_ray.discovery.settings import RunSettings, run_settings
 from lc_ray.discovery.stability import score_stability
 from lc_ray.discovery.start import Start
 from lc_ray.discovery.supplied import find_start
+from lc_ray.discovery.supplied_labels import notes_on_earlier_answers
 from lc_ray.discovery.tagging.choosing import choose_tagsets
 from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.discovery.tagging.stage import Tagging
@@ -95,6 +96,8 @@ def discover(
                 register_clusterings(Stored(folder, this_pass.manifest.current))
             stored = Stored(folder, context.state)
             register_clusterings(stored)
+            for note in notes_on_earlier_answers(stored):
+                context.note(note)
             write_report(stored)
     return Run(stored, inputs.model.loaded)
 

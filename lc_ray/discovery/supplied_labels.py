@@ -1,4 +1,4 @@
-"""Turning the annotations that come with supplied clusters into the run's labels.
+"""Turning the annotations that come with supplied clusters into the run's labels, and telling of earlier labels.
 
 Labels belong to one clustering, whose id changes when a model's tokenizer erases occurrences. So the run stores them
 whenever it makes concepts of the supplied clusters, and not once when they are imported.
@@ -6,8 +6,12 @@ whenever it makes concepts of the supplied clusters, and not once when they are 
 
 import re
 
+from lc_ray.errors import InputError
 from lc_ray.labels.answers import CONSOLIDATED, LONGEST_LABEL, MOST_LABELS, Answer, clean_annotator, clean_label
+from lc_ray.labels.earlier import earlier_answers
 from lc_ray.labels.store import LabelStore
+from lc_ray.run.clusterings import clusterings
+from lc_ray.run.stored import Stored
 from lc_ray.store.folder import Folder
 
 
@@ -28,6 +32,16 @@ def store_annotations(folder: Folder, layer: int, clustering: str, annotations: 
         if answer.key not in answered:
             new_answers.append(answer)
     store.add(new_answers)
+
+
+def notes_on_earlier_answers(stored: Stored) -> list[str]:
+    """Say where the answers are that a layer's new concepts have set aside."""
+    clustered_again = [layer for layer in stored.layers if len(clusterings(stored, layer)) > 1]
+    try:
+        answers = LabelStore(stored.folder).answers() if clustered_again else []
+    except InputError as error:  # a damaged file of answers must not cost the run its results
+        return [str(error)]
+    return [note for layer in clustered_again for note in earlier_answers(stored, answers, layer)]
 
 
 def as_labels(annotation: str) -> tuple[str, ...]:

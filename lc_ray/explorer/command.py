@@ -16,11 +16,10 @@ def serve(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[], 
     settings = checked(given, ServeSettings)
     from lc_ray.explorer.serve import open_explorer
 
-    explorer = open_explorer(run, settings)
+    explorer = open_explorer(run, settings, prepare=True)
 
     def keep_serving() -> None:
         sys.stdout.flush()
-        explorer.site.prepare_in_background()
         explorer.run()
 
     return {"run": run, "url": explorer.url, "needs_token": explorer.needs_token}, keep_serving

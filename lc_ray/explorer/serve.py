@@ -8,15 +8,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-
-import uvicorn
+from typing import TYPE_CHECKING
 
 from lc_ray.errors import InputError
-from lc_ray.explorer.app import create_app
 from lc_ray.explorer.guard import is_loopback
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.site import Site
 from lc_ray.run.stored import open_finished
+
+if TYPE_CHECKING:
+    import uvicorn
 
 TOKEN_VARIABLE = "LC_RAY_TOKEN"
 
@@ -28,7 +29,7 @@ class Explorer:
     url: str
     needs_token: bool
     site: Site
-    _server: uvicorn.Server
+    _server: "uvicorn.Server"
     _listener: socket.socket
 
     def run(self) -> None:
@@ -48,8 +49,11 @@ class Explorer:
             thread.join()
 
 
-def open_explorer(run: str, settings: ServeSettings) -> Explorer:
-    """Open a finished run and start listening. Raise InputError if the port is taken or a token is lacking."""
+def open_explorer(run: str, settings: ServeSettings, prepare: bool = False) -> Explorer:
+    """Open a finished run and start listening. Raise InputError if the port is taken or a token is lacking.
+
+    With `prepare`, the pages are made ready in the background. Otherwise each waits until it is asked for.
+    """
     stored = open_finished(run)
     token = _token(settings)
     try:
@@ -62,6 +66,13 @@ def open_explorer(run: str, settings: ServeSettings) -> Explorer:
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     site = Site(stored)
+    if prepare:
+        site.prepare_in_background()
+    # Importing the web libraries takes half a second, during which the first page's files are being read.
+    import uvicorn
+
+    from lc_ray.explorer.app import create_app
+
     config = uvicorn.Config(
         create_app(site, settings, token),
         http="h11",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from lc_ray.labels.answers import Answer, Key
 
-# The kinds of change. The first two are made in the explorer.
+# The kinds of change. The first two are made in the explorer, or by `Run.label`.
 ANSWER = "answer"
 CONSOLIDATION = "consolidation"
 IMPORT = "import"

@@ -47,9 +47,9 @@ def judge(row: Row, entries: list[Entry], source: str) -> Outcome:
         return applied if standing.answer.says_the_same(bases[-1]) else Outcome.CONFLICT
     # Nothing says what this row's author had seen. An answer that lc-ray 0.1 stored may be an earlier import, which
     # the row replaces, unless it would only bring back what was said before.
-    is_from_the_explorer = bool(standing.change.kind)
+    is_no_import = bool(standing.change.kind)
     is_a_step_back = any(row.answer.says_the_same(entry.answer) for entry in entries)
-    return Outcome.CONFLICT if standing.answer.answer and (is_from_the_explorer or is_a_step_back) else applied
+    return Outcome.CONFLICT if standing.answer.answer and (is_no_import or is_a_step_back) else applied
 
 
 def _bases(row: Row, entries: list[Entry], source: str) -> list[Answer]:

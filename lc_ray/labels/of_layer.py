@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from lc_ray.labels.answers import Answer, clean_annotator, clean_labels
 from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
+from lc_ray.labels.history import ANSWER, CONSOLIDATION, Change
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.clusterings import current_clustering
 from lc_ray.run.stored import Stored
@@ -45,6 +46,5 @@ def label_concept(stored: Stored, layer: int, concept: int, labels: str | Sequen
     clustering = current_clustering(stored, layer)
     cleaned = clean_labels(labels.split(";") if isinstance(labels, str) else labels or [], "yes")
     said = "yes" if cleaned else None
-    LabelStore(stored.folder).add(
-        [Answer(layer, clustering.id, concept, clean_annotator(annotator), "q1", said, cleaned)]
-    )
+    answer = Answer(layer, clustering.id, concept, clean_annotator(annotator), "q1", said, cleaned)
+    LabelStore(stored.folder).add([answer], Change(ANSWER if answer.is_independent else CONSOLIDATION))

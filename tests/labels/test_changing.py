@@ -157,6 +157,12 @@ def test_two_annotators_merge_and_part_again(own_run, cli, load):
     assert "ann Ann --annotator" in load([row])["notes"][-1]
 
 
+def test_a_change_of_k_says_where_the_answers_are(own_run):
+    answer(own_run, "ann", 0, "no")
+    assert any("-k 12` brings them back" in note for note in lc_ray.discover(None, own_run, k=5, progress=False).notes)
+    assert not any("brings" in note for note in lc_ray.discover(None, own_run, k=12, progress=False).notes)
+
+
 def test_the_examples(own_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(own_run, Path("runs/bert"))
