@@ -35,14 +35,14 @@ class Place(BaseModel):
     layer: int
     clustering: str | None = None  # where the page must not be shown another
     k: int | None = None
-    q: str = Field("", max_length=300)
+    q: str = Field(default="", max_length=300)
     filter: str = ""
     sort: str = ""
     concept: int | None = None
     node: int | None = None
-    word: str = Field("", max_length=300)
-    offset: int = Field(0, ge=0)
-    limit: int = Field(24, ge=1, le=200)
+    word: str = Field(default="", max_length=300)
+    offset: int = Field(default=0, ge=0)
+    limit: int = Field(default=24, ge=1, le=200)
     relatives: bool = True  # whether a concept comes with its place in the tree and its nearest concepts
 
 
