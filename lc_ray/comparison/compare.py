@@ -167,7 +167,9 @@ def _shaping(side: Side) -> dict[str, Any]:
     return {
         "k": max(side.stored[f"concepts/{layer}"].info["k"] for layer in side.run.layers),
         "dtype": resolved.dtype,
-        **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize", "pooling")},
+        **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize")},
+        "unit": side.stored.unit,
+        "pooling": side.stored.pooling,
         **{f"the tag set {name}": text + hashes.get(name, "") for name, text in side.stored.tagsets.items()},
     }
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lc_ray.align.overlap import best_matches
 from lc_ray.comparison.settings import CompareSettings
+from lc_ray.corpus.spans import SENTENCE, packed_places
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering import load_layer
 from lc_ray.discovery.clustering_plan import SHARDED
@@ -38,16 +39,15 @@ class Side:
 
 def common_occurrences(a: Side, b: Side) -> tuple[np.ndarray, np.ndarray] | None:
     """Return the token_ids, in each run, of the occurrences that both have, or None if their sentences differ."""
-    if not _same_sentences(a, b):
+    # A sentence of one word has the place of that word, but another vector.
+    if (a.stored.unit == SENTENCE) != (b.stored.unit == SENTENCE) or not _same_sentences(a, b):
         return None
     _, in_a, in_b = np.intersect1d(_places(a), _places(b), assume_unique=True, return_indices=True)
     return in_a, in_b
 
 
 def _places(side: Side) -> np.ndarray:
-    """Pack each occurrence's sentence and position into one number."""
-    tokens = side.run.tokens()
-    return tokens["sentence_id"].to_numpy() << 31 | tokens["position"].to_numpy()
+    return packed_places(side.run.tokens())
 
 
 def _same_sentences(a: Side, b: Side) -> bool:

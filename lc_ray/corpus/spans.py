@@ -12,6 +12,19 @@ PHRASE = "phrase"
 SENTENCE = "sentence"
 
 
+def place_columns(occurrences: pa.Table) -> list[str]:
+    """Name the columns that say where occurrences are. Only phrases and sentences have a `length`."""
+    return [name for name in ("sentence_id", "position", "length") if name in occurrences.column_names]
+
+
+def packed_places(occurrences: pa.Table) -> np.ndarray:
+    """Give each occurrence one number for its place. No sentence has 2**20 words, and no phrase 2**6."""
+    places = (occurrences["sentence_id"].to_numpy() << 20 | occurrences["position"].to_numpy()) << 6
+    if "length" not in occurrences.column_names:
+        return places
+    return places | np.clip(occurrences["length"].to_numpy() - 1, 0, 2**6 - 1)
+
+
 class Spans(NamedTuple):
     """Spans in corpus order. Span i is `length[i]` words of sentence `sentence[i]`, from word `position[i]` on."""
 

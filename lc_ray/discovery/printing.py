@@ -3,6 +3,7 @@
 from typing import Any
 
 from lc_ray.commands import Summary
+from lc_ray.corpus.spans import SENTENCE, WORD
 from lc_ray.terminal import say, show_notes, show_table
 
 _LAYERS_SHOWN = 7
@@ -29,10 +30,12 @@ def show_run(summary: Summary) -> None:
 def show_figures(summary: Summary) -> None:
     """Print the table of aligned concepts, with a column for each layer or for an even spread of them."""
     counts = summary["counts"]
-    say(
-        f"{summary['settings']['model']}: {counts['occurrences']:,} occurrences of {counts['word_types']:,} words, "
-        f"from {counts['sentences']:,} sentences."
-    )
+    unit = summary["settings"].get("unit", WORD)
+    clustered = f"{counts['sentences']:,} sentences"
+    if unit != SENTENCE:
+        types = f"{counts['word_types']:,} {'words' if unit == WORD else 'words and phrases'}"
+        clustered = f"{counts['occurrences']:,} occurrences of {types}, from {clustered}"
+    say(f"{summary['settings']['model']}: {clustered}.")
     layers = summary["layers"]
     caption = "Concepts that align with a tag set, and (by chance)."
     if len(layers) > _LAYERS_SHOWN:
@@ -68,7 +71,7 @@ def _show_concepts(path: str, layer: int) -> None:
         header.append("Stability")
     rows = []
     for concept in concepts[:_CONCEPTS_SHOWN]:
-        words = " ".join(concept["words"][:_WORDS_SHOWN])
+        words = " ".join(word.replace(" ", "_") for word in concept["words"][:_WORDS_SHOWN])
         tags = " ".join(concept["tags"][-3:])
         row = [concept["concept"], concept["size"], words[:200], tags[:200]]
         if is_scored:

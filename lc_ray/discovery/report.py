@@ -3,6 +3,7 @@
 import posixpath
 from typing import Any
 
+from lc_ray.corpus.spans import PHRASE, SENTENCE
 from lc_ray.discovery.report_concepts import ConceptGatherer
 from lc_ray.discovery.report_size import LARGEST, details, left_out
 from lc_ray.encode.spec import IMPORTED
@@ -64,7 +65,8 @@ def _facts(stored: Stored) -> list[list[str]]:
     facts = {
         "Model revision": stored.model.revision[:12],
         "Words": _selection_in_words(settings),
-        "Pooling": settings["pooling"],
+        "Phrases": posixpath.basename(settings["phrases"] or "collocations") if stored.unit == PHRASE else None,
+        "Pooling": stored.pooling.replace("_", ": "),
         "Precision": f"{resolved.dtype}, stored as {settings['store_dtype']}",
         "Normalisation": settings["normalize"],
         "Clustering": method,
@@ -83,6 +85,8 @@ def _facts(stored: Stored) -> list[list[str]]:
 
 
 def _selection_in_words(settings: dict[str, Any]) -> str:
+    if settings.get("unit") == SENTENCE:
+        return "whole sentences"
     if settings["keep_all"]:
         return "every occurrence"
     limits = [f"seen at least {settings['min_count']} times"]

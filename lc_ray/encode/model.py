@@ -3,6 +3,7 @@
 import copy
 import os
 import socket
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -21,6 +22,9 @@ from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_ha
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
 from lc_ray.errors import FaultError, InputError, UnusableModelError
 from lc_ray.urls import is_url
+
+# Transformers patches its classes while it loads a model. Two threads that load at once leave them patched for good.
+_ONE_LOAD_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -256,7 +260,8 @@ def loading(name: str) -> Iterator[None]:
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield
+        with _ONE_LOAD_AT_A_TIME:
+            yield
     except (InputError, FaultError):
         raise
     except Exception as error:  # The hub, tokenizers and safetensors each raise different classes.

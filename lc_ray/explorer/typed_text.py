@@ -38,7 +38,7 @@ class SentenceReader:
         self._encoders: dict[str, Any] = {}
 
     def read(self, views: Views, number: int, text: str) -> Json:
-        """Split a sentence with Moses, and give each of its words, phrases, or the whole of it, a concept of layer `number`."""
+        """Split a sentence with Moses, and give a concept of layer `number` to each of its words, or other units."""
         layer = views.layer(number)
         words = []
         for block in read_list([text], ""):

@@ -5,7 +5,11 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.encode.words import Words
 from lc_ray.labels.prompts import SHOWN_SENTENCES, SHOWN_WORDS, TRIALS, Task
 from lc_ray.run.geometry import geometry
 from lc_ray.run.reading import Run
@@ -29,10 +33,12 @@ def tasks_for(stored: Stored, layer: int, concepts: Sequence[int], seed: int) ->
     places = geometry(stored, layer)
     words = [_one_of_each(listed) for listed in run.summary(layer)["words"].to_pylist()]
     tokens = run.tokens().append_column("concept", [run.concepts(layer)])
-    firsts = tokens.group_by(["concept", "word"]).aggregate([("token_id", "min")]).to_pylist()
+    shown_units = _words_of_sentences(tokens) if stored.unit == SENTENCE else tokens
+    firsts = shown_units.group_by(["concept", "word"]).aggregate([("token_id", "min")]).to_pylist()
     first_token = {(row["concept"], row["word"]): row["token_id_min"] for row in firsts}
-    sentence_id = tokens["sentence_id"].to_numpy()
-    position = tokens["position"].to_numpy()
+    sentence_id = shown_units["sentence_id"].to_numpy()
+    position = shown_units["position"].to_numpy()
+    length = tokens["length"].to_numpy() if stored.unit == PHRASE else np.ones_like(position)
 
     draws = {}
     examples = {}
@@ -45,9 +51,19 @@ def tasks_for(stored: Stored, layer: int, concepts: Sequence[int], seed: int) ->
     tasks = []
     for concept, draw in draws.items():
         held_back = {member.casefold() for member, _ in draw.trials}
-        snippets = [_snippet(sentences[sentence_id[token]], position[token], held_back) for token in examples[concept]]
+        snippets = []
+        for token in examples[concept]:
+            snippets.append(_snippet(sentences[sentence_id[token]], position[token], length[token], held_back))
         tasks.append(Task(concept, [word[:_LONGEST_WORD] for word in draw.shown], snippets, draw.trials))
     return tasks
+
+
+def _words_of_sentences(tokens: pa.Table) -> pa.Table:
+    """Make a row for each word of some sentences, with its sentence's concept. Their keywords are among these."""
+    words = Words.every(pc.split_pattern(tokens["word"], " ").combine_chunks())
+    of_sentence = tokens.select(["sentence_id", "concept"]).take(words.sentence)
+    own = {"token_id": np.arange(len(of_sentence)), "position": words.position, "word": words.texts}
+    return pa.table(own | {name: of_sentence[name] for name in of_sentence.column_names})
 
 
 def _draw(words: list[str], neighbours: list[list[str]], random: np.random.Generator) -> _Draw:
@@ -73,8 +89,9 @@ def _one_of_each(words: list[str]) -> list[str]:
     return list(first.values())
 
 
-def _snippet(words: list[str], position: int, held_back: set[str]) -> str:
+def _snippet(words: list[str], position: int, length: int, held_back: set[str]) -> str:
     """Show a word in brackets among its neighbours. A word that the label will be tested on is hidden."""
+    words = [*words[:position], " ".join(words[position : position + length]), *words[position + length :]]
     shown = []
     for index in range(max(0, position - _CONTEXT), min(len(words), position + 1 + _CONTEXT)):
         word = "..." if words[index].casefold() in held_back else words[index][:_LONGEST_WORD]

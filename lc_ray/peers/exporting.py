@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lc_ray.corpus.spans import SENTENCE, WORD
 from lc_ray.errors import InputError
 from lc_ray.peers import conceptx, neurox
 from lc_ray.peers.conceptx import SEPARATOR, json_bytes
@@ -44,6 +45,11 @@ def export_run(path: str, output: str, settings: RunExportSettings) -> dict[str,
         raise InputError(f"--layers has {min(absent)}, and {path} has {', '.join(map(str, stored.layers))}.")
     export = ExportedRun(stored, settings.layers or stored.layers)
     formats = list(dict.fromkeys(settings.format))
+    if stored.unit != WORD and formats != ["atlas"]:
+        raise InputError(
+            f"{path} was made with --unit {stored.unit}, and the other tools' files hold only single words. "
+            "Give --format atlas, or export a run of words."
+        )
     for_neurox = "neurox" in formats or "neurox-json" in formats
     if for_neurox or "atlas" in formats:
         export.check_vectors(every_word=for_neurox)
@@ -178,7 +184,7 @@ def _atlas_tables(export: ExportedRun, layer: int) -> Iterator[pa.Table]:
     text_tables = in_parts((pa.record_batch({"text": block.in_context(_CONTEXT)}) for block in export.blocks()), parts)
     for part, table, texts in zip(parts, token_tables, text_tables, strict=True):
         tokens = slice(part.start, part.stop)
-        table = table.append_column("text", texts["text"])
+        table = table.append_column("text", table["word"] if export.stored.unit == SENTENCE else texts["text"])
         for name, tags_of in tags.items():
             table = table.append_column(f"tag_{name}", tags_of(tokens))
         table = table.append_column("concept", [concepts[tokens]])

@@ -17,6 +17,8 @@ import lc_ray
 from lc_ray import InputError
 from lc_ray.corpus.phrases import PhraseList, read_phrases, tagged_phrases
 from lc_ray.corpus.text import shipped_list
+from lc_ray.labels.examples import tasks_for
+from lc_ray.run.stored import open_finished
 
 EXACT = {"layers": [2], "k": 4, "store_dtype": "float32"}
 CONLL = "New B-LOC\nYork I-LOC\nand O\nParis B-LOC\nRome B-LOC\n\nin O\nNew B-ORG\nYork I-ORG\nTimes I-ORG\n\n"
@@ -74,6 +76,8 @@ def test_concepts_of_sentences_follow_the_class_and_grow_into_a_bcn(tmp_path):
     for row in run.summary(2).to_pylist():
         (tag,) = row["tags"]
         assert set(row["name"].split(", ")) == set(planted.GROUPS[tag.removeprefix("label:").lower()])
+    (task,) = tasks_for(open_finished(run.path), 2, [0], seed=0)
+    assert f"[{task.words[0]}]" in task.sentences[0]
     run.label(2, 0, "SEM:first")
 
     lc_ray.train_classifier(run)
@@ -84,6 +88,15 @@ def test_concepts_of_sentences_follow_the_class_and_grow_into_a_bcn(tmp_path):
     tags = run.summary(2)["tags"].to_pylist()
     assert [tags[concept] for concept in instances["concept"]] == [[f"label:{label}"] for _, label in new]
     assert run.assign([text for text, _ in new])["concept"].to_pylist() == instances["concept"].tolist()
+
+    lc_ray.export_bcn(tmp_path / "bcn", tmp_path / "export")
+    exported = pd.read_parquet(tmp_path / "export/data")
+    assert (exported["length"] == exported["words"].map(len)).all()
+    assert ((exported["concept"] == 0) == (exported["label_source"] == "consolidated")).all()
+    with pytest.raises(InputError, match="label single words"):
+        lc_ray.export_bcn(tmp_path / "bcn", format="parallel")
+    with pytest.raises(InputError, match="only single words"):
+        lc_ray.export_run(run, tmp_path / "peers", format="conceptx")
 
 
 def test_a_phrase_is_added_to_its_words_and_pools_their_pieces(discover, bert, tmp_path):
@@ -173,6 +186,24 @@ def test_collocations_are_those_of_a_plain_count_and_a_bcn_finds_them_again(disc
     instances = pd.read_parquet(tmp_path / "bcn/instances")
     assert instances.query("length > 1")[["word", "position"]].to_numpy().tolist() == [[phrase, 1]]
     assert instances["concept"].tolist() == run.assign(f"the {phrase} fell")["concept"].to_pylist()
+
+
+def test_a_phrase_and_its_first_word_stay_apart_in_an_export_and_a_comparison(discover, tmp_path, monkeypatch):
+    monkeypatch.setattr("lc_ray.comparison.figures.render", lambda *_: {})
+    (tmp_path / "phrases.txt").write_text("the city\n")
+    settings = {"tagset": "casing", **EXACT}
+    run = discover(tiny.SAMPLE[:100], phrases=tmp_path / "phrases.txt", **settings)
+    lc_ray.train_classifier(run)
+    new = [f"the city {word}" for word in ("fell", "rose", "slept")] + [f"the {n} men" for n in range(20)]
+    lc_ray.build_bcn(run, new, tmp_path / "bcn", threshold=0, words="all")
+    lc_ray.export_bcn(tmp_path / "bcn", tmp_path / "export", max_per_word=3, audit=99)
+    counts = pd.read_parquet(tmp_path / "export/data")["word"].value_counts()
+    assert (counts["the"], counts["the city"]) == (3, 3)
+    assert "[[the city]] fell" in pd.read_csv(tmp_path / "export/audit.csv")["sentence"].tolist()
+
+    of_words = discover(tiny.SAMPLE[:100], tmp_path / "words", **settings)
+    notes = lc_ray.compare([run, of_words], tmp_path / "compared", stability=1).notes
+    assert any(f"matched on the {of_words.tokens().num_rows:,} occurrences" in note for note in notes)
 
 
 def test_going_back_to_words_reuses_the_old_results(discover, cli):

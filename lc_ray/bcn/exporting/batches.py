@@ -12,6 +12,7 @@ from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.exporting.writing import SPLITS, Batch, DataWriter, sum_tokens
 from lc_ray.corpus.sample import fold
 from lc_ray.corpus.select import first_of_each
+from lc_ray.corpus.spans import place_columns
 from lc_ray.engine.base import Engine
 from lc_ray.progress import Reporter
 from lc_ray.run.outputs import Outputs
@@ -81,7 +82,7 @@ class Export:
         """Choose the instances within --max-per-word, which holds for the whole BCN, and give each batch its own."""
         apply_cap = partial(first_of_each, cap=self._writer.settings.max_per_word, by="word")
         kept = fold(self._on_workers("Choosing", self._writer.first_of_each_word, self._batches()), apply_cap)
-        kept = kept.select(["sentence_id", "position"]).sort_by("sentence_id")
+        kept = kept.select(place_columns(kept)).sort_by("sentence_id")
         sentence_ids = kept["sentence_id"].to_numpy()
 
         def with_its_own(batch: Batch) -> Batch:

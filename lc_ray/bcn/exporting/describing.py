@@ -109,12 +109,13 @@ def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
     words = instance["words"]
     position = instance["position"]
     before = words[max(0, position - _CONTEXT_WORDS) : position]
-    after = words[position + 1 : position + 1 + _CONTEXT_WORDS]
+    stop = position + instance.get("length", 1)
+    after = words[stop : stop + _CONTEXT_WORDS]
     return {
         "concept": instance["concept"],
         "labels": "; ".join(instance["labels"]),
         "word": instance["word"],
-        "sentence": " ".join([*before, f"[[{words[position]}]]", *after]),
+        "sentence": " ".join([*before, f"[[{instance['word']}]]", *after]),
         "correct": "",
         "confidence": round(instance["confidence"], 4),
         "sentence_id": instance["sentence_id"],

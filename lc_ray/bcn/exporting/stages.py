@@ -18,6 +18,7 @@ from lc_ray.bcn.exporting.choosing import concepts_under
 from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows
 from lc_ray.bcn.exporting.writing import SPLITS, DataWriter
 from lc_ray.bcn.settings import ExportSettings
+from lc_ray.corpus.spans import WORD
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter
@@ -53,6 +54,10 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
     namings = bcn.namings(settings.run, settings.suggestions)
     if "parallel" in settings.format and not settings.text:
         raise InputError("Parallel files are the text, and --no-text leaves it out. Give --format parquet or jsonl.")
+    if "parallel" in settings.format and bcn.spec.unit != WORD:
+        raise InputError(
+            f"Parallel files label single words, and not a {bcn.spec.unit}. Give --format parquet or jsonl."
+        )
     wanted = _wanted_concepts(bcn, namings, settings)
     _protect_audit(folder)
 

@@ -15,6 +15,7 @@ from lc_ray.bcn.exporting.choosing import read_shard
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.sample import percentiles, text_hashes
 from lc_ray.corpus.select import first_of_each
+from lc_ray.corpus.spans import packed_places, place_columns
 from lc_ray.labels.consolidated import Naming
 from lc_ray.store.folder import Folder
 
@@ -67,7 +68,8 @@ class DataWriter:
 
     def first_of_each_word(self, batch: Batch) -> pa.Table:
         """Choose the instances of a batch that may be within the cap for their word type."""
-        instances = self._read(batch)[1].select(["word", "hash", "sentence_id", "position"])
+        _, instances = self._read(batch)
+        instances = instances.select(["word", "hash", *place_columns(instances)])
         return first_of_each(instances, self.settings.max_per_word, by="word")
 
     def write(self, batch: Batch) -> Written:
@@ -75,7 +77,7 @@ class DataWriter:
         sentences, instances = self._read(batch)
         uncapped = len(instances)
         if batch.within_cap is not None:
-            instances = instances.filter(np.isin(_places(instances), _places(batch.within_cap)))
+            instances = instances.filter(np.isin(packed_places(instances), packed_places(batch.within_cap)))
         split_numbers = self._split_numbers(sentences)[instances["row"].to_numpy()]
         files = []
         split_sizes: Counter[str] = Counter()
@@ -141,11 +143,6 @@ def sum_tokens(counts: pa.Table) -> pa.Table:
     """Merge the rows that have the same concept and word, adding up their `tokens`."""
     summed = counts.group_by(["concept", "word"]).aggregate([("tokens", "sum")])
     return summed.rename_columns({"tokens_sum": "tokens"}).select(["concept", "word", "tokens"])
-
-
-def _places(instances: pa.Table) -> np.ndarray:
-    """Give each instance one number for its sentence and position. No sentence has 2**20 words."""
-    return instances["sentence_id"].to_numpy() * 2**20 + instances["position"].to_numpy()
 
 
 def _without_text(sentences: pa.Table) -> pa.Table:

@@ -12,6 +12,7 @@ from lc_ray.bcn.exporting.choosing import concepts_under, hashed_instances
 from lc_ray.bcn.settings import NeuronSettings
 from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.select import first_of_each
+from lc_ray.corpus.spans import place_columns
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 from lc_ray.run.reading import Run
@@ -20,7 +21,6 @@ from lc_ray.run.tables import take_rows
 from lc_ray.store.folder import Folder
 
 _FEWEST_OF_EACH = 20
-_COLUMNS = ["sentence_id", "position", "word", "hash", "positive"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Sample:
 class _Candidates:
     """The occurrences to draw from, and where their sentences are stored."""
 
-    blocks: Iterator[pa.Table]  # Each has _COLUMNS.
+    blocks: Iterator[pa.Table]  # Each has the columns that `_needed` keeps.
     folder: Folder
     sentence_parts: list[Part]
 
@@ -53,7 +53,8 @@ def draw_sample(bcn: Bcn, target: str, settings: NeuronSettings) -> Sample:
     occurrences = _draw_balanced(candidates.blocks, target, settings)
     sentence_ids, sentence_of_word = np.unique(occurrences["sentence_id"].to_numpy(), return_inverse=True)
     sentences = _read_sentences(candidates, sentence_ids)
-    words = Words(sentences["words"].combine_chunks(), sentence_of_word, occurrences["position"].to_numpy())
+    length = occurrences["length"].to_numpy() if "length" in occurrences.column_names else None
+    words = Words(sentences["words"].combine_chunks(), sentence_of_word, occurrences["position"].to_numpy(), length)
     return Sample(occurrences, words, sentences["text"])
 
 
@@ -71,7 +72,7 @@ def _concept_candidates(bcn: Bcn, settings: NeuronSettings) -> _Candidates:
     def blocks() -> Iterator[pa.Table]:
         for _, instances in hashed_instances(bcn, np.ones(k, bool), settings.seed):
             positive = concept_is_positive[instances["concept"].to_numpy()]
-            yield instances.append_column("positive", [positive]).select(_COLUMNS)
+            yield _needed(instances.append_column("positive", [positive]))
 
     sentence_parts = [Part(shard.start, shard.stop, shard.sentences) for shard in bcn.shards()]
     return _Candidates(blocks(), bcn.folder, sentence_parts)
@@ -90,7 +91,11 @@ def _tag_candidates(bcn: Bcn, settings: NeuronSettings) -> _Candidates:
     hashes = occurrence_hashes(sentence_hashes, tokens["position"].to_numpy())
     positive = pc.is_in(tokens["token_id"], tagged_ids)
     table = tokens.append_column("hash", [hashes]).append_column("positive", positive)
-    return _Candidates(iter([table.select(_COLUMNS)]), stored.folder, list(sentence_parts))
+    return _Candidates(iter([_needed(table)]), stored.folder, list(sentence_parts))
+
+
+def _needed(occurrences: pa.Table) -> pa.Table:
+    return occurrences.select([*place_columns(occurrences), "word", "hash", "positive"])
 
 
 def _tagged_token_ids(run: Run, full_tag: str) -> pa.Array:

@@ -72,6 +72,7 @@ def _cut_into_shards(words: Words, size: int) -> list[_SampleShard]:
         first_row, stop_row = np.searchsorted(words.sentence, [start, start + size])
         rows = slice(first_row, stop_row)
         sentences = words.sentences.take(np.arange(start, min(start + size, sentence_count)))
-        shard_words = Words(sentences, words.sentence[rows] - start, words.position[rows])
+        length = None if words.length is None else words.length[rows]
+        shard_words = Words(sentences, words.sentence[rows] - start, words.position[rows], length)
         shards.append(_SampleShard(int(first_row), shard_words))
     return shards

@@ -9,7 +9,8 @@
 //             tagsets: {name: {aligned, chance, coverage?, tags_aligned?, tags_present?, only_by_union?}}}]
 //   concept: {concept, name, size, types, words: [[word, count]], tags: [[tagset, tag, share]],
 //             unions: [[tagset, [tag], share]], flow?: {fate, to: [[next layer's concept, share]]},
-//             sibling?, stability?, examples: [[place in sentences, first character, last character + 1]]}
+//             ofSentences? (its words are then keywords), sibling?, stability?,
+//             examples: [[place in sentences, first character, last character + 1]]}
 //   sentences: [text]
 //
 // A field marked ? may be null. A large run's report lacks some words and concepts, and leftOut says which.
