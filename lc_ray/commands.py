@@ -12,6 +12,10 @@ from lc_ray.errors import InputError
 Summary = dict[str, Any]
 RunArgument = Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")]
 RunOutput = Annotated[str | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder, or its URL.")]
+DryRun = Annotated[
+    bool | None,
+    typer.Option("--dry-run", help="Store nothing. Estimate the time, memory and storage from a sample run here."),
+]
 CORPUS_HELP = "Text, CSV, JSON Lines, Parquet, CoNLL or SemCor: files, folders, patterns or URLs. A rerun may omit it."
 
 
@@ -54,6 +58,13 @@ def required(value: Any, what: str) -> Any:
     if not isinstance(value, str) or not value:
         raise InputError(f"Give {what}, as text; got {value!r}.")
     return value
+
+
+def switched_on(value: Any, name: str) -> bool:
+    """Tell whether a switch is on. Raises InputError if a config file has given it something else."""
+    if value is not None and not isinstance(value, bool):
+        raise InputError(f"{name} is {value!r:.40}. Give true or false.")
+    return bool(value)
 
 
 def optional(value: Any, what: str) -> Any:

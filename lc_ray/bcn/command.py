@@ -6,8 +6,9 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.bcn.settings import BuildSettings, ExportSettings, NeuronSettings, TrainSettings
-from lc_ray.commands import CORPUS_HELP, Command, Group, RunArgument, Summary, optional, required
+from lc_ray.commands import CORPUS_HELP, Command, DryRun, Group, RunArgument, Summary, optional, required, switched_on
 from lc_ray.settings import checked
+from lc_ray.stages.printing_estimates import show_estimate
 from lc_ray.terminal import percent
 
 BcnArgument = Annotated[str | None, typer.Argument(metavar="DIR", help="The folder that `bcn build` made.")]
@@ -30,19 +31,22 @@ def build(
     run: RunArgument = None,
     corpus: Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)] = None,
     output: Annotated[str | None, _output("A new folder, or one to add to.")] = None,
+    dry_run: DryRun = None,
     **given: Any,
 ) -> Summary:
     """Label a large corpus with the run's concepts. Run it again to resume, or to add files."""
     run = required(run, "the run folder")
-    output = required(output, "a folder with -o DIR")
+    dry_run = switched_on(dry_run, "--dry-run")
+    folder = "" if dry_run else required(output, "a folder with -o DIR")
     checked(given, BuildSettings)
+    from lc_ray.bcn.building.estimate import estimate_bcn
     from lc_ray.bcn.building.stages import build_bcn
     from lc_ray.stages.sources import Files
 
-    if not corpus:
-        return build_bcn(run, None, output, **given)
-    patterns = [corpus] if isinstance(corpus, str) else corpus
-    return build_bcn(run, Files(patterns), output, **given)
+    files = Files([corpus] if isinstance(corpus, str) else corpus or [])
+    if dry_run:
+        return estimate_bcn(run, files, **given)
+    return build_bcn(run, files or None, folder, **given)
 
 
 def export(
@@ -91,6 +95,9 @@ def _show_training(summary: Summary) -> None:
 
 def show_build(summary: Summary) -> None:
     """Print the size of a BCN, and what share of rare and of frequent words it kept."""
+    if summary.get("dry_run"):
+        show_estimate(summary)
+        return
     terminal.say(
         f"{summary['folder']}: {summary['instances']:,} instances of layer {summary['layer']} at "
         f"{summary['threshold']:g} or more, of {summary['classified']:,} words classified in "

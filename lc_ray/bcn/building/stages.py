@@ -27,7 +27,7 @@ from lc_ray.run.passes import Pass, start_pass
 from lc_ray.run.reading import Run
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import ReadSettings, checked
-from lc_ray.stages.sources import Corpus, named_sources
+from lc_ray.stages.sources import Corpus, Source, named_sources
 from lc_ray.store.folder import Folder
 
 # A build that leaves out one of these settings takes it from the build before.
@@ -102,7 +102,21 @@ def build_bcn(
         if not corpus:
             raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
     sources = named_sources(folder, corpus, chosen, stored.language) if corpus else []
+    return build_from_sources(stored, sources, folder, model, tokenizer, settings, reporter, chosen)
 
+
+def build_from_sources(
+    stored: Stored,
+    sources: list[Source],
+    folder: Folder,
+    model: Any,
+    tokenizer: Any,
+    given: dict[str, Any],
+    reporter: Reporter,
+    chosen: BuildSettings | None = None,
+) -> dict[str, Any]:
+    """Do the work of `build_bcn`. `chosen` has the `given` settings with those that they inherit, if any."""
+    chosen = chosen or checked(given, BuildSettings)
     began = time.monotonic()
     with start_pass(folder, BcnPins) as this_pass, ExitStack() as cleanup:
         # The engine is started on first use, so a build with nothing to do starts none.
@@ -120,7 +134,7 @@ def build_bcn(
             model = chosen.model
         get_model = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
 
-        take_in(bcn, sources, chosen, "pretokenized" in settings, get_engine, reporter)
+        take_in(bcn, sources, chosen, "pretokenized" in given, get_engine, reporter)
         if earlier is None or bcn.length > earlier.length:
             # Look for the model now, so that one that can't be found leaves no new files in the ledger.
             get_model()

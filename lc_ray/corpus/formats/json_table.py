@@ -23,7 +23,7 @@ FORMAT = Format("json", "JSON Lines, or one JSON list of rows", open_json, suffi
 
 
 def _rows(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Row]:
-    if _is_one_value(url, encoding):
+    if is_one_value(url, encoding):
         items = read_json(url, encoding)
         if not isinstance(items, list):
             raise InputError(f"{url} is one JSON object. Give a list of rows, or a row a line.")
@@ -34,7 +34,7 @@ def _rows(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Ite
 
 
 def _cut(url: str, encoding: str) -> Iterator[LineRange]:
-    if _is_one_value(url, encoding):
+    if is_one_value(url, encoding):
         raise NoRangesError("it is one JSON value")
     return line_ranges(url, encoding)
 
@@ -51,7 +51,7 @@ def _row_per_line(lines: Iterator[tuple[int, str]], url: str) -> Iterator[Row]:
             yield number, cells_by_name(parse_json(line, f"{url}, line {number}"))
 
 
-def _is_one_value(url: str, encoding: str) -> bool:
+def is_one_value(url: str, encoding: str) -> bool:
     """Tell from a file's beginning whether it is one JSON value, and not a value a line."""
     beginning = opening(url, encoding)
     if re.search(r"(?i)\.json(\.\w+)?$", url):

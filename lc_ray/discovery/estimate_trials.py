@@ -1,0 +1,124 @@
+"""The small runs of `lc-ray run --dry-run`. They go through the real stages, on the corpus's first sentences."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lc_ray.discovery.clustering import load_layer
+from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.discover import Inputs, run_stages
+from lc_ray.discovery.report import write_report
+from lc_ray.discovery.start import Start
+from lc_ray.errors import InputError
+from lc_ray.progress import Reporter
+from lc_ray.run.context import Context
+from lc_ray.run.manifest import REPORT
+from lc_ray.run.stored import Stored
+from lc_ray.stages import shards
+from lc_ray.stages.estimating import CorpusSample, bytes_under, peak_memory
+from lc_ray.stages.ingest import ingest
+from lc_ray.stages.sentences import split_sentences
+from lc_ray.store.folder import Folder
+
+
+@dataclass(frozen=True)
+class SmallRun:
+    """What one small run took, by stage, and how large it was.
+
+    Attributes:
+        stored: Its results.
+        seconds: The time of each stage.
+        bytes: What each stage stored.
+        sentences: Its sentences.
+        encoded: Those of them that hold an occurrence.
+        occurrences: Its occurrences.
+        memory: The process's peak RAM so far.
+    """
+
+    stored: Stored
+    seconds: Counter[str]
+    bytes: Counter[str]
+    sentences: int
+    encoded: int
+    occurrences: int
+    memory: int
+
+    def vectors(self, normalize: str) -> np.ndarray:
+        """Read the vectors of its one layer, as they would be clustered."""
+        return load_layer(self.stored.folder, self.stored.vectors(self.stored.layers[0]), normalize)
+
+
+class SmallRuns:
+    """Makes small runs with the settings of `context`, each in a new folder under `scratch`.
+
+    Attributes:
+        left_out: The tag sets that a part of the corpus can't have.
+    """
+
+    def __init__(
+        self, context: RunContext, inputs: Inputs, sample: CorpusSample, scratch: Path, advance: Callable[[int], None]
+    ) -> None:
+        self._context = context
+        self._sample = sample
+        self._scratch = scratch
+        self._advance = advance
+        self.left_out = [tagset.name for tagset in inputs.tagsets if tagset.rule == "labels"]
+        tagsets = [tagset for tagset in inputs.tagsets if tagset.name not in self.left_out]
+        self._inputs = replace(inputs, tagsets=tagsets, layers=inputs.layers[-1:])
+
+    def selection(self, sentences: int, may_be_empty: bool = False) -> SmallRun:
+        """Choose the occurrences of so many sentences, and stop there."""
+        context, inputs = self._begin(sentences)
+        with context:
+            split = split_sentences(context, ingest(context, inputs.sources))
+            try:
+                inputs.start.occurrences(split, inputs.listed, inputs.model)
+            except InputError:
+                if not may_be_empty:
+                    raise
+        return self._measured(context)
+
+    def whole(self, sentences: int) -> SmallRun:
+        """Take every occurrence of so many sentences through all the stages, at the last layer."""
+        context, inputs = self._begin(sentences, keep_all=True, k=None, stability=0, backend="auto", method="ward")
+        with context:
+            run_stages(context, inputs)
+            began = time.monotonic()
+            write_report(Stored(context.folder, context.state))
+            context.state.timings["report"] = time.monotonic() - began
+        return self._measured(context)
+
+    def _begin(self, sentences: int, **changes: Any) -> tuple[RunContext, Inputs]:
+        checked = self._context
+        folder = Folder(tempfile.mkdtemp(dir=self._scratch))
+        settings = checked.settings.model_copy(update={"sample": None, **changes})
+        context: RunContext = Context(folder, settings, set(), checked.previous, Reporter(quiet=True))
+        resolved = checked.state.resolved
+        tagsets = {name: text for name, text in (resolved.tagsets or {}).items() if name not in self.left_out}
+        context.state.resolved = replace(resolved, tagsets=tagsets)
+        sources = self._sample.sources(folder, max(1, sentences))
+        return context, replace(self._inputs, start=Start(context), sources=sources)
+
+    def _measured(self, context: RunContext) -> SmallRun:
+        self._advance(1)
+        stored = Stored(context.folder, context.state)
+        root = Path(context.folder.root)
+        sizes = Counter({stage.name: bytes_under(stage) for stage in root.iterdir() if stage.is_dir()})
+        sizes["report"] = sum(report.stat().st_size for report in root.glob(REPORT))
+        occurrences = stored.find("occurrences")
+        sentence_id = shards.places(context.folder, occurrences).sentence_id if occurrences else np.zeros(0)
+        return SmallRun(
+            stored,
+            Counter(context.state.timings),
+            sizes,
+            stored["sentences"].info["sentences"],
+            shards.count_sentences(sentence_id),
+            len(sentence_id),
+            peak_memory(),
+        )
