@@ -56,6 +56,7 @@ class Driver:
     def __init__(self, *arguments):
         self._out, self._err = tempfile.TemporaryFile("w+"), tempfile.TemporaryFile("w+")  # noqa: SIM115
         command = [sys.executable, "-m", "lc_ray", *map(str, arguments), "--json"]
+        print(f"lc-ray {' '.join(command[3:])}", file=sys.stderr)
         self._began, self._peak = time.monotonic(), 0
         self.process = subprocess.Popen(command, stdout=self._out, stderr=self._err)
 

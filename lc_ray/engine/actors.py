@@ -82,6 +82,14 @@ class PoolActor:
         return dict(self._steps_by_job)
 
 
+class FeederActor:
+    """A process that lasts from one call to the next, for `Engine.feed`. It keeps nothing, so Ray may restart it."""
+
+    def call(self, setup: Setup, function: Callable[..., Any], *args: Any) -> Any:
+        """Do as the function `call` does."""
+        return call(setup, function, *args)
+
+
 class HolderActor:
     """Keeps some shards in memory for `Engine.hold`."""
 

@@ -91,6 +91,9 @@ class Engine(Protocol):
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         """Yield `function(item)` for each item, in order. The calls run on CPUs, and only a few are in flight."""
 
+    def map_in_processes(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        """Do as `map` does, for pure Python, which threads would not speed up."""
+
     def map_on_devices(
         self, function: Callable[[Item, str, Advance], Out], items: Iterable[Item], advance: Advance
     ) -> Iterator[Out]:

@@ -36,7 +36,7 @@ class LocalEngine:
         """Yield `function(item, device, advance)` for one item after another."""
         return (function(item, self.device, advance) for item in items)
 
-    def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+    def map_in_processes(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         """Yield `function(item)` for each item, in order, from other processes."""
         # Unlike multiprocessing, loky needs no `if __name__ == "__main__"` in the user's script.
         import loky
@@ -49,6 +49,8 @@ class LocalEngine:
             except KeyboardInterrupt:
                 processes.shutdown(kill_workers=True)
                 raise
+
+    feed = map_in_processes
 
     def pool(
         self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None

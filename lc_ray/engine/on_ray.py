@@ -1,7 +1,6 @@
 """The engine on Ray: tasks for CPU work and clustering, actors for what is held, Dask-on-Ray for graphs."""
 
 import math
-import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
@@ -58,14 +57,15 @@ class RayEngine:
 
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         """Yield `function(item)` for each item, in order, from tasks of one CPU each."""
-        return self._on_cpus(function, items, cpus_a_task=1, most_in_flight=2 * self.cpus)
+        task: Any = ray.remote(max_retries=RETRIES, num_cpus=1)(actors.call)
+        return self._in_order(lambda _: task, function, items, cpus_a_call=1, most_in_flight=2 * self.cpus)
+
+    # Tasks run in processes of their own anyway.
+    map_in_processes = map
 
     def feed(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
-        """Yield `function(item)` for each item, in order, from tasks that can run beside a pool."""
-        if self.device == "cuda":
-            return self.map(function, items)
-        # Actors on CPUs reserve all of them, and a task that asked for one would wait for ever.
-        return self._on_cpus(function, items, cpus_a_task=0, most_in_flight=self.cpus)
+        """Yield `function(item)` for each item, in order, from processes that can run beside a pool."""
+        return self.map(function, items) if self.device == "cuda" else self._from_feeders(function, items)
 
     def map_on_devices(
         self, function: Callable[[Item, str, Advance], Out], items: Iterable[Item], advance: Advance
@@ -142,25 +142,49 @@ class RayEngine:
         advance(len(values))
         return values
 
-    def _on_cpus(
-        self, function: Callable[[Item], Out], items: Iterable[Item], cpus_a_task: int, most_in_flight: int
+    def _from_feeders(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
+        """Yield `function(item)` for each item, in order, from actors that reserve no CPU.
+
+        A pool on CPUs reserves all of them, so a task that asked for one would wait for ever. And Ray ends the process
+        of a task that asks for none as soon as it is idle, so that nearly every call would start Python anew.
+        """
+        remote: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=RETRIES)(actors.FeederActor)
+        feeders: list[Any] = []
+
+        def feeder_for(number: int) -> Any:
+            if number < self.cpus:
+                feeders.append(_beside_workers(remote, number).remote())
+            return feeders[number % self.cpus].call
+
+        try:
+            yield from self._in_order(feeder_for, function, items, cpus_a_call=0, most_in_flight=2 * self.cpus)
+        finally:
+            if ray.is_initialized():
+                for feeder in feeders:
+                    ray.kill(feeder)
+
+    def _in_order(
+        self,
+        remote_for: Callable[[int], Any],
+        function: Callable[[Item], Out],
+        items: Iterable[Item],
+        cpus_a_call: int,
+        most_in_flight: int,
     ) -> Iterator[Out]:
-        """Yield `function(item)` for each item, in order, from a task each."""
-        task: Any = ray.remote(max_retries=RETRIES, num_cpus=cpus_a_task)(actors.call)
+        """Yield `function(item)` for each item, in order. `remote_for` gives Ray's `actors.call` for an item's number."""
         shared = ray.put(function)
-        patience = Patience({"num_cpus": cpus_a_task})
+        patience = Patience({"num_cpus": cpus_a_call})
         calls: deque[Any] = deque()
 
         def take_oldest() -> Out:
             while not _ends_soon(calls[0]):
-                patience.check(any(cpus >= cpus_a_task for cpus, _ in capacity.present()))
+                patience.check(any(cpus >= cpus_a_call for cpus, _ in capacity.present()))
             patience.check(True)
             return get(calls.popleft())
 
         with _cancelling(calls):
-            for item in items:
-                placed_task = task if cpus_a_task else _beside_workers(task)
-                calls.append(placed_task.remote(self._shared_setup, shared, item))
+            for number, item in enumerate(items):
+                calls.append(remote_for(number).remote(self._shared_setup, shared, item))
                 if len(calls) >= most_in_flight:
                     yield take_oldest()
             while calls:
@@ -222,21 +246,17 @@ def _ends_soon(call: Any) -> bool:
     return bool(done)
 
 
-def _beside_workers(task: Any) -> Any:
-    """Send a task to a random node, where a node's chance follows its number of CPUs.
+def _beside_workers(remote: Any, number: int) -> Any:
+    """Place an actor on the node that has the cluster's CPU of this number.
 
-    Tasks that reserve no CPU would otherwise pile up on the driver's node, even on a head that offers none.
+    Actors that reserve no CPU would otherwise pile up on the driver's node, even on a head that offers none.
     """
-    nodes = [node for node in capacity.alive() if node["Resources"].get("CPU")]
-    if not nodes:
-        return task.options(num_cpus=1)
-    weights = [node["Resources"]["CPU"] for node in nodes]
-    chosen = random.choices(nodes, weights)[0]
-    return _preferring(task, chosen["NodeID"])
+    node_of_cpu = [node["NodeID"] for node in capacity.alive() for _ in range(int(node["Resources"].get("CPU", 0)))]
+    return _preferring(remote, node_of_cpu[number % len(node_of_cpu)]) if node_of_cpu else remote
 
 
 def _preferring(task: Any, node_id: str) -> Any:
-    """Make a task run on this node, or on another if the node is gone."""
+    """Make a task or an actor run on this node, or on another if the node is gone."""
     return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node_id, soft=True))
 
 

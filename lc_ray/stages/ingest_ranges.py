@@ -46,7 +46,7 @@ def store_block(slot: Slot, block: tuple[int, pa.Table]) -> StoredBlock:
 
 def store_by_ranges(file: CorpusFile, slot: Slot, left_out: Counter[str], engine: Engine) -> Iterator[StoredBlock]:
     """Store a file's blocks, and yield them in order. Raises NoRangesError if the file can't be cut into ranges."""
-    return engine.feed(partial(store_block, slot), _in_blocks(_parsed_ranges(file, left_out, engine)))
+    return engine.map_in_processes(partial(store_block, slot), _in_blocks(_parsed_ranges(file, left_out, engine)))
 
 
 def _parsed_ranges(file: CorpusFile, left_out: Counter[str], engine: Engine) -> Iterator[tuple[pa.Table, np.ndarray]]:
@@ -61,7 +61,7 @@ def _parsed_ranges(file: CorpusFile, left_out: Counter[str], engine: Engine) -> 
             yield file_range
 
     lines_before = 0
-    for result in engine.feed(partial(_parse_unless_faulty, file), remembered()):
+    for result in engine.map_in_processes(partial(_parse_unless_faulty, file), remembered()):
         file_range = in_flight.popleft()
         if result is None:
             # Parsing it again, now that its first line is known, raises the error with the right line in it.

@@ -36,7 +36,7 @@ def small(monkeypatch):
     monkeypatch.setattr(ranges, "_STEP_BYTES", 90)
     monkeypatch.setattr(readers, "BLOCK_SENTENCES", 9)
     monkeypatch.setattr(readers, "BLOCK_CHARACTERS", 650)
-    monkeypatch.setattr(LocalEngine, "feed", LocalEngine.map)
+    monkeypatch.setattr(LocalEngine, "map_in_processes", LocalEngine.map)
 
 
 def read(url, folder, monkeypatch, by_ranges, on=None, **settings):

@@ -95,8 +95,8 @@ class Export:
         """Yield `function(batch)` for each batch, and show the progress."""
         # No other process can see a folder that is in memory.
         in_memory = any("memory" in folder.fs.protocol for folder in (self._writer.source, self._writer.target))
-        needs_processes = self._engine.name == "local" and self._batch_count > _WORTH_PROCESSES and not in_memory
-        run = self._engine.feed if needs_processes else self._engine.map
+        needs_processes = self._batch_count > _WORTH_PROCESSES and not in_memory
+        run = self._engine.map_in_processes if needs_processes else self._engine.map
         with self._reporter.task(title, self._batch_count, "batches of shards") as advance:
             for result in run(function, batches):
                 advance(1)
