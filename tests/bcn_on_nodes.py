@@ -29,7 +29,7 @@ import torch
 import transformers as hf
 from nodes import Cluster, family, kill, wait_until
 
-SHARD_SIZE = 1024
+SHARD_SIZE = 10_000
 
 
 @contextmanager
@@ -132,7 +132,7 @@ def _job(cluster, doomed_node, home, lines, sentences, tokenizer, shard_size):
 
     run = ["run", f"{bucket}/run.txt", "-o", f"{bucket}/run", "--model", home / "model", "--pretokenized", "-k", 30]
     figures["run"] = Driver(*run, "--layers", 1, "--tagset", "casing", "--backend", "sharded", *on_nodes).end()
-    figures["bcn train"] = Driver("bcn", "train", f"{bucket}/run", "--threshold", 0.9, "--device", "cpu").end()
+    figures["bcn train"] = Driver("bcn", "train", f"{bucket}/run", "--threshold", 0.97, "--device", "cpu").end()
 
     def has_reached(share):
         start = int(share * sentences) // shard_size * shard_size

@@ -58,7 +58,7 @@ class RayEngine:
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         """Yield `function(item)` for each item, in order, from tasks of one CPU each."""
         task: Any = ray.remote(max_retries=RETRIES, num_cpus=1)(actors.call)
-        return self._in_order(lambda _: task, function, items, cpus_a_call=1, most_in_flight=2 * self.cpus)
+        return self._in_order(lambda _: task, function, items, cpus_a_call=1)
 
     # Tasks run in processes of their own anyway.
     map_in_processes = map
@@ -148,7 +148,8 @@ class RayEngine:
         A pool on CPUs reserves all of them, so a task that asked for one would wait for ever. And Ray ends the process
         of a task that asks for none as soon as it is idle, so that nearly every call would start Python anew.
         """
-        remote: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=RETRIES)(actors.FeederActor)
+        remote: Any = ray.remote(num_cpus=0, max_restarts=-1)(actors.FeederActor)
+        task: Any = ray.remote(num_cpus=0, max_retries=RETRIES)(actors.call)
         feeders: list[Any] = []
 
         def feeder_for(number: int) -> Any:
@@ -157,7 +158,7 @@ class RayEngine:
             return feeders[number % self.cpus].call
 
         try:
-            yield from self._in_order(feeder_for, function, items, cpus_a_call=0, most_in_flight=2 * self.cpus)
+            yield from self._in_order(feeder_for, function, items, cpus_a_call=0, after_a_loss=task)
         finally:
             if ray.is_initialized():
                 for feeder in feeders:
@@ -169,23 +170,39 @@ class RayEngine:
         function: Callable[[Item], Out],
         items: Iterable[Item],
         cpus_a_call: int,
-        most_in_flight: int,
+        after_a_loss: Any = None,
     ) -> Iterator[Out]:
-        """Yield `function(item)` for each item, in order. `remote_for` gives Ray's `actors.call` for an item's number."""
+        """Yield `function(item)` for each item, in order. `remote_for` gives Ray's `actors.call` for an item's number.
+
+        A call that is lost is made again as the task `after_a_loss`, if one is given. Ray's own retries of an actor's
+        call would all be spent before Ray has seen that the actor's node is gone.
+        """
         shared = ray.put(function)
         patience = Patience({"num_cpus": cpus_a_call})
         calls: deque[Any] = deque()
+        items_in_flight: deque[Item] = deque()
 
-        def take_oldest() -> Out:
+        def result_of_oldest() -> Out:
             while not _ends_soon(calls[0]):
                 patience.check(any(cpus >= cpus_a_call for cpus, _ in capacity.present()))
             patience.check(True)
             return get(calls.popleft())
 
+        def take_oldest() -> Out:
+            item = items_in_flight.popleft()
+            try:
+                return result_of_oldest()
+            except LostError:
+                if after_a_loss is None:
+                    raise
+                calls.appendleft(after_a_loss.remote(self._shared_setup, shared, item))
+                return result_of_oldest()
+
         with _cancelling(calls):
             for number, item in enumerate(items):
                 calls.append(remote_for(number).remote(self._shared_setup, shared, item))
-                if len(calls) >= most_in_flight:
+                items_in_flight.append(item)
+                if len(calls) >= 2 * self.cpus:
                     yield take_oldest()
             while calls:
                 yield take_oldest()

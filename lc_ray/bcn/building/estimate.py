@@ -14,7 +14,16 @@ from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.reading import Run
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import checked
-from lc_ray.stages.estimating import CorpusSample, StageEstimate, Trial, bytes_under, extended, peak_gpu_memory, peak_memory, summarize
+from lc_ray.stages.estimating import (
+    CorpusSample,
+    StageEstimate,
+    Trial,
+    bytes_under,
+    extended,
+    peak_gpu_memory,
+    peak_memory,
+    summarize,
+)
 from lc_ray.stages.sources import Corpus, named_sources
 from lc_ray.store.folder import Folder
 
@@ -93,7 +102,9 @@ def estimate_bcn(
     return _summary(sample, chosen, first, small, large)
 
 
-def _summary(sample: CorpusSample, settings: BuildSettings, first: _Build, small: _Build, large: _Build) -> dict[str, Any]:
+def _summary(
+    sample: CorpusSample, settings: BuildSettings, first: _Build, small: _Build, large: _Build
+) -> dict[str, Any]:
     def scaled(name: str) -> float:
         trials = [Trial(getattr(build, name), build.sentences) for build in (small, large)]
         return extended(trials[0], trials[1], sample.length.sentences)
