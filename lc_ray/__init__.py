@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lc_ray.bcn.building.estimate import estimate_bcn
     from lc_ray.bcn.building.stages import build_bcn
     from lc_ray.bcn.classifier.stages import train_classifier
     from lc_ray.cluster.kmeans import kmeans
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from lc_ray.counterparts.labelling import export_labels, label_agreement, suggest_labels
     from lc_ray.counterparts.runs import export_run, import_run, serve, status
     from lc_ray.discovery.discover import discover
+    from lc_ray.discovery.estimate import estimate
     from lc_ray.errors import InputError, MissingPartError
     from lc_ray.explanation.ablating.stages import ablate
     from lc_ray.explanation.explaining.explain import explain
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from lc_ray.explanation.steering.steer import steer
     from lc_ray.labels.api import import_labels, rename_annotator, rename_label, undo_labels
     from lc_ray.point_of_view.stages import pov
+    from lc_ray.run.garbage import collect_garbage
     from lc_ray.run.reading import Run, open_run
 
 __version__ = "0.1.0"
@@ -34,9 +37,12 @@ __all__ = [
     "Run",
     "ablate",
     "build_bcn",
+    "collect_garbage",
     "compare",
     "cut",
     "discover",
+    "estimate",
+    "estimate_bcn",
     "evaluate_tagger",
     "explain",
     "export_bcn",
@@ -69,9 +75,12 @@ _HOMES = {
     "Run": "run.reading",
     "ablate": "explanation.ablating.stages",
     "build_bcn": "bcn.building.stages",
+    "collect_garbage": "run.garbage",
     "compare": "comparison.compare",
     "cut": "cluster.tree",
     "discover": "discovery.discover",
+    "estimate": "discovery.estimate",
+    "estimate_bcn": "bcn.building.estimate",
     "evaluate_tagger": "counterparts.data_sets",
     "explain": "explanation.explaining.explain",
     "export_bcn": "counterparts.data_sets",

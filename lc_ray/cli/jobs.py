@@ -104,7 +104,7 @@ def _with_lasting_output(work: Callable[..., Any]) -> Callable[..., Any]:
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name, _work, _show, _arguments, _settings in (
-    ("discover", discovery.run, show_run, "s3://data/news.txt -o s3://data/bert", RunSettings),
+    ("discover", discovery.run, discovery.show, "s3://data/news.txt -o s3://data/bert", RunSettings),
     ("paper", paper, _show_paper, "s3://data/news.txt -o s3://data/paper", PaperJob),
     ("bcn", bcn_job, bcn.show_build, "s3://data/bert s3://data/crawl -o s3://data/bcn", BcnJob),
     ("pov", pov.pov, pov.show, "s3://data/news.txt -o s3://data/bank --mask word:bank", PovSettings),

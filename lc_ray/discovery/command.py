@@ -5,22 +5,25 @@ from typing import Annotated, Any
 
 import typer
 
-from lc_ray.commands import CORPUS_HELP, Command, RunOutput, Summary, required
+from lc_ray.commands import CORPUS_HELP, Command, DryRun, RunOutput, Summary, required, switched_on
 from lc_ray.discovery.printing import show_run
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.settings import checked
+from lc_ray.stages.printing_estimates import show_estimate
 
 
 def run(
     corpus: Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)] = None,
     output: RunOutput = None,
+    dry_run: DryRun = None,
     **settings: Any,
 ) -> Summary:
     """Find a model's concepts in a corpus, explain them, and write RUN/report.html.
 
     Run it again to resume, or to change a setting: the others are inherited, and only what depends on it is redone.
     """
-    output = required(output, "the run folder with -o RUN")
+    dry_run = switched_on(dry_run, "--dry-run")
+    folder = "" if dry_run and output is None else required(output, "the run folder with -o RUN")
     # This check makes `progress` and `tokenizer` unknown keys, where `discover` would take them as arguments.
     checked(settings, RunSettings)
     from lc_ray.discovery.discover import discover
@@ -30,8 +33,20 @@ def run(
     if corpus:
         # A config file may name one file as a string.
         corpus = Files([corpus] if isinstance(corpus, str) else corpus)
-    discover(corpus, output, **settings)
-    return status(output)
+    if dry_run:
+        from lc_ray.discovery.estimate import estimate
+
+        return estimate(corpus, folder, **settings)
+    discover(corpus, folder, **settings)
+    return status(folder)
+
+
+def show(summary: Summary) -> None:
+    """Print what `run` returns, which is an estimate after --dry-run."""
+    if summary.get("dry_run"):
+        show_estimate(summary)
+    else:
+        show_run(summary)
 
 
 def sample_corpus() -> str:
@@ -60,7 +75,7 @@ def _show_setup(summary: Summary) -> None:
 
 
 COMMANDS = [
-    Command("run", run, show_run, "lc-ray run news.txt -o runs/bert --layers 0,6,12", RunSettings),
-    Command("demo", demo, show_run, "lc-ray demo -o runs/demo", RunSettings),
+    Command("run", run, show, "lc-ray run news.txt -o runs/bert --layers 0,6,12", RunSettings),
+    Command("demo", demo, show, "lc-ray demo -o runs/demo", RunSettings),
     Command("setup", setup, _show_setup, "lc-ray setup"),
 ]

@@ -12,7 +12,10 @@ from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.discovery.discover import check_inputs
 from lc_ray.discovery.estimate_clustering import clustering_memory, time_clustering
 from lc_ray.discovery.estimate_trials import SmallRun, SmallRuns
+from lc_ray.discovery.report_size import LARGEST
 from lc_ray.discovery.settings import RunSettings, run_settings
+from lc_ray.engine.base import Advance
+from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context, previous_state
 from lc_ray.run.manifest import State
@@ -36,7 +39,7 @@ _DRIVER_BYTES_AN_OCCURRENCE = 200
 
 
 def estimate(
-    corpus: Corpus,
+    corpus: Corpus | None,
     output: str | os.PathLike[str] | None = None,
     *,
     model: Any = None,
@@ -62,10 +65,12 @@ def estimate(
         InputError: Where `discover` would.
 
     Examples:
-        >>> lc_ray.estimate(["Ann left.", "Ann came."], layers=[0], tagset="casing", progress=False)["occurrences"]
-        4
+        >>> lc_ray.estimate("news.txt", "runs/bert", progress=False)["sentences"]
+        100
     """
     checked(settings, RunSettings)
+    if corpus is None:
+        raise InputError("--dry-run measures a sample of the corpus. Name the corpus.")
     adopted, given = with_model(settings, model, tokenizer)
     previous = previous_state(Folder(output), RunResolved) if output else State({}, RunResolved())
     chosen = run_settings(given, previous.settings)
@@ -75,7 +80,7 @@ def estimate(
         tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch,
         Context(Folder(scratch), here, set(given), previous, reporter) as context,
     ):
-        inputs = check_inputs(context, corpus or [], adopted)
+        inputs = check_inputs(context, corpus, adopted)
         sample = CorpusSample(inputs.sources, chosen.encoding)
         with reporter.task("Measuring", 6, "small runs") as advance:
             runs = SmallRuns(context, inputs, sample, Path(scratch), advance)
@@ -83,7 +88,7 @@ def estimate(
 
 
 def _estimate(
-    runs: SmallRuns, sample: CorpusSample, settings: RunSettings, layers: int, width: int, advance: Any
+    runs: SmallRuns, sample: CorpusSample, settings: RunSettings, layers: int, width: int, advance: Advance
 ) -> dict[str, Any]:
     device = local_device(settings.device)
     clusters_on = clustering_device(device)
@@ -129,7 +134,7 @@ def _estimate(
         trees = layers * settings.stability
         stages["stability"] = StageEstimate(trees * cost.seconds(rows, k), trees * rows * _BYTES_A_MERGE)
     report = stage("report", (small, large), "occurrences", occurrences, layers)
-    stages["report"] = StageEstimate(report.seconds, min(report.bytes, MOST_REPORT_BYTES), is_shared=False)
+    stages["report"] = StageEstimate(report.seconds, min(report.bytes, LARGEST), is_shared=False)
 
     to_cluster = clustering_memory(settings, occurrences, width, clusters_on)
     on_gpu = clusters_on != "cpu"

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.bcn.building.ledger import Bcn, LabelledShard
+from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.building.shard_splitter import SplitShard
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
