@@ -1,4 +1,4 @@
-"""The main job: from a corpus to explained concepts. `_run_stages` lists its stages in order."""
+"""The main job: from a corpus to explained concepts. `run_stages` lists its stages in order."""
 
 import os
 from dataclasses import dataclass
@@ -88,10 +88,10 @@ def discover(
     previous = previous_state(folder, RunResolved)
     all_settings = run_settings(given, previous.settings)
     with Context(folder, all_settings, set(given), previous, Reporter(not progress)) as context:
-        inputs = _check_inputs(context, corpus, adopted)
+        inputs = check_inputs(context, corpus, adopted)
         clustering_plan.keep_backend(context)
         with context.writing() as this_pass:
-            _run_stages(context, inputs)
+            run_stages(context, inputs)
             if this_pass.manifest.current:
                 register_clusterings(Stored(folder, this_pass.manifest.current))
             stored = Stored(folder, context.state)
@@ -103,7 +103,7 @@ def discover(
 
 
 @dataclass(frozen=True)
-class _Inputs:
+class Inputs:
     """What a pass works from."""
 
     start: Start
@@ -115,7 +115,7 @@ class _Inputs:
     pooling: str
 
 
-def _check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> _Inputs:
+def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> Inputs:
     """Check all that can be checked without work, before the folder is touched."""
     settings = context.settings
     start = find_start(context, has_new_corpus=corpus is not None)
@@ -128,10 +128,10 @@ def _check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSou
     tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
     model = get_model()
     layers = resolve_layers(settings.layers, model.spec)
-    return _Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model))
+    return Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model))
 
 
-def _run_stages(context: RunContext, inputs: _Inputs) -> None:
+def run_stages(context: RunContext, inputs: Inputs) -> None:
     """Run the stages in order. Each reuses what an earlier pass finished."""
     start = inputs.start
     model = inputs.model
