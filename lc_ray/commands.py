@@ -62,9 +62,11 @@ def required(value: Any, what: str) -> Any:
 
 def switched_on(value: Any, name: str) -> bool:
     """Tell whether a switch is on. Raises InputError if a config file has given it something else."""
-    if value is not None and not isinstance(value, bool):
+    # A config file gives text.
+    spelled = str(value or False).lower()
+    if spelled not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
         raise InputError(f"{name} is {value!r:.40}. Give true or false.")
-    return bool(value)
+    return spelled in ("true", "yes", "on", "1")
 
 
 def optional(value: Any, what: str) -> Any:

@@ -42,7 +42,8 @@ def paper(corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summ
     names = [model.rstrip("/").rpartition("/")[2] for model in models]
     if len({*names, "comparison"}) <= len(names):
         raise InputError("Each of --models needs a last part of its own, which names its run.")
-    settings = {"preset": "dalvi2022"} | {name: value for name, value in given.items() if name != "models"}
+    settings: dict[str, Any] = {"preset": "dalvi2022"}
+    settings |= {name: value for name, value in given.items() if name != "models"}
     places = [posixpath.join(output, name) for name in names]
     made = [discovery.run(corpus, place, model=model, **settings) for model, place in zip(models, places, strict=True)]
     compared = _on_a_worker(partial(_compare, places, posixpath.join(output, "comparison")), output, given)

@@ -111,9 +111,11 @@ def _estimate(
 
     def stage(name: str, runs: tuple[SmallRun, SmallRun], by: str, units: float, times: int = 1) -> StageEstimate:
         """Scale a stage's time by one measure. What it stores grows with the occurrences, once those are chosen."""
-        seconds = extended(*(Trial(run.seconds[name], getattr(run, by)) for run in runs), units=units)
+        times_taken = [Trial(run.seconds[name], getattr(run, by)) for run in runs]
+        seconds = extended(times_taken[0], times_taken[1], units)
         stored_by, stored_units = (by, units) if name in ("corpus", "sentences") else ("occurrences", occurrences)
-        size = extended(*(Trial(run.bytes[name], getattr(run, stored_by)) for run in runs), units=stored_units)
+        sizes = [Trial(run.bytes[name], getattr(run, stored_by)) for run in runs]
+        size = extended(sizes[0], sizes[1], stored_units)
         return StageEstimate(seconds * times, size * times)
 
     extraction = stage("vectors", (small, large), "encoded", to_encode)

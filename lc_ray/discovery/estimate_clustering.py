@@ -16,7 +16,7 @@ _SMALLER_BY = 4
 
 
 class ClusteringCost(NamedTuple):
-    """Seconds for n vectors: `per_vector` for each, and `per_pair` for each pair of a vector with another or a centre."""
+    """The seconds for each vector, and for each pair of a vector with another one or with a centre."""
 
     per_vector: float
     per_pair: float

@@ -74,6 +74,8 @@ def test_a_bcns_estimate_is_near_its_size(cli, trained_run, tmp_path, monkeypatc
     shown = cli(*command)
     assert "800 sentences" in shown.out and "Nothing was stored" in shown.out and "left out" in shown.out
     found = cli(*command, "--json").json
-    real = lc_ray.build_bcn(trained_run[0], corpus, tmp_path / "bcn", threshold=0.5, include_training=True, progress=False)
+    real = lc_ray.build_bcn(
+        trained_run[0], corpus, tmp_path / "bcn", threshold=0.5, include_training=True, progress=False
+    )
     assert is_near(found["instances"], real["instances"], 1.3)
     assert is_near(found["storage_bytes"], bytes_under(tmp_path / "bcn"), 2)

@@ -83,7 +83,9 @@ def folder(trained_run, tmp_path, monkeypatch):
 READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons export_labels label_agreement status serve"
 
 
-@pytest.mark.parametrize("name", [*READING_A_RUN.split(), "import_run", "run_command", "collect_garbage", "estimate_bcn", "estimate"])
+@pytest.mark.parametrize(
+    "name", [*READING_A_RUN.split(), "import_run", "run_command", "collect_garbage", "estimate_bcn", "estimate"]
+)
 def test_the_examples_that_read_a_run(folder, name):
     run_examples(getattr(lc_ray, name))
 
