@@ -38,6 +38,16 @@ def test_the_planted_word_drives_the_prediction(sentiment_run, cli, tmp_path):
     assert against.words[-1]["attribution"] < -1
 
 
+def test_a_text_that_is_split_at_spaces_unasked_gets_a_note(sentiment_run, discover, cli):
+    model = sentiment_run.settings["model"]
+    run = discover(["the film was awful ."] * 3, model=model, pretokenized=True, layers=[1], k=2, tagset="casing")
+    inherited = lc_ray.explain(run, "the film was awful.", assign="nearest")
+    assert inherited.words[-1]["word"] == "awful." and "--no-pretokenized" in inherited.notes[-1]
+    split = cli("explain", run.path, "the film was awful.", "--assign", "nearest", "--no-pretokenized", "--json").json
+    assert [word["word"] for word in split["words"][-2:]] == ["awful", "."]
+    assert split["notes"] == lc_ray.explain(run, "the film was awful .", assign="nearest").notes == []
+
+
 @pytest.mark.parametrize(
     ("kind", "task"), [("bert", "sequence"), ("bert", "token"), ("gpt2", "causal"), ("bert", "masked")]
 )

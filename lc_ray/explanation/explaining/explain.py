@@ -14,7 +14,7 @@ from lc_ray.explanation.explaining.answers import find_answers
 from lc_ray.explanation.explaining.explainer import Explainer, Question
 from lc_ray.explanation.explaining.many_texts import Explanations, explain_on_workers, gather
 from lc_ray.explanation.explaining.one_text import Explanation, explain_text
-from lc_ray.explanation.explaining.texts import is_one_text, read_texts, words_of_text
+from lc_ray.explanation.explaining.texts import is_one_text, read_texts, splitting_notes, words_of_text
 from lc_ray.explanation.settings import ExplainSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
@@ -85,7 +85,7 @@ def explain(
         explainer = Explainer.load(subject.source, subject.task, chosen.dtype, question, local_device(chosen.device))
         explanation = explain_text(subject, explainer, question.assignment.layer, text, words, chosen.top)
         advance(1)
-    return explanation
+    return replace(explanation, notes=explanation.notes + splitting_notes(subject, text, chosen.pretokenized))
 
 
 def question_of(subject: Subject, settings: ExplainSettings) -> Question:

@@ -56,6 +56,16 @@ def words_of_text(subject: Subject, text: str, pretokenized: bool | None) -> lis
     raise InputError("The text is empty. Give a sentence, or a file of them.")
 
 
+def splitting_notes(subject: Subject, text: str, pretokenized: bool | None) -> list[str]:
+    """Warn if a text is split at spaces only because the run's corpus was, and Moses would split it otherwise."""
+    if pretokenized is not None or words_of_text(subject, text, None) == words_of_text(subject, text, False):
+        return []
+    return [
+        "The text was split at spaces, as the run's corpus was, so punctuation stays on its word. "
+        "--no-pretokenized splits it off."
+    ]
+
+
 def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> Texts:
     """Read a corpus, or its --sample, into memory. Raises InputError if it is empty or has too many texts."""
     # The sources are only read. Nothing is stored in the run's folder.

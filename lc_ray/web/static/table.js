@@ -58,7 +58,7 @@ function tableView(run, conceptsLink) {
       html("table", { class: "scores" }, html("thead", {}, head), html("tbody", {}, rows))),
     html("figcaption", {},
       "Under each count: what ", html("b", {}, "chance"),
-      " gives (the same concept sizes, shuffled) · ", html("b", {}, "coverage"),
+      " gives (with the tags shuffled, and a sentence’s label among sentences) · ", html("b", {}, "coverage"),
       " (the share of its tags that align with some concept). Choose a cell to see its concepts. ",
       "A concept ", html("b", {}, "of one word"), " aligns easily and groups nothing; ", html("code", {}, "--min-types 2"),
       " leaves those out. Under ", html("b", {}, "Union"), " are the concepts that align with no single tag, but with several ",
