@@ -46,9 +46,15 @@ nav:
   - Finding concepts:
       - The corpus: corpus.md
       - Models and vectors: models.md
+      - Sentences and phrases: units.md
       - Tags and alignment: tags.md
       - Taggers: taggers.md
       - Comparing: compare.md
+  - Do they matter:
+      - Explaining a prediction: explain.md
+      - Ablating: ablate.md
+      - Steering: steer.md
+      - A study of a sentiment model: sentiment-study.md
   - Using them:
       - The explorer: explorer.md
       - Labels: labels.md
