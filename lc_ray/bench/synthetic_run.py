@@ -108,4 +108,5 @@ def _write_layer(
     for tagset in range(TAGSETS):
         aligned = np.flatnonzero(random.random(k) < 0.2)
         pairs = pa.table({"concept": aligned, "tag": (aligned % 50).astype(str), "share": np.ones(len(aligned))})
-        slot(f"alignment/{layer}/{tagset}").publish(tables={"pairs": pairs}, info={"aligned": len(pairs), "chance": 0})
+        info = {"aligned": len(pairs), "chance": 0, "coverage": None, "tags_aligned": None, "tags_present": None}
+        slot(f"alignment/{layer}/{tagset}").publish(tables={"pairs": pairs}, info=info)
