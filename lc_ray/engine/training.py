@@ -7,12 +7,10 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-import psutil
 import ray
 import ray.train
 import torch
@@ -156,23 +154,9 @@ def _work(shared: Any, mailbox: Any, threads: int, rendezvous: str | None) -> No
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
         backend = "nccl" if device.type == "cuda" else "gloo"
         torch.distributed.init_process_group(backend, rendezvous, rank=team.rank, world_size=team.size)
-    if device.type == "cpu" and sys.platform == "linux":
-        _let_threads_finish_their_turns()
     try:
         with on_device(setup, team.device, threads):
             function(team, mailbox.add_steps.remote)
     except (InputError, OSError) as error:
         ray.get(mailbox.add_error.remote(error))
         raise
-
-
-def _let_threads_finish_their_turns() -> None:
-    """Ask Linux not to interrupt a running thread of this process for one that has just woken.
-
-    With as many workers as cores, gloo's threads otherwise interrupt one another in the middle of a message. A small
-    exchange between two workers on two cores took 870 microseconds that way, and takes 160 this way.
-    """
-    for thread in psutil.Process().threads():
-        # The thread may have ended, and a container may forbid the call.
-        with suppress(OSError):
-            os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))

@@ -8,7 +8,7 @@ from lc_ray.cluster.ward.clusters import Clusters, median_row
 from lc_ray.cluster.ward.coarse import CoarseCopy, scale_for
 from lc_ray.cluster.ward.kernels import Kernels
 from lc_ray.cluster.ward.spread.group import Columns
-from lc_ray.cluster.ward.spread.share import Cargo, Share
+from lc_ray.cluster.ward.spread.share import Parcel, Share
 
 
 class SpreadClusters(Clusters):
@@ -28,9 +28,11 @@ class SpreadClusters(Clusters):
         # Slot 0 stays zero, and the next belong to the guests. About half of a share's rows may come to need one.
         self._reserved_slots = 1 + share.guests
         self.own = kernels.clusters(share.x, own_size, slots=self._reserved_slots + share.count // 2)
-        self.own.slot[share.first_guest :] = torch.arange(1, self._reserved_slots, device=size.device)
         self.own.centre = share.group.from_first(median_row(share.x[: max(share.count, 1)]))
-        self.centroids = Cargo(self._read, self._write)
+        self.centroids = [
+            Parcel(self._read, self._write),
+            Parcel(self._read_offsets, self._write_offsets, self._has_offset),
+        ]
 
     def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
         """Measure this worker's pairs, which need not be those of any other."""
@@ -67,15 +69,26 @@ class SpreadClusters(Clusters):
         return slots.index_copy_(0, lacking, free)
 
     def _read(self, places: Tensor) -> Columns:
-        own = self.own
-        return own.x.index_select(0, places), own.offsets.index_select(0, own.slot[places]), own.size[places]
+        return self.own.x.index_select(0, places), self.own.size[places]
 
     def _write(self, places: Tensor, columns: Columns) -> None:
         own = self.own
-        vectors, offsets, sizes = columns
+        vectors, sizes = columns
         own.x.index_copy_(0, places, vectors)
-        own.offsets.index_copy_(0, own.slot[places], offsets)
         own.size[places] = sizes
+        own.slot.index_fill_(0, places, 0)
+
+    def _has_offset(self, names: Tensor) -> Tensor:
+        """Mark the clusters of several rows. An offset is most of a cluster's bytes, and a lone row's is zero."""
+        return self.size[names] > 1
+
+    def _read_offsets(self, places: Tensor) -> Columns:
+        return [self.own.offsets.index_select(0, self.own.slot[places])]
+
+    def _write_offsets(self, places: Tensor, columns: Columns) -> None:
+        slots = places - self.share.first_guest + 1
+        self.own.offsets.index_copy_(0, slots, columns[0])
+        self.own.slot[places] = slots
 
 
 class SpreadCopy(CoarseCopy):
@@ -90,7 +103,7 @@ class SpreadCopy(CoarseCopy):
         self._share = clusters.share
         self.own = kernels.copy(clusters.own, largest, axes=_common_axes(clusters, largest, kernels.turned))
         self.unit = self.own.unit
-        self.rows = Cargo(self.own.read_rows, self.own.write_rows)
+        self.rows = [Parcel(self.own.read_rows, self.own.write_rows)]
 
     def update(self, ids: Tensor) -> None:
         """Round the current centroids of those of `ids` that this worker holds."""

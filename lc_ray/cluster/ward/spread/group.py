@@ -26,12 +26,27 @@ class Group:
 
     def all_to_all(self, received: Tensor, sent: Tensor, receive_counts: list[int], send_counts: list[int]) -> None:
         """Send consecutive rows to each worker in turn, and receive theirs. All else here is built on this call."""
-        torch.distributed.all_to_all_single(received, sent, receive_counts, send_counts)
+        if self.device.type != "cpu":
+            torch.distributed.all_to_all_single(received, sent, receive_counts, send_counts)
+            return
+        # gloo hands its own all-to-all to another thread, which doubles the time of a small exchange.
+        incoming = received.split(receive_counts)
+        outgoing = sent.split(send_counts)
+        others = [(self.rank + step) % self.size for step in range(1, self.size)]
+        requests = [torch.distributed.irecv(incoming[rank], rank) for rank in others if receive_counts[rank]]
+        requests += [torch.distributed.isend(outgoing[rank], rank) for rank in others if send_counts[rank]]
+        incoming[self.rank].copy_(outgoing[self.rank])
+        for request in filter(None, requests):
+            request.wait()
 
     def swap(self, columns: Columns, send_counts: list[int], receive_counts: list[int]) -> list[Tensor]:
         """Do `all_to_all` for a table. It travels as bytes, so that one call carries all its columns."""
         if self.size == 1:
             return list(columns)
+        if len(columns) == 1:
+            result = columns[0].new_empty(sum(receive_counts), *columns[0].shape[1:])
+            self.all_to_all(_as_bytes(result), _as_bytes(columns[0].contiguous()), receive_counts, send_counts)
+            return [result]
         parts = [_as_bytes(column.contiguous()) for column in columns]
         sent = torch.cat(parts, 1)
         received = sent.new_empty(sum(receive_counts), sent.shape[1])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -24,11 +24,16 @@ class Block(NamedTuple):
     vectors: Tensor
 
 
-class Cargo(NamedTuple):
-    """What travels when a cluster visits another worker."""
+class Parcel(NamedTuple):
+    """One part of what travels when a cluster visits another worker."""
 
     read: Callable[[Tensor], Columns]  # takes places
     write: Callable[[Tensor, Columns], None]  # takes places, and what `read` gave at the clusters' homes
+    # Given names, marks the clusters that have this part. None stands for all of them.
+    only: Callable[[Tensor], Tensor] | None = None
+
+
+Cargo = Sequence[Parcel]
 
 
 class Share:
@@ -93,7 +98,7 @@ class Share:
     def first_equal_rows(self) -> Tensor:
         """Return, for each of the n rows, the lowest row with the same values."""
         hashes = self.known_to_all(self.names[: self.count], row_hashes(self.x[: self.count]), self.n)
-        vectors = Cargo(lambda places: [self.x[places]], self._write_vectors)
+        vectors = [Parcel(lambda places: [self.x[places]], self._write_vectors)]
 
         def equal_here(a: Tensor, b: Tensor) -> Tensor:
             return (self.x[a] == self.x[b]).all(1)
@@ -123,9 +128,16 @@ class Share:
         is_stranger = homes != self.group.rank
         strangers = by_home[is_stranger]
         wanted = names[strangers]
-        arrived = self.group.ask(homes[is_stranger], [places[strangers]], cargo.read)
         guest_places = self.first_guest + torch.arange(len(wanted), device=names.device)
-        cargo.write(guest_places, arrived)
+        wanted_from = homes[is_stranger]
+        receive_counts = torch.bincount(wanted_from, minlength=self.group.size).tolist()
+        send_counts = self.group.counts_for_me(receive_counts)
+        (asked_for,) = self.group.swap([wanted], receive_counts, send_counts)
+        for parcel in cargo:
+            sent, sent_counts = _those_with(parcel, asked_for, send_counts)
+            coming, coming_counts = _those_with(parcel, wanted, receive_counts)
+            arrived = self.group.swap(parcel.read(self.place(asked_for[sent])), sent_counts, coming_counts)
+            parcel.write(guest_places[coming], arrived)
         self.names[guest_places] = wanted
         return places.index_copy_(0, strangers, guest_places)
 
@@ -155,6 +167,14 @@ class Share:
 
     def _write_vectors(self, places: Tensor, columns: Columns) -> None:
         self.x[places] = columns[0]
+
+
+def _those_with(parcel: Parcel, names: Tensor, counts: list[int]) -> tuple[Tensor | slice, list[int]]:
+    """Select the clusters that have a parcel, and count them by worker. `counts` is how many of `names` each has."""
+    if parcel.only is None:
+        return slice(None), counts
+    has_parcel = parcel.only(names)
+    return has_parcel, torch.stack([part.sum() for part in has_parcel.split(counts)]).tolist()
 
 
 def _first_of_hand(places: Tensor) -> Tensor:
