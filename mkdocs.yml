@@ -46,10 +46,13 @@ nav:
   - Finding concepts:
       - The corpus: corpus.md
       - Models and vectors: models.md
+      - Decoders and large models: decoders.md
+      - Languages: languages.md
       - Sentences and phrases: units.md
       - Tags and alignment: tags.md
       - Taggers: taggers.md
       - Comparing: compare.md
+      - Beside a sparse autoencoder: autoencoders.md
   - Do they matter:
       - Explaining a prediction: explain.md
       - Ablating: ablate.md

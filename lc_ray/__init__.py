@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lc_ray.cluster.kmeans import kmeans
     from lc_ray.cluster.tree import cut
     from lc_ray.cluster.ward import ward
+    from lc_ray.comparison.autoencoders.matching import compare_sae
     from lc_ray.comparison.compare import compare
     from lc_ray.counterparts.any_command import run_command
     from lc_ray.counterparts.data_sets import evaluate_tagger, export_bcn, find_neurons, train_tagger
@@ -39,6 +40,7 @@ __all__ = [
     "build_bcn",
     "collect_garbage",
     "compare",
+    "compare_sae",
     "cut",
     "discover",
     "estimate",
@@ -77,6 +79,7 @@ _HOMES = {
     "build_bcn": "bcn.building.stages",
     "collect_garbage": "run.garbage",
     "compare": "comparison.compare",
+    "compare_sae": "comparison.autoencoders.matching",
     "cut": "cluster.tree",
     "discover": "discovery.discover",
     "estimate": "discovery.estimate",

@@ -87,6 +87,23 @@ def build(kind):
     return hf.AutoModel.from_config(config).eval(), tokenizer
 
 
+# This one trims each message, and writes a system prompt and the roles' names, which a search might mistake for text.
+CHAT_TEMPLATE = (
+    "<s>system\nThe user is the boss.</s>\n"
+    "{% for message in messages %}<s>{{ message.role }}\n{{ message.content | trim }}</s>\n{% endfor %}"
+)
+
+
+def vector_by_offsets(model, tokenizer, text, start, stop, layer, pooling="mean", **options):
+    """The vector of the characters start..stop-1, by the full model and the tokenizer's own offsets."""
+    inputs = tokenizer(text, return_tensors="pt", return_offsets_mapping=True, **options)
+    offsets = inputs.pop("offset_mapping")[0].tolist()
+    pieces = [i for i, (first, last) in enumerate(offsets) if first < stop and last > start]
+    with torch.no_grad():
+        state = model(**inputs, output_hidden_states=True).hidden_states[layer][0].numpy()
+    return state[{"mean": pieces, "first": pieces[:1], "last": pieces[-1:]}[pooling]].mean(0)
+
+
 def plain_vectors(model, tokenizer, words, pooling="mean"):
     """{position: (layers, width)} for one sentence, by the full model and the tokenizer's own word ids."""
     byte_level = "ByteLevel" in str(tokenizer.backend_tokenizer.pre_tokenizer)

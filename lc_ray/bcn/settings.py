@@ -82,6 +82,7 @@ class BuildSettings(OnEngine, ReadSettings):
         False, None, "Forget the files added since the last build that ended.", affects=NO_RESULT
     )
     workers_per_gpu: int = borrowed("workers_per_gpu")
+    gpus_per_model: int = borrowed("gpus_per_model")
     shard_size: Count | None = setting(None, "SENTENCES", "How much is labelled and saved at once.", affects=NO_RESULT)
 
 

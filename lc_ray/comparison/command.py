@@ -1,4 +1,4 @@
-"""The command that sets runs side by side."""
+"""The commands that set runs side by side, and a run beside a sparse autoencoder."""
 
 import posixpath
 from typing import Annotated, Any
@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray import terminal
-from lc_ray.commands import Command, Summary, required
+from lc_ray.commands import Command, RunArgument, Summary, required
 from lc_ray.comparison.differences import counts_by_layer
-from lc_ray.comparison.settings import CompareSettings
+from lc_ray.comparison.settings import AutoencoderSettings, CompareSettings
 from lc_ray.settings import checked
 
 _LAYERS_IN_A_TABLE = 7
+_MATCHES_SHOWN = 6
 
 
 def compare(
@@ -67,6 +68,42 @@ def _show_matching(matching: list[dict[str, Any]]) -> None:
     terminal.show_table(["Run", "Layer", "Against", "Layer", "Shared", "Particular", "Unstable"], rows, left=(0, 2))
 
 
+def sae(
+    run: RunArgument = None,
+    autoencoder: Annotated[
+        str | None, typer.Argument(metavar="SAE", help="A checkpoint's folder, or OWNER/REPOSITORY/FOLDER on the hub.")
+    ] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")] = None,
+    **given: Any,
+) -> Summary:
+    """Match a layer's concepts with the features of a sparse autoencoder from SAELens or sparsify."""
+    run = required(run, "a run folder")
+    autoencoder = required(autoencoder, "a sparse autoencoder's folder")
+    output = required(output, "a folder with -o DIR")
+    checked(given, AutoencoderSettings)
+    from lc_ray.comparison.autoencoders.matching import compare_sae
+
+    found = compare_sae(run, autoencoder, output, **given)
+    best = found.concepts.drop_null().sort_by([("f1", "descending")]).slice(0, _MATCHES_SHOWN)
+    return found.summary | {"best_matches": best.to_pylist()}
+
+
+def _show_sae(summary: Summary) -> None:
+    from lc_ray.comparison.autoencoders import page
+
+    terminal.say(f"The autoencoder reads layer {summary['layer']}. {page.quality(summary)}")
+    terminal.say(f"A concept and a feature match if their F1 is at least {summary['match']:g}.")
+    terminal.show_table(page.SIDES_HEAD, page.sides_rows(summary))
+    rows = []
+    for pair in summary["best_matches"]:
+        scores = [f"{pair[name]:.2f}" for name in ("precision", "recall")]
+        rows.append([pair["concept"], pair["name"], pair["size"], f"f{pair['feature']}", *scores])
+    terminal.show_table(["#", "Concept", "Size", "Feature", "Precision", "Recall"], rows, left=(1,))
+    terminal.show_notes(summary)
+    terminal.say(f"Report: {summary['report']}. The tables are beside it.")
+
+
 COMMANDS = [
     Command("compare", compare, _show, "lc-ray compare runs/bert runs/roberta -o figures", CompareSettings),
+    Command("sae", sae, _show_sae, "lc-ray sae runs/gpt2 saes/layers.5 -o matches", AutoencoderSettings),
 ]

@@ -1,8 +1,9 @@
-"""The settings of `lc-ray compare`."""
+"""The settings of `lc-ray compare` and `lc-ray sae`."""
 
 from lc_ray.settings import borrowed
 from lc_ray.settings.effects import WRITTEN_ANEW, Indirect
-from lc_ray.settings.fields import Base, Count, setting
+from lc_ray.settings.fields import Base, Count, Whole, setting
+from lc_ray.settings.shared import OnEngine
 
 
 class CompareSettings(Base):
@@ -19,3 +20,15 @@ class CompareSettings(Base):
     )
     seed: int = borrowed("seed", affects=Indirect("stability"))
     device: str = borrowed("device")
+
+
+class AutoencoderSettings(OnEngine):
+    """The settings of `lc-ray sae`. Nothing is kept from one pass to the next."""
+
+    layer: Whole | None = setting(None, "N", "The layer, if the checkpoint doesn't name it.", affects=WRITTEN_ANEW)
+    top: Count = setting(3, "N", "How many features are listed for a concept.", affects=WRITTEN_ANEW)
+    match: float = setting(
+        0.5, "F1", "A concept and a feature match if their F1 is this high.", affects=WRITTEN_ANEW, gt=0, le=1
+    )
+    min_firings: Count = setting(5, "N", "Leave out features that fire on fewer occurrences.", affects=WRITTEN_ANEW)
+    seed: int = borrowed("seed", affects=WRITTEN_ANEW)

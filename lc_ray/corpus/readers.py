@@ -59,6 +59,7 @@ class Reading:
     language: str = ENGLISH
     read_as: str | None = None
     quoting: str = "auto"
+    as_written: bool = False  # Only tables are read differently for --encode text, so they put this in their own keys.
 
     @property
     def key(self) -> dict[str, Any]:

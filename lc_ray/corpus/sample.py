@@ -61,6 +61,24 @@ def lowest_rows(hashes: Iterable[np.ndarray], size: int) -> np.ndarray:
     return np.sort(fold(numbered(), shrink)["row"].to_numpy())
 
 
+def lowest_rows_of_groups(blocks: Iterable[tuple[np.ndarray, np.ndarray]], sizes: np.ndarray) -> np.ndarray:
+    """Do as `lowest_rows` within each group. A block is its rows' hashes and groups, and group g gets `sizes[g]`."""
+
+    def numbered() -> Iterable[pa.Table]:
+        start = 0
+        for hashes, groups in blocks:
+            yield pa.table({"hash": hashes, "group": groups, "row": np.arange(start, start + len(hashes))})
+            start += len(hashes)
+
+    def shrink(table: pa.Table) -> pa.Table:
+        table = table.sort_by([(name, "ascending") for name in ("group", "hash", "row")])
+        groups = table["group"].to_numpy()
+        rank_in_group = np.arange(len(groups)) - np.searchsorted(groups, groups)
+        return table.filter(rank_in_group < sizes[groups])
+
+    return np.sort(fold(numbered(), shrink)["row"].to_numpy())
+
+
 def spaceless_hashes(texts: pa.ChunkedArray) -> np.ndarray:
     """Hash each text without its spaces, so that splitting a sentence into words doesn't change its hash."""
     return text_hashes(pc.replace_substring(texts, " ", ""), 0)

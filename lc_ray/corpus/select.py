@@ -58,10 +58,11 @@ def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
     return vocabulary.filter(keep)
 
 
-def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> pa.Table:
+def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int, first_position: int = 0) -> pa.Table:
     """Find a block's occurrences of `words` that could be among the `cap` that are chosen for each word.
 
-    The result has the columns `type` (an index into `words`), `hash`, `sentence_id` and `position`.
+    The result has the columns `type` (an index into `words`), `hash`, `sentence_id` and `position`. Words that come
+    before `first_position` in their sentences are left out.
     """
     lists = block["words"].combine_chunks()
     types = pc.index_in(lists.flatten(), words).fill_null(-1).to_numpy()
@@ -76,7 +77,10 @@ def candidates(block: pa.Table, words: pa.Array, cap: int | None, seed: int) -> 
         "sentence_id": block["sentence_id"].to_numpy()[row],
         "position": position.astype(np.int32),
     }
-    return _lowest_of_each_type(pa.table(found), cap)
+    table = pa.table(found)
+    if first_position:
+        table = table.filter(position >= first_position)
+    return _lowest_of_each_type(table, cap)
 
 
 def choose(found: Iterable[pa.Table], words: pa.Array, cap: int | None) -> pa.Table:

@@ -5,18 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
+from lc_ray.corpus import chat
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, Parsed, Ranges, Reading, Sentence, split_if_asked
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import WORDS
+from lc_ray.corpus.written import WITH_SPACING
 from lc_ray.errors import InputError
 
 # A row's cells are held by the `column_key` of their column's name.
@@ -44,11 +46,15 @@ class Layout:
         text_column: The column that holds the text.
         guessed: Whether that column was chosen by its content, because no column has a usual name.
         has_value_per_word: For each other column that is kept, whether it has a value a word and not one a row.
+        is_chat: Whether each row is a conversation, whose text is made from its messages.
+        keeps_spacing: Whether the text is also stored with its line breaks and runs of spaces.
     """
 
     text_column: str
     guessed: bool
     has_value_per_word: dict[str, bool]
+    is_chat: bool = False
+    keeps_spacing: bool = False
 
 
 def open_table(
@@ -64,12 +70,20 @@ def open_table(
     """
     with closing(read_rows(Counter())) as rows:  # type: ignore[type-var]
         sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
-    layout = _find_layout(url, reading, sample, header_is_guessed)
-    if not reading.read_as:
-        _check_rows_are_sentences(url, layout, sample)
+    if _is_chat(reading, sample):
+        layout = _chat_layout(url, reading, sample)
+    else:
+        layout = _find_layout(url, reading, sample, header_is_guessed)
+        layout = replace(layout, keeps_spacing=reading.as_written and not reading.split_sentences)
+        if not reading.read_as:
+            _check_rows_are_sentences(url, layout, sample)
     columns = {}
     for name, per_word in layout.has_value_per_word.items():
         columns[_stored_name(name)] = WORDS if per_word else pa.string()
+    if layout.is_chat:
+        columns[chat.ROLE] = WORDS
+    if layout.keeps_spacing:
+        columns[WITH_SPACING] = pa.string()
 
     def sentences(tally: Counter[str]) -> Iterator[Sentence]:
         return split_if_asked(_sentences(url, layout, read_rows(tally), tally), reading)
@@ -87,6 +101,7 @@ def open_table(
         columns,
         guessed_column=guessed_column,
         notes=_numbered_tag_notes(layout, sample),
+        key={"is_chat": layout.is_chat or None, "keeps_spacing": layout.keeps_spacing or None},
         ranges=ranges,
     )
 
@@ -103,11 +118,34 @@ def cells_by_name(value: Any) -> Cells:
     return {"text": value}
 
 
+def _is_chat(reading: Reading, sample: list[Cells]) -> bool:
+    """Tell whether to read a table's `messages`. Another column of text comes first, except with --encode text."""
+    if not chat.are_conversations(sample):
+        return False
+    if reading.text_column:
+        return column_key(reading.text_column) == "messages"
+    others = [name for name in _names_in(sample) if name != "messages"]
+    has_other_text = any(name in _USUAL_TEXT_NAMES or _has_prose(name, sample) for name in others)
+    return reading.as_written or not has_other_text
+
+
+def _chat_layout(url: str, reading: Reading, sample: list[Cells]) -> Layout:
+    if reading.split_sentences:
+        raise InputError(f"{url} holds conversations, which the model reads whole. Leave out --split-sentences.")
+    names = [name for name in _names_in(sample) if name not in ("messages", chat.ROLE)]
+    others = dict.fromkeys(_other_columns(names, "text", sample), False)
+    return Layout("text", guessed=False, has_value_per_word=others | {chat.MESSAGES: False}, is_chat=True)
+
+
+def _names_in(sample: list[Cells]) -> list[str]:
+    return list(dict.fromkeys(name for row in sample for name in row))
+
+
 def _find_layout(url: str, reading: Reading, sample: list[Cells], header_is_guessed: bool) -> Layout:
     wanted = text_column_names(reading)
     if not sample:
         return Layout(wanted[0], guessed=False, has_value_per_word={})
-    names = list(dict.fromkeys(name for row in sample for name in row))
+    names = _names_in(sample)
     if len(names) > _MOST_COLUMNS:
         raise InputError(f"{url} has {len(names):,} columns, and a corpus may have {_MOST_COLUMNS}. Drop some.")
 
@@ -140,14 +178,14 @@ def _columns_with_prose(names: list[str], sample: list[Cells]) -> list[str]:
     """List the columns in which most cells have three words or more. A table's only column always counts."""
     if len(names) == 1:
         return names
-    found = []
-    for name in names:
-        cells = [row.get(name) for row in sample]
-        texts = [cell for cell in cells if cell and isinstance(cell, str)]
-        long_texts = sum(len(text.split()) > 2 for text in texts)
-        if 2 * long_texts > len(texts):
-            found.append(name)
-    return found
+    return [name for name in names if _has_prose(name, sample)]
+
+
+def _has_prose(name: str, sample: list[Cells]) -> bool:
+    cells = [row.get(name) for row in sample]
+    texts = [cell for cell in cells if cell and isinstance(cell, str)]
+    long_texts = sum(len(text.split()) > 2 for text in texts)
+    return 2 * long_texts > len(texts)
 
 
 def _is_numeric(name: str, sample: list[Cells]) -> bool:
@@ -209,7 +247,7 @@ def _other_columns(names: list[str], text_column: str, sample: list[Cells]) -> d
 def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str]) -> Iterator[Sentence]:
     """Make a sentence of each row that has text. Count the rows without, and those with a column that is not kept."""
     known_columns = {layout.text_column, *layout.has_value_per_word}
-    for line, row in rows:
+    for line, row in chat.as_text_rows(rows, url) if layout.is_chat else rows:
         where = f"{url}, line {line}"
         value = row.get(layout.text_column)
         if _is_nested(value):
@@ -217,6 +255,7 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
         if isinstance(value, list):
             words = [_as_text(word, where) or "" for word in value]
             text = " ".join(words)
+            written = text
         else:
             words = None
             written = _as_text(value, where) or ""
@@ -225,7 +264,10 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
             tally[NO_TEXT] += 1
             continue
         tally[OTHER_KEYS] += any(row[name] not in (None, []) for name in row.keys() - known_columns)
-        yield {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
+        sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
+        if layout.keeps_spacing:
+            sentence[WITH_SPACING] = written.strip().replace("\r\n", "\n")
+        yield sentence
 
 
 def _other_values(layout: Layout, row: Cells, words: list[str] | None, where: str) -> dict[str, Any]:

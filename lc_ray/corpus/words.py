@@ -1,35 +1,65 @@
 """Splitting sentences into words."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.corpus.chat import MESSAGES, ROLE, parse_messages
+from lc_ray.corpus.languages import LANGUAGE_CODE
+from lc_ray.errors import InputError
+
 WORDS = pa.list_(pa.string())
 ENGLISH = "en"
 _BY_CHARACTER = ("zh", "ja", "yue")
-_WITHOUT_SPACES = ("th", "lo", "km", "my", "bo")
+_IN_DICTIONARIES = ("th", "lo", "km", "my")
+_WITHOUT_SPACES = (*_IN_DICTIONARIES, "bo")
+# These are the values of --word-splitter.
+SIMPLE = "simple"
+ICU = "icu"
+_INSTALL_ICU = "pip install 'lc-ray[words]'"
+# Hardly a word or name in these scripts is so long.
+_UNSPACED_RUN = r"[\p{Han}\p{Hiragana}\p{Katakana}]{8}|\p{Thai}{20}"
+UNSPLIT_NOTE = (
+    "{:,} sentence(s) have Chinese, Japanese or Thai text, in which a whole clause now counts as one word. Give "
+    f"--language zh, ja or th, or a `language` column. Then run `{_INSTALL_ICU}` and give --word-splitter icu."
+)
 HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\uff1a-\uff1f\U00020000-\U000323af]")
 
 
 @cache
-def _moses(language: str) -> Callable[[str], list[str]]:
+def _splitter(language: str, word_splitter: str = SIMPLE) -> Callable[[str], list[str]]:
     """Make the function that splits a sentence of this language into words."""
     from sacremoses import MosesTokenizer
 
+    if word_splitter == ICU and language in (*_BY_CHARACTER, *_IN_DICTIONARIES):
+        return _by_dictionary(language)
     if language not in _BY_CHARACTER:
         return partial(MosesTokenizer(language).tokenize, escape=False)
     # Moses would take a whole clause for one word.
-    return lambda text: _moses(ENGLISH)(HAN_OR_KANA.sub(r" \g<0> ", text))
+    return lambda text: _splitter(ENGLISH)(HAN_OR_KANA.sub(r" \g<0> ", text))
 
 
-def splitting_note(language: str) -> str | None:
+def _by_dictionary(language: str) -> Callable[[str], list[str]]:
+    try:
+        from icu4py.breakers import WordBreaker
+    except ModuleNotFoundError:
+        raise InputError(f"--word-splitter icu needs a package that is missing. Run `{_INSTALL_ICU}`.") from None
+    return lambda text: [word for segment in WordBreaker(text, language) for word in segment.split()]
+
+
+def splitting_note(language: str, word_splitter: str = SIMPLE) -> str | None:
     """Write a note for the user if this language is split into words only roughly, or else return None."""
     from sacremoses.corpus import NonbreakingPrefixes
 
+    remedy = "split the text first and give --pretokenized"
+    if language in (*_BY_CHARACTER, *_IN_DICTIONARIES):
+        if word_splitter == ICU:
+            return None
+        remedy = f"run `{_INSTALL_ICU}` and give --word-splitter icu, or {remedy}"
     if language in _BY_CHARACTER:
         how = "each character counts as a word"
     elif language in _WITHOUT_SPACES:
@@ -38,20 +68,52 @@ def splitting_note(language: str) -> str | None:
         how = "Moses has no rules, and goes by English abbreviations"
     else:
         return None
-    return f"For --language {language}, {how}. For better words, split the text first and give --pretokenized."
+    return f"For --language {language}, {how}. For better words, {remedy}."
 
 
-def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH) -> pa.Table:
-    """Fill in `words` where the reader left it null: at spaces if pretokenized, or else by Moses."""
+def count_unsplit(block: pa.Table, language: str) -> int:
+    """Count the sentences in Chinese, Japanese or Thai script that are taken for a language with spaces."""
+    codes = block[LANGUAGE_CODE] if LANGUAGE_CODE in block.column_names else pa.repeat(language, len(block))
+    has_spaces = pc.invert(pc.is_in(codes, pa.array([*_BY_CHARACTER, *_WITHOUT_SPACES])))
+    suspects = block["text"].filter(pc.and_not(has_spaces, pc.string_is_ascii(block["text"])))
+    return pc.sum(pc.match_substring_regex(suspects, _UNSPACED_RUN)).as_py() or 0
+
+
+def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH, word_splitter: str = SIMPLE) -> pa.Table:
+    """Fill in `words` where the reader left it null: at spaces if pretokenized, or else by the language's rules.
+
+    If the block has the column `LANGUAGE_CODE`, that takes the place of `language`.
+    """
     if not block["words"].null_count:
         return block
-    if pretokenized and block["words"].null_count == block.num_rows:
+    is_chat = MESSAGES in block.column_names
+    if pretokenized and not is_chat and block["words"].null_count == block.num_rows:
         words = _split_at_spaces(block["text"].combine_chunks())
     else:
-        split = str.split if pretokenized else _moses(language)
-        pairs = zip(block["text"].to_pylist(), block["words"].to_pylist(), strict=True)
-        words = pa.array([split(text) if given is None else given for text, given in pairs], WORDS)
+        codes = block[LANGUAGE_CODE].to_pylist() if LANGUAGE_CODE in block.column_names else [language] * len(block)
+        splitters = [str.split if pretokenized else _splitter(code, word_splitter) for code in codes]
+        if is_chat:
+            return _with_words_of_messages(block, splitters)
+        rows = zip(block["text"].to_pylist(), block["words"].to_pylist(), splitters, strict=True)
+        words = pa.array([split(text) if given is None else given for text, given, split in rows], WORDS)
     return block.set_column(block.schema.get_field_index("words"), "words", words)
+
+
+def _with_words_of_messages(block: pa.Table, splitters: Sequence[Callable[[str], list[str]]]) -> pa.Table:
+    """Split conversations a message at a time, and give each word its message's role if the block has that column."""
+    words: list[list[str]] = []
+    roles: list[list[str]] = []
+    for stored, split in zip(block[MESSAGES].to_pylist(), splitters, strict=True):
+        words.append([])
+        roles.append([])
+        for message in parse_messages(stored):
+            of_message = split(message["content"])
+            words[-1] += of_message
+            roles[-1] += [message["role"]] * len(of_message)
+    for name, values in {"words": words, ROLE: roles}.items():
+        if name in block.column_names:
+            block = block.set_column(block.schema.get_field_index(name), name, pa.array(values, WORDS))
+    return block
 
 
 def _split_at_spaces(texts: pa.StringArray) -> pa.ListArray:

@@ -5,6 +5,12 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from lc_ray.corpus.chat import MESSAGES
+
+# For --encode text, this column has a table's text with its line breaks and runs of spaces, which `text` lacks.
+WITH_SPACING = "text with spacing"
+# These are all the columns that say how a sentence was written. A block always has the first.
+WRITTEN = ["text", WITH_SPACING, MESSAGES]
 # Splitting a text changes only its spaces, and drops its control characters.
 _KEPT = re.compile(r"[^\s\x00-\x1f]")
 
@@ -25,7 +31,7 @@ def excerpt(text: str | None, words: Sequence[str], position: int, length: int =
     """
     if not words:
         return Excerpt("", "", "")
-    spans = None if text is None else _spans(text, words)
+    spans = None if text is None else word_spans(text, words)
     if text is None or spans is None:
         text = " ".join(words)
         ends = list(accumulate(len(word) + 1 for word in words))
@@ -40,7 +46,7 @@ def excerpt(text: str | None, words: Sequence[str], position: int, length: int =
     return Excerpt(before, text[start:stop], after)
 
 
-def _spans(text: str, words: Sequence[str]) -> list[tuple[int, int]] | None:
+def word_spans(text: str, words: Sequence[str]) -> list[tuple[int, int]] | None:
     """Find where each word starts and stops in a text, or return None if the words aren't its pieces in order."""
     spans = []
     at = 0

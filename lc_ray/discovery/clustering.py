@@ -10,7 +10,7 @@ import pyarrow as pa
 from lc_ray.cluster.normalize import normalized
 from lc_ray.devices import clustering_device
 from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, trees_to_spread, vectors_device
-from lc_ray.discovery.concentration import concentration_note
+from lc_ray.discovery.concentration import concentration_note, lacks_decoder_preset
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
 from lc_ray.discovery.ward_on_workers import SpreadTree, StoredRows
@@ -146,6 +146,7 @@ def _warn_of_concentration(context: RunContext, results: dict[int, Result]) -> N
         if shares["in_first_words"] > max(_MOST_VARIANCE, 2 * shares["first_words"]):
             in_first_words[layer] = shares["in_first_words"]
     dimensions = next(iter(results.values())).info["dimensions"]
-    note = concentration_note(in_dimensions, dimensions, in_first_words, context.settings.normalize)
+    lacks_preset = lacks_decoder_preset(context, context.state.resolved.model)
+    note = concentration_note(in_dimensions, dimensions, in_first_words, context.settings.normalize, lacks_preset)
     if note:
         context.note(note)

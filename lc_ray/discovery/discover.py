@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 from lc_ray.discovery import clustering_plan
 from lc_ray.discovery.alignment import align
 from lc_ray.discovery.clustering import cluster_layers
+from lc_ray.discovery.concentration import suggest_preset
 from lc_ray.discovery.concepts import cut_layers
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.occurrences import Listed
 from lc_ray.discovery.report import write_report
 from lc_ray.discovery.settings import RunSettings, run_settings
+from lc_ray.discovery.sharing import find_sharing
 from lc_ray.discovery.stability import score_stability
 from lc_ray.discovery.start import Start
 from lc_ray.discovery.supplied import find_start
@@ -30,7 +32,9 @@ from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
 from lc_ray.settings import checked
 from lc_ray.stages.ingest import ingest
-from lc_ray.stages.model import Model, resolve_layers, with_model
+from lc_ray.stages.languages import count_languages, languages_of_files
+from lc_ray.stages.model import Model, with_model
+from lc_ray.stages.reading_sites import resolve_reading
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.sources import Corpus, Source, find_sources
 from lc_ray.stages.vectors import extract, resolve_dtype
@@ -113,22 +117,24 @@ class Inputs:
     model: Model
     layers: list[int]
     pooling: str
+    file_languages: list[str] | None
 
 
 def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> Inputs:
     """Check all that can be checked without work, before the folder is touched."""
     settings = context.settings
     start = find_start(context, has_new_corpus=corpus is not None)
-    sources = find_sources(context, corpus)
+    sources = find_sources(context, corpus, as_written=settings.encode == "text")
     listed_words = word_list(context, "words", settings.words) if settings.words else []
     labels = CorpusLabels(sources)
+    file_languages = languages_of_files(context, sources, labels.has_languages)
     listed = Listed(listed_words, choose_phrase_source(context, labels.word_columns))
     # A mistake in --tagset is reported before a model is looked for, unless the tag set needs the model.
     get_model = cache(partial(start.model, adopted))
     tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
-    model = get_model()
-    layers = resolve_layers(settings.layers, model.spec)
-    return Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model))
+    model, layers = resolve_reading(context, get_model(), labels.is_chat)
+    suggest_preset(context, model.spec)
+    return Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model), file_languages)
 
 
 def run_stages(context: RunContext, inputs: Inputs) -> None:
@@ -138,7 +144,7 @@ def run_stages(context: RunContext, inputs: Inputs) -> None:
     layers = inputs.layers
 
     corpus = ingest(context, inputs.sources)
-    sentences = split_sentences(context, corpus)
+    sentences = split_sentences(context, corpus, count_languages(context, corpus, inputs.file_languages))
     occurrences = start.occurrences(sentences, inputs.listed, model)
 
     # Extraction is slow, so whatever may be refused about clustering and tagging is settled before it.
@@ -162,3 +168,4 @@ def run_stages(context: RunContext, inputs: Inputs) -> None:
 
     tags = tagging.finish(model, vectors)
     align(context, occurrences, concepts, tags)
+    find_sharing(context, sentences, occurrences, concepts)

@@ -23,6 +23,7 @@ from lc_ray.run.stored import Stored
 from lc_ray.stages import shards
 from lc_ray.stages.estimating import CorpusSample, bytes_under, peak_memory
 from lc_ray.stages.ingest import ingest
+from lc_ray.stages.languages import count_languages
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.store.folder import Folder
 
@@ -76,7 +77,8 @@ class SmallRuns:
         """Choose the occurrences of so many sentences, and stop there."""
         context, inputs = self._begin(sentences)
         with context:
-            split = split_sentences(context, ingest(context, inputs.sources))
+            corpus = ingest(context, inputs.sources)
+            split = split_sentences(context, corpus, count_languages(context, corpus, inputs.file_languages))
             try:
                 inputs.start.occurrences(split, inputs.listed, inputs.model)
             except InputError:
@@ -103,7 +105,8 @@ class SmallRuns:
         tagsets = {name: text for name, text in (resolved.tagsets or {}).items() if name not in self.left_out}
         context.state.resolved = replace(resolved, tagsets=tagsets)
         sources = self._sample.sources(folder, max(1, sentences))
-        return context, replace(self._inputs, start=Start(context), sources=sources)
+        languages = self._inputs.file_languages and self._sample.of_each_file(self._inputs.file_languages)
+        return context, replace(self._inputs, start=Start(context), sources=sources, file_languages=languages)
 
     def _measured(self, context: RunContext) -> SmallRun:
         self._advance(1)

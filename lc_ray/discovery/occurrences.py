@@ -49,6 +49,8 @@ def choose_occurrences(context: RunContext, sentences: Result, listed: Listed, m
     make = partial(_select, context, slot, sentences, rule, listed.phrases, model)
     result = context.result(OCCURRENCES.name, slot, make)
     _add_notes(context, result.info)
+    if settings.drop_first_word:
+        context.note(f"The first words of the {sentences.info['sentences']:,} sentence(s) are left out.")
     if listed.phrases:
         _note_phrases(context, result.info)
     return result
@@ -94,19 +96,29 @@ def _select(
     if not vocabulary.kept.num_rows:
         raise InputError(_explain_nothing_left(counts, vocabulary.erased, rule))
     words = vocabulary.kept["word"].combine_chunks()
-    find_candidates = partial(select.candidates, words=words, cap=cap, seed=context.settings.seed)
+    first_position = int(context.settings.drop_first_word)
+    find_candidates = partial(
+        select.candidates, words=words, cap=cap, seed=context.settings.seed, first_position=first_position
+    )
     candidates = map_blocks(context, sentences, "Selecting", ["sentence_id", "text", "words"], find_candidates)
     tokens = select.choose(candidates, words, cap)
+    kept = vocabulary.kept
+    if first_position:
+        if not tokens.num_rows:
+            raise InputError(
+                "Every chosen word begins a sentence, so none is left. Give more text, or --no-drop-first-word."
+            )
+        kept = kept.filter(pc.is_in(words, tokens["word"].combine_chunks()))
     listed = pa.array(rule.always, pa.string())
     occurs = pc.is_in(listed, counts["word"].combine_chunks())
     info = {
         "occurrences": tokens.num_rows,
-        "word_types": len(words),
+        "word_types": len(kept),
         "erased": tally(vocabulary.erased, cap),
         "unknown": tally(vocabulary.unknown, cap),
         "absent": listed.filter(pc.invert(occurs)).to_pylist(),
     }
-    tables = {"tokens": tokens, "vocabulary": vocabulary.kept}
+    tables = {"tokens": tokens, "vocabulary": kept}
     if phrases is None:
         return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
     chosen = span_occurrences.choose_phrases(context, sentences, phrases, counts, cap)

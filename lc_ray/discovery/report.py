@@ -66,6 +66,8 @@ def _facts(stored: Stored) -> list[list[str]]:
         "Model revision": stored.model.revision[:12],
         "Words": _selection_in_words(settings),
         "Phrases": posixpath.basename(settings["phrases"] or "collocations") if stored.unit == PHRASE else None,
+        "The model reads": "the text as it was written" if stored.model.as_written else None,
+        "Site": stored.model.site.name if stored.model.site else None,
         "Pooling": stored.pooling.replace("_", ": "),
         "Precision": f"{resolved.dtype}, stored as {settings['store_dtype']}",
         "Normalisation": settings["normalize"],
@@ -87,8 +89,9 @@ def _facts(stored: Stored) -> list[list[str]]:
 def _selection_in_words(settings: dict[str, Any]) -> str:
     if settings.get("unit") == SENTENCE:
         return "whole sentences"
+    but_first = ", but no sentence's first word" if settings.get("drop_first_word") else ""
     if settings["keep_all"]:
-        return "every occurrence"
+        return f"every occurrence{but_first}"
     limits = [f"seen at least {settings['min_count']} times"]
     if settings["drop_above"]:
         limits.append(f"at most {settings['drop_above']}")
@@ -98,4 +101,4 @@ def _selection_in_words(settings: dict[str, Any]) -> str:
         limits.append("and a list of words")
     if settings["max_occurrences"]:
         limits.append(f"up to {settings['max_occurrences']} occurrences each")
-    return ", ".join(limits)
+    return ", ".join(limits) + but_first

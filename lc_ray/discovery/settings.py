@@ -34,7 +34,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "drop_closed_class": True,
         "keep_all": False,
         "k": 1000,
-    }
+    },
+    "decoder": {"encode": "text", "drop_first_word": True, "normalize": "standardize", "pooling": "last"},
 }
 
 
@@ -56,11 +57,16 @@ def _has_cap(settings: Any) -> bool:
     return settings.max_occurrences is not None
 
 
+def _joined_by_commas(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 class _Preset(Base):
-    preset: Annotated[Literal["dalvi2022"] | None, word_for_none("none")] = setting(
+    preset: Annotated[Literal["dalvi2022", "decoder"] | None, word_for_none("none")] = setting(
         None,
-        "dalvi2022",
-        "The paper's recipe: 250,000 sentences, rare open-class words, K=1000.",
+        "dalvi2022|decoder",
+        "dalvi2022 is the paper's recipe: 250,000 sentences, rare open-class words, K=1000. decoder suits GPT-2, "
+        "Llama and their like.",
         affects=Indirect("occurrences"),
     )
 
@@ -95,6 +101,26 @@ class SelectionSettings(Base):
         None, "FILE|none", "Words to keep whatever their count, one a line.", affects=Indirect("occurrences")
     )
     keep_all: bool = setting(False, None, "Keep every occurrence of every word.", affects=Indirect("occurrences"))
+    drop_first_word: bool = setting(
+        False, None, "Leave out each sentence's first word, where a decoder keeps a huge vector.", affects="occurrences"
+    )
+
+
+class EncodingSettings(Base):
+    """What the model is given, and where its vectors are read."""
+
+    encode: Annotated[Literal["words", "text"] | None, word_for_none("auto")] = setting(
+        None,
+        "words|text|auto",
+        "Tokenise each word alone, or the text as it was written. auto is words, except for conversations.",
+        affects=Indirect("vectors"),
+    )
+    site: Annotated[str, Field(min_length=1)] = setting(
+        "residual",
+        "residual|mlp|attention|MODULE",
+        "Read each layer's output, or what one of its modules gives.",
+        affects=Indirect("vectors"),
+    )
 
 
 class ClusteringSettings(Base):
@@ -131,7 +157,8 @@ class AlignmentSettings(Base):
         [],
         "NAME[=SOURCE]",
         "NAME=SOURCE adds a tag set from a tagger, a lexicon, a label file or a column. "
-        "`prediction` is the model's own, and `source` the file. Bare names keep only those named. Repeat the flag.",
+        "sae:DIR is a sparse autoencoder. `prediction` is the model's own, and `source` the file. "
+        "Bare names keep only those named. Repeat the flag.",
         affects=Indirect("tags"),
     )
     threshold: Annotated[float, BeforeValidator(not_a_switch)] = setting(
@@ -155,6 +182,7 @@ class RunSettings(
     WorkerSettings,
     AlignmentSettings,
     ClusteringSettings,
+    EncodingSettings,
     ModelSettings,
     SelectionSettings,
     SentenceSettings,
@@ -163,6 +191,12 @@ class RunSettings(
 ):
     """The settings of `lc-ray run`."""
 
+    languages: Annotated[str, BeforeValidator(_joined_by_commas)] = setting(
+        "auto",
+        "auto|none|CODE,CODE",
+        "Each file's language, in order. auto takes them from a `language` column or from names such as de.txt.",
+        affects=Indirect("sentences"),
+    )
     seed: int = borrowed(
         "seed",
         affects=[
@@ -178,6 +212,9 @@ class RunSettings(
 def run_settings(given: Mapping[str, Any], saved: Mapping[str, Any]) -> RunSettings:
     """Combine the settings `given` for this pass with their preset, and with those `saved` by the pass before."""
     implied = {}
+    if saved and "languages" not in saved:
+        # A run that was begun before languages were told apart keeps its sample and its words.
+        implied["languages"] = "none"
     if given.get("phrases") not in (None, "collocations"):
         implied["unit"] = "phrase"
     if "pooling" in given and given.get("unit", saved.get("unit")) == "sentence":

@@ -41,6 +41,8 @@ def choose_phrases(
 ) -> Chosen:
     """Choose at most `cap` occurrences of each phrase, however rare it is. `word_counts` has every word's count."""
     find = _finder(context, sentences, source, word_counts)
+    if context.settings.drop_first_word:
+        find = partial(_after_first_word, find)
     rows = partial(_span_rows, find, context.settings.seed)
 
     def shrink(table: pa.Table) -> pa.Table:
@@ -77,6 +79,11 @@ def _finder(context: RunContext, sentences: Result, source: PhraseSource, word_c
     count_runs = partial(collocations.count_runs, joinable=collocations.joinable_words(word_counts))
     run_counts = select.total_counts(map_blocks(context, sentences, "Counting pairs", ["words"], count_runs))
     return partial(_listed, PhraseList(collocations.collocations(word_counts, run_counts), ignore_case=False))
+
+
+def _after_first_word(find: _Finder, block: pa.Table) -> Spans:
+    spans = find(block)
+    return Spans(*(column[spans.position > 0] for column in spans))
 
 
 def _whole_sentences(block: pa.Table) -> Spans:

@@ -28,7 +28,18 @@ if TYPE_CHECKING:
 # The `model` setting of a run that has none.
 NO_MODEL = "(imported)"
 # These settings choose the occurrences, so they can't change.
-_CHOOSING = ("preset", "pretokenized", "sample", "keep_all", "words", "unit", "phrases", *RULE_SETTINGS)
+_CHOOSING = (
+    "preset",
+    "pretokenized",
+    "sample",
+    "keep_all",
+    "words",
+    "unit",
+    "phrases",
+    "drop_first_word",
+    "languages",
+    *RULE_SETTINGS,
+)
 # Giving one of these asks the run to cluster for itself.
 _CLUSTERING = {"k", "method", "normalize", "backend"}
 

@@ -5,12 +5,22 @@ from typing import Any
 
 import torch
 import transformers
+from transformers.models.auto import modeling_auto
 
 
 def text_config(config: Any) -> Any:
     """Find the config of the stack that reads the text, which in an encoder-decoder pair is the encoder's."""
     encoder = getattr(config, "encoder", None)
     return (encoder if isinstance(encoder, transformers.PreTrainedConfig) else config).get_text_config()
+
+
+def is_decoder(config: Any) -> bool:
+    """Tell whether a model reads from left to right, as GPT-2 and Llama do."""
+    kind = text_config(config).model_type
+    can_generate = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    # These too have a class that generates, but they read both ways.
+    reads_both_ways = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind == "xlnet"
+    return can_generate and not reads_both_ways and not config.is_encoder_decoder
 
 
 def class_to_load(config: Any) -> Any:

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.spec import OF_SENTENCE
+from lc_ray.encode.tokenising import Tokenised, are_conversations, as_written, word_by_word
+from lc_ray.encode.tokenising import ranges as ranges
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,6 @@ class Batch:
     sentences: int
 
 
-def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Join `arange(start, start + length)` for each pair of a start and a length."""
-    edges = np.r_[0, np.cumsum(lengths)]
-    # This is np.repeat of each pair's number, but np.repeat holds the GIL, which the model's thread needs.
-    pair = pa.LargeListArray.from_arrays(edges, pa.nulls(edges[-1])).value_parent_indices().to_numpy()
-    return np.arange(edges[-1]) + (starts - edges[:-1])[pair]
-
-
 class Layout:
     """A shard's sentences as pieces, cut into windows.
 
@@ -55,6 +49,7 @@ class Layout:
         windowed: The number of sentences that are too long for one window.
         truncated: The number of chosen words that are too long for one window.
         cut_short: The number of sentences that are pooled whole, and of which only the first window is read.
+        counts: Those three numbers, and what tokenising counted, by their names in `spec.NOTES`.
     """
 
     def __init__(
@@ -66,50 +61,53 @@ class Layout:
         max_length: int,
         pooling: str,
         length: np.ndarray | None = None,
+        written: pa.Table | None = None,
     ) -> None:
         """Lay out word `position[i]` of `words[sentence[i]]` as output row i. Both arrays are in corpus order.
 
         With `length`, the row pools that many words from there on. A pooling of sentences reads only `sentence`.
+        With `written`, the model is given the sentences as that table has them, and not word by word.
         """
         self.splitter = splitter
         self.rows = len(sentence)
         self.windowed = 0
         self.truncated = 0
         self.cut_short = 0
-        room = max_length - len(splitter.before) - len(splitter.after)
-
-        # Words are numbered through all the sentences. Each type is tokenised once.
-        types = words.flatten().dictionary_encode()
-        type_pieces, type_lengths = splitter.split(types.dictionary)
-        type_starts = np.cumsum(type_lengths) - type_lengths
-        type_of_word = types.indices.to_numpy()
-        lengths = np.minimum(type_lengths, room)[type_of_word]
-        self.pieces = type_pieces[ranges(type_starts[type_of_word], lengths)]
-
-        # Word w has the pieces from edge[w] up to edge[w + 1]. Sentence s has the words from offsets[s] likewise.
-        edge = np.r_[0, np.cumsum(lengths)]
-        offsets = words.offsets.to_numpy() - words.offsets[0].as_py()
-        if pooling.startswith(OF_SENTENCE):
-            windows = self._pool_sentences(edge[offsets[sentence]], edge[offsets[sentence + 1]], room, pooling)
+        # A chat template has put in the special pieces already.
+        is_chat = are_conversations(written)
+        self._before = [] if is_chat else splitter.before
+        self._after = [] if is_chat else splitter.after
+        room = max_length - len(self._before) - len(self._after)
+        if written is None:
+            tokenised = word_by_word(splitter, words, room)
         else:
-            chosen = offsets[sentence] + position
-            start = edge[chosen]
-            stop = edge[chosen + (1 if length is None else length)]
-            is_too_long = (type_lengths[type_of_word[chosen]] > room) | (stop - start > room)
-            self.truncated = int(is_too_long.sum())
+            tokenised = as_written(splitter, words, written, room)
+        self.pieces = tokenised.pieces
+
+        if pooling.startswith(OF_SENTENCE):
+            windows = self._pool_sentences(tokenised.bounds[sentence], tokenised.bounds[sentence + 1], room, pooling)
+        else:
+            first_words = words.offsets.to_numpy() - words.offsets[0].as_py()
+            chosen = first_words[sentence] + position
+            start = tokenised.start[chosen]
+            stop = tokenised.stop[chosen if length is None else chosen + length - 1]
+            self.truncated = int((tokenised.is_too_long[chosen] | (stop - start > room)).sum())
             if length is not None:
                 # A phrase that is too long keeps the whole words that fit.
-                stop = edge[np.searchsorted(edge, np.minimum(stop, start + room), "right") - 1]
+                cuts = tokenised.cuts
+                stop = cuts[np.searchsorted(cuts, np.minimum(stop, start + room), "right") - 1]
             self.word_start = stop - 1 if pooling == "last" else start
             self.word_length = stop - start if pooling == "mean" else np.ones_like(chosen)
-            windows = self._word_windows(edge, offsets, sentence, start, stop, room)
+            windows = self._word_windows(tokenised, sentence, start, stop, room)
+        too_long = {"windowed": self.windowed, "truncated": self.truncated, "cut_short": self.cut_short}
+        self.counts = too_long | tokenised.counts
         # With the longest first, memory that runs out does so at once, and later batches reuse the first one's.
         self.windows = windows[np.argsort(windows[:, 0] - windows[:, 1], kind="stable")]
 
     def _pool_sentences(self, begin: np.ndarray, end: np.ndarray, room: int, pooling: str) -> np.ndarray:
         """Choose the pieces to pool for the sentences between these bounds, and return a window for each."""
-        before = len(self.splitter.before)
-        after = len(self.splitter.after)
+        before = len(self._before)
+        after = len(self._after)
         self.cut_short = int((end - begin > room).sum())
         end = np.minimum(end, begin + room)
         if not before + after:
@@ -128,8 +126,7 @@ class Layout:
 
     def _word_windows(
         self,
-        edge: np.ndarray,
-        offsets: np.ndarray,
+        tokenised: Tokenised,
         sentence: np.ndarray,
         start: np.ndarray,
         stop: np.ndarray,
@@ -139,14 +136,14 @@ class Layout:
         first_row = np.flatnonzero(np.diff(sentence, prepend=-1))
         end_row = first_row + np.diff(first_row, append=len(sentence))
         needed = sentence[first_row]
-        begin = edge[offsets[needed]]
-        end = edge[offsets[needed + 1]]
+        begin = tokenised.bounds[needed]
+        end = tokenised.bounds[needed + 1]
         whole = np.stack([begin, end, first_row, end_row, np.ones_like(begin)], 1)
         too_long = end - begin > room
         self.windowed = int(too_long.sum())
         partial: list[tuple[int, ...]] = []
         for number, row, stop_row in zip(needed[too_long], first_row[too_long], end_row[too_long], strict=True):
-            sentence_edges = edge[offsets[number] : offsets[number + 1] + 1]
+            sentence_edges = tokenised.cuts_of(number)
             partial += _windows(sentence_edges, start[row:stop_row], stop[row:stop_row], row, room)
         return np.concatenate([whole[~too_long], np.array(partial, np.int64).reshape(-1, 5)])
 
@@ -155,7 +152,7 @@ class Layout:
 
         A batch has at most `budget` pieces, unless it is one window. At most the share `padding` of a row is padding.
         """
-        special_pieces = len(self.splitter.before) + len(self.splitter.after)
+        special_pieces = len(self._before) + len(self._after)
         # The lengths descend, and searchsorted needs ascending values.
         negated_lengths = self.windows[:end, 0] - self.windows[:end, 1] - special_pieces
         while first < len(negated_lengths):
@@ -169,8 +166,8 @@ class Layout:
     def _batch(self, first: int, stop: int) -> Batch:
         """Make the model's inputs and the pooling indices for the windows from `first` up to `stop`."""
         begin, end, first_row, end_row, last = self.windows[first:stop].T
-        before = self.splitter.before
-        after = self.splitter.after
+        before = self._before
+        after = self._after
         size = end - begin
         lead = len(before)
         length = lead + size[0] + len(after)
@@ -189,7 +186,7 @@ class Layout:
         # Padding goes on the right whatever the tokenizer prefers, so that positions are those of a lone sentence.
         inputs = {"input_ids": framed(before, self.pieces[ranges(begin, size)], after, self.splitter.pad_id)}
         inputs["attention_mask"] = framed([1] * lead, 1, [1] * len(after), 0)
-        if self.splitter.segments:
+        if self.splitter.segments and (before or after):
             inputs["token_type_ids"] = framed(*self.splitter.segments, 0)
         rows = ranges(first_row, end_row - first_row)
         widths = self.word_length[rows]

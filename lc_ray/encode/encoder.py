@@ -18,6 +18,7 @@ from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_i
 from lc_ray.encode.layers import Layers, odd_layers
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.sites import SiteLayers
 from lc_ray.encode.transfers import Packed, Queued, transfers_for
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
@@ -30,6 +31,8 @@ GPU_BATCH = (32_768, 0.5)
 _CPU_WIDTH = 768
 _LONGEST_WINDOW = 8192
 _WINDOW_IF_UNSTATED = 512
+# Above so many parameters, the user is told if blocks were loaded for nothing.
+_LARGE_MODEL = 10**9
 # One shard's results come down while the next is computed and a third is launched. More would only take memory.
 _SHARDS_ON_DEVICE = 3
 
@@ -89,22 +92,28 @@ class Encoded:
 class Encoder:
     """A model on a device, which computes a vector for each chosen word by pooling those of its pieces.
 
-    Any thread may call `prepare`. Only one thread at a time may call `launch`, `stream` or `encode`.
+    Any thread may call `prepare`. Only one thread at a time may call `launch`, `stream` or `encode`. Given the
+    `highest` layer that will be asked for, it leaves the blocks above that unloaded.
     """
 
-    def __init__(self, source: ModelSource, dtype: str, device: str, pooling: str = "mean") -> None:
+    def __init__(
+        self, source: ModelSource, dtype: str, device: str, pooling: str = "mean", highest: int | None = None
+    ) -> None:
         self.device = torch.device(device)
         self.pooling = pooling
         self.width = source.spec.width
+        self._as_written = source.spec.as_written
+        site = source.spec.site
+        depth = source.loaded_depth(highest)
         on_cpu = self.device.type == "cpu"
         limit_kernel_caches()
         tokenizer = source.tokenizer()
         self.splitter = Splitter(tokenizer)
-        model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device)
+        model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device, highest)
         self.max_length = max_length(model, tokenizer)
         self.budget, self.padding = _CPU_BATCH if on_cpu else GPU_BATCH
         if on_cpu:
-            self.budget *= min(max(1, _CPU_WIDTH // self.width), 8)
+            self.budget *= min(max(1, _CPU_WIDTH // source.spec.plain().width), 8)
         self.cancelled = threading.Event()
         self.transfers = transfers_for(self.device)
 
@@ -116,15 +125,20 @@ class Encoder:
         with _needing_text_alone(source.spec.name):
             self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
             with self._attention(padded):
-                self._odd_layers = odd_layers(model, source.spec.depth, self.width, self._inputs(padded))
+                self._odd_layers = {} if site else odd_layers(model, depth, self.width, self._inputs(padded))
         self._fallbacks: dict[str, int] = {}
+        if highest is not None and highest + 1 < depth and source.spec.parameters > _LARGE_MODEL:
+            self._fallbacks["loaded_whole"] = 1
         if dtype == "int16":
             self._fallbacks |= use_integers(model, self._inputs(padded))
         if on_cpu:
             self._fallbacks |= speed_up(model, self._inputs(padded))
         with self._attention(padded):
-            self.layers = Layers(model, source.spec.depth, self._inputs(padded))
-        highest_usable = max(set(range(source.spec.depth + 1)) - self._odd_layers.keys(), default=0)
+            self.layers = SiteLayers(model, depth, site.module) if site else Layers(model, depth, self._inputs(padded))
+        highest_usable = max(set(range(depth + 1)) - self._odd_layers.keys(), default=0)
+        if site:
+            # Not every block need have the module.
+            highest_usable = site.only_layer or highest or depth
         if self._padding_leaks(padded, short, highest_usable, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
         self.map_batches = side_by_side(model) if on_cpu and self.layers.stops_early else map
@@ -141,7 +155,21 @@ class Encoder:
 
         With `length`, the vector is that of so many words from there on.
         """
-        layout = Layout(self.splitter, words, sentence, position, self.max_length, self.pooling, length)
+        return self.prepare_words(Words(words, sentence, position, length))
+
+    def prepare_words(self, words: Words) -> Prepared:
+        """Tokenise and batch, for a vector of each chosen word."""
+        written = words.as_written() if self._as_written else None
+        layout = Layout(
+            self.splitter,
+            words.sentences,
+            words.sentence,
+            words.position,
+            self.max_length,
+            self.pooling,
+            words.length,
+            written,
+        )
         check_vocabulary(layout, self.vocabulary_size)
         batches = list(layout.batches(self.budget, self.padding))
         return Prepared(layout, batches, [self._pack(batch) for batch in batches])
@@ -196,9 +224,7 @@ class Encoder:
             return failures
 
         return {
-            "windowed": layout.windowed,
-            "truncated": layout.truncated,
-            "cut_short": layout.cut_short,
+            **layout.counts,
             "out_of_memory": sum(self.map_batches(run, prepared.batches, prepared.packed)),
             "full_pass": int(not self.layers.stops_early and max(layers) < self.layers.depth),
             **self._fallbacks,
@@ -211,7 +237,8 @@ class Encoder:
         """Encode a batch, and return False if memory ran out."""
 
         def pool(layer: int, state: torch.Tensor) -> None:
-            pieces = state.reshape(-1, state.shape[-1]).float()
+            # In a model that is spread over several GPUs, a higher layer is on another one.
+            pieces = state.to(arrays["pooled"].device).reshape(-1, state.shape[-1]).float()
             vectors = torch.nn.functional.embedding_bag(arrays["pooled"], pieces, arrays["starts"], mode="mean")
             receive(layer, arrays["rows"], vectors)
 
@@ -270,7 +297,7 @@ class InTurn:
 
     def encode(self, words: Words, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
         """Compute the words' vectors of `dtype` at these layers. Several threads may call this at once."""
-        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position, words.length)
+        prepared = self.encoder.prepare_words(words)
         results, counts = self.in_turn(self.encoder.launch, prepared, layers, dtype, advance)
         return Encoded.of(layers, results, counts)
 

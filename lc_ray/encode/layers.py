@@ -18,7 +18,7 @@ Inputs = dict[str, torch.Tensor]
 Receiver = Callable[[int, torch.Tensor], None]
 
 
-class _HighestLayerSeenError(Exception):
+class HighestLayerSeenError(Exception):
     """Raised inside a forward pass to leave it, once no further layer is wanted."""
 
 
@@ -63,7 +63,7 @@ class Layers:
                 for layer in layers:
                     receive(layer, states.hidden_states[layer])
                 return
-            with suppress(_HighestLayerSeenError):
+            with suppress(HighestLayerSeenError):
                 output = self._model(**inputs, **self._options, output_hidden_states=False, return_dict=True)
                 receive(self.depth, output[0])
 
@@ -79,7 +79,7 @@ class Layers:
         if self.stops_early and layer in self._call.layers and isinstance(state, torch.Tensor):
             self._call.receive(layer, state.transpose(0, 1) if self._length_first else state)
             if layer == max(self._call.layers):
-                raise _HighestLayerSeenError
+                raise HighestLayerSeenError
 
 
 def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, str]:

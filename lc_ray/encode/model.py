@@ -15,8 +15,8 @@ import torch
 import transformers
 from transformers.utils import cached_file
 
-from lc_ray.encode import adapters
-from lc_ray.encode.architectures import cast, class_to_load, encoder_of, text_config
+from lc_ray.encode import adapters, placing
+from lc_ray.encode.architectures import cast, class_to_load, encoder_of, is_decoder, text_config
 from lc_ray.encode.fetching import fetched
 from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_hash
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
@@ -35,11 +35,13 @@ class ModelSource:
         spec: Says which model it is, and where.
         trust_remote_code: Whether Python code that comes with the model may be run.
         loaded: The model and its tokenizer, if the caller loaded them.
+        gpus: How many GPUs the weights are spread over.
     """
 
     spec: ModelSpec
     trust_remote_code: bool = False
     loaded: tuple[Any, Any] | None = None
+    gpus: int = 1
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Restore a pickled source, perhaps on another node."""
@@ -85,27 +87,47 @@ class ModelSource:
             tokenizer = transformers.AutoTokenizer.from_pretrained(self.place, **self.options())
         return _usable(tokenizer, self.spec.name)
 
-    def model(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
+    def loaded_depth(self, highest: int | None) -> int:
+        """Count the blocks that `model` loads, if no layer above `highest` is needed."""
+        if highest is None or self.loaded or self.spec.base:
+            return self.spec.depth
+        return text_config(placing.cut_short(self.config(), highest)).num_hidden_layers
+
+    def model(self, dtype: torch.dtype, device: str, highest: int | None = None) -> torch.nn.Module:
         """Load the stack of layers without any task head, ready for inference.
 
-        The caller may replace its modules without affecting a model that the user has loaded.
+        The caller may replace its modules without affecting a model that the user has loaded. Given the `highest`
+        layer that is needed, the blocks above it are left out where the architecture allows.
         """
         if self.loaded:
-            return encoder_of(cast(sharing_weights(self.loaded[0]), dtype)).to(device).eval()
+            return self.placed(encoder_of(cast(sharing_weights(self.loaded[0]), dtype)), device).eval()
         if self.spec.base:
-            return encoder_of(cast(self.merged(), dtype)).to(device).eval()
-        with loading(self.spec.name):
-            model, info = class_to_load(self.config()).from_pretrained(
-                self.place, dtype=dtype, output_loading_info=True, **self.options()
-            )
+            return self.placed(encoder_of(cast(self.merged(), dtype)), device).eval()
+        config = placing.cut_short(self.config(), highest)
+        model, missing = self.from_pretrained(class_to_load(config), dtype, device, config=config)
         # Transformers fills in absent weights at random. Hidden states pass through neither of these.
-        absent = sorted(key for key in info["missing_keys"] if not key.startswith(("pooler.", "decoder.")))
+        absent = sorted(key for key in missing if not key.startswith(("pooler.", "decoder.")))
         if absent:
             raise InputError(
                 f"The checkpoint {self.spec.name} lacks {len(absent)} of its model's weights, such as "
                 f"{absent[0]}. Save the whole model with save_pretrained."
             )
-        return encoder_of(model).to(device).eval()
+        return encoder_of(model).eval()
+
+    def from_pretrained(self, kind: Any, dtype: torch.dtype, device: str, **options: Any) -> tuple[Any, set[str]]:
+        """Load the checkpoint as the class `kind`, straight onto its GPUs. Also name the weights that it lacks."""
+        placement = placing.placement(device, self.gpus)
+        with loading(self.spec.name), placing.explaining_lack_of_room(self.spec.name, self.gpus):
+            model, info = kind.from_pretrained(
+                self.place, dtype=dtype, output_loading_info=True, **placement, **options, **self.options()
+            )
+            placing.check_on_gpus(model, self.spec.name, self.gpus)
+            return model if placement else model.to(device), set(info["missing_keys"])
+
+    def placed(self, model: torch.nn.Module, device: str) -> torch.nn.Module:
+        """Move a model that is already in memory to its device, or spread it over its GPUs."""
+        with placing.explaining_lack_of_room(self.spec.name, self.gpus):
+            return model.to(device) if self.gpus == 1 else placing.spread(model, self.spec.name, device, self.gpus)
 
     def merged(self) -> torch.nn.Module:
         """Load an adapter's base model in float32, with the adapter added to its weights."""
@@ -153,7 +175,7 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
     return _spec(name, *identity, config)
 
 
-def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool) -> ModelSource:
+def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool, gpus: int = 1) -> ModelSource:
     """Find again the model that `spec` describes: where it was, or at the name, folder or loaded `model` given.
 
     Raises:
@@ -167,7 +189,7 @@ def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool)
             "in Python, or save it and make the run with --model DIR."
         )
     if model is None and spec.origin == "hub":
-        return ModelSource(spec, trust_remote_code)
+        return ModelSource(spec, trust_remote_code, gpus=gpus)
     if model is None or isinstance(model, str | os.PathLike):
         source = ModelSource(find(os.fspath(model or spec.name), None, trust_remote_code), trust_remote_code)
     else:
@@ -177,7 +199,7 @@ def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool)
             f"The model {source.spec.name} is not the one that the run was made with: its revision is "
             f"{source.spec.revision[:12]}, not {spec.revision[:12]}. Give --model an unchanged copy of {spec.name}."
         )
-    return source
+    return replace(source, spec=source.spec.read_like(spec), gpus=gpus)
 
 
 def _identify(name: str, file: str, revision: str | None) -> tuple[str, str]:
@@ -224,7 +246,7 @@ def _spec(name: str, origin: str, revision: str, config: Any) -> ModelSpec:
     if not isinstance(depth, int) or not isinstance(width, int):
         raise InputError(f"{name} is a {config.model_type} model, not a transformer for text. Give another.")
     parameters = (12 * depth * width + getattr(text, "vocab_size", 0)) * width
-    return ModelSpec(name, origin, revision, depth, width, parameters)
+    return ModelSpec(name, origin, revision, depth, width, parameters, is_decoder=is_decoder(config))
 
 
 def _usable(tokenizer: Any, name: str) -> Any:

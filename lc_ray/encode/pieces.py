@@ -1,13 +1,15 @@
 """Splitting words into the model's pieces.
 
-Each word is tokenised alone, as it would be after a space. So its pieces are known exactly, and a word
-type is tokenised once however often it occurs, which keeps the tokenizer ahead of a GPU.
+By default each word is tokenised alone, as it would be after a space. So its pieces are known exactly, and a word
+type is tokenised once however often it occurs, which keeps the tokenizer ahead of a GPU. `--encode text` tokenises
+whole texts instead.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +34,13 @@ class _Types:
     pieces: pa.LargeListArray
 
 
+class PiecesOfText(NamedTuple):
+    """A text's piece ids, and for each the range of characters that it stands for, as an array of (pieces, 2)."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+
+
 class Splitter:
     """Splits words into pieces, and remembers the pieces of each word type.
 
@@ -44,6 +53,7 @@ class Splitter:
     """
 
     def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
         masks = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
         self._always_known = _Types(pa.array(list(masks), pa.large_string()), pa.array(list(masks.values()), _PIECES))
         self._known = self._always_known
@@ -79,6 +89,46 @@ class Splitter:
         types = texts.dictionary_encode()
         pieces = self._pieces_of(types.dictionary).take(types.indices)
         return pieces.flatten().to_numpy(), pieces.value_lengths().to_numpy()
+
+    def split_texts(
+        self, texts: list[str], own_parts: list[list[tuple[int, int]]], are_templates: bool
+    ) -> list[PiecesOfText]:
+        """Tokenise whole texts, without adding special pieces.
+
+        Args:
+            texts: The texts.
+            own_parts: For each text, the ranges of characters that came from the corpus. In those, what looks like a
+                special piece stays ordinary text.
+            are_templates: Whether the rest of each text was written by a chat template, whose special pieces are real.
+        """
+        backend = self._template_backend if are_templates else self._backend
+        encodings = backend.encode_batch(texts, add_special_tokens=False)
+        return [self._with_own_text(*pair) for pair in zip(encodings, own_parts, strict=True)]
+
+    @cached_property
+    def _template_backend(self) -> Tokenizer:
+        backend = Tokenizer.from_str(self._backend.to_str())
+        backend.encode_special_tokens = False
+        return backend
+
+    @cached_property
+    def _special(self) -> list[int]:
+        """The control pieces, with those that only a chat template uses."""
+        added = {piece for piece, token in self._backend.get_added_tokens_decoder().items() if token.special}
+        return sorted({*self._control, *added} - {self.unknown_id})
+
+    def _with_own_text(self, encoding: Encoding, own_parts: list[tuple[int, int]]) -> PiecesOfText:
+        """Spell out the special pieces that a text's own parts happen to contain."""
+        ids = encoding.ids
+        offsets = encoding.offsets
+        for place in np.flatnonzero(np.isin(ids, self._special))[::-1]:
+            first, last = offsets[place]
+            # A special piece may take the spaces beside it along, so its middle decides where it is.
+            if any(start <= (first + last) // 2 < stop for start, stop in own_parts):
+                spelled = self._spell_out(ids[place])
+                ids[place : place + 1] = spelled
+                offsets[place : place + 1] = [offsets[place]] * len(spelled)
+        return PiecesOfText(np.array(ids, np.int64), np.array(offsets, np.int64).reshape(-1, 2))
 
     def _pieces_of(self, types: pa.LargeStringArray) -> pa.LargeListArray:
         """Look up the pieces of distinct words, tokenising and remembering those that are new."""

@@ -9,7 +9,7 @@ from transformers.models.auto import modeling_auto
 
 from lc_ray.encode import adapters
 from lc_ray.encode.architectures import cast
-from lc_ray.encode.model import ModelSource, loading, sharing_weights
+from lc_ray.encode.model import ModelSource, sharing_weights
 from lc_ray.errors import InputError
 
 
@@ -92,20 +92,17 @@ def load_with_head(source: ModelSource, task: Task, dtype: torch.dtype, device: 
     """
     name = source.spec.name
     if source.loaded:
-        model = cast(_without_peft(sharing_weights(source.loaded[0])), dtype)
+        model: Any = source.placed(cast(_without_peft(sharing_weights(source.loaded[0])), dtype), device)
     elif source.spec.base:
-        model = cast(source.merged(), dtype)
+        model = source.placed(cast(source.merged(), dtype), device)
     else:
-        with loading(name):
-            model, info = getattr(transformers, _AUTO_CLASSES[task]).from_pretrained(
-                source.place, dtype=dtype, output_loading_info=True, **source.options()
-            )
-        if info["missing_keys"]:
+        model, missing = source.from_pretrained(getattr(transformers, _AUTO_CLASSES[task]), dtype, device)
+        if missing:
             raise InputError(
-                f"The checkpoint {name} lacks weights of its head, such as {min(info['missing_keys'])}. "
+                f"The checkpoint {name} lacks weights of its head, such as {min(missing)}. "
                 "Save the whole model with save_pretrained."
             )
-    return model.requires_grad_(False).to(device).eval()
+    return model.requires_grad_(False).eval()
 
 
 def _without_peft(model: Any) -> Any:

@@ -68,9 +68,16 @@ class WholeModel:
 
     def layout(self, words: Words, pooling: str) -> Layout:
         """Tokenise the sentences, and find the pieces that give each chosen word's vector."""
-        sentences = words.sentences
+        written = words.written if self.spec.as_written else None
         layout = Layout(
-            self.splitter, sentences, words.sentence, words.position, self.max_length, pooling, words.length
+            self.splitter,
+            words.sentences,
+            words.sentence,
+            words.position,
+            self.max_length,
+            pooling,
+            words.length,
+            written,
         )
         check_vocabulary(layout, self._vocabulary_size)
         return layout

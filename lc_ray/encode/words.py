@@ -1,7 +1,7 @@
 """The words of some sentences that are to be encoded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.corpus.spans import SENTENCE, Spans
-from lc_ray.encode.batches import ranges
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.tokenising import ranges
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,15 @@ class Words:
     """Some chosen words in their sentences.
 
     Row i is word `position[i]` of `sentences[sentence[i]]`. Both arrays are in corpus order. Where the units are
-    phrases or sentences, row i is the `length[i]` words from there on.
+    phrases or sentences, row i is the `length[i]` words from there on. `written` says how each sentence was
+    written, for a model that is given its text whole.
     """
 
     sentences: pa.ListArray
     sentence: np.ndarray
     position: np.ndarray
     length: np.ndarray | None = None
+    written: pa.Table | None = None
 
     @classmethod
     def every(cls, sentences: Sequence[Sequence[str]] | pa.ListArray) -> "Words":
@@ -62,7 +65,17 @@ class Words:
     def by_type(self) -> "Words":
         """Return the same words with their text dictionary-encoded, so that later steps needn't hash it again."""
         encoded = pa.ListArray.from_arrays(self.sentences.offsets, self.sentences.values.dictionary_encode())
-        return Words(encoded, self.sentence, self.position, self.length)
+        return replace(self, sentences=encoded)
+
+    def written_as(self, sentences: pa.Table) -> "Words":
+        """Return the same words with the way that they were written. The table has a row for each sentence."""
+        return replace(self, written=sentences.select([name for name in WRITTEN if name in sentences.column_names]))
+
+    def as_written(self) -> pa.Table:
+        """Say how the sentences were written. Where that isn't known, their words have spaces between."""
+        if self.written is not None:
+            return self.written
+        return pa.table({"text": [" ".join(words) for words in self.sentences.to_pylist()]})
 
     def replaced(self, text: str) -> pa.ListArray:
         """Return the sentences with `text` in place of each chosen word."""
@@ -73,7 +86,7 @@ class Words:
     def take(self, rows: np.ndarray) -> "Words":
         """Keep only these rows chosen. The sentences stay whole."""
         length = None if self.length is None else self.length[rows]
-        return Words(self.sentences, self.sentence[rows], self.position[rows], length)
+        return Words(self.sentences, self.sentence[rows], self.position[rows], length, self.written)
 
     def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
         """Drop the words that the tokenizer erases, and return the others with their former row numbers."""

@@ -39,7 +39,8 @@ class EngineChoice(Protocol):
 def start_for(settings: EngineChoice, say: Callable[[str], None], *folders: str) -> AbstractContextManager[Engine]:
     """Start the engine that a command's settings choose. `folders` are those that the workers will write to."""
     per_gpu = getattr(settings, "workers_per_gpu", 1)
-    return start(settings.engine, settings.address, settings.workers, settings.device, per_gpu, folders, say)
+    per_model = getattr(settings, "gpus_per_model", 1)
+    return start(settings.engine, settings.address, settings.workers, settings.device, per_gpu, folders, say, per_model)
 
 
 @contextmanager
@@ -51,6 +52,7 @@ def start(
     per_gpu: int = 1,
     folders: Sequence[str] = (),
     say: Callable[[str], None] = lambda _: None,
+    per_model: int = 1,
 ) -> Iterator[Engine]:
     """Start an engine, and stop it when the block ends.
 
@@ -62,6 +64,7 @@ def start(
         per_gpu: How many workers share a GPU.
         folders: The folders that every worker must be able to see.
         say: Shows a message to the user.
+        per_model: How many GPUs each worker of a pool has.
 
     Raises:
         InputError: If the settings contradict each other, or ask for more than the machines have.
@@ -69,10 +72,15 @@ def start(
     if engine == "local" and (address or per_gpu > 1):
         flag = "--address" if address else "--workers-per-gpu"
         raise InputError(f"{flag} is for Ray, and --engine is local. Leave out one of the two.")
+    if per_model > 1 and (per_gpu > 1 or not device.startswith(("auto", "cuda"))):
+        other = "--workers-per-gpu" if per_gpu > 1 else f"--device {device}"
+        raise InputError(f"--gpus-per-model {per_model} doesn't go with {other}. Leave out one of the two.")
     if engine == "auto":
         several_on_gpus = device in ("auto", "cuda") and workers != 1 and gpu_count() * per_gpu > 1
         engine = "ray" if address or inside_ray_job() or several_on_gpus else "local"
     if engine == "local":
+        if per_model > 1 and per_model > gpu_count():
+            raise InputError(f"--gpus-per-model is {per_model}, and torch sees {gpu_count()} GPU(s) here. Lower it.")
         yield LocalEngine(workers, device)
         return
     from lc_ray.engine.connect import connected
@@ -83,6 +91,6 @@ def start(
     with marked(folders) as setup, connected(address):
         from lc_ray.engine.on_ray import RayEngine
 
-        started = RayEngine(workers, device, per_gpu, setup, say)
+        started = RayEngine(workers, device, per_gpu, setup, say, per_model)
         say(f"On Ray: up to {started.workers} worker(s) on {started.device}")
         yield started

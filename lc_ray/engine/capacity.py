@@ -79,8 +79,10 @@ def total_gpus(nodes: Sequence[Node]) -> int:
     return sum(gpus for _, gpus in nodes)
 
 
-def place(nodes: Sequence[Node], workers: int | None, device: str, per_gpu: int = 1) -> Placement:
+def place(nodes: Sequence[Node], workers: int | None, device: str, per_gpu: int = 1, per_model: int = 1) -> Placement:
     """Plan the workers for these nodes. If `workers` is None, they fill the nodes.
+
+    `per_gpu` workers share a GPU, or else each has `per_model` GPUs of one node.
 
     Raises:
         InputError: If the nodes can never give what is asked for.
@@ -89,6 +91,8 @@ def place(nodes: Sequence[Node], workers: int | None, device: str, per_gpu: int 
         raise InputError(f"--device is {device}, but Ray deals out the devices. Give auto, cpu or cuda.")
     if not total_cpus(nodes):
         raise InputError(f"The Ray cluster has no node with CPUs. Start one. {_IF_IT_GROWS}")
+    if per_model > 1:
+        return _place_on_several_gpus(nodes, workers, per_model)
     if device == "cuda" or (device == "auto" and total_gpus(nodes)):
         return _place_on_gpus(nodes, workers, per_gpu)
     return _place_on_cpus(nodes, workers)
@@ -106,6 +110,17 @@ def _place_on_gpus(nodes: Sequence[Node], workers: int | None, per_gpu: int) -> 
     # Ray counts in ten-thousandths, so the share is rounded down to those.
     share = 10_000 // per_gpu / 10_000
     return Placement("cuda", workers or available * per_gpu, max(1, cpus_a_worker), {"num_gpus": share, "num_cpus": 0})
+
+
+def _place_on_several_gpus(nodes: Sequence[Node], workers: int | None, per_model: int) -> Placement:
+    room = sum(gpus // per_model for _, gpus in nodes)
+    if (workers or 1) > room:
+        raise InputError(
+            f"The Ray cluster has room for {room} worker(s) with {per_model} GPUs of one node each, and this run needs "
+            f"{workers or 1}. Lower --workers or --gpus-per-model, or add GPUs. {_IF_IT_GROWS}"
+        )
+    cpus_a_worker = min(cpus * per_model // gpus for cpus, gpus in nodes if gpus >= per_model)
+    return Placement("cuda", workers or room, max(1, cpus_a_worker), {"num_gpus": per_model, "num_cpus": 0})
 
 
 def _place_on_cpus(nodes: Sequence[Node], workers: int | None) -> Placement:

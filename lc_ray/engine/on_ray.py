@@ -31,18 +31,25 @@ class RayEngine:
     name = "ray"
 
     def __init__(
-        self, workers: int | None, device: str, per_gpu: int, setup: Setup, say: Callable[[str], None]
+        self,
+        workers: int | None,
+        device: str,
+        per_gpu: int,
+        setup: Setup,
+        say: Callable[[str], None],
+        per_model: int = 1,
     ) -> None:
         self._requested_workers = workers
         self._per_gpu = per_gpu
+        self._per_model = per_model
         self._say = say
         nodes = capacity.possible()
-        self._first_placement = place(nodes, workers, device, per_gpu)
+        self._first_placement = place(nodes, workers, device, per_gpu, per_model)
         self.device = self._first_placement.device
         self.workers = self._first_placement.workers
         self.cpus = capacity.total_cpus(nodes)
         if self.device == "cuda":
-            self.devices = math.ceil(self.workers / per_gpu)
+            self.devices = math.ceil(self.workers / per_gpu) * per_model
             self.memories = self.devices
         else:
             self.devices = min(self.workers, self.cpus)
@@ -119,9 +126,10 @@ class RayEngine:
         """Run `function` on a team of workers with Ray Train, and start again if one of them is lost."""
         from lc_ray.engine.training import fit
 
+        most = self.workers * self._per_model
         for retries_left in range(RETRIES, -1, -1):
             try:
-                placement = self._gather_workers(most=self.workers, usual=self.workers if everyone else 1)
+                placement = self._gather_workers(most=most, usual=most if everyone else 1)
                 fit(function, advance, placement, self._setup)
                 return
             except LostError:
@@ -210,17 +218,17 @@ class RayEngine:
     def _current_placement(self) -> Placement:
         """Plan the workers for the nodes as they are now. If too many are lost, keep the first plan and wait."""
         try:
-            return place(capacity.possible(), self._requested_workers, self.device, self._per_gpu)
+            return place(capacity.possible(), self._requested_workers, self.device, self._per_gpu, self._per_model)
         except InputError:
             return self._first_placement
 
     def _placement_on_whole_devices(self) -> Placement:
-        """Plan the workers so that none shares a GPU."""
+        """Plan the workers so that each has exactly one GPU."""
         placement = self._current_placement()
         if self.device == "cpu":
             return placement
-        workers = math.ceil(placement.workers / self._per_gpu)
-        threads = placement.threads * self._per_gpu
+        workers = math.ceil(placement.workers / self._per_gpu) * self._per_model
+        threads = max(1, placement.threads * self._per_gpu // self._per_model)
         return Placement("cuda", workers, threads, placement.needs | {"num_gpus": 1})
 
     def _gather_workers(self, most: int, usual: int) -> Placement:

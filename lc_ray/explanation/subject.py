@@ -24,6 +24,14 @@ class Subject:
     source: ModelSource
     task: Task
 
+    def __post_init__(self) -> None:
+        site = self.source.spec.site
+        if site:
+            raise InputError(
+                f"The run's concepts are those of --site {site.name}, and the model's output is tested only in its "
+                "residual stream. Make a run with --site residual."
+            )
+
     @classmethod
     def of(cls, run: RunLike, model: Any, tokenizer: Any, trust_remote_code: bool, purpose: str) -> "Subject":
         """Open a run and find its model again. Raises InputError if that has no output to `purpose`."""
@@ -53,6 +61,13 @@ class Subject:
             return False
         splitter = Splitter(self.source.tokenizer())
         return not splitter.before and not splitter.after
+
+    @property
+    def word_by_word_notes(self) -> list[str]:
+        """The note for a command that reads word by word, if the run read its text as that was written."""
+        if not self.source.spec.as_written:
+            return []
+        return ["The model read this word by word, although the run was made with --encode text."]
 
     def class_number(self, name: str | None) -> int | None:
         """Find the class that --target names, in any case or by its number. None stands for the predicted class."""

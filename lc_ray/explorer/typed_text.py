@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.readers import read_list
+from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import dtype_on, local_device
 from lc_ray.errors import InputError
@@ -40,13 +42,14 @@ class SentenceReader:
     def read(self, views: Views, number: int, text: str) -> Json:
         """Split a sentence with Moses, and give a concept of layer `number` to each of its words, or other units."""
         layer = views.layer(number)
+        stored = views.stored
         words = []
         for block in read_list([text], ""):
-            words += with_words(block, False, views.stored.language)["words"][0].as_py()
+            words += with_words(block, False, stored.language, stored.word_splitter)["words"][0].as_py()
         if not 0 < len(words) <= MOST_WORDS:
             raise InputError(f"Give a sentence of 1 to {MOST_WORDS} words.")
-        units, positions, vectors = self._encode(views.stored, words, number)
-        assigned = self._assign(views.stored, layer, vectors)
+        units, positions, vectors = self._encode(stored, " ".join(composed(text).split()), words, number)
+        assigned = self._assign(stored, layer, vectors)
         by_position = dict(zip(positions, zip(assigned.concepts, assigned.confidences, strict=True), strict=True))
         return {
             "threshold": assigned.threshold,
@@ -54,18 +57,24 @@ class SentenceReader:
             "concepts": views.cards(layer, np.unique(assigned.concepts).tolist()),
         }
 
-    def _encode(self, stored: Stored, words: list[str], number: int) -> tuple[list[str], list[int], np.ndarray]:
+    def _encode(
+        self, stored: Stored, text: str, words: list[str], number: int
+    ) -> tuple[list[str], list[int], np.ndarray]:
         """Return a sentence's units, the rows of those that the tokenizer keeps, and their vectors in a layer."""
         from lc_ray.encode.words import Words
 
         phrases = read_phrase_list(stored.folder, stored["occurrences"].tables.get("phrases"))
-        units = Words.every_unit(pa.array([words]), stored.unit, phrases)
+        units = Words.every_unit(pa.array([words]), stored.unit, phrases).written_as(pa.table({"text": [text]}))
         with self._one_at_a_time:
             encoder = self._encoder(stored)
             readable, positions = units.readable(encoder.splitter)
+            if stored.state.settings.get("drop_first_word") and stored.unit != SENTENCE and len(words) > 1:
+                later = np.flatnonzero(readable.position > 0)
+                readable = readable.take(later)
+                positions = positions[later]
             if not len(positions):
                 raise InputError("The model's tokenizer erases all of that.")
-            prepared = encoder.prepare(readable.sentences, readable.sentence, readable.position, readable.length)
+            prepared = encoder.prepare_words(readable)
             encoded = encoder.encode(prepared, [number], "float32", lambda _: None)
         if encoded.not_finite is not None:
             raise InputError("The model gives a value that is not finite for this sentence.")

@@ -12,6 +12,7 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
 
     `one_word` counts the aligned concepts that hold a single word type. A tag set's `by_union` includes concepts that
     align with a tag of another set, and its `only_by_union` leaves those out, as the layer's own `by_union` does.
+    A run of several languages also has `languages`, with the counts of shared and single-language concepts.
     """
     concepts = stored[f"concepts/{layer}"]
     alignments = {name: stored[f"alignment/{layer}/{name}"] for name in stored.tagsets}
@@ -29,6 +30,7 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
             by_union |= only_by_union
 
     types = stored.table(f"concepts/{layer}", "about", ["types"])["types"].to_pylist()
+    sharing = stored.find(f"sharing/{layer}")
     return {
         "layer": layer,
         "clustering": concepts.digest,
@@ -39,6 +41,7 @@ def layer_figures(stored: Stored, layer: int) -> dict[str, Any]:
         "by_union": len(by_union),
         "unexplained": concepts.info["k"] - len(aligned) - len(by_union),
         "tagsets": tagsets,
+        **({"languages": sharing.info} if sharing else {}),
     }
 
 

@@ -26,6 +26,7 @@ _ALWAYS_KEPT = ("classifier", "fit", "imported")
 # A pass lists the results of these stages that it uses. Any other stage's are made on demand, from such results.
 _LISTED_BY_PASSES = (
     *("corpus", "sentences", "occurrences", "vectors", "clusters", "concepts", "tags", "alignment"),
+    *("languages", "sharing"),
     *("cleaned", "instances", "structure", "search", "probes"),
 )
 

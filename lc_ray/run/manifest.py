@@ -24,6 +24,7 @@ KINDS = {
     "vectors": "`lc-ray cluster`",
     "tagger": "`lc-ray tagger train`",
     "comparison": "`lc-ray compare`",
+    "autoencoder": "`lc-ray sae`",
     "bcn": "`lc-ray bcn build`",
     "export": "`lc-ray bcn export`",
     "neurons": "`lc-ray bcn neurons`",

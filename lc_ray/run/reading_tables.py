@@ -176,6 +176,30 @@ class RunTables:
         by_layer = [aligned_unions(self._stored, layer) for layer in self.layers]
         return pa.concat_tables([UNIONS.empty_table(), *by_layer])
 
+    def languages(self) -> pa.Table:
+        """Say how the corpus's languages share each concept, in every layer.
+
+        Returns:
+            A row for each concept. Its `kind` is "single" if one language has nearly all its occurrences, "shared" if
+            several are well represented, and otherwise "mixed". `by_own_words` marks those that are still shared
+            without the words that several languages have. Columns such as `occurrences_de` have the counts.
+
+        Raises:
+            MissingPartError: The run has only one language.
+
+        Examples:
+            >>> model = run.settings["model"]
+            >>> both = lc_ray.discover(["en.txt", "de.txt"], "runs/both", model=model, layers=[1], progress=False)
+            >>> both.languages().column_names
+            ['layer', 'concept', 'kind', 'by_own_words', 'occurrences_de', 'occurrences_en']
+        """
+        if not self._stored.state.under("sharing"):
+            raise MissingPartError(f"{self.path} has one language. Give a `language` column, or a file for each.")
+        by_layer = {layer: self._stored.table(f"sharing/{layer}", "concepts") for layer in self.layers}
+        return pa.concat_tables(
+            table.add_column(0, "layer", pa.repeat(layer, len(table))) for layer, table in by_layer.items()
+        )
+
     @cached_property
     def _tokens(self) -> pa.Table:
         return self._stored.table("occurrences", "tokens")

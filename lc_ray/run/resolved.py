@@ -52,6 +52,10 @@ class SharedResolved(Resolved):
     model: ModelSpec | None = None
     dtype: str | None = None  # the precision that the model ran in
 
+    def to_json(self) -> dict[str, Any]:
+        """Give the record as JSON values, without the fields that still have their defaults."""
+        return super().to_json() | ({"model": self.model.to_record()} if self.model else {})
+
 
 @dataclass(frozen=True)
 class Supplied:
@@ -76,6 +80,14 @@ class RunResolved(SharedResolved):
     tagsets: dict[str, str] | None = None  # each tag set's description, by its name
     sentence_tagsets: list[str] = field(default_factory=list)  # those whose tags belong to whole sentences
     tagsets_left_out: list[str] | None = None  # for want of NLTK's data
+
+    def to_json(self) -> dict[str, Any]:
+        """Give the record as JSON values. A tag set of words is written as format 1 first had it."""
+        values = super().to_json()
+        for source in values.get("sources", {}).values():
+            if not source["of_sentences"]:
+                del source["of_sentences"]
+        return values
 
 
 @dataclass

@@ -100,7 +100,7 @@ def _run_figures(folder: Folder, has_figures: bool) -> dict[str, Any]:
     stages = [stage for stage in STAGES if stage != "stability" or state.settings.get("stability")]
     return {
         "report": folder.shown(REPORT) if manifest.current else None,
-        "model": asdict(resolved.model) if resolved.model else None,
+        "model": resolved.model.to_record() if resolved.model else None,
         "dtype": resolved.dtype,
         "backend": resolved.backend,
         "settings": state.settings,

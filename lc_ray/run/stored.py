@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.corpus.words import SIMPLE
 from lc_ray.encode.spec import NEEDS_MODEL, OF_SENTENCE, ModelSpec
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.run import tables
@@ -72,6 +73,11 @@ class Stored(StoredPass[RunResolved]):
     def language(self) -> str:
         """The code of the corpus's language."""
         return self.state.settings.get("language", "en")
+
+    @property
+    def word_splitter(self) -> str:
+        """The run's --word-splitter."""
+        return self.state.settings.get("word_splitter", SIMPLE)
 
     @property
     def unit(self) -> str:

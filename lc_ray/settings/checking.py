@@ -11,7 +11,16 @@ from lc_ray.settings.base import Base
 
 Kind = TypeVar("Kind", bound=Base)
 # These describe one machine or one moment's consent, so a rerun never inherits them.
-NOT_INHERITED = {"engine", "address", "workers", "workers_per_gpu", "shard_size", "device", "trust_remote_code"}
+NOT_INHERITED = {
+    "engine",
+    "address",
+    "workers",
+    "workers_per_gpu",
+    "gpus_per_model",
+    "shard_size",
+    "device",
+    "trust_remote_code",
+}
 # What to say for these types of pydantic's errors. Its own messages go on to talk of parsing strings.
 _REASONS = {"int_parsing": "it must be a valid integer", "float_parsing": "it must be a valid number"}
 

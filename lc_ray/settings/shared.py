@@ -74,6 +74,12 @@ class SentenceSettings(Base):
         "The corpus's language, such as de or zh: for splitting, and for which tag sets apply.",
         affects=InKey("sentences", when=lambda settings: not settings.pretokenized),
     )
+    word_splitter: Literal["simple", "icu"] = setting(
+        "simple",
+        None,
+        "icu finds Chinese, Japanese and Thai words in a dictionary. It needs lc-ray[words].",
+        affects=InKey("sentences", when=lambda settings: not settings.pretokenized),
+    )
     sample: Annotated[Count | None, word_for_none("all")] = setting(
         None, "N|all", "Use this many sentences, chosen by a seeded hash of their text.", affects=Indirect("sentences")
     )
@@ -120,6 +126,9 @@ class WorkerSettings(Base):
     workers: Count | None = setting(None, "N", "Ray actors; in process, threads for CPU stages.", affects=NO_RESULT)
     workers_per_gpu: Annotated[Count, Field(le=64)] = setting(
         1, "N", "On Ray, how many copies of the model share a GPU.", affects=NO_RESULT
+    )
+    gpus_per_model: Annotated[Count, Field(le=64)] = setting(
+        1, "N", "Spread each copy of the model over so many GPUs of a machine.", affects=NO_RESULT
     )
     shard_size: Count | None = setting(None, "SENTENCES", "How much is extracted and saved at once.", affects=NO_RESULT)
     device: Annotated[str, AfterValidator(known_device)] = setting(

@@ -35,7 +35,8 @@ class CorpusSample:
     def __init__(self, sources: list[Source], encoding: str) -> None:
         if not sources or any(source.file is None for source in sources):
             raise InputError("--dry-run measures a sample of the corpus. Name the corpus.")
-        self._sources = sources[:: math.ceil(len(sources) / _MOST_FILES)]
+        self._step = math.ceil(len(sources) / _MOST_FILES)
+        self._sources = sources[:: self._step]
         self._lengths = [estimate_length(source.file, encoding) for source in self._sources if source.file]
         self.available = sum(length.sentences for length in self._lengths)
         if not self.available:
@@ -43,6 +44,10 @@ class CorpusSample:
         self.length = Length(self.available, all(length.is_exact for length in self._lengths))
         if len(self._sources) < len(sources):
             self.length = Length(round(self.available * _bytes_of(sources) / _bytes_of(self._sources)), is_exact=False)
+
+    def of_each_file(self, values: list[str]) -> list[str]:
+        """Select the values of the sampled files, from a list with one for each file of the corpus."""
+        return values[:: self._step]
 
     def sources(self, folder: Folder, sentences: int) -> list[Source]:
         """Make sources for a scratch folder that hold about so many sentences, from each file by its share."""

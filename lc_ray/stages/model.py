@@ -22,6 +22,7 @@ class Model:
     trust_remote_code: bool
     verified: bool  # whether this pass has seen that the folder or object still is what `spec` says
     loaded: tuple[Any, Any] | None = None  # the model and its tokenizer, if they were passed in from Python
+    gpus: int = 1  # how many GPUs each copy is spread over
 
     @cached_property
     def source(self) -> "ModelSource":
@@ -34,12 +35,16 @@ class Model:
                 f"This run was made from a model loaded in Python ({spec.name}), which is needed again. "
                 "Pass it to lc_ray.discover, or name a model with --model."
             )
-        if spec.origin == "folder" and not self.verified and find(spec.name, None, self.trust_remote_code) != spec:
+        if (
+            spec.origin == "folder"
+            and not self.verified
+            and find(spec.name, None, self.trust_remote_code) != spec.plain()
+        ):
             raise InputError(
                 f"The model in {spec.name} has changed since this run was made. "
                 "Name it with --model to redo the run with it."
             )
-        return ModelSource(spec, self.trust_remote_code, self.loaded)
+        return ModelSource(spec, self.trust_remote_code, self.loaded, self.gpus)
 
 
 def with_model(settings: dict[str, Any], model: Any, tokenizer: Any) -> tuple["ModelSource | None", dict[str, Any]]:
@@ -68,12 +73,13 @@ def resolve_model(context: Context[Any, R], adopted: "ModelSource | None") -> Mo
     if adopted:
         model = Model(adopted.spec, trust_remote_code=False, verified=True, loaded=adopted.loaded)
     elif kept:
-        model = Model(kept, settings.trust_remote_code, verified=False)
+        model = Model(kept.plain(), settings.trust_remote_code, verified=False)
     else:
         from lc_ray.encode.model import find
 
         spec = find(settings.model, settings.revision, settings.trust_remote_code)
         model = Model(spec, settings.trust_remote_code, verified=True)
+    model.gpus = settings.gpus_per_model
     context.state.resolved.model = model.spec
     return model
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lc_ray.corpus.files import files_at, stamp, without_companions
-from lc_ray.corpus.readers import WORDS, CorpusFile, Reading, file_suffixes, open_file, open_list
+from lc_ray.corpus.readers import WORDS, CorpusFile, Reading, file_suffixes, format_of, open_file, open_list
 from lc_ray.errors import InputError
 from lc_ray.run.context import Context
 from lc_ray.run.records import Slot
@@ -18,6 +18,7 @@ from lc_ray.store.folder import Folder
 from lc_ray.urls import locate, redacted
 
 CORPUS = Stage("corpus", version=1)
+_TABLES = ("csv", "json", "parquet")
 Location = str | os.PathLike[str]
 Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
 
@@ -37,20 +38,28 @@ class Source:
     location: str | None = None  # a file's absolute URL
 
 
-def find_sources(context: Context, corpus: Corpus | None) -> list[Source]:
-    """List the sources of a pass's corpus. None stands for the corpus that the folder already holds."""
+def find_sources(context: Context, corpus: Corpus | None, as_written: bool = False) -> list[Source]:
+    """List the sources of a pass's corpus. None stands for the corpus that the folder already holds.
+
+    With `as_written`, a table's text is also stored with its line breaks.
+    """
     settings = context.shared
     if corpus is not None:
-        return named_sources(context.folder, corpus, settings, settings.language)
+        return named_sources(context.folder, corpus, settings, settings.language, as_written)
     sources = _stored_sources(context)
     for name in context.given & {"text_column", "split_sentences", "read_as", "quoting"}:
         before = context.previous.settings.get(name, ReadSettings.model_fields[name].default)
         if getattr(settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
+    has_tables = any(format_of(source.name) in _TABLES for source in sources)
+    if as_written and has_tables and not context.unchanged("encode"):
+        raise InputError("--encode text keeps the line breaks in a table's text. Name the corpus again.")
     return sources
 
 
-def named_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, language: str) -> list[Source]:
+def named_sources(
+    folder: Folder, corpus: Corpus, settings: ReadSettings, language: str, as_written: bool = False
+) -> list[Source]:
     """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
     reading = Reading(
         text_column=settings.text_column,
@@ -59,6 +68,7 @@ def named_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, langua
         language=language,
         read_as=settings.read_as,
         quoting=settings.quoting,
+        as_written=as_written,
     )
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache, partial
 
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.encoder import Encoder, InTurn
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import MASK
@@ -16,7 +17,7 @@ class Extractor(InTurn):
     """A worker that stores the vectors of each shard that it is called with.
 
     The model runs in `dtype`, and the vectors are stored in `store_dtype`. With `masked`, the model sees its mask
-    token in place of each occurrence.
+    token in place of each occurrence. `highest` is the highest layer that any shard asks for.
     """
 
     def __init__(
@@ -28,17 +29,20 @@ class Extractor(InTurn):
         pooling: str,
         device: str,
         masked: bool = False,
+        highest: int | None = None,
     ) -> None:
-        super().__init__(Encoder(source, dtype, device, pooling))
+        super().__init__(Encoder(source, dtype, device, pooling, highest))
         self._dtype = dtype
         self._store_dtype = store_dtype
         self._masked = masked
+        columns = ["source", "line", "words", *(WRITTEN if source.spec.as_written else [])]
         # Consecutive shards usually come from the same block of sentences.
-        self._read = lru_cache(2)(partial(folder.get_table, columns=["source", "line", "words"]))
+        self._read = lru_cache(2)(partial(folder.get_table, columns=columns))
 
     def __call__(self, job: ShardJob[int], advance: Advance) -> None:
         sentences = job.sentences(self._read)
         words = Words(sentences["words"].combine_chunks(), job.sentence, job.position, job.length)
+        words = words.written_as(sentences)
         if self._masked:
             # Each sentence then holds one occurrence.
             words = Words(words.replaced(MASK), job.sentence, job.position)

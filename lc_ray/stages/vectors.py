@@ -76,7 +76,14 @@ def extract(
         _check_disk(context, jobs.missing_rows * row_bytes)
         if jobs:
             make_worker = partial(
-                Extractor, context.folder, model.source, dtype, settings.store_dtype, pooling, masked=masked
+                Extractor,
+                context.folder,
+                model.source,
+                dtype,
+                settings.store_dtype,
+                pooling,
+                masked=masked,
+                highest=max(unfinished),
             )
             with context.reporter.task("Extracting", jobs.sentence_count, "sentences") as advance:
                 for _ in context.engine.pool(make_worker, jobs, advance):
@@ -92,6 +99,8 @@ def extract(
         "dtype": dtype,
         "pooling": pooling,
         "masked": True if masked else None,
+        "as_written": True if model.spec.as_written else None,
+        "site": model.spec.site.module if model.spec.site else None,
     }
     slots = {layer: context.slot(VECTORS, layer=layer, **inputs) for layer in sorted({*layers, *for_taggers})}
     results = context.results(VECTORS.name, slots, make, name_in_manifest)

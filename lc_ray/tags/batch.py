@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from lc_ray.tags.lexicon import Lexicon
+    from lc_ray.tags.tag_set import TagSet
 
 
 class OccurrenceBatch:
@@ -45,6 +46,33 @@ class OccurrenceBatch:
         """Tag each occurrence by its spelling alone, calling `tags_of` once for each word type."""
         tags = {word: tags_of(word) for word in set(self.words)}
         return (tags[word] for word in self.words)
+
+    def only_in_english(
+        self, rule: "Callable[[OccurrenceBatch, TagSet], Iterator[list[str]]]", tagset: "TagSet"
+    ) -> Iterator[list[str]]:
+        """Tag the occurrences in English sentences by a rule, and give the others no tags."""
+        from lc_ray.corpus.languages import LANGUAGE_CODE
+
+        if LANGUAGE_CODE not in self.table.column_names:
+            return rule(self, tagset)
+        is_english, english = self._english_part
+        tags = rule(english, tagset)
+        return (next(tags) if is_english[sentence] else [] for sentence, _ in self.places)
+
+    @cached_property
+    def _english_part(self) -> "tuple[np.ndarray, OccurrenceBatch]":
+        """Mark the English sentences, and make a batch of those alone."""
+        import numpy as np
+
+        from lc_ray.corpus.languages import LANGUAGE_CODE
+        from lc_ray.corpus.words import ENGLISH
+
+        is_english = np.array(self.table[LANGUAGE_CODE].to_pylist()) == ENGLISH
+        sentence, position = np.array(self.places, np.int64).reshape(-1, 2).T
+        kept = is_english[sentence]
+        new_row = np.cumsum(is_english) - 1
+        part = OccurrenceBatch(self.table.filter(is_english), new_row[sentence[kept]], position[kept], self.lexicons)
+        return is_english, part
 
     @cached_property
     def parts_of_speech(self) -> list[str]:

@@ -20,6 +20,8 @@ LABEL = "label"
 # Each of these names both a tag set that can be asked for, and its rule.
 PREDICTION = "prediction"
 SOURCE = sentence_label.FILE
+# This is the rule of a tag set of a sparse autoencoder's features.
+AUTOENCODER = "sae"
 
 
 def from_column(name: str, column: str) -> TagSet:

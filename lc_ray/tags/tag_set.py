@@ -16,8 +16,8 @@ class TagSet:
     Attributes:
         name: What the user calls the tag set.
         description: What its tags say, as a report shows it.
-        rule: The name of one of the `rules`, or `labels` for a file of labels, `tagger` for a trained tagger, or
-            `prediction` for a classifier's predictions.
+        rule: The name of one of the `rules`, or `labels` for a file of labels, `tagger` for a trained tagger,
+            `prediction` for a classifier's predictions, or `sae` for a sparse autoencoder's features.
         needs: The NLTK packages that it takes.
         affixes: The prefixes or suffixes to look for.
         source: Where its lexicon, label file or tagger is.

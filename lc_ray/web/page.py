@@ -20,6 +20,7 @@ SCRIPTS = (
     "overview.js",
     "table.js",
     "figure.js",
+    "languages.js",
     "controls.js",
     "card.js",
     "concept.js",

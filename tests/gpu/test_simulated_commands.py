@@ -4,6 +4,7 @@ import gc
 import importlib
 import json
 import shutil
+from pathlib import Path
 from unittest import mock
 
 import h5py
@@ -53,7 +54,8 @@ def commands_with_a_device(group, words=()):
 
 
 def test_every_command_with_a_device_is_covered():
-    assert set(commands_with_a_device(typer.main.get_command(app))) == COVERED
+    # `bench scale` runs in Ray's workers, which aren't simulated. test_ward_spread.py has its CUDA code.
+    assert set(commands_with_a_device(typer.main.get_command(app))) == COVERED | {"bench scale"}
 
 
 @pytest.fixture
@@ -198,9 +200,17 @@ def test_serve(on_both, trained_run, monkeypatch):
         answers.append(pd.DataFrame(reply.json()["words"]))
 
     monkeypatch.setattr(Explorer, "run", read_one_sentence)  # instead of serving until Ctrl-C
-    monkeypatch.setattr(Explorer, "draw_maps", lambda explorer: None)
+    monkeypatch.setattr("lc_ray.explorer.site.Site.prepare", lambda *_: None)
     on_both("serve", trained_run[0].path, "--port", 0)
     pd.testing.assert_frame_equal(*answers, **FLOAT16)
+
+
+@covers("sae")
+def test_sae(on_both, trained_run, tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/autoencoders.zip", tmp_path)
+    checkpoint = (tmp_path / "sparsify_topk/h.1").rename(tmp_path / "layers.2")
+    cpu, gpu = on_both("sae", trained_run[0].path, checkpoint, "-o", "{out}")
+    assert gpu["best_matches"] == cpu["best_matches"] != []
 
 
 @covers("labels suggest")

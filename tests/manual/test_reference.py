@@ -78,6 +78,8 @@ def folder(trained_run, tmp_path, monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     shutil.copytree(trained_run[0].path, "runs/bert")
     Path("news.txt").write_text("\n".join(tiny.SAMPLE[500:600]), encoding="utf-8")
+    Path("en.txt").write_text("The cat saw the other cat.")
+    Path("de.txt").write_text("Die Katze sah die andere Katze.")
 
 
 READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons export_labels label_agreement status serve"
@@ -88,6 +90,12 @@ READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons expo
 )
 def test_the_examples_that_read_a_run(folder, name):
     run_examples(getattr(lc_ray, name))
+
+
+def test_the_example_of_a_sparse_autoencoder(folder):
+    shutil.unpack_archive(DOCS.parent / "tests/stored/autoencoders.zip", "unpacked")
+    shutil.copytree("unpacked/sparsify_topk/h.1", "saes/layers.2")
+    run_examples(lc_ray.compare_sae)
 
 
 def test_the_examples_of_taggers(folder):

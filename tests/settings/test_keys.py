@@ -30,10 +30,10 @@ from lc_ray.settings.effects import PINNED, Unkeyed
 from lc_ray.store.folder import Folder
 
 # No later pass reuses what these commands write. `demo` is `run`.
-WITHOUT_KEYS = {"serve", "labels", "doctor", "bench", "submit", "demo", "tagger eval", "explain", "steer"}
+WITHOUT_KEYS = {"serve", "labels", "doctor", "bench", "submit", "demo", "tagger eval", "explain", "steer", "sae"}
 READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}
 MODEL = {"model": "other-model", "revision": "v2"}
-SHARED = READING | MODEL | {"language": "de", "sample": 140, "seed": 1, "layers": 2}
+SHARED = READING | MODEL | {"language": "de", "word_splitter": "icu", "sample": 140, "seed": 1, "layers": 2}
 SHARED |= {"dtype": "bfloat16", "store_dtype": "float32"}
 
 
@@ -61,7 +61,14 @@ CASES = {
         | {"preset": "dalvi2022", "min_count": 3, "max_occurrences": 3, "drop_above": 20, "words": "words.txt"}
         | {"pooling": "last", "k": 5, "normalize": "l2", "method": "ward", "backend": "sharded", "stability": 2}
         | {"tagset": "suffix", "threshold": 0.5, "min_types": 2, "union": 3}
-        | {"unit": "sentence", "phrases": "phrases.txt", "sentence_pooling": "mean"},
+        | {
+            "unit": "sentence",
+            "phrases": "phrases.txt",
+            "sentence_pooling": "mean",
+            "encode": "text",
+            "site": "mlp",
+            "languages": "fr",
+        },
         before={"phrases": {"unit": "phrase"}, "sentence_pooling": {"unit": "sentence"}},
     ),
     "ablate": Case(

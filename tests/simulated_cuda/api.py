@@ -55,7 +55,7 @@ def _card(device):
         "is_available": _always(True),
         "is_initialized": _always(True),
         "init": _always(None),
-        "device_count": _always(1),
+        "device_count": lambda: device.cards,
         "current_device": _always(0),
         "set_device": DeviceContext,
         "device": DeviceContext,

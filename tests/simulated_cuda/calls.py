@@ -13,9 +13,9 @@ _READ_WHOLE = {"tolist", "__repr__", "__reduce_ex__"}
 
 
 def kind_of(device):
-    """Return "cuda", "cpu" or "meta" for anything that names a device. Raise for a second GPU."""
+    """Return "cuda", "cpu" or "meta" for anything that names a device. Raise for a GPU that isn't there."""
     device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
-    if device.type == "cuda" and device.index:
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise RuntimeError(f"CUDA error: invalid device ordinal. There is no {device}.")
     return device.type
 
@@ -33,6 +33,9 @@ class Calls(TorchFunctionMode):
         name = getattr(function, "__name__", "")
         if not self._device.is_on or name == "_parse_to":
             return function(*args, **kwargs)
+        if function is torch.device and len(args) == 1 and isinstance(args[0], int):
+            # A bare number stands for a GPU, and torch would ask the real driver which kind.
+            return torch.device("cuda", args[0])
         if name == "__get__":
             return self._property(function, args)
         if name in _FROM_DATA:
@@ -110,6 +113,10 @@ class Calls(TorchFunctionMode):
     # Each method from here on stands in for the method of Tensor that its name ends with.
 
     def _tensor_to(self, tensor, *args, copy=False, **kwargs):
+        if args and isinstance(args[0], int):
+            args = (f"cuda:{args[0]}", *args[1:])
+        if isinstance(kwargs.get("device"), int):
+            kwargs["device"] = f"cuda:{kwargs['device']}"
         device, dtype, non_blocking, layout = torch._C._nn._parse_to(*args, **kwargs)
         here = "cuda" if on_device(tensor) else "cpu"
         if args and isinstance(args[0], torch.Tensor) and on_device(args[0]):

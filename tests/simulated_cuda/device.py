@@ -25,6 +25,7 @@ class Device:
         copies: Copies between the host and the device, in either direction.
         kernels: Launches of Triton kernels, by the kernel's name.
         memory: Has `allocated`, `peak` and the card's `size`, in bytes. A test may set `size`.
+        cards: How many GPUs torch is told of. A test may raise it. They are all this one, with one memory.
     """
 
     def __init__(self, size):
@@ -35,6 +36,7 @@ class Device:
         self.memory = Memory(size)
         self.timeline = Timeline()
         self.generator = Generator("cuda").manual_seed(0)
+        self.cards = 1
         self.is_on = True
         self._lock = threading.Lock()
 

@@ -77,7 +77,9 @@ def estimate_bcn(
     classifier_of(stored, chosen.layer)
     here = {"engine": "local", "address": None, "workers": None, "workers_per_gpu": 1, "include_training": True}
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-        sources = named_sources(Folder(scratch), corpus, chosen, stored.language) if corpus else []
+        sources = (
+            named_sources(Folder(scratch), corpus, chosen, stored.language, stored.model.as_written) if corpus else []
+        )
         sample = CorpusSample(sources, chosen.encoding)
 
         def build(sentences: int) -> _Build:

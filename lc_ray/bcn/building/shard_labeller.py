@@ -9,6 +9,7 @@ from lc_ray.bcn.building.shard_splitter import SplitShard
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.corpus.words import rows_of
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
@@ -37,13 +38,15 @@ class ShardLabeller(Labeller):
         self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
         self._unit = spec.unit
+        self._columns = ["sentence_id", "words", *(WRITTEN if spec.model.as_written else [])]
         self._phrases = read_phrase_list(bcn.folder, spec.phrases)
 
     def __call__(self, job: SplitShard, advance: Advance) -> None:
         """Label one shard, store its instances, and then record it as finished."""
         shard_length = job.stop - job.start
-        sentences = self._folder.get_table(job.sentences, ["sentence_id", "words"])
+        sentences = self._folder.get_table(job.sentences, self._columns)
         all_words = Words.every_unit(sentences["words"].combine_chunks(), self._unit, self._phrases).by_type()
+        all_words = all_words.written_as(sentences)
         texts = all_words.texts.dictionary_encode()
         types = texts.dictionary
         type_of_word = texts.indices.to_numpy()

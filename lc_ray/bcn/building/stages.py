@@ -101,7 +101,7 @@ def build_bcn(
         classifier_of(stored, chosen.layer)  # This raises if there is no classifier, before anything is written.
         if not corpus:
             raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
-    sources = named_sources(folder, corpus, chosen, stored.language) if corpus else []
+    sources = named_sources(folder, corpus, chosen, stored.language, stored.model.as_written) if corpus else []
     return build_from_sources(stored, sources, folder, model, tokenizer, settings, reporter, chosen)
 
 
@@ -132,7 +132,9 @@ def build_from_sources(
             bcn.state.settings["model"] = model
         elif model is None:
             model = chosen.model
-        get_model = cache(partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code))
+        get_model = cache(
+            partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code, chosen.gpus_per_model)
+        )
 
         take_in(bcn, sources, chosen, "pretokenized" in given, get_engine, reporter)
         if earlier is None or bcn.length > earlier.length:

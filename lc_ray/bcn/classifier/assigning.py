@@ -58,9 +58,9 @@ class Assigner:
 
     def _assign_block(self, block: pa.Table) -> pa.Table:
         """Split a block of sentences into words, and label every word."""
-        sentences = with_words(block, self._spec.pretokenized, self._spec.language)
+        sentences = with_words(block, self._spec.pretokenized, self._spec.language, self._spec.word_splitter)
         words = Words.every_unit(sentences["words"].combine_chunks(), self._spec.unit, self._phrases)
-        assigned = self._labeller.assign(words, lambda _: None)
+        assigned = self._labeller.assign(words.written_as(sentences), lambda _: None)
         word_numbers = pa.array(range(len(words.sentence)), pa.int64())
         # This is each word's place among the results. It is null for an erased word, and so is what it takes.
         place = pc.index_in(word_numbers, pa.array(assigned.rows, pa.int64()))

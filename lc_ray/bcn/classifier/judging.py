@@ -13,6 +13,7 @@ from lc_ray.bcn.classifier.solver import MOST_PASSES
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.figures import curve_files
 from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
+from lc_ray.corpus.spans import SENTENCE
 from lc_ray.run.records import Result
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
@@ -52,7 +53,7 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     }
     # With --precision the threshold is an outcome, so the key names the way to find it.
     given_threshold = "bounded on held-out text" if settings.precision else threshold
-    inputs = {"fit": fit.path, "weights": fit.digest, "model": asdict(stored.model), "threshold": given_threshold}
+    inputs = {"fit": fit.path, "weights": fit.digest, "model": stored.model.key, "threshold": given_threshold}
     slot = CLASSIFIER.slot(folder, settings, **inputs, **from_run)
     result = slot.finished()
     if result and set(REPORT_FILES) <= set(folder.sizes(slot.path)):
@@ -74,6 +75,9 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
         model=stored.model,
         unit=stored.unit,
         phrases=stored["occurrences"].tables.get("phrases"),
+        drops_first_word=run_settings.get("drop_first_word", False) and stored.unit != SENTENCE,
+        word_splitter=stored.word_splitter,
+        has_languages="languages" in stored["sentences"].info,
         **from_run,
     )
     info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": _fit_notes(fit)}

@@ -29,7 +29,8 @@ class Labeller(InTurn):
     """A model and a classifier on one device. `weights` is the content of the file that `spec.weights` names."""
 
     def __init__(self, spec: ClassifierSpec, weights: bytes, source: ModelSource, dtype: str, device: str) -> None:
-        super().__init__(Encoder(source, dtype, device, spec.pooling))
+        super().__init__(Encoder(source, dtype, device, spec.pooling, spec.layer))
+        self._drops_first_word = spec.drops_first_word
         self._layer = spec.layer
         self._classifier = Classifier.from_bytes(weights, str(self.encoder.device))
 
@@ -41,9 +42,14 @@ class Labeller(InTurn):
         """
         words, rows = given.readable(self.encoder.splitter)
         counts = {"erased": len(given.sentence) - len(rows)}
+        if self._drops_first_word:
+            later = np.flatnonzero(words.position > 0)
+            counts["first_words"] = len(rows) - len(later)
+            words = words.take(later)
+            rows = rows[later]
         if not len(rows):
             return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
-        prepared = self.encoder.prepare(words.sentences, words.sentence, words.position, words.length)
+        prepared = self.encoder.prepare_words(words)
         results, encoder_counts = self.in_turn(self._launch, prepared, advance)
         concept, confidence = results
         not_finite = np.flatnonzero(np.isnan(confidence))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.words import SIMPLE
 from lc_ray.devices import dtype_on
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.store.folder import StoredFile
@@ -26,12 +27,15 @@ class ClassifierSpec:
     language: str
     unit: str = WORD
     phrases: StoredFile | None = None  # The phrases that a run of phrases clustered, which are looked for in new text.
+    drops_first_word: bool = False  # Whether the run left out each sentence's first word, as a BCN then does.
+    word_splitter: str = SIMPLE
+    has_languages: bool = False  # Whether the run split each sentence by its own language, as a BCN then does.
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "ClassifierSpec":
         """Rebuild a spec from the dictionary that was stored as JSON."""
         weights = StoredFile(**record["weights"])
-        model = ModelSpec(**record["model"])
+        model = ModelSpec.parse(record["model"])
         phrases = StoredFile(**record["phrases"]) if record.get("phrases") else None
         return replace(cls(**record), weights=weights, model=model, phrases=phrases)
 

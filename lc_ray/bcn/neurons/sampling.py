@@ -13,6 +13,7 @@ from lc_ray.bcn.settings import NeuronSettings
 from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.corpus.spans import place_columns
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 from lc_ray.run.reading import Run
@@ -55,7 +56,7 @@ def draw_sample(bcn: Bcn, target: str, settings: NeuronSettings) -> Sample:
     sentences = _read_sentences(candidates, sentence_ids)
     length = occurrences["length"].to_numpy() if "length" in occurrences.column_names else None
     words = Words(sentences["words"].combine_chunks(), sentence_of_word, occurrences["position"].to_numpy(), length)
-    return Sample(occurrences, words, sentences["text"])
+    return Sample(occurrences, words.written_as(sentences), sentences["text"])
 
 
 def _concept_candidates(bcn: Bcn, settings: NeuronSettings) -> _Candidates:
@@ -143,6 +144,6 @@ def _read_sentences(candidates: _Candidates, sentence_ids: np.ndarray) -> pa.Tab
     for part in candidates.sentence_parts:
         first, stop = np.searchsorted(sentence_ids, [part.start, part.stop])
         if first < stop:
-            table = candidates.folder.get_table(part.file, ["sentence_id", "text", "words"])
+            table = candidates.folder.get_table(part.file, ["sentence_id", "words", *WRITTEN])
             tables.append(table.filter(pc.field("sentence_id").isin(sentence_ids)))
-    return pa.concat_tables(tables)
+    return pa.concat_tables(tables, promote_options="default")

@@ -25,6 +25,7 @@ from lc_ray.run.records import digest
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.model import resolve_layers
+from lc_ray.stages.reading_sites import layers_with_site
 from lc_ray.store.folder import Folder
 
 
@@ -51,7 +52,7 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     reporter = Reporter()
     folder = Folder(output or posixpath.join(path, "neurons", _folder_name(target, settings)))
     manifest_to_continue(folder, NeuronsResolved)  # This refuses a folder that holds something else, before the work.
-    layers = resolve_layers(settings.layers, spec.model)
+    layers = layers_with_site(spec.model, resolve_layers(settings.layers, spec.model), settings.layers is not None)
 
     sample = draw_sample(bcn, target, settings)
     answers = sample.occurrences["positive"].to_numpy().astype(np.int64)

@@ -73,6 +73,7 @@ def _cut_into_shards(words: Words, size: int) -> list[_SampleShard]:
         rows = slice(first_row, stop_row)
         sentences = words.sentences.take(np.arange(start, min(start + size, sentence_count)))
         length = None if words.length is None else words.length[rows]
-        shard_words = Words(sentences, words.sentence[rows] - start, words.position[rows], length)
+        written = None if words.written is None else words.written.take(np.arange(start, start + len(sentences)))
+        shard_words = Words(sentences, words.sentence[rows] - start, words.position[rows], length, written)
         shards.append(_SampleShard(int(first_row), shard_words))
     return shards

@@ -32,7 +32,7 @@ def open_parquet(url: str, encoding: str, reading: Reading) -> CorpusFile:
         class_names = _class_names(file.schema_arrow)
     row_ranges = Ranges(partial(_cut, url), partial(_parse, url, class_names))
     corpus_file = open_table(url, reading, lambda _: _rows(url, class_names), row_ranges=row_ranges)
-    return replace(corpus_file, key={"class_names": class_names or None})
+    return replace(corpus_file, key=corpus_file.key | {"class_names": class_names or None})
 
 
 FORMAT = Format("parquet", "A Parquet table with a column of text", open_parquet, suffixes=(".parquet",))

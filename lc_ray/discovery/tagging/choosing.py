@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from lc_ray.corpus.chat import ROLE
 from lc_ray.corpus.spans import SENTENCE
 from lc_ray.corpus.text import shipped_list
 from lc_ray.corpus.words import ENGLISH
@@ -85,7 +86,7 @@ def lacking_data(context: RunContext, tagsets: list[TagSet]) -> list[str]:
 def _default_names(context: RunContext, labels: CorpusLabels) -> list[str]:
     """Name the tag sets that a run has unasked, as far as they are available. Those for words don't suit sentences."""
     if context.settings.unit != SENTENCE:
-        return [*BUILT_IN, *DEFAULT_COLUMNS, *({LABEL} & labels.word_columns)]
+        return [*BUILT_IN, *DEFAULT_COLUMNS, *({LABEL} & labels.word_columns), *([ROLE] if labels.is_chat else [])]
     return [*({LABEL} & labels.sentence_columns), *([SOURCE] if labels.has_several_files else [])]
 
 
@@ -161,7 +162,7 @@ def _from_source(
 def _fitting_the_language(context: RunContext, tagsets: list[TagSet], requested: _Requested) -> list[TagSet]:
     """Leave out the tag sets that know only English. Raises InputError if this pass asks for one by name."""
     language = context.settings.language
-    english = [tagset.name for tagset in tagsets if _knows_only_english(tagset, requested)]
+    english = for_english(context, tagsets)
     if language == ENGLISH or not english:
         return tagsets
     for name in english:
@@ -171,6 +172,12 @@ def _fitting_the_language(context: RunContext, tagsets: list[TagSet], requested:
             )
     context.note(f"Tag sets for English are left out, since --language is {language}: {', '.join(english)}.")
     return [tagset for tagset in tagsets if tagset.name not in english]
+
+
+def for_english(context: RunContext, tagsets: list[TagSet]) -> list[str]:
+    """Name those of the tag sets that know only English."""
+    requested = requested_tagsets(context.settings.tagset)
+    return [tagset.name for tagset in tagsets if _knows_only_english(tagset, requested)]
 
 
 def _knows_only_english(tagset: TagSet, requested: _Requested) -> bool:

@@ -5,12 +5,17 @@ from functools import cached_property
 
 import pyarrow as pa
 
+from lc_ray.corpus.chat import MESSAGES, ROLE
 from lc_ray.corpus.delimited import column_key
+from lc_ray.corpus.languages import LANGUAGE_COLUMNS
+from lc_ray.corpus.readers import PLAIN_TEXT, format_of
+from lc_ray.corpus.written import WRITTEN
+from lc_ray.errors import InputError
 from lc_ray.stages.sources import Source
 from lc_ray.tags.catalogue import SOURCE, TagSet, from_column, from_files, from_sentence_column
 
-# Every block of a corpus has these columns.
-_ALWAYS_THERE = {"source", "line", "text", "words"}
+# These columns hold the text and its place, and no label.
+_ALWAYS_THERE = {"source", "line", "words", *WRITTEN}
 
 
 class CorpusLabels:
@@ -31,6 +36,23 @@ class CorpusLabels:
         """The columns that have one value for a sentence. Finding them may take reading a block of each file."""
         columns = {column for source in self._sources for column in _columns_of(source)}
         return columns - self.word_columns - _ALWAYS_THERE
+
+    @cached_property
+    def has_languages(self) -> bool:
+        """Whether some file has a column of languages."""
+        # The run's copy of plain text isn't opened, since it has no columns.
+        tables = [source for source in self._sources if source.file or format_of(source.name) != PLAIN_TEXT]
+        return any(set(LANGUAGE_COLUMNS) & set(_columns_of(source)) for source in tables)
+
+    @cached_property
+    def is_chat(self) -> bool:
+        """Whether the corpus holds conversations. Raises InputError if only some of its files do."""
+        if ROLE not in self.word_columns:
+            return False
+        others = [source.name for source in self._sources if MESSAGES not in _columns_of(source)]
+        if 0 < len(others) < len(self._sources):
+            raise InputError(f"Some files hold conversations, and {others[0]} doesn't. Make a run for each kind.")
+        return not others
 
     @property
     def columns(self) -> list[str]:

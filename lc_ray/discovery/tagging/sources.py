@@ -10,11 +10,12 @@ from lc_ray.discovery.tagging.classifiers import is_text_classifier, other_predi
 from lc_ray.discovery.tagging.flags import TagSource
 from lc_ray.errors import InputError, UnusableModelError
 from lc_ray.run.records import digest
-from lc_ray.tags.catalogue import PREDICTION, TagSet
+from lc_ray.tags.catalogue import AUTOENCODER, PREDICTION, TagSet
 from lc_ray.tags.lexicon import Lexicon, read_lexicon
 from lc_ray.urls import locate
 
 if TYPE_CHECKING:
+    from lc_ray.discovery.tagging.from_autoencoder import FeatureTags
     from lc_ray.tagger.spec import TaggerSpec
 
 _LEXICON_KINDS = {".dic": "dic", ".tsv": "table", ".csv": "table"}
@@ -23,6 +24,10 @@ _LEXICON_KINDS = {".dic": "dic", ".tsv": "table", ".csv": "table"}
 def identify(context: RunContext, name: str, source: TagSource) -> TagSet:
     """Look at a source, and describe its tag set with a hash of what the source holds."""
     place = source.place
+    if source.kind == AUTOENCODER:
+        from lc_ray.discovery.tagging.from_autoencoder import identify_autoencoder
+
+        return identify_autoencoder(name, place)
     file_system, path = locate(place)
     url = file_system.unstrip_protocol(path) if "://" in place else path
     file_name = path.rpartition("/")[2]
@@ -65,6 +70,19 @@ def tagger_of(context: RunContext, tagset: TagSet) -> "TaggerSpec":
     tagger = find_tagger(tagset.source, context.settings.trust_remote_code)
     _check_unchanged(tagset, tagger.content)
     return tagger
+
+
+def features_of(context: RunContext, tagset: TagSet) -> "FeatureTags":
+    """Read a tag set's sparse autoencoder. Raises InputError if it has changed, or doesn't fit the run's model."""
+    from lc_ray.discovery.tagging.from_autoencoder import FeatureTags
+    from lc_ray.encode.autoencoder_hooks import check_fits
+
+    tags = FeatureTags.read(tagset.name, tagset.source)
+    _check_unchanged(tagset, tags.content)
+    model = context.state.resolved.model
+    assert model
+    check_fits(tags.autoencoder, model, f"The autoencoder of --tagset {tagset.name}")
+    return tags
 
 
 def label_file_of(tagset: TagSet) -> str:

@@ -7,12 +7,14 @@ import pyarrow.compute as pc
 
 from lc_ray.align.counts import combinations
 from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.tagging.choosing import lacking_data
+from lc_ray.discovery.tagging.choosing import for_english, lacking_data
 from lc_ray.discovery.tagging.classifiers import classifier_of
 from lc_ray.discovery.tagging.from_label_files import tag_from_file
 from lc_ray.discovery.tagging.shard_tags import occurrences_of, tag_in_pool
-from lc_ray.discovery.tagging.sources import label_file_of, lexicon_of, tagger_of
+from lc_ray.discovery.tagging.sources import features_of, label_file_of, lexicon_of, tagger_of
+from lc_ray.errors import InputError
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.stages import shards
@@ -20,7 +22,7 @@ from lc_ray.stages.model import Model
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags import sentence_label, tagging
 from lc_ray.tags.batch import OccurrenceBatch
-from lc_ray.tags.catalogue import LEXICONS, NGRAM, PREDICTION, SETUP_COMMAND, SOURCE, TagSet
+from lc_ray.tags.catalogue import AUTOENCODER, LEXICONS, NGRAM, PREDICTION, SETUP_COMMAND, SOURCE, TagSet
 from lc_ray.tags.lexicon import Lexicon
 
 TAGS = Stage("tags", version=1)
@@ -53,6 +55,8 @@ class Tagging:
                 f"Tag sets left out for want of NLTK's data: {', '.join(left_out)}. "
                 f"Run `{SETUP_COMMAND}`, then this command again."
             )
+        self._for_english = [name for name in for_english(context, tagsets) if name not in left_out]
+        _note_other_languages(context, sentences, self._for_english)
         resolved = context.state.resolved
         resolved.tagsets = {tagset.name: tagset.description for tagset in tagsets if tagset.name not in left_out}
         resolved.tagsets_left_out = left_out
@@ -62,6 +66,7 @@ class Tagging:
         self._unfinished = {tagset.name: tagset for tagset in unfinished if tagset.name not in left_out}
         self._lexicons = {tagset.name: lexicon_of(tagset) for tagset in self._unfinished_with(*LEXICONS)}
         self._taggers = {tagset.name: tagger_of(context, tagset) for tagset in self._unfinished_with("tagger")}
+        self._features = {tagset.name: features_of(context, tagset) for tagset in self._unfinished_with(AUTOENCODER)}
 
     def read_label_files(self, corpus: list[Result]) -> None:
         """Store the tags that come from label files. Raises InputError for a file that doesn't match the corpus."""
@@ -70,8 +75,8 @@ class Tagging:
             tag_from_file(slot, tagset, label_file_of(tagset), corpus, self._sentences, self._occurrences, self._unit)
 
     def layers_wanted(self, model: Model) -> list[int]:
-        """List the layers that taggers on the run's own model read. Extracting these saves encoding the text again."""
-        layers: set[int] = set()
+        """List the layers of the run's own model that taggers and autoencoders read, to extract with the others."""
+        layers = {tags.layer for tags in self._features.values()}
         for tagger in self._taggers.values():
             if tagger.head and tagger.shares == self._encoding(model) and self._unit == WORD:
                 layers.update(tagger.layers)
@@ -86,6 +91,8 @@ class Tagging:
             self._tag_by_rule({tagset.name: unfinished[tagset.name] for tagset in by_rule})
             for tagset in self._unfinished_with(PREDICTION):
                 self._tag_by_prediction(tagset, model)
+            for tagset in self._unfinished_with(AUTOENCODER):
+                self._tag_by_features(tagset, vectors)
             if self._taggers:
                 self._tag_by_tagger(unfinished, model, vectors)
             return [_publish(context, slot, self._occurrences.info["occurrences"]) for slot in unfinished.values()]
@@ -107,7 +114,8 @@ class Tagging:
         jobs = shards.Jobs(context.folder, slots, self._sentences, self._occurrences, _SHARD_SENTENCES)
         if not jobs:
             return
-        sentence_counts = context.engine.map(partial(_tag_shard, self._unfinished, self._lexicons, self._unit), jobs)
+        tag_shard = partial(_tag_shard, self._unfinished, self._lexicons, self._for_english, self._unit)
+        sentence_counts = context.engine.map(tag_shard, jobs)
         with context.reporter.task("Tagging", jobs.sentence_count, "sentences") as advance:
             for count in sentence_counts:
                 advance(count)
@@ -119,6 +127,17 @@ class Tagging:
         source = classifier_of(context, tagset, model)
         make_worker = partial(PredictionTagger, context.folder, source, tagset, self._unit, self._dtype)
         tag_in_pool(context, {tagset.name: self._slots[tagset.name]}, self._sentences, self._occurrences, make_worker)
+
+    def _tag_by_features(self, tagset: TagSet, vectors: dict[int, Result]) -> None:
+        from lc_ray.discovery.tagging.from_autoencoder import FeatureTagger
+
+        context = self._context
+        tags = self._features[tagset.name]
+        if tags.layer not in vectors:
+            raise InputError(f"--tagset {tagset.name} reads layer {tags.layer}, and the run has no vectors for that.")
+        make_worker = partial(FeatureTagger, context.folder, tagset, tags, vectors[tags.layer])
+        slots = {tagset.name: self._slots[tagset.name]}
+        tag_in_pool(context, slots, self._sentences, self._occurrences, make_worker, 4 * tags.autoencoder.width)
 
     def _tag_by_tagger(self, slots: dict[str, Slot], model: Model, vectors: dict[int, Result]) -> None:
         from lc_ray.discovery.tagging.from_taggers import predict
@@ -138,10 +157,22 @@ class Tagging:
 
     def _encoding(self, model: Model) -> tuple[str, str]:
         """Say what decides the run's vectors, in the form of `TaggerSpec.shares`."""
-        return model.spec.revision, self._context.settings.pooling
+        spec = model.spec
+        # A tagger reads the residual stream word by word, so no tagger shares vectors that were read in another way.
+        revision = spec.revision if spec == spec.plain() else ""
+        return revision, self._context.settings.pooling
 
     def _unfinished_with(self, *rules: str) -> list[TagSet]:
         return [tagset for tagset in self._unfinished.values() if tagset.rule in rules]
+
+    def _how_vectors_are_made(self) -> list[object]:
+        """List all that decides the run's vectors. Their digest can't serve, since they come after the tags' keys."""
+        settings = self._context.settings
+        resolved = self._context.state.resolved
+        assert resolved.model
+        site = resolved.model.site.module if resolved.model.site else None
+        pooling = resolved.sentence_pooling or settings.pooling
+        return [resolved.model.revision, resolved.model.as_written, site, pooling, self._dtype, settings.store_dtype]
 
     def _slot(self, tagset: TagSet) -> Slot:
         return self._context.slot(
@@ -153,13 +184,26 @@ class Tagging:
             content=tagset.content,
             coarse=True if tagset.coarse else None,
             dtype=self._dtype if tagset.rule in ("tagger", PREDICTION) else None,
+            vectors=self._how_vectors_are_made() if tagset.rule == AUTOENCODER else None,
             # The sentences' digest leaves out which files they came from, and their path doesn't.
             files=self._sentences.path if tagset.rule == SOURCE else None,
         )
 
 
-def _tag_shard(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], unit: str, job: shards.ShardJob[str]) -> int:
-    """Tag one shard by rules and store the tags. Returns how many sentences the shard has."""
+def _note_other_languages(context: RunContext, sentences: Result, names: list[str]) -> None:
+    """Tell the user how many sentences these tag sets for English pass over."""
+    others = sum(count for code, count in sentences.info.get("languages", {}).items() if code != ENGLISH)
+    if others and names:
+        context.note(f"{others:,} sentence(s) aren't in English, and get no tags from {', '.join(names)}.")
+
+
+def _tag_shard(
+    tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], english: list[str], unit: str, job: shards.ShardJob[str]
+) -> int:
+    """Tag one shard by rules and store the tags. Returns how many sentences the shard has.
+
+    The tag sets that `english` names pass over the sentences of other languages.
+    """
     folder = next(iter(job.slots.values())).folder
     sentences = job.sentences(folder.get_table)
     shard = occurrences_of(job, sentences, unit)
@@ -168,6 +212,8 @@ def _tag_shard(tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], unit: s
         tagset = tagsets[name]
         if tagset.of_sentences:
             table = shard.from_sentences(sentence_label.tag_sentences(sentences, tagset))
+        elif name in english:
+            table = shard.from_words(batch.only_in_english(tagging.RULES[tagset.rule], tagset), tagset)
         else:
             table = shard.from_words(tagging.RULES[tagset.rule](batch, tagset), tagset)
         slot.add_part(job.start, job.stop, table)

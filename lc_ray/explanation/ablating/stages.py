@@ -85,6 +85,7 @@ class _InForce(AblateSettings):
     """The settings together with those that come from the run."""
 
     language: str = borrowed("language")
+    word_splitter: str = borrowed("word_splitter")
 
 
 _Context = Context[_InForce, AblationResolved]
@@ -136,11 +137,12 @@ def ablate(
     folder = Folder(output)
     previous = previous_state(folder, AblationResolved)
     from_run = {"layer": layer, "model": stored.model.name, "language": stored.language}
+    from_run["word_splitter"] = stored.word_splitter
     if chosen.pretokenized is None:
         from_run["pretokenized"] = stored.state.settings["pretokenized"]
     in_force = checked(given | from_run, _InForce)
     design = _design(subject, layer, chosen)
-    sources = named_sources(folder, corpus, chosen, stored.language)
+    sources = named_sources(folder, corpus, chosen, stored.language, stored.model.as_written)
 
     with Context(folder, in_force, set(given), previous, Reporter(not progress)) as context, context.writing():
         context.state.resolved.model = stored.model
@@ -204,6 +206,7 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
         model=subject.source.spec.revision,
         vectors=subject.stored.vectors(design.assignment.layer).digest,
         assignment=design.assignment.digest,
+        as_written=subject.source.spec.as_written or None,
     )
 
     def make() -> Result:

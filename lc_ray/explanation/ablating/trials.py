@@ -88,11 +88,11 @@ class Ablator:
         self._of_sentences = design.assignment.unit == SENTENCE
 
     def trials(
-        self, sentences: pa.ListArray, sentence_ids: np.ndarray, advance: Callable[[int], None]
+        self, table: pa.Table, sentence_ids: np.ndarray, advance: Callable[[int], None]
     ) -> tuple[pa.Table, dict[str, int]]:
-        """Run every trial of some sentences. Returns a table of `TRIALS`, and counts of what was left out."""
-        sentences, cut_short = within_one_window(self._model, sentences)
-        words = self._assigner.occurrences(sentences)
+        """Run every trial of a table's sentences. Returns a table of `TRIALS`, and counts of what was left out."""
+        sentences, cut_short = within_one_window(self._model, table["words"].combine_chunks())
+        words = self._assigner.occurrences(sentences).written_as(table)
         unreadable = len(sentences) - len(np.unique(words.sentence))
         advance(unreadable)
         tables = [TRIALS.empty_table()]
@@ -101,9 +101,9 @@ class Ablator:
                 for batch in self._model.batches(self._model.layout(words, self._assigner.covering)):
                     tables.append(self._batch_trials(batch, words.take(batch.rows), sentence_ids))
                     advance(batch.sentences)
-        table = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
+        trials = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
         fallbacks = self._model.counts | {"all_layers": int(not self._intervention.skips_layers_below)}
-        return table, {"cut_short": cut_short, "unreadable": unreadable, **fallbacks}
+        return trials, {"cut_short": cut_short, "unreadable": unreadable, **fallbacks}
 
     def _batch_trials(self, batch: Batch, words: Words, sentence_ids: np.ndarray) -> pa.Table:
         """Run the trials of one batch. `words` are its occurrences."""

@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 import numpy as np
 import torch
 
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
@@ -32,13 +33,13 @@ class TrialWorker:
         self._slot = slot
         self._model = WholeModel(source, task, dtype, device)
         self._ablator = Ablator(self._model, design)
-        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=["words"]))
+        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=["words", *WRITTEN]))
         self._lock = threading.Lock()
         self._threads = torch.get_num_threads()
 
     def __call__(self, job: TrialJob, advance: Advance) -> None:
         sentence_ids = np.arange(job.start, job.stop)
-        sentences = take_rows(self._read, job.blocks, sentence_ids)["words"].combine_chunks()
+        sentences = take_rows(self._read, job.blocks, sentence_ids)
         with self._lock:
             torch.set_num_threads(self._threads)
             trials, counts = self._ablator.trials(sentences, sentence_ids, advance)

@@ -85,7 +85,8 @@ def explain(
         explainer = Explainer.load(subject.source, subject.task, chosen.dtype, question, local_device(chosen.device))
         explanation = explain_text(subject, explainer, question.assignment.layer, text, words, chosen.top)
         advance(1)
-    return replace(explanation, notes=explanation.notes + splitting_notes(subject, text, chosen.pretokenized))
+    notes = splitting_notes(subject, text, chosen.pretokenized) + subject.word_by_word_notes
+    return replace(explanation, notes=explanation.notes + notes)
 
 
 def question_of(subject: Subject, settings: ExplainSettings) -> Question:
@@ -114,7 +115,8 @@ def _explain_corpus(
     make_explainer = partial(Explainer.load, subject.source, subject.task, settings.dtype, question)
     with engine.start_for(settings, reporter.say) as started:
         records = explain_on_workers(started, make_explainer, texts.table, answers, reporter)
-    found = gather(layer, texts.table, records, subject.titles(layer), settings.top, texts.notes + answers.notes)
+    notes = texts.notes + answers.notes + subject.word_by_word_notes
+    found = gather(layer, texts.table, records, subject.titles(layer), settings.top, notes)
     if folder is None:
         return found
     with outputs(folder, ExplanationResolved, settings.to_record()) as out:

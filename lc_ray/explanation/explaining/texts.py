@@ -111,10 +111,12 @@ def _split(subject: Subject, table: pa.Table, pretokenized: bool | None) -> pa.T
     if pretokenized is None:
         pretokenized = stored.state.settings["pretokenized"]
     if subject.task is not Task.MASKED:
-        return with_words(table, pretokenized, stored.language)
+        return with_words(table, pretokenized, stored.language, stored.word_splitter)
     name = subject.source.spec.name
     marked = [with_one_blank(text, f" {_PLACEHOLDER} ", name) for text in table["text"].to_pylist()]
-    split = with_words(pa.table({"text": marked, "words": table["words"]}), pretokenized, stored.language)
+    split = with_words(
+        pa.table({"text": marked, "words": table["words"]}), pretokenized, stored.language, stored.word_splitter
+    )
     masked = []
     for words in split["words"].to_pylist():
         masked.append([MASK if word == _PLACEHOLDER or BLANK.search(word) else word for word in words])

@@ -24,6 +24,7 @@ function reportPage(source, run, go) {
       notesView(run),
       limitsView(run),
       alignmentView(run, link),
+      languagesView(run),
       browser.element,
       factsView(run),
     ],

@@ -3,7 +3,8 @@
 function overviewView(source, run) {
   const link = (target, attributes, ...children) => html("a", { ...attributes, href: fragment(target) }, children);
   const browse = link({ layer: run.layers.at(-1).layer }, {}, "browse the concepts");
-  const element = html("div", { class: "overview" }, headerView(run, browse), notesView(run), alignmentView(run, link), factsView(run));
+  const element = html("div", { class: "overview" },
+    headerView(run, browse), notesView(run), alignmentView(run, link), languagesView(run), factsView(run));
   return { element, show() {} };
 }
 

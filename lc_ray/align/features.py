@@ -1,0 +1,34 @@
+"""Matching concepts with the features of a sparse autoencoder, by the occurrences that they have in common."""
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+
+def scored_pairs(together: sparse.csr_array, concept_sizes: np.ndarray) -> pa.Table:
+    """Score each concept against each feature that fires on any of its occurrences.
+
+    `together` counts the occurrences of each concept on which each feature fires. The feature's `precision` is the
+    share of its firings that lie in the concept, and its `recall` the share of the concept on which it fires.
+    """
+    pairs = together.tocoo()
+    firings = together.sum(0)[pairs.col]
+    sizes = concept_sizes[pairs.row]
+    return pa.table(
+        {
+            "concept": pairs.row.astype(np.int32),
+            "feature": pairs.col.astype(np.int32),
+            "precision": pairs.data / firings,
+            "recall": pairs.data / sizes,
+            "f1": 2 * pairs.data / (firings + sizes),
+        }
+    )
+
+
+def best_of_each(pairs: pa.Table, side: str, count: int) -> pa.Table:
+    """Keep the `count` best `scored_pairs` of each concept, or of each feature, and add their `rank` from 1."""
+    other_side = "feature" if side == "concept" else "concept"
+    ordered = pairs.sort_by([(side, "ascending"), ("f1", "descending"), (other_side, "ascending")])
+    owners = ordered[side].to_numpy()
+    rank = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
+    return ordered.append_column("rank", [rank.astype(np.int32)]).filter(rank <= count)

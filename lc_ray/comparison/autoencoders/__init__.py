@@ -1,0 +1,1 @@
+"""Concepts beside the features of a sparse autoencoder: `lc-ray sae`."""

@@ -1,0 +1,114 @@
+"""The worker that holds a sparse autoencoder, and counts where its features fire in a shard of stored vectors."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from lc_ray.align.counts import cross
+from lc_ray.encode.autoencoder import Autoencoder
+from lc_ray.engine.base import Advance
+from lc_ray.run.records import Part
+from lc_ray.store.folder import Folder
+
+# A feature is shown by the words of so many of its strongest occurrences.
+STRONGEST = 8
+
+
+@dataclass(frozen=True)
+class FiringJob:
+    """A stored part of a layer's vectors, with each row's concept, and its concept after a shuffle."""
+
+    part: Part
+    concept: np.ndarray
+    shuffled: np.ndarray
+
+
+@dataclass(frozen=True)
+class Firings:
+    """What the features do on some occurrences. Two of these can be added, in any order.
+
+    Attributes:
+        together: (concepts, features): the occurrences of each concept on which each feature fires.
+        by_chance: The same for the shuffled concepts.
+        strongest: (STRONGEST, features): each feature's highest activations.
+        strongest_ids: The token_id of each of those.
+        squared_error: The sum of the vectors' squared distances from their reconstructions.
+        squares: The sum of the vectors' squared lengths.
+        total: The sum of the vectors.
+    """
+
+    together: sparse.csr_array
+    by_chance: sparse.csr_array
+    strongest: np.ndarray
+    strongest_ids: np.ndarray
+    squared_error: float
+    squares: float
+    total: np.ndarray
+
+    def __add__(self, other: "Firings") -> "Firings":
+        values = np.concatenate([self.strongest, other.strongest])
+        ids = np.concatenate([self.strongest_ids, other.strongest_ids])
+        kept = np.lexsort((ids, -values), axis=0)[:STRONGEST]
+        return Firings(
+            self.together + other.together,
+            self.by_chance + other.by_chance,
+            np.take_along_axis(values, kept, 0),
+            np.take_along_axis(ids, kept, 0),
+            self.squared_error + other.squared_error,
+            self.squares + other.squares,
+            self.total + other.total,
+        )
+
+    def variance_explained(self, occurrences: int) -> float | None:
+        """Compute the share of the vectors' variance that the reconstructions keep, unless they have none."""
+        variance = self.squares - float(self.total @ self.total) / occurrences
+        return 1 - self.squared_error / variance if variance > 1e-9 * self.squares else None
+
+
+class FiringCounter:
+    """A worker that returns the `Firings` of each job."""
+
+    def __init__(self, folder: Folder, autoencoder: Autoencoder, k: int, device: str) -> None:
+        self._folder = folder
+        self._autoencoder = autoencoder.to(device)
+        self._shape = (k, autoencoder.features)
+        self._device = device
+        self._cancelled = threading.Event()
+
+    def __call__(self, job: FiringJob, advance: Advance) -> Firings:
+        vectors = self._folder.get_vectors(job.part.file)
+        size = self._autoencoder.batch_rows
+        firings = None
+        for start in range(0, len(vectors), size):
+            if self._cancelled.is_set():
+                raise InterruptedError
+            batch = vectors[start : start + size]
+            of_batch = self._count(job, start, torch.tensor(batch, device=self._device))
+            firings = of_batch if firings is None else firings + of_batch
+            advance(len(batch))
+        assert firings is not None
+        return firings
+
+    def close(self) -> None:
+        """Abandon the jobs in flight."""
+        self._cancelled.set()
+
+    def _count(self, job: FiringJob, start: int, stored: torch.Tensor) -> Firings:
+        """Count the firings on a batch, which begins at row `start` of the job."""
+        vectors = self._autoencoder.as_trained(stored)
+        activations, squared_errors = self._autoencoder.encode(vectors)
+        row, feature = activations.nonzero().cpu().numpy().T
+        strongest, rows = activations.topk(min(STRONGEST, len(vectors)), dim=0)
+        precise = vectors.cpu().double()
+        return Firings(
+            cross(job.concept[start + row], feature, self._shape).astype(np.int64),
+            cross(job.shuffled[start + row], feature, self._shape).astype(np.int64),
+            strongest.cpu().numpy(),
+            job.part.start + start + rows.cpu().numpy(),
+            float(squared_errors.cpu().double().sum()),
+            float(precise.square().sum()),
+            precise.sum(0).numpy(),
+        )

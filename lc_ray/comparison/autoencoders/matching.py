@@ -1,0 +1,241 @@
+"""`lc-ray sae`: find each concept's best features, and what each side has that the other lacks."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from lc_ray import engine
+from lc_ray.align.features import best_of_each, scored_pairs
+from lc_ray.comparison.autoencoders.firing import FiringCounter, FiringJob, Firings
+from lc_ray.comparison.autoencoders.page import render_page
+from lc_ray.comparison.settings import AutoencoderSettings
+from lc_ray.corpus.spans import WORD
+from lc_ray.encode.autoencoder import Autoencoder
+from lc_ray.encode.autoencoder_files import read_autoencoder
+from lc_ray.encode.autoencoder_hooks import check_fits, hook_of
+from lc_ray.errors import InputError
+from lc_ray.progress import Reporter
+from lc_ray.run.manifest import REPORT
+from lc_ray.run.outputs import outputs
+from lc_ray.run.reading import Run
+from lc_ray.run.resolved import FilesResolved
+from lc_ray.run.stored import Stored, open_finished
+from lc_ray.run.tables import read_concepts
+from lc_ray.settings import checked
+from lc_ray.spreadsheet import csv_bytes
+from lc_ray.store.folder import Folder, parquet_bytes
+from lc_ray.urls import redacted
+
+# An autoencoder that keeps less of the variance than this was probably trained on other vectors.
+_LEAST_VARIANCE = 0.5
+
+
+@dataclass
+class AutoencoderResolved(FilesResolved):
+    """What a pass of `lc-ray sae` records."""
+
+    KIND = "autoencoder"
+
+
+@dataclass(frozen=True)
+class FeatureMatches:
+    """What `compare_sae` found.
+
+    Attributes:
+        concepts: A row for each concept and each of its best features: concept, name, size, rank, feature, precision,
+            recall, f1 and the feature's words. A concept on which no feature fires has one row, with nulls.
+        features: A row for each feature that fires often enough: feature, firings, words, and its best concept with
+            that one's name, precision, recall and f1.
+        summary: What `lc-ray sae --json` prints. Under `concepts` and `features` are each side's `total`, the number
+            `matched`, the number matched `by_chance`, and the `share_unmatched`.
+    """
+
+    concepts: pa.Table
+    features: pa.Table
+    summary: dict[str, Any]
+
+
+def compare_sae(
+    run: Run | str | os.PathLike[str],
+    autoencoder: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    progress: bool = True,
+    **settings: Any,
+) -> FeatureMatches:
+    """Match a layer's concepts with the features of a sparse autoencoder that reads the same layer.
+
+    Args:
+        run: A finished run, or the path of its folder. It is only read.
+        autoencoder: The folder of a checkpoint of SAELens or sparsify, or OWNER/REPOSITORY/FOLDER on the hub.
+        output: A folder for the page `report.html`, and for both tables as Parquet and CSV.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray sae` with underscores, such as `match=0.5`.
+
+    Returns:
+        The two tables, and a summary.
+
+    Raises:
+        InputError: The checkpoint can't be read, or the run doesn't have the vectors that it reads.
+
+    Examples:
+        >>> matches = lc_ray.compare_sae("runs/bert", "saes/layers.2", "matches", progress=False)
+        >>> matches.concepts.column_names[:8]
+        ['concept', 'name', 'size', 'rank', 'feature', 'precision', 'recall', 'f1']
+    """
+    chosen = checked(settings, AutoencoderSettings)
+    stored = open_finished(run.path if isinstance(run, Run) else run)
+    name = redacted(os.fspath(autoencoder))
+    loaded = read_autoencoder(os.fspath(autoencoder))
+    check_fits(loaded, stored.model, name)
+    layer = _layer_read(loaded, name, stored, chosen.layer)
+    concept = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
+    with outputs(Folder(output), AutoencoderResolved, chosen.to_record()) as written:
+        firings = _count_firings(stored, layer, concept, loaded, chosen, Reporter(not progress))
+        sizes = np.bincount(concept)
+        concepts, features = _tables(stored, layer, firings, sizes, chosen)
+        explained = firings.variance_explained(len(concept))
+        summary = {
+            "autoencoder": name,
+            "layer": layer,
+            "clustering": stored[f"concepts/{layer}"].digest,
+            "match": chosen.match,
+            **_sides(firings, sizes, chosen),
+            "all_features": loaded.features,
+            "features_a_vector": float(firings.together.sum() / len(concept)),
+            "variance_explained": explained,
+            "notes": list(_notes(stored, loaded, explained, loaded.features - len(features), chosen)),
+            "report": written.folder.shown(REPORT),
+        }
+        for table_name, table in {"concepts": concepts, "features": features}.items():
+            written.put(
+                {
+                    f"{table_name}.parquet": bytes(parquet_bytes(table)),
+                    f"{table_name}.csv": csv_bytes(table.to_pylist()),
+                }
+            )
+        written.put({REPORT: render_page(stored.model.name, summary, concepts, features)})
+    return FeatureMatches(concepts, features, summary)
+
+
+def _layer_read(autoencoder: Autoencoder, name: str, stored: Stored, asked: int | None) -> int:
+    """Settle the layer: the one that the checkpoint names, or else the one of --layer."""
+    hook = hook_of(autoencoder)
+    if hook is None:
+        if asked is None and len(stored.layers) > 1:
+            raise InputError(f"{name} doesn't say which layer it reads. Give --layer.")
+        return stored.chosen_layer(asked)
+    if asked not in (None, hook.layer):
+        raise InputError(f"--layer is {asked}, and {name} reads {autoencoder.hook}, which is layer {hook.layer}.")
+    if hook.layer not in stored.layers:
+        raise InputError(f"{name} reads {autoencoder.hook}, which the run lacks. Make it with --layers {hook.layer}.")
+    return hook.layer
+
+
+def _count_firings(
+    stored: Stored,
+    layer: int,
+    concept: np.ndarray,
+    autoencoder: Autoencoder,
+    settings: AutoencoderSettings,
+    reporter: Reporter,
+) -> Firings:
+    """Have the workers encode the layer's stored vectors, and add up what they count."""
+    shuffled = np.random.default_rng(settings.seed).permutation(concept)
+    parts = stored.vectors(layer).parts
+    jobs = [FiringJob(part, concept[part.start : part.stop], shuffled[part.start : part.stop]) for part in parts]
+    make_worker = partial(FiringCounter, stored.folder, autoencoder, int(concept.max()) + 1)
+    with (
+        engine.start_for(settings, reporter.say) as started,
+        reporter.task("Encoding", len(concept), "vectors") as advance,
+    ):
+        return reduce(add, started.pool(make_worker, jobs, advance))
+
+
+def _pairs(together: sparse.csr_array, sizes: np.ndarray, settings: AutoencoderSettings) -> pa.Table:
+    """Score the concepts against the features that fire often enough."""
+    pairs = scored_pairs(together, sizes)
+    return pairs.filter(together.sum(0)[pairs["feature"].to_numpy()] >= settings.min_firings)
+
+
+def _sides(firings: Firings, sizes: np.ndarray, settings: AutoencoderSettings) -> dict[str, dict[str, Any]]:
+    """Count the concepts that some feature matches, and the features that some concept does."""
+    is_match = pc.field("f1") >= settings.match
+    matches = _pairs(firings.together, sizes, settings).filter(is_match)
+    by_chance = _pairs(firings.by_chance, sizes, settings).filter(is_match)
+    totals = {"concept": len(sizes), "feature": int((firings.together.sum(0) >= settings.min_firings).sum())}
+    sides = {}
+    for side, total in totals.items():
+        matched = len(pc.unique(matches[side]))
+        sides[f"{side}s"] = {
+            "total": total,
+            "matched": matched,
+            "by_chance": len(pc.unique(by_chance[side])),
+            "share_unmatched": 1 - matched / total if total else None,
+        }
+    return sides
+
+
+def _tables(
+    stored: Stored, layer: int, firings: Firings, sizes: np.ndarray, settings: AutoencoderSettings
+) -> tuple[pa.Table, pa.Table]:
+    """Make the table of concepts and the table of features, as `FeatureMatches` describes them."""
+    pairs = _pairs(firings.together, sizes, settings)
+    counts = firings.together.sum(0)
+    all_concepts = pa.table(
+        {"concept": np.arange(len(sizes), dtype=np.int32), "name": stored.names(layer), "size": sizes}
+    )
+    words = _words_of_features(stored, firings)
+
+    best_features = best_of_each(pairs, "concept", settings.top)
+    best_features = best_features.append_column("words", words.take(best_features["feature"]))
+    concepts = all_concepts.join(best_features, "concept").sort_by([("concept", "ascending"), ("rank", "ascending")])
+    scores = ["precision", "recall", "f1"]
+
+    best = best_of_each(pairs, "feature", 1)
+    features = {
+        "feature": best["feature"],
+        "firings": counts[best["feature"].to_numpy()],
+        "words": words.take(best["feature"]),
+        "concept": best["concept"],
+        "name": all_concepts["name"].take(best["concept"]),
+        **{name: best[name] for name in scores},
+    }
+    return concepts.select(["concept", "name", "size", "rank", "feature", *scores, "words"]), pa.table(features)
+
+
+def _words_of_features(stored: Stored, firings: Firings) -> pa.ChunkedArray:
+    """List the distinct words of each feature's strongest occurrences, as one text for each feature."""
+    words = stored.table("occurrences", "tokens", ["word"])["word"]
+    ids = firings.strongest_ids.T
+    spellings = np.array(words.take(ids.ravel()).to_pylist(), object).reshape(ids.shape)
+    texts = []
+    for of_feature, activations in zip(spellings, firings.strongest.T, strict=True):
+        texts.append(", ".join(word[:60] for word in dict.fromkeys(of_feature[activations > 0])))
+    return pa.chunked_array([texts], pa.string())
+
+
+def _notes(
+    stored: Stored, autoencoder: Autoencoder, explained: float | None, rare: int, settings: AutoencoderSettings
+) -> Iterator[str]:
+    if rare:
+        yield f"{rare:,} feature(s) fire on fewer than {settings.min_firings} of the occurrences, and are left out."
+    if hook_of(autoencoder) is None:
+        yield "The checkpoint names no place that lc-ray knows. Check the run's layer and its --site."
+    if explained is not None and explained < _LEAST_VARIANCE:
+        trained_on = f" It was trained on {autoencoder.model}." if autoencoder.model else ""
+        yield (
+            f"The autoencoder explains only {explained:.0%} of these vectors' variance, so its features mean little "
+            f"here. Check the model and the layer, and for a decoder use --preset decoder.{trained_on}"
+        )
+    if stored.pooling.endswith("mean"):
+        what = "words of several pieces" if stored.unit == WORD else "these occurrences"
+        yield f"An autoencoder learns from single pieces, and the vectors of {what} are means. See --pooling last."

@@ -1,0 +1,137 @@
+"""The two ways to turn a shard's sentences into pieces: word by word, or as the text was written."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, parse_messages
+from lc_ray.corpus.written import WITH_SPACING, word_spans
+from lc_ray.encode.pieces import Splitter
+from lc_ray.errors import InputError
+
+
+@dataclass(frozen=True)
+class Tokenised:
+    """Sentences as pieces. Words are numbered through all the sentences.
+
+    Attributes:
+        pieces: The piece ids of all the sentences, laid end to end.
+        start: Each word's first piece.
+        stop: The piece after each word's last.
+        is_too_long: Whether a word has more pieces than a window. It keeps its first ones.
+        bounds: Each sentence's first piece, and then the number of pieces.
+        cuts: The places where a window may begin or end, ascending.
+        counts: The counts that `spec.NOTES` explains.
+    """
+
+    pieces: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+    is_too_long: np.ndarray
+    bounds: np.ndarray
+    cuts: np.ndarray
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def cuts_of(self, sentence: int) -> np.ndarray:
+        """Select the cuts of one sentence, with both its bounds."""
+        first = np.searchsorted(self.cuts, self.bounds[sentence])
+        stop = np.searchsorted(self.cuts, self.bounds[sentence + 1], "right")
+        return self.cuts[first:stop]
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Join `arange(start, start + length)` for each pair of a start and a length."""
+    edges = np.r_[0, np.cumsum(lengths)]
+    # This is np.repeat of each pair's number, but np.repeat holds the GIL, which the model's thread needs.
+    pair = pa.LargeListArray.from_arrays(edges, pa.nulls(edges[-1])).value_parent_indices().to_numpy()
+    return np.arange(edges[-1]) + (starts - edges[:-1])[pair]
+
+
+def word_by_word(splitter: Splitter, words: pa.ListArray, room: int) -> Tokenised:
+    """Tokenise each word alone, and each word type only once. A window has `room` for so many pieces."""
+    types = words.flatten().dictionary_encode()
+    type_pieces, type_lengths = splitter.split(types.dictionary)
+    type_starts = np.cumsum(type_lengths) - type_lengths
+    type_of_word = types.indices.to_numpy()
+    lengths = np.minimum(type_lengths, room)[type_of_word]
+    pieces = type_pieces[ranges(type_starts[type_of_word], lengths)]
+    edges = np.r_[0, np.cumsum(lengths)]
+    first_words = words.offsets.to_numpy() - words.offsets[0].as_py()
+    return Tokenised(pieces, edges[:-1], edges[1:], (type_lengths > room)[type_of_word], edges[first_words], edges)
+
+
+def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room: int) -> Tokenised:
+    """Tokenise each sentence's text whole. A word has the pieces that overlap it, so two words may share one.
+
+    `written` has a row for each sentence, with those of the columns `corpus.written.WRITTEN` that the corpus has.
+    """
+    is_chat = are_conversations(written)
+    counts = {"respaced": 0, "chat_kept": 0}
+    texts = []
+    spans = []
+    own_parts = []
+    for sentence, row in zip(words.to_pylist(), written.to_pylist(), strict=True):
+        if is_chat:
+            text, places, own, is_exact = _conversation(splitter, row[MESSAGES], sentence)
+            counts["chat_kept"] += not is_exact
+        else:
+            text = row.get(WITH_SPACING) or row["text"]
+            found = word_spans(text, sentence)
+            if found is None:
+                counts["respaced"] += 1
+                text = " ".join(sentence)
+                found = word_spans(text, sentence)
+            places = np.array(found, np.int64).reshape(-1, 2)
+            own = [(0, len(text))]
+        texts.append(text)
+        spans.append(places)
+        own_parts.append(own)
+
+    pieces = []
+    starts = []
+    stops = []
+    bounds = [0]
+    for (ids, offsets), places in zip(splitter.split_texts(texts, own_parts, is_chat), spans, strict=True):
+        start, stop = _overlapping(offsets, places)
+        pieces.append(ids)
+        starts.append(bounds[-1] + start)
+        stops.append(bounds[-1] + stop)
+        bounds.append(bounds[-1] + len(ids))
+    start = np.concatenate(starts)
+    stop = np.concatenate(stops)
+    kept_stop = np.minimum(stop, start + room)
+    cuts = np.arange(bounds[-1] + 1)
+    return Tokenised(np.concatenate(pieces), start, kept_stop, stop > kept_stop, np.array(bounds), cuts, counts)
+
+
+def are_conversations(written: pa.Table | None) -> bool:
+    """Tell whether every one of some sentences is a conversation."""
+    return written is not None and MESSAGES in written.column_names and not written[MESSAGES].null_count
+
+
+def _conversation(
+    splitter: Splitter, stored: str, words: list[str]
+) -> tuple[str, np.ndarray, list[tuple[int, int]], bool]:
+    """Write a conversation out. Return its text, where its words and its messages are in that, and `is_exact`."""
+    from lc_ray.encode.chat_templates import write_out
+
+    messages = parse_messages(stored)
+    conversation = write_out(splitter.tokenizer, messages)
+    joined = BETWEEN_MESSAGES.join(message["content"] for message in messages)
+    found = word_spans(joined, words)
+    if found is None:
+        raise InputError(f"The words of the conversation {joined!r:.100} aren't its pieces. Give --pretokenized.")
+    places = np.array(found, np.int64).reshape(-1, 2)
+    starts, stops, shifts = np.array(conversation.stretches).T
+    message_of_word = np.searchsorted(starts, places[:, 0], "right") - 1
+    own = list(zip((starts + shifts).tolist(), (stops + shifts).tolist(), strict=True))
+    return conversation.text, places + shifts[message_of_word, None], own, conversation.is_exact
+
+
+def _overlapping(offsets: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find each word's range of pieces, given both as ranges of characters. A word without any gets the next piece."""
+    start = np.searchsorted(np.maximum.accumulate(offsets[:, 1]), places[:, 0], "right")
+    stop = np.searchsorted(np.maximum.accumulate(offsets[:, 0]), places[:, 1], "left")
+    start = np.minimum(start, max(len(offsets) - 1, 0))
+    return start, np.maximum(stop, start + 1)
