@@ -188,8 +188,7 @@ class RunTables:
             MissingPartError: The run has only one language.
 
         Examples:
-            >>> model = run.settings["model"]
-            >>> both = lc_ray.discover(["en.txt", "de.txt"], "runs/both", model=model, layers=[1], progress=False)
+            >>> both = lc_ray.discover(["en.txt", "de.txt"], "runs/both", layers=[12], progress=False)
             >>> both.languages().column_names
             ['layer', 'concept', 'kind', 'by_own_words', 'occurrences_de', 'occurrences_en']
         """

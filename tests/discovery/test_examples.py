@@ -20,6 +20,8 @@ def twelve_layers(tmp_path, monkeypatch):
     for part in tiny.build("bert"):
         part.save_pretrained("model")
     Path("news.txt").write_text("\n".join(tiny.SAMPLE[:200]), encoding="utf-8")
+    Path("en.txt").write_text("The cat saw the other cat.")
+    Path("de.txt").write_text("Die Katze sah die andere Katze.")
     monkeypatch.setattr(lc_ray, "discover", partial(lc_ray.discover, model="model"))
 
 

@@ -78,8 +78,6 @@ def folder(trained_run, tmp_path, monkeypatch):
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     shutil.copytree(trained_run[0].path, "runs/bert")
     Path("news.txt").write_text("\n".join(tiny.SAMPLE[500:600]), encoding="utf-8")
-    Path("en.txt").write_text("The cat saw the other cat.")
-    Path("de.txt").write_text("Die Katze sah die andere Katze.")
 
 
 READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons export_labels label_agreement status serve"
