@@ -4,6 +4,7 @@ import posixpath
 from typing import Any
 
 from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.discovery.methods import methods
 from lc_ray.discovery.report_concepts import ConceptGatherer
 from lc_ray.discovery.report_size import LARGEST, details, left_out
 from lc_ray.encode.spec import IMPORTED
@@ -50,6 +51,7 @@ def overview(stored: Stored) -> dict[str, Any]:
         "corpus": [posixpath.basename(source) for source in sources],
         "threshold": state.settings["threshold"],
         "facts": _facts(stored),
+        "methods": methods(stored),
         "counts": counts(stored),
         "notes": state.notes,
         "tagsets": [{"name": name, "description": text} for name, text in stored.tagsets.items()],

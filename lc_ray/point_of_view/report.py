@@ -7,10 +7,12 @@ from typing import Any
 from lc_ray.point_of_view import figures, findings
 from lc_ray.point_of_view.examples import example_panels, quoted_examples
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
+from lc_ray.point_of_view.methods import methods_paragraph
 from lc_ray.point_of_view.study import SCORES, Study, StudyResolved, count_tested, separations, target_numbers
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.stored import StoredPass
 from lc_ray.spreadsheet import csv_bytes
+from lc_ray.web import citations
 from lc_ray.web.document import Html, definitions, figure, folding, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
@@ -61,6 +63,7 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
         tag("h2", "What the model is separating"),
         paragraph("The instances nearest to each cluster’s centre, and those at each end of a component."),
         [example_panels(quoted, layer, *layers[layer], unfolded=layer == study.layers[-1]) for layer in layers],
+        _methods(stored),
     ]
     folder.put(REPORT, render_document(f"{title} · point of view", joined(parts)).encode())
 
@@ -86,6 +89,14 @@ def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Ite
         yield tag("ul", (tag("li", sentence) for sentence in study.findings(layer)), class_="panel findings")
     yield tag("h2", "The terms")
     yield definitions(_TERMS)
+
+
+def _methods(stored: StoredPass[StudyResolved]) -> Iterator[Html]:
+    references = [citations.SCHUSTER, citations.cite_software(stored.state.versions)]
+    yield tag("h2", "A methods paragraph")
+    yield paragraph(citations.ADVICE)
+    yield tag("p", methods_paragraph(stored), class_="prose")
+    yield tag("ul", (tag("li", reference) for reference in references), class_="muted prose")
 
 
 def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[Html | None]:

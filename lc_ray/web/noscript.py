@@ -21,6 +21,9 @@ def summary(data: dict[str, Any]) -> str:
     if data["layers"]:
         parts.append(_concepts(max(data["layers"], key=lambda layer: layer["layer"])))
     parts += [_element("h2", "How this run was made"), _table(["Setting", "Value"], data["facts"])]
+    if "methods" in data:
+        paragraphs = [data["methods"]["advice"], data["methods"]["text"], *data["methods"]["references"]]
+        parts += [_element("h2", "A methods paragraph"), *(_element("p", text) for text in paragraphs)]
     return "\n".join(parts)
 
 

@@ -45,5 +45,14 @@ function factsView(run) {
       pairs.map(([name, value]) => [html("dt", {}, name), html("dd", {}, String(value))])));
   return html("section", { id: "facts", class: "columns" },
     list("Tag sets", run.tagsets.map(({ name, description }) => [name, description])),
-    list("How this run was made", run.facts));
+    list("How this run was made", run.facts),
+    run.methods && methodsView(run.methods));
+}
+
+function methodsView({ text, references, advice }) {
+  return html("div", { id: "methods" },
+    html("h2", {}, "A methods paragraph"),
+    html("p", { class: "muted" }, advice),
+    html("p", {}, text),
+    html("ul", { class: "muted" }, references.map((reference) => html("li", {}, reference))));
 }

@@ -1,0 +1,143 @@
+"""The methods paragraph that a report offers for a paper, filled in from what the run did."""
+
+import posixpath
+from typing import Any
+
+from lc_ray.align.counts import SHUFFLES
+from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.encode.spec import IMPORTED, OF_SENTENCE
+from lc_ray.run.status import counts
+from lc_ray.run.stored import Stored
+from lc_ray.web import citations
+from lc_ray.web.citations import in_prose, layers_in_prose
+
+_POOLINGS = {"mean": "the mean over its pieces", "first": "that of its first piece", "last": "that of its last piece"}
+_NORMALISING = {
+    "none": "",
+    "standardize": "standardised each dimension and ",
+    "l2": "scaled the vectors to unit length and ",
+}
+_METHODS = {"ward": "exact Ward linkage", "single": "single linkage", "kmeans": "k-means"}
+
+
+def methods(stored: Stored) -> dict[str, Any]:
+    """Write the paragraph as `text`, with its `references` and a line of `advice`."""
+    versions = stored.state.versions
+    sentences = [
+        f"We found latent concepts by the method of Dalvi et al. (2022), with {citations.named_software(versions)}.",
+        _about_corpus(stored),
+        _about_selection(stored),
+        _about_vectors(stored),
+        _about_clustering(stored),
+        _about_alignment(stored),
+        f"The random seed was {stored.state.settings['seed']}.",
+    ]
+    return {
+        "text": " ".join(sentence for sentence in sentences if sentence),
+        "references": [citations.DALVI, citations.cite_software(versions)],
+        "advice": citations.ADVICE,
+    }
+
+
+def _about_corpus(stored: Stored) -> str:
+    settings = stored.state.settings
+    totals = counts(stored)
+    size = f"{totals['sentences']:,} sentences ({totals['words']:,} words)"
+    in_corpus = sum(
+        part.file.rows for number in stored.state.under("corpus") for part in stored[f"corpus/{number}"].parts
+    )
+    if settings["sample"] and totals["sentences"] < in_corpus:
+        size += f", drawn at random from {in_corpus:,}"
+    if settings["pretokenized"] or stored.state.resolved.imported:
+        return f"The corpus had {size}, and was already split into words."
+    return f"The corpus had {size}. Raw text was split into words with the Moses tokeniser."
+
+
+def _about_selection(stored: Stored) -> str:
+    settings = stored.state.settings
+    totals = counts(stored)
+    if stored.unit == SENTENCE:
+        return f"We studied {totals['occurrences']:,} whole sentences."
+    units = "words and phrases" if stored.unit == PHRASE else "words"
+    outcome = f"{totals['occurrences']:,} occurrences of {totals['word_types']:,} different {units}"
+    if stored.state.resolved.imported:
+        return f"We imported {outcome}."
+    if settings["keep_all"]:
+        rules = ["kept every occurrence"]
+    else:
+        rules = [f"kept the {units} seen at least {_times(settings['min_count'])}"]
+        if settings["drop_above"]:
+            rules[0] += f" and at most {_times(settings['drop_above'])}"
+        if settings["drop_closed_class"]:
+            rules.append("left out closed-class words")
+        if settings["words"]:
+            rules.append("added a list of words whatever their counts")
+        if settings["max_occurrences"] and not _cap_is_idle(settings):
+            rules.append(f"drew at most {settings['max_occurrences']:,} occurrences of each at random")
+    if settings.get("drop_first_word"):
+        rules.append("left out each sentence's first word")
+    return f"We {in_prose(list(rules))}, which gave {outcome}."
+
+
+def _times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
+
+
+def _cap_is_idle(settings: dict[str, Any]) -> bool:
+    """Tell whether no word that is kept can have more occurrences than the cap."""
+    return (
+        bool(settings["drop_above"]) and settings["drop_above"] <= settings["max_occurrences"] and not settings["words"]
+    )
+
+
+def _about_vectors(stored: Stored) -> str:
+    model = stored.model
+    settings = stored.state.settings
+    layers = layers_in_prose(stored.layers)
+    if model.origin == IMPORTED:
+        return f"What we studied at {layers} was imported from another tool."
+    name = model.name if model.origin == "hub" else posixpath.basename(model.name)
+    site = settings.get("site", "residual")
+    place = layers if site == "residual" else f"the {site} output of {layers}"
+    embeddings = ", where layer 0 is the embeddings" if 0 in stored.layers else ""
+    unit = "A sentence's" if stored.unit == SENTENCE else "An occurrence's"
+    text = (
+        f"We took vectors from {name} (revision {model.revision[:12]}), run in {stored.state.resolved.dtype}, at "
+        f"{place}{embeddings}. {unit} vector was {_POOLINGS[stored.pooling.removeprefix(OF_SENTENCE)]}."
+    )
+    if settings.get("encode") == "text":
+        text += " The model read each text as it was written."
+    return text
+
+
+def _about_clustering(stored: Stored) -> str:
+    settings = stored.state.settings
+    sizes = sorted({stored[f"concepts/{layer}"].info["k"] for layer in stored.layers})
+    k = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
+    if any(f"clusters/{layer}" not in stored.state.results for layer in stored.layers):
+        return f"We imported a clustering into {k} concepts."
+    where = "" if len(stored.layers) == 1 else " in each layer"
+    vectors = "them" if settings["normalize"] == "l2" else "the vectors"
+    text = (
+        f"We {_NORMALISING[settings['normalize']]}clustered {vectors}{where} into {k} concepts, by "
+        f"{_METHODS[settings['method']]} on Euclidean distances."
+    )
+    if settings["stability"]:
+        text += f" We scored each concept's stability by clustering a subsample again, {_times(settings['stability'])}."
+    return text
+
+
+def _about_alignment(stored: Stored) -> str:
+    settings = stored.state.settings
+    if not stored.tagsets:
+        return ""
+    follows_conceptx = settings.get("rules") == "conceptx"
+    share = f"{'more than' if follows_conceptx else 'at least'} {settings['threshold'] * 100:g}%"
+    varied = f" and it had at least {settings['min_types']:,} word types" if settings["min_types"] > 1 else ""
+    text = (
+        f"A concept counted as aligned with a tag if {share} of its occurrences carried that tag{varied}. "
+        f"The tag sets were {in_prose(list(stored.tagsets))}. Chance levels are the means of {SHUFFLES} shuffles."
+    )
+    if follows_conceptx:
+        text += " Lexicons and casing were counted by the rules of the authors' ConceptX code."
+    return text
