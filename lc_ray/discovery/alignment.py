@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from lc_ray.align import conceptx
 from lc_ray.align.alignment import Alignment, Found, align_tags, in_groups
 from lc_ray.align.counts import (
     SHUFFLES,
@@ -28,9 +29,10 @@ from lc_ray.discovery.context import RunContext
 from lc_ray.run.records import Part, Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
-from lc_ray.tags.catalogue import NGRAM
+from lc_ray.tags.catalogue import BUILT_IN, LEXICONS, NGRAM
 
 ALIGNMENT = Stage("alignment", version=1)
+CONCEPTX = "conceptx"
 # A table of the occurrences is read in batches of at least this many rows.
 _LEAST_BATCH = 2**18
 # A value that Dask has yet to compute.
@@ -67,6 +69,7 @@ class _Rule:
     min_types: int
     union: int
     sentence_tagsets: list[str]  # those whose chance level comes from shuffling sentences
+    lexicons: list[str]  # those that leave their untagged occurrences out of a concept's size
 
 
 def align(context: RunContext, occurrences: Result, concepts: dict[int, Result], tags: dict[str, Result]) -> None:
@@ -101,14 +104,18 @@ def _graphs(
     """Build the tasks that publish the alignment of each pair in `slots`."""
     folder = context.folder
     settings = context.settings
-    rule = _Rule(settings.threshold, settings.min_types, settings.union, context.state.resolved.sentence_tagsets)
+    rule = _rule_of(context)
     firsts = _task(partial(_read_sentence_starts, folder, occurrences)) if rule.sentence_tagsets else None
     words = _task(partial(_WordTypes, folder, occurrences))
     starts = _task(partial(shuffle_starts, occurrences.tables["tokens"].rows, settings.seed))
-    tagged = {
-        name: _task(_tag_with_bigrams, words) if name == NGRAM else _tag_graph(folder, tags[name])
-        for name in {pair.tagset for pair in slots}
-    }
+    tagged = {}
+    for name in {pair.tagset for pair in slots}:
+        if name == NGRAM:
+            tagged[name] = _task(_tag_with_bigrams, words)
+        elif settings.rules == CONCEPTX and _tag_rule(context, name) == "casing":
+            tagged[name] = _task(_tag_with_conceptx_casing, words)
+        else:
+            tagged[name] = _tag_graph(folder, tags[name])
     rounds = {}
     for layer in {pair.layer for pair in slots}:
         names = [pair.tagset for pair in slots if pair.layer == layer]
@@ -120,6 +127,26 @@ def _graphs(
         _task(partial(_publish, slot, pair.tagset), tag_counts[pair.tagset], *rounds[pair.layer])
         for pair, slot in slots.items()
     ]
+
+
+def _rule_of(context: RunContext) -> _Rule:
+    settings = context.settings
+    resolved = context.state.resolved
+    threshold = settings.threshold
+    lexicons = []
+    if settings.rules == CONCEPTX:
+        threshold = conceptx.just_above(threshold)
+        lexicons = [name for name in resolved.tagsets or {} if _tag_rule(context, name) in ("wordnet", *LEXICONS)]
+    return _Rule(threshold, settings.min_types, settings.union, resolved.sentence_tagsets, lexicons)
+
+
+def _tag_rule(context: RunContext, tagset: str) -> str | None:
+    """Name the rule that made a tag set, if it is a built-in one or comes from a file or a tagger."""
+    resolved = context.state.resolved
+    known = resolved.sources.get(tagset) or BUILT_IN.get(tagset)
+    # A column of the corpus may have taken a built-in tag set's name.
+    is_the_same = known is not None and known.description == (resolved.tagsets or {}).get(tagset)
+    return known.rule if known and is_the_same else None
 
 
 def _task(function: Callable[..., Any], *inputs: _Delayed) -> _Delayed:
@@ -169,6 +196,10 @@ def _tag_with_bigrams(words: _WordTypes) -> Tagged:
     return with_bigrams(words.of_occurrence, words.spellings)
 
 
+def _tag_with_conceptx_casing(words: _WordTypes) -> Tagged:
+    return conceptx.with_casing(words.of_occurrence, words.spellings)
+
+
 def _count_tags(tagged: Tagged) -> int:
     return len(tagged.names)
 
@@ -207,7 +238,8 @@ def _align_all(rule: _Rule, assignment: np.ndarray, words: _WordTypes, tagsets: 
             else:
                 # A sentence has one of a few labels, so a union such as POSITIVE + NEGATIVE would explain anything.
                 union = 1 if name in rule.sentence_tagsets else rule.union
-                found[name].append(align_tags(group, tagged, union))
+                counted = conceptx.among_tagged(group, tagged) if name in rule.lexicons else group
+                found[name].append(align_tags(counted, tagged, union))
     return {name: Found.joined(groups) for name, groups in found.items()}
 
 

@@ -175,6 +175,9 @@ class AlignmentSettings(Base):
     union: Annotated[Count, Field(le=5)] = setting(
         2, "N", "The most tags of a tag set that may explain a concept together.", affects=always("alignment")
     )
+    rules: Literal["lc-ray", "conceptx"] = setting(
+        "lc-ray", None, "conceptx counts aligned concepts as the first paper's authors' code does.", affects="alignment"
+    )
 
 
 class RunSettings(

@@ -4,6 +4,7 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 import pytest
+import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import hypergeom
@@ -142,3 +143,28 @@ def test_each_concept_is_aligned_or_a_union_or_unexplained(discover, tmp_path):
     assert run.unexplained(0)["name"].to_pylist() == ["three"]
     assert [status(run.path)["layers"][0][key] for key in ("aligned", "by_union", "unexplained")] == [1, 1, 1]
     assert [discover(None, union=n).unexplained(0).num_rows for n in (1, 3)] == [2, 0]
+
+
+def test_the_rules_of_conceptx_against_a_plain_count(discover, tmp_path):
+    sentences = tiny.SAMPLE[:120]
+    words = sorted({word.lower() for sentence in sentences for word in sentence.split() if word.isalpha()})
+    categories = {"short": [word for word in words if len(word) < 7], "long": [word for word in words if len(word) > 8]}
+    (tmp_path / "sizes.tsv").write_text("".join("\t".join([name, *of]) + "\n" for name, of in categories.items()))
+    tagsets = ["casing", "first_word", f"sizes={tmp_path / 'sizes.tsv'}"]
+    run = discover(sentences, layers=[1], k=150, threshold=0.75, tagset=tagsets)
+    usual = {(row["concept"], row["tagset"], row["tag"]) for row in run.alignment().to_pylist()}
+    run = discover(None, rules="conceptx")
+    expected = set()
+    for concept, members in run.occurrences(1).to_pandas().groupby("concept"):
+        known = members["tag_sizes"].dropna()
+        shares = {
+            ("casing", "title"): members["word"].str.fullmatch(r"(?=.*[A-Z])(?=.*[a-z])[A-Za-z]+").mean(),
+            ("first_word", "first_word"): (members["position"] == 0).mean(),
+        }
+        if 5 * len(known) >= 3 * len(members):
+            shares |= {("sizes", tag): (known == tag).mean() for tag in categories}
+        expected |= {(concept, *pair) for pair, share in shares.items() if share > 0.75}
+    found = {(row["concept"], row["tagset"], row["tag"]) for row in run.alignment().to_pylist()}
+    assert found == expected
+    assert found - usual
+    assert usual - found
