@@ -50,7 +50,8 @@ def _about_corpus(stored: Stored) -> str:
         size += f", drawn at random from {in_corpus:,}"
     if settings["pretokenized"] or stored.state.resolved.imported:
         return f"The corpus had {size}, and was already split into words."
-    return f"The corpus had {size}. Raw text was split into words with the Moses tokeniser."
+    dictionaries = ", or with ICU's dictionaries" if settings.get("word_splitter") == "icu" else ""
+    return f"The corpus had {size}. Raw text was split into words with the Moses tokeniser{dictionaries}."
 
 
 def _about_selection(stored: Stored) -> str:
@@ -92,20 +93,18 @@ def _cap_is_idle(settings: dict[str, Any]) -> bool:
 
 def _about_vectors(stored: Stored) -> str:
     model = stored.model
-    settings = stored.state.settings
     layers = layers_in_prose(stored.layers)
     if model.origin == IMPORTED:
         return f"What we studied at {layers} was imported from another tool."
     name = model.name if model.origin == "hub" else posixpath.basename(model.name)
-    site = settings.get("site", "residual")
-    place = layers if site == "residual" else f"the {site} output of {layers}"
+    place = f"the output of {model.site.name} in {layers}" if model.site else layers
     embeddings = ", where layer 0 is the embeddings" if 0 in stored.layers else ""
     unit = "A sentence's" if stored.unit == SENTENCE else "An occurrence's"
     text = (
         f"We took vectors from {name} (revision {model.revision[:12]}), run in {stored.state.resolved.dtype}, at "
         f"{place}{embeddings}. {unit} vector was {_POOLINGS[stored.pooling.removeprefix(OF_SENTENCE)]}."
     )
-    if settings.get("encode") == "text":
+    if model.as_written:
         text += " The model read each text as it was written."
     return text
 
