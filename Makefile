@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # Runs a command in a network and a mount table of its own, where nodes can reach nothing and a disk can be filled.
 ISOLATED := unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec "$$@"' -
 
-.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check
+.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check pack
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
@@ -44,6 +44,14 @@ docs: .venv/installed-dev  ## Build the manual into build/site. A broken link fa
 gpu-check:  ## Check the GPU paths against the CPU's answers, time them, and write gpu-check.json
 	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m lc_ray.bench.gpu $(if $(SIZES),--sizes '$(SIZES)') \
 		$(if $(VECTORS),--vectors '$(VECTORS)') $(if $(CORPUS),--corpus '$(CORPUS)') $(if $(MODEL),--model '$(MODEL)') $(ARGS)
+
+# NEWS is the held-out part of the One Billion Word Benchmark, a sentence a line. The paper's recipe has SAMPLE=250000.
+SAMPLE ?= 100000
+pack: .venv/installed  ## Rebuild the shipped pack from NEWS=FILE and the labels in packs/bert-news.csv
+	$(BIN)/lc-ray run '$(NEWS)' --pretokenized --preset dalvi2022 --sample $(SAMPLE) --layers 12 --dtype bfloat16 \
+		--tagset casing -o runs/bert-news
+	$(BIN)/lc-ray bcn train runs/bert-news
+	$(BIN)/lc-ray bcn pack runs/bert-news --config packs/bert-news.yaml -o lc_ray/data/bert-news.lcpack
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

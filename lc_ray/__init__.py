@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from lc_ray.bcn.building.estimate import estimate_bcn
     from lc_ray.bcn.building.stages import build_bcn
     from lc_ray.bcn.classifier.stages import train_classifier
+    from lc_ray.bcn.packs.making import pack_concepts
+    from lc_ray.bcn.packs.pack import Pack, open_pack
     from lc_ray.cluster.kmeans import kmeans
     from lc_ray.cluster.tree import cut
     from lc_ray.cluster.ward import ward
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from lc_ray.explanation.steering.steer import steer
     from lc_ray.labels.api import import_labels, rename_annotator, rename_label, undo_labels
     from lc_ray.point_of_view.stages import pov
+    from lc_ray.reproduction.stages import reproduce
     from lc_ray.run.garbage import collect_garbage
     from lc_ray.run.reading import Run, open_run
 
@@ -35,6 +38,7 @@ __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "MissingPartError",
+    "Pack",
     "Run",
     "ablate",
     "build_bcn",
@@ -55,11 +59,14 @@ __all__ = [
     "import_run",
     "kmeans",
     "label_agreement",
+    "open_pack",
     "open_run",
+    "pack_concepts",
     "pov",
     "promoted_words",
     "rename_annotator",
     "rename_label",
+    "reproduce",
     "run_command",
     "serve",
     "status",
@@ -74,6 +81,7 @@ __all__ = [
 _HOMES = {
     "InputError": "errors",
     "MissingPartError": "errors",
+    "Pack": "bcn.packs.pack",
     "Run": "run.reading",
     "ablate": "explanation.ablating.stages",
     "build_bcn": "bcn.building.stages",
@@ -94,11 +102,14 @@ _HOMES = {
     "import_run": "counterparts.runs",
     "kmeans": "cluster.kmeans",
     "label_agreement": "counterparts.labelling",
+    "open_pack": "bcn.packs.pack",
     "open_run": "run.reading",
+    "pack_concepts": "bcn.packs.making",
     "pov": "point_of_view.stages",
     "promoted_words": "explanation.steering.promoting",
     "rename_annotator": "labels.api",
     "rename_label": "labels.api",
+    "reproduce": "reproduction.stages",
     "run_command": "counterparts.any_command",
     "serve": "counterparts.runs",
     "status": "counterparts.runs",

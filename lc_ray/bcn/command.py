@@ -5,13 +5,15 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray import terminal
-from lc_ray.bcn.settings import BuildSettings, ExportSettings, NeuronSettings, TrainSettings
+from lc_ray.bcn.packs import printing
+from lc_ray.bcn.settings import BuildSettings, ExportSettings, NeuronSettings, PackSettings, ShowSettings, TrainSettings
 from lc_ray.commands import CORPUS_HELP, Command, DryRun, Group, RunArgument, Summary, optional, required, switched_on
 from lc_ray.settings import checked
 from lc_ray.stages.printing_estimates import show_estimate
 from lc_ray.terminal import percent
 
 BcnArgument = Annotated[str | None, typer.Argument(metavar="DIR", help="The folder that `bcn build` made.")]
+_PACK_HELP = "A concept pack: its file, its URL, or bert-news, which comes with lc-ray."
 
 
 def _output(text: str) -> Any:
@@ -27,15 +29,46 @@ def train(run: RunArgument = None, **given: Any) -> Summary:
     return train_classifier(required(run, "the run folder"), **given)
 
 
-def build(
+def pack(
     run: RunArgument = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="The pack to write.")] = None,
+    **given: Any,
+) -> Summary:
+    """Write a run's classifier, labels and commonest words as one small file, which works without the run."""
+    run = required(run, "the run folder")
+    output = required(output, "a file with -o FILE")
+    checked(given, PackSettings)
+    from lc_ray.bcn.packs.making import pack_concepts
+
+    return pack_concepts(run, output, **given)
+
+
+def show(
+    pack: Annotated[str | None, typer.Argument(metavar="PACK", help=_PACK_HELP)] = None,
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="A sentence, in quotes.")] = None,
+    **given: Any,
+) -> Summary:
+    """Show the concept and the labels of each word of a sentence. Without a sentence, show the pack's card."""
+    place = required(pack, "a concept pack, such as bert-news")
+    settings = checked(given, ShowSettings)
+    from lc_ray.bcn.packs.pack import describe_text, open_pack
+
+    if text is None:
+        return open_pack(place).card
+    return describe_text(open_pack(place), required(text, "a sentence"), **settings.model_dump())
+
+
+def build(
+    run: Annotated[
+        str | None, typer.Argument(metavar="RUN|PACK", help="A run folder, or a concept pack such as bert-news.")
+    ] = None,
     corpus: Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPUS_HELP)] = None,
     output: Annotated[str | None, _output("A new folder, or one to add to.")] = None,
     dry_run: DryRun = None,
     **given: Any,
 ) -> Summary:
-    """Label a large corpus with the run's concepts. Run it again to resume, or to add files."""
-    run = required(run, "the run folder")
+    """Label a large corpus with the concepts of a run or a pack. Run it again to resume, or to add files."""
+    run = required(run, "the run folder, or a pack")
     dry_run = switched_on(dry_run, "--dry-run")
     folder = "" if dry_run else required(output, "a folder with -o DIR")
     checked(given, BuildSettings)
@@ -109,7 +142,8 @@ def show_build(summary: Summary) -> None:
         kept = band["kept"]
         if classified:
             rows.append([band["frequency"], f"{classified:,}", f"{kept:,}", percent(kept / classified)])
-    terminal.show_table(["Count in the run", "Classified", "Kept", "Yield"], rows)
+    if summary["yield"]:
+        terminal.show_table(["Count in the run", "Classified", "Kept", "Yield"], rows)
     terminal.show_notes(summary)
 
 
@@ -151,6 +185,14 @@ COMMANDS = [
         "Grow a run's concepts into a data set over a large corpus.",
         [
             Command("train", train, _show_training, "lc-ray bcn train runs/bert --precision 0.99", TrainSettings),
+            Command("pack", pack, printing.show_made, "lc-ray bcn pack runs/bert -o mine.lcpack", PackSettings),
+            Command(
+                "show",
+                show,
+                printing.show_words,
+                'lc-ray bcn show bert-news "Otters swam past Aberdeen."',
+                ShowSettings,
+            ),
             Command("build", build, show_build, "lc-ray bcn build runs/bert 'crawl/*.txt.gz' -o bcn", BuildSettings),
             Command(
                 "export",

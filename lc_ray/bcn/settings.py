@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from lc_ray.settings import OnEngine, ReadSettings, borrowed
 from lc_ray.settings.effects import NO_RESULT, PINNED, WRITTEN_ANEW, Indirect, always
@@ -17,6 +17,7 @@ from lc_ray.settings.fields import (
     PathText,
     Real,
     Whole,
+    known_encoding,
     listed,
     setting,
 )
@@ -84,6 +85,46 @@ class BuildSettings(OnEngine, ReadSettings):
     workers_per_gpu: int = borrowed("workers_per_gpu")
     gpus_per_model: int = borrowed("gpus_per_model")
     shard_size: Count | None = setting(None, "SENTENCES", "How much is labelled and saved at once.", affects=NO_RESULT)
+
+
+class PackSettings(Base):
+    """The settings of `lc-ray bcn pack`."""
+
+    layer: Layer = borrowed("layer", BuildSettings, affects=WRITTEN_ANEW)
+    about: Annotated[str, Field(max_length=4000)] = setting(
+        "", "TEXT", "What the pack's card says of it, such as its corpus and licence.", affects=WRITTEN_ANEW
+    )
+    suggestions: bool = setting(
+        False, None, "Use a language model's label where there is no consolidated one.", affects=WRITTEN_ANEW
+    )
+    labels: PathText | None = setting(
+        None, "FILE.csv", "Labels that --sheet kept, which go to the concepts with similar words.", affects=WRITTEN_ANEW
+    )
+    encoding: Annotated[str, AfterValidator(known_encoding)] = setting(
+        "utf-8", "NAME", "The text encoding of --labels.", affects=WRITTEN_ANEW
+    )
+    sheet: PathText | None = setting(
+        None, "FILE.csv", "Also write each concept's labels and words, to edit and to keep.", affects=WRITTEN_ANEW
+    )
+    pretokenized: bool | None = setting(
+        None, None, "Whether the pack splits new text at spaces; by default as the run.", affects=WRITTEN_ANEW
+    )
+    dtype: Dtype | None = setting(
+        None,
+        "DTYPE",
+        "The precision for new text, or auto to suit each device; by default the run's.",
+        affects=WRITTEN_ANEW,
+    )
+
+
+class ShowSettings(Base):
+    """The settings of `lc-ray bcn show`."""
+
+    model: PathText | None = setting(
+        None, "DIR", "A copy of the pack's model, if that isn't where the pack says.", affects=NO_RESULT
+    )
+    trust_remote_code: bool = borrowed("trust_remote_code")
+    device: str = borrowed("device")
 
 
 def _percentages(value: Any) -> Any:

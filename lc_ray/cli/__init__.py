@@ -25,6 +25,7 @@ FEATURES = (
     "lc_ray.tagger.command",
     "lc_ray.discovery.own_vectors_command",
     "lc_ray.peers.command",
+    "lc_ray.reproduction.command",
     "lc_ray.cli.submit",
     "lc_ray.doctor.command",
     "lc_ray.bench.command",

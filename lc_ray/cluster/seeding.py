@@ -1,6 +1,8 @@
 """Greedy k-means++: each centre is the best of a few rows drawn by their squared distance."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,25 +11,34 @@ from torch import Tensor
 from lc_ray.cluster.distances import distance_blocks
 
 _MOST_CANDIDATES = 256
+# A function from some rows' numbers to their squared distances from all n rows, as (rows, n) float64.
+DistancesFrom = Callable[[Tensor | list[int]], Tensor]
 
 
 def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tensor | None = None) -> np.ndarray:
     """Choose `k` different rows of `x` as starting centres, in float64, or all of them if there are fewer.
 
-    Candidates are drawn a pool at a time, so that one pass over `x` serves many centres. Each is then
-    accepted with the share of its distance that is left, which makes it a draw by the current distances.
     The rows' `weights`, if given, must be positive.
     """
-    n = len(x)
-    mass = torch.ones(n, dtype=torch.float64, device=x.device) if weights is None else weights.double()
+    mass = torch.ones(len(x), dtype=torch.float64, device=x.device) if weights is None else weights.double()
+    return x[seed_rows(partial(_distances, x), mass, k, rng)].double().cpu().numpy()
+
+
+def seed_rows(distances_from: DistancesFrom, mass: Tensor, k: int, rng: np.random.Generator) -> list[int]:
+    """Choose the numbers of the rows that `kmeans_plus_plus` returns. `mass` is each row's weight, in float64.
+
+    Candidates are drawn a pool at a time, so that one pass over the rows serves many centres. Each is then
+    accepted with the share of its distance that is left, which makes it a draw by the current distances.
+    """
+    n = len(mass)
     trials = 2 + int(math.log(k))
     # The pool's distances, (pool, n) float64, take 256 MiB on a CPU and 1 GiB on a GPU, or `trials` rows.
-    most_distances = 2**25 if x.device.type == "cpu" else 2**27
+    most_distances = 2**25 if mass.device.type == "cpu" else 2**27
     largest_pool = max(trials, min(_MOST_CANDIDATES, most_distances // n))
 
     chosen = _draw(mass.cpu().numpy(), 1, rng).tolist()
     # This is each row's squared distance to the nearest centre so far.
-    closest = _distances(x, chosen)[0]
+    closest = distances_from(chosen)[0]
     while len(chosen) < k:
         shares = (closest * mass).cpu().numpy()
         if not shares.any():
@@ -35,8 +46,8 @@ def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tenso
         # Early centres change the distances most, and would waste a large pool.
         centres_to_serve = min(len(chosen), k - len(chosen))
         pool = _draw(shares, min(largest_pool, 2 * trials * centres_to_serve), rng)
-        pool_index = torch.as_tensor(pool, device=x.device)
-        distances = _distances(x, pool_index)
+        pool_index = torch.as_tensor(pool, device=mass.device)
+        distances = distances_from(pool_index)
         # This is what is left of each candidate's distance, which shrinks as centres are chosen.
         left = closest[pool_index].cpu().numpy()
         thresholds = left * rng.random(len(pool))
@@ -57,7 +68,7 @@ def kmeans_plus_plus(x: Tensor, k: int, rng: np.random.Generator, weights: Tenso
             used = int(accepted[-1]) + 1
         # Free these before the next pool's are made.
         del distances
-    return x[chosen].double().cpu().numpy()
+    return chosen
 
 
 def _draw(shares: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

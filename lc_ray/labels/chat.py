@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -165,3 +166,19 @@ class LocalModel:
             pad = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id
             output = self._model.generate(**inputs, max_new_tokens=most_pieces, do_sample=False, pad_token_id=pad)
         return str(self._tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
+
+    def log_likelihoods(self, start: str, words: Sequence[str]) -> list[float]:
+        """Compute the log-probability that plain text goes on from `start` with each word, and then a comma."""
+        import torch
+
+        options = {"add_special_tokens": False, "split_special_tokens": True}
+        with self._lock, torch.inference_mode():
+            opening = self._tokenizer(start, **options).input_ids
+            endings = [self._tokenizer(f" {word},", **options).input_ids for word in words]
+            longest = max(map(len, endings))
+            # A model reads from left to right, so whatever pads an ending doesn't change its pieces' probabilities.
+            pieces = torch.tensor([opening + ending + [0] * (longest - len(ending)) for ending in endings])
+            pieces = pieces.to(self._model.device)
+            logits = self._model(pieces).logits[:, len(opening) - 1 : -1].float()
+            by_piece = logits.log_softmax(2).gather(2, pieces[:, len(opening) :, None])[:, :, 0].tolist()
+        return [sum(values[: len(ending)]) for values, ending in zip(by_piece, endings, strict=True)]

@@ -34,10 +34,16 @@ def name_concepts(
         if (answer.layer, answer.clustering) == (layer, clustering):
             for concept in answer.concepts:
                 by_concept[concept].append(answer)
-    return [_naming(by_concept[number], f"AUTO:{number}:{name}", suggestions) for number, name in enumerate(automatic)]
+    return [_naming(by_concept[number], number, name, suggestions) for number, name in enumerate(automatic)]
 
 
-def _naming(answers: list[Answer], automatic: str, suggestions: bool) -> Naming:
+def automatic_naming(number: int, name: str, meaningful: str | None, awaits_consolidation: bool = False) -> Naming:
+    """Name a concept that has no label. `name` is its most frequent words."""
+    label = f"AUTO:{number}:{name}"
+    return Naming((label,), AUTOMATIC, "named after its most frequent words", meaningful, awaits_consolidation)
+
+
+def _naming(answers: list[Answer], number: int, name: str, suggestions: bool) -> Naming:
     """Choose one concept's labels from all the answers about it."""
     agreed = [answer for answer in answers if answer.annotator == CONSOLIDATED and not answer.model]
     independent = [answer for answer in answers if answer.is_independent]
@@ -54,4 +60,4 @@ def _naming(answers: list[Answer], automatic: str, suggestions: bool) -> Naming:
     if suggestions and proposed and meaningful != "no":
         newest = max(proposed, key=lambda answer: answer.time)
         return Naming(newest.labels, MODEL, f"model-labelled by {newest.model}", meaningful, awaits_consolidation)
-    return Naming((automatic,), AUTOMATIC, "named after its most frequent words", meaningful, awaits_consolidation)
+    return automatic_naming(number, name, meaningful, awaits_consolidation)

@@ -8,6 +8,7 @@ from lc_ray.errors import InputError
 from lc_ray.labels.answers import clean_label
 
 Chat = Callable[[str, int], str]  # a prompt, and the most pieces that the reply needs
+Likelihoods = Callable[[str, Sequence[str]], list[float]]  # a text's start, and the words that may follow it
 SHOWN_WORDS = 25
 SHOWN_SENTENCES = 4
 TRIALS = 4
@@ -29,6 +30,8 @@ The words: {words}
 Reply with one label for these words, and nothing else."""
 
 _TEST = 'Which word belongs to the category "{label}": "{first}" or "{second}"? Reply with that one word only.'
+_WITH_LABEL = 'Here are some words in the category "{label}":'
+_WITHOUT_LABEL = "Here are some words:"
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,41 @@ class Suggestion:
         return (self.right + self.unclear / 2) / self.asked if self.asked else None
 
 
-def suggest(chat: Chat, task: Task) -> Suggestion:
-    """Ask for a label, and then test whether the model can tell the concept's other words by that label."""
+def suggest(chat: Chat, task: Task, likelihoods: Likelihoods | None = None) -> Suggestion:
+    """Ask for a label, and then test whether the model can tell the concept's other words by that label.
+
+    With `likelihoods`, the test reads the model's probabilities, and doesn't need it to follow an instruction.
+    """
     prompt = _PROPOSE.format(words=", ".join(task.words), sentences="\n".join(task.sentences))
     label = read_label(chat(prompt, 24))
     if label is None:
         return Suggestion(None, prompt)
+    picks = _by_likelihood(likelihoods, label, task) if likelihoods else _by_asking(chat, label, task)
+    return Suggestion(label, prompt, right=picks.count(True), unclear=picks.count(None), asked=len(picks))
+
+
+def _by_likelihood(likelihoods: Likelihoods, label: str, task: Task) -> list[bool | None]:
+    """Tell for each pair whether naming the label raises the member's probability more than the other word's."""
+    if not task.trials:
+        return []
+    words = [word for pair in task.trials for word in pair]
+    in_prose = re.sub(r"^(SEM|POS|LEX|SYN):", "", label).replace(":", ": ").replace("_", " ")
+    with_label = likelihoods(_WITH_LABEL.format(label=in_prose), words)
+    # Without this, the commoner word would win.
+    without_label = likelihoods(_WITHOUT_LABEL, words)
+    gains = [after - before for after, before in zip(with_label, without_label, strict=True)]
+    return [None if own == other else own > other for own, other in zip(gains[::2], gains[1::2], strict=True)]
+
+
+def _by_asking(chat: Chat, label: str, task: Task) -> list[bool | None]:
+    """Ask which word of each pair has the label, and tell whether each reply names the member."""
     picks = []
     for member, other in task.trials:
         # Each pair is asked both ways round, so that always taking the first word scores what guessing does.
         for first, second in ((member, other), (other, member)):
             reply = chat(_TEST.format(label=label, first=first, second=second), 10)
             picks.append(_pick(reply, member, other))
-    return Suggestion(label, prompt, right=picks.count(True), unclear=picks.count(None), asked=len(picks))
+    return picks
 
 
 def read_label(reply: str) -> str | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.stats import binomtest
 
 from lc_ray.devices import local_device
 from lc_ray.errors import InputError
@@ -37,6 +38,13 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
     suggester = _Suggester(stored, settings, settings.model)
     suggester.fill_gaps()
     return {"run": run} | suggester.summary()
+
+
+def is_above_chance(scores: list[float]) -> bool:
+    """Tell whether more concepts score above a half than below it, beyond luck: a one-sided sign test at 5%."""
+    above = sum(score > 0.5 for score in scores)
+    below = sum(score < 0.5 for score in scores)
+    return above > 0 and bool(binomtest(above, above + below, alternative="greater").pvalue < 0.05)
 
 
 class _Suggester:
@@ -95,14 +103,22 @@ class _Suggester:
             "concept(s) have too few words to hold some out, and so no score": len(rows) - len(scores),
             f"of {asked:,} test replies named neither word or both, and count as half right": unclear,
         }
+        notes = self._notes + [f"{count:,} {text}." for text, count in counts.items() if count]
+        above_chance = is_above_chance(scores) if scores else None
+        if above_chance is False:
+            notes.append(
+                f"The mean score of {np.mean(scores):.0%} over {len(scores):,} concept(s) can't be told from guessing. "
+                "Don't rely on these labels: try a larger model, or a larger --sample."
+            )
         return {
             "layer": self._layer,
             "model": self._name,
             "concepts": len(self._sample),
             "suggested_now": labelled_now,
             "mean_score": float(np.mean(scores)) if scores else None,
+            "above_chance": above_chance,
             "suggestions": rows,
-            "notes": self._notes + [f"{count:,} {text}." for text, count in counts.items() if count],
+            "notes": notes,
         }
 
     def _made(self) -> dict[int, Answer]:
@@ -130,7 +146,7 @@ class _Suggester:
     def _ask(self, chat: Chat, task: Task) -> Suggestion:
         """Get and store one suggestion. A refusal is only counted, unless the endpoint seems to refuse everything."""
         try:
-            suggestion = suggest(chat, task)
+            suggestion = suggest(chat, task, chat.log_likelihoods if isinstance(chat, LocalModel) else None)
         except RefusedError as error:
             self._refusals.append(error)
             refused = len(self._refusals)

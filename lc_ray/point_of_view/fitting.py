@@ -16,10 +16,13 @@ from lc_ray.point_of_view.probe_inputs import Input
 TRAIN = 0
 EVAL = 1
 TEST = 2
-_CHECK_EVERY = (40, 500)  # steps: once an epoch, within these bounds
+_CHECK_EVERY = (40, 500)  # steps: once an epoch, within these bounds, which shrink for batches that aren't small
 _SCORED_AT_ONCE = 2048
 _QUICK_EPOCHS = 30
 _QUICK_STEPS = (1000, 20_000)
+_SMALL_BATCH = 64
+_LARGE_SET = 50_000
+_LARGE_SET_SCALE = 16
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,14 @@ class Budget:
 
 
 def quick_budget(training: int) -> Budget:
-    """Return the default budget: a small probe, for about 30 epochs over `training` instances at most."""
-    steps = int(np.clip(_QUICK_EPOCHS * math.ceil(training / 64), *_QUICK_STEPS))
-    return Budget(128, 64, 2e-3, steps, 5)
+    """Return the default budget: a small probe, for about 30 epochs over `training` instances at most.
+
+    A step costs much the same for a large batch as for a small one, since it updates every word's weights. So a large
+    set is seen in fewer and larger batches, at a higher rate.
+    """
+    steps = int(np.clip(_QUICK_EPOCHS * math.ceil(training / _SMALL_BATCH), *_QUICK_STEPS))
+    scale = _LARGE_SET_SCALE if training >= _LARGE_SET else 1
+    return Budget(128, _SMALL_BATCH * scale, 2e-3 * math.sqrt(scale), steps // scale, 5)
 
 
 # The paper's Table 3, for person.n.01: by input, and by whether the target is a clustering.
@@ -61,7 +69,8 @@ def fit(
         torch.manual_seed(seed % 2**63)
         probe = _Probe(inputs, answers, split, budget.width, device)
     optimizer = torch.optim.AdamW(probe.parameters(), budget.rate, fused=True)
-    every = int(np.clip(math.ceil(len(probe.rows[TRAIN]) / budget.batch), *_CHECK_EVERY))
+    fewest, most = (math.ceil(steps / max(1, budget.batch / _SMALL_BATCH)) for steps in _CHECK_EVERY)
+    every = int(np.clip(math.ceil(len(probe.rows[TRAIN]) / budget.batch), fewest, most))
     best = -math.inf
     best_weights = copy.deepcopy(probe.state_dict())
     checks_without_gain = 0

@@ -22,6 +22,7 @@ REACH = 64  # words on each side of the target that a frame holds
 WINDOW = 3
 _TAG_WIDTH = 16
 _MOST_WORDS = 30_000
+_WORTH_A_TABLE = 256  # instances in a batch
 
 
 @dataclass(frozen=True)
@@ -146,14 +147,35 @@ class OrderedTags(Input):
 
     def layer(self, width: int) -> nn.Module:
         """Make a layer that embeds each slot's tag, and reads all the slots side by side."""
-        embedding = nn.Embedding(self._count + 1, _TAG_WIDTH, padding_idx=0)
-        # Small, so that the many far slots don't drown the near ones at the start.
-        embedding.weight.data *= 0.1
-        return nn.Sequential(embedding, nn.Flatten(), nn.Linear(self._frame.shape[1] * _TAG_WIDTH, width))
+        return TagLayer(self._count, self._frame.shape[1], width)
 
     def pick(self, rows: np.ndarray, index: Tensor) -> tuple[Tensor, ...]:
         """Return the instances' tag numbers, slot by slot."""
         return (self._frame[index],)
+
+
+class TagLayer(nn.Module):
+    """An embedding of each slot's tag, and a linear layer over all the slots. Tag 0 is an empty slot."""
+
+    def __init__(self, tags: int, slots: int, width: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(tags + 1, _TAG_WIDTH, padding_idx=0)
+        # Small, so that the many far slots don't drown the near ones at the start.
+        self.embedding.weight.data *= 0.1
+        self.linear = nn.Linear(slots * _TAG_WIDTH, width)
+
+    def forward(self, frame: Tensor) -> Tensor:
+        """Give the layer's output for tag numbers of shape (instances, slots)."""
+        # Finding the filled slots would make a GPU wait.
+        if len(frame) < _WORTH_A_TABLE or not frame.is_cpu:
+            return self.linear(self.embedding(frame).flatten(1))
+        # Most slots are empty. So work out once what each tag adds in each slot, and sum that for the filled ones.
+        by_slot = self.linear.weight.T.reshape(frame.shape[1], _TAG_WIDTH, -1)
+        table = self.embedding.weight @ by_slot  # (slots, tags + 1, width)
+        instance, slot = frame.nonzero(as_tuple=True)
+        entries = slot * table.shape[1] + frame[instance, slot]
+        starts = torch.searchsorted(instance.contiguous(), torch.arange(len(frame)))
+        return nn.functional.embedding_bag(entries, table.flatten(0, 1), starts, mode="sum") + self.linear.bias
 
 
 class Position(Input):

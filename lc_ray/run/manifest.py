@@ -30,6 +30,7 @@ KINDS = {
     "neurons": "`lc-ray bcn neurons`",
     "interchange": "`lc-ray export`",
     "pov": "`lc-ray pov`",
+    "reproduction": "`lc-ray reproduce`",
     "explanation": "`lc-ray explain`",
     "ablation": "`lc-ray ablate`",
 }

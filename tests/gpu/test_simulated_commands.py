@@ -222,10 +222,12 @@ def test_labels_suggest(on, own_run, tmp_path, monkeypatch):
     for part in (tokenizer, transformers.LlamaForCausalLM(config)):
         part.save_pretrained(tmp_path / "chat")
     replies = {"cpu": [], "cuda": []}
+    likelihoods = {}
     ask = LocalModel.__call__
 
     def ask_briefly(model, prompt, most_pieces):
         replies[device].append(ask(model, prompt, 4))
+        likelihoods[device] = model.log_likelihoods("Some:", ["a", "harbour"])
         return ""
 
     monkeypatch.setattr(LocalModel, "__call__", ask_briefly)
@@ -234,6 +236,7 @@ def test_labels_suggest(on, own_run, tmp_path, monkeypatch):
         on(device, "labels", "suggest", run, "--model", tmp_path / "chat", "--sample", 1)
     assert replies["cuda"] == replies["cpu"]
     assert replies["cuda"][0]
+    assert likelihoods["cuda"] == pytest.approx(likelihoods["cpu"], abs=1e-2)
 
 
 @covers("bcn train")
@@ -259,6 +262,23 @@ def test_bcn_build(on_both, trained_run, text, tmp_path, dtype, tolerance):
     both = both.fillna({"confidence_cpu": 0.6, "confidence_gpu": 0.6})
     np.testing.assert_allclose(both["confidence_gpu"], both["confidence_cpu"], **tolerance)
     assert len(gpu) > 300
+
+
+@covers("bcn show")
+def test_bcn_show(on_both, trained_run, tmp_path):
+    lc_ray.pack_concepts(trained_run[0], tmp_path / "a.lcpack")
+    cpu, gpu = (
+        pd.DataFrame(shown["words"]) for shown in on_both("bcn", "show", tmp_path / "a.lcpack", tiny.SAMPLE[600])
+    )
+    np.testing.assert_allclose(gpu["confidence"], cpu["confidence"], **FLOAT16)
+    assert (gpu["concept"] == cpu["concept"])[cpu["confidence"] > 0.6].all()
+
+
+@covers("reproduce")
+def test_reproduce(on_both, text, model_dir):
+    flags = ["--parts", "table1", "--samples", 1, "-k", 4, "--no-causes", "--model", model_dir, "--dtype", "float32"]
+    cpu, gpu = on_both("reproduce", text, "-o", "{out}", *flags)
+    assert gpu["sections"] == cpu["sections"]
 
 
 @covers("bcn neurons")

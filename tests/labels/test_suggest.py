@@ -8,11 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import tiny
+import torch
 import transformers
 
 import lc_ray
 from lc_ray.labels import chat
-from lc_ray.labels.prompts import read_label
+from lc_ray.labels.prompts import Task, read_label
+from lc_ray.labels.prompts import suggest as suggest_one
 from lc_ray.labels.store import LabelStore
 from lc_ray.store.folder import Folder
 
@@ -95,7 +97,10 @@ def test_a_true_label_scores_one_and_guessing_a_half(suggest, server, own_run, c
     assert not any(KEY.encode() in path.read_bytes() for path in own_run.rglob("*") if path.is_file())
     assert cli("labels", "agreement", own_run, "--json").json["q1"]["items"] == 0
     server.guessing = True
-    assert suggest("--model", "other", "--sample", 3).json["mean_score"] == 0.5
+    guessed = suggest("--model", "other", "--sample", 3).json
+    assert guessed["mean_score"] == 0.5
+    assert (found["above_chance"], guessed["above_chance"]) == (True, False)
+    assert "can't be told from guessing" in guessed["notes"][-1]
 
 
 def test_it_backs_off_and_resumes(suggest, server):
@@ -176,4 +181,24 @@ def test_a_local_model(own_run, cli, tmp_path, model_dir):
         part.save_pretrained(tmp_path / "chat")
     found = cli("labels", "suggest", own_run, "--model", tmp_path / "chat", "--sample", 1, "--json").json
     assert found["model"] == "chat" and found["suggested_now"] + ("held no label" in str(found["notes"])) == 1
+    words = ["a", "harbour", "</s>"]
+    expected = []
+    for word in words:
+        opening, ending = tokenizer(
+            ["Some:", f" {word},"], add_special_tokens=False, split_special_tokens=True
+        ).input_ids
+        loss = model.eval()(
+            torch.tensor([opening + ending]), labels=torch.tensor([[-100] * len(opening) + ending])
+        ).loss
+        expected.append(-loss.item() * len(ending))
+    local = chat.LocalModel(str(tmp_path / "chat"), "cpu")
+    assert local.log_likelihoods("Some:", words) == pytest.approx(expected, abs=1e-3)
     assert "no chat template" in cli("labels", "suggest", own_run, "--model", model_dir).err
+
+
+def test_likelihoods_score_a_label_by_what_it_adds_and_not_by_how_common_a_word_is():
+    def likelihoods(start, words):
+        return [-len(word) + ("tree" in start and word in ("sycamore", "larch")) for word in words]
+
+    task = Task(0, ["oak"], [], [("sycamore", "cat"), ("larch", "dog")])
+    assert suggest_one(lambda *_: "SEM:plant:tree", task, likelihoods).score == 1

@@ -21,8 +21,9 @@ from lc_ray.corpus import tweets
 from lc_ray.corpus.readers import read_file
 from lc_ray.corpus.words import _splitter
 from lc_ray.point_of_view import features, fitting, probing, search, structure
+from lc_ray.point_of_view.k_search import DistanceTable
 from lc_ray.point_of_view.masks import Sentence, parse_mask
-from lc_ray.point_of_view.probe_inputs import INPUTS, Contexts
+from lc_ray.point_of_view.probe_inputs import INPUTS, Contexts, TagLayer
 from lc_ray.run.records import digest
 
 SEMCOR = """<contextfile concordance="brown">
@@ -135,6 +136,30 @@ def test_the_window_holds_only_near_words():
     contexts = Contexts.of(words, None, np.array([4, 4, 1]), np.array([True, True, False]))
     sizes = [len(INPUTS[name](contexts).batch(np.array([row]))[0]) for name in ("bow", "window") for row in (0, 2)]
     assert sizes == [5, 1, 4, 1]
+
+
+def test_the_search_for_k_finds_the_clusters_of_kmeans_and_scikit_learns_silhouettes():
+    x = np.random.default_rng(0).normal(size=(300, 6)).astype(np.float32) + 50
+    x[:20] = x[20]
+    x[-1] += 30
+    table = DistanceTable(x)
+    labels = table.search(9, 3, 4, lambda _: None)
+    silhouettes = table.silhouettes(labels)
+    for k in range(2, 10):
+        assert (labels[k] == lc_ray.kmeans(x, k, seed=3, starts=4, device="cpu").labels).all()
+        assert silhouettes[k] == pytest.approx(silhouette_score(x.astype(np.float64), labels[k]), abs=1e-4)
+    assert list(DistanceTable(x[:23]).search(9, 0, 2, lambda _: None)) == [2, 3]
+
+
+def test_a_large_batch_of_tags_gives_the_outputs_and_gradients_of_small_ones():
+    torch.manual_seed(0)
+    layer = TagLayer(5, 9, 7)
+    frame = torch.randint(6, (300, 9), dtype=torch.int32) * (torch.rand(300, 9) < 0.3)
+    frame[-1] = 0
+    outputs = [layer(frame), torch.cat([layer(part) for part in frame.split(50)])]
+    gradients = [torch.autograd.grad(output.square().sum(), list(layer.parameters())) for output in outputs]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 def test_features_are_scikit_learns(monkeypatch):

@@ -6,13 +6,12 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lc_ray.bcn.building.stages import build_from_sources
+from lc_ray.bcn.building.stages import build_from_sources, check_has_classifier, open_origin, sources_for
+from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.devices import local_device
 from lc_ray.progress import Reporter
-from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.reading import Run
-from lc_ray.run.stored import open_finished
 from lc_ray.settings import checked
 from lc_ray.stages.estimating import (
     CorpusSample,
@@ -24,7 +23,7 @@ from lc_ray.stages.estimating import (
     peak_memory,
     summarize,
 )
-from lc_ray.stages.sources import Corpus, named_sources
+from lc_ray.stages.sources import Corpus
 from lc_ray.store.folder import Folder
 
 _FEWEST_SENTENCES = 16
@@ -43,7 +42,7 @@ class _Build(NamedTuple):
 
 
 def estimate_bcn(
-    run: Run | str | os.PathLike[str],
+    run: Run | Pack | str | os.PathLike[str],
     corpus: Corpus,
     *,
     model: Any = None,
@@ -54,7 +53,7 @@ def estimate_bcn(
     """Estimate the time, memory and storage of `build_bcn`, by labelling the corpus's first sentences on this machine.
 
     Args:
-        run: A run that has a classifier, or the path of its folder.
+        run: A run that has a classifier, or the path of its folder; or a concept pack.
         corpus: The text to label, in any form that `discover` takes.
         model: As for `build_bcn`.
         tokenizer: As for `build_bcn`.
@@ -73,20 +72,18 @@ def estimate_bcn(
         1
     """
     chosen = checked(settings, BuildSettings)
-    stored = open_finished(run.path if isinstance(run, Run) else run)
-    classifier_of(stored, chosen.layer)
+    origin = open_origin(run)
+    check_has_classifier(origin, chosen)
     here = {"engine": "local", "address": None, "workers": None, "workers_per_gpu": 1, "include_training": True}
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-        sources = (
-            named_sources(Folder(scratch), corpus, chosen, stored.language, stored.model.as_written) if corpus else []
-        )
+        sources = sources_for(origin, Folder(scratch), corpus, chosen) if corpus else []
         sample = CorpusSample(sources, chosen.encoding)
 
         def build(sentences: int) -> _Build:
             folder = Folder(tempfile.mkdtemp(dir=scratch))
             began = time.monotonic()
             few = sample.sources(folder, sentences)
-            summary = build_from_sources(stored, few, folder, model, tokenizer, settings | here, Reporter(quiet=True))
+            summary = build_from_sources(origin, few, folder, model, tokenizer, settings | here, Reporter(quiet=True))
             seconds = time.monotonic() - began
             return _Build(summary["sentences"], seconds, bytes_under(Path(folder.root)), summary["instances"])
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from lc_ray.bcn.building.shard_records import LabelledShard, Totals, Volume, volumes
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.errors import InputError
-from lc_ray.labels.consolidated import Naming, name_concepts
+from lc_ray.labels.consolidated import Naming, automatic_naming, name_concepts
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.manifest import State, require_manifest
 from lc_ray.run.records import Slot
@@ -34,6 +34,14 @@ class CorpusFile:
     shard_size: int  # This is fixed, so that a second attempt at a shard replaces the first.
 
 
+@dataclass(frozen=True)
+class PinnedPack:
+    """The concept pack that a BCN was built from, in place of a run."""
+
+    checksum: str
+    about: str
+
+
 @dataclass
 class BcnPins(Resolved):
     """What a BCN keeps to from its first build on, and the files that it has taken in since."""
@@ -41,7 +49,7 @@ class BcnPins(Resolved):
     KIND = "bcn"
 
     files: list[CorpusFile]
-    classifier: str  # STAGE/KEY of the classifier in the run.
+    classifier: str  # STAGE/KEY of the classifier in the run. It is empty with a pack.
     spec: ClassifierSpec
     figures: dict[str, Any]  # The classifier's scores at the BCN's threshold.
     dtype: str
@@ -49,7 +57,8 @@ class BcnPins(Resolved):
     listed_are_kept: bool  # If True, only the words in the table `listed` are labelled. If False, all others are.
     include_training: bool
     tables: dict[str, StoredFile]  # What was copied from the run. See `Bcn.table`.
-    run: str  # Where the run was last seen.
+    run: str  # Where the run or the pack was last seen.
+    pack: PinnedPack | None = None
 
 
 class Bcn:
@@ -81,6 +90,7 @@ class Bcn:
 
         `concepts` has the classifier's scores for each concept, and `words` the run's word counts. `listed` has the
         word types that --words singles out, and `training` the hashes of the run's sentences.
+        From a pack, `concepts` has the labels too, `words` is empty, and there is no `training`.
         """
         return self.folder.get_table(self.pins.tables[name])
 
@@ -125,7 +135,7 @@ class Bcn:
 
     def made_from(self, stored: Stored) -> bool:
         """Tell whether a run holds the classifier that this BCN pinned."""
-        return Slot(stored.folder, self.pins.classifier).record() is not None
+        return self.pins.pack is None and Slot(stored.folder, self.pins.classifier).record() is not None
 
     def run(self, moved_to: str | None) -> Stored:
         """Open the run that the BCN was built from, at `moved_to` or else where it was last seen.
@@ -133,6 +143,8 @@ class Bcn:
         Raises:
             InputError: There is no finished run at that place, or it is another run.
         """
+        if self.pins.pack:
+            raise InputError(f"{self.folder.url} was built from a pack, so it has no run with tags or later labels.")
         try:
             stored = open_finished(moved_to or self.pins.run)
         except InputError as error:
@@ -142,10 +154,12 @@ class Bcn:
         return stored
 
     def namings(self, moved_to: str | None, suggestions: bool) -> list[Naming]:
-        """Name each concept by the labels that the run holds now.
+        """Name each concept by the labels that the run holds now, or by those of the pack.
 
         `moved_to` is as for `run`. With `suggestions`, a language model's label stands in for a consolidated one.
         """
+        if self.pins.pack and moved_to is None:
+            return [_packed_naming(row) for row in self.table("concepts").to_pylist()]
         spec = self.spec
         answers = LabelStore(self.run(moved_to).folder).answers()
         unused = sum(answer.item[:2] != (spec.layer, spec.clustering) for answer in answers)
@@ -156,6 +170,15 @@ class Bcn:
             )
         automatic_names = self.table("concepts")["name"].to_pylist()
         return name_concepts(answers, spec.layer, spec.clustering, automatic_names, suggestions)
+
+
+def _packed_naming(concept: dict[str, Any]) -> Naming:
+    """Make the naming of a row of `Pack.concepts`."""
+    if concept["labels"]:
+        return Naming(
+            tuple(concept["labels"]), concept["label_source"], concept["made_by"], concept["meaningful"], False
+        )
+    return automatic_naming(concept["concept"], concept["name"], concept["meaningful"])
 
 
 def open_bcn(path: str | os.PathLike[str]) -> Bcn:

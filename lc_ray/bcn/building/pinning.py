@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from lc_ray.bcn.building.ledger import Bcn, BcnPins, CorpusFile
 from lc_ray.bcn.classifier.judging import score_fit
 from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
@@ -56,7 +57,7 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, fi
     weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
     phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
     sentence_hashes = _hash_sentences(stored)
-    word_counts = _count_words(stored)
+    word_counts = count_run_words(stored)
 
     # The classifier is scored again, because the BCN may have a threshold of its own.
     threshold = spec.threshold if settings.threshold is None else settings.threshold
@@ -66,12 +67,12 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, fi
     concept_names = run_folder.get_table(classifier.tables["concepts"])["name"]
     scores = score_fit(run_folder, fit, concept_names, threshold)
 
-    word_filter = _word_filter(stored, word_counts, settings.words)
+    listed = word_filter(stored, word_counts, settings.words)
     tables = {
         "concepts": scores.concepts,
         "training": pa.table({"hash": sentence_hashes}),
         "words": word_counts,
-        "listed": pa.table({"word": word_filter.words}),
+        "listed": pa.table({"word": listed.words}),
     }
     return BcnPins(
         files=files,
@@ -80,16 +81,18 @@ def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, fi
         figures=scores.figures,
         dtype=spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
         words=settings.words,
-        listed_are_kept=word_filter.mode == "only",
+        listed_are_kept=listed.mode == "only",
         include_training=settings.include_training,
         tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
-        run=run_location(stored),
+        run=location_of(stored),
     )
 
 
-def run_location(stored: Stored) -> str:
-    """Say where a run is, in a way that holds from any working directory."""
-    return stored.folder.root if stored.folder.on_disk else stored.folder.url
+def location_of(origin: Stored | Pack) -> str:
+    """Say where a run or a pack is, in a way that holds from any working directory."""
+    if isinstance(origin, Pack):
+        return origin.location
+    return origin.folder.root if origin.folder.on_disk else origin.folder.url
 
 
 def _hash_sentences(stored: Stored) -> np.ndarray:
@@ -101,14 +104,14 @@ def _hash_sentences(stored: Stored) -> np.ndarray:
     return np.unique(np.concatenate(hashes))
 
 
-def _count_words(stored: Stored) -> pa.Table:
+def count_run_words(stored: Stored) -> pa.Table:
     """Count each word type in a run's sentences, and each of its phrases."""
     blocks = (stored.folder.get_table(part.file, ["words"]) for part in stored["sentences"].parts)
     of_phrases = [stored.table("occurrences", "phrases")] if stored.unit == PHRASE else []
     return select.total_counts(chain(map(select.count_words, blocks), of_phrases))
 
 
-def _word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilter:
+def word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilter:
     """Work out which word types to label, where `choice` is the setting --words.
 
     "selected" means the types that the run clustered. "similar" adds those that were too rare for the run or absent
@@ -131,15 +134,18 @@ def _word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilt
     return WordFilter(pa.array(sorted(left_out), pa.string()), mode="except")
 
 
-def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
+def check_pins(bcn: Bcn, origin: Stored | Pack, settings: BuildSettings) -> list[str]:
     """Check that a later build would label as the first did, and return any notes for the user.
 
     Raises:
-        InputError: The run or a pinned setting differs, which would mix two kinds of instance in one data set.
+        InputError: The run, the pack or a pinned setting differs, which would mix two kinds of instance.
     """
     url = bcn.folder.url
-    if not bcn.made_from(stored):
-        raise InputError(f"{url} was built from another run than {stored.folder.url}. Give that run, or a new -o.")
+    if isinstance(origin, Pack):
+        if bcn.pins.pack is None or bcn.pins.pack.checksum != origin.checksum:
+            raise InputError(f"{url} was not built from {origin.name} as it is now. Give its own source, or a new -o.")
+    elif not bcn.made_from(origin):
+        raise InputError(f"{url} was built from another run than {origin.folder.url}. Give that run, or a new -o.")
     pinned_settings = {
         "layer": bcn.spec.layer,
         "threshold": bcn.spec.threshold,
@@ -147,6 +153,8 @@ def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
         "include_training": bcn.pins.include_training,
         "dtype": bcn.pins.dtype,
     }
+    if bcn.pins.pack:
+        del pinned_settings["include_training"]
     for name, pinned in pinned_settings.items():
         requested = getattr(settings, name)
         if requested not in (pinned, None, "auto"):
@@ -154,7 +162,9 @@ def check_pins(bcn: Bcn, stored: Stored, settings: BuildSettings) -> list[str]:
                 f"{url} was begun with {flag(name)} {pinned}, and can't go on with {requested}. Leave out "
                 f"{flag(name)}, or give -o a new folder."
             )
-    current_classifier = classifiers(stored).get(bcn.spec.layer)
+    if isinstance(origin, Pack):
+        return []
+    current_classifier = classifiers(origin).get(bcn.spec.layer)
     if current_classifier and current_classifier.path == bcn.pins.classifier:
         return []
     return [f"The run's concepts or classifier have changed. {url} keeps to those it was begun with."]

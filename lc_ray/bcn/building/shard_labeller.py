@@ -37,6 +37,7 @@ class ShardLabeller(Labeller):
         self._band_of_run_type = np.append(bands, 0)
         self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
+        self._labels = bcn.table("concepts")["labels"] if bcn.pins.pack else None
         self._unit = spec.unit
         self._columns = ["sentence_id", "words", *(WRITTEN if spec.model.as_written else [])]
         self._phrases = read_phrase_list(bcn.folder, spec.phrases)
@@ -70,6 +71,8 @@ class ShardLabeller(Labeller):
         )
         if kept.length is not None:
             instances = instances.append_column("length", [kept.length.astype(np.int32)])
+        if self._labels is not None:
+            instances = instances.append_column("labels", self._labels.take(instances["concept"]))
 
         band_of_type = self._band_of_run_type[rows_of(types, self._run_types)]
         classified_rows = wanted_rows[assigned.rows]

@@ -13,9 +13,12 @@ from lc_ray import engine
 from lc_ray.bcn.building.intake import take_in
 from lc_ray.bcn.building.labelling import index_volumes, label_shards, unfinished_shards
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pinning import check_pins, pin, run_location
+from lc_ray.bcn.building.pack_pinning import check_fits_pack, pin_pack
+from lc_ray.bcn.building.pinning import check_pins, location_of, pin
 from lc_ray.bcn.building.shard_labeller import BANDS
 from lc_ray.bcn.building.shard_records import remove_shards
+from lc_ray.bcn.packs.finding import is_pack
+from lc_ray.bcn.packs.pack import Pack, open_pack, recall_for_pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.encode.model import recall
 from lc_ray.encode.spec import NOTES
@@ -44,7 +47,7 @@ _INHERITED = (
 
 
 def build_bcn(
-    run: Run | str | os.PathLike[str],
+    run: Run | Pack | str | os.PathLike[str],
     corpus: Corpus | None,
     output: str | os.PathLike[str],
     *,
@@ -59,7 +62,8 @@ def build_bcn(
     build, and adds the files that are new. A BCN keeps to the classifier and the threshold that it was begun with.
 
     Args:
-        run: A run that has a classifier from `train_classifier`, or the path of its folder.
+        run: A run that has a classifier from `train_classifier`, or the path of its folder. Or a concept pack, as a
+            `Pack` or as `open_pack` takes it; the instances then have a column `labels`.
         corpus: The text to label, in any form that `discover` takes. Give None to resume without adding files.
         output: The BCN's folder, which is new or was made by an earlier call.
         model: Where the run's model is now, if it has moved. If the run was made with a model that was loaded in
@@ -72,7 +76,8 @@ def build_bcn(
     Returns:
         The summary that `lc-ray bcn build --json` prints. `files`, `sentences`, `words` and `instances` count the
             whole BCN, and `labelled_now` counts the sentences that this call went through. `yield` says how many words
-            were classified and kept, by how frequent they are in the run. `notes` holds any warnings.
+            were classified and kept, by how frequent they are in the run; it is empty with a pack. `notes` holds
+            any warnings.
 
     Raises:
         InputError: A setting is not valid, the run has no classifier, its model can't be found, or the corpus is
@@ -92,21 +97,21 @@ def build_bcn(
     chosen = checked(settings, BuildSettings)
     folder = Folder(output)
     reporter = Reporter(not progress)
-    stored = open_finished(run.path if isinstance(run, Run) else run)
+    origin = open_origin(run)
     last_build = manifest_to_continue(folder, BcnPins).newest
     if last_build:
         inherited = {name: value for name, value in last_build.settings.items() if name in _INHERITED}
         chosen = checked(inherited | settings, BuildSettings)
     else:
-        classifier_of(stored, chosen.layer)  # This raises if there is no classifier, before anything is written.
+        check_has_classifier(origin, chosen)
         if not corpus:
             raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
-    sources = named_sources(folder, corpus, chosen, stored.language, stored.model.as_written) if corpus else []
-    return build_from_sources(stored, sources, folder, model, tokenizer, settings, reporter, chosen)
+    sources = sources_for(origin, folder, corpus, chosen) if corpus else []
+    return build_from_sources(origin, sources, folder, model, tokenizer, settings, reporter, chosen)
 
 
 def build_from_sources(
-    stored: Stored,
+    origin: Stored | Pack,
     sources: list[Source],
     folder: Folder,
     model: Any,
@@ -126,15 +131,14 @@ def build_from_sources(
 
         earlier_state = this_pass.manifest.current if chosen.drop_unfinished else this_pass.manifest.newest
         earlier = Bcn(folder, earlier_state) if earlier_state else None
-        bcn = _continue_or_pin(this_pass, earlier, stored, chosen, get_engine)
+        bcn = _continue_or_pin(this_pass, earlier, origin, chosen, get_engine)
         if isinstance(model, str | os.PathLike):
             model = _lasting_name(model)
             bcn.state.settings["model"] = model
         elif model is None:
             model = chosen.model
-        get_model = cache(
-            partial(recall, bcn.spec.model, model, tokenizer, chosen.trust_remote_code, chosen.gpus_per_model)
-        )
+        find_model = recall_for_pack if bcn.pins.pack else recall
+        get_model = cache(partial(find_model, bcn.spec.model, model, tokenizer, chosen.trust_remote_code, chosen.gpus_per_model))
 
         take_in(bcn, sources, chosen, "pretokenized" in given, get_engine, reporter)
         if earlier is None or bcn.length > earlier.length:
@@ -155,10 +159,34 @@ def build_from_sources(
     return summary
 
 
+def open_origin(run: Run | Pack | str | os.PathLike[str]) -> Stored | Pack:
+    """Open the run or the pack whose classifier a BCN uses."""
+    if isinstance(run, Pack):
+        return run
+    if isinstance(run, Run):
+        return open_finished(run.path)
+    return open_pack(run) if is_pack(os.fspath(run)) else open_finished(run)
+
+
+def check_has_classifier(origin: Stored | Pack, settings: BuildSettings) -> None:
+    """Raise an error unless the run or the pack has the classifier that the settings ask for."""
+    if isinstance(origin, Pack):
+        check_fits_pack(origin, settings)
+    else:
+        classifier_of(origin, settings.layer)
+
+
+def sources_for(origin: Stored | Pack, folder: Folder, corpus: Corpus, settings: BuildSettings) -> list[Source]:
+    """Find the corpus's files, to be read as the run or the pack reads text."""
+    if isinstance(origin, Pack):
+        return named_sources(folder, corpus, settings, origin.card["language"], origin.card["as_written"])
+    return named_sources(folder, corpus, settings, origin.language, origin.model.as_written)
+
+
 def _continue_or_pin(
     this_pass: Pass[BcnPins],
     earlier: Bcn | None,
-    stored: Stored,
+    origin: Stored | Pack,
     settings: BuildSettings,
     get_engine: Callable[[], engine.Engine],
 ) -> Bcn:
@@ -167,9 +195,9 @@ def _continue_or_pin(
     newest = this_pass.manifest.newest
     ever_taken_in = Bcn(folder, newest).length if newest else 0
     if earlier and earlier.has_labelled_any():
-        notes = check_pins(earlier, stored, settings)
+        notes = check_pins(earlier, origin, settings)
         remove_shards(folder, earlier.length, ever_taken_in)
-        pins = replace(earlier.pins, run=run_location(stored))
+        pins = replace(earlier.pins, run=location_of(origin))
     else:
         # Nothing is labelled yet, so any setting may still change.
         notes = []
@@ -177,7 +205,10 @@ def _continue_or_pin(
         this_pass.save()
         remove_shards(folder, 0, ever_taken_in)
         files = earlier.files if earlier else []
-        pins = pin(folder, stored, settings, get_engine().device, files)
+        if isinstance(origin, Pack):
+            pins = pin_pack(folder, origin, settings, get_engine().device, files)
+        else:
+            pins = pin(folder, origin, settings, get_engine().device, files)
     return Bcn(folder, State(settings.to_record(), pins, notes=notes, versions=library_versions()))
 
 
@@ -200,9 +231,20 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
     for name, text in NOTES.items():
         if counts[name]:
             notes.append(text.format(counts[name]))
+    if bcn.pins.pack:
+        notes += _pack_notes(bcn)
     trained_in = bcn.spec.trained_in
     if bcn.pins.dtype != trained_in:
         notes.append(f"The model ran in {bcn.pins.dtype}; the classifier learned vectors made in {trained_in}.")
+    return notes
+
+
+def _pack_notes(bcn: Bcn) -> list[str]:
+    """Say who made a pack's labels, and which words they were made for."""
+    makers = {row["made_by"] for row in bcn.table("concepts").to_pylist() if row["labels"]}
+    notes = [f"The labels are {'; '.join(sorted(makers))}."] if makers else []
+    if bcn.pins.words == "all":
+        notes.append("Every word was classified. --words similar keeps to the kind of word that the pack clustered.")
     return notes
 
 
@@ -224,7 +266,8 @@ def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
         "words": counts["words"],
         "classified": sum(counts[f"classified {band}"] for band in BANDS),
         "instances": bcn.totals.instances,
-        "yield": bands,
+        # A pack doesn't know how frequent each word was in its run.
+        "yield": [] if bcn.pins.pack else bands,
         "labelled_now": labelled,
         "seconds": bcn.state.timings["labelling"],
         "notes": bcn.state.notes,

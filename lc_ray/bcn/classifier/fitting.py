@@ -22,6 +22,9 @@ from lc_ray.bcn.classifier.solver import Solution, Solver
 from lc_ray.run.records import Slot
 
 CHECKPOINT_SECONDS = 20.0
+_TOLERANCE = 2e-5
+# The first fit gives only a score and a start for the second, and neither needs its last digits.
+_FIRST_TOLERANCE = 5e-4
 _CHECKPOINT_NAME = "checkpoint.safetensors"
 
 
@@ -113,7 +116,9 @@ class _Leader:
             return self._crew.total(Passes.gradient, self._space, all_words, weight, bias)
 
         counts, sums, outer = self._crew.total(Passes.scatter, self._space, all_words)
-        solver = Solver(gradient, counts, sums, outer, self._plan.penalty)
+        solver = Solver(
+            gradient, counts, sums, outer, self._plan.penalty, _TOLERANCE if all_words else _FIRST_TOLERANCE
+        )
         on_step = partial(self._keep, all_words)
         solution = self._solutions.get(all_words)
         if solution is None:

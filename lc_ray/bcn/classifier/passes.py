@@ -1,6 +1,6 @@
 """One worker's passes over its shards of training data. Each pass returns sums, which add up over the workers.
 
-A pass holds one shard at a time, so the memory needed doesn't grow with the number of vectors.
+A pass holds one shard at a time, beside a cache of fixed size, so the memory needed doesn't grow with the vectors.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 
 from lc_ray.bcn.classifier.model import LOWEST_LOG_PROBABILITY, Classifier
+from lc_ray.bcn.classifier.products import linear
 from lc_ray.bcn.classifier.splits import CALIBRATION, HELD_OUT, TRAIN
 from lc_ray.run.records import Part, Slot
 
 _LOGITS_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}
 _GPU_SHARE = 0.5  # This share of a GPU's free memory is for shards that stay there between passes.
+_HOST_CACHE_BYTES = 2**27  # On a CPU, this much is for training vectors that stay ready between passes.
 # The groups of occurrences whose predictions are stored. The last is the word types that the first fit never sees.
 GROUPS = ("calibration", "held_out", "unseen")
 
@@ -80,6 +82,9 @@ class Passes:
         # In both caches a shard is known by its first token_id.
         self._cached_shards: dict[int, _LoadedShard] = {}
         self._cached_rows: dict[tuple[int, int | None, bool], Tensor] = {}
+        # These are the blocks that `gradient` reads, by shard, for the value of `all_words` that it last had.
+        self._ready_blocks: dict[int, list[tuple[Tensor, Tensor]]] = {}
+        self._ready_for_all_words = False
 
     def moments(self) -> list[Tensor]:
         """Return the number of vectors in all splits, their sum, and the sum of their squares."""
@@ -101,7 +106,7 @@ class Passes:
         for vectors, concepts in self._blocks(space, TRAIN, all_words):
             counts += torch.bincount(concepts, minlength=self._k)
             sums.index_add_(0, concepts, vectors.double())
-            outer += vectors.T @ vectors
+            outer += linear(vectors.T, vectors.T)
         return [counts, sums, outer]
 
     def gradient(self, space: Space, all_words: bool, weight: Tensor, bias: Tensor) -> list[Tensor]:
@@ -113,14 +118,14 @@ class Passes:
         by_weight = self._zeros(self._k, self._width)
         by_bias = self._zeros(self._k)
         errors = self._zeros(self._k)
-        for vectors, concepts in self._blocks(space, TRAIN, all_words):
+        for vectors, concepts in self._training_blocks(space, all_words):
             rows = torch.arange(len(concepts), device=self.device)
-            log_probabilities = torch.addmm(bias, vectors, weight.T).log_softmax(1)
+            log_probabilities = linear(vectors, weight, bias).log_softmax(1)
             loss -= log_probabilities[rows, concepts].double().sum()
             # These two lines compute p - y in place.
             residuals = log_probabilities.clamp_(min=LOWEST_LOG_PROBABILITY).exp_()
             residuals[rows, concepts] -= 1
-            by_weight += residuals.T @ vectors
+            by_weight += linear(residuals.T, vectors.T)
             by_bias += residuals.sum(0)
             errors += residuals.abs_().sum(0)
         return [loss, by_weight, by_bias, errors]
@@ -199,23 +204,45 @@ class Passes:
             }
         )
 
+    def _training_blocks(self, space: Space, all_words: bool) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the training split as `_blocks` does, and keep the first shards' blocks for the fit's later passes."""
+        if all_words != self._ready_for_all_words:
+            self._ready_blocks.clear()
+            self._ready_for_all_words = all_words
+        # A GPU keeps whole shards instead, and scales them in no time.
+        room = _HOST_CACHE_BYTES if self.device.type == "cpu" else 0
+        for shard in self._shards:
+            start = shard.vectors.start
+            room -= 4 * self._width * (shard.vectors.stop - start)
+            if room < 0:
+                yield from self._blocks_of_shard(shard, space, TRAIN, all_words)
+                continue
+            if start not in self._ready_blocks:
+                self._ready_blocks[start] = list(self._blocks_of_shard(shard, space, TRAIN, all_words))
+            yield from self._ready_blocks[start]
+
     def _blocks(self, space: Space | None, split: int | None, all_words: bool) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield a split's vectors and their concepts, a block at a time.
 
         If `split` is None, all splits are read. If `space` is None, the vectors are not centred or scaled by it.
         """
         for shard in self._shards:
-            loaded = self._load(shard)
-            chosen_rows = self._rows_in_split(shard.vectors.start, loaded, split, all_words)
-            if not len(chosen_rows):
-                continue
-            for rows in chosen_rows.split(self._block_rows):
-                vectors = loaded.vectors.index_select(0, rows).float()
-                if self._unit:
-                    vectors = torch.nn.functional.normalize(vectors)
-                if space is not None:
-                    vectors.sub_(space.mean).div_(space.scale)
-                yield vectors, loaded.concepts[rows]
+            yield from self._blocks_of_shard(shard, space, split, all_words)
+
+    def _blocks_of_shard(
+        self, shard: TrainingShard, space: Space | None, split: int | None, all_words: bool
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        loaded = self._load(shard)
+        chosen_rows = self._rows_in_split(shard.vectors.start, loaded, split, all_words)
+        if not len(chosen_rows):
+            return
+        for rows in chosen_rows.split(self._block_rows):
+            vectors = loaded.vectors.index_select(0, rows).float()
+            if self._unit:
+                vectors = torch.nn.functional.normalize(vectors)
+            if space is not None:
+                vectors.sub_(space.mean).div_(space.scale)
+            yield vectors, loaded.concepts[rows]
 
     def _rows_in_split(self, start: int, loaded: _LoadedShard, split: int | None, all_words: bool) -> Tensor:
         """Find the rows that a pass reads in the shard whose first token_id is `start`."""

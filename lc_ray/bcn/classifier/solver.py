@@ -6,8 +6,10 @@ the answer doesn't depend on the shards, the workers, or where a run was interru
 Each step costs a pass over the data, so the steps are made few by a preconditioner. Concept k's block of the Hessian
 is the sum of p(1 - p) x xᵀ. That is taken as one number for the concept times the covariance of all the vectors,
 with the bias measured near the concept's own mean, where most of that sum comes from. It changes only the speed.
+Adding one vector to every concept's weights changes no probability, so the steps leave out that direction.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,11 +17,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-TOLERANCE = 1e-5  # A step is negligible if it promises to gain less than this share of the objective.
+from lc_ray.bcn.classifier.products import linear
+
 MOST_PASSES = 1000
 _NEGLIGIBLE_STEPS = 3  # The fit has converged when this many steps in a row are negligible.
 _REMEMBERED_STEPS = 12
-_TOWARD_MEAN = 0.8  # This is below 1 because the vectors still in doubt lie between their concept and the others.
+_LEAST_CURVATURE_SHARE = 0.04
+_TOWARD_MEAN = 0.65  # This is below 1 because the vectors still in doubt lie between their concept and the others.
 
 # A function from the weights and the biases to the four sums that `Passes.gradient` returns.
 Gradient = Callable[[Tensor, Tensor], list[Tensor]]
@@ -56,10 +60,14 @@ class _PastStep:
 class Solver:
     """Minimises the objective. A point is a (K, d + 1) matrix: the weights, and then a column of biases.
 
-    `counts`, `sums` and `outer` are the statistics of the training vectors that `Passes.scatter` returns.
+    `counts`, `sums` and `outer` are the statistics of the training vectors that `Passes.scatter` returns. A step is
+    negligible if it promises to gain less than the share `tolerance` of the objective.
     """
 
-    def __init__(self, gradient: Gradient, counts: Tensor, sums: Tensor, outer: Tensor, penalty: float) -> None:
+    def __init__(
+        self, gradient: Gradient, counts: Tensor, sums: Tensor, outer: Tensor, penalty: float, tolerance: float
+    ) -> None:
+        self._tolerance = tolerance
         self._gradient = gradient
         self._penalty = penalty
         self.learned = counts > 0  # Whether each concept has a vector to learn from.
@@ -90,7 +98,7 @@ class Solver:
         while passes < MOST_PASSES:
             direction = self._direction(here, history)
             promised_gain = -_dot(here.slope, direction)
-            if promised_gain < TOLERANCE * max(here.loss, 1):
+            if promised_gain < self._tolerance * max(here.loss, 1):
                 negligible_steps += 1
             else:
                 negligible_steps = 0
@@ -142,24 +150,33 @@ class Solver:
             share = _dot(past.point_change, direction) / past.product
             direction.add_(past.slope_change, alpha=-share)
             shares.append(share)
-        direction = self._precondition(direction, here.curvature)
+        # Near the end, what is left to gain lies where few vectors are in doubt, so the curvature there is far lower.
+        last_gain = history[-1].product / max(here.loss, 1) if history else 1
+        curvature = here.curvature * min(1, max(_LEAST_CURVATURE_SHARE, math.sqrt(last_gain) / 2))
+        direction = self._precondition(direction, curvature)
         if history:
             last = history[-1]
-            direction *= last.product / _dot(last.slope_change, self._precondition(last.slope_change, here.curvature))
+            direction *= last.product / _dot(last.slope_change, self._precondition(last.slope_change, curvature))
         for past, share in zip(history, reversed(shares), strict=True):
             direction.add_(past.point_change, alpha=share - _dot(past.slope_change, direction) / past.product)
         return direction
 
     def _precondition(self, slope: Tensor, curvature: Tensor) -> Tensor:
         """Multiply a slope by the inverse of the approximate Hessian that the module's docstring describes."""
+        slope = self._without_mean(slope)
         by_weight = slope[:, :-1]
         by_bias = slope[:, -1:]
         origins = _TOWARD_MEAN * self.means
-        along_axes = (by_weight - by_bias * origins) @ self._axes
+        along_axes = linear(by_weight - by_bias * origins, self._axes.T)
         curvature_along_axes = curvature[:, None] * self._variances + self._penalty
-        weight = (along_axes / curvature_along_axes) @ self._axes.T
+        weight = linear(along_axes / curvature_along_axes, self._axes)
         bias = by_bias / curvature[:, None] - (weight * origins).sum(1, keepdim=True)
-        return torch.cat([weight, bias], 1)
+        return self._without_mean(torch.cat([weight, bias], 1))
+
+    def _without_mean(self, point: Tensor) -> Tensor:
+        """Subtract the mean of the learned concepts' rows from each of those. The other rows become 0."""
+        is_learned = self.learned[:, None]
+        return (point - (point * is_learned).sum(0) / is_learned.sum()) * is_learned
 
 
 def _gains_enough(loss: float, new_loss: float, size: float, promised_gain: float) -> bool:
@@ -177,4 +194,4 @@ def _shortening(loss: float, new_loss: float, size: float, promised_gain: float)
 
 
 def _dot(a: Tensor, b: Tensor) -> float:
-    return float((a * b).sum(dtype=torch.float64))
+    return float((a * b).sum(1).sum(dtype=torch.float64))

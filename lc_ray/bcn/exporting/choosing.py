@@ -60,6 +60,9 @@ def read_shard(folder: Folder, shard: LabelledShard, wanted: np.ndarray, seed: i
     """
     sentences = folder.get_table(shard.sentences)
     all_instances = folder.get_table(shard.instances)
+    if "labels" in all_instances.column_names:
+        # These came from a pack. An export joins them again, in the same way as a run's.
+        all_instances = all_instances.drop_columns("labels")
     instances = all_instances.filter(pa.array(wanted[all_instances["concept"].to_numpy()]))
     rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
     sentence_hashes = text_hashes(sentences["text"], seed)[rows]

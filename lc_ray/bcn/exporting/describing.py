@@ -26,7 +26,10 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
     file_names = [PurePath(file.source).name for file in bcn.files[:_MOST_FILE_NAMES]]
     if len(bcn.files) > _MOST_FILE_NAMES:
         file_names.append("...")
+    pack = bcn.pins.pack
+    clustered_sentences = "included" if bcn.pins.include_training else "left out"
     found = {
+        "Concept pack": f"{PurePath(bcn.pins.run.partition('?')[0]).name}. {pack.about}" if pack else None,
         "Model": spec.model.name if spec.model.origin == "hub" else PurePath(spec.model.name).name,
         "Revision": spec.model.revision,
         "Layer": str(spec.layer),
@@ -36,7 +39,7 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
         "Corpus": ", ".join(file_names),
         "Sentences": bcn.totals.sentences,
         "Words labelled": bcn.pins.words,
-        "The clustered sentences": "included" if bcn.pins.include_training else "left out",
+        "The clustered sentences": None if pack else clustered_sentences,
         "Labels asked for": ", ".join(settings.label) or None,
         "Most instances of a word type": settings.max_per_word,
         "Text": None if settings.text else "left out; text_hash is XXH3-64 of the line, with single spaces",

@@ -1,0 +1,199 @@
+"""`lc-ray bcn pack`: gather a run's classifier, labels and commonest words into one file."""
+
+import os
+import posixpath
+from dataclasses import asdict, replace
+from typing import Any
+
+from lc_ray.bcn.building.pinning import count_run_words, word_filter
+from lc_ray.bcn.classifier.judging import score_fit
+from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.bcn.packs import kept_labels
+from lc_ray.bcn.packs.archive import write_archive
+from lc_ray.bcn.packs.pack import open_pack
+from lc_ray.bcn.packs.record import COMMONEST_WORDS, PackedConcept, PackRecord, Threshold
+from lc_ray.bcn.settings import PackSettings
+from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL
+from lc_ray.errors import InputError
+from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
+from lc_ray.labels.store import LabelStore
+from lc_ray.run.classifiers import classifier_of
+from lc_ray.run.reading import Run
+from lc_ray.run.records import Result, Slot
+from lc_ray.run.stored import Stored, open_finished
+from lc_ray.settings import checked
+from lc_ray.store.folder import Folder
+from lc_ray.urls import locate, reaching, redacted
+
+_LISTED_THRESHOLDS = (0.5, 0.7, 0.9, 0.97, 0.99)
+
+
+def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+    """Write a layer's classifier, labels and commonest words as one small file, which others can use without the run.
+
+    The pack holds none of the run's sentences. It names the model as the run does, so the path of a local model is
+    in it.
+
+    Args:
+        run: A run that has a classifier from `train_classifier`, or the path of its folder.
+        output: The pack's path or URL, by convention with the ending .lcpack. An earlier pack there is replaced.
+        **settings: The flags of `lc-ray bcn pack` with underscores, such as `layer`, `about` and `labels`.
+
+    Returns:
+        The summary that `lc-ray bcn pack --json` prints: the pack's `card`, with its size in `bytes` and any `notes`.
+            With `labels`, `matched` says how many of the sheet's rows were found again.
+
+    Raises:
+        InputError: The run has no classifier, a setting or the sheet of labels can't be used, or a file that is no
+            pack is in the way.
+
+    Examples:
+        >>> lc_ray.pack_concepts("runs/bert", "mine.lcpack", about="News, for a seminar.")["about"]
+        'News, for a seminar.'
+    """
+    chosen = checked(settings, PackSettings)
+    place = os.fspath(output)
+    stored = open_finished(run.path if isinstance(run, Run) else run)
+    classifier = classifier_of(stored, chosen.layer)
+    spec = ClassifierSpec.parse(classifier.info["spec"])
+    if spec.model.origin == IMPORTED:
+        raise InputError(f"A pack needs a model to read new text with. {NEEDS_MODEL}")
+    _check_replaceable(place)
+    if chosen.sheet and chosen.sheet != chosen.labels and _exists(chosen.sheet):
+        raise InputError(f"{chosen.sheet} exists, and may hold labels. Give it to --labels too, or name a new --sheet.")
+
+    concepts, notes = _describe_concepts(stored, classifier, spec, chosen.suggestions)
+    matched = None
+    if chosen.labels:
+        rows = kept_labels.read_kept_labels(chosen.labels, chosen.encoding)
+        concepts, matched = _add_kept_labels(concepts, rows)
+        if chosen.sheet == chosen.labels and matched["rows_matched"] < matched["rows"]:
+            raise InputError(f"Rewriting {chosen.sheet} would lose the labels that match nothing. Name a new --sheet.")
+    if spec.model.origin != "hub":
+        notes.append(f"The pack names its model as {spec.model.name}. Others will need a copy of it, for --model.")
+
+    record = _make_record(stored, classifier, spec, concepts, chosen)
+    content = write_archive(record, stored.folder.get_checked(spec.weights))
+    _put(place, content)
+    if chosen.sheet:
+        _put(chosen.sheet, kept_labels.sheet_bytes(concepts))
+    return open_pack(place).card | {"bytes": len(content), "matched": matched, "sheet": chosen.sheet, "notes": notes}
+
+
+def _exists(place: str) -> bool:
+    file_system, path = locate(place)
+    with reaching(place):
+        return file_system.exists(path)
+
+
+def _check_replaceable(place: str) -> None:
+    """Raise InputError if something other than a pack is at the place, or if nothing can be written there."""
+    if place.lower().startswith(("http://", "https://")):
+        raise InputError(f"A pack can't be written to {place}. Give -o a file, and then upload that.")
+    if not _exists(place):
+        return
+    try:
+        open_pack(place if "/" in place else f"./{place}")
+    except InputError:
+        raise InputError(f"{place} exists and is no pack. Nothing was changed. Give -o a new file.") from None
+
+
+def _put(place: str, content: bytes) -> None:
+    directory, name = posixpath.split(place)
+    Folder(directory or ".").put(name, content)
+
+
+def _describe_concepts(
+    stored: Stored, classifier: Result, spec: ClassifierSpec, suggestions: bool
+) -> tuple[list[PackedConcept], list[str]]:
+    """Describe each concept with the labels that the run holds, and list what the user should know about those."""
+    summary = Run(stored).summary(spec.layer).select(["name", "size", "words", "counts"]).to_pylist()
+    answers = LabelStore(stored.folder).answers()
+    names = [row["name"] for row in summary]
+    namings = name_concepts(answers, spec.layer, spec.clustering, names, suggestions)
+    precisions = stored.folder.get_table(classifier.tables["concepts"])["held_out_precision"].to_pylist()
+    concepts = []
+    for row, naming, precision in zip(summary, namings, precisions, strict=True):
+        has_labels = naming.source != AUTOMATIC
+        values = {
+            "labels": list(naming.labels) if has_labels else [],
+            "label_source": naming.source,
+            "made_by": naming.made_by if has_labels else "",
+            "meaningful": naming.meaningful,
+            "size": row["size"],
+            "words": row["words"][:COMMONEST_WORDS],
+            "counts": row["counts"][:COMMONEST_WORDS],
+            "held_out_precision": precision,
+        }
+        concepts.append(PackedConcept.model_validate(values))
+
+    with_suggestions = name_concepts(answers, spec.layer, spec.clustering, names, suggestions=True)
+    unused = sum(ours.source != other.source for ours, other in zip(namings, with_suggestions, strict=True))
+    unconsolidated = sum(naming.awaits_consolidation for naming in namings)
+    findings = [
+        (unused, "concept(s) have only a language model's label, which --suggestions would include"),
+        (unconsolidated, "concept(s) have answers that are not consolidated, and so not used"),
+    ]
+    return concepts, [f"{count:,} {text}." for count, text in findings if count]
+
+
+def _add_kept_labels(
+    concepts: list[PackedConcept], rows: list[kept_labels.KeptRow]
+) -> tuple[list[PackedConcept], dict[str, int]]:
+    """Give the sheet's labels to the concepts that the run has no answer for, and count what matched."""
+    matches = kept_labels.match_rows(concepts, rows)
+    relabelled = []
+    for concept, match in zip(concepts, matches, strict=True):
+        has_answer = concept.labels or concept.meaningful
+        relabelled.append(
+            concept if has_answer or match is None else kept_labels.with_kept_labels(concept, rows[match])
+        )
+    labelled_rows = {number for number, row in enumerate(rows) if row.labels}
+    counts = {
+        "rows": len(labelled_rows),
+        "rows_matched": len(labelled_rows & set(matches)),
+        "concepts": sum(old.labels != new.labels for old, new in zip(concepts, relabelled, strict=True)),
+    }
+    return relabelled, counts
+
+
+def _make_record(
+    stored: Stored, classifier: Result, spec: ClassifierSpec, concepts: list[PackedConcept], settings: PackSettings
+) -> PackRecord:
+    packed_spec = replace(
+        spec,
+        model=replace(spec.model, name=redacted(spec.model.name)),
+        pretokenized=spec.pretokenized if settings.pretokenized is None else settings.pretokenized,
+        dtype=settings.dtype or spec.dtype,
+    )
+    phrases = stored.folder.get_table(spec.phrases, ["word"])["word"].to_pylist() if spec.phrases else None
+    return PackRecord(
+        about=settings.about,
+        classifier=asdict(packed_spec),
+        sentences=sum(part.file.rows for part in stored["sentences"].parts),
+        accuracy=classifier.info["figures"]["held_out"]["accuracy"],
+        thresholds=_score_thresholds(stored, classifier, spec),
+        concepts=concepts,
+        left_out_words=word_filter(stored, count_run_words(stored), "similar").words.to_pylist(),
+        phrases=phrases,
+    )
+
+
+def _score_thresholds(stored: Stored, classifier: Result, spec: ClassifierSpec) -> list[Threshold]:
+    """Score the classifier at its own threshold and at a few others, so that a user of the pack can choose."""
+    fit = Slot(stored.folder, classifier.info["fit"]).finished()
+    if fit is None:
+        raise InputError(f"The classifier of {stored.folder.url} is incomplete. Run `lc-ray bcn train` again.")
+    names = stored.folder.get_table(classifier.tables["concepts"])["name"]
+    rows = []
+    for threshold in sorted({*_LISTED_THRESHOLDS, spec.threshold}):
+        figures = score_fit(stored.folder, fit, names, threshold).figures
+        row = Threshold(
+            threshold=threshold,
+            kept=figures["held_out"]["kept"],
+            precision=figures["held_out"]["precision"],
+            unseen_kept=figures["unseen"]["kept"],
+            unseen_precision=figures["unseen"]["precision"],
+        )
+        rows.append(row)
+    return rows

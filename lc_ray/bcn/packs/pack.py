@@ -1,0 +1,245 @@
+"""`Pack`, the public view of a concept pack."""
+
+import os
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.bcn.packs.archive import read_archive
+from lc_ray.bcn.packs.finding import lasting_location, read_pack_file
+from lc_ray.bcn.packs.record import PackRecord
+from lc_ray.errors import InputError
+from lc_ray.store.checksums import checksum_of
+from lc_ray.store.folder import Folder
+from lc_ray.urls import redacted
+
+if TYPE_CHECKING:
+    from lc_ray.encode.model import ModelSource
+    from lc_ray.encode.spec import ModelSpec
+
+_WORDS_IN_NAME = 3
+_CONCEPTS = pa.schema(
+    {
+        "concept": pa.int32(),
+        "name": pa.string(),
+        "labels": pa.list_(pa.string()),
+        "label_source": pa.string(),
+        "made_by": pa.string(),
+        "meaningful": pa.string(),
+        "size": pa.int64(),
+        "words": pa.list_(pa.string()),
+        "counts": pa.list_(pa.int64()),
+        "held_out_precision": pa.float64(),
+    }
+)
+
+
+def open_pack(pack: str | os.PathLike[str]) -> "Pack":
+    """Open a concept pack: a classifier with its labelled concepts, which needs no run.
+
+    Args:
+        pack: The path or URL of a file that `pack_concepts` made, or "bert-news", the pack that comes with lc-ray.
+
+    Returns:
+        The pack. Its model is not loaded until `assign` needs it.
+
+    Raises:
+        InputError: There is no such file, or it is no pack, is damaged, or was made by a later version of lc-ray.
+
+    Examples:
+        >>> made = lc_ray.pack_concepts("runs/bert", "mine.lcpack")
+        >>> lc_ray.open_pack("mine.lcpack").concepts.num_rows == made["concepts"]
+        True
+    """
+    place = os.fspath(pack)
+    content = read_pack_file(place)
+    record, weights = read_archive(content, place)
+    return Pack(place, checksum_of(content), record, weights)
+
+
+class Pack:
+    """A layer's classifier, with each concept's labels and commonest words. `open_pack` returns one.
+
+    Attributes:
+        name: The pack's name, path or URL, as it was given.
+        location: The same, in a form that holds from any working directory.
+        checksum: A hash of the pack's file.
+
+    Examples:
+        >>> pack = lc_ray.open_pack("mine.lcpack")
+        >>> pack.concepts.column_names[:3]
+        ['concept', 'name', 'labels']
+    """
+
+    def __init__(self, name: str, checksum: str, record: PackRecord, weights: bytes) -> None:
+        self.name = name
+        self.checksum = checksum
+        self.location = lasting_location(name)
+        self._record = record
+        self._weights = weights
+        # This holds a model, so it has at most one entry, by the device and the model that were asked for.
+        self._assigners: dict[tuple[Any, ...], Callable[..., pa.Table]] = {}
+
+    def __repr__(self) -> str:
+        spec = self._record.spec
+        return f"<lc_ray.Pack {redacted(self.name)!r}: {spec.model.name}, layer {spec.layer}, {spec.k} concepts>"
+
+    @property
+    def concepts(self) -> pa.Table:
+        """A row for each concept.
+
+        It has the concept's `labels`, their `label_source` and whom they were `made_by`, its `size` in the run, its
+        commonest `words` with their `counts`, and the classifier's `held_out_precision` on it.
+        """
+        rows = []
+        for number, concept in enumerate(self._record.concepts):
+            rows.append({"concept": number, "name": ", ".join(concept.words[:_WORDS_IN_NAME]), **concept.model_dump()})
+        return pa.Table.from_pylist(rows, _CONCEPTS)
+
+    @property
+    def left_out_words(self) -> list[str]:
+        """The word types that the pack's run left out as frequent or closed-class. Its figures say nothing of them."""
+        return list(self._record.left_out_words)
+
+    @property
+    def card(self) -> dict[str, Any]:
+        """What the pack is: its model and layer, who made its labels, and what each threshold keeps."""
+        record = self._record
+        spec = record.spec
+        labelled = [concept for concept in record.concepts if concept.labels]
+        return {
+            "pack": self.name,
+            "about": record.about,
+            "model": spec.model.name,
+            "revision": spec.model.revision,
+            "layer": spec.layer,
+            "unit": spec.unit,
+            "language": spec.language,
+            "as_written": spec.model.as_written,
+            "trained_in": spec.trained_in,
+            "sentences": record.sentences,
+            "occurrences": sum(concept.size for concept in record.concepts),
+            "concepts": spec.k,
+            "labelled": len(labelled),
+            "labels": len({label for concept in labelled for label in concept.labels}),
+            "made_by": dict(Counter(concept.made_by for concept in labelled)),
+            "accuracy": record.accuracy,
+            "threshold": spec.threshold,
+            "thresholds": [row.model_dump() for row in record.thresholds],
+        }
+
+    def assign(
+        self,
+        sentences: str | Iterable[str | Sequence[str]],
+        *,
+        model: Any = None,
+        tokenizer: Any = None,
+        device: str = "auto",
+        trust_remote_code: bool = False,
+    ) -> pa.Table:
+        """Give each word of some text one of the pack's concepts, with that concept's labels.
+
+        Args:
+            sentences: One sentence, or several. A string is split into words, and a list of words is taken as it is.
+            model: A copy of the pack's model, if that isn't where the pack says: a folder, or the loaded model.
+            tokenizer: The tokenizer of a loaded model.
+            device: Where the model runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
+            trust_remote_code: Whether to run Python code that comes with the model.
+
+        Returns:
+            The table that `Run.assign` returns, with two more columns: the concept's `labels`, and its `name`, which
+            is its commonest words. Trust them only where `confident` is true.
+
+        Raises:
+            InputError: The model can't be found, or is not the one that the pack was made with.
+
+        Examples:
+            >>> pack.assign("The bank opens on Monday.").column_names
+            ['sentence_id', 'position', 'word', 'concept', 'confidence', 'confident', 'labels', 'name']
+        """
+        key = (device, model, tokenizer)
+        if key not in self._assigners:
+            self._assigners = {key: self._load_assigner(model, tokenizer, device, trust_remote_code)}
+        assigned = self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences))
+        concepts = self.concepts.take(assigned["concept"])
+        return assigned.append_column("labels", concepts["labels"]).append_column("name", concepts["name"])
+
+    def _load_assigner(self, model: Any, tokenizer: Any, device: str, trust: bool) -> Callable[..., pa.Table]:
+        from lc_ray.bcn.classifier.assigning import Assigner
+
+        source = recall_for_pack(self._record.spec.model, model, tokenizer, trust)
+        if source.loaded is None:
+            model = None
+        folder = Folder(f"memory://lc-ray-pack-{uuid.uuid4().hex}")
+        try:
+            spec = replace(unpack(self, folder).spec, model=source.spec)
+            return Assigner(folder, spec, model, tokenizer, device, trust)
+        finally:
+            folder.remove("", recursive=True)
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    """A pack whose classifier has been written into a folder."""
+
+    spec: ClassifierSpec  # Its files are in that folder.
+    record: PackRecord
+
+
+def unpack(pack: Pack, folder: Folder) -> Unpacked:
+    """Write a pack's weights and phrases under `pinned` in a folder, as a BCN keeps them."""
+    record = pack._record
+    weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(pack._weights), record.spec.k)
+    phrases = None
+    if record.phrases is not None:
+        phrases = folder.put_table("pinned/phrases", pa.table({"word": pa.array(record.phrases, pa.string())}))
+    return Unpacked(replace(record.spec, weights=weights, phrases=phrases), record)
+
+
+def recall_for_pack(spec: "ModelSpec", model: Any, tokenizer: Any, trust_remote_code: bool, gpus: int = 1) -> "ModelSource":
+    """Find a pack's model, as `recall` does a run's, and check that it has the size that the pack states.
+
+    Raises:
+        InputError: The model can't be found, or is not the one that the pack was made with.
+    """
+    from lc_ray.encode.architectures import text_config
+    from lc_ray.encode.model import recall
+
+    try:
+        source = recall(spec, model, tokenizer, trust_remote_code, gpus)
+    except InputError as error:
+        raise InputError(str(error).replace("that the run was made", "that the pack was made")) from None
+    # `recall` takes a record's word for the size.
+    config = text_config(source.loaded[0].config if source.loaded else source.config())
+    if (config.num_hidden_layers, config.hidden_size) != (spec.depth, spec.plain().width):
+        raise InputError(
+            f"The pack is for a model of {spec.depth} layers, {spec.plain().width} wide, and {source.spec.name} has "
+            f"{config.num_hidden_layers} layers, {config.hidden_size} wide. Get the pack again."
+        )
+    return source
+
+
+def describe_text(pack: Pack, text: str, **options: Any) -> dict[str, Any]:
+    """Make the summary of `lc-ray bcn show` for a text, with a sentence a line. `options` are those of `assign`."""
+    sentences = [line for line in text.splitlines() if line.strip()]
+    if not sentences:
+        raise InputError("The text is empty. Give a sentence in quotes, or none to see the pack's card.")
+    left_out = set(pack.left_out_words)
+    words = pack.assign(sentences, **options).to_pylist()
+    for word in words:
+        word["like_the_run"] = word["word"] not in left_out
+    card = pack.card
+    notes = []
+    if not all(word["like_the_run"] for word in words):
+        notes.append(
+            "The words in brackets were left out of the clustering as too frequent. Each gets a concept of rarer "
+            "words, which may fit it less well."
+        )
+    if card["made_by"]:
+        notes.append(f"The labels are {'; '.join(card['made_by'])}.")
+    return {"pack": pack.name, "threshold": card["threshold"], "words": words, "notes": notes}

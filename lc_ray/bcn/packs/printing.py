@@ -1,0 +1,62 @@
+"""What `lc-ray bcn pack` and `lc-ray bcn show` print."""
+
+from typing import Any
+
+from lc_ray import terminal
+from lc_ray.commands import Summary
+from lc_ray.terminal import percent
+
+
+def show_card(card: Summary) -> None:
+    """Print what a pack is."""
+    terminal.say(
+        f"{card['pack']}: {card['concepts']:,} concepts of {card['model']} (revision {card['revision'][:12]}), "
+        f"layer {card['layer']}, from {card['occurrences']:,} occurrences in {card['sentences']:,} sentences."
+    )
+    if card["about"]:
+        terminal.say(card["about"])
+    makers = "; ".join(f"{count:,} {maker}" for maker, count in card["made_by"].items())
+    if makers:
+        terminal.say(f"{card['labelled']:,} concepts have {card['labels']:,} different labels: {makers}.")
+    else:
+        terminal.say("No concept has a label.")
+    rows = []
+    for row in card["thresholds"]:
+        shares = [percent(row[name]) for name in ("kept", "precision", "unseen_kept", "unseen_precision")]
+        mark = " (default)" if row["threshold"] == card["threshold"] else ""
+        rows.append([f"{row['threshold']:g}{mark}", *shares])
+    terminal.show_table(["Threshold", "Held out: kept", "Precision", "Unseen words: kept", "Precision"], rows)
+    terminal.say("Precision is agreement with the clustering. It doesn't say whether a label is apt.")
+
+
+def show_made(summary: Summary) -> None:
+    """Print the card of a pack that was just made, and how its kept labels matched."""
+    show_card(summary)
+    matched = summary["matched"]
+    if matched:
+        terminal.say(
+            f"{matched['rows_matched']:,} of the sheet's {matched['rows']:,} labelled rows matched by their words, "
+            f"and gave their labels to {matched['concepts']:,} concepts."
+        )
+    terminal.show_notes(summary)
+    sheet = f", and the sheet {summary['sheet']}" if summary["sheet"] else ""
+    terminal.say(f"Wrote {summary['pack']} ({summary['bytes']:,} bytes){sheet}.")
+
+
+def show_words(summary: Summary) -> None:
+    """Print each word's concept, or the pack's card if there was no text."""
+    if "words" not in summary:
+        show_card(summary)
+        return
+    rows = [_word_row(word) for word in summary["words"]]
+    terminal.show_table(["Word", "Concept", "Confidence", "Its words", "Its labels"], rows, left=(0, 3, 4))
+    terminal.say(f"* At or above the threshold, {summary['threshold']:g}. The others are only the likeliest concept.")
+    terminal.show_notes(summary)
+
+
+def _word_row(word: dict[str, Any]) -> list[Any]:
+    if word["concept"] is None:
+        return [word["word"], "", "", "The model gives this word no vector.", ""]
+    confidence = f"{word['confidence']:.2f}{'*' if word['confident'] else ' '}"
+    text = word["word"] if word["like_the_run"] else f"({word['word']})"
+    return [text, word["concept"], confidence, word["name"], "\n".join(word["labels"])]
