@@ -35,7 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "keep_all": False,
         "k": 1000,
     },
-    "decoder": {"encode": "text", "drop_first_word": True, "normalize": "standardize", "pooling": "last"},
+    "decoder": {"encode": "text", "drop_first_word": True, "normalize": "standardize"},
 }
 
 

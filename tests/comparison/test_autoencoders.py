@@ -34,7 +34,8 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("decoder")
     for part in tiny.build("gpt2"):
         part.save_pretrained(folder / "model")
-    settings = {"preset": "decoder", "layers": [2, 3], "k": 10, "tagset": "casing", "shard_size": 30, "progress": False}
+    settings = {"preset": "decoder", "pooling": "last", "layers": [2, 3], "k": 10, "tagset": "casing"}
+    settings |= {"shard_size": 30, "progress": False}
     return lc_ray.discover(tiny.SAMPLE[:80], folder / "run", model=folder / "model", **settings)
 
 

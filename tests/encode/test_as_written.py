@@ -160,7 +160,7 @@ def test_the_preset_holds_from_the_run_to_its_bcn(decoder, discover, tmp_path):
 def test_ablating_measures_the_loss_on_the_text_as_it_was_written(discover, tmp_path):
     model, tokenizer = planted.with_head("gpt2", "causal")
     settings = EXACT | {"model": planted.saved((model, tokenizer), tmp_path / "model"), "preset": "decoder"}
-    run = discover(tiny.SAMPLE[:5], **settings)
+    run = discover(tiny.SAMPLE[:5], **settings | {"pooling": "last"})
     found = lc_ray.ablate(run, ["The city."], tmp_path / "out", layer=2, assign="nearest", progress=False).effects
     encoding = tokenizer("The city.", return_tensors="pt")
     ids = encoding["input_ids"]

@@ -31,7 +31,19 @@ from lc_ray.store.folder import Folder
 
 # No later pass reuses what these commands write. `demo` is `run`.
 # `reproduce` keeps its results in the folders of the commands that it runs.
-WITHOUT_KEYS = {"reproduce", "serve", "labels", "doctor", "bench", "submit", "demo", "tagger eval", "explain", "steer", "sae"}
+WITHOUT_KEYS = {
+    "reproduce",
+    "serve",
+    "labels",
+    "doctor",
+    "bench",
+    "submit",
+    "demo",
+    "tagger eval",
+    "explain",
+    "steer",
+    "sae",
+}
 READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}
 MODEL = {"model": "other-model", "revision": "v2"}
 SHARED = READING | MODEL | {"language": "de", "word_splitter": "icu", "sample": 140, "seed": 1, "layers": 2}

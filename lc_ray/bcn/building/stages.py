@@ -138,7 +138,9 @@ def build_from_sources(
         elif model is None:
             model = chosen.model
         find_model = recall_for_pack if bcn.pins.pack else recall
-        get_model = cache(partial(find_model, bcn.spec.model, model, tokenizer, chosen.trust_remote_code, chosen.gpus_per_model))
+        get_model = cache(
+            partial(find_model, bcn.spec.model, model, tokenizer, chosen.trust_remote_code, chosen.gpus_per_model)
+        )
 
         take_in(bcn, sources, chosen, "pretokenized" in given, get_engine, reporter)
         if earlier is None or bcn.length > earlier.length:

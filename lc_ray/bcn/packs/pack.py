@@ -201,7 +201,9 @@ def unpack(pack: Pack, folder: Folder) -> Unpacked:
     return Unpacked(replace(record.spec, weights=weights, phrases=phrases), record)
 
 
-def recall_for_pack(spec: "ModelSpec", model: Any, tokenizer: Any, trust_remote_code: bool, gpus: int = 1) -> "ModelSource":
+def recall_for_pack(
+    spec: "ModelSpec", model: Any, tokenizer: Any, trust_remote_code: bool, gpus: int = 1
+) -> "ModelSource":
     """Find a pack's model, as `recall` does a run's, and check that it has the size that the pack states.
 
     Raises:
