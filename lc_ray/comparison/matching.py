@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from lc_ray.align.overlap import best_matches
 from lc_ray.comparison.settings import CompareSettings
-from lc_ray.corpus.spans import SENTENCE, packed_places
+from lc_ray.corpus.spans import packed_places
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering import load_layer
 from lc_ray.discovery.clustering_plan import SHARDED

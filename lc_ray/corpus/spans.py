@@ -6,11 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# These are the values of --unit.
-WORD = "word"
-PHRASE = "phrase"
-SENTENCE = "sentence"
-
 
 def place_columns(occurrences: pa.Table) -> list[str]:
     """Name the columns that say where occurrences are. Only phrases and sentences have a `length`."""

@@ -1,6 +1,6 @@
 """The notes for layers whose variance lies mostly in a few dimensions, or in the sentences' first words."""
 
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.settings import PRESETS
 from lc_ray.encode.spec import ModelSpec

@@ -4,7 +4,7 @@ import posixpath
 from typing import Any
 
 from lc_ray.align.counts import SHUFFLES
-from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.encode.spec import IMPORTED, OF_SENTENCE
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus import select
-from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery import span_occurrences
 from lc_ray.discovery.blocks import map_blocks
 from lc_ray.discovery.context import RunContext

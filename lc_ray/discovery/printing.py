@@ -3,7 +3,7 @@
 from typing import Any
 
 from lc_ray.commands import Summary
-from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.terminal import say, show_notes, show_table
 
 _LAYERS_SHOWN = 7
@@ -18,6 +18,7 @@ _TOTALS = {
     "size > 1,000": "large",
     "words < 5": "narrow",
 }
+_ABOUT_WORDS = ("one_word", "narrow")
 _SHARING = {"shared by languages": "shared", "in one language": "single"}
 
 
@@ -50,13 +51,14 @@ def show_figures(summary: Summary) -> None:
         rows.append([name, *(f"{figures['aligned']:,} ({figures['chance']:.0f})" for figures in by_layer)])
     rows.append(["any", *map(_aligned_with_any, layers)])
     for title, key in _TOTALS.items():
-        rows.append([title, *(f"{layer[key]:,}" for layer in layers)])
+        if unit != SENTENCE or key not in _ABOUT_WORDS:
+            rows.append([title, *(f"{layer[key]:,}" for layer in layers)])
     if "languages" in layers[0]:
         for title, kind in _SHARING.items():
             by_layer = [layer["languages"] for layer in layers]
             rows.append([title, *(f"{counts[kind]:,} ({counts[f'{kind}_by_chance']:.0f})" for counts in by_layer)])
     show_table(["Layer", *(str(layer["layer"]) for layer in layers)], rows)
-    if any(layer["one_word"] for layer in layers):
+    if unit != SENTENCE and any(layer["one_word"] for layer in layers):
         say("A concept of one word aligns easily, and groups nothing. --min-types 2 leaves those out of the counts.")
 
 

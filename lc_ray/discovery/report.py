@@ -3,7 +3,7 @@
 import posixpath
 from typing import Any
 
-from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery.methods import methods
 from lc_ray.discovery.report_concepts import ConceptGatherer
 from lc_ray.discovery.report_size import LARGEST, details, left_out

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.phrases import read_phrases
-from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.encode.spec import OF_SENTENCE

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus.phrases import PhraseList
-from lc_ray.corpus.spans import SENTENCE, Spans
+from lc_ray.corpus.spans import Spans
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.tokenising import ranges

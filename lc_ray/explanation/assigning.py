@@ -10,7 +10,7 @@ import torch
 from lc_ray.bcn.classifier.model import Classifier
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.phrases import PhraseList
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.batches import Batch, ranges
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words

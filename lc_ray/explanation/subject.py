@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.model import ModelSource, recall
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task

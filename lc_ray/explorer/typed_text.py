@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.readers import read_list
-from lc_ray.corpus.spans import SENTENCE
 from lc_ray.corpus.text import composed
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import dtype_on, local_device
 from lc_ray.errors import InputError

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.corpus.spans import PHRASE, SENTENCE
+from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.encode.words import Words
 from lc_ray.labels.prompts import SHOWN_SENTENCES, SHOWN_WORDS, TRIALS, Task
 from lc_ray.run.geometry import geometry

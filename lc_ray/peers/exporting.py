@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.errors import InputError
 from lc_ray.peers import conceptx, neurox
 from lc_ray.peers.conceptx import SEPARATOR, json_bytes

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.corpus.written import excerpt
 from lc_ray.run.keywords import ranked_keywords
 

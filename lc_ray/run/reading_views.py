@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.corpus.spans import SENTENCE
 from lc_ray.corpus.text import composed
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.errors import MissingPartError
 from lc_ray.run.alignments import aligned_pairs
 from lc_ray.run.geometry import concept_map, geometry

@@ -8,7 +8,7 @@ from typing import Generic
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.corpus.spans import SENTENCE, WORD
+from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.corpus.words import SIMPLE
 from lc_ray.encode.spec import NEEDS_MODEL, OF_SENTENCE, ModelSpec
 from lc_ray.errors import InputError, MissingPartError

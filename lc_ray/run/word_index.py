@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import rows_of
 from lc_ray.run.keywords import Keywords
 from lc_ray.run.stored import Stored

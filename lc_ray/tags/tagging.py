@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.corpus.spans import SENTENCE, WORD, Spans
+from lc_ray.corpus.spans import Spans
+from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.tags.coarse import coarse
 from lc_ray.tags.of_spans import Combine, of_any_word, of_every_word
 from lc_ray.tags.rules import all_rules

@@ -19,8 +19,8 @@ from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
-from lc_ray.corpus.spans import PHRASE, SENTENCE
 from lc_ray.corpus.text import shipped_list
+from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.errors import InputError
 from lc_ray.run.classifiers import classifier_of, classifiers
 from lc_ray.run.records import Slot

@@ -10,7 +10,7 @@ from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.readers import read_list
-from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import known_device, local_device
 from lc_ray.encode.model import recall

@@ -13,7 +13,7 @@ from lc_ray.bcn.classifier.solver import MOST_PASSES
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.figures import curve_files
 from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.run.records import Result
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import SIMPLE
 from lc_ray.devices import dtype_on
 from lc_ray.encode.spec import ModelSpec

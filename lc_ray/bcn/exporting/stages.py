@@ -18,7 +18,7 @@ from lc_ray.bcn.exporting.choosing import concepts_under
 from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows
 from lc_ray.bcn.exporting.writing import SPLITS, DataWriter
 from lc_ray.bcn.settings import ExportSettings
-from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.units import WORD
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter

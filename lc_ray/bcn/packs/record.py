@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from lc_ray.bcn.classifier.spec import ClassifierSpec
-from lc_ray.corpus.spans import PHRASE, SENTENCE, WORD
+from lc_ray.corpus.units import PHRASE, SENTENCE, WORD
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.labels.answers import MOST_LABELS, clean_label
 from lc_ray.run.resolved import parse_record

@@ -17,7 +17,7 @@ from lc_ray.align.features import best_of_each, scored_pairs
 from lc_ray.comparison.autoencoders.firing import FiringCounter, FiringJob, Firings
 from lc_ray.comparison.autoencoders.page import render_page
 from lc_ray.comparison.settings import AutoencoderSettings
-from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.units import WORD
 from lc_ray.encode.autoencoder import Autoencoder
 from lc_ray.encode.autoencoder_files import read_autoencoder
 from lc_ray.encode.autoencoder_hooks import check_fits, hook_of

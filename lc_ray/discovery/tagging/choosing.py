@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lc_ray.corpus.chat import ROLE
-from lc_ray.corpus.spans import SENTENCE
 from lc_ray.corpus.text import shipped_list
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.tagging.classifiers import own_predictions

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.align.counts import combinations
-from lc_ray.corpus.spans import WORD
+from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.tagging.choosing import for_english, lacking_data

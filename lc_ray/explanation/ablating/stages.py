@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.spec import NOTES
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.encode.whole import WholeModel

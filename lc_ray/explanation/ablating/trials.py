@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from lc_ray.corpus.spans import SENTENCE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.batches import Batch
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.layers import Inputs

@@ -10,7 +10,8 @@ import torch
 from scipy import special
 
 from lc_ray.corpus.sample import text_hashes
-from lc_ray.corpus.spans import SENTENCE, Spans
+from lc_ray.corpus.spans import Spans
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import WORDS
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import MASK

@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from lc_ray.corpus.phrases import PhraseList
-from lc_ray.corpus.spans import PHRASE
+from lc_ray.corpus.units import PHRASE
 from lc_ray.corpus.words import WORDS, with_words
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.whole import WholeModel
