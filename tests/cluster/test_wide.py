@@ -9,8 +9,6 @@ from sklearn.linear_model import LogisticRegression
 
 import lc_ray
 
-WIDTHS = [4096, 8192]
-
 
 @pytest.mark.parametrize(
     ("width", "device"), [(4096, "cpu"), (8192, "cpu"), pytest.param(8192, "cuda", marks=pytest.mark.slow)]
@@ -23,7 +21,7 @@ def test_wards_tree_is_scipys_even_with_a_decoders_huge_dimensions(width, device
     np.testing.assert_allclose(lc_ray.ward(x, device=device), linkage(x.astype(float), "ward"), rtol=1e-9)
 
 
-@pytest.mark.parametrize("width", WIDTHS)
+@pytest.mark.parametrize("width", [4096, pytest.param(8192, marks=pytest.mark.slow)])
 def test_the_classifier_gives_scikit_learns_concepts(width, bert, discover):
     config = hf.BertConfig(**bert[0].config.to_dict() | {"intermediate_size": width, "num_hidden_layers": 1})
     model = {"model": hf.BertModel(config).eval(), "tokenizer": bert[1]}

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lc_ray.bcn.classifier.products import linear
+from lc_ray.bcn.classifier.spread import Spread
 
 MOST_PASSES = 1000
 _NEGLIGIBLE_STEPS = 3  # The fit has converged when this many steps in a row are negligible.
@@ -73,9 +73,7 @@ class Solver:
         self.learned = counts > 0  # Whether each concept has a vector to learn from.
         means = sums / counts.clamp(min=1)[:, None]
         self.means = means.float()
-        variances, axes = torch.linalg.eigh(outer / counts.sum())
-        self._variances = variances.clamp(min=0).float()
-        self._axes = axes.float()
+        self._spread = Spread(outer / counts.sum())
         # With these biases and no weights, every concept is predicted as often as it occurs.
         biases = counts.clamp(min=1).log()
         self._first_point = torch.cat([torch.zeros_like(means), biases[:, None]], 1).float()
@@ -167,9 +165,7 @@ class Solver:
         by_weight = slope[:, :-1]
         by_bias = slope[:, -1:]
         origins = _TOWARD_MEAN * self.means
-        along_axes = linear(by_weight - by_bias * origins, self._axes.T)
-        curvature_along_axes = curvature[:, None] * self._variances + self._penalty
-        weight = linear(along_axes / curvature_along_axes, self._axes)
+        weight = self._spread.divide(by_weight - by_bias * origins, curvature, self._penalty)
         bias = by_bias / curvature[:, None] - (weight * origins).sum(1, keepdim=True)
         return self._without_mean(torch.cat([weight, bias], 1))
 
