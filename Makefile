@@ -15,7 +15,7 @@ install: .venv/installed
 test: .venv/installed-dev  ## Needs no network and no GPU
 	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-test-slow: .venv/installed-dev  ## The benchmarks, the wheel, and lost workers on Ray Train
+test-slow: .venv/installed-dev  ## The tests that take too long for `make test`
 	$(BIN)/pytest -m slow
 
 test-faults: .venv/installed-dev  ## Jobs and faults on a cluster of several nodes; needs Linux

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 # Libraries such as torch and scikit-learn set variables as they are imported. An audit hook sees every change, and
 # the nearest caller outside the standard library says whose it is.
 IMPORT_EVERYTHING = """
@@ -51,6 +53,7 @@ print(json.dumps({"ours": ours, "not_by_libraries": sorted(changed - by_librarie
 """
 
 
+@pytest.mark.slow
 def test_importing_a_module_changes_no_variable(tmp_path):
     # One module that does set a variable shows that the check can fail.
     (tmp_path / "planted.py").write_text("import os\nos.environ.setdefault('LC_RAY_PLANTED', '1')\n")

@@ -173,6 +173,7 @@ def test_moses_in_processes_changes_nothing(built, build, tmp_path, monkeypatch)
     same(instances(tmp_path / "bcn"), instances(built[0]))
 
 
+@pytest.mark.slow
 def test_actors_on_every_cpu_are_still_fed(shared_ray, built, build, tmp_path):
     build(built[1], shard_size=30, engine="ray", workers=2, device="cpu")
     same(instances(tmp_path / "bcn"), instances(built[0]))

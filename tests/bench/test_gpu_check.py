@@ -77,6 +77,7 @@ def gpu_check(tmp_path, arguments, planted=""):
     return done.returncode, done.stdout, json.loads(results.read_text())
 
 
+@pytest.mark.slow
 def test_every_part_passes_on_a_bare_machine(tmp_path):
     code, output, results = gpu_check(tmp_path, "--quick")
     assert code == 0, output
@@ -86,6 +87,7 @@ def test_every_part_passes_on_a_bare_machine(tmp_path):
     assert str(tmp_path) not in json.dumps(results)
 
 
+@pytest.mark.slow
 def test_a_part_that_is_wrong_crashes_or_hangs_stops_no_other(tmp_path):
     planted = """
 import os, time, types

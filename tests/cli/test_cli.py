@@ -106,7 +106,7 @@ def test_settings_are_layered():
         (["--encoding", "gzip"], "--encoding is 'gzip'"),
         (["--device", "cuda:99"], "--device cpu"),
         (["--backend", "cuml"], "single linkage only"),
-        (["--backend", "sharded"], "--method kmeans"),
+        (["--backend", "faiss"], "no hierarchical clustering"),
         (["--engine", "local", "--address", "auto"], "Leave out one"),
     ],
 )

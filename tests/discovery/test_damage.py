@@ -115,6 +115,7 @@ def test_a_number_from_another_cut_names_its_own_concept(run, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on file sizes")
+@pytest.mark.slow
 def test_a_limit_on_file_sizes_gives_a_message(tmp_path):
     np.save(tmp_path / "x.npy", np.random.default_rng(0).random((500, 2)))
     command = f"ulimit -f 2; exec {sys.executable} -B -m lc_ray cluster x.npy -k 2 -o out"

@@ -113,7 +113,7 @@ def test_resuming_with_other_shards_and_layers_extracts_only_what_is_missing(
         np.testing.assert_allclose(run.vectors(layer), news_run.vectors(layer), atol=4e-3)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
 def test_a_killed_process_loses_only_the_shards_in_flight(corpus, model_dir, news_run, tmp_path, cli, stop):
     arguments = ["run", corpus, "-o", tmp_path, "--model", model_dir, "--layers", "3", "--shard-size", "2"]
     slowly = (

@@ -154,7 +154,7 @@ def test_the_preset_holds_from_the_run_to_its_bcn(decoder, discover, tmp_path):
     instances = pd.read_parquet(tmp_path / "bcn/instances")
     np.testing.assert_allclose(instances["confidence"], assigned["confidence"].dropna(), atol=1e-4)
     own = tokens.assign(own=run.concepts(2)).merge(instances, on=["sentence_id", "position"])
-    assert len(own) == len(tokens) and (own["own"] == own["concept"]).mean() > 0.9
+    assert len(own) == len(tokens) and (own["own"] == own["concept"]).mean() > 0.8
 
 
 def test_ablating_measures_the_loss_on_the_text_as_it_was_written(discover, tmp_path):

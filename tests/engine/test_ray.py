@@ -59,6 +59,7 @@ def test_a_slow_worker_changes_no_id_and_two_workers_fit_on_two_cpus(shared_ray,
     assert place([(2, 0)], 2, "cpu").room([(2, 0)]) == 2
 
 
+@pytest.mark.slow
 def test_sharded_kmeans_is_the_same_on_two_workers_as_in_one_process(shared_ray, discover, corpus, tmp_path):
     discover(corpus, layers=[3], tagset=["casing"], shard_size=30)
     copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")

@@ -65,6 +65,7 @@ def test_a_run_gets_one_devices_tree_and_stability(how, in_threads, discover, co
         ]
 
 
+@pytest.mark.slow
 def test_the_command_gives_one_devices_tree_under_the_same_key(shared_ray, cli, tmp_path):
     np.save(tmp_path / "x.npy", X)
     command = ["cluster", tmp_path / "x.npy", "-k", 5, "-o", tmp_path / "out", "--json"]

@@ -408,6 +408,7 @@ class TestBenchmarks:
         assert gpu[0]["aligned"] == cpu[0]["aligned"] > 0
 
     @covers("bench explorer")
+    @pytest.mark.slow
     def test_explorer(self, bench, trained_run, monkeypatch):
         monkeypatch.setattr("lc_ray.bench.explorer.ROUNDS", 1)
         cpu, gpu = bench("explorer", "--run", trained_run[0].path, needs_gpu=False)

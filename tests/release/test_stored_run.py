@@ -48,6 +48,7 @@ def test_a_bcn_of_format_1_resumes_with_nothing_to_label(stored):
     assert summary["instances"] == json.loads((stored / "expected.json").read_text())["instances"]
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_in_a_real_kernel(model_dir, tmp_path, monkeypatch):
     import nbformat
     from nbclient import NotebookClient

@@ -25,6 +25,7 @@ def data(s3, corpus, model_dir, tmp_path, monkeypatch):
     return bucket
 
 
+@pytest.mark.slow
 def test_every_stage_works_on_the_store_and_resumes_after_an_outage(s3, data, cli, news_run, serve):
     command = ["run", f"{data}/corpus", "-o", f"{data}/run", "--model", f"{data}/model", "--layers", 3, "-k", 12]
     s3.on_put("/vectors/", 5, lambda: setattr(s3, "failing", 10**6))

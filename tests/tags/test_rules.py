@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from lc_ray.tags.catalogue import AFFIX_SETS, BUILT_IN
 
 DIGITS = """
@@ -31,6 +33,7 @@ print(json.dumps(run.tags("digits").to_pydict()))
 """
 
 
+@pytest.mark.slow
 def test_a_new_rule_is_one_file(tmp_path, model_dir):
     folder = tmp_path / "rules"
     folder.mkdir()

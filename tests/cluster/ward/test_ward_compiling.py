@@ -31,7 +31,7 @@ def every_launch():
     return {(launch.kernel.fn.__name__, *launch.keywords.values()): launch for launch in launches}.values()
 
 
-@pytest.mark.parametrize("capability", SHARED_KIB)
+@pytest.mark.parametrize("capability", [80, *(pytest.param(other, marks=pytest.mark.slow) for other in (89, 90))])
 def test_every_kernel_fits_the_card(capability, tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: divmod(capability, 10))

@@ -155,6 +155,7 @@ def test_a_containers_limit(tmp_path, membership, files):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_job_runs_within_its_estimate_and_a_larger_one_is_refused():
     # All the pairwise distances of these 70,000 points would take 18 GiB.
     output = python("""
@@ -176,6 +177,7 @@ except ValueError as error:
     assert "ulimit -v" in output
 
 
+@pytest.mark.slow
 def test_the_command_gives_scipys_tree_where_llvmlite_cannot_be_imported(tmp_path):
     """This is the path of Apple and ARM machines, on enough vectors to take several blocks."""
     blocker = tmp_path / "arm" / "llvmlite.py"

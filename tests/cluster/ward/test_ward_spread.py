@@ -95,7 +95,7 @@ def test_compiled_kernels_give_scipys_tree(name, workers, turned, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("with_triton", [True, False])
+@pytest.mark.parametrize("with_triton", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_gpus_give_the_same_bits(with_triton, cuda, monkeypatch):
     if with_triton:
         pytest.importorskip("triton")

@@ -71,7 +71,13 @@ def test_centroids_and_costs_match_torch_bit_for_bit(cuda, d, dtype):
     assert torch.equal(costs.cpu(), plain.costs(plain.alive[1:], plain.alive[:-1]))
 
 
-@pytest.mark.parametrize("case", ["plain", "groups tighter than a float64 product", "grid", "uneven simplex", "copies"])
+SLOW_CASES = [
+    pytest.param(case, marks=pytest.mark.slow)
+    for case in ("groups tighter than a float64 product", "uneven simplex", "copies")
+]
+
+
+@pytest.mark.parametrize("case", ["plain", "grid", *SLOW_CASES])
 def test_the_kernels_give_the_cpus_tree(cuda, case):
     x = CASES[case][:100]
     np.testing.assert_array_equal(tree_on(cuda, x, candidates=2), ward(x, device="cpu"))
@@ -83,6 +89,7 @@ def test_a_gpu_without_triton_gives_the_cpus_tree(cuda, case):
     np.testing.assert_array_equal(build_tree(torch.from_numpy(x).to(cuda), PORTABLE), ward(x, device="cpu"))
 
 
+@pytest.mark.slow
 def test_a_round_takes_few_launches_and_waits(simulated):
     x = normal(0, 300, 12)
     rounds = []
@@ -102,13 +109,13 @@ def test_a_round_takes_few_launches_and_waits(simulated):
 def test_the_kernels_are_tried_before_their_first_use(cuda, monkeypatch):
     is_supported = gpu.is_supported.__wrapped__
     assert is_supported(torch.device(cuda), 7, torch.float16, 2)
-    join = gpu.GpuClusters._join
+    join = gpu.GpuClusters.join
 
     def join_badly(clusters, *arguments):
         join(clusters, *arguments)
         clusters.offsets *= 1 + 1e-14
 
-    monkeypatch.setattr(gpu.GpuClusters, "_join", join_badly)
+    monkeypatch.setattr(gpu.GpuClusters, "join", join_badly)
     with pytest.warns(UserWarning, match="plain torch.*other costs"):
         assert not is_supported(torch.device(cuda), 7, torch.float16, 2)
 
