@@ -68,6 +68,7 @@ class _Rule:
     threshold: float
     min_types: int
     union: int
+    without_unions: list[str]
     sentence_tagsets: list[str]  # those whose chance level comes from shuffling sentences
     lexicons: list[str]  # those that leave their untagged occurrences out of a concept's size
 
@@ -80,7 +81,7 @@ def align(context: RunContext, occurrences: Result, concepts: dict[int, Result],
         if pair.tagset == NGRAM:
             # N-grams come from the concepts' own words, and form no unions.
             return context.slot(ALIGNMENT, concepts=clustering, tags=NGRAM, union=None)
-        if pair.tagset in context.state.resolved.sentence_tagsets:
+        if pair.tagset in context.state.resolved.without_unions:
             return context.slot(ALIGNMENT, concepts=clustering, tags=tags[pair.tagset].digest, union=None)
         return context.slot(ALIGNMENT, concepts=clustering, tags=tags[pair.tagset].digest)
 
@@ -137,7 +138,9 @@ def _rule_of(context: RunContext) -> _Rule:
     if settings.rules == CONCEPTX:
         threshold = conceptx.just_above(threshold)
         lexicons = [name for name in resolved.tagsets or {} if _tag_rule(context, name) in ("wordnet", *LEXICONS)]
-    return _Rule(threshold, settings.min_types, settings.union, resolved.sentence_tagsets, lexicons)
+    return _Rule(
+        threshold, settings.min_types, settings.union, resolved.without_unions, resolved.sentence_tagsets, lexicons
+    )
 
 
 def _tag_rule(context: RunContext, tagset: str) -> str | None:
@@ -236,8 +239,7 @@ def _align_all(rule: _Rule, assignment: np.ndarray, words: _WordTypes, tagsets: 
             if name == NGRAM:
                 found[name].append(align_ngrams(group, tagged, words.spellings))
             else:
-                # A sentence has one of a few labels, so a union such as POSITIVE + NEGATIVE would explain anything.
-                union = 1 if name in rule.sentence_tagsets else rule.union
+                union = 1 if name in rule.without_unions else rule.union
                 counted = conceptx.among_tagged(group, tagged) if name in rule.lexicons else group
                 found[name].append(align_tags(counted, tagged, union))
     return {name: Found.joined(groups) for name, groups in found.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from lc_ray.corpus.chat import ROLE
 from lc_ray.discovery import clustering_plan
 from lc_ray.discovery.alignment import align
 from lc_ray.discovery.clustering import cluster_layers
@@ -133,6 +134,7 @@ def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSour
     get_model = cache(partial(start.model, adopted))
     tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
     model, layers = resolve_reading(context, get_model(), labels.is_chat)
+    context.state.resolved.speaker_tagset = ROLE if labels.is_chat else None
     suggest_preset(context, model.spec)
     return Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model), file_languages)
 

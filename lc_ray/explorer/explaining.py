@@ -72,7 +72,7 @@ class Explainer:
         self._threshold = stored.state.settings["threshold"]
         self._min_types = stored.state.settings["min_types"]
         self._most_in_union = stored.state.settings["union"]
-        self._without_unions = stored.state.resolved.sentence_tagsets
+        self._without_unions = stored.state.resolved.without_unions
         n = len(words.of_occurrence)
         # N-grams come from a group's own words, so they have no tags to read.
         self._tagsets = {name: None if name == NGRAM else _TagSet(stored, name, n) for name in stored.tagsets}

@@ -80,6 +80,12 @@ class RunResolved(SharedResolved):
     tagsets: dict[str, str] | None = None  # each tag set's description, by its name
     sentence_tagsets: list[str] = field(default_factory=list)  # those whose tags belong to whole sentences
     tagsets_left_out: list[str] | None = None  # for want of NLTK's data
+    speaker_tagset: str | None = None  # the tag set that says who spoke, where the corpus holds conversations
+
+    @property
+    def without_unions(self) -> list[str]:
+        """The tag sets whose few tags cover every word, so that POSITIVE + NEGATIVE would explain anything."""
+        return [*self.sentence_tagsets, *([self.speaker_tagset] if self.speaker_tagset else [])]
 
     def to_json(self) -> dict[str, Any]:
         """Give the record as JSON values. A tag set of words is written as format 1 first had it."""

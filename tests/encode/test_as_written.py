@@ -107,6 +107,8 @@ def test_a_conversation_goes_through_the_chat_template(suffix, decoder, discover
     starts = {(0, 0): texts[0].index("user\n") + 5, (0, 5): texts[0].index("yes"), (1, 0): texts[1].index("Hi")}
     np.testing.assert_allclose(run.vectors(2), expected(run, texts, model, tokenizer, starts=starts), atol=1e-4)
     assert run.tags("role")["tag"].to_pylist() == ["user"] * 5 + ["assistant"] * 4 + ["user"] * 2
+    together = discover(None, model=folder, k=1)
+    assert not lc_ray.status(together)["layers"][0]["tagsets"]["role"].get("by_union")
     again = discover(None, model=folder, k=2)
     assert np.array_equal(again.vectors(2), run.vectors(2))
 
