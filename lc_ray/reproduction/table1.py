@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lc_ray.discovery.discover import discover
+from lc_ray.reproduction import definitions
 from lc_ray.reproduction.findings import COUNT_SHARE, COUNT_SLACK, NOT_RUN, Section, count_verdict, mean_and_spread
 from lc_ray.reproduction.workshop import Workshop, aligned_counts
 from lc_ray.run.reading import Run
@@ -53,6 +54,7 @@ def sections(workshop: Workshop) -> Iterator[Section]:
         notes=[note for note in first.notes if "left out for want" in note],
     )
     if settings.causes:
+        yield definitions.section(runs, PAPER["ngram"][1], PAPER["wordnet"][1])
         yield _causes(workshop, theirs)
 
 

@@ -66,6 +66,12 @@ def lexicographer_class(word: str, pos: str) -> str | None:
         return senses[0].lexname() if senses else None
 
 
+def lexicographer_classes(word: str) -> list[str]:
+    """List the classes of all a word's senses, in WordNet's order, which has the nouns first."""
+    with _wordnet_lock:
+        return [sense.lexname() for sense in _wordnet().synsets(word)]
+
+
 def sense_keys(synset: str) -> tuple[str, ...]:
     """List the keys by which sense-tagged corpora name the words of a synset, such as person.n.01.
 

@@ -2,6 +2,7 @@
 
 import doctest
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,7 @@ import tiny
 
 import lc_ray
 from lc_ray.point_of_view import fitting
-from lc_ray.reproduction import findings, settings
+from lc_ray.reproduction import definitions, findings, settings
 
 
 def section(summary, words):
@@ -36,6 +37,17 @@ def test_table_1_is_a_mean_over_samples_and_resumes(corpus, model_dir, cli, tmp_
     vectors = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.arrow")}
     assert cli("reproduce", corpus, "-o", tmp_path / "out", *flags, "--json").json == summary
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.arrow")} == vectors
+
+
+def test_other_definitions_are_counted_by_conceptxs_rules(own_run):
+    tags = {"cat": ["animal", "animal"], "dog": ["animal", "food"], "Rex": []}
+    concepts = [Counter(cat=6, Rex=4), Counter(cat=5, Rex=5), Counter(cat=9, Rex=1), Counter(cat=1, dog=1)]
+    assert definitions.count_aligned(concepts, tags.get, is_lexicon=True) == 3
+    assert definitions.count_aligned(concepts, tags.get, is_lexicon=False) == 1
+
+    run = lc_ray.discover(None, own_run, tagset="ngram", rules="conceptx", k=1000, progress=False)
+    aligned = lc_ray.status(run)["layers"][-1]["tagsets"]["ngram"]["aligned"]
+    assert aligned and definitions.section([run], 20, 39).rows[0][-1] == str(aligned)
 
 
 def test_a_packs_labels_are_counted_against_tags(own_run, tmp_path):
