@@ -48,7 +48,7 @@ gpu-check:  ## Check the GPU paths against the CPU's answers, time them, and wri
 # NEWS is the held-out part of the One Billion Word Benchmark, a sentence a line. The paper's recipe has SAMPLE=250000.
 SAMPLE ?= 100000
 pack: .venv/installed  ## Rebuild the shipped pack from NEWS=FILE and the labels in packs/bert-news.csv
-	$(BIN)/lc-ray run '$(NEWS)' --pretokenized --preset dalvi2022 --sample $(SAMPLE) --layers 12 --dtype bfloat16 \
+	$(BIN)/lc-ray run '$(NEWS)' --pretokenized --preset dalvi2022 --sample $(SAMPLE) --layers 12 --dtype int16 \
 		--tagset casing -o runs/bert-news
 	$(BIN)/lc-ray bcn train runs/bert-news
 	$(BIN)/lc-ray bcn pack runs/bert-news --config packs/bert-news.yaml -o lc_ray/data/bert-news.lcpack

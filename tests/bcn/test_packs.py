@@ -9,6 +9,7 @@ import threading
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,10 @@ import safetensors.numpy
 import tiny
 
 import lc_ray
+from lc_ray.bcn.packs import finding
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.store import LabelStore
+from lc_ray.run.manifest import MANIFEST
 from lc_ray.run.stored import open_finished
 
 NEW = tiny.SAMPLE[500:540]
@@ -65,7 +68,7 @@ def test_a_pack_has_the_runs_words_and_scores_and_none_of_its_sentences(packed, 
     assert pack.concepts["words"].to_pylist() == [words[:30] for words in run.summary(3)["words"].to_pylist()]
     at_default = next(row for row in pack.card["thresholds"] if row["threshold"] == 0.97)
     assert at_default["precision"] == trained_run[1]["held_out"]["precision"]
-    assert pack.card["made_by"] == {"consolidated": 1, "model-labelled by tiny": 1}
+    assert list(pack.card["made_by"]) == {"consolidated": 1, "model-labelled by tiny": 1}
     contents = members(file)
     assert set(contents) == {"pack.json", "weights.safetensors"}
     text = contents["pack.json"].decode()
@@ -242,3 +245,22 @@ def test_the_examples_work(packed, tmp_path, monkeypatch):
             runner.run(test)
         assert runner.tries
         assert not runner.failures
+
+
+def test_the_shipped_pack_is_small_and_has_the_kept_labels(tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    assert (root / "lc_ray/data/bert-news.lcpack").stat().st_size <= 2_000_000
+    # A run of the same name hides the pack only where a run may be meant.
+    monkeypatch.chdir(tmp_path)
+    assert finding.is_pack("bert-news")
+    Path("bert-news").mkdir()
+    Path("bert-news", MANIFEST).write_text("{}")
+    assert not finding.is_pack("bert-news")
+
+    pack = lc_ray.open_pack("bert-news")
+    kept = pd.read_csv(root / "packs/bert-news.csv", keep_default_na=False)["labels"]
+    assert [set(labels) for labels in pack.concepts["labels"].to_pylist()] == [
+        set(filter(None, cell.split("; "))) for cell in kept
+    ]
+    assert list(pack.card["made_by"]) == ["model-labelled by Claude"]
+    assert (pack.card["model"], pack.card["layer"], pack.card["concepts"]) == ("google-bert/bert-base-cased", 12, 1000)

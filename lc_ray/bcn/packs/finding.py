@@ -20,7 +20,10 @@ def shipped_packs() -> list[str]:
 
 def is_pack(place: str) -> bool:
     """Tell whether a place that may name a run or a pack names a pack. A run is a folder, and a pack is a file."""
-    if _is_shipped(place) or _is_on_the_web(place):
+    if _is_shipped(place):
+        # A user's run may have the same name, and then goes first.
+        return not Path(place, MANIFEST).is_file()
+    if _is_on_the_web(place):
         return True
     file_system, path = locate(place)
     with reaching(place):
@@ -51,10 +54,8 @@ def read_pack_file(place: str) -> bytes:
 
 
 def _is_shipped(place: str) -> bool:
-    """Tell whether a place names a pack that comes with lc-ray. A run or a file of that name goes first."""
-    if place not in shipped_packs():
-        return False
-    return not Path(place).is_file() and not Path(place, MANIFEST).is_file()
+    """Tell whether a place names a pack that comes with lc-ray. A file of that name goes first."""
+    return place in shipped_packs() and not Path(place).is_file()
 
 
 def _is_on_the_web(place: str) -> bool:
