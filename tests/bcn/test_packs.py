@@ -68,7 +68,7 @@ def test_a_pack_has_the_runs_words_and_scores_and_none_of_its_sentences(packed, 
     assert pack.concepts["words"].to_pylist() == [words[:30] for words in run.summary(3)["words"].to_pylist()]
     at_default = next(row for row in pack.card["thresholds"] if row["threshold"] == 0.97)
     assert at_default["precision"] == trained_run[1]["held_out"]["precision"]
-    assert list(pack.card["made_by"]) == {"consolidated": 1, "model-labelled by tiny": 1}
+    assert pack.card["made_by"] == {"consolidated": 1, "model-labelled by tiny": 1}
     contents = members(file)
     assert set(contents) == {"pack.json", "weights.safetensors"}
     text = contents["pack.json"].decode()
