@@ -23,12 +23,13 @@ class Size:
     tagger_epochs: int | None  # Here None is the taggers' default.
     new_sentences: int | None  # For the BCN, and from each data set that the pack is checked on.
     tweets: int | None
+    fine_tunes: bool = False  # Whether --causes also tries fine-tuned taggers, which are slow without a GPU.
 
 
 SIZES = {
     # At both sizes a concept has about 200 occurrences in Table 1, as in the paper.
     "quick": Size(2000, 60, 1000, 200, 2000, 4, 1000, 2000),
-    "full": Size(250_000, 1000, 250_000, 1000, None, None, None, None),
+    "full": Size(250_000, 1000, 250_000, 1000, None, None, None, None, fine_tunes=True),
 }
 
 

@@ -24,6 +24,7 @@ PAPER = {
     "first_word": ("First word", 35),
 }
 _INDEPENDENT = "_independent"
+_FINE_TUNED = "_fine_tuned"
 # A sample's aligned concepts in 1,000, by tag set.
 _Counts = dict[str, float]
 
@@ -59,11 +60,14 @@ def sections(workshop: Workshop) -> Iterator[Section]:
 
 
 def sample_run(workshop: Workshop, seed: int) -> Run:
-    """Make the run of one sample. With --causes, it also has taggers that read the second model."""
+    """Make the run of one sample. With --causes, it also has the other kinds of tagger that are tested."""
     settings = workshop.settings
     tagsets = ["default", *workshop.tagsets]
     if settings.causes and settings.second_model:
         tagsets += [f"{name}{_INDEPENDENT}={place}" for name, place in workshop.taggers(settings.second_model).items()]
+    if settings.causes and workshop.size.fine_tunes:
+        fine_tuned = workshop.taggers(settings.model, fine_tune=True)
+        tagsets += [f"{name}{_FINE_TUNED}={place}" for name, place in fine_tuned.items()]
     return workshop.run(f"sample-{seed}", seed=seed, tagset=tagsets)
 
 
@@ -93,13 +97,19 @@ def _causes(workshop: Workshop, samples: list[_Counts]) -> Section:
     rows = []
     for name, (title, paper) in PAPER.items():
         if name in samples[0]:
-            variants = [_cell(samples, name + _INDEPENDENT), _cell(last_piece, name), _cell(other_news, name)]
+            variants = [
+                _cell(samples, name + _INDEPENDENT),
+                _cell(last_piece, name),
+                _cell(other_news, name),
+                _cell(samples, name + _FINE_TUNED),
+            ]
             rows.append([title, str(paper), _cell(samples, name), *variants])
     return Section(
         "What moves Table 1",
         "Each column changes one thing, and counts by ConceptX's rules. Independent taggers read "
         f"{settings.second_model or 'a second model'} and not the model that is clustered. The authors' code takes a "
-        "word's last piece, where the paper says the mean. That column and the one of other news are one sample each.",
-        ["Tag set", "Paper", "As above", "Independent taggers", "Last piece", "Other news"],
+        "word's last piece, where the paper says the mean. That column and the one of other news are one sample each. "
+        "The paper's taggers are fine-tuned, and ours read a frozen model. Only the full size tries fine-tuned ones.",
+        ["Tag set", "Paper", "As above", "Independent taggers", "Last piece", "Other news", "Fine-tuned taggers"],
         rows,
     )

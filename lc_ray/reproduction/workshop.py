@@ -53,7 +53,7 @@ class Workshop:
         """Name a folder for a command. A command that refuses other inputs on a rerun gets one for each `inputs`."""
         return self.folder.shown(f"work/{name}-{digest(*inputs)[:8]}" if inputs else f"work/{name}")
 
-    def taggers(self, model: str) -> dict[str, str]:
+    def taggers(self, model: str, fine_tune: bool = False) -> dict[str, str]:
         """Train a tagger on `model` for each tag set that has data, and return their folders."""
         folders = {}
         for name, (setting, column) in TAGGER_DATA.items():
@@ -61,16 +61,18 @@ class Workshop:
             if url:
                 # The Meaning Bank's sentences are so short that every size takes them all.
                 limit = None if setting == "pmb" else self.size.tagger_sentences
-                folders[name] = self._train(name, first_sentences(read_labelled(url, column), limit), model)
+                data = first_sentences(read_labelled(url, column), limit)
+                folders[name] = self._train(name, data, model, fine_tune)
         return folders
 
-    def _train(self, name: str, data: Labelled, model: str) -> str:
-        output = self.place(f"tagger-{name}", model, self.size.tagger_epochs, data.words, data.tags)
+    def _train(self, name: str, data: Labelled, model: str, fine_tune: bool) -> str:
+        kind = "fine-tuned-tagger" if fine_tune else "tagger"
+        output = self.place(f"{kind}-{name}", model, self.size.tagger_epochs, data.words, data.tags)
         lines = []
         for words, tags in zip(data.words, data.tags, strict=True):
             lines += [*(f"{word}\t{tag}" for word, tag in zip(words, tags, strict=True)), ""]
         self.folder.put(f"work/{name}.conll", "\n".join(lines).encode())
-        settings = TaggerSettings(model=model, epochs=self.size.tagger_epochs, **self.engine)
+        settings = TaggerSettings(model=model, fine_tune=fine_tune, epochs=self.size.tagger_epochs, **self.engine)
         self.reporter.say(f"The tagger for {name} on {model}")
         train_tagger(self.place(f"{name}.conll"), output, settings)
         return output
