@@ -27,6 +27,7 @@ WIDTH = 32
 K = 20
 _SHARD = 2**16
 _SENTENCE = 8
+_SCORED_AT_ONCE = 4096
 _PEER_SENTENCES = 200
 
 
@@ -54,7 +55,8 @@ def streaming(root: str, device: str) -> Row:
     from lc_ray.bcn.classifier.stages import train_classifier
 
     found = train_classifier(root, progress=False, engine="local", device=device)
-    return {"seconds": found["seconds"], "accuracy": found["held_out"]["accuracy"], "passes": found["passes"]}
+    accuracy = found["held_out"]["accuracy"]
+    return {"seconds": found["seconds"], "accuracy": accuracy, "loss": found["loss"], "passes": found["passes"]}
 
 
 def in_memory(root: str) -> Row:
@@ -75,7 +77,19 @@ def in_memory(root: str) -> Row:
     x -= x.mean(0, dtype=np.float64)
     fit = LogisticRegression(max_iter=1000).fit(x[split == TRAIN], y[split == TRAIN])
     accuracy = float(fit.score(x[split == HELD_OUT], y[split == HELD_OUT]))
-    return {"seconds": time.perf_counter() - began, "accuracy": accuracy, "passes": int(fit.n_iter_[0])}
+    seconds = time.perf_counter() - began
+    loss = _objective(fit, x, y, np.flatnonzero(split == TRAIN))
+    return {"seconds": seconds, "accuracy": accuracy, "loss": loss, "passes": int(fit.n_iter_[0])}
+
+
+def _objective(fit: Any, x: np.ndarray, y: np.ndarray, rows: np.ndarray) -> float:
+    """Compute what scikit-learn's fit has minimised on these rows: the summed cross-entropy, plus the penalty."""
+    loss = float(np.square(fit.coef_, dtype=np.float64).sum()) / 2
+    for block in np.array_split(rows, len(rows) // _SCORED_AT_ONCE + 1):
+        probabilities = fit.predict_proba(x[block])
+        of_true_concepts = probabilities[np.arange(len(block)), np.searchsorted(fit.classes_, y[block])]
+        loss -= float(np.log(of_true_concepts, dtype=np.float64).sum())
+    return loss
 
 
 def _synthetic_run(folder: Folder, n: int) -> None:

@@ -20,6 +20,7 @@ def show_bench(summary: Summary) -> None:
         "error": ("Error", "{:.5g}", 1),
         "agreement": ("ARI", "{:.3f}", 1),
         "aligned": ("Aligned", "{:,.0f}", 1),
+        "loss": ("Loss", "{:,.1f}", 1),
         "accuracy": ("Accuracy", "{:.2%}", 1),
         "instances": ("Instances", "{:,.0f}", 1),
         "difference": ("Difference", "{:.0e}", 1),

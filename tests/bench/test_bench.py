@@ -62,6 +62,7 @@ def test_alignment_beside_pandas(cli, tmp_path):
 def test_the_classifier_beside_scikit_learn(cli, tmp_path):
     ours, peer = cli("bench", "classifier", "--sizes", 4000, "-o", tmp_path, "--json").json["rows"]
     assert ours["accuracy"] == pytest.approx(peer["accuracy"], abs=0.01)
+    assert ours["loss"] == pytest.approx(peer["loss"], rel=0.002)
 
 
 @pytest.mark.slow

@@ -22,9 +22,9 @@ from lc_ray.bcn.classifier.solver import Solution, Solver
 from lc_ray.run.records import Slot
 
 CHECKPOINT_SECONDS = 20.0
-_TOLERANCE = 2e-5
+_TOLERANCE = 1e-4
 # The first fit gives only a score and a start for the second, and neither needs its last digits.
-_FIRST_TOLERANCE = 5e-4
+_FIRST_TOLERANCE = 5e-3
 _CHECKPOINT_NAME = "checkpoint.safetensors"
 
 
@@ -68,6 +68,7 @@ class _Leader:
         self._crew = crew
         self._advance = advance
         self._solutions = self._restore()  # The key is `all_words`.
+        self._last_solver: Solver | None = None
         self._saved_at = time.monotonic()
         self._resumed_after = self._total_passes()
         self._space = self._measure_space()
@@ -83,6 +84,7 @@ class _Leader:
         info = {
             "passes": self._total_passes(),
             "converged": all(solution.converged for solution in self._solutions.values()),
+            "loss": self._last_solver.loss if self._last_solver else None,
             "resumed_after": self._resumed_after,
             "temperature": final.temperature,
             "unlearned": int(self._solutions[True].bias.isinf().sum()),
@@ -119,6 +121,9 @@ class _Leader:
         solver = Solver(
             gradient, counts, sums, outer, self._plan.penalty, _TOLERANCE if all_words else _FIRST_TOLERANCE
         )
+        if self._last_solver is not None:
+            solver.remember_steps_of(self._last_solver)
+        self._last_solver = solver
         on_step = partial(self._keep, all_words)
         solution = self._solutions.get(all_words)
         if solution is None:

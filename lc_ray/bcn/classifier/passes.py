@@ -119,15 +119,17 @@ class Passes:
         by_bias = self._zeros(self._k)
         errors = self._zeros(self._k)
         for vectors, concepts in self._training_blocks(space, all_words):
-            rows = torch.arange(len(concepts), device=self.device)
-            log_probabilities = linear(vectors, weight, bias).log_softmax(1)
-            loss -= log_probabilities[rows, concepts].double().sum()
+            # With a row for each concept and a column for each vector, neither product has to transpose the logits.
+            logits = linear(weight, vectors).add_(bias[:, None])
+            log_probabilities = logits.log_softmax(0)
+            columns = torch.arange(len(concepts), device=self.device)
+            loss -= log_probabilities[concepts, columns].double().sum()
             # These two lines compute p - y in place.
             residuals = log_probabilities.clamp_(min=LOWEST_LOG_PROBABILITY).exp_()
-            residuals[rows, concepts] -= 1
-            by_weight += linear(residuals.T, vectors.T)
-            by_bias += residuals.sum(0)
-            errors += residuals.abs_().sum(0)
+            residuals[concepts, columns] -= 1
+            by_weight += linear(residuals, vectors.T)
+            by_bias += residuals.sum(1)
+            errors += residuals.abs_().sum(1)
         return [loss, by_weight, by_bias, errors]
 
     def log_loss(
@@ -218,7 +220,9 @@ class Passes:
                 yield from self._blocks_of_shard(shard, space, TRAIN, all_words)
                 continue
             if start not in self._ready_blocks:
-                self._ready_blocks[start] = list(self._blocks_of_shard(shard, space, TRAIN, all_words))
+                blocks = self._blocks_of_shard(shard, space, TRAIN, all_words)
+                # Both of the gradient's products are quicker when the vectors lie column by column in memory.
+                self._ready_blocks[start] = [(vectors.T.contiguous().T, concepts) for vectors, concepts in blocks]
             yield from self._ready_blocks[start]
 
     def _blocks(self, space: Space | None, split: int | None, all_words: bool) -> Iterator[tuple[Tensor, Tensor]]:

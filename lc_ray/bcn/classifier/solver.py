@@ -70,6 +70,8 @@ class Solver:
         self._tolerance = tolerance
         self._gradient = gradient
         self._penalty = penalty
+        self.loss: float | None = None  # The objective at the point that `solve` has reached.
+        self._history: deque[_PastStep] = deque(maxlen=_REMEMBERED_STEPS)
         self.learned = counts > 0  # Whether each concept has a vector to learn from.
         means = sums / counts.clamp(min=1)[:, None]
         self.means = means.float()
@@ -77,6 +79,10 @@ class Solver:
         # With these biases and no weights, every concept is predicted as often as it occurs.
         biases = counts.clamp(min=1).log()
         self._first_point = torch.cat([torch.zeros_like(means), biases[:, None]], 1).float()
+
+    def remember_steps_of(self, other: "Solver") -> None:
+        """Take over what another solver has learned of the curvature, on nearly the same vectors."""
+        self._history = other._history.copy()
 
     def solve(self, start: Solution | None, passes: int, on_step: Callable[[Solution], None]) -> Solution:
         """Take steps until the fit converges or has used `MOST_PASSES`.
@@ -89,11 +95,12 @@ class Solver:
         point = self._first_point
         if start is not None:
             point = torch.cat([start.weight, start.bias.nan_to_num(neginf=0)[:, None]], 1)
-        history: deque[_PastStep] = deque(maxlen=_REMEMBERED_STEPS)
+        history = self._history
         here = self._evaluate(point)
         passes += 1
         negligible_steps = 0
         while passes < MOST_PASSES:
+            self.loss = here.loss
             direction = self._direction(here, history)
             promised_gain = -_dot(here.slope, direction)
             if promised_gain < self._tolerance * max(here.loss, 1):
@@ -104,7 +111,8 @@ class Solver:
                 return self._solution(point, passes, converged=True)
 
             # Try a whole step, and shorten it until it gains enough.
-            size = 1.0
+            # The loss can't fall below 0, so a step that promises more than that is cut at once.
+            size = here.loss / promised_gain if promised_gain > here.loss else 1.0
             while True:
                 there = self._evaluate(point + size * direction)
                 passes += 1

@@ -175,6 +175,7 @@ def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) ->
         "threshold": spec["threshold"],
         **classifier.info["figures"],
         "passes": fit.info["passes"],
+        "loss": fit.info.get("loss"),
         "converged": fit.info["converged"],
         "temperature": fit.info["temperature"],
         "seconds": round(seconds, 3),
