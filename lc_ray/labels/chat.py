@@ -149,6 +149,7 @@ class LocalModel:
             dtype = torch.float32 if device == "cpu" else "auto"
             model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
         self._model = model.to(device).eval()
+        self.parameters: int = model.num_parameters()
         self._lock = threading.Lock()
         self._control_tokens = sorted(
             {token.content for token in self._tokenizer.added_tokens_decoder.values() if token.special}
@@ -162,10 +163,25 @@ class LocalModel:
         with self._lock:
             inputs = self._tokenizer.apply_chat_template(
                 messages, add_generation_prompt=True, enable_thinking=False, return_dict=True, return_tensors="pt"
-            ).to(self._model.device)
-            pad = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id
-            output = self._model.generate(**inputs, max_new_tokens=most_pieces, do_sample=False, pad_token_id=pad)
-        return str(self._tokenizer.decode(output[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True))
+            )
+            return self._generate(inputs, most_pieces)
+
+    def finish_line(self, start: str, most_pieces: int) -> str:
+        """Return the likeliest end of the last line of some plain text, in at most `most_pieces` pieces."""
+        with self._lock:
+            inputs = self._tokenizer(start, split_special_tokens=True, return_tensors="pt")
+            written = self._generate(inputs, most_pieces)
+        return written.partition("\n")[0]
+
+    def _generate(self, inputs: Any, most_pieces: int) -> str:
+        """Take the likeliest piece again and again, and return the new text."""
+        pieces = inputs["input_ids"].to(self._model.device)
+        mask = inputs["attention_mask"].to(self._model.device)
+        pad = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id
+        output = self._model.generate(
+            pieces, attention_mask=mask, max_new_tokens=most_pieces, do_sample=False, pad_token_id=pad
+        )
+        return str(self._tokenizer.decode(output[0, pieces.shape[1] :], skip_special_tokens=True))
 
     def log_likelihoods(self, start: str, words: Sequence[str]) -> list[float]:
         """Compute the log-probability that plain text goes on from `start` with each word, and then a comma."""

@@ -29,6 +29,24 @@ The words: {words}
 
 Reply with one label for these words, and nothing else."""
 
+# A small model copies the examples of an instruction, but can go on with a list.
+_LIST = """Each list of words is followed by the name of its category.
+
+Words: oak, birch, pine, willow, maple
+Category: trees
+
+Words: quickly, softly, rarely, boldly
+Category: adverbs
+
+Words: Ivanov, Petrova, Sokolov, Orlov
+Category: Russian surnames
+
+Words: storm, freezing, rained, cloudy
+Category: weather
+
+Words: {words}
+Category:"""
+
 _TEST = 'Which word belongs to the category "{label}": "{first}" or "{second}"? Reply with that one word only.'
 _WITH_LABEL = 'Here are some words in the category "{label}":'
 _WITHOUT_LABEL = "Here are some words:"
@@ -70,6 +88,23 @@ def suggest(chat: Chat, task: Task, likelihoods: Likelihoods | None = None) -> S
     if label is None:
         return Suggestion(None, prompt)
     picks = _by_likelihood(likelihoods, label, task) if likelihoods else _by_asking(chat, label, task)
+    return _scored(label, prompt, picks)
+
+
+def suggest_by_list(finish_line: Chat, task: Task, likelihoods: Likelihoods) -> Suggestion:
+    """Have the model go on with a list of words and their categories, and test the category that it writes.
+
+    The label is a plain phrase, and not a path from general to specific.
+    """
+    prompt = _LIST.format(words=", ".join(task.words))
+    # A model may go on to list several categories, of which the first is the likeliest.
+    label = read_label(finish_line(prompt, 10).split(",")[0])
+    if label is None:
+        return Suggestion(None, prompt)
+    return _scored(label, prompt, _by_likelihood(likelihoods, label, task))
+
+
+def _scored(label: str, prompt: str, picks: list[bool | None]) -> Suggestion:
     return Suggestion(label, prompt, right=picks.count(True), unclear=picks.count(None), asked=len(picks))
 
 

@@ -39,6 +39,12 @@ class SuggestSettings(Base):
     endpoint: str | None = setting(
         None, "URL", "An OpenAI-compatible API, such as https://api.openai.com/v1. Words and sentences are sent to it."
     )
+    prompt: Literal["auto", "chat", "list"] = setting(
+        "auto",
+        None,
+        "chat asks for a path such as SEM:plant:tree. list has a local model go on with a list of categories, which "
+        "suits a small one. auto is list for a local model of under a billion parameters.",
+    )
     key_variable: str = setting("OPENAI_API_KEY", "NAME", "The environment variable that holds the endpoint's key.")
     concurrency: Annotated[Count, Field(le=64)] = setting(4, "N", "The most requests in flight.")
     timeout: Real = setting(120, "SECONDS", "For one request.", gt=0, le=3600)

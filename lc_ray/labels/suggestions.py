@@ -12,7 +12,7 @@ from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.chat import Endpoint, LocalModel, RefusedError
 from lc_ray.labels.examples import tasks_for
-from lc_ray.labels.prompts import Chat, Suggestion, Task, suggest
+from lc_ray.labels.prompts import Chat, Suggestion, Task, suggest, suggest_by_list
 from lc_ray.labels.settings import SuggestSettings
 from lc_ray.labels.store import LabelStore
 from lc_ray.progress import Reporter
@@ -22,6 +22,7 @@ from lc_ray.run.stored import Stored, open_finished
 
 # After this many refusals, and fewer suggestions than refusals, the fault is taken not to be in the prompts.
 _MOST_REFUSALS = 5
+_SMALL_MODEL_PARAMETERS = 10**9
 
 
 def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
@@ -35,6 +36,8 @@ def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
             "Give --model: a Hugging Face chat model such as HuggingFaceTB/SmolLM2-360M-Instruct, or with "
             "--endpoint a model that it serves."
         )
+    if settings.endpoint and settings.prompt == "list":
+        raise InputError("--prompt list needs a local model, since an endpoint only chats. Leave out one of the two.")
     suggester = _Suggester(stored, settings, settings.model)
     suggester.fill_gaps()
     return {"run": run} | suggester.summary()
@@ -63,21 +66,27 @@ class _Suggester:
         # Two models can have one name, so each suggestion also records a hash of where its model was, and the seed.
         endpoint = settings.endpoint.rstrip("/") if settings.endpoint else settings.endpoint
         folder = str(Path(model).resolve()) if on_disk else False
-        self._asked_with = digest(endpoint, folder, settings.seed)
+        chosen_prompt = [] if settings.prompt == "auto" else [settings.prompt]
+        self._asked_with = digest(endpoint, folder, settings.seed, *chosen_prompt)
         self._made_now: list[Suggestion] = []
         self._refusals: list[RefusedError] = []
         self._notes: list[str] = []
 
     def fill_gaps(self) -> None:
-        """Ask about each sampled concept that has no suggestion, or one from another place or seed."""
+        """Ask about each sampled concept that has no suggestion, or one from another place, seed or --prompt."""
         made = self._made()
         stale = {n for n in self._sample if n in made and made[n].asked_with not in (None, self._asked_with)}
         if stale:
-            self._notes.append(f"{len(stale):,} suggestion(s) came from another place or seed, and were made again.")
+            self._notes.append(
+                f"{len(stale):,} suggestion(s) came from another place or seed, or another --prompt, "
+                "and were made again."
+            )
         concepts = [concept for concept in self._sample if concept not in made or concept in stale]
         if not concepts:
             return
         chat = self._open_chat()
+        if self._settings.prompt == "auto" and self._takes_list(chat):
+            self._notes.append("The model is small, so it got --prompt list, and its labels are plain phrases.")
         self._ask_all(chat, tasks_for(self._stored, self._layer, concepts, self._settings.seed))
         if self._refusals:
             self._notes.append(f"{len(self._refusals):,} concept(s) were refused. {self._refusals[0]}")
@@ -133,6 +142,19 @@ class _Suggester:
             return LocalModel(self._model, local_device(settings.device))
         return Endpoint(settings.endpoint, self._name, settings.key_variable, settings.timeout, settings.concurrency)
 
+    def _takes_list(self, chat: Chat) -> bool:
+        """Tell whether the model is to go on with a list, in place of answering a request."""
+        if self._settings.prompt == "auto":
+            return isinstance(chat, LocalModel) and chat.parameters < _SMALL_MODEL_PARAMETERS
+        return self._settings.prompt == "list"
+
+    def _suggest(self, chat: Chat, task: Task) -> Suggestion:
+        if not isinstance(chat, LocalModel):
+            return suggest(chat, task)
+        if self._takes_list(chat):
+            return suggest_by_list(chat.finish_line, task, chat.log_likelihoods)
+        return suggest(chat, task, chat.log_likelihoods)
+
     def _ask_all(self, chat: Chat, tasks: list[Task]) -> None:
         threads = ThreadPoolExecutor(self._settings.concurrency if self._settings.endpoint else 1)
         try:
@@ -146,7 +168,7 @@ class _Suggester:
     def _ask(self, chat: Chat, task: Task) -> Suggestion:
         """Get and store one suggestion. A refusal is only counted, unless the endpoint seems to refuse everything."""
         try:
-            suggestion = suggest(chat, task, chat.log_likelihoods if isinstance(chat, LocalModel) else None)
+            suggestion = self._suggest(chat, task)
         except RefusedError as error:
             self._refusals.append(error)
             refused = len(self._refusals)

@@ -227,13 +227,14 @@ def test_labels_suggest(on, own_run, tmp_path, monkeypatch):
 
     def ask_briefly(model, prompt, most_pieces):
         replies[device].append(ask(model, prompt, 4))
+        replies[device].append(model.finish_line("Some:", 3))
         likelihoods[device] = model.log_likelihoods("Some:", ["a", "harbour"])
         return ""
 
     monkeypatch.setattr(LocalModel, "__call__", ask_briefly)
     for device in replies:
         run = shutil.copytree(own_run, tmp_path / device)
-        on(device, "labels", "suggest", run, "--model", tmp_path / "chat", "--sample", 1)
+        on(device, "labels", "suggest", run, "--model", tmp_path / "chat", "--sample", 1, "--prompt", "chat")
     assert replies["cuda"] == replies["cpu"]
     assert replies["cuda"][0]
     assert likelihoods["cuda"] == pytest.approx(likelihoods["cpu"], abs=1e-2)

@@ -13,7 +13,7 @@ import transformers
 
 import lc_ray
 from lc_ray.labels import chat
-from lc_ray.labels.prompts import Task, read_label
+from lc_ray.labels.prompts import Task, read_label, suggest_by_list
 from lc_ray.labels.prompts import suggest as suggest_one
 from lc_ray.labels.store import LabelStore
 from lc_ray.store.folder import Folder
@@ -176,11 +176,16 @@ def test_a_label_is_read_out_of_a_reply(reply, label):
 def test_a_local_model(own_run, cli, tmp_path, model_dir):
     tokenizer = tiny.byte_level(False)
     tokenizer.chat_template = "{{ messages[0].content }}</s>"
+    torch.manual_seed(0)
     model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**tiny.SIZES, vocab_size=len(tokenizer)))
     for part in (tokenizer, model):
         part.save_pretrained(tmp_path / "chat")
     found = cli("labels", "suggest", own_run, "--model", tmp_path / "chat", "--sample", 1, "--json").json
     assert found["model"] == "chat" and found["suggested_now"] + ("held no label" in str(found["notes"])) == 1
+    assert "--prompt list" in found["notes"][0]
+    asked = cli("labels", "suggest", own_run, "--model", tmp_path / "chat", "--sample", 1, "--prompt", "chat", "--json")
+    assert "--prompt list" not in str(asked.json["notes"])
+    assert ("made again" in str(asked.json["notes"])) == bool(found["suggested_now"])
     words = ["a", "harbour", "</s>"]
     expected = []
     for word in words:
@@ -193,7 +198,27 @@ def test_a_local_model(own_run, cli, tmp_path, model_dir):
         expected.append(-loss.item() * len(ending))
     local = chat.LocalModel(str(tmp_path / "chat"), "cpu")
     assert local.log_likelihoods("Some:", words) == pytest.approx(expected, abs=1e-3)
+    pieces = tokenizer("Some:").input_ids
+    for _ in range(3):
+        pieces.append(int(model(torch.tensor([pieces])).logits[0, -1].argmax()))
+    assert local.finish_line("Some:", 3) == tokenizer.decode(pieces[-3:], skip_special_tokens=True).partition("\n")[0]
     assert "no chat template" in cli("labels", "suggest", own_run, "--model", model_dir).err
+
+
+def test_a_list_ends_with_the_concepts_words_and_its_first_category_is_the_label():
+    def likelihoods(start, words):
+        return [float("tall trees" in start and word == "larch") for word in words]
+
+    task = Task(0, ["fir", "elm"], [], [("larch", "dog")])
+    made = suggest_by_list(lambda *_: " tall trees, wood", task, likelihoods)
+    assert made.prompt.endswith("Words: fir, elm\nCategory:")
+    assert (made.label, made.score) == ("tall_trees", 1)
+    assert suggest_by_list(lambda *_: "", task, likelihoods).label is None
+
+
+def test_an_endpoint_is_not_given_a_list(suggest, server):
+    assert "needs a local model" in suggest("--prompt", "list").err
+    assert not server.seen
 
 
 def test_likelihoods_score_a_label_by_what_it_adds_and_not_by_how_common_a_word_is():

@@ -49,14 +49,15 @@ def show_words(summary: Summary) -> None:
         show_card(summary)
         return
     rows = [_word_row(word) for word in summary["words"]]
-    terminal.show_table(["Word", "Concept", "Confidence", "Its words", "Its labels"], rows, left=(0, 3, 4))
+    terminal.show_table(["Word", "Concept", "Confidence", "Its commonest words, and its labels"], rows, left=(0, 3))
     terminal.say(f"* At or above the threshold, {summary['threshold']:g}. The others are only the likeliest concept.")
     terminal.show_notes(summary)
 
 
 def _word_row(word: dict[str, Any]) -> list[Any]:
     if word["concept"] is None:
-        return [word["word"], "", "", "The model gives this word no vector.", ""]
+        return [word["word"], "", "", "The model gives this word no vector."]
     confidence = f"{word['confidence']:.2f}{'*' if word['confident'] else ' '}"
     text = word["word"] if word["like_the_run"] else f"({word['word']})"
-    return [text, word["concept"], confidence, word["name"], "\n".join(word["labels"])]
+    # In a column of their own, long labels would break in a terminal of 80 characters.
+    return [text, word["concept"], confidence, "\n".join([word["name"], *word["labels"]])]
