@@ -16,6 +16,8 @@ MESSAGES = "chat messages"
 ROLE = "role"
 # A conversation's text is its messages' contents, joined by this.
 BETWEEN_MESSAGES = "\n"
+# Chat templates know these roles only in this spelling.
+_USUAL_ROLES = ("system", "user", "assistant", "tool")
 Message = dict[str, str]
 
 
@@ -51,4 +53,7 @@ def _checked(message: Any, where: str) -> Message:
         content = "".join(str(part.get("text") or "") for part in content)
     if not isinstance(content, str):
         raise InputError(f"{where} has a message whose content is not text. Remove its images or other parts.")
-    return {"role": message["role"], "content": composed(content)}
+    role = message["role"].strip()
+    if role.lower() in _USUAL_ROLES:
+        role = role.lower()
+    return {"role": role, "content": composed(content)}
