@@ -91,7 +91,7 @@ def test_the_verdict_on_a_count(ours, paper, verdict):
 
 @pytest.mark.slow
 def test_every_part_that_needs_no_wordnet(trained_run, corpus, model_dir, tmp_path, monkeypatch):
-    monkeypatch.setitem(settings.SIZES, "quick", settings.Size(150, 6, 100, 20, 50, 1, 200, 150))
+    monkeypatch.setitem(settings.SIZES, "quick", settings.Size(150, 6, 100, 20, 50, 1, 200, 150, fine_tunes=True))
     monkeypatch.setattr(fitting, "quick_budget", lambda _: fitting.Budget(16, 64, 1e-2, 5, None))
     monkeypatch.chdir(tmp_path)
     run = lc_ray.open_run(shutil.copytree(trained_run[0].path, "runs/bert"))
