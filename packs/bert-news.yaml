@@ -1,5 +1,7 @@
 # How the shipped pack is made from its run: `make pack` passes this file to `lc-ray bcn pack`.
 labels: packs/bert-news.csv
+# The text is a public benchmark, and these concepts are of rare words, which BERT reads in several pieces.
+all-words: true
 pretokenized: false
 dtype: auto
 about: >-

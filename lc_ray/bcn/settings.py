@@ -28,7 +28,7 @@ _IN_FOLDER_NAME = always("neurons")
 
 
 def _moved_model() -> Any:
-    """Declare the setting --model, which two commands share."""
+    """Declare the setting --model, which several commands share."""
     return setting(
         None, "DIR", "Where the run's model is now, if it has moved. It must be unchanged.", affects=NO_RESULT
     )
@@ -97,6 +97,11 @@ class PackSettings(Base):
     suggestions: bool = setting(
         False, None, "Use a language model's label where there is no consolidated one.", affects=WRITTEN_ANEW
     )
+    all_words: bool = setting(
+        False, None, "For public text: also hold words that the model's vocabulary lacks.", affects=WRITTEN_ANEW
+    )
+    model: PathText | None = _moved_model()
+    trust_remote_code: bool = borrowed("trust_remote_code")
     labels: PathText | None = setting(
         None, "FILE.csv", "Labels that --sheet kept, which go to the concepts with similar words.", affects=WRITTEN_ANEW
     )

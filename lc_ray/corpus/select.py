@@ -46,6 +46,11 @@ def total_counts(counts: Iterable[pa.Table]) -> pa.Table:
     return fold(counts, add).sort_by("word")
 
 
+def closed_class_spellings() -> set[str]:
+    """List each function word in lower case, with a capital, and in upper case."""
+    return {spelling for word in shipped_list("closed_class") for spelling in (word, word.capitalize(), word.upper())}
+
+
 def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
     """Select the rows of a vocabulary whose words the rule keeps."""
     keep = pc.field("count") >= rule.min_count

@@ -32,7 +32,7 @@ def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, device: str, f
         unknown = pa.nulls(spec.k, pa.float64())
         concepts = concepts.drop_columns("held_out_precision").append_column("held_out_precision", unknown)
     precisions = {row.threshold: row.precision for row in unpacked.record.thresholds}
-    listed = unpacked.record.left_out_words if settings.words == "similar" else []
+    listed = unpacked.record.all_left_out_words if settings.words == "similar" else []
     tables = {
         "concepts": concepts,
         "words": pa.table({"word": pa.array([], pa.string()), "count": pa.array([], pa.int64())}),

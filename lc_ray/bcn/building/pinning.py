@@ -19,7 +19,6 @@ from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
-from lc_ray.corpus.text import shipped_list
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.errors import InputError
 from lc_ray.run.classifiers import classifier_of, classifiers
@@ -128,8 +127,7 @@ def word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilte
     frequent_enough = word_counts.filter(pc.field("count") >= run_settings["min_count"])
     left_out = set(frequent_enough["word"].to_pylist())
     if run_settings["drop_closed_class"]:
-        for word in shipped_list("closed_class"):
-            left_out.update([word, word.capitalize(), word.upper()])
+        left_out |= select.closed_class_spellings()
     left_out -= set(selected.to_pylist())
     return WordFilter(pa.array(sorted(left_out), pa.string()), mode="except")
 

@@ -18,7 +18,7 @@ from lc_ray.bcn.building.pinning import check_pins, location_of, pin
 from lc_ray.bcn.building.shard_labeller import BANDS
 from lc_ray.bcn.building.shard_records import remove_shards
 from lc_ray.bcn.packs.finding import is_pack
-from lc_ray.bcn.packs.pack import Pack, open_pack, recall_for_pack
+from lc_ray.bcn.packs.pack import Pack, labelling_notes, open_pack, recall_for_pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.encode.model import recall
 from lc_ray.encode.spec import NOTES
@@ -211,6 +211,8 @@ def _continue_or_pin(
             pins = pin_pack(folder, origin, settings, get_engine().device, files)
         else:
             pins = pin(folder, origin, settings, get_engine().device, files)
+    if isinstance(origin, Pack):
+        notes += labelling_notes(origin, uses_left_out_words=pins.words == "similar")
     return Bcn(folder, State(settings.to_record(), pins, notes=notes, versions=library_versions()))
 
 

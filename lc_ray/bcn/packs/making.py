@@ -12,8 +12,10 @@ from lc_ray.bcn.packs import kept_labels
 from lc_ray.bcn.packs.archive import write_archive
 from lc_ray.bcn.packs.pack import open_pack
 from lc_ray.bcn.packs.record import COMMONEST_WORDS, PackedConcept, PackRecord, Threshold
+from lc_ray.bcn.packs.withholding import withhold
 from lc_ray.bcn.settings import PackSettings
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL
+from lc_ray.encode.vocabulary import Vocabulary, load_vocabulary
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
 from lc_ray.labels.store import LabelStore
@@ -31,13 +33,13 @@ _LISTED_THRESHOLDS = (0.5, 0.7, 0.9, 0.97, 0.99)
 def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
     """Write a layer's classifier, labels and commonest words as one small file, which others can use without the run.
 
-    The pack holds none of the run's sentences. It names the model as the run does, so the path of a local model is
-    in it.
+    The pack holds none of the run's sentences. Unless `all_words` is on, it holds only words that are whole entries of
+    the model's vocabulary. It names the model as the run does, so the path of a local model is in it.
 
     Args:
         run: A run that has a classifier from `train_classifier`, or the path of its folder.
         output: The pack's path or URL, by convention with the ending .lcpack. An earlier pack there is replaced.
-        **settings: The flags of `lc-ray bcn pack` with underscores, such as `layer`, `about` and `labels`.
+        **settings: The flags of `lc-ray bcn pack` with underscores, such as `layer`, `about` and `all_words`.
 
     Returns:
         The summary that `lc-ray bcn pack --json` prints: the pack's `card`, with its size in `bytes` and any `notes`.
@@ -73,10 +75,14 @@ def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[s
         notes.append(f"The pack names its model as {spec.model.name}. Others will need a copy of it, for --model.")
 
     record = _make_record(stored, classifier, spec, concepts, chosen)
+    if not chosen.all_words:
+        record, withholding_notes = _withhold_words(record, run, chosen)
+        notes += withholding_notes
+    record = record.model_copy(update={"concepts": _with_commonest_words(record.concepts)})
     content = write_archive(record, stored.folder.get_checked(spec.weights))
     _put(place, content)
     if chosen.sheet:
-        _put(chosen.sheet, kept_labels.sheet_bytes(concepts))
+        _put(chosen.sheet, kept_labels.sheet_bytes(_with_commonest_words(concepts)))
     return open_pack(place).card | {"bytes": len(content), "matched": matched, "sheet": chosen.sheet, "notes": notes}
 
 
@@ -106,7 +112,7 @@ def _put(place: str, content: bytes) -> None:
 def _describe_concepts(
     stored: Stored, classifier: Result, spec: ClassifierSpec, suggestions: bool
 ) -> tuple[list[PackedConcept], list[str]]:
-    """Describe each concept with the labels that the run holds, and list what the user should know about those."""
+    """Describe each concept with all its words and the run's labels, and list what the user should know about those."""
     summary = Run(stored).summary(spec.layer).select(["name", "size", "words", "counts"]).to_pylist()
     answers = LabelStore(stored.folder).answers()
     names = [row["name"] for row in summary]
@@ -121,8 +127,8 @@ def _describe_concepts(
             "made_by": naming.made_by if has_labels else "",
             "meaningful": naming.meaningful,
             "size": row["size"],
-            "words": row["words"][:COMMONEST_WORDS],
-            "counts": row["counts"][:COMMONEST_WORDS],
+            "words": row["words"],
+            "counts": row["counts"],
             "held_out_precision": precision,
         }
         concepts.append(PackedConcept.model_validate(values))
@@ -137,11 +143,41 @@ def _describe_concepts(
     return concepts, [f"{count:,} {text}." for count, text in findings if count]
 
 
+def _with_commonest_words(concepts: list[PackedConcept]) -> list[PackedConcept]:
+    """Cut each concept's words down to as many as a pack holds."""
+    shortened = []
+    for concept in concepts:
+        commonest = {"words": concept.words[:COMMONEST_WORDS], "counts": concept.counts[:COMMONEST_WORDS]}
+        shortened.append(concept.model_copy(update=commonest))
+    return shortened
+
+
+def _withhold_words(
+    record: PackRecord, run: Run | str | os.PathLike[str], settings: PackSettings
+) -> tuple[PackRecord, list[str]]:
+    """Keep only the words of the model's vocabulary in a record, and list what the user should know about that."""
+    loaded = run._loaded if isinstance(run, Run) else None
+    notes = [f"{settings.sheet} holds the withheld words too, so keep it to yourself."] if settings.sheet else []
+    try:
+        if loaded and not settings.model:
+            vocabulary = Vocabulary(loaded[1])
+        else:
+            vocabulary = load_vocabulary(record.spec.model, settings.model, None, settings.trust_remote_code)
+    except InputError as error:
+        if settings.model:
+            raise
+        # The pack labels text without any of its words, so a model that is out of reach needn't stop it.
+        notes.append(f"The model's vocabulary can't be read, so the pack holds no word at all. {error}")
+        return withhold(record, lambda _: []), notes
+    notes.append("If the text is public, --all-words withholds nothing.")
+    return withhold(record, vocabulary.among), notes
+
+
 def _add_kept_labels(
     concepts: list[PackedConcept], rows: list[kept_labels.KeptRow]
 ) -> tuple[list[PackedConcept], dict[str, int]]:
     """Give the sheet's labels to the concepts that the run has no answer for, and count what matched."""
-    matches = kept_labels.match_rows(concepts, rows)
+    matches = kept_labels.match_rows(_with_commonest_words(concepts), rows)
     relabelled = []
     for concept, match in zip(concepts, matches, strict=True):
         has_answer = concept.labels or concept.meaningful
@@ -160,9 +196,12 @@ def _add_kept_labels(
 def _make_record(
     stored: Stored, classifier: Result, spec: ClassifierSpec, concepts: list[PackedConcept], settings: PackSettings
 ) -> PackRecord:
+    base_model = [redacted(part) for part in spec.model.base] if spec.model.base else None
     packed_spec = replace(
         spec,
-        model=replace(spec.model, name=redacted(spec.model.name)),
+        model=replace(spec.model, name=redacted(spec.model.name), base=base_model),
+        # The checksum of the run's file of phrases would confirm a guess at them.
+        phrases=None,
         pretokenized=spec.pretokenized if settings.pretokenized is None else settings.pretokenized,
         dtype=settings.dtype or spec.dtype,
     )

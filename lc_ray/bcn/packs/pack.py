@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lc_ray.encode.spec import ModelSpec
 
 _WORDS_IN_NAME = 3
+_NO_WORDS = "(words withheld)"
 _CONCEPTS = pa.schema(
     {
         "concept": pa.int32(),
@@ -98,17 +99,18 @@ class Pack:
         """
         rows = []
         for number, concept in enumerate(self._record.concepts):
-            rows.append({"concept": number, "name": ", ".join(concept.words[:_WORDS_IN_NAME]), **concept.model_dump()})
+            name = ", ".join(concept.words[:_WORDS_IN_NAME]) or _NO_WORDS
+            rows.append({"concept": number, "name": name, **concept.model_dump()})
         return pa.Table.from_pylist(rows, _CONCEPTS)
 
     @property
     def left_out_words(self) -> list[str]:
         """The word types that the pack's run left out as frequent or closed-class. Its figures say nothing of them."""
-        return list(self._record.left_out_words)
+        return self._record.all_left_out_words
 
     @property
     def card(self) -> dict[str, Any]:
-        """What the pack is: its model and layer, who made its labels, and what each threshold keeps."""
+        """What the pack is: its model and layer, who made its labels, what each threshold keeps, and what is withheld."""
         record = self._record
         spec = record.spec
         labelled = [concept for concept in record.concepts if concept.labels]
@@ -131,6 +133,7 @@ class Pack:
             "accuracy": record.accuracy,
             "threshold": spec.threshold,
             "thresholds": [row.model_dump() for row in record.thresholds],
+            "withheld": record.withheld.model_dump() if record.withheld else None,
         }
 
     def assign(
@@ -226,6 +229,20 @@ def recall_for_pack(
     return source
 
 
+def labelling_notes(pack: Pack, uses_left_out_words: bool) -> list[str]:
+    """Say how the labelling of new text differs from the run's, because of what the pack withholds."""
+    withheld = pack._record.withheld
+    notes = []
+    if withheld and withheld.phrases:
+        notes.append(f"The pack withholds its run's {withheld.phrases:,} phrase(s), so only words get a concept.")
+    if withheld and withheld.left_out_words and uses_left_out_words:
+        notes.append(
+            f"The pack withholds {withheld.left_out_words:,} of the words that its run left out as frequent. "
+            "They are treated as words that the run never saw."
+        )
+    return notes
+
+
 def describe_text(pack: Pack, text: str, **options: Any) -> dict[str, Any]:
     """Make the summary of `lc-ray bcn show` for a text, with a sentence a line. `options` are those of `assign`."""
     sentences = [line for line in text.splitlines() if line.strip()]
@@ -236,7 +253,7 @@ def describe_text(pack: Pack, text: str, **options: Any) -> dict[str, Any]:
     for word in words:
         word["like_the_run"] = word["word"] not in left_out
     card = pack.card
-    notes = []
+    notes = labelling_notes(pack, uses_left_out_words=True)
     if not all(word["like_the_run"] for word in words):
         notes.append(
             "The words in brackets were left out of the clustering as too frequent. Each gets a concept of rarer "

@@ -20,6 +20,7 @@ def show_card(card: Summary) -> None:
         terminal.say(f"{card['labelled']:,} concepts have {card['labels']:,} different labels: {makers}.")
     else:
         terminal.say("No concept has a label.")
+    terminal.say(_about_words(card["withheld"]))
     rows = []
     for row in card["thresholds"]:
         shares = [percent(row[name]) for name in ("kept", "precision", "unseen_kept", "unseen_precision")]
@@ -27,6 +28,20 @@ def show_card(card: Summary) -> None:
         rows.append([f"{row['threshold']:g}{mark}", *shares])
     terminal.show_table(["Threshold", "Held out: kept", "Precision", "Unseen words: kept", "Precision"], rows)
     terminal.say("Precision is agreement with the clustering. It doesn't say whether a label is apt.")
+
+
+def _about_words(withheld: dict[str, int] | None) -> str:
+    """Say which of its run's words a pack holds."""
+    if withheld is None:
+        return "It holds words of its corpus whether or not the model's vocabulary has them."
+    kinds = {
+        "words": "word(s) of its concepts",
+        "left_out_words": "frequent word(s)",
+        "phrases": "phrase(s)",
+        "labels": "label(s) in which a language model quoted such a word",
+    }
+    counts = ", ".join(f"{withheld[kind]:,} {text}" for kind, text in kinds.items() if withheld[kind])
+    return f"It holds only words that are whole entries of the model's vocabulary. Withheld: {counts or 'nothing'}."
 
 
 def show_made(summary: Summary) -> None:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.corpus.select import closed_class_spellings
 from lc_ray.corpus.units import PHRASE, SENTENCE, WORD
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.labels.answers import MOST_LABELS, clean_label
@@ -60,6 +61,15 @@ class Threshold(_Record):
     unseen_precision: _Share | None
 
 
+class Withheld(_Record):
+    """How much a pack leaves out because it is no whole entry of the model's vocabulary."""
+
+    words: _Count  # The concepts' word types.
+    left_out_words: _Count
+    phrases: _Count
+    labels: _Count  # A language model's labels that quote such a word.
+
+
 class PackRecord(_Record):
     """All of a pack but its weights."""
 
@@ -73,6 +83,14 @@ class PackRecord(_Record):
     concepts: list[PackedConcept]
     left_out_words: list[str]  # The word types that the run's selection dropped as frequent or closed-class.
     phrases: list[str] | None  # In a run of phrases, those to look for in new text.
+    leaves_out_closed_class: bool = False  # Whether the function words are left out too, although they aren't listed.
+    withheld: Withheld | None = None  # None if the pack was made with all its words.
+
+    @property
+    def all_left_out_words(self) -> list[str]:
+        """The `left_out_words`, with the function words if the run left those out."""
+        unlisted = closed_class_spellings() if self.leaves_out_closed_class else set()
+        return sorted({*self.left_out_words, *unlisted})
 
     @property
     def spec(self) -> ClassifierSpec:
