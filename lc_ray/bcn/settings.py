@@ -188,6 +188,14 @@ class ExportSettings(_ReadsLabels):
     text: bool = setting(
         True, None, "--no-text leaves out the sentences and words, and says where they stand.", affects=WRITTEN_ANEW
     )
+    all_words: bool = setting(
+        False,
+        None,
+        "With --no-text, for public text: let names have words that the model's vocabulary lacks.",
+        affects=WRITTEN_ANEW,
+    )
+    model: PathText | None = _moved_model()
+    trust_remote_code: bool = borrowed("trust_remote_code")
     audit: Whole = setting(5, "N", "Instances of each concept in audit.csv, for people to check.", affects=WRITTEN_ANEW)
     seed: int = borrowed("seed", affects=WRITTEN_ANEW)
     engine: EngineName = setting("auto", None, "auto is Ray with --address or in a Ray job.", affects=NO_RESULT)

@@ -77,7 +77,7 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
                 again = vectors.cluster_again(folder)
                 scores = resampled_overlap(assignment, again, settings.stability, settings.seed, advance)
 
-        _write_files(folder, assignment, scores, tree)
+        this_pass.outputs.put(_files(assignment, scores, tree))
         this_pass.begin(state)
         this_pass.commit()
     return {
@@ -95,14 +95,12 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
     }
 
 
-def _write_files(folder: Folder, assignment: np.ndarray, scores: np.ndarray | None, tree: np.ndarray | None) -> None:
-    """Write each row's concept, with that concept's stability if it was scored, and the tree if there is one."""
+def _files(assignment: np.ndarray, scores: np.ndarray | None, tree: np.ndarray | None) -> dict[str, memoryview]:
+    """Make the file of each row's concept, with its stability if that was scored, and that of the tree if any."""
     columns = {"row": np.arange(len(assignment)), "concept": assignment}
     if scores is not None:
         columns["stability"] = pa.array(scores[assignment], from_pandas=True)
-    folder.put(CONCEPTS_FILE, parquet_bytes(pa.table(columns)))
+    files = {CONCEPTS_FILE: parquet_bytes(pa.table(columns))}
     if tree is not None:
-        folder.put(TREE_FILE, parquet_bytes(tree_table(tree)))
-    elif TREE_FILE in folder.sizes():
-        # This is an earlier method's tree, which stays under clusters/.
-        folder.remove(TREE_FILE)
+        files[TREE_FILE] = parquet_bytes(tree_table(tree))
+    return files

@@ -18,11 +18,12 @@ from lc_ray.peers.conceptx import SEPARATOR, json_bytes
 from lc_ray.peers.exported_lines import Block, without_spaces
 from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels
 from lc_ray.peers.settings import RunExportSettings
-from lc_ray.run.outputs import Outputs, outputs
+from lc_ray.run.outputs import outputs
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.stored import open_finished
 from lc_ray.run.tables import in_parts
 from lc_ray.store.folder import Folder
+from lc_ray.store.outputs import Outputs
 from lc_ray.tags.catalogue import NGRAM
 
 # The atlas's text has this many words on each side of an occurrence.
@@ -56,7 +57,7 @@ def export_run(path: str, output: str, settings: RunExportSettings) -> dict[str,
     with outputs(Folder(output), InterchangeResolved, settings.to_record()) as out:
         for name in formats:
             _WRITERS[name](export, out)
-    return {"folder": output, "files": list(dict.fromkeys(out.files)), "notes": list(dict.fromkeys(export.notes))}
+    return {"folder": output, "files": out.files, "notes": list(dict.fromkeys(export.notes))}
 
 
 def _write_conceptx(export: ExportedRun, out: Outputs) -> None:

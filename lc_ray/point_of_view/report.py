@@ -36,8 +36,8 @@ _TERMS = {
 }
 
 
-def write_report(stored: StoredPass[StudyResolved]) -> None:
-    """Write report.html, scores.csv and the figures, and remove figures that only an earlier pass drew."""
+def report_files(stored: StoredPass[StudyResolved]) -> dict[str, bytes]:
+    """Make report.html, scores.csv and the figures, and return their contents by path."""
     study = Study(stored)
     folder = stored.folder
     instances = study.instances()
@@ -45,13 +45,9 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
     layers = {layer: (study.features(layer), stored[f"structure/{layer}"].info) for layer in study.layers}
     targets = list(stored["instances"].info["by_mask"])
     images = figures.render(layers, instances["offset"].to_numpy(), scores, (targets, target_numbers(stored)))
-    for name in set(folder.names("figures")) - set(images):
-        if name.startswith(("components", "scores")):
-            folder.remove(f"figures/{name}")
-    for name, content in images.items():
-        folder.put(f"figures/{name}", content)
+    files = {f"figures/{name}": content for name, content in images.items()}
     # No byte-order mark: nothing here is outside ASCII, and it would end up in the first column's name.
-    folder.put("scores.csv", csv_bytes(scores, SCORES.names).decode("utf-8-sig").encode())
+    files["scores.csv"] = csv_bytes(scores, SCORES.names).decode("utf-8-sig").encode()
 
     title = posixpath.basename(folder.root)
     quoted = quoted_examples(stored, instances)
@@ -65,7 +61,7 @@ def write_report(stored: StoredPass[StudyResolved]) -> None:
         [example_panels(quoted, layer, *layers[layer], unfolded=layer == study.layers[-1]) for layer in layers],
         _methods(stored),
     ]
-    folder.put(REPORT, render_document(f"{title} · point of view", joined(parts)).encode())
+    return files | {REPORT: render_document(f"{title} · point of view", joined(parts)).encode()}
 
 
 def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Iterator[Html]:

@@ -12,7 +12,7 @@ from lc_ray.point_of_view.instances import make_instances
 from lc_ray.point_of_view.masks import Mask, parse_mask
 from lc_ray.point_of_view.probe_inputs import INPUTS
 from lc_ray.point_of_view.probing import fit_probes
-from lc_ray.point_of_view.report import write_report
+from lc_ray.point_of_view.report import report_files
 from lc_ray.point_of_view.settings import POV_PRESETS, PovSettings
 from lc_ray.point_of_view.structure import find_structure
 from lc_ray.point_of_view.study import Study, StudyResolved
@@ -74,10 +74,10 @@ def pov(
         studied = resolve_model(context, adopted)
         layers = _layers(chosen, studied)
         _check_mask_token(context, chosen, studied)
-        with context.writing():
+        with context.writing() as this_pass:
             _run_stages(context, sources, masks, studied, layers)
             stored = StoredPass(folder, context.state)
-            write_report(stored)
+            this_pass.outputs.put(report_files(stored))
     return Study(stored)
 
 

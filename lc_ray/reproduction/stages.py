@@ -88,8 +88,9 @@ def reproduce(
     folder = Folder(output)
     sections: list[Section] = []
     with silenced(not progress), outputs(folder, ReproductionResolved, chosen.to_record()) as out:
-        out.announce([REPORT, _MARKDOWN])
-        workshop = Workshop(folder, news, chosen, Reporter())
+        workshop = Workshop(out, news, chosen, Reporter())
+        # The first page comes before any work, so that a rerun knows the folder.
+        _write_page(workshop, sections, is_finished=False)
         for section in _sections(workshop):
             sections.append(section)
             _write_page(workshop, sections, is_finished=False)
@@ -125,5 +126,5 @@ def _write_page(workshop: Workshop, sections: list[Section], is_finished: bool) 
         opening += " The quick size has far less text than the papers, so trust its trends more than its counts."
     if not is_finished:
         opening += " It is unfinished: run the same command again."
-    workshop.folder.put(REPORT, page.as_html(workshop.folder, opening, sections))
-    workshop.folder.put(_MARKDOWN, page.as_markdown(opening, sections))
+    html = page.as_html(workshop.folder, opening, sections)
+    workshop.write({REPORT: html, _MARKDOWN: page.as_markdown(opening, sections)})

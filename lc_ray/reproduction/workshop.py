@@ -17,6 +17,7 @@ from lc_ray.run.records import digest
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import OnEngine
 from lc_ray.store.folder import Folder
+from lc_ray.store.outputs import Outputs
 from lc_ray.tagger.settings import TaggerSettings
 from lc_ray.tagger.stages import train_tagger
 
@@ -28,10 +29,15 @@ TAGGER_DATA = {"sem": ("pmb", "4"), "ccg": ("pmb", "5"), "chunk": ("conll2000", 
 class Workshop:
     """One reproduction's folder, news and settings."""
 
-    folder: Folder
+    outputs: Outputs
     news: str | None
     settings: ReproduceSettings
     reporter: Reporter
+
+    @property
+    def folder(self) -> Folder:
+        """The folder of the page, which has the commands' folders under `work`."""
+        return self.outputs.folder
 
     @property
     def size(self) -> Size:
@@ -53,6 +59,11 @@ class Workshop:
         """Name a folder for a command. A command that refuses other inputs on a rerun gets one for each `inputs`."""
         return self.folder.shown(f"work/{name}-{digest(*inputs)[:8]}" if inputs else f"work/{name}")
 
+    def write(self, files: dict[str, bytes]) -> None:
+        """Put files into the folder at once, given as their contents by path."""
+        self.outputs.put(files)
+        self.outputs.publish(is_last=False)
+
     def taggers(self, model: str, fine_tune: bool = False) -> dict[str, str]:
         """Train a tagger on `model` for each tag set that has data, and return their folders."""
         folders = {}
@@ -71,7 +82,7 @@ class Workshop:
         lines = []
         for words, tags in zip(data.words, data.tags, strict=True):
             lines += [*(f"{word}\t{tag}" for word, tag in zip(words, tags, strict=True)), ""]
-        self.folder.put(f"work/{name}.conll", "\n".join(lines).encode())
+        self.write({f"work/{name}.conll": "\n".join(lines).encode()})
         settings = TaggerSettings(model=model, fine_tune=fine_tune, epochs=self.size.tagger_epochs, **self.engine)
         self.reporter.say(f"The tagger for {name} on {model}")
         train_tagger(self.place(f"{name}.conll"), output, settings)
@@ -108,7 +119,7 @@ def first_sentences(data: Labelled, limit: int | None) -> Labelled:
     return data.take(range(len(data))[:limit])
 
 
-def aligned_counts(run: Run, layer: int) -> dict[str, int]:
-    """Count a layer's aligned concepts for each tag set."""
+def aligned_counts(run: Run, layer: int, figure: str = "aligned") -> dict[str, float]:
+    """Count a layer's aligned concepts for each tag set, or with the `figure` "chance" those that chance gives."""
     figures = layer_figures(open_finished(run.path), layer)
-    return {name: of_tagset["aligned"] for name, of_tagset in figures["tagsets"].items()}
+    return {name: of_tagset[figure] for name, of_tagset in figures["tagsets"].items()}

@@ -84,10 +84,10 @@ class Context(ExitStack, Generic[S, R]):
             this_pass.begin(self.state)
             try:
                 yield this_pass
+                this_pass.commit()
             except InputError:
                 this_pass.withdraw()
                 raise
-            this_pass.commit()
 
     def key_inputs(self, stage: Stage) -> dict[str, Any]:
         """Collect the settings that are declared to be in a stage's key."""

@@ -4,6 +4,7 @@ A disk has the operating system's lock. An object store has none, so there the w
 file that says who holds the folder, and until when.
 """
 
+import re
 import sys
 import threading
 import time
@@ -19,6 +20,7 @@ from lc_ray.urls import redacted
 
 LOCK = ".lock"
 LEASE_SECONDS = 40.0
+_TEMPORARY_NAME = re.compile(re.escape(TEMPORARY) + "(output-)?[0-9a-f]{32}")
 _TAKEN = "Another lc-ray is working on {}. Wait for it to end, or give -o another folder."
 # `is_busy` holds the lock for an instant, so a writer waits this long before it gives up.
 _PROBE_SECONDS = 0.5
@@ -59,7 +61,7 @@ def _os_lock(folder: Folder) -> Iterator[None]:
         raise InputError(f"Can't write to {folder.url}: {error.strerror}. Give -o another folder.") from None
     try:
         for name in folder.sizes():
-            if name.startswith(TEMPORARY):
+            if _TEMPORARY_NAME.fullmatch(name):
                 folder.remove(name)
         yield
     finally:

@@ -2,6 +2,8 @@
 
 import json
 import platform
+import posixpath
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from importlib import metadata
@@ -10,7 +12,8 @@ from typing import Any, Generic, TypeVar
 from lc_ray.errors import InputError
 from lc_ray.run.lock import LOCK
 from lc_ray.run.resolved import Resolved, parse_record
-from lc_ray.store.folder import TEMPORARY, Folder
+from lc_ray.store.folder import TEMPORARY, Folder, StoredFile
+from lc_ray.store.outputs import WrittenRecord
 from lc_ray.urls import redacted
 
 FORMAT = 1
@@ -40,6 +43,13 @@ _NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}
 _TELLTALE_STAGES = {"concepts": "occurrences", "pov": "instances"}
 # A folder that holds only these counts as empty.
 _LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
+# The files for people that a kind of folder may have and its manifest doesn't list, as patterns by directory.
+_UNLISTED_FILES = {
+    "concepts": {"": r"report\.html"},
+    "vectors": {"": r"(concepts|tree)\.parquet"},
+    "pov": {"": r"report\.html|scores\.csv", "figures": r"(components(-\d+)?|silhouettes|scores)\.(png|svg)"},
+    "reproduction": {"work": r"(sem|ccg|chunk)\.conll", "work/layers": r"alignment\.(png|svg)"},
+}
 
 R = TypeVar("R", bound=Resolved)
 
@@ -184,6 +194,19 @@ def manifest_to_continue(folder: Folder, kind: type[R]) -> Manifest[R]:
             "Nothing was changed. Give -o a new or empty folder, or an earlier run."
         )
     return Manifest(kind)
+
+
+def files_without_checksums(folder: Folder, kind: type[R]) -> WrittenRecord:
+    """Work out which files for people a folder has, if it has no record of them. lc-ray 0.1 kept none."""
+    record = read_record(folder) or {}
+    states = [record[name]["resolved"] for name in ("current", "pending") if record.get(name)]
+    paths = [path for resolved in states for path in resolved.get("files", []) if isinstance(path, str)]
+    for directory, pattern in _UNLISTED_FILES.get(kind.KIND, {}).items():
+        paths += [posixpath.join(directory, name) for name in folder.names(directory) if re.fullmatch(pattern, name)]
+    # The audit of `bcn export` is the one file whose checksum the manifest had.
+    audits = [StoredFile("audit.csv", 0, 0, resolved["audit"]) for resolved in states if "audit" in resolved]
+    verified = {audit.path for audit in audits}
+    return WrittenRecord(files=audits, unverified=sorted(set(paths) - verified))
 
 
 def _state_to_json(state: State[R] | None) -> dict[str, Any] | None:

@@ -4,22 +4,33 @@ Readers follow the current pass, so a rerun that fails leaves the folder as it w
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Generic
 
+from lc_ray.progress import Reporter
 from lc_ray.run.lock import exclusive
-from lc_ray.run.manifest import R, State, manifest_to_continue
-from lc_ray.store.folder import Folder
+from lc_ray.run.manifest import R, State, files_without_checksums, manifest_to_continue
+from lc_ray.store.folder import DAMAGED, Folder
+from lc_ray.store.outputs import Outputs, discard_staged
 
 
 class Pass(Generic[R]):
-    """One execution of a command, on a folder that it holds."""
+    """One execution of a command, on a folder that it holds.
+
+    Attributes:
+        folder: The folder.
+        manifest: Its manifest.
+        outputs: Takes the pass's files for people, such as a report. They replace the earlier ones at `commit`.
+    """
 
     def __init__(self, folder: Folder, kind: type[R]) -> None:
         self.folder = folder
         # Another command may have written the folder before the lock was taken, so the manifest is read again.
         self.manifest = manifest_to_continue(folder, kind)
         self._interrupted = self.manifest.pending
+        self.outputs = Outputs(folder, partial(files_without_checksums, folder, kind), self.save)
+        self._damaged_before = folder.sizes_below(DAMAGED)
 
     def begin(self, state: State[R]) -> None:
         """Make `state` the pending pass. The folder doesn't show this until `save` or `commit`."""
@@ -39,17 +50,37 @@ class Pass(Generic[R]):
         self.save()
 
     def commit(self) -> None:
-        """Make the pending pass the current one."""
+        """Put the pass's files for people in their places, and make the pending pass the current one."""
+        assert self.manifest.pending
+        if self.outputs.files:
+            self.outputs.publish()
+        for note in self.outputs.notes + self._notes_on_damaged_files():
+            self.manifest.pending.notes.append(note)
+            Reporter().say(f"Note: {note}", "yellow")
         self.manifest.current = self.manifest.pending
         self.manifest.pending = None
         self.save()
+
+    def _notes_on_damaged_files(self) -> list[str]:
+        """Count the data files that this pass, on any worker, has set aside to make them again."""
+        moved = self.folder.sizes_below(DAMAGED).keys() - self._damaged_before.keys()
+        if not moved:
+            return []
+        place = self.folder.shown(DAMAGED)
+        return [f"{len(moved):,} file(s) were not as lc-ray writes them, and were made again. {place} has them."]
 
 
 @contextmanager
 def start_pass(folder: Folder, kind: type[R]) -> Iterator[Pass[R]]:
     """Hold a folder for one pass. `kind` is the record of that kind of folder, such as `RunResolved`.
 
-    Raises InputError if another command holds the folder, or if it is of another kind.
+    Raises InputError if another command holds the folder, if it is of another kind, or if one of its files for people
+    has been edited.
     """
     with exclusive(folder):
-        yield Pass(folder, kind)
+        try:
+            yield Pass(folder, kind)
+        finally:
+            # The next pass does this too, and a failure here must not hide what went wrong before.
+            with suppress(OSError):
+                discard_staged(folder)

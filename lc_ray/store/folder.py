@@ -1,15 +1,23 @@
-"""Whole files in a folder on any fsspec file system. Nothing here needs a rename or a memory map."""
+"""Whole files in a folder on any fsspec file system. Nothing here needs a rename or a memory map.
+
+The store has one rule: a file is removed or replaced only if its checksum shows that it is as lc-ray wrote it. A data
+file has its checksum in its name or in its record, and `outputs.py` records those of the files for people. `put` and
+`remove` check nothing, so they are for lc-ray's own records and checkpoints, and for files that have been checked.
+"""
 
 import io
 import json
 import os
 import posixpath
+import re
+import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import count
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -18,10 +26,14 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from lc_ray.errors import InputError
-from lc_ray.store.checksums import Bytes, checksum_of
+from lc_ray.store.checksums import Bytes, checksum_of, checksum_of_file
 from lc_ray.urls import in_bucket, locate, reaching
 
 TEMPORARY = ".writing-"
+# Where a file is set aside that is in the way, if it differs from what was written, or if nothing says what was.
+DAMAGED = "damaged"
+UNVERIFIED = "unverified"
+_CHECKSUM_IN_NAME = re.compile(r".*-([0-9a-f]{8})\.(?:parquet|arrow|safetensors)")
 _REQUESTS_AT_ONCE = 16
 
 
@@ -108,12 +120,83 @@ class Folder:
         return not in_bucket(self.url) and self.fs.isfile(self.root)
 
     def remove(self, path: str, recursive: bool = False) -> None:
-        """Delete a file, or with `recursive` a whole directory, if it exists."""
+        """Delete a file, if it exists. `recursive` is only for a scratch directory that has a random name."""
         with suppress(FileNotFoundError), reaching(self.url):
             if recursive:
                 self.fs.rm(self.full(path), recursive=True)
             else:
                 self.fs.rm_file(self.full(path))
+
+    def is_as_named(self, path: str) -> bool:
+        """Tell whether a file has the checksum that its name carries, as each that `put_immutable` wrote has."""
+        named = _CHECKSUM_IN_NAME.fullmatch(path)
+        return named is not None and (self.checksum(path) or "").startswith(named[1])
+
+    def checksum(self, path: str) -> str | None:
+        """Read a file for its checksum. Return None if there is no such file, and "" for a directory."""
+        try:
+            with reaching(self.url), self.fs.open(self.full(path), "rb") as file:
+                return checksum_of_file(file)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except IsADirectoryError:
+            return ""
+
+    def version(self, path: str) -> str | None:
+        """Return a text that changes whenever a file does, without reading the file. None means there is no file."""
+        self.fs.invalidate_cache()
+        try:
+            with reaching(self.url):
+                return self.fs.ukey(self.full(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def set_aside(self, path: str, directory: str) -> str:
+        """Move a file to the same path under `directory`, and return its new path. If that is taken, number it."""
+        first = PurePosixPath(directory, path)
+        numbered = (first.with_stem(f"{first.stem}.{number}") for number in count(2))
+        target = first
+        while self.version(str(target)) is not None:
+            target = next(numbered)
+        self.move(path, str(target))
+        return str(target)
+
+    def move(self, path: str, target: str) -> None:
+        """Give a file another path, so that a reader sees all of it there or none."""
+        self._make_parent(target)
+        with reaching(self.url):
+            if self.on_disk:
+                shutil.move(self.full(path), self.full(target))
+            elif in_bucket(self.url):
+                self.fs.cp_file(self.full(path), self.full(target))
+            else:
+                with self.fs.open(self.full(path), "rb") as source, self.fs.open(self.full(target), "wb") as copy:
+                    shutil.copyfileobj(source, copy)
+        self.remove(path)
+
+    def upload(self, path: str, local: Path) -> None:
+        """Copy a file of this machine into the folder."""
+        self._make_parent(path)
+        with reaching(self.url):
+            self.fs.put_file(str(local), self.full(path))
+
+    def remove_empty_directories(self, removed: Iterable[str]) -> None:
+        """Remove those directories above some removed files that are now empty. A bucket has no directories."""
+        if in_bucket(self.url):
+            return
+        directories = {str(parent) for path in removed for parent in PurePosixPath(path).parents[:-1]}
+        for directory in sorted(directories, reverse=True):
+            # This fails for a directory that still holds something.
+            with suppress(OSError):
+                self.fs.rmdir(self.full(directory))
+
+    def sizes_below(self, directory: str = "") -> dict[str, int]:
+        """Return the size of every file in or below a directory, by its path in the folder."""
+        self.fs.invalidate_cache()
+        with reaching(self.url):
+            entries = self.fs.find(self.full(directory), detail=True)
+        files = {name: entry for name, entry in entries.items() if not name.endswith("/")}
+        return {name.removeprefix(self.root).lstrip("/"): entry["size"] for name, entry in files.items()}
 
     def sizes(self, directory: str = "") -> dict[str, int]:
         """Return the size of each entry of a directory, by name. A missing directory has no entries."""
@@ -144,18 +227,21 @@ class Folder:
             return list(self.sizes(directory))
         try:
             return os.listdir(self.full(directory))  # noqa: PTH208
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
 
     def put(self, path: str, data: bytes | memoryview, durable: bool = False) -> None:
         """Write a whole file, so that a reader sees all of it or none. `durable` is for what can't be made again."""
         self._put_chunks(path, [data], durable)
 
-    def _put_chunks(self, path: str, chunks: Sequence[Bytes], durable: bool = False) -> None:
-        full = self.full(path)
+    def _make_parent(self, path: str) -> None:
         # In an object store, making the directories would make a bucket of a mistyped name.
         if not in_bucket(self.url):
-            self.fs.makedirs(posixpath.dirname(full), exist_ok=True)
+            self.fs.makedirs(posixpath.dirname(self.full(path)), exist_ok=True)
+
+    def _put_chunks(self, path: str, chunks: Sequence[Bytes], durable: bool = False) -> None:
+        full = self.full(path)
+        self._make_parent(path)
         if not self.on_disk:
             try:
                 # An object store's PUT is atomic, so it needs no temporary file.
@@ -225,10 +311,9 @@ class Folder:
     def put_as(self, path: str, data: memoryview, rows: int) -> StoredFile:
         """Write a file at exactly this path, with no checksum in its name.
 
-        This is for a directory that is read as one data set, where a second attempt must replace the first.
+        This is for a directory that is read as one data set, where a second attempt must take the first's place.
         """
-        self.put(path, data)
-        return StoredFile(path, rows, data.nbytes, checksum_of(data))
+        return self._put_data(StoredFile(path, rows, data.nbytes, checksum_of(data)), [data])
 
     def put_immutable(self, stem: str, suffix: str, data: memoryview, rows: int) -> StoredFile:
         """Write bytes to `STEM-CHECKSUM.SUFFIX`, and return the description that a record keeps of the file."""
@@ -238,21 +323,27 @@ class Folder:
         # The checksum is in the name, so two writers can never put different bytes at one path.
         checksum = checksum_of(*chunks)
         path = f"{stem}-{checksum[:8]}.{suffix}"
-        self._put_chunks(path, chunks)
-        return StoredFile(path, rows, sum(chunk.nbytes for chunk in chunks), checksum)
+        return self._put_data(StoredFile(path, rows, sum(chunk.nbytes for chunk in chunks), checksum), chunks)
+
+    def _put_data(self, file: StoredFile, chunks: Sequence[memoryview]) -> StoredFile:
+        """Write a data file. A file with other content in its place may be somebody's edit, and is set aside."""
+        if self.checksum(file.path) not in (None, file.checksum):
+            # Another attempt at the same shard may have moved it just now.
+            with suppress(FileNotFoundError):
+                self.set_aside(file.path, DAMAGED)
+        self._put_chunks(file.path, chunks)
+        return file
 
     def get_checked(self, file: StoredFile) -> bytes:
         """Read a file's bytes, and raise InputError if it is missing or its checksum is wrong."""
         shown = self.shown(file.path)
+        remedy = f"Run `lc-ray status {self.url} --repair`."
         try:
             data = self._get(file.path)
         except FileNotFoundError:
-            raise InputError(f"{shown} is missing. Run the command that made it again.") from None
+            raise InputError(f"{shown} is missing. {remedy}") from None
         if checksum_of(data) != file.checksum:
-            raise InputError(
-                f"{shown} is damaged: its checksum differs from its record's. "
-                "Delete that file and run the command that made it again."
-            )
+            raise InputError(f"{shown} is damaged: its checksum differs from its record's. {remedy}")
         return data
 
     def _get(self, path: str) -> bytes:

@@ -66,8 +66,9 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     tables = {"concepts": scores.concepts, "curve": _stack_curves(scores.curves)}
     files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
     files |= curve_files(scores.curves, scores.figures, threshold)
-    for name, content in files.items():
-        folder.put(f"{slot.path}/{name}", content)
+    # The key decides what these hold, so one that is there is either right or somebody's edit.
+    for name in files.keys() - folder.names(slot.path):
+        folder.put(f"{slot.path}/{name}", files[name])
     spec = ClassifierSpec(
         k=clustering.info["k"],
         threshold=threshold,

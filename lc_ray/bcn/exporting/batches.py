@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.bcn.building.ledger import Bcn
-from lc_ray.bcn.exporting.writing import SPLITS, Batch, DataWriter, sum_tokens
+from lc_ray.bcn.exporting.writing import Batch, DataWriter, sum_tokens
 from lc_ray.corpus.sample import fold
 from lc_ray.corpus.select import first_of_each
 from lc_ray.corpus.spans import place_columns
 from lc_ray.engine.base import Engine
 from lc_ray.progress import Reporter
-from lc_ray.run.outputs import Outputs
+from lc_ray.store.outputs import Outputs
 
-# A batch ends once it has this many instances and sentences together.
+# A batch ends once it has this many instances and sentences together, or its sentences have this many words.
 BATCH_ROWS = 400_000
+BATCH_WORDS = 8_000_000
 # Threads finish this many batches in about the time that processes take to start.
 _WORTH_PROCESSES = 8
 
@@ -29,6 +30,7 @@ class Export:
     Attributes:
         split_sizes: How many instances have been written to each split.
         over_cap: How many instances --max-per-word has left out.
+        in_long_lines: How many rows show only a part of their line.
         audit_sample: A few random rows of each concept, or None if no audit is wanted.
     """
 
@@ -40,6 +42,7 @@ class Export:
         self._batch_count = sum(1 for _ in self._batches())
         self.split_sizes: Counter[str] = Counter()
         self.over_cap = 0
+        self.in_long_lines = 0
         self.audit_sample: pa.Table | None = None
 
     def has_instances(self) -> bool:
@@ -49,33 +52,32 @@ class Export:
     def write(self, out: Outputs) -> pa.Table:
         """Write every data file, and return the `word_counts` of them all."""
         batches = self._capped_batches() if self._writer.settings.max_per_word else self._batches()
-        numbers = range(self._batch_count)
-        out.announce(name for number in numbers for split in SPLITS for name in self._writer.file_names(number, split))
-        files: list[str] = []
 
         def word_counts() -> Iterator[pa.Table]:
             for written in self._on_workers("Exporting", self._writer.write, batches):
-                files.extend(written.files)
+                for file in written.files:
+                    out.add(file)
                 self.split_sizes += written.split_sizes
                 self.over_cap += written.over_cap
+                self.in_long_lines += written.in_long_lines
                 self._add_to_audit(written.audit_sample)
                 yield written.word_counts
 
-        total = fold(word_counts(), sum_tokens)
-        # A batch with no instance for a split writes no file for it.
-        out.files[:] = files
-        return total
+        return fold(word_counts(), sum_tokens)
 
     def _batches(self) -> Iterator[Batch]:
         batch = Batch(0, [])
         rows = 0
+        words = 0
         for shard in self._bcn.shards():
-            if rows >= BATCH_ROWS:
+            if rows >= BATCH_ROWS or words >= BATCH_WORDS:
                 yield batch
                 batch = Batch(batch.number + 1, [])
                 rows = 0
+                words = 0
             batch.shards.append(shard)
             rows += shard.instances.rows + shard.sentences.rows
+            words += shard.counts["words"]
         yield batch
 
     def _capped_batches(self) -> Iterator[Batch]:
@@ -103,7 +105,8 @@ class Export:
                 yield result
 
     def _add_to_audit(self, candidates: pa.Table | None) -> None:
+        if candidates is None:
+            return
         if self.audit_sample is not None:
             candidates = pa.concat_tables([self.audit_sample, candidates])
-        if candidates is not None:
-            self.audit_sample = first_of_each(candidates, self._writer.settings.audit, "concept")
+        self.audit_sample = first_of_each(candidates, self._writer.settings.audit, "concept")

@@ -3,7 +3,8 @@
 `word_counts` is always a table with a row for each concept and word type, and their number of instances in `tokens`.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from pathlib import PurePath
 from typing import Any
 
@@ -11,19 +12,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.building.ledger import Bcn, CorpusFile
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 
 _MOST_FILE_NAMES = 20
-_CONTEXT_WORDS = 60  # The audit shows this many words on either side of an instance.
 
 
 def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
     """List how the data set was made, as names and values. Files and folders are named without their paths."""
     spec = bcn.spec
     held_out = bcn.pins.figures["held_out"]
-    file_names = [PurePath(file.source).name for file in bcn.files[:_MOST_FILE_NAMES]]
+    file_names = names_of_files(bcn.files)[:_MOST_FILE_NAMES]
     if len(bcn.files) > _MOST_FILE_NAMES:
         file_names.append("...")
     pack = bcn.pins.pack
@@ -47,6 +47,27 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
         "Seed": str(settings.seed),
     }
     return {name: value for name, value in found.items() if value is not None}
+
+
+def names_of_files(files: list[CorpusFile]) -> list[str]:
+    """Name each corpus file by as little of the end of its path as tells it from the others.
+
+    Sentences that were given as a list have no path. If there are several such lists, they are numbered.
+    """
+    paths = [re.split(r"[/\\]", _path_of(file)) for file in files]
+    # How many of the paths have each ending.
+    endings = Counter(tuple(path[start:]) for path in paths for start in range(len(path)))
+    names = []
+    for number, path in enumerate(paths, 1):
+        from_shortest = (tuple(path[start:]) for start in reversed(range(len(path))))
+        own_ending = next((ending for ending in from_shortest if endings[ending] == 1), None)
+        names.append("/".join(own_ending) if own_ending else f"{path[-1]} {number}")
+    return names
+
+
+def _path_of(file: CorpusFile) -> str:
+    """Give the absolute URL at which a file was first seen, without any query."""
+    return file.locations[0].partition("?")[0] if file.locations else file.source
 
 
 def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, word_counts: pa.Table) -> list[dict[str, Any]]:
@@ -110,10 +131,9 @@ def label_rows(namings: list[Naming], word_counts: pa.Table) -> list[dict[str, A
 def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
     """Show an instance [[marked]] in its sentence, with an empty column `correct` for a person to fill in."""
     words = instance["words"]
-    position = instance["position"]
-    before = words[max(0, position - _CONTEXT_WORDS) : position]
-    stop = position + instance.get("length", 1)
-    after = words[stop : stop + _CONTEXT_WORDS]
+    start = instance["position"] - instance["offset"]
+    before = words[:start]
+    after = words[start + instance.get("length", 1) :]
     return {
         "concept": instance["concept"],
         "labels": "; ".join(instance["labels"]),
@@ -122,5 +142,5 @@ def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
         "correct": "",
         "confidence": round(instance["confidence"], 4),
         "sentence_id": instance["sentence_id"],
-        "position": position,
+        "position": instance["position"],
     }

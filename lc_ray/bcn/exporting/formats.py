@@ -1,18 +1,22 @@
-"""Turning instances and their sentences into the content of a file, in each of the formats."""
+"""Writing instances and their sentences to an open file, in each of the formats."""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import chain, pairwise
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lc_ray.bcn.exporting.contexts import Contexts
 from lc_ray.labels.consolidated import Naming
 
 NO_LABEL = "N/A"
+# Rows of instances are made and written in pieces whose contexts have about this many words in all.
+PIECE_WORDS = 2**21
 _BATCH_ROWS = 4096
 # Parquet spells values out once a column's dictionary is larger than this, which would copy each sentence many times.
 _DICTIONARY_BYTES = 2**28
@@ -23,7 +27,8 @@ class Rows(NamedTuple):
 
     Attributes:
         instances: The columns that an instance has, in order of `sentence_id`.
-        sentences: The columns that a sentence has. Each sentence has an instance.
+        sentences: The columns that a sentence has: `words`, or else those that stand for the text. Each sentence has
+            an instance.
         sentence: Each instance's row in `sentences`.
     """
 
@@ -39,63 +44,84 @@ class Rows(NamedTuple):
             columns[name] = pa.ListArray.from_arrays(edges, self.instances[name].combine_chunks())
         return _beside(pa.table(columns), self.sentences)
 
+    def by_instance(self) -> Iterator[pa.Table]:
+        """Yield a row for each instance, in pieces of a bounded size. The words in them are dictionary-encoded."""
+        if "words" not in self.sentences.column_names:
+            yield _beside(self.instances, self.sentences.take(self.sentence))
+            return
+        contexts = Contexts.of(self.sentences["words"], self.sentence, self.instances)
+        for piece in self._pieces(contexts):
+            yield contexts.beside(self.instances, piece).append_column("words", contexts.words(piece))
 
-def as_parquet(rows: Rows, by_sentence: bool) -> bytes:
-    """Format the rows as a Parquet file, with a row for each instance or for each sentence."""
-    if by_sentence:
-        table = rows.by_sentence()
-    else:
-        table = _beside(rows.instances, _with_numbered_words(rows.sentences).take(rows.sentence))
-    sink = pa.BufferOutputStream()
-    flat = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
-    # Without Arrow's own schema in the file, readers get the numbered words back as plain strings.
-    pq.write_table(
-        table,
-        sink,
+    def json_lines(self) -> Iterator[bytes]:
+        """Yield a line of JSON for each instance. What the instances of a sentence share is encoded once."""
+        if "words" in self.sentences.column_names:
+            contexts = Contexts.of(self.sentences["words"], self.sentence, self.instances)
+            instances = contexts.beside(self.instances, slice(0, len(self.instances)))
+            endings = (b'"words": %s}' % words for words in contexts.as_json())
+        else:
+            instances = self.instances
+            of_sentence = [json.dumps(row)[1:].encode() for row in _as_dicts(self.sentences)]
+            endings = (of_sentence[sentence] for sentence in self.sentence.tolist())
+        # A line is an instance's object without its "}", and its sentence's without its "{".
+        for row, ending in zip(_as_dicts(instances), endings, strict=True):
+            yield b"%s, %s\n" % (json.dumps(row)[:-1].encode(), ending)
+
+    def _pieces(self, contexts: Contexts) -> list[slice]:
+        """Divide the instances into runs whose contexts have about PIECE_WORDS words."""
+        words_before = np.cumsum(contexts.length) - contexts.length
+        _, starts = np.unique(words_before // PIECE_WORDS, return_index=True)
+        return [slice(start, stop) for start, stop in pairwise([*starts.tolist(), len(self.instances)])]
+
+
+def write_parquet(rows: Rows, by_sentence: bool, file: IO[bytes]) -> None:
+    """Write the rows as Parquet, with a row for each instance or for each sentence."""
+    tables = iter([rows.by_sentence()]) if by_sentence else rows.by_instance()
+    first = next(tables)
+    flat = [field.name for field in first.schema if not pa.types.is_nested(field.type)]
+    # Without Arrow's own schema in the file, readers get the dictionary-encoded words back as plain strings.
+    with pq.ParquetWriter(
+        file,
+        first.schema,
         compression="zstd",
         write_statistics=flat,
         store_schema=False,
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
-    )
-    return sink.getvalue().to_pybytes()
+    ) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
-def as_jsonl(rows: Rows, by_sentence: bool) -> bytes:
-    """Format the rows as JSON, one on each line. It is escaped to ASCII, since some readers end a line at U+2028."""
+def write_jsonl(rows: Rows, by_sentence: bool, file: IO[bytes]) -> None:
+    """Write the rows as JSON, one on each line. It is escaped to ASCII, since some readers end a line at U+2028."""
     if by_sentence:
-        return b"".join(json.dumps(row).encode() + b"\n" for row in _as_dicts(rows.by_sentence()))
-    # A sentence is encoded once. A line is an instance's object without its "}", and its sentence's without its "{".
-    endings = [json.dumps(row)[1:].encode() for row in _as_dicts(rows.sentences)]
-    lines = zip(_as_dicts(rows.instances), rows.sentence.tolist(), strict=True)
-    return b"".join(b"%s, %s\n" % (json.dumps(row)[:-1].encode(), endings[sentence]) for row, sentence in lines)
+        file.writelines(json.dumps(row).encode() + b"\n" for row in _as_dicts(rows.by_sentence()))
+    else:
+        file.writelines(rows.json_lines())
 
 
-def as_parallel(rows: Rows, namings: Sequence[Naming]) -> tuple[bytes, bytes]:
-    """Format the rows as a file of words and a file of labels, which match line by line and word by word.
+def write_words(rows: Rows, file: IO[bytes]) -> None:
+    """Write the first of two parallel files, which has a line of words for each sentence that holds an instance."""
+    words = rows.sentences["words"].combine_chunks()
+    numbered = words.values.dictionary_encode()
+    spellings = pa.array([_one_word(word) for word in numbered.dictionary.to_pylist()], pa.string())
+    _write_lines(words.offsets, spellings.take(numbered.indices), file)
 
-    Each sentence that holds an instance gets a line. Its other words get NO_LABEL.
-    """
-    words = _with_numbered_words(rows.sentences)["words"].combine_chunks()
-    spellings = pa.array([_one_word(word) for word in words.values.dictionary.to_pylist()], pa.string())
+
+def write_labels(rows: Rows, namings: Sequence[Naming], file: IO[bytes]) -> None:
+    """Write the file that matches that of `write_words` word by word. A word that is no instance gets NO_LABEL."""
+    words = rows.sentences["words"].combine_chunks()
     labels = pa.array([*("|||".join(map(_one_word, naming.labels)) for naming in namings), NO_LABEL])
     label_of_word = np.full(len(words.values), len(namings))
     places = words.offsets.to_numpy()[rows.sentence] + rows.instances["position"].to_numpy()
     label_of_word[places] = rows.instances["concept"].to_numpy()
-
-    def as_lines(items: pa.Array) -> bytes:
-        lines = pc.binary_join(pa.ListArray.from_arrays(words.offsets, items), " ")
-        return "".join(f"{line}\n" for line in lines.to_pylist()).encode()
-
-    return as_lines(spellings.take(words.values.indices)), as_lines(labels.take(label_of_word))
+    _write_lines(words.offsets, labels.take(label_of_word), file)
 
 
-def _with_numbered_words(sentences: pa.Table) -> pa.Table:
-    """Replace the sentences' words, if they have any, by numbers into a dictionary. Those are cheap to repeat."""
-    if "words" not in sentences.column_names:
-        return sentences
-    words = sentences["words"].combine_chunks()
-    numbered = pa.ListArray.from_arrays(words.offsets, words.values.dictionary_encode())
-    return sentences.set_column(sentences.column_names.index("words"), "words", numbered)
+def _write_lines(offsets: pa.Array, items: pa.Array, file: IO[bytes]) -> None:
+    """Write a line for each run of items between two offsets."""
+    lines = pc.binary_join(pa.ListArray.from_arrays(offsets, items), " ")
+    file.writelines(f"{line}\n".encode() for line in lines.to_pylist())
 
 
 def _beside(left: pa.Table, right: pa.Table) -> pa.Table:

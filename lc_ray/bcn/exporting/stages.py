@@ -7,28 +7,31 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import xxhash
 
 from lc_ray import engine
 from lc_ray.bcn.building.ledger import Bcn, open_bcn
 from lc_ray.bcn.exporting.batches import Export
 from lc_ray.bcn.exporting.card import data_card
 from lc_ray.bcn.exporting.choosing import concepts_under
-from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows
+from lc_ray.bcn.exporting.contexts import LONGEST_WHOLE, REACH
+from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows, names_of_files
+from lc_ray.bcn.exporting.withholding import withhold_words
 from lc_ray.bcn.exporting.writing import SPLITS, DataWriter
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.units import WORD
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import manifest_to_continue
-from lc_ray.run.outputs import Outputs, outputs
+from lc_ray.run.outputs import outputs
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.spreadsheet import csv_bytes
-from lc_ray.store.folder import Folder
+from lc_ray.store.folder import DAMAGED, UNVERIFIED, Folder
+from lc_ray.store.outputs import Outputs
 
-AUDIT = "audit.csv"
+_LONG_LINES = (
+    f"instance(s) are in lines of over {LONGEST_WHOLE} words. Their `words` reach {REACH} words to either side, "
+    "and start `offset` words into the line. --rows sentences gives each line whole, and once"
+)
 
 
 @dataclass
@@ -36,8 +39,6 @@ class ExportResolved(FilesResolved):
     """What a pass of `lc-ray bcn export` records."""
 
     KIND = "export"
-
-    audit: str | None = None  # A hash of the audit file as it was written, which shows whether it has been edited.
 
 
 def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
 
     Raises:
         InputError: The BCN is unfinished, its run can't be found, the settings leave no instance, or the export would
-            replace an audit file that someone has edited.
+            replace a file that someone has edited.
     """
     bcn = open_bcn(path)
     folder = Folder(output or posixpath.join(path, "export"))
@@ -59,7 +60,9 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
             f"Parallel files label single words, and not a {bcn.spec.unit}. Give --format parquet or jsonl."
         )
     wanted = _wanted_concepts(bcn, namings, settings)
-    _protect_audit(folder)
+    shared = withhold_words(bcn, namings, wanted, settings)
+    namings = shared.namings
+    file_names = dict(zip((file.start for file in bcn.files), names_of_files(bcn.files), strict=True))
 
     reporter = Reporter()
     with (
@@ -68,7 +71,9 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
             settings.engine, settings.address, settings.workers, "cpu", 1, [folder.url], reporter.say
         ) as started,
     ):
-        writer = Export(bcn, DataWriter(bcn.folder, folder, namings, wanted, settings), started, reporter)
+        if not settings.text:
+            _check_no_text_stays(out)
+        writer = Export(bcn, DataWriter(bcn.folder, folder, namings, wanted, settings, file_names), started, reporter)
         if not writer.has_instances():
             raise InputError(
                 f"Nothing to export: {path} has no instance of the {int(wanted.sum()):,} concept(s) asked for. "
@@ -79,23 +84,24 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
         concepts = concept_rows(bcn, namings, wanted, word_counts)
         labels = label_rows(namings, word_counts)
         split_sizes = {split: writer.split_sizes[split] for split in SPLITS if writer.split_sizes[split]}
-        notes = bcn.notes + _export_notes(bcn, writer, namings, concepts)
+        notes = bcn.notes + _export_notes(bcn, writer, namings, concepts) + shared.notes
         card = data_card(facts(bcn, settings), _data_files(settings, split_sizes), split_sizes, labels, concepts, notes)
         out.put({"README.md": card, "concepts.csv": csv_bytes(concepts), "labels.csv": csv_bytes(labels)})
         if writer.audit_sample:
-            _write_audit(out, writer.audit_sample)
+            out.put({"audit.csv": csv_bytes([audit_row(row) for row in writer.audit_sample.to_pylist()])})
 
-        with_instances = [row for row in concepts if row["tokens"]]
-        return {
-            "folder": folder.url,
-            "instances": sum(split_sizes.values()),
-            "splits": split_sizes,
-            "concepts": len(with_instances),
-            "labels": len(labels),
-            "concepts_by_source": dict(Counter(row["label_source"] for row in with_instances)),
-            "files": [folder.shown(name) for name in out.files],
-            "notes": notes,
-        }
+    with_instances = [row for row in concepts if row["tokens"]]
+    return {
+        "folder": folder.url,
+        "instances": sum(split_sizes.values()),
+        "splits": split_sizes,
+        "concepts": len(with_instances),
+        "labels": len(labels),
+        "concepts_by_source": dict(Counter(row["label_source"] for row in with_instances)),
+        "withheld": {"words": shared.words, "labels": shared.labels},
+        "files": [folder.shown(name) for name in out.files],
+        "notes": notes,
+    }
 
 
 def _wanted_concepts(bcn: Bcn, namings: list[Naming], settings: ExportSettings) -> np.ndarray:
@@ -108,21 +114,17 @@ def _wanted_concepts(bcn: Bcn, namings: list[Naming], settings: ExportSettings) 
     return wanted
 
 
-def _protect_audit(folder: Folder) -> None:
-    """Raise InputError if the folder holds an audit file that has been edited since it was exported."""
-    earlier = manifest_to_continue(folder, ExportResolved).current
-    if not earlier or AUDIT not in folder.sizes():
-        return
-    content = folder.fs.cat_file(folder.full(AUDIT))
-    if xxhash.xxh3_128_hexdigest(content) != earlier.resolved.audit:
-        raise InputError(f"{folder.shown(AUDIT)} has been edited, and would be replaced. Move it, or give a new -o.")
-
-
-def _write_audit(out: Outputs[ExportResolved], sample: pa.Table) -> None:
-    """Write the sample for people to check, and record its hash for `_protect_audit`."""
-    content = csv_bytes([audit_row(row) for row in sample.to_pylist()])
-    out.put({AUDIT: content})
-    out.resolved.audit = xxhash.xxh3_128_hexdigest(content)
+def _check_no_text_stays(out: Outputs) -> None:
+    """Raise InputError if files of an earlier export, which may have the text, would stay beside one without it."""
+    folder = out.folder
+    set_aside = [*folder.sizes_below(DAMAGED), *folder.sizes_below(UNVERIFIED)]
+    staying = set_aside + [path for path in out.unverified if folder.version(path)]
+    if staying:
+        raise InputError(
+            f"{folder.url} has {len(staying):,} file(s) of an earlier export, such as {staying[0]}, which may hold the "
+            "text. lc-ray can't tell that they are unedited, so it won't delete them. Delete them, or give -o a new "
+            "folder."
+        )
 
 
 def _data_files(settings: ExportSettings, splits: Iterable[str]) -> dict[str, str]:
@@ -143,6 +145,7 @@ def _export_notes(bcn: Bcn, writer: Export, namings: list[Naming], concepts: lis
     findings = [
         (unwanted, "instance(s) belong to concepts that weren't asked for"),
         (writer.over_cap, "instance(s) are over the cap for their word type"),
+        (writer.in_long_lines, _LONG_LINES),
         (empty, "concept(s) have no instance"),
         (unconsolidated, "concept(s) have answers that are not consolidated, and so not used"),
         (meaningless, "concept(s) here were judged not meaningful; --labelled-only leaves out those with no label"),

@@ -1,9 +1,10 @@
 """Writing the data files of a data set. A worker takes a *batch* of the BCN's shards, and writes its files itself."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,20 +13,18 @@ import pyarrow.compute as pc
 from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.exporting import formats
 from lc_ray.bcn.exporting.choosing import read_shard
+from lc_ray.bcn.exporting.contexts import Contexts
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.sample import percentiles, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.corpus.spans import packed_places, place_columns
 from lc_ray.labels.consolidated import Naming
 from lc_ray.store.folder import Folder
+from lc_ray.store.outputs import Staged, stage_streamed
 
 SPLITS = ("train", "validation", "test")
 _REHASH = np.uint64(0x9E3779B97F4A7C15)  # Multiplying by this odd number puts hashes in another order.
-_FILE_NAMES = {
-    "parquet": ["data/{}.parquet"],
-    "jsonl": ["jsonl/{}.jsonl"],
-    "parallel": ["parallel/{}.word", "parallel/{}.label"],
-}
+_AUDIT_REACH = 60  # The audit shows this many words on either side of an instance.
 
 
 class Batch(NamedTuple):
@@ -39,9 +38,10 @@ class Batch(NamedTuple):
 class Written(NamedTuple):
     """What the card and the audit need to know of a batch."""
 
-    files: list[str]
+    files: list[Staged]
     split_sizes: Counter[str]
     over_cap: int  # how many instances --max-per-word has left out
+    in_long_lines: int  # how many rows show only a part of their line
     word_counts: pa.Table  # `concept`, `word`, and their number of instances in `tokens`
     audit_sample: pa.Table | None  # a few random rows of each concept, with their `hash`
 
@@ -55,11 +55,7 @@ class DataWriter:
     namings: list[Naming]
     wanted: np.ndarray
     settings: ExportSettings
-
-    def file_names(self, number: int, split: str) -> list[str]:
-        """Name the files of one batch and split, in the order in which `_contents` makes them."""
-        chosen = [patterns for name, patterns in _FILE_NAMES.items() if name in self.settings.format]
-        return [pattern.format(f"{split}-{number:05d}") for patterns in chosen for pattern in patterns]
+    file_names: dict[int, str]  # The name of each corpus file, by its first sentence_id.
 
     def has_wanted(self, batch: Batch) -> bool:
         """Tell whether a batch has any instance to write."""
@@ -73,7 +69,7 @@ class DataWriter:
         return first_of_each(instances, self.settings.max_per_word, by="word")
 
     def write(self, batch: Batch) -> Written:
-        """Write a batch's files."""
+        """Write a batch's files, under temporary names."""
         sentences, instances = self._read(batch)
         uncapped = len(instances)
         if batch.within_cap is not None:
@@ -84,12 +80,20 @@ class DataWriter:
         for number in np.unique(split_numbers):
             rows = self._rows(sentences, instances.filter(split_numbers == number))
             split_sizes[SPLITS[number]] = len(rows.instances)
-            for name, content in zip(self.file_names(batch.number, SPLITS[number]), self._contents(rows), strict=True):
-                self.target.put(name, content)
-                files.append(name)
+            for path, write in self._files(rows, f"{SPLITS[number]}-{batch.number:05d}"):
+                files.append(stage_streamed(self.target, path, write))
         ones = np.ones(len(instances), np.int64)
         word_counts = sum_tokens(instances.select(["concept", "word"]).append_column("tokens", [ones]))
-        return Written(files, split_sizes, uncapped - len(instances), word_counts, self._audit(sentences, instances))
+        over_cap = uncapped - len(instances)
+        in_long_lines = self._count_in_long_lines(sentences, instances)
+        return Written(files, split_sizes, over_cap, in_long_lines, word_counts, self._audit(sentences, instances))
+
+    def _count_in_long_lines(self, sentences: pa.Table, instances: pa.Table) -> int:
+        """Count the instances whose rows have only a part of their line as `words`."""
+        settings = self.settings
+        if not settings.text or settings.rows == "sentences" or set(settings.format) == {"parallel"}:
+            return 0
+        return Contexts.of(sentences["words"], instances["row"].to_numpy(), instances).count_partial()
 
     def _read(self, batch: Batch) -> tuple[pa.Table, pa.Table]:
         """Do `read_shard` for a whole batch."""
@@ -112,7 +116,7 @@ class DataWriter:
         if self.settings.text:
             return formats.Rows(labelled, sentences.select(["words"]).take(used), sentence)
         # The instances' words are left out too, because they spell out much of the corpus.
-        return formats.Rows(labelled.drop_columns("word"), _without_text(sentences.take(used)), sentence)
+        return formats.Rows(labelled.drop_columns("word"), self._without_text(sentences.take(used)), sentence)
 
     def _with_labels(self, instances: pa.Table) -> pa.Table:
         labels = pa.array([naming.labels for naming in self.namings], pa.list_(pa.string()))
@@ -120,14 +124,23 @@ class DataWriter:
         instances = instances.append_column("labels", labels.take(instances["concept"]))
         return instances.append_column("label_source", sources.take(instances["concept"]))
 
-    def _contents(self, rows: formats.Rows) -> Iterator[bytes]:
+    def _without_text(self, sentences: pa.Table) -> pa.Table:
+        """Give each sentence its file, line and hash, by which those who have the corpus can find the text."""
+        files = np.searchsorted(list(self.file_names), sentences["sentence_id"].to_numpy(), "right") - 1
+        sources = pa.array(self.file_names.values(), pa.string()).take(files)
+        hashes = [f"{value:016x}" for value in text_hashes(sentences["text"], 0).tolist()]
+        return pa.table({"source": sources, "line": sentences["line"], "text_hash": pa.array(hashes, pa.string())})
+
+    def _files(self, rows: formats.Rows, stem: str) -> Iterator[tuple[str, Callable[[IO[bytes]], None]]]:
+        """Yield the path of each file that the rows go into, and the function that writes it."""
         by_sentence = self.settings.rows == "sentences"
         if "parquet" in self.settings.format:
-            yield formats.as_parquet(rows, by_sentence)
+            yield f"data/{stem}.parquet", partial(formats.write_parquet, rows, by_sentence)
         if "jsonl" in self.settings.format:
-            yield formats.as_jsonl(rows, by_sentence)
+            yield f"jsonl/{stem}.jsonl", partial(formats.write_jsonl, rows, by_sentence)
         if "parallel" in self.settings.format:
-            yield from formats.as_parallel(rows, self.namings)
+            yield f"parallel/{stem}.word", partial(formats.write_words, rows)
+            yield f"parallel/{stem}.label", partial(formats.write_labels, rows, self.namings)
 
     def _audit(self, sentences: pa.Table, instances: pa.Table) -> pa.Table | None:
         """Draw the batch's candidates for the audit sample, if one is wanted."""
@@ -136,17 +149,14 @@ class DataWriter:
         # Drawing by the same hashes as the cap did would favour rare words.
         rehashed = instances.drop_columns("hash").append_column("hash", [instances["hash"].to_numpy() * _REHASH])
         drawn = self._with_labels(first_of_each(rehashed, self.settings.audit, "concept"))
-        return drawn.append_column("words", sentences["words"].take(drawn["row"]))
+        if not len(drawn):
+            return None
+        contexts = Contexts.of(sentences["words"], drawn["row"].to_numpy(), drawn, _AUDIT_REACH, longest_whole=0)
+        words = contexts.words(slice(None)).cast(pa.list_(pa.string()))
+        return drawn.append_column("offset", [contexts.offset]).append_column("words", words)
 
 
 def sum_tokens(counts: pa.Table) -> pa.Table:
     """Merge the rows that have the same concept and word, adding up their `tokens`."""
     summed = counts.group_by(["concept", "word"]).aggregate([("tokens", "sum")])
     return summed.rename_columns({"tokens_sum": "tokens"}).select(["concept", "word", "tokens"])
-
-
-def _without_text(sentences: pa.Table) -> pa.Table:
-    """Give each sentence its file, line and hash, by which those who have the corpus can find the text."""
-    file_names = pc.replace_substring_regex(sentences["source"], r".*[/\\]", "")
-    hashes = [f"{value:016x}" for value in text_hashes(sentences["text"], 0).tolist()]
-    return pa.table({"source": file_names, "line": sentences["line"], "text_hash": pa.array(hashes, pa.string())})

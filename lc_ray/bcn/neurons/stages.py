@@ -88,9 +88,8 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
         "margin": settings.margin,
         "notes": bcn.notes + notes,
     }
-    with outputs(folder, NeuronsResolved, settings.to_record()) as out:
+    with outputs(folder, NeuronsResolved, settings.to_record(), found=summary) as out:
         out.put({"neurons.csv": csv_bytes(ranking), "curve.csv": csv_bytes(figures["curve"]), **neuron_files(summary)})
-        out.resolved.found = summary
     return summary | {"files": [folder.shown(name) for name in out.files]}
 
 

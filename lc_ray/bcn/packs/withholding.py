@@ -50,12 +50,17 @@ def _with_only(entries: set[str], concept: PackedConcept) -> PackedConcept:
     kept = [word for word in concept.words if word in entries]
     changes: dict[str, Any] = {"words": kept, "counts": [counts[word] for word in kept]}
     if concept.label_source == MODEL:
-        others = [_letters(word) for word in concept.words if word not in entries]
-        labels = [label for label in concept.labels if not any(word in _letters(label) for word in others)]
+        labels = quoting_none(concept.labels, [word for word in concept.words if word not in entries])
         changes["labels"] = labels
         if not labels:
             changes |= {"label_source": AUTOMATIC, "made_by": ""}
     return concept.model_copy(update=changes)
+
+
+def quoting_none(labels: Sequence[str], words: Sequence[str]) -> list[str]:
+    """Select the labels that quote none of the words, in any letter case and with any punctuation."""
+    spelled = [_letters(word) for word in words]
+    return [label for label in labels if not any(word in _letters(label) for word in spelled)]
 
 
 def _letters(text: str) -> str:

@@ -144,14 +144,19 @@ def ablate(
     design = _design(subject, layer, chosen)
     sources = named_sources(folder, corpus, chosen, stored.language, stored.model.as_written)
 
-    with Context(folder, in_force, set(given), previous, Reporter(not progress)) as context, context.writing():
+    with (
+        Context(folder, in_force, set(given), previous, Reporter(not progress)) as context,
+        context.writing() as this_pass,
+    ):
         context.state.resolved.model = stored.model
         context.state.resolved.run = stored.folder.url
         sentences = split_sentences(context, ingest(context, sources))
         trials = _run_trials(context, subject, design, sentences)
         effects = _effects(context, subject, trials)
         measured = _measured(subject, design)
-        files = _write_files(context, effects, measured)
+        this_pass.outputs.put(_files(effects, measured))
+        context.state.resolved.files = this_pass.outputs.files
+    files = [folder.shown(name) for name in this_pass.outputs.files]
     return Ablation(folder.url, layer, measured, sentences.info["sentences"], effects, files, context.state.notes)
 
 
@@ -270,14 +275,12 @@ def _measured(subject: Subject, design: Design) -> str:
     return f"drop in the {design.measure} of {which}{over_words}"
 
 
-def _write_files(context: _Context, effects: pa.Table, measured: str) -> list[str]:
+def _files(effects: pa.Table, measured: str) -> dict[str, bytes]:
+    """Make the tables and the figure of the effects, and return their contents by name."""
     rows = effects.to_pylist()
     files = {"effects.parquet": bytes(parquet_bytes(effects)), "effects.csv": csv_bytes(rows, effects.column_names)}
     with warnings.catch_warnings():
         # A name may have a character that the font lacks, such as an emoji. It is drawn as a box.
         warnings.filterwarnings("ignore", "Glyph")
         files |= image_files("effects", partial(draw_effects, rows, measured))
-    for name, content in files.items():
-        context.folder.put(name, content)
-    context.state.resolved.files = list(files)
-    return [context.folder.shown(name) for name in files]
+    return files

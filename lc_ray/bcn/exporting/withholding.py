@@ -1,0 +1,105 @@
+"""Keeping a data set without text to those words of its corpus that are whole entries of the model's vocabulary.
+
+Such a data set can get words in two ways: by a concept's automatic name, and by a label that a language model wrote.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.packs.withholding import quoting_none
+from lc_ray.bcn.settings import ExportSettings
+from lc_ray.errors import InputError
+from lc_ray.labels.consolidated import AUTOMATIC, MODEL, Naming, automatic_naming
+from lc_ray.run.records import Slot
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The concepts' namings as a data set gives them, and counts of what was withheld from those."""
+
+    namings: list[Naming]
+    words: int = 0  # of automatic names
+    labels: int = 0  # a language model's
+    has_vocabulary: bool = True  # Without the model, no word counts as an entry.
+
+    @property
+    def notes(self) -> list[str]:
+        """What the reader must be told of what was withheld."""
+        counts = {"word(s) of automatic names": self.words, "model-written label(s) that quote a word": self.labels}
+        withheld = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+        if not withheld:
+            return []
+        if self.has_vocabulary:
+            reason = "the model's vocabulary lacks those words"
+        else:
+            reason = "the model can't be found to check them against its vocabulary; --model says where it is"
+        return [f"{withheld} are withheld, since {reason}. --all-words adds them, for public text."]
+
+
+def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings: ExportSettings) -> Shared:
+    """Take the words that are not whole entries of the vocabulary out of the namings of the `wanted` concepts.
+
+    Nothing is taken out of a data set that has the text, or with --all-words, or out of a label that people chose.
+    """
+    unchecked = [number for number in np.flatnonzero(wanted).tolist() if namings[number].source in (AUTOMATIC, MODEL)]
+    if settings.text or settings.all_words or not unchecked:
+        return Shared(namings)
+    names = bcn.table("concepts")["name"].to_pylist()
+    in_name = {number: names[number].split(", ") if names[number] else [] for number in unchecked}
+    # A pack's labels were made for sharing, and it has no run to look into.
+    has_suggestions = not bcn.pins.pack and any(namings[number].source == MODEL for number in unchecked)
+    clustered = _clustered_words(bcn, settings.run) if has_suggestions else {}
+    found = _entries_among(list(set(chain(*in_name.values(), *clustered.values()))), bcn, settings)
+    entries = found or set()
+
+    shared = list(namings)
+    withheld_words = 0
+    withheld_labels = 0
+    for number in unchecked:
+        naming = namings[number]
+        if naming.source == MODEL:
+            others = [word for word in clustered.get(number, in_name[number]) if word not in entries]
+            labels = quoting_none(naming.labels, others)
+            withheld_labels += len(naming.labels) - len(labels)
+            if labels:
+                shared[number] = replace(naming, labels=tuple(labels))
+                continue
+        kept = [word for word in in_name[number] if word in entries]
+        withheld_words += len(in_name[number]) - len(kept)
+        shared[number] = automatic_naming(number, ", ".join(kept), naming.meaningful, naming.awaits_consolidation)
+    return Shared(shared, withheld_words, withheld_labels, has_vocabulary=found is not None)
+
+
+def _clustered_words(bcn: Bcn, moved_to: str | None) -> dict[int, list[str]]:
+    """List the word types of each concept in the BCN's run, which a language model was shown to label it."""
+    folder = bcn.run(moved_to).folder
+    clustering = folder.get_json(f"clusterings/{bcn.spec.layer}-{bcn.spec.clustering}.json")
+    concepts = Slot(folder, clustering["concepts"]).finished() if clustering else None
+    occurrences = Slot(folder, clustering["occurrences"]).finished() if clustering else None
+    if concepts is None or occurrences is None:
+        # Any word of the run may then be in any concept.
+        return dict.fromkeys(range(bcn.spec.k), bcn.table("words")["word"].to_pylist())
+    members = folder.get_table(occurrences.tables["tokens"], ["word"])
+    members = members.append_column("concept", folder.get_table(concepts.tables["concepts"], ["concept"])["concept"])
+    words = defaultdict(list)
+    for row in members.group_by(["concept", "word"]).aggregate([]).to_pylist():
+        words[row["concept"]].append(row["word"])
+    return words
+
+
+def _entries_among(words: list[str], bcn: Bcn, settings: ExportSettings) -> set[str] | None:
+    """Select the words that are whole entries of the vocabulary, or return None if the model can't be found."""
+    from lc_ray.encode.vocabulary import load_vocabulary
+
+    model = settings.model or bcn.state.settings.get("model")
+    try:
+        vocabulary = load_vocabulary(bcn.spec.model, model, None, settings.trust_remote_code)
+    except InputError:
+        if settings.model:
+            raise
+        return None
+    return set(vocabulary.among(words))
