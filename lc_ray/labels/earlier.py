@@ -19,7 +19,7 @@ def earlier_answers(stored: Stored, answers: list[Answer], layer: int) -> list[s
     notes = []
     for clustering, count in counts.most_common():
         k = k_of.get(clustering)
-        if k in (None, present.info["k"]):
+        if k in (None, 0, present.info["k"]):
             return_to = "The settings that the run had then bring them back"
         else:
             return_to = f"`lc-ray run -o {run} -k {k}` brings them back, if no other setting has changed"

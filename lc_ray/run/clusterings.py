@@ -1,5 +1,6 @@
 """Every clustering that a run has had. People's answers name one by its id, and so outlive a change of K."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,7 +24,7 @@ class StoredClustering:
     folder: Folder
     layer: int
     id: str
-    k: int
+    k: int  # 0 if its record is damaged
     concepts: str  # STAGE/KEY of its result
 
     @cached_property
@@ -31,7 +32,10 @@ class StoredClustering:
         """Each concept's sibling, or None where it has none."""
         result = Slot(self.folder, self.concepts).record()
         if result is None:
-            raise InputError(f"{self.folder.shown(self.concepts)} is missing. Run the command that made it again.")
+            raise InputError(
+                f"The run no longer has the concepts of the clustering {self.id}, so their siblings are unknown. "
+                f"`lc-ray run -o {self.folder.url} -k {self.k}` makes them again, if no other setting has changed."
+            )
         return self.folder.get_table(result.tables["about"], ["sibling"])["sibling"].to_pylist()
 
     def sample(self, size: int | None, seed: int) -> list[int]:
@@ -45,6 +49,9 @@ class StoredClustering:
 
         Raises InputError if the concept doesn't exist, or has no sibling for q2.
         """
+        if not self.k:
+            record = self.folder.shown(f"{_DIRECTORY}/{self.layer}-{self.id}.json")
+            raise InputError(f"{record} is damaged. Restore it, or run again with the settings of that clustering.")
         if not 0 <= concept < self.k:
             raise InputError(f"Layer {self.layer} has concepts 0 to {self.k - 1}, and no {concept}.")
         if question != "q2":
@@ -64,14 +71,11 @@ def current_clustering(stored: Stored, layer: int) -> StoredClustering:
 
 def register_clusterings(stored: Stored) -> None:
     """Record each of a pass's clusterings under its id, so that it can be found once the manifest has moved on."""
-    registered = set(stored.folder.names(_DIRECTORY))
     for layer in stored.layers:
         if not stored.find(f"concepts/{layer}"):
             continue
         clustering = current_clustering(stored, layer)
-        name = f"{layer}-{clustering.id}.json"
-        if name in registered:
-            continue
+        path = f"{_DIRECTORY}/{layer}-{clustering.id}.json"
         record = {
             "layer": layer,
             "id": clustering.id,
@@ -80,18 +84,21 @@ def register_clusterings(stored: Stored) -> None:
             "sentences": stored.state.results["sentences"],
             "occurrences": stored.state.results["occurrences"],
         }
-        stored.folder.put_json(f"{_DIRECTORY}/{name}", record)
+        # The same concepts may have been made again in another place, after `gc` freed the first.
+        if stored.folder.get_json(path) != record:
+            stored.folder.put_json(path, record)
 
 
 def clusterings(stored: Stored, layer: int) -> list[StoredClustering]:
-    """List every clustering that a layer has had. The present one, if the run still has the layer, comes first."""
+    """List every clustering that a layer has had, also before a `gc`. The present one, if there is one, comes first."""
     found = [current_clustering(stored, layer)] if layer in stored.layers else []
     for name in sorted(stored.folder.names(_DIRECTORY)):
-        if not name.startswith(f"{layer}-"):
+        named = re.fullmatch(rf"{layer}-(\w+)\.json", name)
+        if not named or any(named[1] == other.id for other in found):
             continue
-        record = stored.folder.get_json(f"{_DIRECTORY}/{name}")
-        if record and all(record["id"] != other.id for other in found):
-            found.append(StoredClustering(stored.folder, layer, record["id"], record["k"], record["concepts"]))
+        # A clustering whose record is damaged still counts, or a sheet that was typed for it would pass as current.
+        record = stored.folder.get_json(f"{_DIRECTORY}/{name}") or {"k": 0, "concepts": ""}
+        found.append(StoredClustering(stored.folder, layer, named[1], record["k"], record["concepts"]))
     return found
 
 
@@ -110,7 +117,7 @@ def find_clustering(stored: Stored, layer: int, name: str) -> StoredClustering:
     is_too_short = 0 < len(name) < _SHORTEST_ID
     if len(matching) == 1 and not is_too_short:
         return matching[0]
-    listed = ", ".join(f"{clustering.id} (K={clustering.k})" for clustering in known)
+    listed = ", ".join(f"{clustering.id} (K={clustering.k or '?'})" for clustering in known)
     problem = f"has no clustering {name!r:.40}" if name else "has been clustered in several ways"
     raise InputError(
         f"Layer {layer} {problem}. It has {listed}; the present one is first. Name one, or `current`, in a "

@@ -2,6 +2,7 @@
 
 A result stays if the last pass uses it, if a label or a classifier is about it, or if one of those was made from it.
 A BCN lies elsewhere and can't be asked, but refers only to a classifier and to labels. So all of those stay.
+The small record of each clustering stays too: a sheet of labels may have been typed for it, and not yet imported.
 """
 
 import json
@@ -81,15 +82,12 @@ def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> di
         results = _results(folder, sizes) if manifest["kind"] in _KINDS_WITH_STAGES else {}
         clusterings = _records_in(folder, "clusterings")
         superseded = _superseded(folder, manifest, results, clusterings)
-        forgotten = [path for path, clustering in clusterings.items() if clustering["concepts"] in superseded]
         if not dry_run:
-            _delete(folder, forgotten, superseded)
+            _delete(folder, superseded)
     freed: Counter[str] = Counter()
-    for path in forgotten:
-        freed[_stage(path)] += sizes[path]
     for place in superseded:
         freed[_stage(place)] += sum(results[place].sizes.values())
-    counts = Counter(map(_stage, forgotten + superseded))
+    counts = Counter(map(_stage, superseded))
     return {
         "run": folder.url,
         "dry_run": dry_run,
@@ -141,13 +139,11 @@ def _sources_of(place: str, results: dict[str, _Stored], in_use: set[str]) -> se
     return sources.union(*(_sources_of(source, results, in_use | {place}) for source in sources))
 
 
-def _delete(folder: Folder, clusterings: list[str], places: list[str]) -> None:
-    """Delete the records of clusterings, and results.
+def _delete(folder: Folder, places: list[str]) -> None:
+    """Delete results.
 
     Whatever names a file goes before that file, so no record ever promises one that is gone.
     """
-    for path in clusterings:
-        folder.remove(path)
     for place in places:
         folder.remove(f"{place}/result.json")
         folder.remove(f"{place}/parts", recursive=True)

@@ -57,7 +57,7 @@ def test_only_the_last_pass_is_left_and_the_bytes_are_counted(run, passes, cli):
     assert summary["freed"] == planned["freed"] == before - size_of(run) and summary["kept"] == size_of(run)
     assert {stage["results"] for stage in summary["stages"].values()} == {2} and "resamples" in summary["stages"]
     assert all((run / place).exists() for place in passes[1][2].values()) and (run / "notes.txt").exists()
-    assert len(list((run / "centroids").iterdir())) == len(list((run / "clusterings").iterdir())) == 1
+    assert len(list((run / "centroids").iterdir())) == 1
     assert not status(run, check_sums=True)["damage"] and (lc_ray.open_run(run).concepts(3) == concepts).all()
     lc_ray.discover(None, run, progress=False)
     assert json.loads((run / "manifest.json").read_text())["current"]["computed"] == []

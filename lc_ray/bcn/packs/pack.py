@@ -110,7 +110,7 @@ class Pack:
 
     @property
     def card(self) -> dict[str, Any]:
-        """What the pack is: its model and layer, who made its labels, what each threshold keeps, and what is withheld."""
+        """What the pack is: its model and layer, who made its labels, its thresholds, and what it withholds."""
         record = self._record
         spec = record.spec
         labelled = [concept for concept in record.concepts if concept.labels]
