@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from lc_ray.run.garbage import collect_garbage
     from lc_ray.run.reading import Run, open_run
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "MissingPartError",

@@ -3,18 +3,14 @@
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-SHUFFLES = 10
 # An occurrence's tags are joined by this character, which no tag holds, to name their combination.
 JOINER = "\t"
-# The state of NumPy's random generator at the start of one shuffle.
-ShuffleStart = Any
 
 
 @dataclass(frozen=True)
@@ -35,24 +31,6 @@ class Tagged:
     def of(cls, combination: np.ndarray, combinations: Sequence[str]) -> "Tagged":
         """Describe occurrences whose `combination_numbers` are given. `combinations` are as for that function."""
         return cls(combination, *membership([*(joined.split(JOINER) for joined in combinations), []]))
-
-
-def shuffle_starts(n: int, seed: int) -> list[ShuffleStart]:
-    """Note where each of `SHUFFLES` shuffles of n items starts, so that they can be made apart and in any order."""
-    random = np.random.default_rng(seed)
-    items = np.zeros(n, np.uint8)
-    starts = []
-    for _ in range(SHUFFLES):
-        starts.append(random.bit_generator.state)
-        random.shuffle(items)
-    return starts
-
-
-def shuffled(items: np.ndarray, start: ShuffleStart) -> np.ndarray:
-    """Make one of the shuffles of `shuffle_starts`."""
-    random = np.random.default_rng()
-    random.bit_generator.state = start
-    return random.permutation(items)
 
 
 def in_fewest_bytes(numbers: np.ndarray, largest: int) -> np.ndarray:

@@ -32,3 +32,19 @@ def best_of_each(pairs: pa.Table, side: str, count: int) -> pa.Table:
     owners = ordered[side].to_numpy()
     rank = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
     return ordered.append_column("rank", [rank.astype(np.int32)]).filter(rank <= count)
+
+
+def most_firings_of_a_match(concept_sizes: np.ndarray, match: float) -> float:
+    """Say how often a feature can fire and still have an F1 of `match` with one of these concepts."""
+    return float(concept_sizes.max() * (2 - match) / match)
+
+
+def count_matches(together: sparse.csr_array, concept_sizes: np.ndarray, match: float, min_firings: int) -> list[int]:
+    """Count the concepts that some feature matches, and the features that some concept does.
+
+    `together` is as for `scored_pairs`. A match has an F1 of at least `match`, and a feature of enough firings.
+    """
+    pairs = together.tocoo()
+    firings = together.sum(0)[pairs.col]
+    is_match = (2 * pairs.data / (firings + concept_sizes[pairs.row]) >= match) & (firings >= min_firings)
+    return [len(np.unique(side[is_match])) for side in (pairs.row, pairs.col)]

@@ -36,6 +36,7 @@ def with_bigrams(types: np.ndarray, words: pa.Array) -> Tagged:
 def align_ngrams(concepts: Concepts, bigrams: Tagged, words: pa.Array) -> Found:
     """Find the best n-gram of each concept that aligns with one. `bigrams` comes from `with_bigrams` on `words`."""
     members = concepts.count(bigrams)
+    members.sum_duplicates()
     best: dict[int, _Candidate] = {}
     # Several bigrams are often in exactly the same words, whose common string is then found once.
     common_to: dict[tuple[str, ...], str] = {}
@@ -48,7 +49,7 @@ def align_ngrams(concepts: Concepts, bigrams: Tagged, words: pa.Array) -> Found:
         if concept not in best or candidate.rank < best[concept].rank:
             best[concept] = candidate
     rows = [
-        {"concept": int(concept) + concepts.first, "tag": candidate.ngram, "share": candidate.share}
+        {"concept": int(concept), "tag": candidate.ngram, "share": candidate.share}
         for concept, candidate in best.items()
     ]
     return Found(pa.Table.from_pylist(rows, PAIRS))

@@ -43,19 +43,51 @@ def find_unions(
         threshold: The share of a concept that a union must cover.
         most: The most tags in a union.
     """
-    upper_bounds = _sum_of_largest(table @ holds, most)
-    could_reach = upper_bounds[concepts] / sizes[concepts] >= threshold
-    for concept in concepts[could_reach]:
-        cells = slice(table.indptr[concept], table.indptr[concept + 1])
-        tags, covers = _tags_of(table.indices[cells], holds)
+    for concept in _could_reach(table @ holds, sizes, concepts, threshold, most):
+        combinations, weights = _row(table, concept)
+        tags, covers = _tags_of(combinations, holds)
         # Subtract 1 so that rounding can't prune a valid union. The exact check follows.
         floor = int(threshold * sizes[concept]) - 1
         for count in range(2, most + 1):
-            cover = _best_cover(table.data[cells], covers, count, floor)
+            cover = _best_cover(weights, covers, count, floor)
             share = cover.weight / sizes[concept]
             if cover.columns and share >= threshold:
                 yield Union(int(concept), sorted(tags[cover.columns].tolist()), share)
                 break
+
+
+def have_unions(
+    table: sparse.csr_array,
+    holds: sparse.csr_array,
+    by_tag: sparse.csr_array,
+    sizes: np.ndarray,
+    concepts: np.ndarray,
+    threshold: float,
+    most: int,
+) -> np.ndarray:
+    """Select the concepts for which `find_unions` would find a union. `by_tag` is `table @ holds`."""
+    candidates = _could_reach(by_tag, sizes, concepts, threshold, most)
+    tag_counts = np.diff(holds.indptr)
+    if not len(candidates) or tag_counts.max() <= 1:
+        # Tags that never meet on an occurrence cover just the sum of their counts.
+        return candidates
+    candidates = candidates[(table[candidates] @ np.minimum(tag_counts, 1)) / sizes[candidates] >= threshold]
+    unions = find_unions(table[candidates], holds, sizes[candidates], np.arange(len(candidates)), threshold, most)
+    return candidates[[union.concept for union in unions]]
+
+
+def _could_reach(
+    by_tag: sparse.csr_array, sizes: np.ndarray, concepts: np.ndarray, threshold: float, most: int
+) -> np.ndarray:
+    """Select the concepts whose `most` commonest tags would reach the threshold if no occurrence had two of them."""
+    return concepts[_sum_of_largest(by_tag, most)[concepts] / sizes[concepts] >= threshold]
+
+
+def _row(table: sparse.csr_array, concept: int) -> tuple[np.ndarray, np.ndarray]:
+    """List the combinations that a concept has, and the count of each. The table may have several entries for one."""
+    cells = slice(table.indptr[concept], table.indptr[concept + 1])
+    combinations, of_entry = np.unique(table.indices[cells], return_inverse=True)
+    return combinations, np.bincount(of_entry, table.data[cells]).astype(np.int64)
 
 
 def _tags_of(combinations: np.ndarray, holds: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
@@ -70,11 +102,16 @@ def _tags_of(combinations: np.ndarray, holds: sparse.csr_array) -> tuple[np.ndar
 
 def _sum_of_largest(counts: sparse.csr_array, most: int) -> np.ndarray:
     """Add up the `most` largest counts of each row. No union of that many tags can cover more."""
-    row = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-    largest_first = np.lexsort((-counts.data, row))
-    rank_in_row = np.arange(len(row)) - counts.indptr[row]
-    top = largest_first[rank_in_row < most]
-    return np.bincount(row[top], counts.data[top], counts.shape[0])
+    lengths = np.diff(counts.indptr)
+    # One number orders the counts by row, and then from the largest down. NumPy sorts those quickly.
+    scale = int(counts.data.max(initial=0)) + 1
+    offsets = np.arange(len(lengths)) * scale
+    keys = np.sort(np.repeat(offsets, lengths) - counts.data)
+    sums = np.zeros(len(lengths), np.int64)
+    for rank in range(most):
+        rows = np.flatnonzero(lengths > rank)
+        sums[rows] += offsets[rows] - keys[counts.indptr[rows] + rank]
+    return sums
 
 
 def _best_cover(weights: np.ndarray, covers: np.ndarray, count: int, floor: int) -> _Cover:

@@ -8,22 +8,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.align.chance import shuffle_count
+from lc_ray.align.counts import cross
 from lc_ray.bench.harness import Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.tables import concepts_table, read_concepts, read_table
 from lc_ray.store.folder import Folder
 
 LAYERS = 13
 TAGSETS = {"few": 45, "many": 400}  # as many tags as parts of speech have, and supertags
 _SHARD = 2**16
+_WORDS_A_SENTENCE = 8
 
 
 def bench_align(output: str, sizes: Sequence[int], device: str, caps: Caps) -> dict[str, Any]:
-    """Time alignment at each size. The peer only counts, while lc-ray also counts 10 shuffles and searches for
-    unions.
-    """
+    """Time alignment at each size. The peer only counts, while lc-ray also counts shuffles and searches for unions."""
     record = Record(
         "align", output, caps, device, "occurrences", f"synthetic: {LAYERS} layers, {len(TAGSETS)} tag sets"
     )
@@ -50,7 +52,10 @@ def in_dask(root: str) -> Row:
         context.state.resolved.tagsets = dict.fromkeys(TAGSETS, "")
         began = time.perf_counter()
         concepts = {layer: _result(folder, f"concepts/{layer}") for layer in range(LAYERS)}
-        align(context, _result(folder, "occurrences"), concepts, {name: _result(folder, name) for name in TAGSETS})
+        occurrences = _result(folder, "occurrences")
+        count = shuffle_count(occurrences.tables["tokens"].rows)
+        shuffling = Shuffling(folder, _result(folder, "sentences"), occurrences, False, count, settings.seed)
+        align(context, shuffling, concepts, {name: _result(folder, name) for name in TAGSETS})
     seconds = time.perf_counter() - began
     return {
         "seconds": seconds,
@@ -91,12 +96,19 @@ def _synthetic_run(folder: Folder, n: int) -> None:
     k = auto_k(n)
     topic = random.integers(k, size=n)
     vocabulary = pa.array([f"w{i}" for i in range(n // 10 + 1)])
-    tokens = pa.table({"word": vocabulary.take(random.integers(len(vocabulary), size=n))})
+    words = random.integers(len(vocabulary), size=n)
+    sentence_id, position = np.divmod(np.arange(n), _WORDS_A_SENTENCE)
+    tokens = pa.table({"sentence_id": sentence_id, "position": position, "word": vocabulary.take(words)})
+    lines = np.arange(sentence_id[-1] + 1)
+    sentences = pa.table({"source": pa.repeat("synthetic", len(lines)), "line": lines, "text": lines.astype(str)})
+    slot = Slot(folder, "sentences")
+    slot.publish(parts=[slot.add_part(0, len(lines), sentences)])
     Slot(folder, "occurrences").publish(tables={"tokens": tokens, "vocabulary": pa.table({"word": vocabulary})})
     for layer in range(LAYERS):
         concepts = np.where(random.random(n) < 0.01 * layer, random.integers(k, size=n), topic)
         concepts[:k] = np.arange(k)
-        Slot(folder, f"concepts/{layer}").publish(tables={"concepts": concepts_table(concepts)})
+        about = pa.table({"types": np.diff(cross(concepts, words, (k, len(vocabulary))).indptr)})
+        Slot(folder, f"concepts/{layer}").publish(tables={"concepts": concepts_table(concepts), "about": about})
     for name, count in TAGSETS.items():
         slot = Slot(folder, name)
         names = pa.array([f"t{i}" for i in range(count)])

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.align.alignment import Alignment, Found
+from lc_ray.align.shuffles import WORDS
 from lc_ray.cluster.tree import cut, linkage_from_merges, siblings
 from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.discovery.settings import RunSettings
@@ -108,5 +110,7 @@ def _write_layer(
     for tagset in range(TAGSETS):
         aligned = np.flatnonzero(random.random(k) < 0.2)
         pairs = pa.table({"concept": aligned, "tag": (aligned % 50).astype(str), "share": np.ones(len(aligned))})
-        info = {"aligned": len(pairs), "chance": 0, "coverage": None, "tags_aligned": None, "tags_present": None}
-        slot(f"alignment/{layer}/{tagset}").publish(tables={"pairs": pairs}, info=info)
+        by_chance = {WORDS: np.zeros((1, k), np.uint8)}
+        alignment = Alignment.of(Found(pairs), by_chance, None)
+        tables = {"pairs": alignment.pairs, "shuffled": alignment.shuffled}
+        slot(f"alignment/{layer}/{tagset}").publish(tables=tables, info=alignment.figures)

@@ -3,11 +3,12 @@
 import errno
 import io
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
+from lc_ray import __version__
 from lc_ray.cli.flags import add_commands
 from lc_ray.errors import FaultError, InputError, MissingPartError
 from lc_ray.progress import printable
@@ -49,7 +50,7 @@ app = typer.Typer(
 
 def _version(asked: bool) -> None:
     if asked:
-        print(f"lc-ray {metadata.version('lc-ray')}")
+        print(f"lc-ray {__version__}")
         raise typer.Exit
 
 

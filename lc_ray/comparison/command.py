@@ -6,12 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray import terminal
+from lc_ray.align.chance import STAR_MEANING
 from lc_ray.commands import Command, RunArgument, Summary, required
 from lc_ray.comparison.differences import counts_by_layer
 from lc_ray.comparison.settings import AutoencoderSettings, CompareSettings
 from lc_ray.settings import checked
 
-_LAYERS_IN_A_TABLE = 7
+_LAYERS_IN_A_TABLE = 5
 _MATCHES_SHOWN = 6
 
 
@@ -45,7 +46,7 @@ def _show(summary: Summary) -> None:
 def _show_alignment(summary: Summary) -> None:
     """Print every layer's counts. Any one layer, such as the best, could hide where two runs part."""
     counts = counts_by_layer(summary["totals"], summary["alignment"])
-    terminal.say("Concepts that align with a tag set, by layer.")
+    terminal.say(f"Concepts that align with a tag set by layer, and (by chance). {STAR_MEANING}")
     for first in range(0, len(counts.layers), _LAYERS_IN_A_TABLE):
         layers = counts.layers[first : first + _LAYERS_IN_A_TABLE]
         rows = [[*key, *(own.get(layer, "") for layer in layers)] for key, own in counts.rows.items()]

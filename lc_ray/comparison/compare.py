@@ -18,8 +18,10 @@ from lc_ray.comparison.page import render_page
 from lc_ray.comparison.settings import CompareSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
+from lc_ray.run.alignments import aligned_pairs, aligned_unions
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.manifest import REPORT, State, library_versions, manifest_to_continue
+from lc_ray.run.outdated import outdated_notes
 from lc_ray.run.passes import start_pass
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import Resolved
@@ -31,6 +33,8 @@ from lc_ray.store.folder import Folder
 RunLike = Run | str | os.PathLike[str]
 # Runs that chose their words differently aren't over the same occurrences, even if a few coincide.
 _LEAST_COMMON = 0.9
+_ALIGNED = ("aligned", "chance", "chance_low", "chance_high", "p_value")
+_BY_UNION = ("by_union", "by_union_chance", "by_union_p_value")
 
 
 @dataclass
@@ -91,16 +95,18 @@ def compare(
     reporter = Reporter(not progress)
     sides = _sides([runs] if isinstance(runs, Run | str | os.PathLike) else list(runs))
     manifest_to_continue(folder, ComparisonResolved)
-    notes = list(_differing_settings(sides))
+    common = [name for name in sides[0].stored.tagsets if all(name in side.stored.tagsets for side in sides)]
+    notes = [note for side in sides for note in outdated_notes(side.stored)]
+    notes += [*_differing_tagsets(sides, common), *_differing_settings(sides)]
     with start_pass(folder, ComparisonResolved) as this_pass:
         this_pass.save()
         matches = list(_matches(sides, Matcher(folder, chosen, reporter), notes))
         tables = {
             "alignment": [row for side in sides for row in _alignment(side)],
-            "totals": [row for side in sides for row in _totals(side)],
+            "totals": [row for side in sides for row in _totals(side, common)],
             "flow": [row for side in sides for row in _fates(side)],
-            "unions": [{"run": side.name, **row} for side in sides for row in side.run.unions().to_pylist()],
-            "unexplained": [row for side in sides for row in _unexplained(side)],
+            "unions": [row for side in sides for row in _unions(side, common)],
+            "unexplained": [row for side in sides for row in _unexplained(side, common)],
             "matching": _tally(matches),
             "matches": matches,
         }
@@ -108,23 +114,13 @@ def compare(
         contents = {f"{name}.csv": csv_bytes(rows) for name, rows in tables.items() if rows}
         contents |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
         contents[REPORT] = render_page(sides, tables, contents, differences, notes, chosen)
-        current = this_pass.manifest.current
-        files = _write_files(folder, contents, current.resolved.files if current else [])
+        this_pass.outputs.put(contents)
+        files = this_pass.outputs.files
         resolved = ComparisonResolved({side.name: side.run.path for side in sides}, files)
         this_pass.begin(State(chosen.to_record(), resolved, notes=notes, versions=library_versions()))
         this_pass.commit()
     arrow_tables = {name: pa.Table.from_pylist(rows) for name, rows in tables.items() if rows}
     return Comparison(folder.url, arrow_tables, [folder.shown(name) for name in files], notes, differences)
-
-
-def _write_files(folder: Folder, files: dict[str, bytes], earlier: list[str]) -> list[str]:
-    """Write the files, and return their names."""
-    for name, content in files.items():
-        folder.put(name, content)
-    # A file that only an earlier comparison wrote would pass for part of this one.
-    for name in (set(earlier) - set(files)) & set(folder.sizes()):
-        folder.remove(name)
-    return list(files)
 
 
 def _sides(runs: list[RunLike]) -> list[Side]:
@@ -145,6 +141,17 @@ def _sides(runs: list[RunLike]) -> list[Side]:
 
 def _tail(path: str, parts: int) -> str:
     return posixpath.join(*path.split("/")[-parts:])
+
+
+def _differing_tagsets(sides: list[Side], common: list[str]) -> Iterator[str]:
+    """Yield a note for each run that has tag sets beside the `common` ones."""
+    for side in sides:
+        own = [name for name in side.stored.tagsets if name not in common]
+        if own:
+            yield (
+                f"{side.name} has {', '.join(own)}, which another run lacks. The totals, such as any and unexplained, "
+                f"count only the tag sets that all the runs have: {', '.join(common) or 'none'}."
+            )
 
 
 def _differing_settings(sides: list[Side]) -> Iterator[str]:
@@ -168,6 +175,7 @@ def _shaping(side: Side) -> dict[str, Any]:
         "k": max(side.stored[f"concepts/{layer}"].info["k"] for layer in side.run.layers),
         "dtype": resolved.dtype,
         **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize")},
+        "rules": settings.get("rules", "lc-ray"),
         "unit": side.stored.unit,
         "pooling": side.stored.pooling,
         **{f"the tag set {name}": text + hashes.get(name, "") for name, text in side.stored.tagsets.items()},
@@ -179,16 +187,16 @@ def _alignment(side: Side) -> Iterator[Row]:
     for layer in side.run.layers:
         found = layer_figures(side.stored, layer)
         for name, counts in found["tagsets"].items():
-            kept = {key: counts.get(key) for key in ("aligned", "chance", "coverage", "by_union", "by_union_chance")}
+            kept = {key: counts.get(key) for key in (*_ALIGNED, "coverage", *_BY_UNION)}
             model = side.run.settings["model"]
             yield {"run": side.name, "model": model, "layer": layer, "concepts": found["k"], "tagset": name, **kept}
 
 
-def _totals(side: Side) -> Iterator[Row]:
-    """Yield a row for each layer, of the counts over all tag sets."""
+def _totals(side: Side, tagsets: list[str]) -> Iterator[Row]:
+    """Yield a row for each layer, of the counts over these tag sets together."""
     for layer in side.run.layers:
-        found = layer_figures(side.stored, layer)
-        kept = ("aligned", "chance", "chance_is_bound", "one_word", "by_union", "unexplained")
+        found = layer_figures(side.stored, layer, tagsets)
+        kept = (*_ALIGNED, "one_word", *_BY_UNION, "unexplained")
         yield {"run": side.name, "layer": layer, "concepts": found["k"]} | {key: found[key] for key in kept}
 
 
@@ -205,10 +213,20 @@ def _fates(side: Side) -> Iterator[Row]:
         yield {"run": side.name, "layer": layer, "next_layer": following} | {fate: fates.count(fate) for fate in FATES}
 
 
-def _unexplained(side: Side) -> Iterator[Row]:
+def _unions(side: Side, tagsets: list[str]) -> Iterator[Row]:
     for layer in side.run.layers:
-        for row in side.run.unexplained(layer).select(["concept", "name", "size", "types", "stability"]).to_pylist():
-            yield {"run": side.name, "layer": layer, **row}
+        for row in aligned_unions(side.stored, layer, tagsets).to_pylist():
+            yield {"run": side.name, **row}
+
+
+def _unexplained(side: Side, tagsets: list[str]) -> Iterator[Row]:
+    """Yield a row for each concept that none of these tag sets explains."""
+    for layer in side.run.layers:
+        explained = set(aligned_pairs(side.stored, layer, tagsets)["concept"].to_pylist())
+        explained.update(aligned_unions(side.stored, layer, tagsets)["concept"].to_pylist())
+        for row in side.run.summary(layer).select(["concept", "name", "size", "types", "stability"]).to_pylist():
+            if row["concept"] not in explained:
+                yield {"run": side.name, "layer": layer, **row}
 
 
 def _matches(sides: list[Side], matcher: Matcher, notes: list[str]) -> Iterator[Row]:

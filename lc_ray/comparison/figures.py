@@ -33,7 +33,10 @@ def render(alignment: list[Row], flows: list[Row], matching: list[Row]) -> dict[
 
 
 def _alignment(rows: list[Row]) -> Figure:
-    """Draw a row of panels for each run: aligned concepts by layer, as a share of each tag set's highest in any run."""
+    """Draw a row of panels for each run: aligned concepts by layer, as a share of each tag set's highest in any run.
+
+    A dotted line under each tag set's is its chance level.
+    """
     runs = _distinct(rows, "run")
     groups = _panel_groups(_distinct(rows, "tagset"))
     # Scaled to its own highest count, a run with a tenth of another's aligned concepts would look the same.
@@ -60,13 +63,17 @@ def _draw_tagsets(axes: Any, rows: list[Row], tagsets: list[str], highest: dict[
     lines = []
     labels = []
     for name, colour, marker in zip(tagsets, cycle(COLOURS), cycle(_MARKERS)):
-        layers = [row["layer"] for row in rows if row["tagset"] == name]
-        counts = [row["aligned"] for row in rows if row["tagset"] == name]
+        own = [row for row in rows if row["tagset"] == name]
+        layers = [row["layer"] for row in own]
+        counts = [row["aligned"] for row in own]
         if counts:
             most = max(counts)
             shares = [count / max(highest[name], 1) for count in counts]
             lines += axes.plot(layers, shares, color=colour, marker=marker, ms=3.5, lw=1.3)
             labels.append(f"{name} ({most:,})")
+            if all(row["chance"] is not None for row in own):
+                by_chance = [min(row["chance"] / max(highest[name], 1), 1) for row in own]
+                axes.plot(layers, by_chance, color=colour, ls=":", marker="_", ms=3.5, lw=1)
     _legend(axes, lines, labels)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from lc_ray.align.chance import STAR_MEANING
 from lc_ray.comparison.differences import counts_by_layer
 from lc_ray.comparison.matching import VERDICTS, Row, Side
 from lc_ray.comparison.page_concepts import matched_concepts
@@ -81,7 +82,8 @@ def _alignment(tables: dict[str, list[Row]], files: dict[str, bytes], difference
     yield tag("h2", "What the concepts align with")
     yield paragraph(
         "A concept aligns with a tag set, such as the parts of speech, when nearly all its occurrences carry one of "
-        "that set’s tags. The table counts such concepts in each layer.",
+        "that set’s tags. The table counts such concepts in each layer. In brackets is the count by chance, when whole "
+        f"words or sentences swap their tags. {STAR_MEANING}",
         " These are the largest differences between layers at the same depth:" if differences else None,
     )
     if differences:
@@ -92,7 +94,7 @@ def _alignment(tables: dict[str, list[Row]], files: dict[str, bytes], difference
         yield paragraph(f"No concept in any layer aligns with {', '.join(counts.never_aligned)}.")
     caption = (
         "Aligned concepts by layer, as a share of the tag set’s highest count in any of the runs. In brackets is its "
-        "highest in that row’s run."
+        "highest in that row’s run. The dotted lines are what chance gives."
     )
     yield figure(files, "alignment", "", "Aligned concepts by layer and tag set", caption)
 

@@ -84,6 +84,25 @@ def spaceless_hashes(texts: pa.ChunkedArray) -> np.ndarray:
     return text_hashes(pc.replace_substring(texts, " ", ""), 0)
 
 
+def copy_hashes(texts: pa.ChunkedArray) -> np.ndarray:
+    """Hash each text so that its copies get the same hash, however they are spaced and whatever their letter case.
+
+    Copies are one observation and not several, so a test of significance must count them once.
+    """
+    return spaceless_hashes(pc.utf8_lower(texts))
+
+
+def first_copies(*keys: np.ndarray) -> np.ndarray:
+    """Mark the rows that no earlier row equals in all of `keys`, such as their `copy_hashes`."""
+    order = np.lexsort(keys)
+    is_first = np.arange(len(order)) == 0
+    for key in keys:
+        is_first[1:] |= key[order[1:]] != key[order[:-1]]
+    marks = np.empty_like(is_first)
+    marks[order] = is_first
+    return marks
+
+
 def percentiles(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
     """Give each text a random number from 0 to 100 that depends only on the text and the seed."""
     hashes = text_hashes(texts, seed)

@@ -1,40 +1,35 @@
 """Stage `alignment`: one result for each layer and tag set, computed as a Dask graph.
 
-Each tag set is read once, a shard to a task, into one small number for each occurrence. Then a task aligns one layer,
-or one of its shuffles, with all the tag sets. No task holds more than a few bytes for an occurrence and a tag set.
+Each tag set is read once, a shard to a task, into one small number for each occurrence. Then one task for each layer
+finds what truly aligns, and other tasks each count a few shuffles in all the layers.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from lc_ray.align import conceptx
-from lc_ray.align.alignment import Alignment, Found, align_tags, in_groups
-from lc_ray.align.counts import (
-    SHUFFLES,
-    ShuffleStart,
-    Tagged,
-    combination_numbers,
-    in_fewest_bytes,
-    shuffle_starts,
-    shuffled,
-)
+from lc_ray.align.alignment import Alignment, Concepts, Found, align_tags, outcomes
+from lc_ray.align.counts import Tagged, combination_numbers, in_fewest_bytes
 from lc_ray.align.ngrams import align_ngrams, with_bigrams
-from lc_ray.align.sentence_shuffles import with_sentences_shuffled
+from lc_ray.align.shuffles import Shuffler, units_to_move
 from lc_ray.discovery.context import RunContext
 from lc_ray.run.records import Part, Result, Slot
+from lc_ray.run.shuffling import Shuffling, WordTypes
 from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags.catalogue import BUILT_IN, LEXICONS, NGRAM
 
-ALIGNMENT = Stage("alignment", version=1)
+ALIGNMENT = Stage("alignment", version=2)
 CONCEPTX = "conceptx"
-# A table of the occurrences is read in batches of at least this many rows.
-_LEAST_BATCH = 2**18
+_ROWS_A_BATCH = 2**18
+# A task counts as many shuffles at once as have about so many occurrences together.
+_OCCURRENCES_A_TASK = 2**19
 # A value that Dask has yet to compute.
 _Delayed = Any
 
@@ -50,15 +45,20 @@ class _Pair:
         return f"{self.layer}/{self.tagset}"
 
 
-class _WordTypes:
-    """The word type of each occurrence, as its index in `spellings`."""
+@dataclass(frozen=True)
+class _Layer:
+    """Each occurrence's concept, and whether each concept has enough word types to count."""
 
-    def __init__(self, folder: Folder, occurrences: Result) -> None:
-        self.spellings = folder.get_table(occurrences.tables["vocabulary"])["word"].combine_chunks()
-        # Each look-up hashes the whole vocabulary first, so a batch is no shorter than that.
-        batches = folder.get_batches(occurrences.tables["tokens"], ["word"], max(_LEAST_BATCH, len(self.spellings)))
-        numbers = (pc.index_in(batch["word"], self.spellings).to_numpy() for batch in batches)
-        self.of_occurrence = np.concatenate([in_fewest_bytes(batch, len(self.spellings)) for batch in numbers])
+    assignment: np.ndarray
+    varied: np.ndarray
+
+
+@dataclass(frozen=True)
+class _TagSet:
+    """A tag set's tags, and the kinds of unit that it is shuffled by."""
+
+    tagged: Tagged
+    units: list[str]
 
 
 @dataclass(frozen=True)
@@ -66,29 +66,44 @@ class _Rule:
     """The settings that decide what aligns."""
 
     threshold: float
-    min_types: int
     union: int
     without_unions: list[str]
-    sentence_tagsets: list[str]  # those whose chance level comes from shuffling sentences
-    lexicons: list[str]  # those that leave their untagged occurrences out of a concept's size
+    lexicons: list[str]  # the tag sets that leave their untagged occurrences out of a concept's size
+
+    def concepts(self, layer: _Layer) -> Concepts:
+        """Gather a layer's concepts."""
+        return Concepts.of(layer.assignment, layer.varied, self.threshold)
+
+    def counted(self, concepts: Concepts, tagset: str, tagged: Tagged) -> Concepts:
+        """Give concepts the sizes that they have for this tag set."""
+        return conceptx.among_tagged(concepts, tagged) if tagset in self.lexicons else concepts
+
+    def largest_union(self, tagset: str) -> int:
+        """Say how many of a tag set's tags may explain a concept together."""
+        return 1 if tagset in self.without_unions else self.union
 
 
-def align(context: RunContext, occurrences: Result, concepts: dict[int, Result], tags: dict[str, Result]) -> None:
+# For each pair, and each kind of unit that its tags are shuffled by, the `outcomes` as (shuffles, concepts).
+_Outcomes = dict[_Pair, dict[str, np.ndarray]]
+
+
+def align(context: RunContext, shuffling: Shuffling, concepts: dict[int, Result], tags: dict[str, Result]) -> None:
     """Align each layer's concepts with each of the pass's tag sets. `tags` has all of those but the n-grams."""
 
     def slot_of(pair: _Pair) -> Slot:
-        clustering = concepts[pair.layer].digest
+        inputs = shuffling.key_inputs | {"concepts": concepts[pair.layer].digest}
         if pair.tagset == NGRAM:
             # N-grams come from the concepts' own words, and form no unions.
-            return context.slot(ALIGNMENT, concepts=clustering, tags=NGRAM, union=None)
+            return context.slot(ALIGNMENT, **inputs, tags=NGRAM, union=None)
         if pair.tagset in context.state.resolved.without_unions:
-            return context.slot(ALIGNMENT, concepts=clustering, tags=tags[pair.tagset].digest, union=None)
-        return context.slot(ALIGNMENT, concepts=clustering, tags=tags[pair.tagset].digest)
+            return context.slot(ALIGNMENT, **inputs, tags=tags[pair.tagset].digest, union=None)
+        return context.slot(ALIGNMENT, **inputs, tags=tags[pair.tagset].digest)
 
     def make(unfinished: dict[_Pair, Slot]) -> list[Result]:
         engine = context.engine
-        with context.reporter.task("Aligning", len(unfinished), "pairs of layer and tag set") as advance:
-            return engine.compute(_graphs(context, occurrences, concepts, tags, unfinished), advance)
+        publishing, counting = _graphs(context, shuffling, concepts, tags, unfinished)
+        with context.reporter.task("Aligning", len(publishing) + len(counting), "steps") as advance:
+            return engine.compute([*publishing, *counting], advance)[: len(publishing)]
 
     tagsets = context.state.resolved.tagsets or {}
     pairs = [_Pair(layer, tagset) for layer in concepts for tagset in tagsets]
@@ -97,37 +112,43 @@ def align(context: RunContext, occurrences: Result, concepts: dict[int, Result],
 
 def _graphs(
     context: RunContext,
-    occurrences: Result,
+    shuffling: Shuffling,
     concepts: dict[int, Result],
     tags: dict[str, Result],
     slots: dict[_Pair, Slot],
-) -> list[_Delayed]:
-    """Build the tasks that publish the alignment of each pair in `slots`."""
+) -> tuple[list[_Delayed], list[_Delayed]]:
+    """Build the tasks that publish the alignment of each pair in `slots`, and those that count its shuffles."""
     folder = context.folder
     settings = context.settings
     rule = _rule_of(context)
-    firsts = _task(partial(_read_sentence_starts, folder, occurrences)) if rule.sentence_tagsets else None
-    words = _task(partial(_WordTypes, folder, occurrences))
-    starts = _task(partial(shuffle_starts, occurrences.tables["tokens"].rows, settings.seed))
-    tagged = {}
+    words = _task(shuffling.read_words)
+    shufflers = _task(shuffling.read_shufflers, words)
+    tagsets = {}
     for name in {pair.tagset for pair in slots}:
         if name == NGRAM:
-            tagged[name] = _task(_tag_with_bigrams, words)
+            tagged = _task(_tag_with_bigrams, words)
         elif settings.rules == CONCEPTX and _tag_rule(context, name) == "casing":
-            tagged[name] = _task(_tag_with_conceptx_casing, words)
+            tagged = _task(_tag_with_conceptx_casing, words)
         else:
-            tagged[name] = _tag_graph(folder, tags[name])
-    rounds = {}
+            tagged = _tag_graph(folder, tags[name])
+        tagsets[name] = _task(_with_units, tagged, shufflers)
+    layers = {}
+    true = {}
     for layer in {pair.layer for pair in slots}:
+        layers[layer] = _task(partial(_read_layer, folder, concepts[layer], settings.min_types))
         names = [pair.tagset for pair in slots if pair.layer == layer]
-        assignment = _task(partial(_read_concepts, folder, concepts[layer]))
-        inputs = [assignment, starts, firsts, words, *(tagged[name] for name in names)]
-        rounds[layer] = [_task(partial(_align_round, rule, names, number), *inputs) for number in range(1 + SHUFFLES)]
-    tag_counts = {name: _task(_count_tags, graph) for name, graph in tagged.items()}
-    return [
-        _task(partial(_publish, slot, pair.tagset), tag_counts[pair.tagset], *rounds[pair.layer])
+        true[layer] = _task(partial(_align_layer, rule, names), layers[layer], words, *map(tagsets.get, names))
+
+    count_shuffles = partial(_count_shuffles, rule, list(slots), list(layers), list(tagsets))
+    step = max(1, _OCCURRENCES_A_TASK // shuffling.occurrences.tables["tokens"].rows)
+    batches = [range(shuffling.count)[first : first + step] for first in range(0, shuffling.count, step)]
+    inputs = [shufflers, *layers.values(), *tagsets.values()]
+    counting = [_task(partial(count_shuffles, numbers), *inputs) for numbers in batches]
+    publishing = [
+        _task(partial(_publish, slot, pair), tagsets[pair.tagset], true[pair.layer], *counting)
         for pair, slot in slots.items()
     ]
+    return publishing, counting
 
 
 def _rule_of(context: RunContext) -> _Rule:
@@ -138,9 +159,7 @@ def _rule_of(context: RunContext) -> _Rule:
     if settings.rules == CONCEPTX:
         threshold = conceptx.just_above(threshold)
         lexicons = [name for name in resolved.tagsets or {} if _tag_rule(context, name) in ("wordnet", *LEXICONS)]
-    return _Rule(
-        threshold, settings.min_types, settings.union, resolved.without_unions, resolved.sentence_tagsets, lexicons
-    )
+    return _Rule(threshold, settings.union, [NGRAM, *resolved.without_unions], lexicons)
 
 
 def _tag_rule(context: RunContext, tagset: str) -> str | None:
@@ -166,21 +185,11 @@ def _tag_graph(folder: Folder, tags: Result) -> _Delayed:
     return _task(_join_shards, names, *shards)
 
 
-def _read_concepts(folder: Folder, result: Result) -> np.ndarray:
-    batches = folder.get_batches(result.tables["concepts"], ["concept"], _LEAST_BATCH)
-    numbers = (batch["concept"].to_numpy() for batch in batches)
-    return np.concatenate([in_fewest_bytes(batch, int(batch.max())) for batch in numbers])
-
-
-def _read_sentence_starts(folder: Folder, occurrences: Result) -> np.ndarray:
-    """Mark each occurrence that is the first of its sentence."""
-    marks = []
-    last_id = -1
-    for batch in folder.get_batches(occurrences.tables["tokens"], ["sentence_id"], _LEAST_BATCH):
-        sentence_id = batch["sentence_id"].to_numpy()
-        marks.append(np.diff(sentence_id, prepend=last_id) != 0)
-        last_id = sentence_id[-1]
-    return np.concatenate(marks)
+def _read_layer(folder: Folder, concepts: Result, min_types: int) -> _Layer:
+    types = folder.get_table(concepts.tables["about"], ["types"])["types"].to_numpy()
+    batches = folder.get_batches(concepts.tables["concepts"], ["concept"], _ROWS_A_BATCH)
+    assignment = np.concatenate([in_fewest_bytes(batch["concept"].to_numpy(), len(types)) for batch in batches])
+    return _Layer(assignment, types >= min_types)
 
 
 def _read_tag_names(folder: Folder, file: StoredFile) -> list[str]:
@@ -195,59 +204,62 @@ def _join_shards(names: list[str], *shards: np.ndarray) -> Tagged:
     return Tagged.of(np.concatenate(shards), names)
 
 
-def _tag_with_bigrams(words: _WordTypes) -> Tagged:
+def _tag_with_bigrams(words: WordTypes) -> Tagged:
     return with_bigrams(words.of_occurrence, words.spellings)
 
 
-def _tag_with_conceptx_casing(words: _WordTypes) -> Tagged:
+def _tag_with_conceptx_casing(words: WordTypes) -> Tagged:
     return conceptx.with_casing(words.of_occurrence, words.spellings)
 
 
-def _count_tags(tagged: Tagged) -> int:
-    return len(tagged.names)
+def _with_units(tagged: Tagged, shufflers: dict[str, Shuffler]) -> _TagSet:
+    return _TagSet(tagged, list(units_to_move(shufflers, tagged)))
 
 
-def _align_round(
+def _align_layer(rule: _Rule, names: list[str], layer: _Layer, words: WordTypes, *tagsets: _TagSet) -> dict[str, Found]:
+    """Find what truly aligns in one layer, for the tag sets of these names."""
+    concepts = rule.concepts(layer)
+    found = {}
+    for name, tagset in zip(names, tagsets, strict=True):
+        if name == NGRAM:
+            found[name] = align_ngrams(concepts, tagset.tagged, words.spellings)
+        else:
+            counted = rule.counted(concepts, name, tagset.tagged)
+            found[name] = align_tags(counted, tagset.tagged, rule.largest_union(name))
+    return found
+
+
+def _count_shuffles(
     rule: _Rule,
+    pairs: list[_Pair],
+    layer_numbers: list[int],
     names: list[str],
-    number: int,
-    assignment: np.ndarray,
-    starts: list[ShuffleStart],
-    begins_sentence: np.ndarray,
-    words: _WordTypes,
-    *tagsets: Tagged,
-) -> dict[str, Found]:
-    """Align one round with the tag sets of these names. Round 0 is the true clustering."""
-    by_name = dict(zip(names, tagsets, strict=True))
-    if not number:
-        return _align_all(rule, assignment, words, by_name)
-    start = starts[number - 1]
-    of_sentences = {}
-    for name in set(names) & set(rule.sentence_tagsets):
-        of_sentences[name] = with_sentences_shuffled(by_name.pop(name), begins_sentence, start)
-    found = _align_all(rule, assignment, words, of_sentences)
-    return found | _align_all(rule, shuffled(assignment, start), words, by_name)
+    numbers: range,
+    shufflers: dict[str, Shuffler],
+    *inputs: Any,
+) -> _Outcomes:
+    """Count the shuffles with these `numbers`. `inputs` are the layers of `layer_numbers`, and then the tag sets."""
+    layers: dict[int, _Layer] = dict(zip(layer_numbers, inputs[: len(layer_numbers)], strict=True))
+    tagsets: dict[str, _TagSet] = dict(zip(names, inputs[len(layer_numbers) :], strict=True))
+    found: _Outcomes = {pair: {} for pair in pairs}
+    for unit, shuffler in shufflers.items():
+        moving = [pair for pair in pairs if unit in tagsets[pair.tagset].units]
+        if not moving:
+            continue
+        donors = np.stack([shuffler.donors(number) for number in numbers])
+        for layer, of_layer in groupby(moving, attrgetter("layer")):
+            concepts = rule.concepts(layers[layer]).in_shuffles(donors)
+            for pair in of_layer:
+                tagged = tagsets[pair.tagset].tagged
+                counted = rule.counted(concepts, pair.tagset, tagged)
+                found[pair][unit] = outcomes(counted, tagged, rule.largest_union(pair.tagset)).reshape(len(donors), -1)
+    return found
 
 
-def _align_all(rule: _Rule, assignment: np.ndarray, words: _WordTypes, tagsets: dict[str, Tagged]) -> dict[str, Found]:
-    """Align some concepts with each of these tag sets."""
-    if not tagsets:
-        return {}
-    found: dict[str, list[Found]] = {name: [] for name in tagsets}
-    for group in in_groups(assignment, words.of_occurrence, rule.threshold, rule.min_types):
-        for name, tagged in tagsets.items():
-            if name == NGRAM:
-                found[name].append(align_ngrams(group, tagged, words.spellings))
-            else:
-                union = 1 if name in rule.without_unions else rule.union
-                counted = conceptx.among_tagged(group, tagged) if name in rule.lexicons else group
-                found[name].append(align_tags(counted, tagged, union))
-    return {name: Found.joined(groups) for name, groups in found.items()}
-
-
-def _publish(slot: Slot, tagset: str, tag_count: int, *rounds: dict[str, Found]) -> Result:
-    true, *shuffles = (found[tagset] for found in rounds)
-    alignment = Alignment.of(true, shuffles, None if tagset == NGRAM else tag_count)
+def _publish(slot: Slot, pair: _Pair, tagset: _TagSet, true: dict[str, Found], *batches: _Outcomes) -> Result:
+    shuffles = {unit: np.concatenate([batch[pair][unit] for batch in batches]) for unit in tagset.units}
+    present = None if pair.tagset == NGRAM else len(tagset.tagged.names)
+    alignment = Alignment.of(true[pair.tagset], shuffles, present)
     tables = {"pairs": alignment.pairs, "shuffled": alignment.shuffled}
     if alignment.unions is not None:
         tables["unions"] = alignment.unions

@@ -30,6 +30,7 @@ from lc_ray.run.clusterings import register_clusterings
 from lc_ray.run.context import Context, previous_state
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import RunResolved
+from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored
 from lc_ray.settings import checked
 from lc_ray.stages.ingest import ingest
@@ -169,5 +170,6 @@ def run_stages(context: RunContext, inputs: Inputs) -> None:
     score_stability(context, plan, occurrences, vectors, concepts)
 
     tags = tagging.finish(model, vectors)
-    align(context, occurrences, concepts, tags)
-    find_sharing(context, sentences, occurrences, concepts)
+    shuffling = Shuffling.of(Stored(context.folder, context.state), context.settings.seed)
+    align(context, shuffling, concepts, tags)
+    find_sharing(context, shuffling, concepts)

@@ -3,9 +3,10 @@
 import posixpath
 from typing import Any
 
-from lc_ray.align.counts import SHUFFLES
+from lc_ray.align.shuffles import DOCUMENTS, SENTENCES, WORDS
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.encode.spec import IMPORTED, OF_SENTENCE
+from lc_ray.run.outdated import has_wrong_chance
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.web import citations
@@ -48,10 +49,17 @@ def _about_corpus(stored: Stored) -> str:
     )
     if settings["sample"] and totals["sentences"] < in_corpus:
         size += f", drawn at random from {in_corpus:,}"
-    if settings["pretokenized"] or stored.state.resolved.imported:
+    raw = stored["sentences"].info.get("raw")
+    if raw == 0 or settings["pretokenized"] or stored.state.resolved.imported:
         return f"The corpus had {size}, and was already split into words."
+    if raw is None:
+        which = "Any text that did not come as words was"
+    elif raw < totals["sentences"]:
+        which = f"The {raw:,} sentences that came as raw text were"
+    else:
+        which = "Raw text was"
     dictionaries = ", or with ICU's dictionaries" if settings.get("word_splitter") == "icu" else ""
-    return f"The corpus had {size}. Raw text was split into words with the Moses tokeniser{dictionaries}."
+    return f"The corpus had {size}. {which} split into words with the Moses tokeniser{dictionaries}."
 
 
 def _about_selection(stored: Stored) -> str:
@@ -135,8 +143,22 @@ def _about_alignment(stored: Stored) -> str:
     varied = f" and it had at least {settings['min_types']:,} word types" if settings["min_types"] > 1 else ""
     text = (
         f"A concept counted as aligned with a tag if {share} of its occurrences carried that tag{varied}. "
-        f"The tag sets were {in_prose(list(stored.tagsets))}. Chance levels are the means of {SHUFFLES} shuffles."
+        f"The tag sets were {in_prose(list(stored.tagsets))}.{_about_chance(stored)}"
     )
     if follows_conceptx:
         text += " Lexicons and casing were counted by the rules of the authors' ConceptX code."
     return text
+
+
+def _about_chance(stored: Stored) -> str:
+    results = [stored[f"alignment/{layer}/{name}"] for layer in stored.layers for name in stored.tagsets]
+    if any(map(has_wrong_chance, results)):
+        return ""
+    units = {result.info["shuffled_by"] for result in results}
+    if stored.unit == SENTENCE:
+        units = {SENTENCES if unit == WORDS else unit for unit in units}
+    moved = " or ".join(unit for unit in (WORDS, SENTENCES, DOCUMENTS) if unit in units)
+    return (
+        f" Chance levels and p-values came from {results[0].info['shuffles']:,} shuffles, in which whole {moved} of "
+        "similar size swapped their tags."
+    )

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lc_ray.align.chance import STAR_MEANING, beside_chance
 from lc_ray.commands import Summary
 from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.terminal import say, show_notes, show_table
@@ -39,7 +40,7 @@ def show_figures(summary: Summary) -> None:
         clustered = f"{counts['occurrences']:,} occurrences of {types}, from {clustered}"
     say(f"{summary['settings']['model']}: {clustered}.")
     layers = summary["layers"]
-    caption = "Concepts that align with a tag set, and (by chance)."
+    caption = f"Concepts that align with a tag set, and (by chance). {STAR_MEANING}"
     if len(layers) > _LAYERS_SHOWN:
         last = len(layers) - 1
         layers = [layers[column * last // (_LAYERS_SHOWN - 1)] for column in range(_LAYERS_SHOWN)]
@@ -48,23 +49,20 @@ def show_figures(summary: Summary) -> None:
     rows = []
     for name in summary["tagsets"]:
         by_layer = [layer["tagsets"][name] for layer in layers]
-        rows.append([name, *(f"{figures['aligned']:,} ({figures['chance']:.0f})" for figures in by_layer)])
-    rows.append(["any", *map(_aligned_with_any, layers)])
+        rows.append([name, *(beside_chance(figures["aligned"], figures) for figures in by_layer)])
+    rows.append(["any", *(beside_chance(layer["aligned"], layer) for layer in layers)])
     for title, key in _TOTALS.items():
-        if unit != SENTENCE or key not in _ABOUT_WORDS:
+        if key == "by_union":
+            rows.append([title, *(beside_chance(layer[key], layer, "by_union_") for layer in layers)])
+        elif unit != SENTENCE or key not in _ABOUT_WORDS:
             rows.append([title, *(f"{layer[key]:,}" for layer in layers)])
     if "languages" in layers[0]:
         for title, kind in _SHARING.items():
             by_layer = [layer["languages"] for layer in layers]
-            rows.append([title, *(f"{counts[kind]:,} ({counts[f'{kind}_by_chance']:.0f})" for counts in by_layer)])
+            rows.append([title, *(beside_chance(counts[kind], counts, f"{kind}_by_") for counts in by_layer)])
     show_table(["Layer", *(str(layer["layer"]) for layer in layers)], rows)
     if unit != SENTENCE and any(layer["one_word"] for layer in layers):
         say("A concept of one word aligns easily, and groups nothing. --min-types 2 leaves those out of the counts.")
-
-
-def _aligned_with_any(layer: dict[str, Any]) -> str:
-    at_most = "≤" if layer["chance_is_bound"] else ""
-    return f"{layer['aligned']:,} ({at_most}{layer['chance']:.0f})"
 
 
 def _show_concepts(path: str, layer: int) -> None:

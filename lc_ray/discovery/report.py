@@ -10,6 +10,7 @@ from lc_ray.discovery.report_size import LARGEST, details, left_out
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.manifest import REPORT
+from lc_ray.run.outdated import outdated_notes
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.web.page import render
@@ -53,7 +54,7 @@ def overview(stored: Stored) -> dict[str, Any]:
         "facts": _facts(stored),
         "methods": methods(stored),
         "counts": counts(stored),
-        "notes": state.notes,
+        "notes": state.notes + outdated_notes(stored),
         "tagsets": [{"name": name, "description": text} for name, text in stored.tagsets.items()],
         "layers": [layer_figures(stored, layer) for layer in stored.layers],
     }

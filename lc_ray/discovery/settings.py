@@ -178,6 +178,12 @@ class AlignmentSettings(Base):
     rules: Literal["lc-ray", "conceptx"] = setting(
         "lc-ray", None, "conceptx counts aligned concepts as the first paper's authors' code does.", affects="alignment"
     )
+    shuffles: Annotated[int, Field(ge=19, le=9999)] | None = setting(
+        None,
+        "N",
+        "How many shuffles give each chance level. The default is 99, or 39 above 250,000 occurrences.",
+        affects="alignment",
+    )
 
 
 class RunSettings(

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lc_ray.web.citations import in_prose
+
 # With fewer test instances than this, a score is too uncertain to rely on.
 FEW_TEST_INSTANCES = 100
 # A probe's gain is how far it gets from its control towards a perfect score.
@@ -21,7 +23,12 @@ SEES = {
     "position": "the target’s position",
     "window": "the three words on each side",
 }
+# The tags stand in slots around the target, so their probe sees all that the probe of the position does.
+INCLUDES = {"pos": "position"}
+# Two fits of one probe differ by about this much, however many instances they are tested on.
+_LEAST_MARGIN = 0.02
 _SHUFFLES = 20
+Row = dict[str, Any]
 
 
 class Separation(NamedTuple):
@@ -60,20 +67,38 @@ def gain(score: float, control: float) -> float:
     return (score - floor) / (1 - floor) if floor < 1 else 0
 
 
-def verdict(score: float, control: float) -> str | None:
-    """Say whether a score shows something to be predicted "well" or "partly", or give None for neither."""
-    return next((word for word, least in GAINS.items() if gain(score, control) >= least), None)
+def verdict(gained: float) -> str | None:
+    """Say whether a gain shows something to be predicted "well" or "partly", or give None for neither."""
+    return next((word for word, least in GAINS.items() if gained >= least), None)
+
+
+def margin(tested: int) -> float:
+    """Say how far chance alone can move a score on so many instances: two standard errors of a share near a half."""
+    return max(_LEAST_MARGIN, 1 / tested**0.5)
+
+
+def included_row(row: Row, scores: list[Row]) -> Row | None:
+    """Find the score, on the same question, of the probe whose whole input this row's probe sees too."""
+    wanted = (INCLUDES.get(row["probe"]), row["layer"], row["target"], row["split"])
+    matching = (one for one in scores if (one["probe"], one["layer"], one["target"], one["split"]) == wanted)
+    return next(matching, None)
+
+
+def credit(row: Row, scores: list[Row]) -> float:
+    """Measure the gain that a probe owes to its own input: what it adds to any probe that it includes."""
+    included = included_row(row, scores)
+    already = max(gain(included["score"], included["control"]), 0) if included else 0
+    return gain(row["score"], row["control"]) - already
 
 
 def few_test_instances(count: int) -> str | None:
     """Warn of scores that come from few instances, or give None if there are enough."""
     if count >= FEW_TEST_INSTANCES:
         return None
-    # This is two standard errors of a share that is near a half.
-    margin = 1 / count**0.5
     return (
-        f"The test scores come from only {count} instances, so chance alone can move a score by about {margin:.1f}, "
-        f"and an R² by more. A study of about {7 * FEW_TEST_INSTANCES} instances has {FEW_TEST_INSTANCES} to test on."
+        f"The test scores come from only {count} instances, so chance alone can move a score by about "
+        f"{margin(count):.1f}, and an R² by more. "
+        f"A study of about {7 * FEW_TEST_INSTANCES} instances has {FEW_TEST_INSTANCES} to test on."
     )
 
 
@@ -90,7 +115,7 @@ def about_clusters(info: dict[str, Any]) -> str:
 def about_targets(by_clustering: dict[str, Separation]) -> str:
     """Say how far a layer's clusters keep the targets apart, at the k where they do so best."""
     best = max(by_clustering.values(), key=lambda found: gain(found.purity, found.by_chance))
-    how = verdict(best.purity, best.by_chance)
+    how = verdict(gain(best.purity, best.by_chance))
     finding = f"The clusters separate the targets {how}" if how else "The clusters don’t separate the targets"
     return (
         f"{finding}: at k = {len(best.counts)}, {best.purity:.0%} of the instances have their cluster’s commonest "
@@ -98,25 +123,61 @@ def about_targets(by_clustering: dict[str, Separation]) -> str:
     )
 
 
-def about_probes(test_scores: list[dict[str, Any]], tested: int) -> list[str]:
-    """Say, for each thing that one layer's probes predict, which part of the text predicts it best."""
+def about_probes(test_scores: list[Row], tested: int) -> list[str]:
+    """Say, for each thing that one layer's probes predict, which parts of the text predict it best."""
     sentences = []
     unexplained = []
     for name, predicted in PREDICTED.items():
         rows = [row for row in test_scores if row["target"] == name]
         if not rows:
             continue
-        best = max(rows, key=lambda row: gain(row["score"], row["control"]))
-        how = verdict(best["score"], best["control"])
-        if how is None:
+        finding = _best_predictors(rows, predicted, margin(tested))
+        if finding:
+            sentences.append(finding)
+        else:
             unexplained.append(predicted)
-            continue
-        sentences.append(
-            f"The best predictor of {predicted} is {SEES.get(best['probe'], best['probe'])}, which does so {how} "
-            f"({best['score']:z.2f}, against {best['control']:z.2f} when shuffled)."
-        )
     if unexplained:
         sentences.append(f"No probe predicts {' or '.join(unexplained)} clearly better than its control.")
     if sentences and tested < FEW_TEST_INSTANCES:
         sentences.append(f"With only {tested} test instances, the probes give hints and not results.")
     return sentences
+
+
+def _best_predictors(rows: list[Row], predicted: str, within: float) -> str | None:
+    """Name the probe with the most credit for one thing, and those `within` a margin of it, if any probe succeeds."""
+    if not any(verdict(gain(row["score"], row["control"])) for row in rows):
+        return None
+    ranked = sorted(rows, key=lambda row: -credit(row, rows))
+    best = ranked[0]
+    most = credit(best, rows)
+    # The margin is one of scores, and a gain is a score over the room that its control leaves.
+    within /= max(1 - max(best["control"], 0), _LEAST_MARGIN)
+    tied = [row for row in ranked if row is best or credit(row, rows) > max(most - within, within)]
+    how = verdict(most) or "weakly"
+    if len(tied) == 1:
+        text = f"The best predictor of {predicted} is {_input(best, rows)}, which does so {how} ({_score(best, rows)})."
+    else:
+        listed = in_prose([f"{_input(row, rows)} ({_score(row, rows)})" for row in tied])
+        text = f"No one probe is best for {predicted}. These are too close to rank, and the first does {how}: {listed}."
+    for row in ranked:
+        included = included_row(row, rows)
+        if included and row not in tied and verdict(gain(row["score"], row["control"])):
+            added = f"{row['score'] - included['score']:.2f}" if credit(row, rows) > within else "nothing clear"
+            text += f" The probe {row['probe']} scores {row['score']:z.2f}, but it sees {SEES[included['probe']]} too, "
+            text += f"and adds {added} to that."
+    return text
+
+
+def _input(row: Row, rows: list[Row]) -> str:
+    """Say what a probe is credited for. Without a score for the probe that it includes, that is both their inputs."""
+    sees: str = SEES.get(row["probe"], "") or row["probe"]
+    if row["probe"] in INCLUDES and not included_row(row, rows):
+        return f"{sees} together with {SEES[INCLUDES[row['probe']]]}"
+    return sees
+
+
+def _score(row: Row, rows: list[Row]) -> str:
+    included = included_row(row, rows)
+    if included and included["score"] > row["control"]:
+        return f"{row['score']:z.2f}, against {included['score']:z.2f} from {SEES[included['probe']]} alone"
+    return f"{row['score']:z.2f}, against {row['control']:z.2f} when shuffled"

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus import tweets
+from lc_ray.corpus.sample import first_copies
 from lc_ray.corpus.select import first_of_each
 from lc_ray.errors import InputError
 from lc_ray.point_of_view.context import StudyContext
@@ -23,7 +24,7 @@ from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_table
 from lc_ray.stages.model import Model
 
-INSTANCES = Stage("instances", version=1)
+INSTANCES = Stage("instances", version=2)
 FEWEST = 30
 _WORTH_PROCESSES = 20_000  # sentences or instances for NLTK's tagger
 
@@ -33,6 +34,7 @@ _NOTES = {
     "later": "{:,} match(es) are not the first in their tweet, and were left out.",
     "short": f"{{:,}} target(s) stand in a sentence of under {tweets.FEWEST_WORDS} words, and were left out.",
     "erased": "The tokenizer erases {:,} target(s), which were left out.",
+    "repeated": "{:,} target(s) stand in a copy of an earlier sentence, and were left out.",
     "balanced": "--balance left out {:,} instance(s).",
 }
 
@@ -40,7 +42,7 @@ _NOTES = {
 def make_instances(
     context: StudyContext, sentences: Result, rules: InstanceRules, settings: PovSettings, model: Model
 ) -> Result:
-    """Find the targets, and store an instance for by_mask.
+    """Find the targets, and store an instance for each.
 
     To the stage that extracts vectors, the result's parts look like a run's sentences, and its table `tokens` like
     the occurrences.
@@ -127,7 +129,14 @@ def _write_all(
 
 
 def _choose(found: pa.Table, masks: list[Mask], settings: PovSettings, model: Model, counts: Counter[str]) -> pa.Table:
-    """Drop erased targets, balance the masks if asked, and refuse too few. What is dropped is added to `counts`."""
+    """Drop repeated and erased targets, balance the masks if asked, and refuse too few. `counts` gets what is dropped.
+
+    Copies would make clusters look tight, a few test sentences look like many, and every chance level too low.
+    """
+    copy, position, first, mask_number = (found[name].to_numpy() for name in ("copy", "position", "first", "mask"))
+    is_first = first_copies(copy, position - first, mask_number)
+    counts["repeated"] = int((~is_first).sum())
+    found = found.filter(is_first)
     if settings.unmasked and len(found):
         from lc_ray.encode.pieces import Splitter
 
@@ -149,7 +158,8 @@ def _choose(found: pa.Table, masks: list[Mask], settings: PovSettings, model: Mo
             [("sentence_id", "ascending"), ("position", "ascending")]
         )
     if len(found) < FEWEST:
+        copies = f" without {counts['repeated']:,} copies" if counts["repeated"] else ""
         raise InputError(
-            f"There are {len(found)} instance(s), and a study needs {FEWEST}. Give more text or more targets."
+            f"There are {len(found)} instance(s){copies}, and a study needs {FEWEST}. Give more text or more targets."
         )
     return found

@@ -59,8 +59,10 @@ def _about_probes(stored: StoredPass[StudyResolved]) -> str:
     budget = _BUDGETS[settings["budget"]]
     if settings["search"]:
         budget = f"Their sizes and learning rates came from searches of {settings['trials']} trials with Optuna."
+    credit = " The parts of speech were credited only with what they added to the position."
     return (
         "Probes then predicted the clusters at k = 2 and k = 5, and the two components, from one of these inputs "
         f"each: {inputs}. {budget} The sentences were split 70/15/15 for training, choosing a checkpoint and testing. "
         "We report macro-F1 for clusters and R² for components, beside a control with shuffled answers."
+        f"{credit if {'pos', 'position'} <= probes.keys() else ''}"
     )

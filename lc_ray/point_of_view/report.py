@@ -33,6 +33,9 @@ _TERMS = {
     "A good score": "One far above its control. A probe predicts well if it gets "
     f"{findings.GAINS['well']:.0%} of the way from its control, or from 0 if that is higher, to 1, and partly if it "
     f"gets {findings.GAINS['partly']:.0%} of the way. These are rules of thumb, and no test of significance.",
+    "What a probe adds": "The probe pos sees each word’s tag in its place, and so sees the target’s position too. It "
+    "is credited only with what it adds to the probe position. Probes whose credit differs by less than chance can "
+    "move a score are called too close to rank.",
 }
 
 
@@ -142,7 +145,8 @@ def _probes(images: dict[str, bytes], scores: list[dict[str, Any]], tested: int)
     yield figure(images, "scores", "wide", "Test scores by layer, probe and what is predicted", caption)
     yield _score_table(scores)
     yield paragraph(
-        "In brackets is each score’s control. A probe in bold predicts at least partly, and one with a tick well."
+        "In brackets is each score’s control. A probe in bold predicts at least partly, and one with a tick well. "
+        "For pos, that goes by what it adds to position, which is the number with a sign."
     )
 
 
@@ -151,10 +155,12 @@ def _score_table(scores: list[dict[str, Any]]) -> Html:
     cells: dict[tuple[int, str], dict[str, Html]] = {}
     for row in scores:
         if row["split"] == "test":
-            how = findings.verdict(row["score"], row["control"])
+            how = findings.verdict(findings.credit(row, scores))
             score = tag("b" if how else "span", f"{row['score']:z.2f}")
             tick = tag("b", " ✓", class_="well") if how == "well" else None
+            included = findings.included_row(row, scores)
+            added = tag("small", f" {row['score'] - included['score']:+z.2f}") if included else None
             by_predicted = cells.setdefault((row["layer"], row["probe"]), {})
-            by_predicted[row["target"]] = joined([score, " ", tag("small", f"({row['control']:z.2f})"), tick])
+            by_predicted[row["target"]] = joined([score, " ", tag("small", f"({row['control']:z.2f})"), added, tick])
     rows = ([*key, *(own.get(name, "–") for name in predicted)] for key, own in cells.items())
     return table(["Layer", "Probe", *predicted], rows)

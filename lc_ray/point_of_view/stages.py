@@ -8,6 +8,7 @@ from lc_ray.errors import InputError
 from lc_ray.point_of_view.cleaning import clean_tweets
 from lc_ray.point_of_view.context import StudyContext
 from lc_ray.point_of_view.features import SAMPLE
+from lc_ray.point_of_view.findings import INCLUDES, SEES
 from lc_ray.point_of_view.instances import make_instances
 from lc_ray.point_of_view.masks import Mask, parse_mask
 from lc_ray.point_of_view.probe_inputs import INPUTS
@@ -99,6 +100,10 @@ def _run_stages(
     extracted = vectors.extract(context, instances, instances, model, layers, [], lambda: memory, not settings.unmasked)
     structure = find_structure(context, extracted)
     probes = [name for name in dict.fromkeys(settings.probes) if name != "pos" or tags]
+    for name, part in INCLUDES.items():
+        if name in probes and part not in probes:
+            context.note(f"The probe {part} is fitted too, since {name} also sees {SEES[part]}.")
+            probes.append(part)
     fit_probes(context, instances, structure, probes, settings)
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus import tweets
 from lc_ray.corpus.readers import WORDS
-from lc_ray.corpus.sample import occurrence_hashes, percentiles, text_hashes
+from lc_ray.corpus.sample import copy_hashes, occurrence_hashes, percentiles, text_hashes
 from lc_ray.point_of_view.masks import Mask, Sentence, Span
 from lc_ray.point_of_view.study import SPLITS
 from lc_ray.run.records import Part, Slot
@@ -58,8 +58,12 @@ class BlockTargets(NamedTuple):
 
 
 def find_targets(slot: Slot, rules: InstanceRules, block: Part) -> tuple[pa.Table, Counter[str]]:
-    """Return a row for each target in a block, and counts of the matches that were changed or left out."""
+    """Return a row for each target in a block, and counts of the matches that were changed or left out.
+
+    The column `copy` is the same for targets whose instances have the same words.
+    """
     rows = []
+    texts = []
     counts: Counter[str] = Counter()
     for sentence in _sentences(slot.folder.get_table(block.file), rules.seed):
         words = sentence.words
@@ -84,7 +88,9 @@ def find_targets(slot: Slot, rules: InstanceRules, block: Part) -> tuple[pa.Tabl
                     "word": " ".join(words[span.start : span.stop]),
                 }
             )
-    return pa.Table.from_pylist(rows, _TARGETS), counts
+            texts.append(" ".join(words[first:last]))
+    table = pa.Table.from_pylist(rows, _TARGETS)
+    return table.append_column("copy", [copy_hashes(pa.chunked_array([texts], pa.string()))]), counts
 
 
 def write_instances(slot: Slot, rules: InstanceRules, job: BlockTargets) -> Part:

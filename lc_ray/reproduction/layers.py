@@ -13,7 +13,9 @@ import numpy as np
 from lc_ray.comparison import figures
 from lc_ray.reproduction.findings import NOT_RUN, TOO_FEW, Section, claim_verdict
 from lc_ray.reproduction.workshop import Workshop, aligned_counts
+from lc_ray.run.figures import layer_figures
 from lc_ray.run.reading import Run
+from lc_ray.run.stored import open_finished
 
 _FEWEST_TO_TELL = 5
 # A tag set's aligned concepts, by layer.
@@ -61,13 +63,14 @@ def sections(workshop: Workshop) -> Iterator[Section]:
     if settings.second_model:
         runs.append(workshop.run("second-model", model=settings.second_model, **recipe))
     counts = [_by_layer(run) for run in runs]
-    _draw(workshop, runs, counts)
+    _draw(workshop, runs)
 
     first = counts[0]
     yield Section(
         "Dalvi et al., Figure 4: alignment by layer",
         f"Aligned concepts of {size.layer_k:,} in {settings.model}, on {runs[0].sentences().num_rows:,} sentences, by "
-        f"ConceptX's rules. A tag set that never reaches {_FEWEST_TO_TELL} has too few to tell.",
+        f"ConceptX's rules. A tag set that never reaches {_FEWEST_TO_TELL} has too few to tell. The claims are about "
+        "the counts themselves, as in the paper. The figure's dotted lines show how much of each count is chance.",
         _HEAD,
         [_test(claim, first) for claim in _CLAIMS],
         figures=["work/layers/alignment.png"],
@@ -85,16 +88,17 @@ def _by_layer(run: Run) -> _Counts:
     return {name: np.array([of_layer[name] for of_layer in counts]) for name in counts[0]}
 
 
-def _draw(workshop: Workshop, runs: list[Run], counts: list[_Counts]) -> None:
+def _draw(workshop: Workshop, runs: list[Run]) -> None:
     """Write the figure of `lc-ray compare`, with a row of panels for each model."""
     rows = []
-    for run, by_tagset in zip(runs, counts, strict=True):
+    for run in runs:
         model = posixpath.basename(run.settings["model"])
-        for tagset in filter(by_tagset.__contains__, (claim.tagset for claim in _CLAIMS)):
-            for layer, count in enumerate(by_tagset[tagset].tolist()):
-                rows.append({"run": model, "layer": layer, "tagset": tagset, "aligned": count})
-    for name, content in figures.render(rows, [], []).items():
-        workshop.folder.put(f"work/layers/{name}", content)
+        stored = open_finished(run.path)
+        for layer in run.layers:
+            by_tagset = layer_figures(stored, layer)["tagsets"]
+            for tagset in filter(by_tagset.__contains__, (claim.tagset for claim in _CLAIMS)):
+                rows.append({"run": model, "layer": layer, "tagset": tagset, **by_tagset[tagset]})
+    workshop.write({f"work/layers/{name}": content for name, content in figures.render(rows, [], []).items()})
 
 
 def _test(claim: _Claim, by_tagset: _Counts) -> list[str]:

@@ -34,14 +34,16 @@ def sections(workshop: Workshop) -> Iterator[Section]:
     settings = workshop.settings
     runs = [sample_run(workshop, seed) for seed in range(settings.samples)]
     ours = [_per_thousand(run) for run in runs]
+    by_chance = [_per_thousand(run, "chance") for run in runs]
     theirs = [_by_conceptx_rules(workshop, run) for run in runs]
     rows = []
     for name, (title, paper) in PAPER.items():
         if name in ours[0]:
             counts = [sample[name] for sample in theirs]
-            rows.append([title, str(paper), _cell(ours, name), _cell(theirs, name), count_verdict(counts, paper)])
+            cells = [_cell(ours, name), _cell(by_chance, name), _cell(theirs, name)]
+            rows.append([title, str(paper), *cells, count_verdict(counts, paper)])
         else:
-            rows.append([title, str(paper), "", "", NOT_RUN])
+            rows.append([title, str(paper), "", "", "", NOT_RUN])
     first = runs[0]
     k = first.summary(first.layers[-1]).num_rows
     yield Section(
@@ -50,7 +52,7 @@ def sections(workshop: Workshop) -> Iterator[Section]:
         f"{first.sentences().num_rows:,} sentences, as the mean ± the standard deviation. The first sample has "
         f"{first.tokens().num_rows:,} occurrences in {k:,} concepts; the paper has 210,000 from 250,000 sentences. The "
         f"verdict is on the count by ConceptX's rules, which is close within {COUNT_SHARE:.0%} or {COUNT_SLACK}.",
-        ["Tag set", "Paper", "By lc-ray's rules", "By ConceptX's rules", "Verdict"],
+        ["Tag set", "Paper", "By lc-ray's rules", "Of those, by chance", "By ConceptX's rules", "Verdict"],
         rows,
         notes=[note for note in first.notes if "left out for want" in note],
     )
@@ -71,10 +73,10 @@ def sample_run(workshop: Workshop, seed: int) -> Run:
     return workshop.run(f"sample-{seed}", seed=seed, tagset=tagsets)
 
 
-def _per_thousand(run: Run) -> _Counts:
+def _per_thousand(run: Run, figure: str = "aligned") -> _Counts:
     layer = run.layers[-1]
     k = run.summary(layer).num_rows
-    return {name: 1000 * count / k for name, count in aligned_counts(run, layer).items()}
+    return {name: 1000 * count / k for name, count in aligned_counts(run, layer, figure).items()}
 
 
 def _by_conceptx_rules(workshop: Workshop, run: Run) -> _Counts:

@@ -1,6 +1,7 @@
 """Reading a layer's alignment, which is stored by tag set, as one table for all tag sets."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -20,15 +21,18 @@ PAIRS = pa.schema(
 UNIONS = PAIRS.set(PAIRS.get_field_index("tag"), pa.field("tags", pa.list_(pa.string())))
 
 
-def aligned_pairs(stored: Stored, layer: int) -> pa.Table:
-    """Read each pair of a layer's concept and a tag that it aligns with, sorted by concept."""
-    return _of_all_tagsets(stored, layer, "pairs", PAIRS)
+def aligned_pairs(stored: Stored, layer: int, tagsets: Sequence[str] | None = None) -> pa.Table:
+    """Read each pair of a layer's concept and a tag that it aligns with, sorted by concept.
+
+    The tags are from the named `tagsets`, or else from all of the run's.
+    """
+    return _of_tagsets(stored, layer, tagsets, "pairs", PAIRS)
 
 
-def aligned_unions(stored: Stored, layer: int) -> pa.Table:
+def aligned_unions(stored: Stored, layer: int, tagsets: Sequence[str] | None = None) -> pa.Table:
     """Read the unions of those of a layer's concepts that align with no single tag, sorted by concept."""
-    unions = _of_all_tagsets(stored, layer, "unions", UNIONS)
-    has_single_tag = pc.is_in(unions["concept"], aligned_pairs(stored, layer)["concept"].unique())
+    unions = _of_tagsets(stored, layer, tagsets, "unions", UNIONS)
+    has_single_tag = pc.is_in(unions["concept"], aligned_pairs(stored, layer, tagsets)["concept"].unique())
     return unions.filter(pc.invert(has_single_tag))
 
 
@@ -43,9 +47,9 @@ def explanations(table: pa.Table, column: str) -> dict[int, list[list[Any]]]:
     return grouped
 
 
-def _of_all_tagsets(stored: Stored, layer: int, table: str, schema: pa.Schema) -> pa.Table:
+def _of_tagsets(stored: Stored, layer: int, tagsets: Sequence[str] | None, table: str, schema: pa.Schema) -> pa.Table:
     tables = [schema.empty_table()]
-    for tagset in stored.tagsets:
+    for tagset in stored.tagsets if tagsets is None else tagsets:
         file = stored[f"alignment/{layer}/{tagset}"].tables.get(table)
         if file is None:
             continue

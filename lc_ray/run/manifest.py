@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from importlib import metadata
 from typing import Any, Generic, TypeVar
 
+from lc_ray import __version__
 from lc_ray.errors import InputError
 from lc_ray.run.lock import LOCK
 from lc_ray.run.resolved import Resolved, parse_record
@@ -37,7 +38,7 @@ KINDS = {
     "explanation": "`lc-ray explain`",
     "ablation": "`lc-ray ablate`",
 }
-_LIBRARIES = "lc-ray torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
+_LIBRARIES = "torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
 _NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}
 # These kinds keep all their results under keys, so their commands find them again without a manifest.
 _TELLTALE_STAGES = {"concepts": "occurrences", "pov": "instances"}
@@ -108,7 +109,7 @@ class Manifest(Generic[R]):
 
 def library_versions(*others: str) -> dict[str, str]:
     """Find the versions of Python, of the libraries that shape results, and of `others`, where installed."""
-    versions = {"python": platform.python_version()}
+    versions = {"python": platform.python_version(), "lc-ray": __version__}
     for library in (*_LIBRARIES.split(), *others):
         with suppress(metadata.PackageNotFoundError):
             versions[library] = metadata.version(library)

@@ -4,10 +4,11 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from lc_ray.run.damage import Damage, find_damage, recorded_results
+from lc_ray.run.damage import EDITED, Damage, files_without_sums, find_damage, recorded_results
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.lock import is_busy
 from lc_ray.run.manifest import KINDS, REPORT, State, read_record, require_manifest
+from lc_ray.run.outdated import outdated_files, outdated_notes
 from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
@@ -51,20 +52,33 @@ def status(path: str | os.PathLike[str], check_sums: bool = False) -> dict[str, 
     if record is None:
         require_manifest(folder, RunResolved)  # which explains what the folder lacks
     assert record is not None
-    damage = find_damage(folder, record["current"], check_sums) if record["current"] else []
+    differing = find_damage(folder, record["current"], check_sums) if record["current"] else []
+    damage = [item for item in differing if item.problem != EDITED]
     is_run = record["kind"] == RunResolved.KIND
     has_figures = not any(item.path.startswith(("concepts/", "alignment/")) for item in damage)
     summary = _run_figures(folder, has_figures) if is_run else _other_figures(folder, record)
     loss = [record["loss"]] if "loss" in record else []
+    unchecked = _notes_on_unchecked_files(folder, record) if check_sums else []
+    outdated = summary.pop("outdated") if is_run else outdated_files(record)
     return {
         "run": folder.url,
         "kind": record["kind"],
         "made_by": KINDS.get(record["kind"], "a later lc-ray").strip("`"),
         "state": _condition(folder, record, damage),
         "damage": [asdict(item) for item in damage],
+        "edited": [item.path for item in differing if item.problem == EDITED],
         **summary,
-        "notes": summary["notes"] + loss,
+        "outdated": bool(outdated),
+        "notes": summary["notes"] + loss + unchecked + outdated,
     }
+
+
+def _notes_on_unchecked_files(folder: Folder, record: dict[str, Any]) -> list[str]:
+    """Count the files whose content can't be verified."""
+    unchecked = files_without_sums(folder, record["current"]) if record["current"] else []
+    if not unchecked:
+        return []
+    return [f"{len(unchecked):,} file(s) have no checksum on record, so a change inside them would go unseen."]
 
 
 def _other_figures(folder: Folder, record: dict[str, Any]) -> dict[str, Any]:
@@ -111,6 +125,7 @@ def _run_figures(folder: Folder, has_figures: bool) -> dict[str, Any]:
         "tagsets_left_out": dict.fromkeys(resolved.tagsets_left_out or [], f"run `{SETUP_COMMAND}`"),
         "layers": [layer_figures(ended, layer) for layer in ended.layers] if has_figures else [],
         "notes": state.notes,
+        "outdated": outdated_notes(ended),
     }
 
 

@@ -63,6 +63,9 @@ def split_sentences(context: Context, corpus: list[Result], languages: Languages
         in_order = [parts[start] for start in sorted(parts)]
         info: dict[str, Any] = {"sentences": sentence_count, "words": sum(part.info["words"] for part in in_order)}
         info["unsplit"] = sum(part.info.get("unsplit", 0) for part in in_order)
+        if all("raw" in part.info for part in in_order):
+            # These are the sentences that came as text, and not as words.
+            info["raw"] = sum(part.info["raw"] for part in in_order)
         if shares:
             info["languages"] = {code: count for code, count in shares.items() if count}
         return slot.publish(parts=in_order, info=info, content=digest(SENTENCES.version, inputs))
@@ -151,10 +154,10 @@ def _split(slot: Slot, settings: SharedSettings, block: _BlockToSplit) -> Part:
         table = table.take(block.rows)
     if block.language:
         table = with_languages(table, block.language)
-    is_split_here = table["words"].null_count and not settings.pretokenized
-    unsplit = count_unsplit(table, settings.language) if is_split_here else 0
+    raw = 0 if settings.pretokenized else table["words"].null_count
+    unsplit = count_unsplit(table, settings.language) if raw else 0
     table = with_words(table, settings.pretokenized, settings.language, settings.word_splitter)
     stop = block.start + table.num_rows
     table = table.add_column(0, "sentence_id", [np.arange(block.start, stop)])
     word_count = pc.sum(pc.list_value_length(table["words"])).as_py()
-    return slot.add_part(block.start, stop, table, words=word_count, unsplit=unsplit)
+    return slot.add_part(block.start, stop, table, words=word_count, unsplit=unsplit, raw=raw)

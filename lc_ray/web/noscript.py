@@ -33,7 +33,7 @@ def _alignment(data: dict[str, Any]) -> str:
         [
             layer["layer"],
             layer["k"],
-            f"{layer['aligned']} (chance {'≤ ' if layer['chance_is_bound'] else ''}{layer['chance']:.1f})",
+            _score(layer),
             layer["one_word"],
             *(_score(layer["tagsets"].get(name)) for name in names),
         ]
@@ -50,8 +50,9 @@ def _alignment(data: dict[str, Any]) -> str:
 def _score(score: dict[str, Any] | None) -> str:
     if score is None:
         return "–"
-    coverage = "" if score["coverage"] is None else f", coverage {score['coverage']:.0%}"
-    return f"{score['aligned']} (chance {score['chance']:.1f}{coverage})"
+    chance = "unknown" if score["chance"] is None else f"{score['chance']:.1f}, p = {score['p_value']:.2g}"
+    coverage = "" if score.get("coverage") is None else f", coverage {score['coverage']:.0%}"
+    return f"{score['aligned']} (chance {chance}{coverage})"
 
 
 def _concepts(layer: dict[str, Any]) -> str:

@@ -7,10 +7,9 @@ import pytest
 import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.stats import hypergeom
 
-from lc_ray.align.alignment import Alignment, align_tags, in_groups
-from lc_ray.align.counts import SHUFFLES, Tagged, combination_numbers, shuffle_starts, shuffled
+from lc_ray.align.alignment import BY_ONE_TAG, BY_UNION, Concepts, align_tags, outcomes
+from lc_ray.align.counts import Tagged, combination_numbers
 from lc_ray.align.ngrams import align_ngrams, with_bigrams
 from lc_ray.run.status import status
 
@@ -45,28 +44,16 @@ def aligned(concepts, tags, threshold=0.9):
     names = sorted({tag for tag in tags if tag})
     table = pa.table({"token_id": range(len(tags)), "tag": tags}).drop_null()
     tagged = Tagged.of(combination_numbers(table, 0, len(tags), names), names)
-    rounds = [concepts, *(shuffled(concepts, start) for start in shuffle_starts(len(tags), 0))]
-    true, *shuffles = (align_tags(one_group(labels, threshold), tagged, union=1) for labels in rounds)
-    return Alignment.of(true, shuffles, len(names))
+    return align_tags(gathered(concepts, threshold), tagged, union=1)
 
 
-def one_group(concepts, threshold):
-    (group,) = in_groups(concepts, np.arange(len(concepts)), threshold, 1)
-    return group
-
-
-def test_shuffles_made_apart_are_those_of_one_generator():
-    random, items = np.random.default_rng(5), np.arange(300, dtype=np.uint16)
-    expected = [items.copy() for _ in range(SHUFFLES)]
-    for row in expected:
-        random.shuffle(row)
-    np.testing.assert_array_equal([shuffled(items, start) for start in shuffle_starts(300, 5)], expected)
+def gathered(concepts, threshold):
+    return Concepts.of(concepts, np.ones(concepts.max() + 1, bool), threshold)
 
 
 @pytest.mark.parametrize(("threshold", "min_types"), [(0.9, 1), (0.3, 1), (0.5, 3)])
 def test_alignment_and_coverage_match_a_naive_count(discover, corpus, monkeypatch, threshold, min_types):
     monkeypatch.setattr("lc_ray.discovery.tagging.stage._SHARD_SENTENCES", 19)
-    monkeypatch.setattr("lc_ray.align.alignment._OCCURRENCES_A_GROUP", 600)
     run = discover(corpus, layers=[0, 2], k=300, threshold=threshold, min_types=min_types)
     found = [tuple(row.values()) for row in run.alignment().to_pylist()]
     expected = [p for n in (0, 2) for t in run.tagsets for p in naive_alignment(run, n, t, threshold, min_types)]
@@ -97,18 +84,11 @@ def test_tags_belong_to_occurrences_and_not_to_words(discover, tmp_path):
     assert run.alignment()["tag"].to_pylist() == ["NN"] * 6 + ["VB"] * 6
 
 
-def test_the_chance_level_is_the_hypergeometric_one():
-    tags = ["A"] * 6000 + ["B"] * 3000
-    figures = aligned(np.arange(9000) // 3, tags).figures
-    expected = 3000 * (hypergeom.pmf(3, 9000, 6000, 3) + hypergeom.pmf(3, 9000, 3000, 3))
-    assert figures["aligned"] == 3000 and figures["chance"] == pytest.approx(expected, rel=0.03)
-
-
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.text("abc", min_size=1, max_size=7), min_size=1, max_size=8))
 def test_the_ngram_is_the_commonest_then_the_longest(words):
     names, types = np.unique(words, return_inverse=True)
-    concepts = one_group(np.zeros(len(words), int), 0.01)
+    concepts = gathered(np.zeros(len(words), int), 0.01)
     pairs = align_ngrams(concepts, with_bigrams(types, pa.array(names)), pa.array(names)).pairs.to_pylist()
     assert {p["tag"]: round(p["share"] * len(words)) for p in pairs} == naive_ngram(words)
 
@@ -127,11 +107,13 @@ def test_a_union_is_the_smallest_and_best_of_all_that_would_do(held, threshold, 
     table = pa.table([[i for i, _ in rows], [t for _, t in rows]], pa.schema({"token_id": "int64", "tag": "string"}))
     names = sorted({"\t".join(sorted(own)) for own in held if own})
     tagged = Tagged.of(combination_numbers(table, 0, len(held), names), names)
-    found = align_tags(one_group(np.zeros(len(held), int), threshold), tagged, most).unions.to_pylist()
+    found = align_tags(gathered(np.zeros(len(held), int), threshold), tagged, most).unions.to_pylist()
     best = [(n, max(map(share, combinations("abcdef", n)))) for n in range(1, most + 1)]
     first = next((pair for pair in best if pair[1] >= threshold), (1, 0))
     assert [(len(row["tags"]), row["share"]) for row in found] == ([] if first[0] == 1 else [first])
     assert all(share(row["tags"]) == row["share"] for row in found)
+    (outcome,) = outcomes(gathered(np.zeros(len(held), int), threshold), tagged, most)
+    assert outcome == (BY_ONE_TAG if best[0][1] >= threshold else BY_UNION if found else 0)
 
 
 def test_each_concept_is_aligned_or_a_union_or_unexplained(discover, tmp_path):

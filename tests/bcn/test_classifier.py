@@ -90,9 +90,9 @@ def test_a_normalised_run_is_classified_in_its_own_space(untrained, how):
 
 def test_a_precision_picks_its_threshold_without_a_new_fit(trained_run, tmp_path, cli):
     run = shutil.copytree(trained_run[0].path, tmp_path / "run")
-    found = cli("bcn", "train", run, "--precision", "0.75", "--json").json
+    found = cli("bcn", "train", run, "--precision", "0.7", "--json").json
     rows = stored(run, "fit/*/*.parquet").query("group == 'held_out' and confidence >= @found['threshold']")
-    assert (rows["predicted"] == rows["concept"]).mean() >= 0.75 and found["threshold"] != 0.97
+    assert (rows["predicted"] == rows["concept"]).mean() >= 0.7 and found["threshold"] != 0.97
     assert cli("bcn", "train", run, "--json").json["threshold"] == found["threshold"]
     assert cli("bcn", "train", run, "--threshold", 0.5, "--json").json["threshold"] == 0.5
     assert len(list(run.glob("fit/*"))) == 1
@@ -105,13 +105,18 @@ def calibrated(count, generator):
     return scores.Predictions(np.zeros(count, int), wrong.astype(int), confidence, np.zeros(count, int))
 
 
-@pytest.mark.parametrize(("count", "least_answered"), [(300, 0), (2000, 30), (20_000, 190)])
-def test_a_chosen_threshold_seldom_misses_its_precision(count, least_answered):
+@pytest.mark.parametrize(
+    ("count", "alike", "least_answered"), [(300, 1, 0), (2000, 1, 30), (8000, 1, 150), (8000, 10, 5)]
+)
+def test_a_chosen_threshold_seldom_misses_its_precision(count, alike, least_answered):
+    """Each held-out sentence has `alike` occurrences, which are all right or all wrong."""
     generator = np.random.default_rng(0)
     true_precisions = []
+    sentence = np.arange(2 * count) // alike
     for _ in range(200):
+        held_out = calibrated(2 * count // alike, generator).take(sentence)
         with contextlib.suppress(lc_ray.InputError):
-            threshold = scores.threshold_for(0.95, calibrated(count, generator), calibrated(2 * count, generator))
+            threshold = scores.threshold_for(0.95, calibrated(count, generator), held_out, sentence)
             true_precisions.append((threshold + 1) / 2)
     assert len(true_precisions) >= least_answered
     assert sum(precision < 0.95 for precision in true_precisions) <= 200 * (1 - scores.SURENESS)
@@ -119,7 +124,20 @@ def test_a_chosen_threshold_seldom_misses_its_precision(count, least_answered):
 
 def test_plenty_of_text_gives_a_threshold_close_to_the_lowest_possible():
     generator = np.random.default_rng(0)
-    assert 0.9 <= scores.threshold_for(0.95, calibrated(200_000, generator), calibrated(400_000, generator)) < 0.93
+    calibration = calibrated(200_000, generator)
+    assert 0.9 <= scores.threshold_for(0.95, calibration, calibrated(400_000, generator), np.arange(400_000)) < 0.93
+
+
+def test_copies_of_the_held_out_sentences_vouch_for_nothing_more(discover, tmp_path):
+    vouched = []
+    for copies in (1, 4):
+        run = discover(
+            tiny.SAMPLE[:80] * copies, tmp_path / str(copies), layers=[0], k=3, keep_all=True, tagset="casing"
+        )
+        with pytest.raises(lc_ray.InputError, match="No threshold") as refusal:
+            lc_ray.train_classifier(run, precision=0.999, progress=False)
+        vouched.append(re.search(r"The ([\d,]+) distinct", str(refusal.value))[1])
+    assert vouched[0] == vouched[1]
 
 
 def test_a_precision_that_cannot_be_shown_is_refused_and_the_classifier_stays(trained_run, tmp_path, cli):

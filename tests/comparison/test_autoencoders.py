@@ -15,6 +15,8 @@ from sklearn.metrics import precision_recall_fscore_support, r2_score
 import lc_ray
 from lc_ray import InputError
 from lc_ray.encode.autoencoder_files import read_autoencoder
+from lc_ray.run.shuffling import Shuffling
+from lc_ray.run.stored import open_finished
 
 KINDS = ["standard", "gated", "jumprelu", "topk", "batchtopk", "layer_norm", "constant_norm", "average_norm", "older"]
 KINDS += ["sparsify_topk/h.1", "sparsify_groupmax/h.1"]
@@ -81,7 +83,14 @@ def test_each_concepts_best_features_are_scored_as_scikit_learn_does(kind, run, 
     sides = found.summary
     assert (sides["concepts"]["matched"], sides["features"]["matched"]) == (matches.any(1).sum(), matches.any(0).sum())
     assert sides["features"]["share_unmatched"] == pytest.approx(1 - matches.any(0).mean())
-    assert sides["concepts"]["matched"] > sides["concepts"]["by_chance"]
+    shuffling = Shuffling.of(open_finished(run.path), 0)
+    members = (run.concepts(2)[:, None] == np.arange(10)).astype(int)
+    by_unit = []
+    for shuffler in shuffling.read_shufflers(shuffling.read_words()).values():
+        shuffles = (fires[shuffler.donors(number)] for number in range(99))
+        f1 = [2 * members.T @ one / (members.sum(0)[:, None] + one.sum(0)) * (one.sum(0) >= 5) for one in shuffles]
+        by_unit.append((np.array(f1) >= 0.35).any(2).sum(1).mean())
+    assert sides["concepts"]["by_chance"] == pytest.approx(max(by_unit))
     assert len(pd.read_parquet(tmp_path / "features.parquet")) == len(kept) and sides["layer"] == 2
 
     vectors = run.vectors(2).astype(np.float32)

@@ -2,6 +2,7 @@
 
 import copy
 import csv
+import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -90,19 +91,20 @@ def test_layers_are_paired_by_their_share_of_the_depth(discover, tmp_path, cli, 
         cli("compare", runs[6].path, runs[2].path, "-o", tmp_path / "both", "--stability", 1).out.split()
     )
     aligned = [str(sum(map(bool, runs[6].summary(layer)["tags"].to_pylist()))) for layer in runs[6].layers]
-    assert f"ngram d6 {' '.join(aligned)}" in printed and "No concept in any layer aligns with prefix." in printed
+    assert re.search("ngram d6 " + " ".join(rf"{count}\*? \(\d+\)" for count in aligned), printed)
+    assert "No concept in any layer aligns with prefix." in printed
 
 
 def test_a_fall_in_one_layer_is_neither_hidden_nor_drawn_to_another_scale():
     counts = {"base": [50, 36], "tuned": [45, 7]}
     rows = [
         {"run": run, "other_run": "x", "layer": 6 * i, "tagset": "pos", "aligned": count, "shared": count}
-        | dict.fromkeys(["particular", "shared_against_itself", "particular_against_itself"], 2)
+        | dict.fromkeys(["chance", "particular", "shared_against_itself", "particular_against_itself"], 2)
         for run, own in counts.items()
         for i, count in enumerate(own)
     ]
     first, _ = largest_differences(rows, [("base", 0, "tuned", 0), ("base", 6, "tuned", 6)])
-    assert first == "36 concepts align with pos in base at layer 6, and 7 in tuned at layer 6."
+    assert first == "36 concepts align with pos in base at layer 6, and 7 in tuned at layer 6. Chance gives 2 and 2."
     assert {axes.get_ylim() for axes in figures._matching(rows).axes} == {(0, 52.5)}
     assert list(figures._alignment(rows).axes[1].lines[0].get_ydata()) == [45 / 50, 7 / 50]
 
@@ -122,7 +124,7 @@ def test_an_unstable_concept_is_never_particular(discover, corpus, news_run, tmp
 def test_figures_and_tables_of_runs_that_cannot_be_matched(cli, discover, news_run, tmp_path):
     odd = discover([["=1+1", "b"]] * 3, tmp_path / "$x_{ <a>", **OPTIONS | {"k": 2})
     summary = cli("compare", news_run.path, odd.path, "-o", tmp_path / "out", "--json").json
-    assert "differ in k" in summary["notes"][0]
+    assert "differ in k" in summary["notes"][1]
     assert summary["matching"] == [] and any("same occurrences" in note for note in summary["notes"])
     assert (tmp_path / "out" / "alignment.png").read_bytes().startswith(b"\x89PNG")
     assert "$x_{ <a>" in "".join(ElementTree.parse(tmp_path / "out" / "alignment.svg").getroot().itertext())
@@ -157,3 +159,19 @@ def test_a_peft_adapter_gives_the_adapted_models_vectors(discover, bert, model_d
     config.write_text(config.read_text().replace('"query"', '"key"'))
     with pytest.raises(InputError, match="doesn't fit"):
         discover(TEXT, model=tmp_path / "adapter")
+
+
+def test_the_totals_count_only_the_tag_sets_that_all_runs_have(discover, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(figures, "render", lambda *_: {})
+    options = {"layers": [0], "k": 100, "stability": 1}
+    narrow = discover(tiny.SAMPLE[:100], tmp_path / "narrow", tagset=["casing", "suffix"], **options)
+    broad = discover(tiny.SAMPLE[:100], tmp_path / "broad", tagset=["casing", "suffix", "ngram"], **options)
+    alone = lc_ray.status(narrow)["layers"][0]
+    assert lc_ray.status(broad)["layers"][0]["aligned"] > alone["aligned"]
+    printed = " ".join(cli("compare", narrow.path, broad.path, "-o", tmp_path / "out").out.split())
+    for row in read(tmp_path / "out/totals.csv"):
+        for name in ("aligned", "chance", "p_value", "by_union", "unexplained"):
+            assert float(row[name]) == alone[name]
+    assert Counter(row["run"] for row in read(tmp_path / "out/unexplained.csv"))["broad"] == alone["unexplained"]
+    assert f"({alone['chance']:.0f})" in printed
+    assert "broad has ngram, which another run lacks" in printed

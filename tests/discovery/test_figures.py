@@ -1,42 +1,47 @@
 """A layer's counts, and the notes that go with them."""
 
-import json
-import shutil
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import numpy as np
 import pytest
+import tiny
 
-from lc_ray.align.counts import shuffle_starts, shuffled
 from lc_ray.discovery.concentration import concentration_note
+from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.status import status
+from lc_ray.run.stored import open_finished
 
 
-def aligned_with_any(run, labels):
-    """Find the concepts in which 90% of the occurrences share a tag or two letters, by plain counting."""
+def aligned_with_any(run, donors):
+    """Find the concepts in which 90% of the occurrences' donors share a tag or two letters, by plain counting."""
     marks = [{word[i : i + 2] for i in range(len(word) - 1)} for word in run.tokens()["word"].to_pylist()]
     for tagset in set(run.tagsets) - {"ngram"}:
         for row in run.tags(tagset).to_pylist():
             marks[row["token_id"]].add((tagset, row["tag"]))
-    counts = defaultdict(Counter)
-    for concept, own in zip(labels.tolist(), marks, strict=True):
-        counts[concept].update(own)
+    labels = run.concepts(0)
     sizes = np.bincount(labels)
-    return {concept for concept, own in counts.items() if max(own.values(), default=0) / sizes[concept] >= 0.9}
+    for of_round in donors:
+        counts = defaultdict(Counter)
+        for concept, donor in zip(labels.tolist(), of_round, strict=True):
+            counts[concept].update(marks[donor])
+        yield {concept for concept, own in counts.items() if max(own.values(), default=0) / sizes[concept] >= 0.9}
 
 
-def test_any_has_its_chance_level_and_its_concepts_of_one_word(news_run, cli):
-    figures = status(news_run.path)["layers"][0]
-    concepts = news_run.concepts(0)
-    rounds = [concepts, *(shuffled(concepts, start) for start in shuffle_starts(len(concepts), 0))]
-    true, *shuffles = (aligned_with_any(news_run, labels) for labels in rounds)
-    assert figures["chance"] == pytest.approx(np.mean([len(aligned) for aligned in shuffles]))
-    assert figures["chance"] > 0 and not figures["chance_is_bound"]
-    types = news_run.summary(0)["types"].to_pylist()
+def test_any_has_its_chance_level_and_its_concepts_of_one_word(discover, cli, monkeypatch):
+    monkeypatch.setattr("lc_ray.discovery.alignment._OCCURRENCES_A_TASK", 5000)
+    run = discover(tiny.SAMPLE[:150], layers=[0], k=200, tagset=["ngram", "suffix", "casing"], shuffles=19)
+    figures = status(run.path)["layers"][0]
+    shuffling = Shuffling.of(open_finished(run.path), 0)
+    shuffler = shuffling.read_shufflers(shuffling.read_words())["words"]
+    true, *shuffles = aligned_with_any(run, [range(run.tokens().num_rows), *map(shuffler.donors, range(19))])
+    counts = np.array([len(aligned) for aligned in shuffles])
+    assert figures["chance"] == pytest.approx(counts.mean())
+    assert figures["p_value"] == (1 + (counts >= len(true)).sum()) / 20
+    assert (figures["chance_low"], figures["chance_high"]) == (counts.min(), counts.max())
+    types = run.summary(0)["types"].to_pylist()
     assert figures["one_word"] == sum(types[concept] == 1 for concept in true) > 0
-    printed = " ".join(cli("status", news_run.path).out.split())
-    assert f"any {len(true)} ({figures['chance']:.0f})" in printed and "of one word" in printed
+    printed = " ".join(cli("status", run.path).out.split())
+    assert f"any {len(true)}{'*' * (figures['p_value'] <= 0.05)} ({figures['chance']:.0f})" in printed
 
 
 def test_a_tag_sets_unions_never_outnumber_the_layers(news_run):
@@ -44,16 +49,6 @@ def test_a_tag_sets_unions_never_outnumber_the_layers(news_run):
         unions = [row for row in news_run.unions().to_pylist() if row["layer"] == layer["layer"]]
         counted = {name: own["only_by_union"] for name, own in layer["tagsets"].items() if own.get("only_by_union")}
         assert counted == Counter(row["tagset"] for row in unions)
-
-
-def test_an_alignment_without_its_shuffles_gives_a_bound(news_run, tmp_path):
-    older = Path(shutil.copytree(news_run.path, tmp_path / "older"))
-    for path in older.glob("alignment/*/result.json"):
-        record = json.loads(path.read_text())
-        del record["tables"]["shuffled"]
-        path.write_text(json.dumps(record))
-    exact, bound = (status(path)["layers"][0] for path in (news_run.path, older))
-    assert bound["chance_is_bound"] and bound["chance"] >= exact["chance"]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ def test_the_paragraph_follows_the_settings(discover, model_dir):
         "5 concepts, by exact Ward",
         "at least 80%",
         "suffix and casing",
+        "from 99 shuffles, in which whole words",
         "seed was 7",
     ]:
         assert expected in text
@@ -39,6 +40,18 @@ def test_the_paragraph_follows_the_settings(discover, model_dir):
     text = paragraph_of(discover(None, unit="sentence", method="kmeans", normalize="none", layers=[1]))
     assert "60 whole sentences" in text
     assert "We clustered the vectors into 5 concepts, by k-means" in text
+
+
+def test_moses_is_named_only_for_the_text_that_it_split(discover, tmp_path):
+    rows = [f"{number}\t{word}\t_\tX\tX\t_\t0\tdep\t_\t_\n" for number, word in enumerate(["the", "city", "fell"], 1)]
+    (tmp_path / "a.conllu").write_text("".join(rows) + "\n")
+    (tmp_path / "b.txt").write_text("The city rose.\nThe city fell.\n")
+    options = {"layers": [0], "k": 2, "keep_all": True, "tagset": "casing"}
+    text = paragraph_of(discover(tmp_path / "a.conllu", **options))
+    assert "was already split into words" in text
+    assert "Moses" not in text
+    text = paragraph_of(discover([tmp_path / "a.conllu", tmp_path / "b.txt"], **options))
+    assert "The 2 sentences that came as raw text were split into words with the Moses" in text
 
 
 def test_the_citation_file_has_this_version_and_the_papers_that_reports_cite():

@@ -15,7 +15,7 @@ import lc_ray
 from lc_ray.explanation.ablating.effects import summarise_trials
 from lc_ray.explanation.ablating.worker import TrialWorker
 
-TEXTS = [text for text, _ in planted.reviews(60, seed=1)]
+TEXTS = list(dict.fromkeys(text for text, _ in planted.reviews(60, seed=1)))
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +44,15 @@ def test_only_the_planted_concepts_beat_their_control(sentiment_run, cli, tmp_pa
         assert row["beats_control"] == is_used
         assert (row["effect"] > 0.3 and abs(row["control"]) < 0.03) if is_used else abs(row["effect"]) < 0.03
     assert lc_ray.status(tmp_path / "out")["state"] == "complete"
+
+
+def test_copies_of_a_sentence_are_no_further_evidence(sentiment_run, tmp_path):
+    texts = TEXTS[:12]
+    once = lc_ray.ablate(sentiment_run, texts, tmp_path / "once", layer=1)
+    copies = texts * 7 + [text.upper() for text in texts]
+    repeated = lc_ray.ablate(sentiment_run, copies, tmp_path / "repeated", layer=1, shard_size=12)
+    assert repeated.effects == once.effects
+    assert "84 sentence(s) repeat an earlier one, and are left out." in repeated.notes
 
 
 def test_a_target_class_gives_the_two_concepts_opposite_signs(sentiment_run, tmp_path):

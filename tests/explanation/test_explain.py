@@ -123,6 +123,14 @@ def test_a_file_without_answers_and_a_sample(sentiment_run, cli, tmp_path):
     assert "6 texts are explained." in outcome.out and "no prediction counts as wrong" in outcome.out
 
 
+def test_copies_of_a_text_do_not_narrow_the_interval_of_faithfulness(sentiment_run):
+    texts = list(dict.fromkeys(text for text, _ in planted.reviews(4, seed=1)))
+    once = lc_ray.explain(sentiment_run, texts, layer=1, progress=False)
+    repeated = lc_ray.explain(sentiment_run, texts * 3, layer=1, progress=False)
+    assert repeated.faithfulness == once.faithfulness
+    assert len(repeated.texts) == 3 * len(texts)
+
+
 def test_a_token_classifier_explains_the_first_wrong_word(random_run, tmp_path):
     run, model, tokenizer = random_run("bert", "token")
     words = ["the", "city", "said", "a"]

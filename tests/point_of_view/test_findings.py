@@ -22,7 +22,35 @@ def test_a_negative_score_is_drawn_below_zero():
 def test_a_score_counts_by_how_far_it_is_above_its_control():
     scores = [scored("bow", "k2", 0.9, 0.89), scored("pos", "k2", 0.8, 0.5), scored("pos", "pc1", -0.1, -3)]
     best, neither = findings.about_probes(scores, tested=500)
-    assert "parts of speech, which does so well" in best and neither.startswith("No probe predicts the first component")
+    assert "parts of speech together with the target’s position, which does so well" in best
+    assert neither.startswith("No probe predicts the first component")
+
+
+@pytest.mark.parametrize(
+    ("pos", "position", "bow", "expected"),
+    [
+        (0.74, 0.72, 0.1, ["is the target’s position, which does so well", "adds nothing clear"]),
+        (0.80, 0.60, 0.1, ["is the target’s position", "adds 0.20 to that"]),
+        (0.90, 0.10, 0.1, ["is the other words’ parts of speech", "against 0.10 from the target’s position alone"]),
+        (0.70, 0.70, 0.68, ["too close to rank", "position (0.70", "other words (0.68"]),
+    ],
+)
+def test_a_probe_is_credited_with_what_it_adds_and_ties_are_named(pos, position, bow, expected):
+    scores = [scored(probe, "pc1", score, 0) for probe, score in {"pos": pos, "position": position, "bow": bow}.items()]
+    (finding,) = findings.about_probes(scores, tested=500)
+    for part in expected:
+        assert part in finding
+
+
+def test_copies_of_a_sentence_give_no_further_instances(model_dir, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "quick_budget", lambda _: fitting.Budget(16, 64, 1e-2, 5, None))
+    monkeypatch.setattr(figures, "render", lambda *_: {})
+    options = {"model": model_dir, "mask": "word:the", "layers": [1], "max_k": 2, "probes": ["bow"], "progress": False}
+    once = lc_ray.pov(tiny.SAMPLE[:80], tmp_path / "once", **options)
+    repeated = lc_ray.pov(tiny.SAMPLE[:80] * 8, tmp_path / "repeated", **options)
+    assert repeated.instances() == once.instances()
+    assert repeated.findings(1) == once.findings(1)
+    assert any(f"{7 * len(once.instances())} target(s) stand in a copy" in note for note in repeated.notes)
 
 
 def test_a_small_study_of_two_targets_is_warned_of_and_says_whether_they_part(model_dir, tmp_path, monkeypatch, visit):

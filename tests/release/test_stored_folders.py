@@ -1,4 +1,7 @@
-"""Running a released command again on what it stored computes nothing. Never make an archive again: add another."""
+"""Running a released command again on what it stored computes only what was wrong.
+
+Never make an archive again: add another.
+"""
 
 import json
 import shutil
@@ -12,6 +15,8 @@ import lc_ray
 ARCHIVE = Path(__file__).parents[1] / "stored/format-1-folders.zip"
 # A corpus file that has moved is read again. What was made of its content is not.
 READ_AGAIN = {"corpus", "sentences"}
+# These were wrong as they were stored.
+OUTDATED = {"alignment", "sharing", "instances", "probes"}
 RUNS = ["plain", "many", "tagged", "labelled", "table", "imported", "activations"]
 
 
@@ -38,37 +43,63 @@ def records(folder, leave_out=()):
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_stored_run_resumes_with_nothing_to_do(stored, name):
-    before = records(stored)
+def test_a_stored_run_resumes_with_only_its_chance_levels_to_do(stored, name):
+    before = records(stored, OUTDATED)
     released = json.loads((stored / name / "manifest.json").read_text())["current"]
     run = lc_ray.discover(None, name, progress=False)
     today = json.loads((stored / name / "manifest.json").read_text())["current"]
-    assert today["computed"] == []
+    assert {name.split("/")[0] for name in today["computed"]} <= OUTDATED
     # A layer that only a tagger reads isn't asked for once the tags exist.
-    needed = {name: path for name, path in released["results"].items() if not name.startswith("features/")}
+    needed = {name: path for name, path in released["results"].items() if path.split("/")[0] not in OUTDATED}
+    needed = {name: path for name, path in needed.items() if not name.startswith("features/")}
     assert today["results"].items() >= needed.items()
     assert today["resolved"].items() >= released["resolved"].items()
-    assert records(stored) == before
+    assert records(stored, OUTDATED) == before
     assert len(run.concepts(run.layers[-1])) == run.tokens().num_rows
 
 
 @pytest.mark.parametrize("name", [name for name, command in COMMANDS.items() if command.startswith("run ")])
 def test_the_same_command_again_computes_nothing(stored, cli, name):
-    before = records(stored, READ_AGAIN)
+    before = records(stored, READ_AGAIN | OUTDATED)
     outcome = cli(*COMMANDS[name].split(), "--json")
     assert outcome.code == 0, outcome.err
-    assert records(stored, READ_AGAIN) == before
+    assert records(stored, READ_AGAIN | OUTDATED) == before
 
 
 @pytest.mark.parametrize("command", [COMMANDS["classifier"], "pov -o pov"])
 def test_other_commands_resume_with_nothing_to_do(unpacked, cli, command):
     # The classifier's record holds only figures, and each training writes it again under the same key.
-    before = records(unpacked, {"classifier"})
-    names = records(unpacked).keys()
+    before = records(unpacked, {"classifier", *OUTDATED})
+    names = records(unpacked, OUTDATED).keys()
     outcome = cli(*command.split(), "--json")
     assert outcome.code == 0, outcome.err
-    assert records(unpacked, {"classifier"}) == before
-    assert records(unpacked).keys() == names
+    assert records(unpacked, {"classifier", *OUTDATED}) == before
+    assert records(unpacked, OUTDATED).keys() == names
+
+
+def test_stored_chance_levels_are_withheld_until_a_rerun_which_changes_no_count(stored, cli):
+    before = lc_ray.status("plain")
+    pairs = lc_ray.open_run("plain").alignment()
+    assert before["outdated"]
+    assert "`lc-ray run -o plain`" in before["notes"][-1]
+    for layer in before["layers"]:
+        assert {figures["chance"] for figures in (layer, *layer["tagsets"].values())} == {None}
+    assert "(?)" in cli("status", "plain").out
+    compared = lc_ray.compare("plain", "compared", progress=False)
+    assert compared.tables["alignment"]["chance"].null_count == len(compared.tables["alignment"])
+    assert "outdated" in compared.notes[0]
+
+    run = lc_ray.discover(None, "plain", progress=False)
+    after = lc_ray.status("plain")
+    assert not after["outdated"]
+    assert run.alignment() == pairs
+    assert all(layer["chance"] is not None for layer in after["layers"])
+
+
+def test_a_stored_study_is_outdated_until_a_rerun(unpacked):
+    assert lc_ray.status("pov")["outdated"]
+    lc_ray.pov(None, "pov", progress=False)
+    assert not lc_ray.status("pov")["outdated"]
 
 
 def test_a_threshold_for_a_precision_is_chosen_anew_from_the_stored_fit(unpacked, cli):

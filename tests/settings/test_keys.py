@@ -73,7 +73,7 @@ CASES = {
         SHARED
         | {"preset": "dalvi2022", "min_count": 3, "max_occurrences": 3, "drop_above": 20, "words": "words.txt"}
         | {"pooling": "last", "k": 5, "normalize": "l2", "method": "ward", "backend": "sharded", "stability": 2}
-        | {"tagset": "suffix", "threshold": 0.5, "min_types": 2, "union": 3, "rules": "conceptx"}
+        | {"tagset": "suffix", "threshold": 0.5, "min_types": 2, "union": 3, "rules": "conceptx", "shuffles": 19}
         | {
             "unit": "sentence",
             "phrases": "phrases.txt",

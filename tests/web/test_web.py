@@ -32,6 +32,10 @@ DRIVER = """async () => {
 }"""
 
 
+def chance(mean, p_value):
+    return {"chance": mean, "chance_low": 0, "chance_high": 2, "p_value": p_value}
+
+
 @pytest.fixture
 def browse(visit, tmp_path):
     def run(data, steps, fragment="", width=1200):
@@ -61,8 +65,8 @@ def concept(number, words, tags=(), **fields):
 def report(concepts, layers=(0, 6, 12), tagsets=("pos", "ngram"), **fields):
     def score(layer, name):
         if name == "ngram":
-            return {"aligned": 0, "chance": 0, "coverage": None, "tags_aligned": None, "tags_present": None}
-        return {"aligned": layer + 4, "chance": 0.4, "coverage": 0.45, "tags_aligned": 18, "tags_present": 40}
+            return {"aligned": 0, **chance(0, 1), "coverage": None, "tags_aligned": None, "tags_present": None}
+        return {"aligned": layer + 4, **chance(0.4, 0.01), "coverage": 0.45, "tags_aligned": 18, "tags_present": 40}
 
     return {
         "title": "bert-news",
@@ -75,7 +79,7 @@ def report(concepts, layers=(0, 6, 12), tagsets=("pos", "ngram"), **fields):
         "tagsets": [{"name": name, "description": f"about {name}"} for name in tagsets],
         "layers": [
             {"layer": layer, "k": len(concepts), "aligned": 2, "large": 0, "narrow": 3, "concepts": concepts}
-            | {"by_union": 0, "unexplained": 2, "chance": 0.5, "chance_is_bound": layer == 6, "one_word": 1}
+            | {"by_union": 0, "unexplained": 2, **chance(0.5, 0.2), "one_word": 1}
             | {"tagsets": {name: score(layer, name) for name in tagsets}}
             for layer in layers
         ],
@@ -99,7 +103,7 @@ def test_table_and_figure(browse):
         seen.rows = all(".scores tr").map((row) => [...row.cells].map((cell) => cell.textContent));
         seen.legend = texts(".legend li");
         seen.grid = all(".chart line").map((line) => line.y1.baseVal.value);
-        seen.lines = all("polyline").map((line) => [...line.points].map((point) => point.y));
+        seen.lines = all("polyline:not(.chance)").map((line) => [...line.points].map((point) => point.y));
         seen.notes = texts("main .note");
         seen.facts = texts(".facts dd");
         await click(".scores tbody tr:nth-child(2) td:nth-of-type(4) a");
@@ -107,7 +111,7 @@ def test_table_and_figure(browse):
         """,
     )
     assert seen["rows"][0] == ["Layer", "Concepts", "Any tag", "Of one word", "pos", "ngram", "Union", "Unexplained"]
-    assert seen["rows"][2] == ["6", "4", "2 ≤ 0.5", "1", "10 0.4 · 45%", "0 0.0", "0 0%", "2 50%"]
+    assert seen["rows"][2] == ["6", "4", "2 0.5", "1", "10* 0.4 · 45%", "0 0.0", "0 ?", "2 50%"]
     assert seen["legend"] == ["pos (16)", "ngram (0)"]
     zero, _, one = seen["grid"]
     shares = [(y - zero) / (one - zero) for line in seen["lines"] for y in line]
@@ -293,7 +297,7 @@ def test_markup_stays_text_in_a_run_of_one_layer(browse):
         "words": MARKUP,
         "texts": [f"{text} · latent concepts", text, text, text],
         "elements": [2, 0],
-        "bars": ["7", "7"],
+        "bars": ["7 (0.4)", "7 (0.4)"],
         "sorts": ["suggested", "types", "size"],
         "filtered": [f"tagset:{text}", [0]],
     }
@@ -307,7 +311,7 @@ def test_a_large_run_is_built_a_page_at_a_time_and_fits_a_phone(browse):
         seen.first = listed();
         await click(".more");
         seen.second = listed();
-        seen.lines = all("polyline").map((line) => line.points.length);
+        seen.lines = all("polyline:not(.chance)").map((line) => line.points.length);
         seen.overflow = page.document.documentElement.scrollWidth - page.document.documentElement.clientWidth;
         """,
         width=360,
@@ -329,7 +333,7 @@ def test_the_summary_without_javascript():
     plain = summary(report(CONCEPTS))
     for text in (
         "lc-ray setup",
-        "16 (chance 0.4, coverage 45%)",
+        "16 (chance 0.4, p = 0.01, coverage 45%)",
         "Monday, Friday, Sunday",
         "pos: NNP",
         "mean",

@@ -1,6 +1,7 @@
 """The stage `classifier`: choosing a fit's threshold, scoring the fit at it, and writing the report."""
 
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,18 @@ from lc_ray.bcn.classifier.solver import MOST_PASSES
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.figures import curve_files
 from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
+from lc_ray.corpus.sample import copy_hashes, first_copies
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.run.records import Result
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
-from lc_ray.run.tables import read_table
+from lc_ray.run.tables import read_table, take_rows
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
 
 CLASSIFIER = Stage("classifier", version=1)
 REPORT_FILES = ("concepts.csv", "curve.csv", "curve.png", "curve.svg")
+BOUNDED_BY_SENTENCE = "bounded on distinct held-out sentences"
 # The calibration split chose the temperature, so only these groups are a fair test.
 _TEST_GROUPS = ("held_out", "unseen")
 
@@ -52,7 +55,7 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
         "trained_in": stored.state.resolved.dtype,
     }
     # With --precision the threshold is an outcome, so the key names the way to find it.
-    given_threshold = "bounded on held-out text" if settings.precision else threshold
+    given_threshold = BOUNDED_BY_SENTENCE if settings.precision else threshold
     inputs = {"fit": fit.path, "weights": fit.digest, "model": stored.model.key, "threshold": given_threshold}
     slot = CLASSIFIER.slot(folder, settings, **inputs, **from_run)
     result = slot.finished()
@@ -61,7 +64,7 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
 
     if settings.precision:
         calibration = _read_predictions(folder, fit, "calibration")
-        threshold = threshold_for(settings.precision, calibration, _read_predictions(folder, fit, "held_out"))
+        threshold = threshold_for(settings.precision, calibration, *_distinct_held_out(stored, fit))
     scores = score_fit(folder, fit, stored.names(layer), threshold)
     tables = {"concepts": scores.concepts, "curve": _stack_curves(scores.curves)}
     files = {f"{name}.csv": csv_bytes(table.to_pylist()) for name, table in tables.items()}
@@ -82,6 +85,8 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
         **from_run,
     )
     info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": _fit_notes(fit)}
+    if settings.precision:
+        info["threshold_from"] = BOUNDED_BY_SENTENCE
     return slot.publish(tables=tables, info=info)
 
 
@@ -102,13 +107,24 @@ def score_fit(folder: Folder, fit: Result, names: pa.Array, threshold: float) ->
 
 def _read_predictions(folder: Folder, fit: Result, group: str) -> Predictions:
     """Read what a fit predicted for one of GROUPS."""
-    names = [field.name for field in fields(Predictions)]
-    tables = []
-    for part in fit.parts:
-        in_group = read_table(folder, [part]).filter(pc.field("group") == group)
-        tables.append(in_group.select(names))
-    columns = [column.to_numpy() for column in pa.concat_tables(tables).columns]
-    return Predictions(*columns)
+    table = _read_group(folder, fit, group, [field.name for field in fields(Predictions)])
+    return Predictions(*(column.to_numpy() for column in table.columns))
+
+
+def _read_group(folder: Folder, fit: Result, group: str, columns: list[str]) -> pa.Table:
+    parts = (read_table(folder, [part]).filter(pc.field("group") == group).select(columns) for part in fit.parts)
+    return pa.concat_tables(parts)
+
+
+def _distinct_held_out(stored: Stored, fit: Result) -> tuple[Predictions, np.ndarray]:
+    """Read the held-out predictions without those in copies of a sentence, and the number of each one's sentence."""
+    token_ids = _read_group(stored.folder, fit, "held_out", ["token_id"])["token_id"]
+    tokens = stored.table("occurrences", "tokens", ["sentence_id"]).take(token_ids)
+    sentence_ids, sentence = np.unique(tokens["sentence_id"].to_numpy(), return_inverse=True)
+    read_texts = partial(stored.folder.get_table, columns=["text"])
+    texts = take_rows(read_texts, stored["sentences"].parts, sentence_ids)["text"]
+    is_distinct = first_copies(copy_hashes(texts))[sentence]
+    return _read_predictions(stored.folder, fit, "held_out").take(is_distinct), sentence[is_distinct]
 
 
 def _stack_curves(curves: dict[str, pa.Table]) -> pa.Table:

@@ -31,6 +31,10 @@ class Predictions:
         """Whether each prediction agrees with the clustering."""
         return self.predicted == self.concept
 
+    def take(self, rows: np.ndarray) -> "Predictions":
+        """Select some of the occurrences."""
+        return Predictions(self.concept[rows], self.predicted[rows], self.confidence[rows], self.nearest_centroid[rows])
+
     def kept(self, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Count the occurrences that are kept at each threshold, and those that are both kept and right."""
         kept = _count_reaching(self.confidence, thresholds)
@@ -76,11 +80,12 @@ class Predictions:
         }
 
 
-def threshold_for(precision: float, calibration: Predictions, held_out: Predictions) -> float:
+def threshold_for(precision: float, calibration: Predictions, held_out: Predictions, sentence: np.ndarray) -> float:
     """Find a low threshold that gives a precision on new text, with the chance SURENESS.
 
     The calibration split proposes some thresholds. The held-out split, which has tuned nothing, gives each of them a
     lower confidence bound of its precision. The answer is the lowest one whose bound reaches the target.
+    `sentence` numbers the sentence of each held-out occurrence, since the mistakes in one sentence tend to go together.
 
     Raises:
         InputError: No threshold can be shown to give the precision.
@@ -88,20 +93,37 @@ def threshold_for(precision: float, calibration: Predictions, held_out: Predicti
     calibration_kept, _ = calibration.kept(THRESHOLDS)
     kept_shares = calibration_kept / len(calibration.concept)
     candidates = np.array([THRESHOLDS[np.abs(kept_shares - share).argmin()] for share in _CANDIDATE_SHARES])
-    kept, right = held_out.kept(candidates)
     # Each candidate is another chance to be lucky, so they share the risk between them.
     risk = (1 - SURENESS) / len(candidates)
-    # This is the Clopper-Pearson bound.
-    lower_bounds = np.where(right > 0, beta.ppf(risk, np.maximum(right, 1), kept - right + 1), 0)
+    lower_bounds = np.array([_lower_bound(held_out, sentence, threshold, risk) for threshold in candidates])
     reliable = candidates[lower_bounds >= precision]
     if not len(reliable):
         most = np.floor(lower_bounds.max() * 10_000) / 10_000
         raise InputError(
             f"No threshold gives a precision of {precision:g} with {SURENESS:.0%} confidence. The "
-            f"{len(held_out.concept):,} held-out occurrences vouch for {most:.4f} at most. "
+            f"{len(held_out.concept):,} distinct held-out occurrences vouch for {most:.4f} at most. "
             "Lower --precision, give --threshold instead, or make the run on more text."
         )
     return float(reliable.min())
+
+
+def _lower_bound(held_out: Predictions, sentence: np.ndarray, threshold: float, risk: float) -> float:
+    """Find a precision that the true one at a threshold is under only with the chance `risk`.
+
+    This is Clopper and Pearson's bound, for as many independent occurrences as would vary as much as these sentences
+    do (Korn and Graubard's effective sample size). That is never more than the occurrences that are kept.
+    """
+    is_kept = reaches(held_out.confidence, threshold)
+    kept = np.bincount(sentence[is_kept])
+    right = np.bincount(sentence[is_kept], held_out.right[is_kept])
+    if not right.sum():
+        return 0.0
+    precision = right.sum() / kept.sum()
+    size = float(kept.sum())
+    if precision < 1:
+        variance = np.square(right - precision * kept).sum()
+        size /= max(1, variance / (size * precision * (1 - precision)))
+    return float(beta.ppf(risk, precision * size, (1 - precision) * size + 1))
 
 
 def reaches(confidence: np.ndarray, threshold: float) -> np.ndarray:

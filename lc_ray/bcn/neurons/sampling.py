@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.exporting.choosing import concepts_under, hashed_instances
 from lc_ray.bcn.settings import NeuronSettings
-from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
+from lc_ray.corpus.sample import first_copies, fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.corpus.spans import place_columns
 from lc_ray.corpus.written import WRITTEN
@@ -118,6 +118,10 @@ def _draw_balanced(blocks: Iterator[pa.Table], target: str, settings: NeuronSett
     """Draw equally many positive and other occurrences by their hashes, and return them in corpus order."""
 
     def shrink(table: pa.Table) -> pa.Table:
+        # The same word in a copy of a sentence has the same hash. It would pass for further evidence.
+        table = table.sort_by("sentence_id")
+        word = table["word"].combine_chunks().dictionary_encode().indices.to_numpy()
+        table = table.filter(first_copies(table["hash"].to_numpy(), word))
         capped = []
         for is_positive in (True, False):
             side = table.filter(pc.field("positive") == is_positive)
@@ -131,7 +135,7 @@ def _draw_balanced(blocks: Iterator[pa.Table], target: str, settings: NeuronSett
     size = min(positives, others)
     if size < _FEWEST_OF_EACH:
         raise InputError(
-            f"There are {positives:,} instances of {target} and {others:,} others, and a probe needs "
+            f"There are {positives:,} distinct instances of {target} and {others:,} others, and a probe needs "
             f"{_FEWEST_OF_EACH} of each. Build with more text, or raise --max-per-word."
         )
     balanced = first_of_each(drawn, size, "positive")

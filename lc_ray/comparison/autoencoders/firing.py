@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,11 +20,10 @@ STRONGEST = 8
 
 @dataclass(frozen=True)
 class FiringJob:
-    """A stored part of a layer's vectors, with each row's concept, and its concept after a shuffle."""
+    """A stored part of a layer's vectors, with each row's concept."""
 
     part: Part
     concept: np.ndarray
-    shuffled: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,6 @@ class Firings:
 
     Attributes:
         together: (concepts, features): the occurrences of each concept on which each feature fires.
-        by_chance: The same for the shuffled concepts.
         strongest: (STRONGEST, features): each feature's highest activations.
         strongest_ids: The token_id of each of those.
         squared_error: The sum of the vectors' squared distances from their reconstructions.
@@ -41,7 +40,6 @@ class Firings:
     """
 
     together: sparse.csr_array
-    by_chance: sparse.csr_array
     strongest: np.ndarray
     strongest_ids: np.ndarray
     squared_error: float
@@ -54,7 +52,6 @@ class Firings:
         kept = np.lexsort((ids, -values), axis=0)[:STRONGEST]
         return Firings(
             self.together + other.together,
-            self.by_chance + other.by_chance,
             np.take_along_axis(values, kept, 0),
             np.take_along_axis(ids, kept, 0),
             self.squared_error + other.squared_error,
@@ -68,8 +65,19 @@ class Firings:
         return 1 - self.squared_error / variance if variance > 1e-9 * self.squares else None
 
 
+class Counted(NamedTuple):
+    """What a worker finds in some occurrences, of which the first has the token_id `start`.
+
+    `fired` is a table of (occurrences, features), which is true where the feature fires.
+    """
+
+    start: int
+    firings: Firings
+    fired: sparse.csr_array
+
+
 class FiringCounter:
-    """A worker that returns the `Firings` of each job."""
+    """A worker that returns what it has `Counted` in each job."""
 
     def __init__(self, folder: Folder, autoencoder: Autoencoder, k: int, device: str) -> None:
         self._folder = folder
@@ -78,37 +86,41 @@ class FiringCounter:
         self._device = device
         self._cancelled = threading.Event()
 
-    def __call__(self, job: FiringJob, advance: Advance) -> Firings:
+    def __call__(self, job: FiringJob, advance: Advance) -> Counted:
         vectors = self._folder.get_vectors(job.part.file)
         size = self._autoencoder.batch_rows
         firings = None
+        fired = []
         for start in range(0, len(vectors), size):
             if self._cancelled.is_set():
                 raise InterruptedError
             batch = vectors[start : start + size]
             of_batch = self._count(job, start, torch.tensor(batch, device=self._device))
-            firings = of_batch if firings is None else firings + of_batch
+            firings = of_batch.firings if firings is None else firings + of_batch.firings
+            fired.append(of_batch.fired)
             advance(len(batch))
         assert firings is not None
-        return firings
+        return Counted(job.part.start, firings, sparse.vstack(fired, "csr"))
 
     def close(self) -> None:
         """Abandon the jobs in flight."""
         self._cancelled.set()
 
-    def _count(self, job: FiringJob, start: int, stored: torch.Tensor) -> Firings:
+    def _count(self, job: FiringJob, start: int, stored: torch.Tensor) -> Counted:
         """Count the firings on a batch, which begins at row `start` of the job."""
         vectors = self._autoencoder.as_trained(stored)
         activations, squared_errors = self._autoencoder.encode(vectors)
         row, feature = activations.nonzero().cpu().numpy().T
         strongest, rows = activations.topk(min(STRONGEST, len(vectors)), dim=0)
         precise = vectors.cpu().double()
-        return Firings(
+        firings = Firings(
             cross(job.concept[start + row], feature, self._shape).astype(np.int64),
-            cross(job.shuffled[start + row], feature, self._shape).astype(np.int64),
             strongest.cpu().numpy(),
             job.part.start + start + rows.cpu().numpy(),
             float(squared_errors.cpu().double().sum()),
             float(precise.square().sum()),
             precise.sum(0).numpy(),
         )
+        places = (row.astype(np.int32), feature.astype(np.int32))
+        fired = sparse.csr_array((np.ones(len(row), bool), places), shape=activations.shape)
+        return Counted(job.part.start + start, firings, fired)

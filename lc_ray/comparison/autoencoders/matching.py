@@ -3,17 +3,20 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial, reduce
-from operator import add
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from lc_ray import engine
-from lc_ray.align.features import best_of_each, scored_pairs
+from lc_ray.align.alignment import Concepts
+from lc_ray.align.chance import against_chance, hardest
+from lc_ray.align.counts import Tagged
+from lc_ray.align.features import best_of_each, count_matches, most_firings_of_a_match, scored_pairs
+from lc_ray.align.shuffles import units_to_move
 from lc_ray.comparison.autoencoders.firing import FiringCounter, FiringJob, Firings
 from lc_ray.comparison.autoencoders.page import render_page
 from lc_ray.comparison.settings import AutoencoderSettings
@@ -27,6 +30,7 @@ from lc_ray.run.manifest import REPORT
 from lc_ray.run.outputs import outputs
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import FilesResolved
+from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import read_concepts
 from lc_ray.settings import checked
@@ -55,7 +59,7 @@ class FeatureMatches:
         features: A row for each feature that fires often enough: feature, firings, words, and its best concept with
             that one's name, precision, recall and f1.
         summary: What `lc-ray sae --json` prints. Under `concepts` and `features` are each side's `total`, the number
-            `matched`, the number matched `by_chance`, and the `share_unmatched`.
+            `matched`, the number matched `by_chance` with its range and `p_value`, and the `share_unmatched`.
     """
 
     concepts: pa.Table
@@ -99,7 +103,9 @@ def compare_sae(
     layer = _layer_read(loaded, name, stored, chosen.layer)
     concept = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
     with outputs(Folder(output), AutoencoderResolved, chosen.to_record()) as written:
-        firings = _count_firings(stored, layer, concept, loaded, chosen, Reporter(not progress))
+        reporter = Reporter(not progress)
+        firings, fired = _count_firings(stored, layer, concept, loaded, chosen, reporter)
+        by_chance = _matches_by_chance(Shuffling.of(stored, chosen.seed), concept, fired, chosen, reporter)
         sizes = np.bincount(concept)
         concepts, features = _tables(stored, layer, firings, sizes, chosen)
         explained = firings.variance_explained(len(concept))
@@ -108,7 +114,7 @@ def compare_sae(
             "layer": layer,
             "clustering": stored[f"concepts/{layer}"].digest,
             "match": chosen.match,
-            **_sides(firings, sizes, chosen),
+            **_sides(firings, by_chance, sizes, chosen),
             "all_features": loaded.features,
             "features_a_vector": float(firings.together.sum() / len(concept)),
             "variance_explained": explained,
@@ -147,17 +153,45 @@ def _count_firings(
     autoencoder: Autoencoder,
     settings: AutoencoderSettings,
     reporter: Reporter,
-) -> Firings:
-    """Have the workers encode the layer's stored vectors, and add up what they count."""
-    shuffled = np.random.default_rng(settings.seed).permutation(concept)
-    parts = stored.vectors(layer).parts
-    jobs = [FiringJob(part, concept[part.start : part.stop], shuffled[part.start : part.stop]) for part in parts]
+) -> tuple[Firings, Tagged]:
+    """Have the workers encode the layer's stored vectors, and add up what they count.
+
+    Also return the features that fire on each occurrence, as its tags. To save memory, these leave out the features
+    that fire too often to match any concept.
+    """
+    jobs = [FiringJob(part, concept[part.start : part.stop]) for part in stored.vectors(layer).parts]
     make_worker = partial(FiringCounter, stored.folder, autoencoder, int(concept.max()) + 1)
+    most_firings = most_firings_of_a_match(np.bincount(concept), settings.match)
+    firings = None
+    fired = {}
     with (
         engine.start_for(settings, reporter.say) as started,
         reporter.task("Encoding", len(concept), "vectors") as advance,
     ):
-        return reduce(add, started.pool(make_worker, jobs, advance))
+        for counted in started.pool(make_worker, jobs, advance):
+            firings = counted.firings if firings is None else firings + counted.firings
+            could_match = sparse.diags_array(firings.together.sum(0) <= most_firings, dtype=bool)
+            fired[counted.start] = counted.fired @ could_match
+    assert firings is not None
+    # The earlier parts still have the features that proved too common after them.
+    holds = sparse.vstack([fired.pop(start) @ could_match for start in sorted(fired)], "csr").astype(np.int32)
+    return firings, Tagged(np.arange(len(concept)), holds, [f"f{number}" for number in range(autoencoder.features)])
+
+
+def _matches_by_chance(
+    shuffling: Shuffling, concept: np.ndarray, fired: Tagged, settings: AutoencoderSettings, reporter: Reporter
+) -> np.ndarray:
+    """Count the matched concepts and features in shuffles of the firings, as an array of (shuffles, 2)."""
+    shufflers = shuffling.read_shufflers(shuffling.read_words())
+    concepts = Concepts.of(concept, np.ones(int(concept.max()) + 1, bool), settings.match)
+    counts = {unit: np.zeros((shuffling.count, 2), int) for unit in units_to_move(shufflers, fired)}
+    with reporter.task("Shuffling", len(counts) * shuffling.count, "shuffles") as advance:
+        for unit, number in product(counts, range(shuffling.count)):
+            shuffled = concepts.in_shuffles(shufflers[unit].donors(number)[None])
+            together = shuffled.count(fired) @ fired.holds
+            counts[unit][number] = count_matches(together, concepts.sizes, settings.match, settings.min_firings)
+            advance(1)
+    return counts[hardest(counts)]
 
 
 def _pairs(together: sparse.csr_array, sizes: np.ndarray, settings: AutoencoderSettings) -> pa.Table:
@@ -166,19 +200,20 @@ def _pairs(together: sparse.csr_array, sizes: np.ndarray, settings: AutoencoderS
     return pairs.filter(together.sum(0)[pairs["feature"].to_numpy()] >= settings.min_firings)
 
 
-def _sides(firings: Firings, sizes: np.ndarray, settings: AutoencoderSettings) -> dict[str, dict[str, Any]]:
-    """Count the concepts that some feature matches, and the features that some concept does."""
-    is_match = pc.field("f1") >= settings.match
-    matches = _pairs(firings.together, sizes, settings).filter(is_match)
-    by_chance = _pairs(firings.by_chance, sizes, settings).filter(is_match)
-    totals = {"concept": len(sizes), "feature": int((firings.together.sum(0) >= settings.min_firings).sum())}
+def _sides(
+    firings: Firings, by_chance: np.ndarray, sizes: np.ndarray, settings: AutoencoderSettings
+) -> dict[str, dict[str, Any]]:
+    """Count the concepts that some feature matches, and the features that some concept does, beside chance."""
+    matches = count_matches(firings.together, sizes, settings.match, settings.min_firings)
+    totals = {"concepts": len(sizes), "features": int((firings.together.sum(0) >= settings.min_firings).sum())}
     sides = {}
-    for side, total in totals.items():
-        matched = len(pc.unique(matches[side]))
-        sides[f"{side}s"] = {
+    for (side, total), matched, shuffled in zip(totals.items(), matches, by_chance.T, strict=True):
+        chance = against_chance(matched, shuffled)
+        sides[side] = {
             "total": total,
             "matched": matched,
-            "by_chance": len(pc.unique(by_chance[side])),
+            "by_chance": chance.pop("chance"),
+            **chance,
             "share_unmatched": 1 - matched / total if total else None,
         }
     return sides

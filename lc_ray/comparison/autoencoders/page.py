@@ -23,7 +23,9 @@ def render_page(model: str, summary: dict[str, Any], concepts: pa.Table, feature
         "Precision": "The share of a feature’s firings that lie in the concept.",
         "Recall": "The share of the concept’s occurrences on which the feature fires.",
         "Match": f"A concept and a feature whose F1, the harmonic mean of those two, is at least {summary['match']:g}.",
-        "By chance": "The number of matches when the occurrences are shuffled among the concepts.",
+        "By chance": "The mean number of matches when whole words or sentences swap the features that fire on them, "
+        "and the range that holds 95% of those shuffles. A concept and a feature that each hold one word match easily.",
+        "p": "The share of the shuffles that match as many, with the truth counted as one of them.",
     }
     parts = [
         tag("p", "Concepts beside a sparse autoencoder", class_="eyebrow"),
@@ -44,7 +46,7 @@ def render_page(model: str, summary: dict[str, Any], concepts: pa.Table, feature
     return render_document(f"{title} · sparse autoencoder", joined(parts)).encode()
 
 
-SIDES_HEAD = ["", "In all", "Matched", "By chance", "The other side lacks"]
+SIDES_HEAD = ["", "In all", "Matched", "By chance", "p", "The other side lacks"]
 
 
 def sides_rows(summary: dict[str, Any]) -> list[list[str]]:
@@ -53,7 +55,9 @@ def sides_rows(summary: dict[str, Any]) -> list[list[str]]:
     for side in ("concepts", "features"):
         counts = summary[side]
         lacking = "–" if counts["share_unmatched"] is None else f"{counts['share_unmatched']:.0%}"
-        rows.append([side.capitalize(), *(f"{counts[name]:,}" for name in ("total", "matched", "by_chance")), lacking])
+        chance = f"{counts['by_chance']:,.0f} ({counts['chance_low']:,} to {counts['chance_high']:,})"
+        totals = [f"{counts[name]:,}" for name in ("total", "matched")]
+        rows.append([side.capitalize(), *totals, chance, f"{counts['p_value']:.2g}", lacking])
     return rows
 
 

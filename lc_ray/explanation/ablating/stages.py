@@ -3,12 +3,15 @@
 import os
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.sample import copy_hashes, first_copies
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.spec import NOTES
 from lc_ray.encode.tasks import CLASSIFIERS, Task
@@ -28,7 +31,6 @@ from lc_ray.run.context import Context, previous_state
 from lc_ray.run.records import Result, gaps
 from lc_ray.run.resolved import SharedResolved
 from lc_ray.run.stage import Stage
-from lc_ray.run.tables import read_table
 from lc_ray.settings import borrowed, checked
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.ingest import ingest
@@ -151,8 +153,9 @@ def ablate(
         context.state.resolved.model = stored.model
         context.state.resolved.run = stored.folder.url
         sentences = split_sentences(context, ingest(context, sources))
-        trials = _run_trials(context, subject, design, sentences)
-        effects = _effects(context, subject, trials)
+        is_tried = _without_copies(context, sentences)
+        trials = _run_trials(context, subject, design, sentences, is_tried)
+        effects = _effects(context, subject, trials, is_tried)
         measured = _measured(subject, design)
         this_pass.outputs.put(_files(effects, measured))
         context.state.resolved.files = this_pass.outputs.files
@@ -201,7 +204,16 @@ def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
     )
 
 
-def _run_trials(context: _Context, subject: Subject, design: Design, sentences: Result) -> Result:
+def _without_copies(context: _Context, sentences: Result) -> np.ndarray:
+    """Mark the sentences that repeat no earlier one. A copy's trials would pass for further evidence."""
+    texts = (context.folder.get_table(part.file, ["text"])["text"] for part in sentences.parts)
+    is_first = first_copies(np.concatenate([copy_hashes(block) for block in texts]))
+    if not is_first.all():
+        context.note(f"{(~is_first).sum():,} sentence(s) repeat an earlier one, and are left out.")
+    return is_first
+
+
+def _run_trials(context: _Context, subject: Subject, design: Design, sentences: Result, is_tried: np.ndarray) -> Result:
     """Return the outcome of every trial, running those of the shards that no earlier pass stored."""
     settings = context.settings
     total = sentences.info["sentences"]
@@ -222,9 +234,10 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
         for gap in gaps({slot.path: slot.parts()}, total):
             for start in range(gap.start, gap.stop, size):
                 stop = min(start + size, gap.stop)
-                jobs.append(TrialJob(start, stop, sentences.covering(start, stop)))
+                ids = start + np.flatnonzero(is_tried[start:stop])
+                jobs.append(TrialJob(start, stop, sentences.covering(start, stop), ids))
         make_worker = partial(TrialWorker, slot, subject.source, subject.task, settings.dtype, design)
-        with context.reporter.task("Ablating", sum(job.stop - job.start for job in jobs), "sentences") as advance:
+        with context.reporter.task("Ablating", sum(len(job.ids) for job in jobs), "sentences") as advance:
             if jobs:
                 for _ in engine.pool(make_worker, jobs, advance):
                     pass
@@ -240,14 +253,16 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
     return result
 
 
-def _effects(context: _Context, subject: Subject, trials: Result) -> pa.Table:
+def _effects(context: _Context, subject: Subject, trials: Result, is_tried: np.ndarray) -> pa.Table:
     """Sum the trials up by concept, and name the concepts."""
     settings = context.settings
     layer = subject.stored.chosen_layer(settings.layer)
     titles = pa.Table.from_pylist(subject.titles(layer), pa.schema({"name": pa.string(), "label": pa.string()}))
-    blocks: Any = (context.folder.get_table(part.file) for part in trials.parts)
+    tables = (context.folder.get_table(part.file) for part in trials.parts)
+    # Stored trials may include those of copies.
+    blocks: Iterable[pa.Table] = (table.filter(is_tried[table["sentence_id"].to_numpy()]) for table in tables)
     if subject.stored.unit == SENTENCE:
-        blocks = [with_other_sentences_as_controls(read_table(context.folder, trials.parts), settings.seed)]
+        blocks = [with_other_sentences_as_controls(pa.concat_tables(blocks), settings.seed)]
     effects = summarise_trials(blocks, len(titles), settings.concepts, settings.fdr)
 
     counts = effects["sentences"].to_numpy()

@@ -12,18 +12,19 @@ from lc_ray.encode.model import ModelSource
 from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.engine.base import Advance
-from lc_ray.explanation.ablating.trials import Ablator, Design
+from lc_ray.explanation.ablating.trials import TRIALS, Ablator, Design
 from lc_ray.run.records import Part, Slot
 from lc_ray.run.tables import take_rows
 
 
 @dataclass(frozen=True)
 class TrialJob:
-    """The sentences start..stop-1, and the stored blocks that hold them."""
+    """The sentences start..stop-1, the stored blocks that hold them, and the `ids` of those that are tried."""
 
     start: int
     stop: int
     blocks: tuple[Part, ...]
+    ids: np.ndarray
 
 
 class TrialWorker:
@@ -38,11 +39,13 @@ class TrialWorker:
         self._threads = torch.get_num_threads()
 
     def __call__(self, job: TrialJob, advance: Advance) -> None:
-        sentence_ids = np.arange(job.start, job.stop)
-        sentences = take_rows(self._read, job.blocks, sentence_ids)
+        if not len(job.ids):
+            self._slot.add_part(job.start, job.stop, TRIALS.empty_table())
+            return
+        sentences = take_rows(self._read, job.blocks, job.ids)
         with self._lock:
             torch.set_num_threads(self._threads)
-            trials, counts = self._ablator.trials(sentences, sentence_ids, advance)
+            trials, counts = self._ablator.trials(sentences, job.ids, advance)
         self._slot.add_part(job.start, job.stop, trials, **counts)
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from lc_ray.corpus.sample import copy_hashes, first_copies
 from lc_ray.encode.spec import NOTES
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
@@ -143,7 +144,11 @@ def gather(
         text_rows.append({"text_id": text_id, **places[text_id], **record, "top_words": top_words, **more})
         word_rows += [{"text_id": text_id, "length": 1, **unit} for unit in record["words"] + record["phrases"]]
 
+    is_first = first_copies(copy_hashes(texts["text"]))
+    measured = {text_id: record["faithfulness"] for text_id, record in records.items() if record["faithfulness"]}
+    distinct = [drops for text_id, drops in measured.items() if is_first[text_id]]
     counts = {
+        "{:,} text(s) repeat an earlier one, and are left out of the faithfulness.": len(measured) - len(distinct),
         "The tokenizer erases every word of {:,} text(s), which are left out.": len(texts) - len(records),
         NOTES["cut_short"]: sum(record["cut_short"] for record in records.values()),
         "The attributions of {:,} text(s) are far from the sum that they should have. Raise --steps.": sum(
@@ -157,7 +162,7 @@ def gather(
         words=pa.Table.from_pylist(word_rows, _WORDS),
         concepts=rank_concepts(list(records.values()), titles, top),
         wrong=sum(verdicts) if verdicts else None,
-        faithfulness=_faithfulness([record["faithfulness"] for record in records.values() if record["faithfulness"]]),
+        faithfulness=_faithfulness(distinct),
         files=[],
         notes=notes + [text.format(count) for text, count in counts.items() if count],
     )

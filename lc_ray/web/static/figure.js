@@ -14,7 +14,7 @@ function seriesOf(run) {
   return run.tagsets.map(({ name }) => {
     const points = run.layers
       .filter((row) => scoreOf(row, name))
-      .map((row) => ({ layer: row.layer, count: scoreOf(row, name).aligned }));
+      .map((row) => ({ layer: row.layer, count: scoreOf(row, name).aligned, chance: scoreOf(row, name).chance }));
     return { name, points, most: Math.max(0, ...points.map(({ count }) => count)) };
   });
 }
@@ -43,7 +43,10 @@ function linePanel(group, layers, width) {
 
   const lines = group.map(({ name, points, most }, i) => {
     const place = ({ layer, count }) => `${x(layer).toFixed(1)},${y(most ? count / most : 0).toFixed(1)}`;
+    const byChance = points.filter(({ chance }) => chance != null)
+      .map(({ layer, chance }) => place({ layer, count: Math.min(chance, most) }));
     return svg("g", { class: `series s${i}` },
+      byChance.length > 0 && svg("polyline", { class: "chance", points: byChance.join(" ") }),
       svg("polyline", { points: points.map(place).join(" ") }),
       points.map((point) =>
         svg("path", { d: MARKERS[i], transform: `translate(${place(point)}) scale(${markerScale})` },
@@ -74,7 +77,7 @@ function barPanel(series) {
     html("span", {}, one.name),
     svg("svg", { "aria-hidden": "true" },
       svg("rect", { width: `${(100 * one.most) / most}%`, height: "100%", rx: 3 })),
-    html("b", {}, number(one.most)),
+    html("b", {}, number(one.most), " ", html("small", { class: "muted" }, `(${one.points[0]?.chance?.toFixed(1) ?? "?"})`)),
   ]));
 }
 
@@ -84,12 +87,13 @@ function figureView(run) {
   if (!series.length) return null;
   if (layers.length === 1) {
     return html("figure", { id: "figure" }, barPanel(series),
-      html("figcaption", {}, `Aligned concepts at layer ${layers[0]}. Run more layers to see how they change.`));
+      html("figcaption", {}, `Aligned concepts at layer ${layers[0]}, and (by chance). Run more layers to see how they change.`));
   }
   const groups = evenGroups(series, MARKERS.length);
   // Fewer panels are drawn wider, not larger, unless they are stacked on a narrow screen.
   const width = groups.length < 3 && innerWidth > 900 ? 520 : 360;
   return html("figure", { id: "figure" },
     html("div", { class: "charts" }, groups.map((group) => linePanel(group, layers, width))),
-    html("figcaption", {}, "Aligned concepts by layer, as a share of each tag set’s maximum (in brackets)."));
+    html("figcaption", {}, "Aligned concepts by layer, as a share of each tag set’s maximum (in brackets). ",
+      "The dotted lines are what chance gives."));
 }

@@ -15,14 +15,14 @@ function languagesView(run) {
     html("p", { class: "muted" },
       `A concept belongs to one language when that has at least ${number(run.threshold * 100)}% of its occurrences. `,
       "It is shared when two or more languages are well represented: with two of equal size, each has at least 30%. ",
-      "For chance, the languages are shuffled among the sentences."),
+      "For chance, whole words or sentences swap their languages."),
     rows.length > 1 && languageCurves(rows),
     languageTable(rows));
 }
 
 function languageCurves(rows) {
   const most = Math.max(...rows.map((row) => row.k));
-  const series = Object.entries(LANGUAGE_CURVES).map(([key, name]) => (
+  const series = Object.entries(LANGUAGE_CURVES).filter(([key]) => rows[0].languages[key] != null).map(([key, name]) => (
     { name, most, points: rows.map((row) => ({ layer: row.layer, count: row.languages[key] })) }));
   return html("figure", {},
     html("div", { class: "charts" }, linePanel(series, rows.map((row) => row.layer), innerWidth > 900 ? 1040 : 360)),
@@ -32,14 +32,15 @@ function languageCurves(rows) {
 function languageTable(rows) {
   const codes = Object.keys(rows[0].languages.single_in);
   const titles = ["Layer", "Concepts", "Shared", "By their own words", "One language", ...codes];
-  const beside = (count, chance) => [html("b", {}, number(count)), " ", html("small", {}, `(${chance.toFixed(1)})`)];
+  const beside = (count, { star, mean, text }) => (
+    [html("b", {}, number(count), star), " ", html("small", { title: text }, `(${mean})`)]);
   const body = rows.map(({ layer, k, languages }) => html("tr", {},
     html("th", { scope: "row" }, layer),
     [
       number(k),
-      beside(languages.shared, languages.shared_by_chance),
+      beside(languages.shared, chanceOf(languages, "shared_by_")),
       number(languages.shared_by_own_words),
-      beside(languages.single, languages.single_by_chance),
+      beside(languages.single, chanceOf(languages, "single_by_")),
       ...codes.map((code) => number(languages.single_in[code])),
     ].map((cell) => html("td", {}, cell))));
   return html("figure", {},
@@ -48,6 +49,7 @@ function languageTable(rows) {
         html("thead", {}, html("tr", {}, titles.map((title) => html("th", { scope: "col" }, title)))),
         html("tbody", {}, body))),
     html("figcaption", {},
-      "In brackets is what chance gives. A concept is shared ", html("b", {}, "by their own words"),
+      "In brackets is what chance gives. A star marks fewer shared concepts than that, or more of one language ",
+      `(p ≤ ${SIGNIFICANT}). A concept is shared `, html("b", {}, "by their own words"),
       " if it still is without the words that several languages have, such as numbers and names."));
 }

@@ -4,9 +4,10 @@
 //   title, model, corpus: [name], threshold, facts: [[name, value]], notes: [text], leftOut: [text]
 //   counts: {sentences, words, occurrences, word_types}
 //   tagsets: [{name, description}]
-//   layers: [{layer, k, clustering, aligned, chance, chance_is_bound, one_word, by_union, unexplained, large, narrow,
+//   layers: [{layer, k, clustering, aligned, CHANCE, one_word, by_union, by_union_CHANCE, unexplained, large, narrow,
 //             concepts: [concept],
-//             tagsets: {name: {aligned, chance, coverage?, tags_aligned?, tags_present?, only_by_union?}}}]
+//             tagsets: {name: {aligned, CHANCE, coverage?, tags_aligned?, tags_present?, only_by_union?}}}]
+//   CHANCE: chance?, chance_low?, chance_high?, p_value?
 //   concept: {concept, name, size, types, words: [[word, count]], tags: [[tagset, tag, share]],
 //             unions: [[tagset, [tag], share]], flow?: {fate, to: [[next layer's concept, share]]},
 //             ofSentences? (its words are then keywords), sibling?, stability?,

@@ -1,0 +1,52 @@
+"""Recognising stored figures that are now known to be wrong. They still open, and a rerun makes them again."""
+
+from typing import Any
+
+from lc_ray.run.classifiers import classifiers, trained_with
+from lc_ray.run.records import Result
+from lc_ray.run.stored import Stored
+
+_WITH_CHANCE = ("alignment", "sharing")
+# What is wrong in the files that version 0.1 wrote, by the kind of folder.
+_WRONG_IN_0_1 = {
+    "ablation": "its tests took a repeated sentence for new evidence",
+    "autoencoder": "its matches by chance are too few",
+    "comparison": "its chance levels are too low, and its totals may count different tag sets for each run",
+    "pov": "its report credits parts of speech with what is position, and a repeated sentence counted each time",
+}
+
+
+def has_wrong_chance(result: Result) -> bool:
+    """Tell whether the chance levels of an alignment, or of shared languages, are from shuffles that split words."""
+    return "shuffled_by" not in result.info
+
+
+def outdated_notes(stored: Stored) -> list[str]:
+    """Say which of a run's figures are outdated, if any, and which command makes them again."""
+    run = stored.folder.url
+    notes = []
+    results = (stored.find(name) for name in stored.state.results if name.split("/")[0] in _WITH_CHANCE)
+    if any(result and has_wrong_chance(result) for result in results):
+        notes.append(
+            f"The chance levels of {run} are outdated. They are too low, so they are not shown, and those in its "
+            f"report.html should not be quoted. `lc-ray run -o {run}` makes them again, and keeps concepts and labels."
+        )
+    with_vectors = [int(layer) for layer in stored.state.under("vectors") if stored.find(f"vectors/{layer}")]
+    for layer, classifier in classifiers(stored, with_vectors).items() if with_vectors else ():
+        if trained_with(stored, layer).get("precision") and "threshold_from" not in classifier.info:
+            notes.append(
+                f"The threshold of layer {layer}'s classifier is outdated: it may fall short of its --precision. "
+                f"`lc-ray bcn train {run} --layer {layer}` chooses it again, without a new fit."
+            )
+    return notes
+
+
+def outdated_files(record: dict[str, Any]) -> list[str]:
+    """Say what is outdated in a folder that isn't a run, if anything. `record` is its manifest."""
+    wrong = _WRONG_IN_0_1.get(record["kind"])
+    if not wrong or not record["current"]:
+        return []
+    version = record["current"].get("versions", {}).get("lc-ray", "0.1.0")
+    if not version.startswith("0.1."):
+        return []
+    return [f"This folder is outdated: {wrong}. The command that made it makes it again."]
