@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from lc_ray.explorer import concept_page
-from lc_ray.explorer.answering import last_to_undo, question_of, said, vocabulary
+from lc_ray.explorer.answering import last_to_undo, question_of, said, spellings
 from lc_ray.explorer.layers import Layer
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Json, Place, Views
 from lc_ray.labels.answers import Answer, Item, clean_annotator
-from lc_ray.labels.history import ANSWER, Change
+from lc_ray.labels.changes import ANSWER, Change
+from lc_ray.labels.names import Names
 
 _CLOUD_WORDS = 60
 
@@ -16,13 +17,13 @@ _CLOUD_WORDS = 60
 def questions(views: Views, settings: ServeSettings, number: int, annotator: str) -> Json:
     """List a layer's sampled questions with this annotator's answers, and nobody else's."""
     layer = views.layer(number)
-    name = clean_annotator(annotator).casefold()
-
-    def is_theirs(answer: Answer) -> bool:
-        return not answer.model and answer.annotator.casefold() == name and layer.is_subject_of(answer)
-
+    typed_name = clean_annotator(annotator)
     with views.store.lock:
         history = views.store.history()
+        name = Names(history).annotator(typed_name)
+
+        def is_theirs(answer: Answer) -> bool:
+            return not answer.model and answer.annotator.casefold() == name.casefold() and layer.is_subject_of(answer)
 
         def is_their_answer(change: Change, answer: Answer) -> bool:
             # lc-ray 0.1 stored no kinds. Its explorer stored one answer at a time, and its imports many.
@@ -30,9 +31,12 @@ def questions(views: Views, settings: ServeSettings, number: int, annotator: str
             return is_one_answer and is_theirs(answer)
 
         theirs = {answer.item: answer for answer in history.standing() if is_theirs(answer)}
-        shared = {"vocabulary": vocabulary(history), "undo": last_to_undo(history, is_their_answer)}
+        shared = spellings(history) | {"undo": last_to_undo(history, is_their_answer)}
     asked = [question_of(blank) | said(theirs.get(item)) for item, blank in sampled_questions(layer, settings).items()]
-    return {"clustering": layer.clustering.id, "questions": asked, "notes": views.earlier_answers(layer), **shared}
+    notes = views.earlier_answers(layer)
+    if name.casefold() != typed_name.casefold():
+        notes.append(f"The annotator {typed_name} has been renamed, so you are answering as {name}.")
+    return {"clustering": layer.clustering.id, "annotator": name, "questions": asked, "notes": notes, **shared}
 
 
 def shown(views: Views, place: Place) -> Json:

@@ -8,7 +8,9 @@ from pydantic import BaseModel, Field
 
 from lc_ray.explorer.views import Json, OutdatedError, Views
 from lc_ray.labels.answers import CONSOLIDATED, LONGEST_NAME, Answer, clean_annotator, clean_labels
-from lc_ray.labels.history import ANSWER, CONSOLIDATION, Change, History
+from lc_ray.labels.changes import ANSWER, CONSOLIDATION, Change
+from lc_ray.labels.history import History
+from lc_ray.labels.names import Names
 from lc_ray.run.clusterings import find_clustering
 
 
@@ -35,6 +37,7 @@ class GivenAnswer(Sent):
     question: Literal["q1", "q2"]
     answer: Literal["yes", "no", "unsure"] | None
     labels: list[str] = []
+    as_of: int | None = None  # When the page got its labels. What has been renamed since is saved under its new name.
     # For a consolidated answer: the times of the answers that the page was showing, and whether it showed the
     # annotators' at all. A concept's own page doesn't, so a label given there settles no dispute.
     seen: list[int] | None = None
@@ -52,30 +55,41 @@ def store_answer(views: Views, given: GivenAnswer) -> Json:
     sibling = clustering.partner(given.concept, given.question)
     name = clean_annotator(given.annotator)
     answer = Answer(given.layer, clustering.id, given.concept, name, given.question, given.answer, labels, sibling)
-    change = given.as_change(CONSOLIDATION if name == CONSOLIDATED else ANSWER, described(answer))
     with views.store.lock:
         history = views.store.history(recent_only=True)
+        as_of = history.latest_time if given.as_of is None else given.as_of
+        answer = history.respelled(answer, as_of)
+        change = given.as_change(CONSOLIDATION if name == CONSOLIDATED else ANSWER, described(answer))
         if change.id not in history.changes:
             answer = _as_consolidation(answer, given, history) if name == CONSOLIDATED else _as_own(answer, history)
             views.store.add([answer], change)
-        stored = history.of_change(history.changes[change.id])[0].answer
-        return said(stored) | {"vocabulary": vocabulary(history), "undo": _offer(history, history.changes[change.id])}
+        stored = history.changes[change.id]
+        return {
+            **said(history.respelled(history.of_change(stored)[0].answer)),
+            "vocabulary": vocabulary(history),
+            "undo": _offer(history, stored),
+            "renamed": history.has_respelled_since(as_of),
+        }
 
 
 def _as_own(answer: Answer, history: History) -> Answer:
     """Spell an annotator's name as their earlier answers do, so that one person doesn't appear as two."""
+    name = Names(history).annotator(answer.annotator)
     for earlier in reversed(history.standing()):
-        if earlier.is_independent and earlier.annotator.casefold() == answer.annotator.casefold():
+        if earlier.is_independent and earlier.annotator.casefold() == name.casefold():
             return replace(answer, annotator=earlier.annotator)
-    return answer
+    return replace(answer, annotator=name)
 
 
 def _as_consolidation(answer: Answer, given: GivenAnswer, history: History) -> Answer:
     """Raise OutdatedError if a consolidated answer would override one that its author hasn't seen."""
     about_item = [other for other in history.standing() if other.item == answer.item and not other.model]
     overridden = [other for other in about_item if given.settles or not other.is_independent]
+    # A rename stores the answers again, and that makes none of them new.
+    seen = [history.respelled(entry.answer) for time in given.seen or [] for entry in history.of_time(time)]
     for other in overridden:
-        if given.seen is not None and other.time not in given.seen and not other.says_the_same(answer):
+        was_seen = given.seen is None or any(shown.key == other.key and shown.says_the_same(other) for shown in seen)
+        if not was_seen and not other.says_the_same(answer):
             who = f"{other.annotator} has answered" if other.is_independent else "The consolidated answer has become"
             raise OutdatedError(f"{who} “{other.text}” since this was shown. Look at it, and save again.")
     if given.settles or not about_item:
@@ -86,18 +100,19 @@ def _as_consolidation(answer: Answer, given: GivenAnswer, history: History) -> A
 
 def last_to_undo(history: History, is_wanted: Callable[[Change, Answer], bool]) -> Json | None:
     """Offer the newest change that can be taken back. `is_wanted` gets each change with its first answer."""
-
-    def qualifies(change: Change) -> bool:
-        entries = history.of_change(change)
-        return bool(entries) and not change.undoes and is_wanted(change, entries[0].answer)
-
-    change = history.last_to_undo(qualifies)
+    change = history.last_to_undo(lambda change: is_wanted(change, _first_answer(history, change)))
     return _offer(history, change) if change else None
 
 
+def _first_answer(history: History, change: Change) -> Answer:
+    """Give the first answer that a change stored, with its names as they are spelled now."""
+    return history.respelled(history.of_change(change)[0].answer)
+
+
 def _offer(history: History, change: Change) -> Json:
-    first = history.of_change(change)[0].answer
-    return {"change": change.id, "text": change.text or described(first), **question_of(first)}
+    first = _first_answer(history, change)
+    is_one_answer = change.text in ("", described(history.of_change(change)[0].answer))
+    return {"change": change.id, "text": described(first) if is_one_answer else change.text, **question_of(first)}
 
 
 def described(answer: Answer) -> str:
@@ -108,6 +123,11 @@ def described(answer: Answer) -> str:
 def vocabulary(history: History) -> list[str]:
     """List every label that a person has used in this run, with no word of who did or for what."""
     return sorted({label for answer in history.standing() if not answer.model for label in answer.labels})
+
+
+def spellings(history: History) -> Json:
+    """Give a page the labels in use, and the time `as_of` which it then knows their spellings."""
+    return {"vocabulary": vocabulary(history), "as_of": history.latest_time}
 
 
 def question_of(answer: Answer) -> Json:

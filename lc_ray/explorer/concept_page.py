@@ -135,7 +135,9 @@ def _among_others(views: Views, place: Place, subject: _Subject, number: int) ->
         page["agreed"] = {"clustering": layer.clustering.id, "answer": None, "labels": [], "time": None}
         key = ((layer.number, layer.clustering.id, "q1", number), CONSOLIDATED, False)
         with views.store.lock:
-            for entry in views.store.history().of_key(key)[-1:]:
+            history = views.store.history()
+            page["agreed"]["as_of"] = history.latest_time
+            for entry in history.of_key(key)[-1:]:
                 page["agreed"] |= {name: getattr(entry.answer, name) for name in ("answer", "labels", "time")}
     return page
 

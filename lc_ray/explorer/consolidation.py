@@ -4,12 +4,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 from lc_ray.explorer.annotation import sampled_questions
-from lc_ray.explorer.answering import Sent, last_to_undo, question_of, said, vocabulary
+from lc_ray.explorer.answering import Sent, last_to_undo, question_of, said, spellings
 from lc_ray.explorer.layers import Layer
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Json, Views
 from lc_ray.labels.answers import CONSOLIDATED, Answer, Item, clean_annotator
-from lc_ray.labels.history import CONSOLIDATION, Change
+from lc_ray.labels.changes import CONSOLIDATION, Change
+from lc_ray.labels.history import History
+from lc_ray.labels.names import Names
+from lc_ray.labels.settling import is_settled
 
 
 class ShownAnswers(Sent):
@@ -26,14 +29,13 @@ class _Question:
 
     answers: list[Answer] = field(default_factory=list)
     consolidated: Answer | None = None
+    has_dissent: bool = False  # Whether an answer differs from the consolidated one, whose author hasn't seen it.
 
     @property
     def verdict(self) -> str:
         """Where the question stands: settled, disputed, unanimous, or single if only one person has answered."""
         if self.consolidated:
-            # Someone who disagrees afterwards opens the question again.
-            later = [answer for answer in self.answers if answer.since > self.consolidated.since]
-            return "settled" if all(answer.says_the_same(self.consolidated) for answer in later) else "disputed"
+            return "disputed" if self.has_dissent else "settled"
         if len(self.answers) == 1:
             return "single"
         return "unanimous" if all(answer.says_the_same(self.answers[0]) for answer in self.answers) else "disputed"
@@ -51,10 +53,10 @@ def consolidation(views: Views, settings: ServeSettings, number: int, reader: st
 
     with views.store.lock:
         history = views.store.history()
-        by_item = _questions(layer, history.standing())
-        shared = {"vocabulary": vocabulary(history), "undo": last_to_undo(history, is_theirs)}
+        by_item = _questions(layer, history)
+        name = Names(history).annotator(clean_annotator(reader)).casefold() if reader else CONSOLIDATED
+        shared = spellings(history) | {"undo": last_to_undo(history, is_theirs)}
     sampled = sampled_questions(layer, settings)
-    name = clean_annotator(reader).casefold() if reader else CONSOLIDATED
     everyones = [answer for question in by_item.values() for answer in question.answers]
     answered = {answer.item for answer in everyones if answer.annotator.casefold() == name}
     must_hide = name != CONSOLIDATED and bool(sampled.keys() - answered)
@@ -78,7 +80,7 @@ def accept_unanimous(views: Views, shown: ShownAnswers) -> Json:
     with views.store.lock:
         history = views.store.history(recent_only=True)
         accepted = []
-        for question in _questions(layer, history.standing()).values():
+        for question in _questions(layer, history).values():
             if question.verdict == "unanimous" and max(answer.time for answer in question.answers) <= shown.until:
                 accepted.append(replace(question.answers[0], annotator=CONSOLIDATED, given=None))
         change = shown.as_change(CONSOLIDATION, f"accepting {len(accepted):,} unanimous")
@@ -86,23 +88,27 @@ def accept_unanimous(views: Views, shown: ShownAnswers) -> Json:
         return {"accepted": len(history.of_change(change)) if change.id in history.changes else 0}
 
 
-def _questions(layer: Layer, answers: list[Answer]) -> dict[Item, _Question]:
+def _questions(layer: Layer, history: History) -> dict[Item, _Question]:
     """Group people's answers about a layer's concepts by question, in the order of the annotators' names."""
     by_item: dict[Item, _Question] = defaultdict(_Question)
-    for answer in sorted(answers, key=lambda answer: answer.annotator):
+    for answer in sorted(history.standing(), key=lambda answer: answer.annotator):
         if answer.model or not layer.is_subject_of(answer):
             continue
         if answer.is_independent:
             by_item[answer.item].answers.append(answer)
         else:
             by_item[answer.item].consolidated = answer
+    for question in by_item.values():
+        agreed = question.consolidated
+        if agreed:
+            question.has_dissent = not all(is_settled(answer, agreed, history) for answer in question.answers)
     return dict(by_item)
 
 
 def _progress(answers: list[Answer]) -> list[tuple[str, int]]:
     """Count each person's answers. Names that differ only in letter case are one person."""
-    spellings = {answer.annotator.casefold(): answer.annotator for answer in answers}
-    return sorted(Counter(spellings[answer.annotator.casefold()] for answer in answers).items())
+    names = {answer.annotator.casefold(): answer.annotator for answer in answers}
+    return sorted(Counter(names[answer.annotator.casefold()] for answer in answers).items())
 
 
 def _side_by_side(layer: Layer, question: _Question) -> Json:

@@ -5,7 +5,7 @@ from typing import Literal
 from lc_ray.explorer.answering import Sent, last_to_undo, vocabulary
 from lc_ray.explorer.views import Json, Views
 from lc_ray.labels import renaming
-from lc_ray.labels.history import RENAME
+from lc_ray.labels.changes import RENAME
 
 
 class Rename(Sent):

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lc_ray.errors import InputError
 
@@ -73,9 +73,21 @@ class Answer:
         """Whether this is one person's own view, and neither a model's nor the consolidated one."""
         return self.model is None and self.annotator != CONSOLIDATED
 
+    @property
+    def withdrawn(self) -> "Answer":
+        """The answer that takes this one back."""
+        return replace(self, answer=None, labels=(), given=None)
+
     def says_the_same(self, other: "Answer | None") -> bool:
         """Tell whether `other` gives the same answer and the same labels, in any order."""
         return other is not None and (self.answer, set(self.labels)) == (other.answer, set(other.labels))
+
+
+def are_alike(first: Answer | None, second: Answer | None) -> bool:
+    """Tell whether two answers say the same. One that takes an answer back says the same as none."""
+    if first and first.answer:
+        return first.says_the_same(second)
+    return not (second and second.answer)
 
 
 def clean_annotator(text: str) -> str:

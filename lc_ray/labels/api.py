@@ -5,7 +5,7 @@ from typing import Any
 
 from lc_ray.errors import InputError
 from lc_ray.labels import renaming, transfer
-from lc_ray.labels.history import IMPORT, RENAME
+from lc_ray.labels.changes import IMPORT, RENAME
 from lc_ray.labels.settings import ImportSettings
 from lc_ray.labels.store import LabelStore
 from lc_ray.labels.undoing import undo
@@ -25,8 +25,8 @@ def import_labels(run: RunLike, file: str | os.PathLike[str], **settings: Any) -
         **settings: The flags of `lc-ray labels import` with underscores, such as `conflicts="run"`.
 
     Returns:
-        The counts of rows that were `added`, `replaced`, `unchanged` and `outdated`, the `replacements` and
-        `conflicts` themselves, and `notes`.
+        The counts of rows that were `added`, `replaced`, `withdrawn`, `unchanged` and `outdated`, the
+        `replacements` and `conflicts` themselves, and `notes`.
 
     Raises:
         InputError: If a row can't be read, or conflicts with the run. Then nothing is stored.
@@ -75,7 +75,8 @@ def rename_annotator(run: RunLike, old: str, new: str) -> dict[str, Any]:
         What was `done`, the number of `answers` that changed, and `notes`.
 
     Raises:
-        InputError: If nobody has answered as `old`, or either name is "consolidated".
+        InputError: If nobody has answered as `old`, either name is "consolidated", or `new` differs from another
+            annotator's name only in letter case.
 
     Examples:
         >>> lc_ray.rename_annotator("runs/bert", "ann", "Ann")["done"]
@@ -91,7 +92,7 @@ def undo_labels(run: RunLike) -> dict[str, Any]:
         run: A `Run`, or the path or URL of its folder.
 
     Returns:
-        What was `undone`, the number of answers `restored`, and `notes`.
+        What was `undone`, the numbers of answers `restored` and `kept`, and `notes`.
 
     Raises:
         InputError: If there is nothing to take back.

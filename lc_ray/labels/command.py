@@ -1,8 +1,6 @@
 """The `labels` commands."""
 
 import csv
-import io
-import posixpath
 import sys
 from typing import Annotated, Any
 
@@ -10,7 +8,6 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, Group, RunArgument, Summary, required
-from lc_ray.errors import InputError
 from lc_ray.labels.settings import AgreementSettings, ImportSettings, RenameSettings, SuggestSettings
 from lc_ray.settings import checked
 
@@ -34,19 +31,17 @@ def export(
     run: RunArgument = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
 ) -> Summary:
-    """Write every answer as CSV, in the form that `labels import` reads."""
-    from lc_ray.labels.transfer import export_labels
-    from lc_ray.store.folder import Folder
+    """Write every answer as CSV, in the form that `labels import` reads. No edited file is overwritten."""
+    from lc_ray.labels.exporting import rows_of, sheet_bytes, write_sheet
+    from lc_ray.labels.store import LabelStore
+    from lc_ray.run.stored import open_finished
 
-    content, count = export_labels(required(run, "the run folder"))
+    history = LabelStore(open_finished(required(run, "the run folder")).folder).history()
+    answers = history.standing()
     if output is None:
-        return {"answers": count, "rows": list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"), "")))}
-    directory, name = posixpath.split(required(output, "a file with -o FILE"))
-    folder = Folder(directory or ".")
-    if not name or folder.fs.isdir(folder.full(name)):
-        raise InputError(f"{output} is a folder. Give -o a file's name, such as labels.csv.")
-    folder.put(name, content)
-    return {"answers": count, "file": output}
+        return {"answers": len(answers), "rows": rows_of(sheet_bytes(answers))}
+    write_sheet(required(output, "a file with -o FILE"), history)
+    return {"answers": len(answers), "file": output}
 
 
 def rename(
@@ -99,7 +94,11 @@ def _show_suggestions(summary: Summary) -> None:
 
 
 def _show_import(summary: Summary) -> None:
-    terminal.say("{added:,} answers added, {replaced:,} replaced and {unchanged:,} already there.".format(**summary))
+    withdrawn = f", {summary['withdrawn']:,} taken back" if summary["withdrawn"] else ""
+    terminal.say(
+        f"{summary['added']:,} answers added, {summary['replaced']:,} replaced{withdrawn} and "
+        f"{summary['unchanged']:,} already there."
+    )
     if summary["replacements"]:
         columns = ("line", "layer", "concept", "annotator", "in_run", "in_sheet")
         rows = ([row[name] for name in columns] for row in summary["replacements"][:20])
@@ -122,7 +121,7 @@ def _show_export(summary: Summary) -> None:
     if "file" in summary:
         terminal.say(f"{summary['answers']:,} answers in {summary['file']}")
         return
-    from lc_ray.labels.transfer import COLUMNS
+    from lc_ray.labels.exporting import COLUMNS
 
     writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
     writer.writeheader()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from lc_ray.labels.answers import Answer, clean_annotator, clean_labels
+from lc_ray.labels.changes import ANSWER, CONSOLIDATION, Change
 from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
-from lc_ray.labels.history import ANSWER, CONSOLIDATION, Change
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.clusterings import current_clustering
 from lc_ray.run.stored import Stored

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import CONSOLIDATED, Answer, clean_annotator, clean_label, clean_labels
-from lc_ray.labels.history import RENAME, Change
+from lc_ray.labels.answers import CONSOLIDATED, Answer, Key, clean_annotator, clean_label, clean_labels
+from lc_ray.labels.changes import ANNOTATOR, LABEL, RENAME, Change, Rename, is_below
 from lc_ray.labels.store import LabelStore
 
 _SHOWN = 8
@@ -24,18 +24,20 @@ def rename_label(store: LabelStore, old: str, new: str, change: Change | None = 
     _check_differ(old, new)
     with store.lock:
         answers = store.answers()
-        carrying = [answer for answer in answers if any(_is_below(label, old) for label in answer.labels)]
-        by_people = [answer for answer in carrying if not answer.model]
         in_use = label_uses(answers)
-        if not by_people:
+        if old not in in_use:
             raise InputError(f"Nobody has used the label {old}.{_nearest(old, in_use)}")
-        renamed = []
-        for answer in by_people:
-            labels = [new + label[len(old) :] if _is_below(label, old) else label for label in answer.labels]
-            renamed.append(replace(answer, labels=clean_labels(labels, answer.answer), given=answer.since))
+        # If POS:verb is merged into POS:verb:past, neither that nor POS:verb:present is to move.
+        rename = Rename(LABEL, old, new, with_those_below=not (new in in_use and is_below(new, old)))
+        carrying = [answer for answer in answers if any(rename.label(label) != label for label in answer.labels)]
+        renamed = _changed_by(rename, answers)
+        if not renamed:
+            raise InputError(f"Nobody has used the label {old} itself, and those below it stay where they are.")
+        for answer in renamed:
+            clean_labels(answer.labels, answer.answer)
         text = f"Merged the label {old} into {new}" if new in in_use else f"Renamed the label {old} to {new}"
-        store.add(renamed, replace(change or Change(), kind=RENAME, text=text))
-    by_models = len(carrying) - len(by_people)
+        store.add(renamed, replace(change or Change(), kind=RENAME, text=text, rename=rename))
+    by_models = len(carrying) - len(renamed)
     notes = [f"{by_models:,} model-labelled answer(s) keep the label, which their scores are for."] if by_models else []
     return {"done": text, "answers": len(renamed), "notes": notes}
 
@@ -49,28 +51,52 @@ def rename_annotator(store: LabelStore, old: str, new: str, change: Change | Non
         raise InputError(f"The name {CONSOLIDATED} is kept for the agreed answers. Give two people's names.")
     with store.lock:
         answers = store.answers()
-        standing = {answer.key: answer for answer in answers}
-        theirs = [answer for answer in answers if answer.is_independent and answer.annotator == old]
         in_use = annotator_uses(answers)
-        if not theirs:
+        if old not in in_use:
             raise InputError(f"Nobody has answered as {old}.{_nearest(old, in_use)}")
-        stored = []
-        differing = 0
-        for answer in theirs:
-            moved = replace(answer, annotator=new, given=answer.since)
-            # Names that differ only in letter case share a key, so such an answer simply replaces itself.
-            is_respelled = moved.key == answer.key
-            other = None if is_respelled else standing.get(moved.key)
-            if not is_respelled:
-                stored.append(replace(answer, answer=None, labels=(), given=None))
-            if other is None or other.since < answer.since:
-                stored.append(moved)
-            if other and not answer.says_the_same(other):
-                differing += 1
+        namesakes = [name for name in in_use if name.casefold() == new.casefold() != old.casefold()]
+        if namesakes and new not in namesakes:
+            raise InputError(
+                f"{new} and {namesakes[0]} would be one annotator, since letter case doesn't tell names apart. "
+                f"Give {namesakes[0]} to merge {old} into them, or else another name."
+            )
+        rename = Rename(ANNOTATOR, old, new)
         text = f"Merged the annotator {old} into {new}" if new in in_use else f"Renamed the annotator {old} to {new}"
-        store.add(stored, replace(change or Change(), kind=RENAME, text=text))
-    notes = [f"The two differ on {differing:,} question(s), where the later answer stands."] if differing else []
-    return {"done": text, "answers": len(theirs), "notes": notes}
+        store.add(_changed_by(rename, answers), replace(change or Change(), kind=RENAME, text=text, rename=rename))
+    theirs = [answer for answer in answers if rename.applied_to(answer) != answer]
+    return {"done": text, "answers": len(theirs), "notes": _notes_on_replaced(answers, rename)}
+
+
+def after_rename(answers: Iterable[Answer], rename: Rename) -> dict[Key, Answer]:
+    """Work out which answers stand after a rename. Of two that come to share a key, the later opinion does."""
+    renamed = map(rename.applied_to, sorted(answers, key=lambda answer: answer.since))
+    return {answer.key: answer for answer in renamed}
+
+
+def differences(before: dict[Key, Answer], after: dict[Key, Answer]) -> list[Answer]:
+    """List the answers to store so that those of `after` stand in place of `before`. Each keeps its `since`."""
+
+    def content(answer: Answer | None) -> tuple[Any, ...]:
+        return (answer.annotator, answer.answer, answer.labels, answer.since) if answer else ()
+
+    withdrawn = [answer.withdrawn for key, answer in before.items() if key not in after]
+    changed = [answer for key, answer in after.items() if content(answer) != content(before.get(key))]
+    return withdrawn + [replace(answer, given=answer.since) for answer in changed]
+
+
+def _changed_by(rename: Rename, answers: list[Answer]) -> list[Answer]:
+    """List the answers to store for a rename, given those that stand."""
+    return differences({answer.key: answer for answer in answers}, after_rename(answers, rename))
+
+
+def _notes_on_replaced(answers: list[Answer], rename: Rename) -> list[str]:
+    """Say whose answers a merge of two annotators replaces with different ones."""
+    merged = after_rename(answers, rename)
+    replaced = [answer for answer in answers if not answer.says_the_same(merged[rename.applied_to(answer).key])]
+    if not replaced:
+        return []
+    whose = " and ".join(f"{count:,} of {name}'s" for name, count in annotator_uses(replaced).most_common())
+    return [f"The two differ on {len(replaced):,} question(s), where the later answer stands. That replaces {whose}."]
 
 
 def label_uses(answers: Iterable[Answer]) -> Counter[str]:
@@ -118,10 +144,6 @@ def merge_notes(run: str, answers: list[Answer]) -> list[str]:
 def _check_differ(old: str, new: str) -> None:
     if old == new:
         raise InputError(f"The old name and the new one are both {old}. Give another.")
-
-
-def _is_below(label: str, path: str) -> bool:
-    return f"{label}:".startswith(f"{path}:")
 
 
 def _paths(label: str) -> list[str]:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from lc_ray.corpus.delimited import read_rows
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import ANSWERS, CONSOLIDATED, QUESTIONS, Answer, Key, clean_annotator, clean_labels
-from lc_ray.labels.merging import Row
 from lc_ray.labels.settings import ImportSettings
-from lc_ray.labels.versions import read_version
+from lc_ray.labels.versions import Version, read_version
 from lc_ray.run.clusterings import StoredClustering
 from lc_ray.spreadsheet import as_typed
 
@@ -17,11 +16,30 @@ REQUIRED = ("layer", "concept", "annotator", "question", "answer", "labels")
 _SPELLINGS = {"y": "yes", "n": "no"} | {f"can{mark}t judge": "unsure" for mark in ("'", "’", "", "no")}
 
 
+@dataclass(frozen=True)
+class Row:
+    """One row of a spreadsheet. If its answer is empty, `answer.answer` is None.
+
+    Attributes:
+        is_implied: Whether the row isn't in the sheet, but takes back what a corrected row on that line was about.
+    """
+
+    line: int
+    answer: Answer
+    version: Version | None
+    is_implied: bool = False
+
+    @property
+    def version_time(self) -> int | None:
+        """The time in the row's `version` cell, if it has one."""
+        return self.version.time if self.version else None
+
+
 @dataclass
 class Sheet:
-    """The answers in a spreadsheet, each once, and counts of its rows."""
+    """The rows of a spreadsheet, one for each question and annotator, and counts of all its rows."""
 
-    answers: list[Row] = field(default_factory=list)
+    distinct: list[Row] = field(default_factory=list)
     rows: int = 0
     unanswered: int = 0
     unlabelled: int = 0
@@ -30,18 +48,21 @@ class Sheet:
 def read_sheet(url: str, find: Callable[[int, str], StoredClustering], settings: ImportSettings) -> Sheet:
     """Read every row. Raise InputError for a bad one, or where someone answers one question in two ways."""
     sheet = Sheet()
-    first_seen: dict[Key, Row] = {}
+    answered: dict[Key, Row] = {}
+    blank: dict[Key, Row] = {}
     rows = read_rows(url, settings.encoding, set(REQUIRED).issubset, f"the columns {', '.join(REQUIRED)}")
     for line, cells in rows:
+        is_blank = not cells["answer"] and not cells["labels"]
         sheet.rows += 1
-        if not cells["answer"] and not cells["labels"]:
-            sheet.unanswered += 1
-            continue
+        sheet.unanswered += is_blank
         try:
             answer = _parse({name: as_typed(cell) for name, cell in cells.items()}, find, settings)
         except InputError as error:
+            # A row that nobody has filled in may lack its annotator too.
+            if is_blank:
+                continue
             raise InputError(f"{url}, line {line}: {error} Nothing was imported.") from None
-        first = first_seen.setdefault(answer.key, Row(line, answer, read_version(cells, answer)))
+        first = (blank if is_blank else answered).setdefault(answer.key, Row(line, answer, read_version(cells)))
         earlier = first.answer
         if not answer.says_the_same(earlier):
             hint = " Siblings share one answer to q2." if answer.concept != earlier.concept else ""
@@ -51,7 +72,7 @@ def read_sheet(url: str, find: Callable[[int, str], StoredClustering], settings:
             )
         if answer.answer == "yes" and not answer.labels:
             sheet.unlabelled += 1
-    sheet.answers = list(first_seen.values())
+    sheet.distinct = sorted((blank | answered).values(), key=lambda row: row.line)
     return sheet
 
 
@@ -61,10 +82,13 @@ def _parse(cells: dict[str, str], find: Callable[[int, str], StoredClustering], 
     concept = _number(cells, "concept")
     question = cells["question"].lower()
     said = cells["answer"].lower()
-    answer = _SPELLINGS.get(said, said)
-    for name, value, allowed in (("question", question, QUESTIONS), ("answer", answer, ANSWERS)):
-        if value not in allowed:
-            raise InputError(f"The {name} is {cells[name]!r:.40}. Give {' or '.join(allowed)}.")
+    answer = _SPELLINGS.get(said, said) or None
+    if question not in QUESTIONS:
+        raise InputError(f"The question is {cells['question']!r:.40}. Give {' or '.join(QUESTIONS)}.")
+    if answer is None and cells["labels"]:
+        raise InputError("The row has labels and no answer. Give yes, or clear the labels too to take the answer back.")
+    if answer not in (*ANSWERS, None):
+        raise InputError(f"The answer is {cells['answer']!r:.40}. Give {' or '.join(ANSWERS)}.")
     clustering = find(layer, cells.get("clustering") or settings.clustering or "")
     model = cells.get("model") or settings.model
     score = cells.get("score", "").replace(",", ".")

@@ -4,20 +4,18 @@ Writers share no file and take no lock, so several people can annotate at once, 
 runs. Copying another copy's files into the folder merges the two.
 """
 
-import json
 import threading
 import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, fields, replace
-from typing import Any
+from dataclasses import replace
 
-from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer
-from lc_ray.labels.history import Change, History
+from lc_ray.labels.changes import Change
+from lc_ray.labels.files import file_bytes, parse_file
+from lc_ray.labels.history import History
 from lc_ray.labels.listing import DIRECTORY, Listing
-from lc_ray.run.manifest import FORMAT
 from lc_ray.store.folder import Folder
 
 
@@ -56,7 +54,7 @@ class LabelStore:
         `change` says what they are together. A change whose id is stored already isn't stored again, so a request
         whose reply was lost may be repeated.
         """
-        if not answers and not (change and change.undoes):
+        if not answers and not (change and (change.undoes or change.rows)):
             return
         with self.lock:
             history = self.history(recent_only=True) if self._folder.on_disk else self._history
@@ -67,8 +65,7 @@ class LabelStore:
             timed = [replace(answer, time=first + i) for i, answer in enumerate(answers)]
             change = replace(change or Change(), time=first)
             name = f"{first}-{uuid.uuid4().hex[:16]}.json"
-            record = {"format": FORMAT, "change": asdict(change), "answers": [asdict(answer) for answer in timed]}
-            self._folder.put(f"{DIRECTORY}/{name}", json.dumps(record).encode(), durable=True)
+            self._folder.put(f"{DIRECTORY}/{name}", file_bytes(change, timed), durable=True)
             self._files_read.add(name)
             history.take(name, change, timed)
 
@@ -82,30 +79,4 @@ class LabelStore:
     def _parse(self, name: str) -> tuple[Change, list[Answer]]:
         """Read one file of answers. Raise InputError if it is damaged, or in a later format."""
         path = f"{DIRECTORY}/{name}"
-        record = self._folder.get_json(path)
-        shown = self._folder.shown(path)
-        try:
-            if record["format"] <= FORMAT:
-                answers = [_answer_of(row) for row in record["answers"]]
-                return _change_of(record.get("change"), name, answers), answers
-        except (KeyError, TypeError, AttributeError):
-            raise InputError(f"{shown} is not a whole file of answers. Restore it, or move it elsewhere.") from None
-        raise InputError(
-            f"{shown} has format {record['format']}, and this lc-ray reads up to {FORMAT}. Upgrade lc-ray."
-        )
-
-
-def _answer_of(row: dict[str, Any]) -> Answer:
-    return replace(Answer(**_known_fields(row, Answer)), labels=tuple(row["labels"]))
-
-
-def _change_of(row: dict[str, Any] | None, name: str, answers: list[Answer]) -> Change:
-    """Make a change of its stored row. A file from lc-ray 0.1 has none, and is a change of no known kind."""
-    if row is None:
-        return Change(id=name, time=answers[0].time if answers else 0)
-    return Change(**_known_fields(row, Change))
-
-
-def _known_fields(row: dict[str, Any], kind: type) -> dict[str, Any]:
-    """Leave out of a stored row any field that a later version has added."""
-    return {field.name: row[field.name] for field in fields(kind) if field.name in row}
+        return parse_file(self._folder.get_json(path), name, self._folder.shown(path))

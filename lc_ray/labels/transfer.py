@@ -1,27 +1,26 @@
-"""`lc-ray labels import`, `export` and `agreement`."""
+"""`lc-ray labels import` and `agreement`."""
 
 from collections import Counter
 from functools import cache, partial
 from typing import Any
 
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import Answer
-from lc_ray.labels.history import IMPORT, Change, History
-from lc_ray.labels.merging import Outcome, Row, dated, judge
+from lc_ray.labels.answers import CONSOLIDATED, Answer, Key
+from lc_ray.labels.bases import Imports
+from lc_ray.labels.changes import IMPORT, Change, ImportedRow
+from lc_ray.labels.merging import Compared, Outcome, compare
 from lc_ray.labels.renaming import merge_notes
 from lc_ray.labels.settings import AgreementSettings, ImportSettings
-from lc_ray.labels.sheet import REQUIRED, Sheet, read_sheet
+from lc_ray.labels.settling import dated
+from lc_ray.labels.sheet import Sheet, read_sheet
 from lc_ray.labels.store import LabelStore
-from lc_ray.labels.versions import version_cells
 from lc_ray.run.clusterings import clusterings, find_clustering
 from lc_ray.run.records import digest
 from lc_ray.run.stored import Stored, open_finished
-from lc_ray.spreadsheet import csv_bytes
 from lc_ray.urls import locate
 
-_FIELDS = (*REQUIRED, "clustering", "model", "score", "prompt")
-COLUMNS = (*_FIELDS, "time", "version")
 _CONFLICTS_SHOWN = 20
+_LINES_SHOWN = 10
 
 
 def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any]:
@@ -34,68 +33,123 @@ def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any
     sheet = read_sheet(url, cache(partial(find_clustering, stored)), settings)
     source = digest(locate(url)[1])
     history = store.history()
-    by_outcome: dict[Outcome, list[Row]] = {outcome: [] for outcome in Outcome}
-    for row in sheet.answers:
-        by_outcome[judge(row, history.of_key(row.answer.key), source)].append(row)
+    imports = Imports(history, source)
+    compared = compare(sheet.distinct, history, imports)
 
-    conflicts = [_difference(row, history) for row in by_outcome[Outcome.CONFLICT]]
+    conflicts = [one for one in compared if one.outcome == Outcome.CONFLICT]
     if conflicts and settings.conflicts == "stop":
         raise InputError(_conflict_message(url, conflicts))
-    replacing = by_outcome[Outcome.REPLACED] + (by_outcome[Outcome.CONFLICT] if settings.conflicts == "sheet" else [])
-    replacements = [_difference(row, history) for row in replacing]
-    chosen = sorted(by_outcome[Outcome.ADDED] + replacing, key=lambda row: row.line)
-    store.add(dated(chosen, sheet.answers, history), Change(IMPORT, source, f"Imported {len(chosen):,} answer(s)"))
+    chosen = _to_store(url, compared, with_conflicts=settings.conflicts == "sheet")
+    # The consolidated answers are stored last, and so settle the annotators' answers that come with them.
+    in_order = sorted(chosen, key=lambda one: one.answer.annotator == CONSOLIDATED)
+    rows = _rows_to_remember(in_order, compared)
+    if chosen or set(rows) != set(imports.last):
+        change = Change(IMPORT, source, f"Imported {len(chosen):,} answer(s)", rows=rows)
+        store.add(dated(in_order, compared, history), change)
 
-    outdated = len(by_outcome[Outcome.OUTDATED])
-    notes = _import_notes(sheet, outdated, len(conflicts), settings) + _clustering_notes(stored, chosen)
+    outcomes = Counter(one.outcome for one in compared if not one.row.is_implied)
+    withdrawn = sum(not one.answer.answer for one in chosen)
+    replacing = [one for one in chosen if one.in_run]
+    notes = _import_notes(sheet, compared, imports, settings) + _clustering_notes(stored, chosen)
     return {
         "run": run,
         "rows": sheet.rows,
-        "added": len(by_outcome[Outcome.ADDED]),
-        "replaced": len(replacing),
-        "unchanged": len(by_outcome[Outcome.UNCHANGED]),
-        "outdated": outdated,
-        "conflicts": conflicts,
-        "replacements": replacements,
-        "annotators": sorted({row.answer.annotator for row in sheet.answers}),
+        "added": len(chosen) - len(replacing),
+        "replaced": len(replacing) - withdrawn,
+        "withdrawn": withdrawn,
+        "unchanged": outcomes[Outcome.UNCHANGED],
+        "outdated": outcomes[Outcome.OUTDATED],
+        "conflicts": [_difference(one) for one in conflicts],
+        "replacements": [_difference(one) for one in replacing],
+        "annotators": sorted({one.answer.annotator for one in compared if one.answer.answer}),
         "notes": notes + merge_notes(run, history.standing()),
     }
 
 
-def _difference(row: Row, history: History) -> dict[str, Any]:
-    """Set a row's answer beside the one that the run has."""
-    answer = row.answer
-    about = {name: getattr(answer, name) for name in ("layer", "concept", "question", "annotator")}
-    return {"line": row.line, **about, "in_sheet": answer.text, "in_run": history.of_key(answer.key)[-1].answer.text}
-
-
-def _conflict_message(url: str, conflicts: list[dict[str, Any]]) -> str:
-    lines = [f"{len(conflicts):,} row(s) of {url} would replace an answer that the sheet's author may not have seen:"]
-    for conflict in conflicts[:_CONFLICTS_SHOWN]:
-        lines.append(
-            "  line {line}: layer {layer}, concept {concept}, {question}, {annotator}. "
-            "The sheet has {in_sheet!r}, and the run {in_run!r}.".format(**conflict)
+def _to_store(url: str, compared: list[Compared], with_conflicts: bool) -> list[Compared]:
+    """Choose the rows that change the run. Raise InputError if two of them have come to answer one question."""
+    # A corrected row takes its old answer back only if its new one is in the run afterwards.
+    refused_lines = {one.row.line for one in compared if one.outcome == Outcome.CONFLICT and not one.row.is_implied}
+    chosen: dict[Key, Compared] = {}
+    for one in compared:
+        is_refused = not with_conflicts and (
+            one.outcome == Outcome.CONFLICT or (one.row.is_implied and one.row.line in refused_lines)
         )
+        if is_refused or one.outcome not in (Outcome.EDITED, Outcome.CONFLICT):
+            continue
+        first = chosen.setdefault(one.answer.key, one)
+        if not one.answer.says_the_same(first.answer):
+            raise InputError(
+                f"{url}, lines {first.row.line} and {one.row.line}: these annotators have been merged into "
+                f"{one.answer.annotator}, and answer the same question in two ways. Keep one. Nothing was imported."
+            )
+    return list(chosen.values())
+
+
+def _rows_to_remember(chosen: list[Compared], compared: list[Compared]) -> tuple[ImportedRow, ...]:
+    """List what the rows say, each with the stored answer that it now stands for. A version needs no such record."""
+    rows = [ImportedRow(one.row.line, one.row.answer, one.row.version_time) for one in chosen]
+    for one in compared:
+        if one.base and not one.is_edited:
+            stored = one.base.stored if one.base.imported else None
+        else:
+            stored = one.latest if one.outcome == Outcome.UNCHANGED else None
+        if stored:
+            rows.append(ImportedRow(one.row.line, one.row.answer, one.row.version_time, stored.time))
+    return tuple(rows)
+
+
+def _difference(one: Compared) -> dict[str, Any]:
+    """Set a row's answer beside the one that the run has."""
+    about = {name: getattr(one.answer, name) for name in ("layer", "concept", "question", "annotator")}
+    in_run = one.in_run or one.answer.withdrawn
+    return {"line": one.row.line, **about, "in_sheet": one.answer.text, "in_run": in_run.text}
+
+
+def _conflict_message(url: str, conflicts: list[Compared]) -> str:
+    lines = [f"{len(conflicts):,} row(s) of {url} would replace an answer that the sheet's author may not have seen:"]
+    for one in conflicts[:_CONFLICTS_SHOWN]:
+        described = (
+            "  line {line}: layer {layer}, concept {concept}, {question}, {annotator}. "
+            "The sheet has {in_sheet!r}, and the run {in_run!r}.".format(**_difference(one))
+        )
+        lines.append(f"{described} {one.base.doubt if one.base else ''}".rstrip())
     if len(conflicts) > _CONFLICTS_SHOWN:
         lines.append(f"  and {len(conflicts) - _CONFLICTS_SHOWN:,} more.")
     lines.append("Nothing was imported. Give --conflicts run to keep the run's answers, or --conflicts sheet.")
     return "\n".join(lines)
 
 
-def _import_notes(sheet: Sheet, outdated: int, conflicts: int, settings: ImportSettings) -> list[str]:
-    by_models = sum(bool(row.answer.model) for row in sheet.answers)
+def _import_notes(sheet: Sheet, compared: list[Compared], imports: Imports, settings: ImportSettings) -> list[str]:
+    """Count whatever the import skipped, or read in another way than it was written."""
+    rows = [one for one in compared if not one.row.is_implied]
+    answered = [one for one in rows if one.answer.answer]
+    cleared = [one for one in rows if not one.answer.answer and one.outcome != Outcome.BLANK]
+    respelled = [one for one in answered if one.is_edited and one.is_respelled]
+    deleted = {row.said.key for row in imports.last if row.said.answer} - {one.row.answer.key for one in compared}
+    outdated = [one.row.line for one in rows if one.outcome == Outcome.OUTDATED]
+    conflicts = [one for one in compared if one.outcome == Outcome.CONFLICT]
+    by_models = [one for one in answered if one.answer.model]
     counts = {
-        "row(s) have no answer, and were skipped": sheet.unanswered,
-        "row(s) repeat another": sheet.rows - sheet.unanswered - len(sheet.answers),
+        "row(s) have no answer, and were skipped": sheet.unanswered - len(cleared),
+        "row(s) repeat another": sheet.rows - sheet.unanswered - len(answered),
         "row(s) say yes with no label": sheet.unlabelled,
-        "answer(s) name a `model`, and so are stored as model-labelled": by_models,
-        "row(s) were not edited in the sheet and have a newer answer in the run, which stays": outdated,
-        f"row(s) conflict with the run. The {settings.conflicts}'s answers stand": conflicts,
+        "row(s) have a label or an annotator that was renamed since, and were read with the new name": len(respelled),
+        "row(s) are gone since the file's last import, and their answers stay. Clear one to take it back": len(deleted),
+        "answer(s) name a `model`, and so are stored as model-labelled": len(by_models),
+        f"row(s) were not edited and have a newer answer in the run, which stays ({_lines(outdated)})": len(outdated),
+        f"row(s) conflict with the run. The {settings.conflicts}'s answers stand": len(conflicts),
     }
     return [f"{count:,} {text}." for text, count in counts.items() if count]
 
 
-def _clustering_notes(stored: Stored, rows: list[Row]) -> list[str]:
+def _lines(numbers: list[int]) -> str:
+    """Name the first few of some lines."""
+    more = " and more" if len(numbers) > _LINES_SHOWN else ""
+    return f"line {', '.join(map(str, numbers[:_LINES_SHOWN]))}{more}"
+
+
+def _clustering_notes(stored: Stored, rows: list[Compared]) -> list[str]:
     """Say which concepts the rows went to, for each layer that has had several clusterings."""
     counts = Counter((row.answer.layer, row.answer.clustering) for row in rows)
     notes = []
@@ -109,17 +163,6 @@ def _clustering_notes(stored: Stored, rows: list[Row]) -> list[str]:
                 "If the sheet's numbers are from another K, `lc-ray labels undo` takes the import back."
             )
     return notes
-
-
-def export_labels(run: str) -> tuple[bytes, int]:
-    """Return the answers that stand as CSV that `import_labels` reads back, and their number."""
-    store = LabelStore(open_finished(run).folder)
-    rows = []
-    for answer in sorted(store.answers(), key=lambda answer: answer.key):
-        row = {name: getattr(answer, name) for name in _FIELDS}
-        row["labels"] = ";".join(answer.labels)
-        rows.append(row | version_cells(answer))
-    return csv_bytes(rows, COLUMNS), len(rows)
 
 
 def measure_agreement(run: str, settings: AgreementSettings) -> dict[str, Any]:

@@ -1,42 +1,54 @@
-"""Taking back a change, by storing again the answers that it replaced."""
+"""Taking back a change. The answers become what all the other changes would have made them."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import Answer
-from lc_ray.labels.history import UNDO, Change, Entry
+from lc_ray.labels.answers import Answer, Item, Key
+from lc_ray.labels.changes import UNDO, Change
+from lc_ray.labels.history import History
+from lc_ray.labels.renaming import after_rename, differences
 from lc_ray.labels.store import LabelStore
 
 
 def undo(store: LabelStore, change_id: str) -> dict[str, Any]:
-    """Put back what one change replaced, and return the counts.
+    """Take back one change, and return the counts. Undoing it twice does no more than once.
 
-    An answer that has been changed again since is kept as it is. Undoing a change twice does no more than once.
+    So an answer that has been changed again since is kept, and one that comes back is spelled as later renames have it.
     """
     with store.lock:
         history = store.history(recent_only=True)
-        if change_id not in history.changes:
+        change = history.changes.get(change_id)
+        if change is None or change.undoes:
             raise InputError("The run has no such change to undo.")
-        change = history.changes[change_id]
         if change_id in history.undone:
-            return {"undone": change.text, "restored": 0, "notes": []}
-        entries = history.of_change(change)
-        restored = []
-        for entry in entries:
-            of_key = history.of_key(entry.answer.key)
-            if entry.answer.says_the_same(of_key[-1].answer):
-                restored.append(_answer_before(entry, of_key))
+            return {"undone": change.text, "restored": 0, "kept": 0, "notes": []}
+        own = [history.respelled(entry.answer) for entry in history.of_change(change)]
+        # A rename has also respelled whatever was brought back after it.
+        items = None if change.rename else {answer.item for answer in own}
+        changes = history.in_force()
+        with_it = _replayed(history, changes, items)
+        without_it = _replayed(history, [other for other in changes if other.id != change_id], items)
+
+        affected = {answer.key for answer in [*own, *differences(with_it, without_it)]}
+        standing = {answer.key: answer for answer in history.standing()}
+        restored = [answer for answer in differences(standing, without_it) if answer.key in affected]
         store.add(restored, Change(UNDO, text=f"Undo: {change.text}", undoes=change_id))
-    kept = len(entries) - len(restored)
+    kept = len({answer.key for answer in own} - {answer.key for answer in restored})
     notes = [f"{kept:,} answer(s) have been changed again since, and are left as they are."] if kept else []
-    return {"undone": change.text, "restored": len(restored), "notes": notes}
+    return {"undone": change.text, "restored": len(restored), "kept": kept, "notes": notes}
 
 
-def _answer_before(entry: Entry, of_key: list[Entry]) -> Answer:
-    """Return the answer that an entry replaced, or a withdrawal if it was the first."""
-    place = of_key.index(entry)
-    if place == 0:
-        return replace(entry.answer, answer=None, labels=(), given=None)
-    before = of_key[place - 1].answer
-    return replace(before, given=before.since)
+def _replayed(history: History, changes: Iterable[Change], items: set[Item] | None) -> dict[Key, Answer]:
+    """Work out which answers would stand after just these changes, to these questions or else to all."""
+    standing: dict[Key, Answer] = {}
+    for change in changes:
+        if change.rename:
+            standing = after_rename(standing.values(), change.rename)
+            continue
+        for entry in history.of_change(change):
+            answer = entry.answer
+            standing.pop(answer.key, None)
+            if answer.answer and (items is None or answer.item in items):
+                standing[answer.key] = answer
+    return standing

@@ -17,16 +17,22 @@ class Version:
     Attributes:
         since: That answer's `since`.
         time: Its `time`, or None for a row that has only a `time` cell. That gives `since` to the second.
+        key_hash: A hash of its question and annotator, which the row may no longer have. None as for `time`.
     """
 
     since: int
     time: int | None = None
+    key_hash: str | None = None
+
+    def is_for(self, answer: Answer) -> bool:
+        """Tell whether the row is known to have been exported for this answer's question and annotator."""
+        return self.key_hash == _key_hash(answer)
 
     def could_be(self, answer: Answer) -> bool:
         """Tell whether the row may have been exported from this answer."""
         if self.time is None:
             return answer.since // _SECOND == self.since // _SECOND
-        return answer.time == self.time
+        return answer.time == self.time and self.is_for(answer)
 
 
 def version_cells(answer: Answer) -> dict[str, str]:
@@ -37,16 +43,16 @@ def version_cells(answer: Answer) -> dict[str, str]:
     }
 
 
-def read_version(cells: dict[str, str], answer: Answer) -> Version | None:
-    """Read a row's version. A row that was typed, or copied from a row about something else, has none."""
+def read_version(cells: dict[str, str]) -> Version | None:
+    """Read a row's version. A row that was typed has none."""
     if cells.get("version"):
         found = re.fullmatch(r"v(\w{4})-([0-9a-f]{1,14})-(-?[0-9a-f]{1,14})", cells["version"].lower())
-        if not found or found[1] != _key_hash(answer):
+        if not found:
             return None
         time = int(found[2], 16)
-        return Version(time - int(found[3], 16), time)
+        return Version(time - int(found[3], 16), time, found[1])
     try:
-        moment = datetime.fromisoformat(cells.get("time", ""))
+        moment = datetime.fromisoformat(cells.get("time") or "")
     except ValueError:
         return None
     # An export writes the time zone, so a time without one is the sheet's own.

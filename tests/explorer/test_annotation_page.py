@@ -166,6 +166,78 @@ def test_labels_and_annotators_are_renamed_and_merged(visit, url, own_run, give)
     page.reload()
     page.locator(".undo").click()
     expect(page.locator(".tree b", has_text="contry")).to_be_visible()
+    give(("Cy", 0, "no"))
+    page.reload()
+    page.get_by_label("Rename Cy").click()
+    page.keyboard.type("ANN\n")
+    expect(page.locator(".rename .note")).to_contain_text("Give Ann to merge Cy into them")
+
+
+def test_an_open_page_follows_a_rename_in_what_it_saves_shows_and_undoes(visit, url, own_run):
+    page = annotator(visit, url, "Anne")
+    page.keyboard.type("SEM:contry\n")
+    ready(page, 1)
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator(".editor .label")).to_have_count(1)
+    ready(page, 1)
+    page.keyboard.type("LEX:x")
+    lc_ray.rename_label(own_run, "SEM:contry", "SEM:country")
+    lc_ray.rename_annotator(own_run, "Anne", "Ann")
+    page.keyboard.press("Enter")
+    expect(page.locator(".body > [role=note]")).to_contain_text("you are answering as Ann")
+    expect(page.locator(".saved")).to_have_text("Saved: Yes · SEM:country · LEX:x")
+    assert standing(own_run) == [("Ann", "yes", "SEM:country", "LEX:x")]
+
+    page.reload()
+    ready(page, 1)
+    page.locator(".undo").click()
+    expect(page.locator(".undo")).to_contain_text("yes SEM:country for #")
+    assert standing(own_run) == [("Ann", "yes", "SEM:country")]
+    lc_ray.rename_label(own_run, "SEM", "MEANING")
+    page.locator(".undo").click()
+    ready(page, 0)
+    assert standing(own_run) == []
+
+
+def test_undo_says_so_where_it_changes_nothing(visit, url, own_run, give):
+    page = annotator(visit, url, "ann")
+    page.keyboard.type("n\n")
+    ready(page, 1)
+    give(("ann", LabelStore(Folder(own_run)).answers()[0].concept, "unsure"))
+    page.locator(".undo").click()
+    expect(page.locator(".saved")).to_contain_text("Not undone: no for #")
+    assert standing(own_run) == [("ann", "unsure")]
+
+
+def test_consolidating_after_a_rename_saves_the_new_spelling(visit, url, own_run, give):
+    give(("a", 0, "yes", "SEM:contry"), ("b", 0, "no"), ("consolidated", 1, "yes", "SEM:contry"))
+    page = lead(visit, url)
+    expect(page.locator(".editor .label")).to_have_count(1)
+    own_page = visit(f"{url}#concept=1")
+    own_page.locator("text=Edit the labels").click()
+    own_page.locator("[name=label]").fill("LEX:x")
+    lc_ray.rename_label(own_run, "SEM:contry", "SEM:country")
+    page.locator("[name=label]").press("Enter")
+    expect(page.locator(".saved")).to_have_text("Saved: Yes · SEM:country")
+    own_page.locator("[name=label]").press("Enter")
+    expect(own_page.locator(".own-labels .label")).to_have_text(["SEM:country", "LEX:x"])
+
+
+def test_a_dissent_that_undo_brings_back_is_shown_as_disputed(visit, url, own_run):
+    page = annotator(visit, url, "ann")
+    page.keyboard.type("n\n")
+    ready(page, 1)
+    page.keyboard.press("ArrowLeft")
+    expect(page.locator(".answer [aria-pressed=true]")).to_contain_text("No")
+    ready(page, 1)
+    page.keyboard.type("SEM:x\n")
+    expect(page.locator(".saved")).to_contain_text("SEM:x")
+    leader = lead(visit, url)
+    leader.locator("[name=label]").press("Enter")
+    expect(leader.locator("text=Consolidated (1)")).to_be_visible()
+    page.locator(".undo").click()
+    expect(page.locator(".saved")).to_contain_text("Undone")
+    expect(lead(visit, url).locator("text=Disputed (1)")).to_be_visible()
 
 
 def test_a_rerun_is_noticed_and_no_answer_or_link_goes_to_another_concept(visit, url, own_run):

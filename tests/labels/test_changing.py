@@ -1,62 +1,46 @@
 """Importing into a run that has moved on, renaming, and undoing. No answer may be lost."""
 
-import csv
 import doctest
-import io
+import re
 import shutil
 import time
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
+from annotating import answer, edit, exported, saved, standing, verdicts
 
 import lc_ray
-from lc_ray.explorer.answering import GivenAnswer, store_answer
-from lc_ray.explorer.consolidation import consolidation
-from lc_ray.explorer.settings import ServeSettings
-from lc_ray.explorer.site import Site
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.store import LabelStore
-from lc_ray.labels.transfer import export_labels
-from lc_ray.run.stored import open_finished
+from lc_ray.labels.undoing import undo
 from lc_ray.store.folder import Folder
-
-
-def answer(run, annotator, concept, said, *labels, **more):
-    """Answer as the explorer does."""
-    views = Site(open_finished(run)).views()
-    about = {"layer": 3, "clustering": views.layer(3).clustering.id, "concept": concept, "question": "q1"}
-    store_answer(views, GivenAnswer(**about, annotator=annotator, answer=said, labels=labels, **more))
-
-
-def standing(run):
-    return {(a.annotator, a.concept): a.text for a in LabelStore(Folder(run)).answers()}
-
-
-def verdicts(run):
-    page = consolidation(Site(open_finished(run)).views(), ServeSettings(), 3, "", "")
-    return {question["concept"]: question["verdict"] for question in page["questions"]}
-
-
-def exported(run, without=()):
-    rows = csv.DictReader(io.StringIO(export_labels(run)[0].decode("utf-8-sig")))
-    return [{name: cell for name, cell in row.items() if name not in without} for row in rows]
 
 
 @pytest.fixture
 def load(own_run, tmp_path):
     def call(rows, run=own_run, name="sheet.csv", **settings):
-        with (tmp_path / name).open("w", newline="") as file:
-            writer = csv.DictWriter(file, list(rows[0]))
-            writer.writeheader()
-            writer.writerows(rows)
-        return lc_ray.import_labels(run, tmp_path / name, **settings)
+        return lc_ray.import_labels(run, saved(rows, tmp_path / name), **settings)
 
     return call
 
 
-def edit(rows, annotator, concept, **cells):
-    next(row for row in rows if (row["annotator"], row["concept"]) == (annotator, str(concept))).update(cells)
+def typed(*rows):
+    """Make a sheet with no versions, of rows given as (annotator, concept, answer, labels)."""
+    names = ("annotator", "concept", "answer", "labels")
+    return [{"layer": "3", "question": "q1"} | dict(zip(names, map(str, row), strict=True)) for row in rows]
+
+
+@pytest.fixture(params=["exported", "typed"])
+def sheet(request, own_run, load):
+    """A sheet whose two answers the run has, either because they were exported or because they were imported."""
+    rows = typed(("ann", 0, "yes", "A"), ("ann", 1, "no", ""))
+    if request.param == "typed":
+        load(rows)
+        return rows
+    answer(own_run, "ann", 0, "yes", "A")
+    answer(own_run, "ann", 1, "no")
+    return exported(own_run)
 
 
 @pytest.mark.parametrize("without", [(), ("time",), ("version",)])
@@ -155,6 +139,196 @@ def test_two_annotators_merge_and_part_again(own_run, cli, load):
     assert standing(own_run) == before
     row = {"layer": 3, "concept": 5, "annotator": "ann", "question": "q1", "answer": "no", "labels": ""}
     assert "ann Ann --annotator" in load([row])["notes"][-1]
+
+
+def test_an_import_that_was_undone_can_be_imported_again(own_run, load, sheet):
+    edit(sheet, "ann", 0, labels="B")
+    for name in ("sheet.csv", "sheet.csv", "sheet (1).csv", "sheet.csv"):
+        assert load(sheet, name=name)["replaced"] == 1
+        assert load(sheet, name="sheet (1).csv")["unchanged"] == 2
+        lc_ray.undo_labels(own_run)
+        assert standing(own_run)["ann", 0] == "yes A"
+
+
+def test_a_cell_can_be_changed_back_and_forth(own_run, load, sheet):
+    for label in "BABA":
+        edit(sheet, "ann", 0, labels=label)
+        assert load(sheet)["replaced"] == 1
+        assert standing(own_run)["ann", 0] == f"yes {label}"
+
+
+@pytest.mark.parametrize("newer", ["A", "C"])
+@pytest.mark.parametrize("by_sheet", [False, True])
+def test_a_sheet_under_another_name_reverts_nothing(own_run, load, sheet, newer, by_sheet):
+    edit(sheet, "ann", 0, labels="B")
+    load(sheet)
+    if by_sheet:
+        load([sheet[0] | {"labels": newer}])
+    else:
+        answer(own_run, "ann", 0, "yes", newer)
+    summary = load([*sheet, sheet[1] | {"concept": "5"}], name="sheet (1).csv")
+    assert (summary["outdated"], summary["added"]) == (1, 1)
+    assert "stays (line 2)" in summary["notes"][0]
+    assert standing(own_run) == {("ann", 0): f"yes {newer}", ("ann", 1): "no", ("ann", 5): "no"}
+
+
+def test_two_peoples_copies_of_an_export_keep_each_others_edits(own_run, load):
+    answer(own_run, "ann", 0, "yes", "A")
+    answer(own_run, "bob", 0, "yes", "A")
+    anns, bobs = exported(own_run)
+    load([anns | {"labels": "B"}, bobs])
+    with pytest.raises(lc_ray.InputError, match="may be another copy"):
+        load([anns, bobs | {"labels": "C"}])
+    load([anns, bobs | {"labels": "C"}], name="bob.csv")
+    assert standing(own_run) == {("ann", 0): "yes B", ("bob", 0): "yes C"}
+
+
+@pytest.mark.parametrize(("column", "values"), [("annotator", ["bob", "cy", "ann"]), ("concept", ["7", "8", "0"])])
+def test_a_corrected_row_moves_its_answer(own_run, load, sheet, column, values):
+    for value in values:
+        sheet[0][column] = value
+        summary = load(sheet)
+        assert (summary["added"], summary["withdrawn"]) == (1, 1)
+        assert standing(own_run) == {(sheet[0]["annotator"], int(sheet[0]["concept"])): "yes A", ("ann", 1): "no"}
+        assert load(sheet)["unchanged"] == 2
+
+
+def test_two_rows_can_swap_their_concepts(own_run, load, sheet):
+    for first, second in [(1, 0), (0, 1)]:
+        sheet[0]["concept"] = first
+        sheet[1]["concept"] = second
+        load(sheet)
+        assert standing(own_run) == {("ann", first): "yes A", ("ann", second): "no"}
+
+
+def test_a_row_that_is_copied_or_deleted_takes_nothing_back(own_run, load, sheet):
+    copies = [sheet[0] | {"annotator": "bob"}, sheet[1] | {"annotator": "consolidated"}]
+    for rows in ([*sheet, *copies], [sheet[1], *copies], sheet, [sheet[0], copies[1]]):
+        assert load(rows)["withdrawn"] == 0
+    assert len(standing(own_run)) == 4
+
+
+def test_another_batch_under_the_same_name_takes_nothing_back(own_run, load):
+    load(typed(("ann", 0, "no", "")))
+    assert "their answers stay" in load(typed(("ann", 1, "no", "")))["notes"][0]
+    assert len(standing(own_run)) == 2
+
+
+def test_an_export_that_somebody_else_fills_in_stops_before_it_costs_an_answer(own_run, load):
+    answer(own_run, "ann", 0, "yes", "A")
+    bobs = [exported(own_run)[0] | {"annotator": "bob", "labels": "B"}]
+    with pytest.raises(lc_ray.InputError, match="clear its `version`"):
+        load(bobs)
+    load([bobs[0] | {"version": ""}])
+    assert standing(own_run) == {("ann", 0): "yes A", ("bob", 0): "yes B"}
+
+
+def test_a_correction_that_loses_a_conflict_keeps_its_old_answer(own_run, load, sheet):
+    answer(own_run, "bob", 0, "no")
+    edit(sheet, "ann", 0, annotator="bob")
+    load(sheet, conflicts="run")
+    assert standing(own_run) == {("ann", 0): "yes A", ("ann", 1): "no", ("bob", 0): "no"}
+
+
+def test_a_cleared_row_takes_its_answer_back_and_a_blank_one_does_not(own_run, load, sheet):
+    assert load(typed(("ann", 0, "", "")), name="blank.csv")["withdrawn"] == 0
+    edit(sheet, "ann", 0, answer="", labels="")
+    assert load(sheet)["replacements"][0]["in_sheet"] == "no answer"
+    assert standing(own_run) == {("ann", 1): "no"}
+    answer(own_run, "ann", 0, "unsure")
+    assert load(sheet)["outdated"] == 1
+
+
+def test_a_sheet_from_before_a_rename_brings_no_old_name_back(own_run, load, sheet):
+    lc_ray.rename_label(own_run, "A", "Z")
+    lc_ray.rename_annotator(own_run, "ann", "Anna")
+    assert load(sheet)["unchanged"] == 2
+    edit(sheet, "ann", 0, labels="A;B")
+    sheet.append(sheet[0] | {"concept": "2"})
+    assert "2 row(s) have a label or an annotator that was renamed" in load(sheet)["notes"][0]
+    assert load(sheet)["unchanged"] == 3
+    assert standing(own_run) == {("Anna", 0): "yes Z; B", ("Anna", 1): "no", ("Anna", 2): "yes Z; B"}
+
+
+def test_a_name_that_is_corrected_in_the_sheet_and_in_the_run_loses_nothing(own_run, load, sheet):
+    lc_ray.rename_annotator(own_run, "ann", "Anna")
+    edit(sheet, "ann", 0, annotator="Anna")
+    load(sheet)
+    assert standing(own_run) == {("Anna", 0): "yes A", ("Anna", 1): "no"}
+
+
+def test_undo_after_a_rename_brings_the_earlier_answer_back_in_the_new_spelling(own_run):
+    answer(own_run, "Anne", 0, "yes", "SEM:contry")
+    offer = answer(own_run, "Anne", 0, "yes", "SEM:contry", "LEX:x")["undo"]
+    lc_ray.rename_label(own_run, "SEM:contry", "SEM:country")
+    lc_ray.rename_annotator(own_run, "Anne", "Ann")
+    assert undo(LabelStore(Folder(own_run)), offer["change"])["restored"] == 1
+    assert standing(own_run) == {("Ann", 0): "yes SEM:country"}
+    lc_ray.undo_labels(own_run)
+    lc_ray.undo_labels(own_run)
+    assert standing(own_run) == {("Anne", 0): "yes SEM:contry"}
+
+
+def test_a_dissent_that_undo_brings_back_is_disputed_unless_it_was_seen(own_run):
+    answer(own_run, "zed", 0, "no")
+    unseen = answer(own_run, "zed", 0, "yes", "A")["undo"]
+    answer(own_run, "consolidated", 0, "yes", "A")
+    answer(own_run, "zed", 1, "no")
+    answer(own_run, "consolidated", 1, "yes", "A")
+    seen = answer(own_run, "zed", 1, "unsure")["undo"]
+    for offer in (unseen, seen):
+        undo(LabelStore(Folder(own_run)), offer["change"])
+    assert verdicts(own_run) == {0: "disputed", 1: "settled"}
+    answer(own_run, "consolidated", 0, "yes", "A")
+    assert verdicts(own_run)[0] == "settled"
+
+
+def test_a_label_merged_into_one_below_it_moves_alone(own_run):
+    for concept, label in enumerate(["POS:verb", "POS:verb:past", "POS:verb:past:irregular", "POS:verb:present"]):
+        answer(own_run, "ann", concept, "yes", label)
+    before = standing(own_run)
+    assert lc_ray.rename_label(own_run, "POS:verb", "POS:verb:past")["answers"] == 1
+    assert standing(own_run) == before | {("ann", 0): "yes POS:verb:past"}
+    lc_ray.rename_label(own_run, "POS", "POS:old")
+    assert standing(own_run)["ann", 3] == "yes POS:old:verb:present"
+
+
+def test_a_new_name_that_is_anothers_but_for_its_case_is_refused(own_run, cli):
+    answer(own_run, "Bob", 0, "no")
+    answer(own_run, "Cy", 0, "unsure")
+    refused = cli("labels", "rename", own_run, "Cy", "bob", "--annotator")
+    assert refused.code == 2
+    assert "Give Bob to merge" in refused.err
+    assert standing(own_run) == {("Bob", 0): "no", ("Cy", 0): "unsure"}
+    assert "replaces 1 of Bob's" in lc_ray.rename_annotator(own_run, "Cy", "Bob")["notes"][0]
+
+
+def test_a_typed_sheet_is_not_taken_for_the_new_concepts_after_gc(own_run, load):
+    lc_ray.discover(None, own_run, k=5, progress=False)
+    lc_ray.collect_garbage(own_run)
+    rows = typed(("ann", 1, "no", ""))
+    with pytest.raises(lc_ray.InputError, match=r"several ways.*K=5.*K=12") as refusal:
+        load(rows)
+    earlier = re.search(r"(\w+) \(K=12", str(refusal.value))[1]
+    assert "earlier concepts (K=12" in load(rows, clustering=earlier)["notes"][0]
+    (own_run / f"clusterings/3-{earlier}.json").write_text("{")
+    with pytest.raises(lc_ray.InputError, match="several ways"):
+        load(rows)
+
+
+def test_export_overwrites_only_an_export_that_is_as_it_was_written(own_run, cli, tmp_path):
+    file = tmp_path / "labels.csv"
+    file.touch()
+    for concept, said in [(0, "no"), (1, "no"), (0, None), (2, "no"), (3, "no")]:
+        assert cli("labels", "export", own_run, "-o", file).code == 0
+        answer(own_run, "ann", concept, said)
+    written = file.read_bytes()
+    header, first, second = written.splitlines(keepends=True)
+    edits = [written.replace(b",no,", b",yes,"), header + second, header + second + first, written + b"3,4,ann,q1,,"]
+    for content in [b"The only copy of a corpus.", b"\xff\xfe", written + b"\xff", *edits]:
+        file.write_bytes(content)
+        assert cli("labels", "export", own_run, "-o", file).code == 2
+        assert file.read_bytes() == content
 
 
 def test_a_change_of_k_says_where_the_answers_are(own_run):

@@ -123,6 +123,25 @@ def test_writers_need_no_lock_and_a_slow_clock_buries_nothing(tmp_path, monkeypa
         standing(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"yes"', '"yez"'), ('"concept": 0', '"concept": null'), ('"answers": [', '"answers": [], "x": ['), ("}", "")],
+)
+def test_a_damaged_file_of_answers_stops_whatever_reads_them(load, own_run, cli, tmp_path, old, new):
+    load(CLEAN)
+    (file,) = (own_run / "labels").iterdir()
+    file.write_text(file.read_text().replace(old, new))
+    for command in (
+        ["labels", "export"],
+        ["labels", "agreement"],
+        ["labels", "undo"],
+        ["bcn", "pack", "-o", tmp_path / "a"],
+    ):
+        outcome = cli(*command, own_run)
+        assert outcome.code == 2
+        assert file.name in outcome.err
+
+
 def test_fleiss_kappa_on_the_published_example():
     """The worked example in Wikipedia's article on Fleiss' kappa: 14 raters, 10 subjects."""
     counts = [[0, 0, 0, 0, 14], [0, 2, 6, 4, 2], [0, 0, 3, 5, 6], [0, 3, 9, 2, 0], [2, 2, 8, 1, 1]]

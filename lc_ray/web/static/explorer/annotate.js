@@ -54,13 +54,18 @@ function annotationDesk(source, found, state, memory, reload, rename) {
     return { layer: state.layer, clustering, concept, question, annotator };
   }
 
-  async function give(question, answer, labels) {
-    const saved = await save("answer", { ...aboutOf(question), answer, labels });
+  async function give(question, answer, labels, as_of) {
+    const saved = await save("answer", { ...aboutOf(question), answer, labels, as_of });
     Object.assign(question, { answer: saved.answer, labels: saved.labels });
     vocabulary = saved.vocabulary;
     offer = saved.undo;
     status = savedText(answer, saved.labels);
-    open(nextOpen(questions.indexOf(question) + 1));
+    const next = nextOpen(questions.indexOf(question) + 1);
+    if (!saved.renamed) return open(next);
+    // The other questions' labels are as they were spelled before a rename.
+    memory.status = status;
+    memory.open.set(state.layer, questions[next]);
+    reload();
   }
 
   // While an answer is being saved, the page doesn't know yet what there is to undo or where it will be.
@@ -89,11 +94,11 @@ function annotationDesk(source, found, state, memory, reload, rename) {
       build(undoButton(offer, undo), {}, [" ", html("kbd", {}, "u ⏎")]),
       button(["Back ", html("kbd", {}, "←")], () => move(-1), { "aria-keyshortcuts": "ArrowLeft", disabled: at === 0 }),
       button(["Skip ", html("kbd", {}, "→")], () => move(1), { "aria-keyshortcuts": "ArrowRight", disabled: !questions[at + 1] }),
-      button(html("bdi", {}, annotator), () => rename(""), { title: "Change the name" }));
+      button(html("bdi", {}, found.annotator), () => rename(""), { title: "Change the name" }));
     desk.load(() => question && askedConcepts(source, state, clustering, question), (drawConcepts) => {
       if (!question) return emptyView("You have answered every question. Thank you.");
-      const actions = { save: (answer, labels) => give(question, answer, labels), undo, move };
-      return [answerForm(aboutOf(question), question, vocabulary, actions).element, drawConcepts()];
+      const actions = { save: (...given) => give(question, ...given), undo, move };
+      return [answerForm(aboutOf(question), question, { vocabulary, as_of: found.as_of }, actions).element, drawConcepts()];
     });
   }
 

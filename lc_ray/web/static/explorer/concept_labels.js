@@ -30,6 +30,7 @@ function conceptLabels(found, state, onChanged) {
         const saved = await save("answer", {
           layer: state.layer, clustering: agreed.clustering, concept: state.concept, question: "q1", annotator: "consolidated",
           answer: labels.length ? "yes" : null, labels, seen: agreed.time === null ? [] : [agreed.time], settles: false,
+          as_of: agreed.as_of,
         }).catch((error) => {
           if (error.status === 409) showChanged(null);
           throw error;

@@ -57,7 +57,7 @@ function givenAnswersView({ answers }, useLabel) {
 }
 
 function consolidationDesk(source, found, state, memory, search, reload) {
-  const { clustering, questions, vocabulary, hidden, undo: offer } = found;
+  const { clustering, questions, hidden, undo: offer } = found;
   const { status, problem } = memory;
   const bar = html("div", { class: "desk-bar" });
   const saving = savingPlace(bar);
@@ -75,16 +75,16 @@ function consolidationDesk(source, found, state, memory, search, reload) {
     return { layer: state.layer, clustering, concept, question, annotator: "consolidated" };
   }
 
-  async function give(question, answer, labels) {
+  async function give(question, answer, labels, as_of) {
     const seen = [question.time, ...question.answers.map(({ time }) => time)].filter((time) => time !== null);
     try {
-      const saved = await save("answer", { ...aboutOf(question), answer, labels, seen });
+      const saved = await save("answer", { ...aboutOf(question), answer, labels, seen, as_of });
       const following = listed[listed.indexOf(question) + 1] ?? null;
       redraw({ status: answer ? savedText(answer, saved.labels) : "Taken back", open: following });
     } catch (error) {
       if (error.status !== 409) throw error;
       // Somebody has answered meanwhile. The question is shown again with that answer, and with the labels as typed.
-      drafts.set(JSON.stringify(aboutOf(question)), { chosen: labels, text: "" });
+      drafts.set(JSON.stringify(aboutOf(question)), { chosen: labels, text: "", as_of });
       redraw({ problem: `Not saved. ${error.message}`, open: question, verdict: null });
     }
   }
@@ -107,8 +107,8 @@ function consolidationDesk(source, found, state, memory, search, reload) {
     [...rows.children].forEach((row, i) => row.setAttribute("aria-current", String(i === memory.place)));
     desk.load(() => askedConcepts(source, state, clustering, question), (drawConcepts) => {
       const move = (step) => listed[memory.place + step] && open(listed[memory.place + step]);
-      const form = answerForm(aboutOf(question), question, vocabulary, { save: (...given) => give(question, ...given), undo, move });
-      const takeOff = () => saving.attempt(() => give(question, null, []));
+      const form = answerForm(aboutOf(question), question, found, { save: (...given) => give(question, ...given), undo, move });
+      const takeOff = () => saving.attempt(() => give(question, null, [], found.as_of));
       return [
         form.element,
         givenAnswersView(question, form.add),

@@ -28,12 +28,13 @@ function guidelinesView() {
         code("POS"), " for word class, ", code("LEX"), " for spelling or ", code("SYN"), " for position and role. Reuse a label where one fits, and give several where several do.")));
 }
 
-// `about` says whose answer to what this is. The actions are:
-//   save(answer, labels)  resolves once the server has the answer on disk. Until then nothing moves on
+// `about` says whose answer to what this is. `vocabulary` is the labels that were in use at the server's time `as_of`.
+// A draft keeps that time, so that the server can respell whatever is renamed before it is saved. The actions are:
+//   save(answer, labels, as_of)  resolves once the server has the answer on disk. Until then nothing moves on
 //   undo(), and move(step) for the arrows
-function answerForm(about, question, vocabulary, actions) {
+function answerForm(about, question, { vocabulary, as_of }, actions) {
   const draftKey = JSON.stringify(about);
-  const draft = drafts.get(draftKey) ?? { chosen: question.labels, text: "" };
+  const draft = drafts.get(draftKey) ?? { chosen: question.labels, text: "", as_of };
   const element = html("div", { class: "answer panel" });
   const saving = savingPlace(element);
   const shorthand = () => SHORTHANDS.get(draft.text.trim().toLowerCase());
@@ -74,7 +75,7 @@ function answerForm(about, question, vocabulary, actions) {
     }
     const isSaved = await saving.attempt(async () => {
       drafts.delete(draftKey);
-      await actions.save(answer, answer === "yes" ? editor.labels() : []).catch((error) => {
+      await actions.save(answer, answer === "yes" ? editor.labels() : [], draft.as_of).catch((error) => {
         onChange();
         throw error;
       });

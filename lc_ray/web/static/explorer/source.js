@@ -3,7 +3,7 @@
 //   run: served, edition, layers: [{mostK?}]
 //   concept: labels: [{label, model?, score?, prompt?}]; a branch of the tree has node and k in place of concept
 //   concepts(state): notes: [text]
-//   concept(state): origin?, agreed?: {clustering, answer?, labels, time?}
+//   concept(state): origin?, agreed?: {clustering, answer?, labels, time?, as_of}
 //   relatives(state): nearest?: [concept], tree?: {sibling, parent, parts: [concept]}
 
 const serverSource = {

@@ -97,6 +97,6 @@ function undoButton(offer, undo) {
 
 // Takes a change back, and resolves to a line that says so.
 async function takeBack(offer) {
-  const { notes } = await save("undo", { undoes: offer.change });
-  return [`Undone: ${offer.text}.`, ...notes].join(" ");
+  const { restored, kept, notes } = await save("undo", { undoes: offer.change });
+  return [`${kept && !restored ? "Not undone" : "Undone"}: ${offer.text}.`, ...notes].join(" ");
 }
