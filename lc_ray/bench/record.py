@@ -1,9 +1,11 @@
 """A benchmark's output: the rows with the machine that made them, as JSON and a log-log plot."""
 
 import io
+import json
 import platform
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePath
 from typing import Any
 
 import psutil
@@ -12,6 +14,8 @@ from lc_ray.bench.harness import OK, Caps, Row
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import library_versions
 from lc_ray.store.folder import Folder
+from lc_ray.store.outputs import Outputs, WrittenRecord
+from lc_ray.store.set_aside import SetAside
 
 
 class Record:
@@ -20,6 +24,10 @@ class Record:
     def __init__(self, name: str, output: str, caps: Caps, device: str, unit: str, data: str) -> None:
         self._folder = Folder(output)
         self._name = name
+        # Several benchmarks share a folder, so each has a record of its own.
+        earlier_files = partial(_files_without_checksums, self._folder, name)
+        self._outputs = Outputs(self._folder, earlier_files, record=f".{name}-written.json")
+        self._set_aside = SetAside(self._folder)
         self._reporter = Reporter()
         self.rows: list[Row] = []
         self.summary: dict[str, Any] = {
@@ -40,14 +48,30 @@ class Record:
         self.rows.append(row)
         outcome = f"{row['seconds']:.2f} s" if row["status"] == OK else row["status"]
         self._reporter.say(f"{contender}, {size:,} {self.summary['unit']}: {outcome}")
-        self._folder.put_json(f"{self._name}.json", self.summary)
+        self._save({}, is_last=False)
         return row
 
-    def finish(self) -> dict[str, Any]:
-        """Save the rows and their plot, and return the summary."""
-        self._folder.put_json(f"{self._name}.json", self.summary)
-        self._folder.put(f"{self._name}.png", _plot(self.summary))
+    def finish(self, files: dict[str, bytes] | None = None) -> dict[str, Any]:
+        """Save the rows with their plot, or with `files` in its place, and return the summary."""
+        if files:
+            self.summary["files"] = [self._folder.shown(name) for name in (*files, f"{self._name}.json")]
+        self._save(files or {f"{self._name}.png": _plot(self.summary)}, is_last=True)
+        for note in self._set_aside.notes():
+            self._reporter.say(f"Note: {note}", "yellow")
         return self.summary
+
+    def _save(self, files: dict[str, bytes], is_last: bool) -> None:
+        """Write the summary as JSON, with some other files."""
+        self._outputs.put({f"{self._name}.json": json.dumps(self.summary, indent=1).encode(), **files})
+        self._outputs.publish(is_last)
+
+
+def _files_without_checksums(folder: Folder, name: str) -> WrittenRecord:
+    """Work out which files a benchmark wrote before from its summary, if the folder has no record of them."""
+    summary = folder.get_json(f"{name}.json")
+    if not isinstance(summary, dict) or summary.get("benchmark") != name:
+        return WrittenRecord()
+    return WrittenRecord(unverified=[PurePath(file).name for file in summary.get("files", [])])
 
 
 def _machine(device: str) -> dict[str, Any]:

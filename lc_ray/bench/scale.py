@@ -3,6 +3,7 @@
 import io
 import tempfile
 import time
+import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -32,7 +33,6 @@ from lc_ray.run.records import Slot
 from lc_ray.run.tables import read_tree, tree_table
 from lc_ray.store.folder import Folder
 
-_SCRATCH = "scale-scratch"
 # Clustering this many vectors first compiles the kernels, which is then not timed.
 _WARM_UP_ROWS = 1500
 
@@ -61,20 +61,21 @@ def bench_scale(
     x, data = cluster.vectors_to_time(vectors, layer, max(sizes))
     record = Record("scale", output, caps, "cpu" if address else local_device(device), "vectors", data)
     record.summary |= {"threads_a_worker": threads, "on_a_cluster": bool(address)}
-    folder = Folder(output)
+    # The name is new, so all that is ever in this folder is the benchmark's own.
+    scratch = Folder(Folder(output).shown(f"scale-scratch-{uuid.uuid4().hex}"))
     stopped: set[object] = set()
     with ExitStack() as cleanup:
         cleanup.enter_context(connected(address))
-        cleanup.callback(folder.remove, _SCRATCH, recursive=True)
+        cleanup.callback(scratch.remove, "", recursive=True)
         for n in sorted(sizes):
-            file = _store_vectors(folder, x[:n])
+            file = _store_vectors(scratch, x[:n])
             first_tree = None
             for count in sorted(set(workers)):
                 name = f"lc-ray, {count} worker{'s' if count > 1 else ''}"
                 if count in stopped:
                     record.add(name, n, {"workers": count, "status": "not run: over a cap at a smaller size"})
                     continue
-                row, tree = _time_ours(folder, file, count, threads, device)
+                row, tree = _time_ours(scratch, file, count, threads, device)
                 first_tree = tree if first_tree is None else first_tree
                 if tree is not None:
                     row["same_tree"] = bool(np.array_equal(tree, first_tree))
@@ -83,26 +84,21 @@ def bench_scale(
                 record.add(name, n, row)
             for peer in peers:
                 record.add(peer, n, _time_peer(peer, x[:n], first_tree, caps, stopped))
-    files = scale_files(record.summary)
-    record.summary["files"] = [folder.shown(name) for name in (*files, "scale.json")]
-    folder.put_json("scale.json", record.summary)
-    for name, content in files.items():
-        folder.put(name, content)
-    return record.summary
+    return record.finish(scale_files(record.summary))
 
 
 def _store_vectors(folder: Folder, x: np.ndarray) -> VectorFile:
-    """Put vectors in the output folder, where the workers of a cluster can read them."""
+    """Put vectors in a folder where the workers of a cluster can read them."""
     content = io.BytesIO()
     np.save(content, x)
-    path = f"{_SCRATCH}/vectors.npy"
+    path = "vectors.npy"
     folder.put(path, content.getbuffer())
     return VectorFile.survey(folder.full(path) if folder.on_disk else folder.shown(path), None, lambda _: None)
 
 
 def _time_ours(folder: Folder, file: VectorFile, count: int, threads: int, device: str) -> tuple[Row, Any]:
     """Build the tree on `count` workers. Return the slowest one's time and the largest one's memory, and the tree."""
-    slot = Slot(folder, f"{_SCRATCH}/tree")
+    slot = Slot(folder, "tree")
     folder.remove(slot.path, recursive=True)
     trial = _Trial(ward_on_workers.SpreadTree(slot, file, "none"), threads)
     began = time.monotonic()

@@ -1,6 +1,9 @@
 """The commands that describe, check, repair and tidy any folder that lc-ray writes."""
 
+import posixpath
 from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import typer
@@ -31,55 +34,47 @@ def status(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[],
     """Show how far a run or any other output folder has come, and its figures. Exits 1 if a file is damaged."""
     path = required(run, "the run folder")
     settings = checked(given, StatusSettings)
+    from lc_ray.run.damage import Damage
+    from lc_ray.run.repair import remedies, repair
     from lc_ray.run.status import status
+    from lc_ray.store.folder import Folder
 
+    folder = Folder(path)
     summary = status(path, check_sums=settings.check or settings.repair)
+    failures = []
     if settings.repair and summary["damage"]:
-        _repair(path, summary)
-        repaired = summary["damage"]
-        summary = status(path)
-        summary["repaired"] = [item for item in repaired if _is_mended(item, summary)]
+        done = repair(folder, [Damage(**item) for item in summary["damage"]], partial(_resume, path))
+        summary = status(path, check_sums=True)
+        summary["repaired"] = [asdict(item) for item in done.repaired]
+        summary["set_aside"] = [asdict(item) for item in done.set_aside]
+        failures = [f"It couldn't be resumed. {done.failure}"] if done.failure else []
+    damage = [Damage(**item) for item in summary["damage"]]
+    summary["advice"] = failures + (remedies(folder, damage, settings.repair) if damage else [])
 
     def end() -> None:
-        if summary["damage"]:
+        if damage:
             raise typer.Exit(1)
 
     return summary, end
 
 
-def _is_mended(item: dict[str, str], summary: Summary) -> bool:
-    return all(item["path"] != left["path"] for left in summary["damage"])
-
-
-def _repair(path: str, summary: Summary) -> None:
-    """Set the damaged files aside, and resume the folder if it says all that is needed for that."""
+def _resume(path: str, manifest: dict[str, Any]) -> None:
+    """Run the command that made a run, a study or a BCN again, with the settings that the folder has."""
     import lc_ray
-    from lc_ray.run.damage import Damage, set_aside
-    from lc_ray.run.lock import exclusive
-    from lc_ray.run.manifest import read_record
-    from lc_ray.store.folder import Folder
+    from lc_ray.bcn.building.intake import files_to_copy_again
 
-    folder = Folder(path)
-    with exclusive(folder):
-        set_aside(folder, [Damage(**item) for item in summary["damage"]])
-    if summary["kind"] == "concepts":
+    if manifest["kind"] == "concepts":
         lc_ray.discover(None, path)
-    elif summary["kind"] == "pov":
+    elif manifest["kind"] == "pov":
         lc_ray.pov(None, path)
-    elif summary["kind"] == "bcn":
-        record = read_record(folder) or {}
-        lc_ray.build_bcn(record["current"]["resolved"]["run"], None, path)
+    else:
+        lc_ray.build_bcn(manifest["current"]["resolved"]["run"], files_to_copy_again(path) or None, path)
 
 
 def _show(summary: Summary) -> None:
     made_by = "" if summary["kind"] == "concepts" else f", made by `{summary['made_by']}`,"
-    terminal.say(f"{summary['run']}{made_by} is {summary['state']}.{_advice(summary)}")
-    if summary.get("repaired"):
-        terminal.say(f"Repaired {len(summary['repaired']):,} file(s).")
-    for item in summary["damage"][:_DAMAGE_SHOWN]:
-        terminal.say(f"{item['path']} is {item['problem']}.")
-    if len(summary["damage"]) > _DAMAGE_SHOWN:
-        terminal.say(f"{len(summary['damage']) - _DAMAGE_SHOWN:,} more files are damaged. --json lists them all.")
+    terminal.say(f"{summary['run']}{made_by} is {summary['state']}.{_how_to_resume(summary)}")
+    _show_damage(summary)
     rows = []
     for name, stage in summary["stages"].items():
         seconds = "" if stage["seconds"] is None else f"{stage['seconds']:.1f}"
@@ -96,18 +91,30 @@ def _show(summary: Summary) -> None:
         terminal.say(f"Report: {summary['report']}")
 
 
-def _advice(summary: Summary) -> str:
-    """Say which command finishes or mends the folder, if it needs one."""
-    resume = _RESUMING.get(summary["kind"], "").format(summary["run"])
-    if summary["state"] == "unfinished":
-        return f" `{resume}` resumes it." if resume else " The command that made it resumes it."
-    if summary["state"] != "damaged":
+def _how_to_resume(summary: Summary) -> str:
+    """Say which command finishes the folder, if it is unfinished."""
+    if summary["state"] != "unfinished":
         return ""
-    if all(item["path"].startswith(("classifier/", "fit/")) for item in summary["damage"]) and "repaired" in summary:
-        return f" `lc-ray bcn train {summary['run']}` makes its classifier again."
-    if resume and "repaired" not in summary:
-        return f" `lc-ray status {summary['run']} --repair` makes what it can again."
-    return " Run the command that made it again, or restore the files."
+    resume = _RESUMING.get(summary["kind"], "").format(summary["run"])
+    return f" `{resume}` resumes it." if resume else " The command that made it resumes it."
+
+
+def _show_damage(summary: Summary) -> None:
+    """Print what a repair did, which files are damaged or edited, and what to do about them."""
+    if summary.get("repaired"):
+        terminal.say(f"Repaired {len(summary['repaired']):,} file(s).")
+    if summary.get("set_aside"):
+        moved = [item["path"] for item in summary["set_aside"]]
+        place = posixpath.join(summary["run"], "damaged")
+        terminal.say(f"Moved {len(moved):,} file(s) to {place} without making them again, such as {moved[0]}.")
+    for item in summary["damage"][:_DAMAGE_SHOWN]:
+        terminal.say(f"{item['path']} is {item['problem']}.")
+    if len(summary["damage"]) > _DAMAGE_SHOWN:
+        terminal.say(f"{len(summary['damage']) - _DAMAGE_SHOWN:,} more files are damaged. --json lists them all.")
+    for advice in summary["advice"]:
+        terminal.say(advice)
+    for path in summary["edited"]:
+        terminal.say(f"{path} has been edited since it was written. No command will replace it.")
 
 
 class GarbageSettings(Base):
@@ -127,6 +134,11 @@ def gc(run: RunArgument = None, **given: Any) -> Summary:
 
 def _show_garbage(summary: Summary) -> None:
     kept = readable_size(summary["kept"])
+    if summary["left"]:
+        terminal.say(
+            f"{len(summary['left']):,} file(s) in superseded results are not as lc-ray wrote them, and stay, such as "
+            f"{summary['left'][0]}."
+        )
     if not summary["stages"]:
         terminal.say(f"{summary['run']} has nothing to free. It takes {kept}.")
         return

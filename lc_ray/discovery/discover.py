@@ -13,7 +13,7 @@ from lc_ray.discovery.concentration import suggest_preset
 from lc_ray.discovery.concepts import cut_layers
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.occurrences import Listed
-from lc_ray.discovery.report import write_report
+from lc_ray.discovery.report import report_page
 from lc_ray.discovery.settings import RunSettings, run_settings
 from lc_ray.discovery.sharing import find_sharing
 from lc_ray.discovery.stability import score_stability
@@ -28,6 +28,7 @@ from lc_ray.discovery.word_lists import word_list
 from lc_ray.progress import Reporter
 from lc_ray.run.clusterings import register_clusterings
 from lc_ray.run.context import Context, previous_state
+from lc_ray.run.manifest import REPORT
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import RunResolved
 from lc_ray.run.shuffling import Shuffling
@@ -104,7 +105,7 @@ def discover(
             register_clusterings(stored)
             for note in notes_on_earlier_answers(stored):
                 context.note(note)
-            write_report(stored)
+            this_pass.outputs.put({REPORT: report_page(stored)})
     return Run(stored, inputs.model.loaded)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from lc_ray.discovery.clustering import load_layer
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.discover import Inputs, run_stages
-from lc_ray.discovery.report import write_report
+from lc_ray.discovery.report import report_page
 from lc_ray.discovery.start import Start
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
@@ -92,7 +92,7 @@ class SmallRuns:
         with context:
             run_stages(context, inputs)
             began = time.monotonic()
-            write_report(Stored(context.folder, context.state))
+            context.folder.put(REPORT, report_page(Stored(context.folder, context.state)))
             context.state.timings["report"] = time.monotonic() - began
         return self._measured(context)
 

@@ -9,16 +9,15 @@ from lc_ray.discovery.report_concepts import ConceptGatherer
 from lc_ray.discovery.report_size import LARGEST, details, left_out
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.run.figures import layer_figures
-from lc_ray.run.manifest import REPORT
 from lc_ray.run.outdated import outdated_notes
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.web.page import render
 
 
-def write_report(stored: Stored) -> None:
-    """Write a run's report into its folder."""
-    stored.folder.put(REPORT, _largest_that_fits(stored, LARGEST)[1])
+def report_page(stored: Stored) -> bytes:
+    """Make a run's report, as one page of HTML."""
+    return _largest_that_fits(stored, LARGEST)[1]
 
 
 def report_data(stored: Stored, largest: int = LARGEST) -> dict[str, Any]:

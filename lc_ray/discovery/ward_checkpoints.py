@@ -7,6 +7,7 @@ import safetensors.torch
 from torch import Tensor
 
 from lc_ray.run.records import Slot
+from lc_ray.run.removal import removable, remove_files
 from lc_ray.store.folder import StoredFile
 
 _RECORD = "last.json"
@@ -31,10 +32,7 @@ class StoredCheckpoints:
         folder = self.slot.folder
         files = [folder.get_json(self._path(f"{rounds}-{number}.json")) for number in range(pieces)]
         folder.put_json(self._path(_RECORD), files)
-        current = {posixpath.basename(file["path"]) for file in files}
-        for name in folder.names(self._path("")):
-            if name != _RECORD and name not in current:
-                folder.remove(self._path(name))
+        self._remove_all_but({self._path(_RECORD), *(file["path"] for file in files)})
 
     def piece_count(self) -> int:
         """Count the pieces of the last checkpoint. One that has lost a file counts as none."""
@@ -49,7 +47,12 @@ class StoredCheckpoints:
 
     def remove(self) -> None:
         """Delete the checkpoint, once the tree is stored."""
-        self.slot.folder.remove(self._path(""), recursive=True)
+        self._remove_all_but(set())
+
+    def _remove_all_but(self, kept: set[str]) -> None:
+        folder = self.slot.folder
+        others = folder.sizes_below(self._path("")).keys() - kept
+        remove_files(folder, removable(folder, self.slot.path, others))
 
     def _files(self) -> list[StoredFile]:
         return [StoredFile(**file) for file in self.slot.folder.get_json(self._path(_RECORD)) or []]

@@ -1,18 +1,30 @@
 """Finding the stored files that are missing, cut short or changed, in any kind of folder."""
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
-from lc_ray.store.checksums import checksum_of
+from lc_ray.run.manifest import MANIFEST, MANIFEST_COPY
+from lc_ray.run.records import PLACE
 from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.outputs import RECORD, WrittenRecord
 from lc_ray.urls import reaching
 
-# Where `set_aside` puts files, so that a repair deletes nothing.
-SET_ASIDE = "damaged"
+MISSING = "missing"
+CUT_SHORT = "cut short"
+CHANGED = "changed"
+UNREADABLE = "unreadable"
+# This is said of a file that people read and may well edit, and is no damage.
+EDITED = "edited"
+_EDITABLE = (".md", ".csv", ".html", ".svg", "annotations.json")
+# The directories of the records that no other record lists, and a key that each of their records has, if there is one.
+_UNLISTED_RECORDS = {"labels": "answers", "clusterings": "concepts", "classifiers": "classifier", "ledger": None}
+_PARQUET_END = b"PAR1"
 _FILE_FIELDS = {field.name for field in fields(StoredFile)}
+
+Sizes = Callable[[str], int | None]  # Gives the size of the file at a path, or None if there is none.
 
 
 @dataclass(frozen=True)
@@ -20,7 +32,7 @@ class Damage:
     """One file that is not as its record describes it."""
 
     path: str  # inside the folder
-    problem: str  # "missing", "cut short" or "changed"
+    problem: str  # MISSING, CUT_SHORT, CHANGED, UNREADABLE or EDITED
 
 
 def find_damage(folder: Folder, state: dict[str, Any], check_sums: bool = False) -> list[Damage]:
@@ -28,33 +40,19 @@ def find_damage(folder: Folder, state: dict[str, Any], check_sums: bool = False)
 
     Only sizes are compared, unless `check_sums` is set. Every file is then read, also those of other passes.
     """
-    damage = []
-    records = [state["resolved"]]
-    paths = {f"{place}/result.json" for place in recorded_results(state).values()}
-    paths |= {f"shards/{name}" for name in folder.names("shards")}
-    paths |= _classifier_records(folder)
-    for path in sorted(paths):
-        record = folder.get_json(path)
-        if record is None:
-            damage.append(Damage(path, "missing"))
-        records.append(record)
-    if check_sums:
-        records += [folder.get_json(path) for path in _all_records(folder)]
+    listing = cache(folder.sizes)
 
-    sizes = cache(folder.sizes)
-    for name in state["resolved"].get("files", []):
-        # A folder of files for people lists them by name alone, since people may edit them.
-        if isinstance(name, str) and posixpath.basename(name) not in sizes(posixpath.dirname(name)):
-            damage.append(Damage(name, "missing"))
-    for file in dict.fromkeys(_files_in(records)):
-        size = sizes(posixpath.dirname(file.path)).get(posixpath.basename(file.path))
-        if size is None:
-            damage.append(Damage(file.path, "missing"))
-        elif size < file.size:
-            damage.append(Damage(file.path, "cut short"))
-        elif size > file.size or (check_sums and not _has_its_sum(folder, file)):
-            damage.append(Damage(file.path, "changed"))
-    return damage
+    def size_of(path: str) -> int | None:
+        return listing(posixpath.dirname(path)).get(posixpath.basename(path))
+
+    records = _read_records(folder, state, check_sums)
+    lost = [path for path, record in records.items() if record is None]
+    damage = [Damage(path, MISSING if size_of(path) is None else UNREADABLE) for path in lost]
+    for file in dict.fromkeys(_files_in([state["resolved"], *records.values()])):
+        problem = _problem_of(folder, file, size_of(file.path), check_sums)
+        if problem:
+            damage.append(Damage(file.path, problem))
+    return damage + list(_damaged_outputs(folder, state, size_of, check_sums))
 
 
 def recorded_results(state: dict[str, Any]) -> dict[str, str]:
@@ -62,29 +60,58 @@ def recorded_results(state: dict[str, Any]) -> dict[str, str]:
     return {name: place for name, place in state.get("results", {}).items() if not place.startswith("training/")}
 
 
-def set_aside(folder: Folder, damage: list[Damage]) -> None:
-    """Move the changed and shortened files into `damaged/`, so that the next pass finds them missing and makes them."""
-    for item in damage:
-        if item.problem != "missing":
-            folder.put(f"{SET_ASIDE}/{item.path}", _read(folder, item.path))
-            folder.remove(item.path)
+def files_without_sums(folder: Folder, state: dict[str, Any]) -> list[str]:
+    """List the files for people that a pass names, if the folder has no checksums for them. lc-ray 0.1 kept none."""
+    if WrittenRecord.read(folder):
+        return []
+    return [name for name in state["resolved"].get("files", []) if isinstance(name, str)]
 
 
-def _classifier_records(folder: Folder) -> set[str]:
-    """List the records of a run's classifiers and their weights, which no pass of the manifest names."""
-    return set(_records_of_stage(folder, "classifier")) | set(_records_of_stage(folder, "fit"))
+def _read_records(folder: Folder, state: dict[str, Any], of_all_passes: bool) -> dict[str, Any]:
+    """Read every record that the folder should have, by its path. One that is missing or unreadable gives None."""
+    records: dict[str, Any] = {}
+
+    def read(paths: list[str], key: str | None) -> list[dict[str, Any]]:
+        unread = sorted(set(paths) - records.keys())
+        for path, record in zip(unread, folder.get_jsons(unread), strict=True):
+            is_whole = isinstance(record, dict) and (key is None or key in record)
+            records[path] = record if is_whole else None
+        return [records[path] for path in paths if records[path]]
+
+    def read_results(places: list[str]) -> list[dict[str, Any]]:
+        return read([f"{place}/result.json" for place in places], "digest")
+
+    corpus_files = [file for file in state["resolved"].get("files", []) if isinstance(file, dict)]
+    read_results([*recorded_results(state).values(), *(file["corpus"] for file in corpus_files)])
+    read([path for file in corpus_files for path in _shard_records(file)], "instances")
+    unlisted = {directory: read(_jsons_in(folder, directory), key) for directory, key in _UNLISTED_RECORDS.items()}
+    in_use = [pointer["classifier"] for pointer in unlisted["classifiers"]]
+    classifiers = read_results(in_use + _finished_places(folder, "classifier"))
+    read_results([classifier["info"]["fit"] for classifier in classifiers] + _finished_places(folder, "fit"))
+    if of_all_passes:
+        read_results([place for stage in folder.sizes() for place in _finished_places(folder, stage)])
+        # An earlier release wrote no copy of the manifest, and the last record is only where there are files to list.
+        own = [MANIFEST, *({MANIFEST_COPY, RECORD} & folder.sizes().keys())]
+        records |= {path: None for path in sorted(own) if folder.get_json(path) is None}
+    # A BCN's index only repeats its shards' records, and may list shards of a build that hasn't ended.
+    return {path: record for path, record in records.items() if record is None or not path.startswith("ledger/")}
 
 
-def _all_records(folder: Folder) -> list[str]:
-    return [path for stage in folder.sizes() for path in _records_of_stage(folder, stage)]
+def _shard_records(corpus_file: dict[str, Any]) -> list[str]:
+    """List the paths of the records that a finished BCN has for the shards of one of its files."""
+    starts = range(corpus_file["start"], corpus_file["start"] + corpus_file["sentences"], corpus_file["shard_size"])
+    return [f"shards/{start:012d}.json" for start in starts]
 
 
-def _records_of_stage(folder: Folder, stage: str) -> list[str]:
-    with reaching(folder.url):
-        if not folder.fs.isdir(folder.full(stage)):
-            return []
-    places = [f"{stage}/{key}" for key in folder.sizes(stage)]
-    return [f"{place}/result.json" for place in places if "result.json" in folder.sizes(place)]
+def _jsons_in(folder: Folder, directory: str) -> list[str]:
+    names = folder.names(directory)
+    return [f"{directory}/{name}" for name in names if name.endswith(".json") and not name.startswith(".")]
+
+
+def _finished_places(folder: Folder, stage: str) -> list[str]:
+    """List each STAGE/KEY of a stage that has a `result.json`."""
+    places = filter(PLACE.fullmatch, (f"{stage}/{key}" for key in folder.names(stage)))
+    return [place for place in places if "result.json" in folder.names(place)]
 
 
 def _files_in(value: Any) -> Iterator[StoredFile]:
@@ -96,10 +123,37 @@ def _files_in(value: Any) -> Iterator[StoredFile]:
             yield from _files_in(item)
 
 
-def _has_its_sum(folder: Folder, file: StoredFile) -> bool:
-    return checksum_of(_read(folder, file.path)) == file.checksum
+def _problem_of(folder: Folder, file: StoredFile, size: int | None, check_sums: bool) -> str | None:
+    """Say how a file of `size` bytes differs from its description, or return None if it doesn't."""
+    if size is None:
+        return MISSING
+    if size < file.size:
+        return CUT_SHORT
+    if size > file.size or (check_sums and folder.checksum(file.path) != file.checksum):
+        return CHANGED
+    return None
 
 
-def _read(folder: Folder, path: str) -> bytes:
+def _damaged_outputs(folder: Folder, state: dict[str, Any], size_of: Sizes, check_sums: bool) -> Iterator[Damage]:
+    """Yield the files for people that are not as they were written."""
+    record = WrittenRecord.read(folder) or WrittenRecord()
+    # While new files take their places, an earlier one may be gone already.
+    for file in [] if record.incoming else record.files:
+        size = size_of(file.path)
+        problem = _problem_of(folder, file, size, check_sums)
+        if problem:
+            yield Damage(file.path, EDITED if size and file.path.endswith(_EDITABLE) else problem)
+    for path in files_without_sums(folder, state):
+        size = size_of(path)
+        if size is None:
+            yield Damage(path, MISSING)
+        elif size == 0 or (check_sums and _lacks_its_end(folder, path, size)):
+            yield Damage(path, CUT_SHORT)
+
+
+def _lacks_its_end(folder: Folder, path: str, size: int) -> bool:
+    """Tell whether a Parquet file ends in something else than all such files do."""
+    if not path.endswith(".parquet"):
+        return False
     with reaching(folder.url):
-        return folder.fs.cat_file(folder.full(path))
+        return folder.fs.cat_file(folder.full(path), start=max(0, size - len(_PARQUET_END))) != _PARQUET_END

@@ -7,7 +7,6 @@ The small record of each clustering stays too: a sheet of labels may have been t
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -16,11 +15,10 @@ from typing import Any
 from lc_ray.errors import InputError
 from lc_ray.run.lock import LOCK, exclusive
 from lc_ray.run.manifest import MANIFEST, read_record
-from lc_ray.run.records import DIGEST
+from lc_ray.run.records import DIGEST, place_of, places_in
+from lc_ray.run.removal import removable, remove_files
 from lc_ray.store.folder import Folder
-from lc_ray.urls import reaching
 
-_PLACE = re.compile(rf"[a-z_]+/{DIGEST.pattern}")
 _KINDS_WITH_STAGES = ("concepts", "pov", "vectors")
 # An import may be the only copy of its files.
 _ALWAYS_KEPT = ("classifier", "fit", "imported")
@@ -54,7 +52,8 @@ def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> di
     """Delete the results of a run that a change of settings has superseded, such as the vectors of a dropped layer.
 
     Labels and classifiers are never deleted, and neither are the concepts that they are about, nor the tree, the
-    vectors and the sentences that those were made from. If the call is interrupted, the run stays whole.
+    vectors and the sentences that those were made from. Nor is a file that lc-ray didn't write, or that has changed
+    since. If the call is interrupted, the run stays whole.
 
     Args:
         run: The folder of a run. That of a point-of-view study or of `lc-ray cluster` will do too.
@@ -62,7 +61,8 @@ def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> di
 
     Returns:
         The summary that `lc-ray gc --json` prints. `freed` and `kept` count bytes, and `stages` has the number of
-            `results` and the `bytes` that each stage gave up.
+            `results` and the `bytes` that each stage gave up. `left` lists the files that stay in superseded results,
+            because they are not as lc-ray wrote them.
 
     Raises:
         InputError: lc-ray didn't make the folder, another command is writing to it, or a file of labels is damaged.
@@ -77,23 +77,27 @@ def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> di
         raise InputError(f"{folder.url} has no readable lc-ray {MANIFEST}. Give the folder that a run had as -o.")
     with exclusive(folder):
         manifest = read_record(folder) or {}
-        sizes = _all_sizes(folder)
+        sizes = folder.sizes_below()
         sizes.pop(LOCK, None)
         results = _results(folder, sizes) if manifest["kind"] in _KINDS_WITH_STAGES else {}
         clusterings = _records_in(folder, "clusterings")
         superseded = _superseded(folder, manifest, results, clusterings)
+        removed = {place: removable(folder, place, results[place].sizes) for place in superseded}
         if not dry_run:
-            _delete(folder, superseded)
+            for paths in removed.values():
+                remove_files(folder, paths)
     freed: Counter[str] = Counter()
-    for place in superseded:
-        freed[_stage(place)] += sum(results[place].sizes.values())
-    counts = Counter(map(_stage, superseded))
+    emptied = [place for place in superseded if removed[place]]
+    for place in emptied:
+        freed[_stage(place)] += sum(sizes[path] for path in removed[place])
+    counts = Counter(map(_stage, emptied))
     return {
         "run": folder.url,
         "dry_run": dry_run,
         "freed": freed.total(),
         "kept": sum(sizes.values()) - freed.total(),
         "stages": {stage: {"results": counts[stage], "bytes": size} for stage, size in freed.most_common()},
+        "left": sorted(path for place in superseded for path in results[place].sizes.keys() - removed[place]),
     }
 
 
@@ -101,16 +105,16 @@ def _superseded(
     folder: Folder, manifest: dict[str, Any], results: dict[str, _Stored], clusterings: dict[str, Any]
 ) -> list[str]:
     """List the results to delete, in the order to do so: first those that were made on demand from the others."""
-    in_use = _places_in([manifest["current"], manifest["pending"]])
+    in_use = places_in([manifest["current"], manifest["pending"]])
     always_kept = {place for place in results if _stage(place) in _ALWAYS_KEPT}
     always_kept_records = [results[place].record for place in always_kept]
-    kept = in_use | always_kept | _places_in(always_kept_records)
+    kept = in_use | always_kept | places_in(always_kept_records)
 
     named_ids = set(DIGEST.findall(json.dumps([_records_in(folder, "labels"), always_kept_records])))
     for clustering in clusterings.values():
         is_current = clustering["concepts"] in in_use
         if is_current or clustering["id"] in named_ids:
-            kept |= _places_in(clustering)
+            kept |= places_in(clustering)
             kept |= set() if is_current else _sources_of(clustering["concepts"], results, in_use)
 
     listed = [place for place in results if _stage(place) in _LISTED_BY_PASSES and place not in kept]
@@ -139,33 +143,20 @@ def _sources_of(place: str, results: dict[str, _Stored], in_use: set[str]) -> se
     return sources.union(*(_sources_of(source, results, in_use | {place}) for source in sources))
 
 
-def _delete(folder: Folder, places: list[str]) -> None:
-    """Delete results.
-
-    Whatever names a file goes before that file, so no record ever promises one that is gone.
-    """
-    for place in places:
-        folder.remove(f"{place}/result.json")
-        folder.remove(f"{place}/parts", recursive=True)
-        folder.remove(place, recursive=True)
-
-
-def _all_sizes(folder: Folder) -> dict[str, int]:
-    """Find the size of every file in a folder, by its path there."""
-    with reaching(folder.url):
-        entries = folder.fs.find(folder.root, detail=True)
-    return {path.removeprefix(folder.root).lstrip("/"): entry["size"] for path, entry in entries.items()}
-
-
 def _results(folder: Folder, sizes: dict[str, int]) -> dict[str, _Stored]:
     """Group a folder's files by the result that they belong to, and read the results' records."""
     files: dict[str, dict[str, int]] = {}
     for path, size in sorted(sizes.items()):
-        place = "/".join(path.split("/")[:2])
-        if _PLACE.fullmatch(place) and place != path:
+        place = place_of(path)
+        if place:
             files.setdefault(place, {})[path] = size
     records = folder.get_jsons([f"{place}/result.json" for place in files])
-    return {place: _Stored(files[place], record or {}) for place, record in zip(files, records, strict=True)}
+    return {place: _Stored(files[place], _as_record(record)) for place, record in zip(files, records, strict=True)}
+
+
+def _as_record(value: Any) -> dict[str, Any]:
+    """Return what a `result.json` holds, or nothing if that is no result's record."""
+    return value if isinstance(value, dict) and "digest" in value else {}
 
 
 def _records_in(folder: Folder, directory: str) -> dict[str, Any]:
@@ -176,11 +167,6 @@ def _records_in(folder: Folder, directory: str) -> dict[str, Any]:
         if record is None:
             raise InputError(f"{folder.shown(path)} is damaged, so nothing was deleted. Restore it, or move it away.")
     return records
-
-
-def _places_in(value: Any) -> set[str]:
-    """Find every STAGE/KEY that JSON values mention."""
-    return set(_PLACE.findall(json.dumps(value)))
 
 
 def _digests(results: dict[str, _Stored], places: Iterable[str]) -> set[str]:

@@ -11,8 +11,9 @@ from typing import Generic
 from lc_ray.progress import Reporter
 from lc_ray.run.lock import exclusive
 from lc_ray.run.manifest import R, State, files_without_checksums, manifest_to_continue
-from lc_ray.store.folder import DAMAGED, Folder
+from lc_ray.store.folder import Folder
 from lc_ray.store.outputs import Outputs, discard_staged
+from lc_ray.store.set_aside import SetAside
 
 
 class Pass(Generic[R]):
@@ -30,7 +31,7 @@ class Pass(Generic[R]):
         self.manifest = manifest_to_continue(folder, kind)
         self._interrupted = self.manifest.pending
         self.outputs = Outputs(folder, partial(files_without_checksums, folder, kind), self.save)
-        self._damaged_before = folder.sizes_below(DAMAGED)
+        self._set_aside = SetAside(folder)
 
     def begin(self, state: State[R]) -> None:
         """Make `state` the pending pass. The folder doesn't show this until `save` or `commit`."""
@@ -54,20 +55,12 @@ class Pass(Generic[R]):
         assert self.manifest.pending
         if self.outputs.files:
             self.outputs.publish()
-        for note in self.outputs.notes + self._notes_on_damaged_files():
+        for note in self._set_aside.notes():
             self.manifest.pending.notes.append(note)
             Reporter().say(f"Note: {note}", "yellow")
         self.manifest.current = self.manifest.pending
         self.manifest.pending = None
         self.save()
-
-    def _notes_on_damaged_files(self) -> list[str]:
-        """Count the data files that this pass, on any worker, has set aside to make them again."""
-        moved = self.folder.sizes_below(DAMAGED).keys() - self._damaged_before.keys()
-        if not moved:
-            return []
-        place = self.folder.shown(DAMAGED)
-        return [f"{len(moved):,} file(s) were not as lc-ray writes them, and were made again. {place} has them."]
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from lc_ray.store.folder import Folder, StoredFile
 
 Name = TypeVar("Name")
 DIGEST = re.compile(r"\b[0-9a-f]{20}\b")
+PLACE = re.compile(rf"[a-z_]+/{DIGEST.pattern}")  # STAGE/KEY
 
 
 def digest(*values: Any) -> str:
@@ -29,6 +30,17 @@ def digest(*values: Any) -> str:
         else:
             state.update(json.dumps(value, sort_keys=True).encode() + b"\n")
     return state.hexdigest()[:20]
+
+
+def places_in(value: Any) -> set[str]:
+    """Find every STAGE/KEY that JSON values mention."""
+    return set(PLACE.findall(json.dumps(value)))
+
+
+def place_of(path: str) -> str | None:
+    """Return the STAGE/KEY that a file is under, or None if it is under none."""
+    place = "/".join(path.split("/")[:2])
+    return place if place != path and PLACE.fullmatch(place) else None
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,6 @@ class Outputs:
     Attributes:
         folder: The folder.
         files: The paths of the new files so far.
-        set_aside: Where the earlier files are now that had no checksum, and so may have been edited.
     """
 
     def __init__(
@@ -122,7 +121,6 @@ class Outputs:
         """
         self.folder = folder
         self.files: list[str] = []
-        self.set_aside: list[str] = []
         self._before_replacing = before_replacing
         self._record_name = record
         self._record = WrittenRecord.read(folder, record) or without_record()
@@ -171,7 +169,8 @@ class Outputs:
             return
         unverified = self._check(affected)
         self._before_replacing()
-        self.set_aside += [self.folder.set_aside(path, UNVERIFIED) for path in unverified]
+        for path in unverified:
+            self.folder.set_aside(path, UNVERIFIED)
 
         # If the command is killed from here on, the record vouches for the earlier files and for the new ones.
         new_files = [staged.file for staged in self._staged.values()]
@@ -190,16 +189,6 @@ class Outputs:
         )
         self._save()
         self._staged = {}
-
-    @property
-    def notes(self) -> list[str]:
-        """What the user must be told of the files that were set aside."""
-        if not self.set_aside:
-            return []
-        return [
-            f"{len(self.set_aside):,} earlier file(s) had no checksum on record, and may have been edited. They are "
-            f"kept in {self.folder.shown(UNVERIFIED)}. Delete them if you don't need them."
-        ]
 
     def _check(self, paths: list[str]) -> list[str]:
         """Raise InputError unless the files at these paths may be replaced, and list those to set aside first."""

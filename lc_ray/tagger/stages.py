@@ -19,10 +19,12 @@ from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
 from lc_ray.run.passes import start_pass
-from lc_ray.run.records import digest
+from lc_ray.run.records import DIGEST, digest
+from lc_ray.run.removal import remove_result
 from lc_ray.run.resolved import parse_record
 from lc_ray.stages.model import resolve_layers
-from lc_ray.store.folder import Folder
+from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.outputs import Outputs, Staged
 from lc_ray.tagger.loading import find_tagger
 from lc_ray.tagger.predict import Predictor
 from lc_ray.tagger.scores import score
@@ -65,10 +67,11 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
         this_pass.save()
         with reporter.task("Training", plan.sentences_to_encode, "sentences") as advance:
             started.train(partial(_on_worker, plan), advance)
-        _record_outcome(plan, output, state)
+        _record_outcome(plan, output, state, this_pass.outputs)
         state.timed("training", time.monotonic() - began, *reporter.counted)
         this_pass.commit()
-        folder.remove("training", recursive=True)
+        for key in filter(DIGEST.fullmatch, folder.names("training")):
+            remove_result(folder, f"training/{key}")
     return _summary(output, state)
 
 
@@ -166,11 +169,13 @@ def _on_worker(plan: TrainingPlan, team: Team, advance: Advance) -> None:
     train(plan, team.rank, team.size, team.device, advance)
 
 
-def _record_outcome(plan: TrainingPlan, output: str, state: State[TaggerResolved]) -> None:
-    """Read the `outcome.json` that worker 0 wrote, and put what it says into the state and its notes."""
+def _record_outcome(plan: TrainingPlan, output: str, state: State[TaggerResolved], outputs: Outputs) -> None:
+    """Read the `outcome.json` that worker 0 wrote, and put what it says into the state, its notes and the outputs."""
     outcome = plan.folder.get_json(f"{plan.work}/outcome.json")
     if outcome is None:
         raise InputError(f"The workers' files are missing from {output}. Every node must see the same folder.")
+    for temporary, file in outcome.pop("encoder_files").items():
+        outputs.add(Staged(temporary, StoredFile(**file)))
     erased = outcome.pop("erased")
     if erased:
         state.notes.append(f"The tokenizer erases {erased:,} word(s): they teach nothing, and count as wrong.")

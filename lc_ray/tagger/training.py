@@ -24,6 +24,7 @@ from lc_ray.encode.model import ModelSource, find, loading
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.store.folder import Folder
+from lc_ray.store.outputs import Staged, stage
 from lc_ray.tagger.checkpoint import Checkpoint
 from lc_ray.tagger.examples import Examples
 from lc_ray.tagger.features import FineTunedFeatures, FrozenFeatures, TrainableEncoder, upload
@@ -132,9 +133,10 @@ class _Worker:
         erased = self._sum_over_workers(torch.tensor([self.train.erased_count, self.dev.erased_count]))
         if self.rank == 0:
             self.network.load_state_dict(best_weights)
-            encoder = self._store_encoder() if plan.fine_tune else plan.source.spec
+            encoder, encoder_files = self._stage_encoder() if plan.fine_tune else (plan.source.spec, [])
             outcome = {
                 "encoder": asdict(encoder),
+                "encoder_files": {staged.temporary: asdict(staged.file) for staged in encoder_files},
                 "head": self._store_head(),
                 "dev_accuracy": accuracies,
                 "resumed_after": resumed_after,
@@ -219,8 +221,8 @@ class _Worker:
             torch.distributed.all_reduce(tensor)
         return tensor
 
-    def _store_encoder(self) -> ModelSpec:
-        """Save the fine-tuned encoder in the tagger's folder, and return its spec."""
+    def _stage_encoder(self) -> tuple[ModelSpec, list[Staged]]:
+        """Save the fine-tuned encoder in the tagger's folder, under temporary names. Return its spec and its files."""
         source = self.plan.source
         # Transformers saves only to a local disk, and the tagger's folder may be elsewhere.
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
@@ -228,9 +230,9 @@ class _Worker:
                 self.encoder.model.save_pretrained(scratch)
                 self.encoder.tokenizer.save_pretrained(scratch)
             spec = find(scratch, None, source.trust_remote_code)
-            for path in Path(scratch).glob("*.*"):
-                self.plan.folder.put(f"{ENCODER}/{path.name}", path.read_bytes())
-        return replace(spec, name=ENCODER)
+            paths = Path(scratch).glob("*.*")
+            files = [stage(self.plan.folder, f"{ENCODER}/{path.name}", path.read_bytes()) for path in paths]
+        return replace(spec, name=ENCODER), files
 
     def _store_head(self) -> dict[str, Any]:
         """Save the head's weights in the tagger's folder, and return the fields of its `HeadSpec`."""

@@ -58,6 +58,51 @@ def test_a_flipped_byte_is_found_by_the_sums_and_repaired(run, cli, stage):
     assert (run / "damaged" / path.relative_to(run)).is_file()
 
 
+def test_a_file_of_labels_that_is_cut_short_is_reported_and_left_in_place(run, cli, tmp_path):
+    (tmp_path / "labels.csv").write_text("layer,concept,annotator,question,answer,labels\n1,2,ann,q1,yes,SEM:x\n")
+    cli("labels", "import", run, tmp_path / "labels.csv")
+    path = next((run / "labels").glob("*.json"))
+    path.write_bytes(path.read_bytes()[:40])
+    for flag in ("--check", "--repair"):
+        outcome = cli("status", run, flag)
+        assert outcome.code == 1
+        assert f"{path.name} is unreadable" in outcome.out
+        assert "Repaired" not in outcome.out
+    assert path.exists()
+
+
+@pytest.mark.parametrize("pattern", ["clusterings/*", "tags/*/result.json", "report.html", MANIFEST, MANIFEST_COPY])
+def test_an_emptied_record_or_report_is_repaired(run, cli, pattern):
+    path = next(run.glob(pattern))
+    path.write_bytes(b"")
+    assert cli("status", run, "--check").code == 1
+    summary = cli("status", run, "--repair", "--json").json
+    assert [item["path"] for item in summary["repaired"]] == [path.relative_to(run).as_posix()]
+    assert path.stat().st_size > 0
+
+
+def test_a_file_that_is_only_moved_aside_is_not_called_repaired(run, cli):
+    path = next(run.glob("vectors/*/*.arrow"))
+    whole = path.read_bytes()
+    lc_ray.discover(None, run, layers=[2], progress=False)
+    flip_a_byte(path)
+    outcome = cli("status", run, "--repair")
+    assert "Moved 1 file(s)" in outcome.out
+    assert "Repaired" not in outcome.out
+    assert cli("status", run, "--check").code == 0
+    lc_ray.discover(None, run, layers=[1], progress=False)
+    assert path.read_bytes() == whole
+
+
+def test_the_advice_for_a_damaged_classifier_mends_it(own_run, cli):
+    flip_a_byte(next(own_run.glob("fit/*/weights*")))
+    outcome = cli("status", own_run, "--repair")
+    assert "Repaired" not in outcome.out
+    assert "lc-ray bcn train" in outcome.out
+    lc_ray.train_classifier(own_run, progress=False)
+    assert cli("status", own_run, "--check").code == 0
+
+
 def test_status_describes_every_kind_of_folder(tmp_path, cli):
     shutil.unpack_archive(STORED / "format-1-folders.zip", tmp_path)
     shutil.unpack_archive(STORED / "format-1.zip", tmp_path / "more")

@@ -64,6 +64,20 @@ def test_only_the_last_pass_is_left_and_the_bytes_are_counted(run, passes, cli):
     assert "nothing to free" in cli("gc", run).out
 
 
+def test_a_users_files_and_edits_stay_in_a_superseded_result(run, passes, cli):
+    superseded = run / passes[1][0]["vectors/1"]
+    backup = shutil.copytree(superseded, run / "backup" / superseded.name)
+    backed_up = size_of(backup)
+    mine = [next(superseded.glob("*.arrow")), superseded / "notes.txt", superseded / "parts/notes.txt"]
+    for path in mine:
+        path.write_text("mine")
+    summary = cli("gc", run, "--json").json
+    assert {path for path in superseded.rglob("*") if path.is_file()} == set(mine)
+    assert set(mine) <= {run / path for path in summary["left"]}
+    assert size_of(backup) == backed_up
+    assert "nothing to free" in cli("gc", run).out
+
+
 @pytest.mark.parametrize("from_an_earlier_version", [False, True])
 def test_a_labelled_clustering_comes_back_without_extracting_or_clustering(run, passes, cli, from_an_earlier_version):
     label_layer_1(cli, run)

@@ -3,15 +3,17 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from lc_ray.bcn.building.ledger import Bcn, CorpusFile
+from lc_ray.bcn.building.ledger import Bcn, CorpusFile, open_bcn
+from lc_ray.bcn.building.repeats import with_repeats
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.records import Result
+from lc_ray.run.records import Result, Slot
 from lc_ray.stages import ingest
 from lc_ray.stages.shards import shard_size
-from lc_ray.stages.sources import Source
+from lc_ray.stages.sources import Files, Source
+from lc_ray.urls import locate, reaching
 
 
 def take_in(
@@ -74,10 +76,32 @@ def take_in(
 
     if not files:
         raise InputError("The corpus is empty. Give text with a sentence a line, or CoNLL-U.")
-    bcn.pins.files = list(files.values())
+    known_count = len(bcn.files)
+    all_files = list(files.values())
+    if len(all_files) > max(known_count, 1):
+        all_files = with_repeats(bcn.folder, all_files[:known_count], all_files[known_count:], get_engine())
+    bcn.pins.files = all_files
     if duplicates:
         bcn.state.notes.append(f"{len(duplicates):,} file(s) are already here under another name: {duplicates[0]}.")
     bcn.state.notes += ingest.reading_notes(list(results.values()))
+
+
+def files_to_copy_again(path: str) -> Files:
+    """List where a BCN's corpus files still are, of those whose copy it has lost."""
+    bcn = open_bcn(path)
+    found = Files()
+    for file in bcn.files:
+        if Slot(bcn.folder, file.corpus).finished() is None:
+            # The name that it was given by comes first, since the sentences have that as their `source`.
+            found += [name for name in (file.source, *file.locations) if _leads_to(name, file)][:1]
+    return found
+
+
+def _leads_to(name: str, file: CorpusFile) -> bool:
+    """Tell whether a path or URL names a file that exists, at a place where the BCN has seen `file`."""
+    file_system, path = locate(name)
+    with reaching(name):
+        return file_system.unstrip_protocol(path) in file.locations and file_system.exists(path)
 
 
 def _read_sources(sources: list[Source], get_engine: Callable[[], Engine], reporter: Reporter) -> dict[str, Result]:

@@ -102,4 +102,4 @@ def _split_jobs(bcn: Bcn, unfinished: Unfinished) -> Iterator[SplitJob]:
             raise InputError(f"The copy of {file.source} in {bcn.folder.url} is incomplete. Name that file again.")
         for rows in _rows_of(file, shards):
             blocks = copy.covering(rows.start, rows.stop)
-            yield SplitJob(file.start, rows.start, rows.stop, blocks, file.pretokenized)
+            yield SplitJob(file.start, rows.start, rows.stop, blocks, file.pretokenized, file.repeated)

@@ -14,7 +14,8 @@ from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import Naming, automatic_naming, name_concepts
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.manifest import State, require_manifest
-from lc_ray.run.records import Slot
+from lc_ray.run.records import DIGEST, Slot
+from lc_ray.run.removal import remove_result
 from lc_ray.run.resolved import Resolved
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.store.folder import Folder, StoredFile
@@ -32,6 +33,8 @@ class CorpusFile:
     sentences: int
     pretokenized: bool
     shard_size: int  # This is fixed, so that a second attempt at a shard replaces the first.
+    marks: tuple[int, int] | None = None  # The hashes of two sentences, by which it is found inside another file.
+    repeated: tuple[tuple[int, int], ...] = ()  # The start and stop of the rows that are other files, and left out.
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,11 @@ class Bcn:
         """The number of sentences taken in, which is also the next sentence_id."""
         return sum(file.sentences for file in self.files)
 
+    @property
+    def repeated(self) -> int:
+        """The number of sentences that are left out because their file holds the whole of another."""
+        return sum(stop - start for file in self.files for start, stop in file.repeated)
+
     def table(self, name: str) -> pa.Table:
         """Read one of the tables that were copied from the run.
 
@@ -103,12 +111,21 @@ class Bcn:
         """Tell whether any shard with a sentence in it has a record."""
         return any(shard.sentences.rows for volume in self.volumes for shard in volume.recorded_shards())
 
+    def has_all_records(self) -> bool:
+        """Tell whether the shards that have a record cover every sentence."""
+        shards = (shard for volume in self.volumes for shard in volume.recorded_shards())
+        return sum(shard.stop - shard.start for shard in shards) == self.length
+
     def remove_unused_copies(self) -> None:
         """Remove the copies of corpus files that were refused, or were read again under a new name or date."""
-        copies = {f"corpus/{key}" for key in self.folder.names("corpus")}
+        copies = {f"corpus/{key}" for key in self.folder.names("corpus") if DIGEST.fullmatch(key)}
         in_use = {file.corpus for file in self.files}
-        for path in copies - in_use:
-            self.folder.remove(path, recursive=True)
+        left = [path for place in sorted(copies - in_use) for path in remove_result(self.folder, place)]
+        if left:
+            self.state.notes.append(
+                f"{len(left):,} file(s) in unused copies of the corpus are not as lc-ray wrote them, and stay: "
+                f"{self.folder.shown(left[0])}."
+            )
 
     def shards(self) -> Iterator[LabelledShard]:
         """Yield all the shards, in order. At the end, raise InputError if some are still to be labelled."""

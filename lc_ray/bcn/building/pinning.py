@@ -21,8 +21,8 @@ from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.errors import InputError
-from lc_ray.run.classifiers import classifier_of, classifiers
-from lc_ray.run.records import Slot
+from lc_ray.run.classifiers import classifiers
+from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored
 from lc_ray.settings import flag
 from lc_ray.store.folder import Folder
@@ -36,21 +36,23 @@ class WordFilter:
     mode: Literal["only", "except"]
 
 
-def pin(folder: Folder, stored: Stored, settings: BuildSettings, device: str, files: list[CorpusFile]) -> BcnPins:
+def pin(
+    folder: Folder, stored: Stored, classifier: Result, settings: BuildSettings, device: str, files: list[CorpusFile]
+) -> BcnPins:
     """Copy a run's classifier and the tables that go with it into a BCN's folder, and return the record of them.
 
     Args:
         folder: The BCN's folder.
         stored: The run.
+        classifier: One of the run's classifiers.
         settings: The build's settings.
         device: Where the model will run, which decides what the dtype "auto" means.
         files: The corpus files that the BCN has already taken in.
 
     Raises:
-        InputError: The run has no complete classifier for the layer.
+        InputError: The classifier is incomplete.
     """
     run_folder = stored.folder
-    classifier = classifier_of(stored, settings.layer)
     spec = ClassifierSpec.parse(classifier.info["spec"])
     content = memoryview(run_folder.get_checked(spec.weights))
     weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)

@@ -6,15 +6,18 @@ worker writes. Once a build has read those, it copies them into one index for th
 
 import json
 import math
+import re
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from lc_ray.store.folder import Folder, StoredFile
+from lc_ray.store.folder import DAMAGED, UNVERIFIED, Folder, StoredFile
 
 # A shard's files are named by its start, in 12 digits. This many of the last ones vary within a volume.
 VOLUME_DIGITS = 6
-_DIRECTORIES = ("shards", "instances", "sentences")
+_RECORD_NAME = re.compile(r"\d{12}\.json")
+_DATA_NAME = re.compile(r"\d{12}\.parquet")
+_DATA_DIRECTORIES = ("sentences", "instances")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,12 @@ class LabelledShard:
 
     def save(self, folder: Folder) -> None:
         """Write the record into a BCN's folder, which marks the shard as finished."""
-        folder.put_json(f"shards/{self.start:012d}.json", asdict(self))
+        folder.put_json(self.record_path, asdict(self))
+
+    @property
+    def record_path(self) -> str:
+        """Where the shard's record is."""
+        return f"shards/{self.start:012d}.json"
 
 
 @dataclass
@@ -72,7 +80,7 @@ class Volume:
 
     def recorded_shards(self) -> list[LabelledShard]:
         """List the shards that have a record, in order, without checking their files."""
-        names = sorted(self.folder.sizes_starting("shards", self.prefix))
+        names = sorted(filter(_RECORD_NAME.fullmatch, self.folder.sizes_starting("shards", self.prefix)))
         records = self.folder.get_json(self.index_path) or {}
         unindexed = [name for name in names if name not in records]
         records.update(zip(unindexed, self.folder.get_jsons([f"shards/{name}" for name in unindexed]), strict=True))
@@ -82,7 +90,7 @@ class Volume:
     def finished_shards(self) -> list[LabelledShard]:
         """List the recorded shards in order, without any whose files are missing or cut short."""
         sizes = {}
-        for directory in ("sentences", "instances"):
+        for directory in _DATA_DIRECTORIES:
             for name, size in self.folder.sizes_starting(directory, self.prefix).items():
                 sizes[f"{directory}/{name}"] = size
 
@@ -121,16 +129,33 @@ def volumes(folder: Folder, length: int) -> list[Volume]:
 
 
 def remove_shards(folder: Folder, start: int, stop: int) -> None:
-    """Remove the files of the shards that start from one sentence_id up to another, and their volumes' indices."""
-    if start == 0:
-        for directory in ("ledger", *_DIRECTORIES):
-            folder.remove(directory, recursive=True)
-    if not 0 < start < stop:
-        return
-    for volume in volumes(folder, stop)[start // 10**VOLUME_DIGITS :]:
+    """Remove the recorded shards that start from one sentence_id up to another, and their volumes' indices.
+
+    A file that differs from its record is set aside.
+    """
+    for volume in _volumes_between(folder, start, stop):
+        shards = [shard for shard in volume.recorded_shards() if shard.start >= start]
+        for shard in shards:
+            for file in (shard.sentences, shard.instances):
+                checksum = folder.checksum(file.path)
+                if checksum == file.checksum:
+                    folder.remove(file.path)
+                elif checksum is not None:
+                    folder.set_aside(file.path, DAMAGED)
         folder.remove(volume.index_path)
-        for directory in _DIRECTORIES:
-            for name in folder.sizes_starting(directory, volume.prefix):
-                number = name.partition(".")[0]
-                if number.isdecimal() and int(number) >= start:
-                    folder.remove(f"{directory}/{name}")
+        for shard in shards:
+            folder.remove(shard.record_path)
+
+
+def set_aside_unrecorded(folder: Folder, start: int, stop: int) -> None:
+    """Set aside what `remove_shards` leaves of shards that were begun, so that no reader takes it for data."""
+    for volume in _volumes_between(folder, start, stop):
+        for directory in _DATA_DIRECTORIES:
+            for name in filter(_DATA_NAME.fullmatch, folder.sizes_starting(directory, volume.prefix)):
+                if start <= int(name.partition(".")[0]) < stop:
+                    folder.set_aside(f"{directory}/{name}", UNVERIFIED)
+
+
+def _volumes_between(folder: Folder, start: int, stop: int) -> list[Volume]:
+    """List the volumes that have any of the sentence_ids from `start` up to but not including `stop`."""
+    return volumes(folder, stop)[start // 10**VOLUME_DIGITS :] if start < stop else []

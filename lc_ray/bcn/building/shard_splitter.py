@@ -28,6 +28,7 @@ class SplitJob:
     stop: int
     blocks: tuple[Part, ...]  # The stored blocks that hold those rows.
     pretokenized: bool
+    repeated: tuple[tuple[int, int], ...]  # The start and stop of the file's rows that are to be left out.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class SplitShard:
 
 
 def split_shard(folder: Folder, training_hashes: StoredFile | None, spec: ClassifierSpec, job: SplitJob) -> SplitShard:
-    """Split a shard's sentences into words and store them, leaving out any whose hash is in `training_hashes`."""
+    """Split a shard's sentences into words and store them, but for the repeated and those in `training_hashes`."""
     rows = np.arange(job.start, job.stop)
     columns = dict.fromkeys(
         ["source", "line", "text", "words", *WRITTEN, *(LANGUAGE_COLUMNS if spec.has_languages else ())]
@@ -50,6 +51,11 @@ def split_shard(folder: Folder, training_hashes: StoredFile | None, spec: Classi
         of_file = language_in_name(table["source"][0].as_py()) or spec.language
         table = with_languages(table, of_file).drop_columns(set(LANGUAGE_COLUMNS) & set(table.column_names))
     table = table.add_column(0, "sentence_id", [job.first_id + rows])
+    is_repeated = np.zeros(len(rows), bool)
+    for first, stop in job.repeated:
+        is_repeated |= (first <= rows) & (rows < stop)
+    if is_repeated.any():
+        table = table.filter(pa.array(~is_repeated))
     if training_hashes:
         known = _read_hashes(folder.fs.unstrip_protocol(folder.root), training_hashes)
         hashes = spaceless_hashes(table["text"])

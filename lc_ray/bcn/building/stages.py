@@ -15,8 +15,9 @@ from lc_ray.bcn.building.labelling import index_volumes, label_shards, unfinishe
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
 from lc_ray.bcn.building.pack_pinning import check_fits_pack, pin_pack
 from lc_ray.bcn.building.pinning import check_pins, location_of, pin
+from lc_ray.bcn.building.restoring import restore_pins
 from lc_ray.bcn.building.shard_labeller import BANDS
-from lc_ray.bcn.building.shard_records import remove_shards
+from lc_ray.bcn.building.shard_records import remove_shards, set_aside_unrecorded
 from lc_ray.bcn.packs.finding import is_pack
 from lc_ray.bcn.packs.pack import Pack, labelling_notes, open_pack, recall_for_pack
 from lc_ray.bcn.settings import BuildSettings
@@ -75,9 +76,9 @@ def build_bcn(
 
     Returns:
         The summary that `lc-ray bcn build --json` prints. `files`, `sentences`, `words` and `instances` count the
-            whole BCN, and `labelled_now` counts the sentences that this call went through. `yield` says how many words
-            were classified and kept, by how frequent they are in the run; it is empty with a pack. `notes` holds
-            any warnings.
+            whole BCN, and `labelled_now` counts the sentences that this call went through. `repeated` counts those
+            that are left out because a file holds the whole of another. `yield` says how many words were classified
+            and kept, by how frequent they are in the run; it is empty with a pack. `notes` holds any warnings.
 
     Raises:
         InputError: A setting is not valid, the run has no classifier, its model can't be found, or the corpus is
@@ -196,10 +197,14 @@ def _continue_or_pin(
     folder = this_pass.folder
     newest = this_pass.manifest.newest
     ever_taken_in = Bcn(folder, newest).length if newest else 0
-    if earlier and earlier.has_labelled_any():
+    current = this_pass.manifest.current
+    # A BCN that was finished and has lost its records must not take on another classifier.
+    if earlier and (earlier.has_labelled_any() or (current and not Bcn(folder, current).has_all_records())):
         notes = check_pins(earlier, origin, settings)
         remove_shards(folder, earlier.length, ever_taken_in)
-        pins = replace(earlier.pins, run=location_of(origin))
+        restored, restoring_notes = restore_pins(earlier, origin)
+        notes += restoring_notes
+        pins = replace(restored, run=location_of(origin))
     else:
         # Nothing is labelled yet, so any setting may still change.
         notes = []
@@ -210,7 +215,8 @@ def _continue_or_pin(
         if isinstance(origin, Pack):
             pins = pin_pack(folder, origin, settings, get_engine().device, files)
         else:
-            pins = pin(folder, origin, settings, get_engine().device, files)
+            pins = pin(folder, origin, classifier_of(origin, settings.layer), settings, get_engine().device, files)
+    set_aside_unrecorded(folder, earlier.length if earlier else 0, ever_taken_in)
     if isinstance(origin, Pack):
         notes += labelling_notes(origin, uses_left_out_words=pins.words == "similar")
     return Bcn(folder, State(settings.to_record(), pins, notes=notes, versions=library_versions()))
@@ -228,8 +234,15 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
     """List what the user should know about how a finished BCN was labelled."""
     counts = bcn.totals.counts
     notes = []
-    if counts["left_out"]:
-        notes.append(f"{counts['left_out']:,} sentence(s) are the run's own and were left out. See --include-training.")
+    repeating = [file for file in bcn.files if file.repeated]
+    if repeating:
+        notes.append(
+            f"{bcn.repeated:,} sentence(s) were left out where {len(repeating):,} file(s), such as "
+            f"{repeating[0].source}, hold the whole of another file that is here."
+        )
+    own = counts["left_out"] - bcn.repeated
+    if own:
+        notes.append(f"{own:,} sentence(s) are the run's own and were left out. See --include-training.")
     if counts["erased"]:
         notes.append(f"The tokenizer erases {counts['erased']:,} word(s), which get no concept.")
     for name, text in NOTES.items():
@@ -266,7 +279,8 @@ def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
         "threshold": bcn.spec.threshold,
         "files": len(bcn.files),
         "sentences": bcn.totals.sentences,
-        "left_out": counts["left_out"],
+        "left_out": counts["left_out"] - bcn.repeated,
+        "repeated": bcn.repeated,
         "words": counts["words"],
         "classified": sum(counts[f"classified {band}"] for band in BANDS),
         "instances": bcn.totals.instances,

@@ -26,6 +26,7 @@ from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import in_parts, take_rows
 from lc_ray.settings import checked
+from lc_ray.store.set_aside import SetAside
 
 SPLITS = Stage("splits", version=1)
 FIT = Stage("fit", version=1)
@@ -74,10 +75,13 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
 
     began = time.monotonic()
     with exclusive(stored.folder):
+        set_aside = SetAside(stored.folder)
         targets = split_layer(stored, layer, chosen)
         fit = fit_layer(stored, layer, targets, chosen, reporter)
         classifier = judge_fit(stored, layer, fit, chosen)
         use_classifier(stored, layer, classifier, chosen.model_dump(include=_REMEMBERED_SETTINGS))
+    for note in set_aside.notes():
+        reporter.say(f"Note: {note}", "yellow")
     return _summary(stored, fit, classifier, time.monotonic() - began)
 
 

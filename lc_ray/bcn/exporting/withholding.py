@@ -49,7 +49,7 @@ def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings
     if settings.text or settings.all_words or not unchecked:
         return Shared(namings)
     names = bcn.table("concepts")["name"].to_pylist()
-    in_name = {number: names[number].split(", ") if names[number] else [] for number in unchecked}
+    in_name: dict[int, list[str]] = {number: names[number].split(", ") if names[number] else [] for number in unchecked}
     # A pack's labels were made for sharing, and it has no run to look into.
     has_suggestions = not bcn.pins.pack and any(namings[number].source == MODEL for number in unchecked)
     clustered = _clustered_words(bcn, settings.run) if has_suggestions else {}

@@ -21,6 +21,7 @@ from lc_ray.spreadsheet import as_typed, csv_bytes
 
 LEAST_SIMILARITY = 0.4
 _REQUIRED = ("labels", "model", "words")
+_WRITTEN = ("concept", "meaningful", *_REQUIRED)
 _MODEL_LABELLED = "model-labelled by "
 _WORD_SEPARATOR = " | "
 
@@ -64,6 +65,12 @@ def read_kept_labels(url: str, encoding: str) -> list[KeptRow]:
     if not rows:
         raise InputError(f"{url} has no rows. Give a sheet that `lc-ray bcn pack --sheet` wrote.")
     return rows
+
+
+def has_own_columns(url: str, encoding: str) -> bool:
+    """Tell whether somebody has typed into a column of a sheet that `sheet_bytes` doesn't write."""
+    rows = read_rows(url, encoding, set(_REQUIRED).issubset, f"the columns {', '.join(_REQUIRED)}")
+    return any(cell for _, cells in rows for name, cell in cells.items() if name not in _WRITTEN)
 
 
 def _parse_row(cells: dict[str, str]) -> KeptRow:

@@ -11,6 +11,7 @@ import sys
 import time
 import traceback
 import warnings
+import zlib
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -26,6 +27,9 @@ PASSED = "passed"
 
 def run_check(inputs: Inputs, parts: Sequence[str], output: Path, seconds: float) -> int:
     """Run the parts within `seconds`, and rewrite `output` after each. Return 0 if all passed, or 2 without a GPU."""
+    if output.exists() and not _holds_results(output):
+        print(f"{output} exists and is not as this check writes it. Move it, or give -o another file.", file=sys.stderr)
+        return 2
     deadline = time.monotonic() + seconds
     found = _in_own_process(_send_machine, (inputs,), seconds)
     if found["status"] != PASSED:
@@ -38,13 +42,28 @@ def run_check(inputs: Inputs, parts: Sequence[str], output: Path, seconds: float
         # A part that hangs must leave time for those after it.
         limit = (deadline - time.monotonic()) / (len(parts) - number)
         results["parts"][part] = _in_own_process(_send_part, (part, inputs), limit)
-        output.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
+        output.write_text(_as_text(results), encoding="utf-8")
 
     print()
     for part, result in results["parts"].items():
         print(f"{part}: {result['status']}")
     print(f"The results are in {output}.")
     return int(any(result["status"] != PASSED for result in results["parts"].values()))
+
+
+def _as_text(results: dict[str, Any]) -> str:
+    """Write the results as JSON, with a checksum of the rest. A machine that only checks its GPU may lack xxhash."""
+    return json.dumps(results | {"crc32": zlib.crc32(json.dumps(results).encode())}, indent=2) + "\n"
+
+
+def _holds_results(path: Path) -> bool:
+    """Tell whether a file holds the results of an earlier check, as they were written."""
+    try:
+        text = path.read_text(encoding="utf-8")
+        results = {name: value for name, value in json.loads(text).items() if name != "crc32"}
+    except (OSError, ValueError, AttributeError):
+        return False
+    return text == _as_text(results)
 
 
 Send = Callable[[str, Any], None]
