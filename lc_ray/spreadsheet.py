@@ -7,6 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _FORMULA = re.compile(r"['\s]*[-=+@]")
+# A spreadsheet saves 007 as 7, 1/2 as a date and true as TRUE. It leaves a whole number of up to 15 digits alone.
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_VALUE = re.compile(
+    rf"'*(?!(?:0|[1-9]\d{{0,14}})$)(?:true|false|(?=\D*\d)(?:[\d\s.,:/%()$€£+-]|[et]|[ap]m|(?>{_MONTH}))+)",
+    re.IGNORECASE,
+)
 
 
 def csv_bytes(rows: Sequence[Mapping[str, Any]], header: Sequence[str] | None = None) -> bytes:
@@ -27,6 +33,12 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
+def kept_as_text(text: str | None) -> str | None:
+    """Put an apostrophe before text that a spreadsheet would take for a number or a date, and save in another form."""
+    return f"'{text}" if text and _VALUE.fullmatch(text) and not _FORMULA.match(text) else text
+
+
 def as_typed(cell: str) -> str:
-    """Remove the apostrophe that `csv_bytes` puts before a cell that looks like a formula."""
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+    """Remove the apostrophe that `csv_bytes` or `kept_as_text` has put before a cell."""
+    is_marked = cell.startswith("'") and (_FORMULA.match(cell) or _VALUE.fullmatch(cell[1:]))
+    return cell[1:] if is_marked else cell

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer, Key
 from lc_ray.labels.changes import Change, ImportedRow
 from lc_ray.labels.history import History
@@ -73,6 +74,8 @@ def _bases_left_by(change: Change, history: History) -> list[Base]:
 def with_bases(rows: list[Row], history: History, imports: Imports) -> list[tuple[Row, Base | None]]:
     """Pair each row with its base. A row whose annotator or concept was corrected adds one that takes the old back."""
     exported = {row.line: _exported_answer(row, history) for row in rows}
+    for row in rows:
+        _check_letters_survived(row, exported[row.line])
     exported_by_key = {answer.key: answer for answer in exported.values() if answer}
     versions = {row.version_time for row in rows}
 
@@ -99,6 +102,20 @@ def _exported_answer(row: Row, history: History) -> Answer | None:
     # A `time` cell alone may fit several answers.
     alike = [answer for answer in candidates if row.answer.says_the_same(answer)]
     return next(reversed(alike or candidates), None)
+
+
+def _check_letters_survived(row: Row, exported: Answer | None) -> None:
+    """Raise InputError if a row differs from its export only by question marks in the place of letters."""
+    if exported is None:
+        return
+    now = f"{row.answer.annotator}: {row.answer.text}"
+    before = f"{exported.annotator}: {exported.text}"
+    changed = [(old, new) for old, new in zip(before, now, strict=False) if old != new]
+    if changed and all(new == "?" and not old.isascii() for old, new in changed):
+        raise InputError(
+            f"Line {row.line} has {now!r:.80} for {before!r:.80}, so the sheet was saved in an encoding that lacks "
+            "those letters. Save it as UTF-8. Nothing was imported."
+        )
 
 
 def _base(row: Row, exported: Answer | None, versions: set[int | None], imports: Imports) -> Base | None:

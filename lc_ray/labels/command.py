@@ -1,6 +1,7 @@
 """The `labels` commands."""
 
 import csv
+import io
 import sys
 from typing import Annotated, Any
 
@@ -123,6 +124,9 @@ def _show_export(summary: Summary) -> None:
         return
     from lc_ray.labels.exporting import COLUMNS
 
+    # Import reads UTF-8, and the locale's encoding may lack a label's letters.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.DictWriter(sys.stdout, COLUMNS, lineterminator="\n")
     writer.writeheader()
     writer.writerows(summary["rows"])

@@ -11,7 +11,7 @@ from lc_ray.labels.answers import Answer
 from lc_ray.labels.history import History
 from lc_ray.labels.sheet import REQUIRED
 from lc_ray.labels.versions import read_version, version_cells
-from lc_ray.spreadsheet import csv_bytes
+from lc_ray.spreadsheet import csv_bytes, kept_as_text
 from lc_ray.store.folder import Folder
 from lc_ray.urls import reaching
 
@@ -25,6 +25,7 @@ def sheet_bytes(answers: Iterable[Answer]) -> bytes:
     for answer in sorted(answers, key=lambda answer: answer.key):
         row = {name: getattr(answer, name) for name in _FIELDS}
         row["labels"] = ";".join(answer.labels)
+        row |= {name: kept_as_text(row[name]) for name in ("annotator", "labels", "clustering", "model")}
         rows.append(row | version_cells(answer))
     return csv_bytes(rows, COLUMNS)
 

@@ -47,6 +47,8 @@ class Sheet:
 
 def read_sheet(url: str, find: Callable[[int, str], StoredClustering], settings: ImportSettings) -> Sheet:
     """Read every row. Raise InputError for a bad one, or where someone answers one question in two ways."""
+    if url.lower().endswith((".ods", ".xls", ".xlsx")):
+        raise InputError(f"{url} is a workbook. Save its sheet as CSV in UTF-8, and import that.")
     sheet = Sheet()
     answered: dict[Key, Row] = {}
     blank: dict[Key, Row] = {}

@@ -212,7 +212,7 @@ def test_undo_says_so_where_it_changes_nothing(visit, url, own_run, give):
 def test_consolidating_after_a_rename_saves_the_new_spelling(visit, url, own_run, give):
     give(("a", 0, "yes", "SEM:contry"), ("b", 0, "no"), ("consolidated", 1, "yes", "SEM:contry"))
     page = lead(visit, url)
-    expect(page.locator(".editor .label")).to_have_count(1)
+    page.locator(".given .label").click()
     own_page = visit(f"{url}#concept=1")
     own_page.locator("text=Edit the labels").click()
     own_page.locator("[name=label]").fill("LEX:x")
@@ -233,6 +233,7 @@ def test_a_dissent_that_undo_brings_back_is_shown_as_disputed(visit, url, own_ru
     page.keyboard.type("SEM:x\n")
     expect(page.locator(".saved")).to_contain_text("SEM:x")
     leader = lead(visit, url)
+    leader.locator(".given .label").click()
     leader.locator("[name=label]").press("Enter")
     expect(leader.locator("text=Consolidated (1)")).to_be_visible()
     page.locator(".undo").click()
