@@ -25,6 +25,8 @@ from lc_ray.run.manifest import MANIFEST
 from lc_ray.run.stored import open_finished
 
 NEW = tiny.SAMPLE[500:540]
+RARE_SECRETS = ("ann.lee@example.org", "MRN-4471902")
+FREQUENT_SECRET = "desk@example.org"
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +64,14 @@ def test_a_pack_assigns_as_its_run_does(packed):
     assert (labels[0], labels[1], labels[2]) == (("SEM:place", "=POS:noun"), ("LEX:short",), ())
 
 
-def test_a_pack_has_the_runs_words_and_scores_and_none_of_its_sentences(packed, trained_run, tmp_path):
+def test_a_pack_has_the_runs_words_and_scores_and_none_of_its_sentences(packed, trained_run, bert, tmp_path):
     run, file = packed
     pack = lc_ray.open_pack(file)
-    assert pack.concepts["words"].to_pylist() == [words[:30] for words in run.summary(3)["words"].to_pylist()]
+    entries = bert[1].get_vocab()
+    of_run = run.summary(3)["words"].to_pylist()
+    assert pack.concepts["words"].to_pylist() == [[word for word in words if word in entries][:30] for words in of_run]
+    lc_ray.pack_concepts(run, tmp_path / "all", all_words=True)
+    assert lc_ray.open_pack(tmp_path / "all").concepts["words"].to_pylist() == [words[:30] for words in of_run]
     at_default = next(row for row in pack.card["thresholds"] if row["threshold"] == 0.97)
     assert at_default["precision"] == trained_run[1]["held_out"]["precision"]
     assert pack.card["made_by"] == {"consolidated": 1, "model-labelled by tiny": 1}
@@ -152,11 +158,70 @@ def test_kept_labels_follow_their_words_and_not_their_numbers(packed, trained_ru
     assert "line 2: `words` has 'Paris'" in cli(*command).err
 
 
-def test_a_pack_of_phrases_finds_them(discover, tmp_path):
+def test_a_pack_holds_only_words_of_the_vocabulary_and_counts_the_rest(discover, bert, cli, tmp_path):
+    secrets = [f"Ask {RARE_SECRETS[0]} about {RARE_SECRETS[1]} ."] * 2 + [f"the {FREQUENT_SECRET} ."] * 30
+    selection = {"drop_above": 20, "drop_closed_class": True, "pretokenized": True}
+    run = discover([*tiny.SAMPLE[:60], *secrets], layers=[1], k=4, tagset="casing", **selection)
+    lc_ray.train_classifier(run, progress=False)
+    of_run = run.summary(1)["words"].to_pylist()
+    concept = next(number for number, words in enumerate(of_run) if RARE_SECRETS[1] in words)
+    clustering = open_finished(run.path)["concepts/1"].digest
+    quoting = Answer(1, clustering, concept, "tiny", "q1", "yes", ("LEX:mrn_4471902", "LEX:code"), model="tiny")
+    LabelStore(open_finished(run.path).folder).add([quoting])
+    made = cli("bcn", "pack", run.path, "-o", tmp_path / "a", "--suggestions", "--json").json
+
+    entries = bert[1].get_vocab()
+    text = members(tmp_path / "a")["pack.json"].decode()
+    record = json.loads(text)
+    held = {word for concept in record["concepts"] for word in concept["words"]} | set(record["left_out_words"])
+    assert held
+    assert held <= set(entries)
+    assert not any(secret in text for secret in ("4471902", "example.org"))
+    assert record["concepts"][concept]["labels"] == ["LEX:code"]
+    others = {word for words in of_run for word in words if word not in entries}
+    assert made["withheld"] == {"words": len(others), "left_out_words": 1, "phrases": 0, "labels": 1}
+    assert f"Withheld: {len(others)} word(s) of its concepts, 1 frequent" in cli("bcn", "show", tmp_path / "a").out
+
+    assert cli("bcn", "pack", run.path, "-o", tmp_path / "all", "--all-words", "--json").json["withheld"] is None
+    default, whole = (lc_ray.open_pack(tmp_path / name) for name in ("a", "all"))
+    assert set(whole.left_out_words) - set(default.left_out_words) == {FREQUENT_SECRET}
+    assert default.assign(NEW).select(["concept", "confidence"]) == whole.assign(NEW).select(["concept", "confidence"])
+    built = lc_ray.build_bcn(default, NEW, tmp_path / "bcn", words="similar", progress=False)
+    assert "withholds 1 of the words" in built["notes"][0]
+
+
+def test_without_its_model_a_pack_holds_no_word(discover, model_dir, tmp_path):
+    model = shutil.copytree(model_dir, tmp_path / "model")
+    run = discover(tiny.SAMPLE[:60], layers=[1], k=3, tagset="casing", model=str(model))
+    lc_ray.train_classifier(run, progress=False)
+    moved = model.rename(tmp_path / "moved")
+    assert any("holds no word at all" in note for note in lc_ray.pack_concepts(run, tmp_path / "a")["notes"])
+    assert set(lc_ray.open_pack(tmp_path / "a").concepts["name"].to_pylist()) == {"(words withheld)"}
+    lc_ray.pack_concepts(run, tmp_path / "a", model=moved)
+    assert all(lc_ray.open_pack(tmp_path / "a").concepts["words"].to_pylist())
+
+
+def test_a_sheet_is_not_rewritten_at_the_cost_of_what_was_typed_in_it(packed, cli, tmp_path):
+    sheet = shutil.copy(packed[1].parent / "kept.csv", tmp_path)
+    command = ["bcn", "pack", packed[0].path, "-o", tmp_path / "a", "--labels", sheet, "--sheet", sheet]
+    assert cli(*command).code == 0
+    text = Path(sheet).read_text("utf-8-sig")
+    for edited in (text.replace("SEM:place", "SEM:mine"), text.replace("\n", ",mine\n").replace("mine", "note", 1)):
+        Path(sheet).write_text(edited, "utf-8")
+        assert "would lose" in cli(*command).err
+        assert Path(sheet).read_text("utf-8") == edited
+
+
+def test_a_pack_of_phrases_finds_them_only_with_all_words(discover, cli, tmp_path):
     (tmp_path / "phrases.txt").write_text("of the\n")
     run = discover(tiny.SAMPLE[:150], layers=[1], k=3, phrases=tmp_path / "phrases.txt", tagset="casing")
     lc_ray.train_classifier(run, progress=False)
     lc_ray.pack_concepts(run, tmp_path / "a")
+    assert b"of the" not in members(tmp_path / "a")["pack.json"]
+    shown = cli("bcn", "show", tmp_path / "a", "one of the best", "--json").json
+    assert [word["word"] for word in shown["words"]] == ["one", "of", "the", "best"]
+    assert "only words get a concept" in shown["notes"][0]
+    lc_ray.pack_concepts(run, tmp_path / "a", all_words=True)
     assert "of the" in lc_ray.open_pack(tmp_path / "a").assign("one of the best")["word"].to_pylist()
 
 

@@ -5,7 +5,7 @@ holds a concept's commonest words, and its labels go to the new concepts whose w
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,11 +17,11 @@ from lc_ray.corpus.delimited import read_rows
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import ANSWERS, CONSOLIDATED, clean_annotator, clean_labels
 from lc_ray.labels.consolidated import AUTOMATIC, MODEL
-from lc_ray.spreadsheet import as_typed, csv_bytes
+from lc_ray.spreadsheet import as_typed, csv_bytes, kept_as_text
 
 LEAST_SIMILARITY = 0.4
 _REQUIRED = ("labels", "model", "words")
-_WRITTEN = ("concept", "meaningful", *_REQUIRED)
+_COLUMNS = ("concept", "meaningful", *_REQUIRED)
 _MODEL_LABELLED = "model-labelled by "
 _WORD_SEPARATOR = " | "
 
@@ -35,6 +35,10 @@ class KeptRow:
     model: str | None  # The language model that gave the labels, or None if people did.
     counts: dict[str, int]  # By word.
 
+    def is_answer_of(self, concept: PackedConcept) -> bool:
+        """Tell whether a concept has this row's labels, or else its answer."""
+        return set(self.labels) == set(concept.labels) and bool(self.labels or self.meaningful == concept.meaningful)
+
 
 def sheet_bytes(concepts: Sequence[PackedConcept]) -> bytes:
     """Write the concepts as the sheet that `read_kept_labels` reads."""
@@ -46,18 +50,18 @@ def sheet_bytes(concepts: Sequence[PackedConcept]) -> bytes:
             {
                 "concept": number,
                 "meaningful": concept.meaningful,
-                "labels": "; ".join(concept.labels),
+                "labels": kept_as_text("; ".join(concept.labels)),
                 "model": concept.made_by.removeprefix(_MODEL_LABELLED) if is_by_model else None,
-                "words": _WORD_SEPARATOR.join(words),
+                "words": kept_as_text(_WORD_SEPARATOR.join(words)),
             }
         )
-    return csv_bytes(rows)
+    return csv_bytes(rows, _COLUMNS)
 
 
 def read_kept_labels(url: str, encoding: str) -> list[KeptRow]:
     """Read a sheet of kept labels. Raises InputError for a bad row, or if there is none."""
     rows = []
-    for line, cells in read_rows(url, encoding, set(_REQUIRED).issubset, f"the columns {', '.join(_REQUIRED)}"):
+    for line, cells in _rows_of(url, encoding):
         try:
             rows.append(_parse_row({name: as_typed(cell) for name, cell in cells.items()}))
         except InputError as error:
@@ -67,10 +71,27 @@ def read_kept_labels(url: str, encoding: str) -> list[KeptRow]:
     return rows
 
 
-def has_own_columns(url: str, encoding: str) -> bool:
-    """Tell whether somebody has typed into a column of a sheet that `sheet_bytes` doesn't write."""
-    rows = read_rows(url, encoding, set(_REQUIRED).issubset, f"the columns {', '.join(_REQUIRED)}")
-    return any(cell for _, cells in rows for name, cell in cells.items() if name not in _WRITTEN)
+def check_rewritable(url: str, encoding: str, concepts: Sequence[PackedConcept]) -> None:
+    """Raise InputError if writing the concepts over a sheet of kept labels would lose anything that was typed in it."""
+    columns = {name for _, cells in _rows_of(url, encoding) for name, cell in cells.items() if cell}
+    own_columns = sorted(columns - set(_COLUMNS))
+    if own_columns:
+        raise InputError(f"Rewriting {url} would lose the columns {', '.join(own_columns)}. Name a new --sheet.")
+    rows = read_kept_labels(url, encoding)
+    kept = set()
+    for concept, match in zip(concepts, match_rows(concepts, rows), strict=True):
+        if match is not None and rows[match].is_answer_of(concept):
+            kept.add(match)
+    lost = [number for number, row in enumerate(rows) if row.meaningful and number not in kept]
+    if lost:
+        raise InputError(
+            f"Rewriting {url} would lose {len(lost):,} of its answers, which match no concept or give way to the "
+            "run's. Name a new --sheet."
+        )
+
+
+def _rows_of(url: str, encoding: str) -> Iterator[tuple[int, dict[str, str]]]:
+    return read_rows(url, encoding, set(_REQUIRED).issubset, f"the columns {', '.join(_REQUIRED)}")
 
 
 def _parse_row(cells: dict[str, str]) -> KeptRow:

@@ -61,6 +61,8 @@ def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[s
     if spec.model.origin == IMPORTED:
         raise InputError(f"A pack needs a model to read new text with. {NEEDS_MODEL}")
     _check_replaceable(place)
+    if chosen.sheet and locate(chosen.sheet)[1] == locate(place)[1]:
+        raise InputError(f"--sheet and -o are both {place}. Give each a file of its own.")
     if chosen.sheet and chosen.sheet != chosen.labels and _exists(chosen.sheet):
         raise InputError(f"{chosen.sheet} exists, and may hold labels. Give it to --labels too, or name a new --sheet.")
 
@@ -70,7 +72,7 @@ def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[s
         rows = kept_labels.read_kept_labels(chosen.labels, chosen.encoding)
         concepts, matched = _add_kept_labels(concepts, rows)
         if chosen.sheet == chosen.labels:
-            _check_rewritable(chosen.labels, chosen.encoding, rows, concepts, matched)
+            kept_labels.check_rewritable(chosen.labels, chosen.encoding, _with_commonest_words(concepts))
     if spec.model.origin != "hub":
         notes.append(f"The pack names its model as {spec.model.name}. Others will need a copy of it, for --model.")
 
@@ -84,21 +86,6 @@ def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[s
     if chosen.sheet:
         _put(chosen.sheet, kept_labels.sheet_bytes(_with_commonest_words(concepts)))
     return open_pack(place).card | {"bytes": len(content), "matched": matched, "sheet": chosen.sheet, "notes": notes}
-
-
-def _check_rewritable(
-    sheet: str, encoding: str, rows: list[kept_labels.KeptRow], concepts: list[PackedConcept], matched: dict[str, int]
-) -> None:
-    """Raise InputError if writing the concepts over a sheet would lose something that was typed into its `rows`."""
-    if matched["rows_matched"] < matched["rows"]:
-        raise InputError(f"Rewriting {sheet} would lose the labels that match nothing. Name a new --sheet.")
-    overruled = {label for row in rows for label in row.labels}.difference(*(concept.labels for concept in concepts))
-    if overruled:
-        raise InputError(
-            f"Rewriting {sheet} would lose {min(overruled)}, since the run has another answer. Name a new --sheet."
-        )
-    if kept_labels.has_own_columns(sheet, encoding):
-        raise InputError(f"Rewriting {sheet} would lose the columns that were added to it. Name a new --sheet.")
 
 
 def _exists(place: str) -> bool:
