@@ -9,7 +9,6 @@ from lc_ray.discovery.settings import RunSettings
 from lc_ray.settings.fields import Base, Many, PathText, Real, listed, setting
 
 JOBS = ("discover", "paper", "bcn", "pov", "bench", "doctor")
-SECRETS = ".secrets.json"  # in the folder that `lc-ray submit` ships
 
 
 class PaperJob(RunSettings):

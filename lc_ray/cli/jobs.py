@@ -1,15 +1,16 @@
 """The jobs: what runs on a cluster's head node. Each is a command, or a few in a row."""
 
-import json
 import os
 import posixpath
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+import yaml
 
 from lc_ray import cli, engine, terminal
 from lc_ray.bcn import command as bcn
@@ -17,13 +18,14 @@ from lc_ray.bench import command as bench
 from lc_ray.bench.printing import show_bench
 from lc_ray.bench.settings import ClusterSettings
 from lc_ray.cli.flags import add_commands
-from lc_ray.cli.job_settings import SECRETS, BcnJob, PaperJob
+from lc_ray.cli.job_settings import BcnJob, PaperJob
 from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
 from lc_ray.discovery import command as discovery
 from lc_ray.discovery.printing import show_run
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.doctor import command as doctor
 from lc_ray.doctor.settings import DoctorSettings
+from lc_ray.engine.sealing import unseal
 from lc_ray.errors import InputError
 from lc_ray.point_of_view import command as pov
 from lc_ray.point_of_view.settings import PovSettings
@@ -132,7 +134,17 @@ def run_job(entry_point: str) -> None:
     cli.main(app, [script.stem, "--config", str(script.with_suffix(".yaml")), *sys.argv[1:]])
 
 
+def run_submitted() -> None:
+    """Run the job that `lc-ray submit` has sent, with the variables and the config that came sealed with it."""
+    private = unseal(Path.cwd())
+    os.environ.update(private["variables"])
+    job, *arguments = sys.argv[1:]
+    # Only this user can enter a temporary directory.
+    with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
+        config = Path(scratch, "job.yaml")
+        config.write_text(yaml.safe_dump(private["config"]), encoding="utf-8")
+        cli.main(app, [job, "--config", str(config), *arguments])
+
+
 if __name__ == "__main__":
-    if Path(SECRETS).is_file():
-        os.environ.update(json.loads(Path(SECRETS).read_text(encoding="utf-8")))
-    cli.main(app)
+    run_submitted()

@@ -1,9 +1,9 @@
 """The command that sends a job to a cluster."""
 
-import json
 import os
 import shlex
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Callable
@@ -15,13 +15,12 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.cli.config_file import read_config
-from lc_ray.cli.job_settings import JOBS, SECRETS, SubmitSettings
+from lc_ray.cli.job_settings import JOBS, SubmitSettings
 from lc_ray.commands import Command, Summary, required
 from lc_ray.errors import InputError
 from lc_ray.settings import checked
 from lc_ray.urls import redacted
 
-_CONFIG = ".job.yaml"
 _JOB_HELP = f"One of {', '.join(JOBS)}; or a preset that is named after one, such as jobs/bcn.yaml."
 
 
@@ -44,15 +43,17 @@ def submit(
     settings = checked(for_submit, SubmitSettings)
     if isinstance(arguments, str):  # a config file may give them as one line
         arguments = shlex.split(arguments)
-    command = shlex.join(["python", "-m", "lc_ray.cli.jobs", name, "--config", _CONFIG, *(arguments or [])])
+    command = shlex.join(["python", "-m", "lc_ray.cli.jobs", name, *(arguments or [])])
     if redacted(command) != command:
         raise InputError("An argument holds a password or a signature, which Ray would log. Put it in --config.")
+    # The config is private too, since its URLs may hold passwords.
+    private = {"variables": _variables(settings), "config": values}
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-        _pack(Path(scratch), values, settings)
+        _pack(Path(scratch), settings)
         dashboard = Dashboard(settings.address)
         identity = digest(command, values)
         running = dashboard.running(identity)
-        job_id = running or dashboard.submit(command, Path(scratch), identity)
+        job_id = running or dashboard.submit(command, Path(scratch), identity, private)
     print(f"{'Already running' if running else 'Submitted'} as {job_id}. `ray job stop {job_id}` stops it.")
     summary: Summary = {"job": name, "id": job_id, "status": "SUBMITTED", "exit_status": 0, "message": ""}
     if settings.wait:
@@ -77,9 +78,8 @@ def _find_job(job: str) -> tuple[str, str | None]:
     return path.stem, preset
 
 
-def _pack(folder: Path, values: dict[str, Any], settings: SubmitSettings) -> None:
-    """Fill the folder that Ray ships: this copy of lc-ray, the job's config, its secrets and the --ship files."""
-    import yaml
+def _variables(settings: SubmitSettings) -> dict[str, str]:
+    """Collect the environment variables for the job: those that --env names, and the Hugging Face token."""
     from huggingface_hub import get_token
 
     for name in settings.env:
@@ -87,14 +87,15 @@ def _pack(folder: Path, values: dict[str, Any], settings: SubmitSettings) -> Non
             raise InputError(
                 f"--env takes the name of a variable that is set, and {name.partition('=')[0]} is not one."
             )
-    secrets = {name: os.environ[name] for name in settings.env}
+    variables = {name: os.environ[name] for name in settings.env}
     token = get_token()
     if token:
-        secrets["HF_TOKEN"] = token
-    # The secrets travel in a file, since Ray writes a job's environment variables to its logs.
-    (folder / SECRETS).write_text(json.dumps(secrets), encoding="utf-8")
-    (folder / _CONFIG).write_text(yaml.safe_dump(values), encoding="utf-8")
+        variables["HF_TOKEN"] = token
+    return variables
 
+
+def _pack(folder: Path, settings: SubmitSettings) -> None:
+    """Fill the folder that Ray ships with this copy of lc-ray and the --ship files."""
     package = Path(str(resources.files("lc_ray")))
     for path in [package, *(Path(shipped).resolve() for shipped in settings.ship)]:
         target = folder / path.name
@@ -104,6 +105,9 @@ def _pack(folder: Path, values: dict[str, Any], settings: SubmitSettings) -> Non
             shutil.copytree(path, target, ignore=shutil.ignore_patterns("__pycache__"))
         else:
             shutil.copy(path, target)
+    # A shipped file may be a key, and Ray gives each file the same mode on the nodes.
+    for file in folder.rglob("*"):
+        file.chmod(file.stat().st_mode & stat.S_IRWXU)
 
 
 def _show(summary: Summary) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lc_ray.engine.sealing import seal
 from lc_ray.errors import FaultError, InputError
 
 _MARK = "lc-ray"
@@ -42,11 +43,15 @@ class Dashboard:
                     return job.submission_id
         return None
 
-    def submit(self, command: str, folder: Path, identity: str) -> str:
-        """Upload a folder, start a command in it, and return the job's id. `running` finds it by `identity`."""
+    def submit(self, command: str, folder: Path, identity: str, private: dict[str, Any]) -> str:
+        """Upload a folder, start a command in it, and return the job's id. `running` finds it by `identity`.
+
+        The command gets the JSON values of `private` from `sealing.unseal`.
+        """
+        metadata = {_MARK: identity} | seal(private, folder)
         with self._talking():
             environment = {"working_dir": str(folder), "env_vars": {"PYTHONUNBUFFERED": "1"}}
-            return self._client.submit_job(entrypoint=command, runtime_env=environment, metadata={_MARK: identity})
+            return self._client.submit_job(entrypoint=command, runtime_env=environment, metadata=metadata)
 
     def follow(self, job: str, write: Callable[[str], None]) -> dict[str, Any]:
         """Pass a job's log to `write` until the job ends, and return its `status`, `exit_status` and `message`.

@@ -3,17 +3,20 @@
 import json
 import os
 import shutil
+import stat
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow.parquet as pq
 import pytest
+import requests
 import s3 as s3_server
-from nodes import BIN, Cluster, family, kill, wait_until
+from nodes import BIN, TOKEN, Cluster, family, kill, wait_until
 
 import lc_ray
 from lc_ray import engine
@@ -116,6 +119,35 @@ def test_a_job_outlives_an_actor_and_a_node_and_leaks_no_secret(cluster, s3, dat
     stored = [s3.fs.cat_file(path) for path in s3.fs.find(run)]
     for secret in (s3_server.SECRET, HF_TOKEN):
         assert logs and not any(secret.encode() in text for text in (*logs, *stored, done.stderr.encode()))
+
+
+def test_no_file_or_command_line_that_others_can_read_holds_a_secret(cluster, s3, data, submit, tmp_path):
+    """The nodes' folders are searched while the job runs, since Ray may delete them after it."""
+    (tmp_path / "job.yaml").write_text(f"corpus: {data}/none.txt?token=password-0123456789\n")
+    texts = {}
+
+    def look():
+        for path in cluster.home.rglob("*"):
+            with suppress(OSError):
+                if path.is_file() and path.stat().st_mode & stat.S_IROTH:
+                    texts[path] = path.read_bytes()
+        for process in cluster.processes(""):
+            with suppress(psutil.Error):
+                texts[process.pid] = " ".join(process.cmdline()).encode()
+
+    s3.on_put("/vectors/", 1, look)
+    done = submit("discover", f"{data}/news.txt", "-o", f"{data}/private", "--model", f"{data}/model", *SETTINGS)
+    assert done.returncode == 0, done.stderr
+    assert any(b"lc_ray.cli.jobs discover" in text for text in texts.values())
+    refused = submit("discover", "-o", f"{data}/none", "--model", f"{data}/model", "--config", tmp_path / "job.yaml")
+    assert "none.txt?token=***" in refused.stderr
+    look()
+    listed = requests.get(f"{cluster.dashboard}/api/jobs/", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60)
+    keys = [job["metadata"]["lc-ray key"] for job in listed.json() if "lc-ray key" in (job["metadata"] or {})]
+    secrets = [HF_TOKEN, s3_server.SECRET, TOKEN, "password-0123456789"]
+    assert [place for place, text in texts.items() if any(secret.encode() in text for secret in secrets + keys)] == []
+    assert keys
+    assert not any(secret in listed.text for secret in secrets)
 
 
 def test_a_killed_driver_a_cut_shard_and_an_outage_end_in_the_same_run(cluster, s3, data, discovery, agrees):
