@@ -209,6 +209,7 @@ def test_undo_says_so_where_it_changes_nothing(visit, url, own_run, give):
     assert standing(own_run) == [("ann", "unsure")]
 
 
+@pytest.mark.slow
 def test_consolidating_after_a_rename_saves_the_new_spelling(visit, url, own_run, give):
     give(("a", 0, "yes", "SEM:contry"), ("b", 0, "no"), ("consolidated", 1, "yes", "SEM:contry"))
     page = lead(visit, url)
@@ -223,6 +224,7 @@ def test_consolidating_after_a_rename_saves_the_new_spelling(visit, url, own_run
     expect(own_page.locator(".own-labels .label")).to_have_text(["SEM:country", "LEX:x"])
 
 
+@pytest.mark.slow
 def test_a_dissent_that_undo_brings_back_is_shown_as_disputed(visit, url, own_run):
     page = annotator(visit, url, "ann")
     page.keyboard.type("n\n")

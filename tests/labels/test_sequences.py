@@ -271,7 +271,7 @@ class Team:
             assert {key_of(row): value_of(row) for row in exported(self.run)} == expected, (step, action.__name__)
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 40))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 40))])
 def test_the_run_follows_the_model(own_run, tmp_path, seed):
     team = Team(own_run, tmp_path, seed)
     team.work(steps=150)
