@@ -30,6 +30,11 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], left: Sequ
     _console().print(table)
 
 
+def fits_terminal(rows: Sequence[Sequence[str]]) -> bool:
+    """Tell whether `show_table` can print these rows, of which the first is the headers, without folding a cell."""
+    return sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) <= _console().width
+
+
 def show_notes(summary: dict[str, Any]) -> None:
     """Print the notes in a command's summary."""
     for note in summary["notes"]:

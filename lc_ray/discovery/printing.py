@@ -5,9 +5,10 @@ from typing import Any
 from lc_ray.align.chance import STAR_MEANING, beside_chance
 from lc_ray.commands import Summary
 from lc_ray.corpus.units import SENTENCE, WORD
-from lc_ray.terminal import say, show_notes, show_table
+from lc_ray.terminal import fits_terminal, say, show_notes, show_table
 
-_LAYERS_SHOWN = 7
+# The table has the first of these numbers of layers that fits the terminal.
+_LAYERS_SHOWN = (7, 5, 4)
 _CONCEPTS_SHOWN = 8
 _WORDS_SHOWN = 7
 # The rows that follow "any" in the table of figures: each one's title, and its key in a layer's figures.
@@ -39,15 +40,29 @@ def show_figures(summary: Summary) -> None:
         types = f"{counts['word_types']:,} {'words' if unit == WORD else 'words and phrases'}"
         clustered = f"{counts['occurrences']:,} occurrences of {types}, from {clustered}"
     say(f"{summary['settings']['model']}: {clustered}.")
-    layers = summary["layers"]
-    caption = f"Concepts that align with a tag set, and (by chance). {STAR_MEANING}"
-    if len(layers) > _LAYERS_SHOWN:
-        last = len(layers) - 1
-        layers = [layers[column * last // (_LAYERS_SHOWN - 1)] for column in range(_LAYERS_SHOWN)]
-        caption += " The report has every layer."
-    say(caption)
+    all_layers = summary["layers"]
+    for most in _LAYERS_SHOWN:
+        layers = _evenly_spread(all_layers, most)
+        head = ["Layer", *(str(layer["layer"]) for layer in layers)]
+        rows = _rows_of_figures(layers, summary["tagsets"], unit)
+        if fits_terminal([head, *rows]):
+            break
+    others = " The report has every layer." if len(layers) < len(all_layers) else ""
+    say(f"Concepts that align with a tag set, and (by chance). {STAR_MEANING}{others}")
+    show_table(head, rows)
+    if unit != SENTENCE and any(layer["one_word"] for layer in layers):
+        say("A concept of one word aligns easily, and groups nothing. --min-types 2 leaves those out of the counts.")
+
+
+def _evenly_spread(layers: list[dict[str, Any]], most: int) -> list[dict[str, Any]]:
+    if len(layers) <= most:
+        return layers
+    return [layers[column * (len(layers) - 1) // (most - 1)] for column in range(most)]
+
+
+def _rows_of_figures(layers: list[dict[str, Any]], tagsets: list[str], unit: str) -> list[list[str]]:
     rows = []
-    for name in summary["tagsets"]:
+    for name in tagsets:
         by_layer = [layer["tagsets"][name] for layer in layers]
         rows.append([name, *(beside_chance(figures["aligned"], figures) for figures in by_layer)])
     rows.append(["any", *(beside_chance(layer["aligned"], layer) for layer in layers)])
@@ -60,9 +75,7 @@ def show_figures(summary: Summary) -> None:
         for title, kind in _SHARING.items():
             by_layer = [layer["languages"] for layer in layers]
             rows.append([title, *(beside_chance(counts[kind], counts, f"{kind}_by_") for counts in by_layer)])
-    show_table(["Layer", *(str(layer["layer"]) for layer in layers)], rows)
-    if unit != SENTENCE and any(layer["one_word"] for layer in layers):
-        say("A concept of one word aligns easily, and groups nothing. --min-types 2 leaves those out of the counts.")
+    return rows
 
 
 def _show_concepts(path: str, layer: int) -> None:
