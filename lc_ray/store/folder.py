@@ -327,9 +327,9 @@ class Folder:
 
     def _put_data(self, file: StoredFile, chunks: Sequence[memoryview]) -> StoredFile:
         """Write a data file. A file with other content in its place may be somebody's edit, and is set aside."""
-        if self.checksum(file.path) not in (None, file.checksum):
-            # Another attempt at the same shard may have moved it just now.
-            with suppress(FileNotFoundError):
+        # There is seldom such a file, and asking for its content finds that out in one request.
+        with suppress(FileNotFoundError):
+            if checksum_of(self._get(file.path)) != file.checksum:
                 self.set_aside(file.path, DAMAGED)
         self._put_chunks(file.path, chunks)
         return file

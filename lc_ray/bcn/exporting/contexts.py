@@ -7,6 +7,8 @@ of the line's length.
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -74,11 +76,10 @@ class Contexts:
         return pa.ListArray.from_arrays(edges.astype(np.int32), numbered.take(places))
 
     def as_json(self) -> Iterator[bytes]:
-        """Yield each context as a JSON list. A line's words are encoded once, if its instances come together."""
-        current_line = None
-        encoded: list[bytes] = []
-        for line, offset, length in zip(self.line.tolist(), self.offset.tolist(), self.length.tolist(), strict=True):
-            if line != current_line:
-                current_line = line
-                encoded = [json.dumps(word).encode() for word in self.lines[line].as_py()]
-            yield b"[%s]" % b", ".join(encoded[offset : offset + length])
+        """Yield each context as a JSON list. Instances in a row that share a context have it encoded once."""
+        stretches = zip(self.line.tolist(), self.offset.tolist(), self.length.tolist(), strict=True)
+        for line, of_line in groupby(stretches, key=itemgetter(0)):
+            words = self.lines[line].as_py()
+            for (_, offset, length), sharing in groupby(of_line):
+                encoded = json.dumps(words[offset : offset + length]).encode()
+                yield from (encoded for _ in sharing)
