@@ -19,6 +19,7 @@ from lc_ray.corpus.words import with_words
 from lc_ray.devices import default_dtype
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reading import Reading
 from lc_ray.engine.local import LocalEngine
 from lc_ray.errors import InputError
 from lc_ray.run.records import Slot
@@ -123,7 +124,7 @@ def to_shards(scratch: str, model: str, layer: int, dtype: str, device: str) -> 
         sentence_id = words.value_parent_indices().to_numpy()[readable]
         position = readable - words.offsets.to_numpy()[sentence_id]
 
-        extractor = Extractor(folder, source, dtype, "float16", "mean", device)
+        extractor = Extractor(folder, source, dtype, "float16", Reading(), device)
         slot = Slot(folder, "vectors")
         warm_up = shards.plan({layer: Slot(folder, "warm-up")}, sentences, sentence_id[:100], position[:100], 100)
         extractor(warm_up[0], lambda _: None)

@@ -19,6 +19,7 @@ import transformers
 from lc_ray.encode.encoder import GPU_BATCH, Encoder
 from lc_ray.encode.layers import Inputs, Receiver
 from lc_ray.encode.model import ModelSource, find, loading
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.transfers import Queued, Transfers
 
 WIDTH = 768
@@ -78,10 +79,10 @@ def free_device(most_words: int, concepts: int) -> Iterator[Loading]:
     transfers = _FreeTransfers(most_words, concepts)
     spent = Loading()
 
-    def free_encoder(source: ModelSource, dtype: str, device: str, pooling: str) -> Encoder:
+    def free_encoder(source: ModelSource, dtype: str, device: str, reading: Reading, highest: int | None) -> Encoder:
         began = time.perf_counter()
         began_on_cpu = time.process_time()
-        encoder: Any = Encoder(source, "float32", "cpu", pooling)
+        encoder: Any = Encoder(source, "float32", "cpu", reading, highest)
         encoder.device = _META
         encoder.budget, encoder.padding = GPU_BATCH
         encoder.layers = _FreeLayers()

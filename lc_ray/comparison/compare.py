@@ -177,7 +177,7 @@ def _shaping(side: Side) -> dict[str, Any]:
         **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize")},
         "rules": settings.get("rules", "lc-ray"),
         "unit": side.stored.unit,
-        "pooling": side.stored.pooling,
+        "pooling": side.stored.reading.pooling,
         **{f"the tag set {name}": text + hashes.get(name, "") for name, text in side.stored.tagsets.items()},
     }
 

@@ -50,7 +50,7 @@ _DOCUMENTS = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf")
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileReading:
     """The settings that say how a corpus is read, apart from its encoding."""
 
     text_column: str | None = None
@@ -77,7 +77,7 @@ class Reading:
         return tally if self.skip_long_lines else None
 
 
-_DEFAULT_READING = Reading()
+_DEFAULT_READING = FileReading()
 
 
 class Parsed(NamedTuple):
@@ -118,7 +118,7 @@ class CorpusFile:
     """
 
     name: str
-    reading: Reading
+    reading: FileReading
     sentences: Callable[[Counter[str]], Iterable[Sentence]]
     columns: dict[str, pa.DataType] = field(default_factory=dict)
     companion: str | None = None
@@ -217,7 +217,7 @@ def format_of(url: str) -> str:
     return PLAIN_TEXT
 
 
-def open_file(url: str, encoding: str, reading: Reading = _DEFAULT_READING) -> CorpusFile:
+def open_file(url: str, encoding: str, reading: FileReading = _DEFAULT_READING) -> CorpusFile:
     """Open a corpus file in any format. Only its first lines are read here."""
     file_format = all_formats()[reading.read_as or format_of(url)]
     if not file_format.archives:
@@ -225,7 +225,9 @@ def open_file(url: str, encoding: str, reading: Reading = _DEFAULT_READING) -> C
     return file_format.open(url, encoding, reading)
 
 
-def open_list(sentences: Sequence[str | Sequence[str]], source: str, reading: Reading = _DEFAULT_READING) -> CorpusFile:
+def open_list(
+    sentences: Sequence[str | Sequence[str]], source: str, reading: FileReading = _DEFAULT_READING
+) -> CorpusFile:
     """Open sentences that were given in Python, each a string or a list of words, as a file called `source`."""
     return CorpusFile(source, reading, lambda _: split_if_asked(_listed_sentences(sentences, source), reading))
 
@@ -256,7 +258,7 @@ def sentence_per_line(lines: Iterable[tuple[int, str]], source: str) -> Iterator
             yield {"line": number, "text": text}
 
 
-def split_if_asked(rows: Iterable[Sentence], reading: Reading) -> Iterator[Sentence]:
+def split_if_asked(rows: Iterable[Sentence], reading: FileReading) -> Iterator[Sentence]:
     """Apply --split-sentences to each row that isn't split into words. Its sentences share its other columns."""
     for row in rows:
         if reading.split_sentences and row.get("words") is None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lc_ray.corpus import chat
 from lc_ray.corpus.delimited import column_key
-from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, Parsed, Ranges, Reading, Sentence, split_if_asked
+from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, FileReading, Parsed, Ranges, Sentence, split_if_asked
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import WORDS
@@ -58,7 +58,11 @@ class Layout:
 
 
 def open_table(
-    url: str, reading: Reading, read_rows: RowReader, header_is_guessed: bool = False, row_ranges: Ranges | None = None
+    url: str,
+    reading: FileReading,
+    read_rows: RowReader,
+    header_is_guessed: bool = False,
+    row_ranges: Ranges | None = None,
 ) -> CorpusFile:
     """Open a table as a corpus, finding the roles of its columns from its first rows.
 
@@ -106,7 +110,7 @@ def open_table(
     )
 
 
-def text_column_names(reading: Reading) -> tuple[str, ...]:
+def text_column_names(reading: FileReading) -> tuple[str, ...]:
     """List the names that mark a column as the text: the one that the user gave, or else the usual ones."""
     return (column_key(reading.text_column),) if reading.text_column else _USUAL_TEXT_NAMES
 
@@ -118,7 +122,7 @@ def cells_by_name(value: Any) -> Cells:
     return {"text": value}
 
 
-def _is_chat(reading: Reading, sample: list[Cells]) -> bool:
+def _is_chat(reading: FileReading, sample: list[Cells]) -> bool:
     """Tell whether to read a table's `messages`. Another column of text comes first, except with --encode text."""
     if not chat.are_conversations(sample):
         return False
@@ -129,7 +133,7 @@ def _is_chat(reading: Reading, sample: list[Cells]) -> bool:
     return reading.as_written or not has_other_text
 
 
-def _chat_layout(url: str, reading: Reading, sample: list[Cells]) -> Layout:
+def _chat_layout(url: str, reading: FileReading, sample: list[Cells]) -> Layout:
     if reading.split_sentences:
         raise InputError(f"{url} holds conversations, which the model reads whole. Leave out --split-sentences.")
     names = [name for name in _names_in(sample) if name not in ("messages", chat.ROLE)]
@@ -141,7 +145,7 @@ def _names_in(sample: list[Cells]) -> list[str]:
     return list(dict.fromkeys(name for row in sample for name in row))
 
 
-def _find_layout(url: str, reading: Reading, sample: list[Cells], header_is_guessed: bool) -> Layout:
+def _find_layout(url: str, reading: FileReading, sample: list[Cells], header_is_guessed: bool) -> Layout:
     wanted = text_column_names(reading)
     if not sample:
         return Layout(wanted[0], guessed=False, has_value_per_word={})

@@ -1,11 +1,13 @@
 """Finding an occurrence in its sentence as that was written, before it was split into words."""
 
+import json
 import re
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from lc_ray.corpus.chat import MESSAGES
+from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, parse_messages
 
 # For --encode text, this column has a table's text with its line breaks and runs of spaces, which `text` lacks.
 WITH_SPACING = "text with spacing"
@@ -61,3 +63,46 @@ def word_spans(text: str, words: Sequence[str]) -> list[tuple[int, int]] | None:
             at = found + len(piece)
         spans.append((at if start is None else start, at))
     return None if _KEPT.search(text, at) else spans
+
+
+def text_with_spans(row: Mapping[str, Any], words: Sequence[str]) -> tuple[str, list[tuple[int, int]], bool]:
+    """Give a sentence as it was written, and where its words are in that. `row` has the columns `WRITTEN`.
+
+    Where the words aren't the pieces of the text, they are joined by spaces instead, and the last value is True.
+    """
+    text = row.get(WITH_SPACING) or row["text"]
+    spans = word_spans(text, words)
+    if spans is not None:
+        return text, spans, False
+    text = " ".join(words)
+    return text, word_spans(text, words) or [], True
+
+
+def edited(row: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, str]) -> dict[str, Any]:
+    """Write a sentence again, with other text in place of some words. `changes` has that text by position.
+
+    `row` and the result have the columns `WRITTEN`. An empty text takes a word out, with a space beside it.
+    """
+    messages = parse_messages(row[MESSAGES]) if row.get(MESSAGES) else []
+    parts = [message["content"] for message in messages]
+    spans = word_spans(BETWEEN_MESSAGES.join(parts), words) if messages else None
+    if spans is None:
+        text, spans, _ = text_with_spans(row, words)
+        messages = []
+        parts = [text]
+    starts = [0, *accumulate(len(part) + len(BETWEEN_MESSAGES) for part in parts)]
+    # Going backwards, a change moves none of the words that are still to come.
+    for position in sorted(changes, reverse=True):
+        start, stop = spans[position]
+        number = bisect_right(starts, start) - 1
+        before = parts[number][: start - starts[number]]
+        after = parts[number][stop - starts[number] :]
+        if not changes[position] and not before.strip():
+            after = after.lstrip()
+        elif not changes[position] and not after[:1].strip():
+            before = before.rstrip()
+        parts[number] = before + changes[position] + after
+    if not messages:
+        return {"text": parts[0]}
+    rewritten = [message | {"content": part} for message, part in zip(messages, parts, strict=True)]
+    return {"text": BETWEEN_MESSAGES.join(parts), MESSAGES: json.dumps(rewritten)}

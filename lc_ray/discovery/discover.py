@@ -1,11 +1,12 @@
 """The main job: from a corpus to explained concepts. `run_stages` lists its stages in order."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from lc_ray.corpus.chat import ROLE
+from lc_ray.corpus.units import SENTENCE
 from lc_ray.discovery import clustering_plan
 from lc_ray.discovery.alignment import align
 from lc_ray.discovery.clustering import cluster_layers
@@ -25,6 +26,7 @@ from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.discovery.tagging.stage import Tagging
 from lc_ray.discovery.units import choose_phrase_source, resolve_pooling
 from lc_ray.discovery.word_lists import word_list
+from lc_ray.encode.reading import Reading
 from lc_ray.progress import Reporter
 from lc_ray.run.clusterings import register_clusterings
 from lc_ray.run.context import Context, previous_state
@@ -36,8 +38,8 @@ from lc_ray.run.stored import Stored
 from lc_ray.settings import checked
 from lc_ray.stages.ingest import ingest
 from lc_ray.stages.languages import count_languages, languages_of_files
-from lc_ray.stages.model import Model, with_model
-from lc_ray.stages.reading_sites import resolve_reading
+from lc_ray.stages.model import Model, resolve_layers, with_model
+from lc_ray.stages.reading import layers_with_site, plain_reading, with_template_and_site
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.sources import Corpus, Source, find_sources
 from lc_ray.stages.vectors import extract, resolve_dtype
@@ -119,7 +121,6 @@ class Inputs:
     tagsets: list[TagSet]
     model: Model
     layers: list[int]
-    pooling: str
     file_languages: list[str] | None
 
 
@@ -135,10 +136,26 @@ def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSour
     # A mistake in --tagset is reported before a model is looked for, unless the tag set needs the model.
     get_model = cache(partial(start.model, adopted))
     tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
-    model, layers = resolve_reading(context, get_model(), labels.is_chat)
+    model = get_model()
+    layers = resolve_layers(settings.layers, model.spec)
+    reading = _resolve_reading(context, model, layers, labels.is_chat)
+    context.state.resolved.reading = reading
+    layers = layers_with_site(model.spec, reading.site, layers, settings.layers is not None)
     context.state.resolved.speaker_tagset = ROLE if labels.is_chat else None
     suggest_preset(context, model.spec)
-    return Inputs(start, sources, listed, tagsets, model, layers, resolve_pooling(context, model), file_languages)
+    return Inputs(start, sources, listed, tagsets, model, layers, file_languages)
+
+
+def _resolve_reading(context: RunContext, model: Model, layers: list[int], is_chat: bool) -> Reading:
+    """Settle how the run reads text, but for its languages, which are known once the corpus has been read."""
+    settings = context.settings
+    reading = replace(
+        plain_reading(context),
+        unit=settings.unit,
+        drops_first_word=settings.drop_first_word and settings.unit != SENTENCE,
+        pooling=resolve_pooling(context, model),
+    )
+    return with_template_and_site(context, reading, model, layers, is_chat)
 
 
 def run_stages(context: RunContext, inputs: Inputs) -> None:
@@ -148,19 +165,20 @@ def run_stages(context: RunContext, inputs: Inputs) -> None:
     layers = inputs.layers
 
     corpus = ingest(context, inputs.sources)
-    sentences = split_sentences(context, corpus, count_languages(context, corpus, inputs.file_languages))
+    languages = count_languages(context, corpus, inputs.file_languages)
+    sentences = split_sentences(context, corpus, languages)
+    reading = replace(context.state.resolved.reading, by_language=languages is not None)
+    context.state.resolved.reading = reading
     occurrences = start.occurrences(sentences, inputs.listed, model)
 
     # Extraction is slow, so whatever may be refused about clustering and tagging is settled before it.
-    plan = clustering_plan.plan_clustering(context, occurrences, model.spec.width)
+    plan = clustering_plan.plan_clustering(context, occurrences, reading.width(model.spec))
     tagging = Tagging(context, inputs.tagsets, sentences, occurrences, resolve_dtype(context))
     tagging.read_label_files(corpus)
 
     memory = partial(clustering_plan.memory_needed, context, plan)
     for_taggers = tagging.layers_wanted(model)
-    extraction = partial(
-        extract, context, sentences, occurrences, model, layers, for_taggers, memory, pooling=inputs.pooling
-    )
+    extraction = partial(extract, context, sentences, occurrences, model, layers, for_taggers, memory)
     vectors = start.vectors(layers, extraction)
 
     concepts = start.concepts(occurrences, layers)

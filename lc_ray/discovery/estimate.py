@@ -84,7 +84,8 @@ def estimate(
         sample = CorpusSample(inputs.sources, chosen.encoding)
         with reporter.task("Measuring", 6, "small runs") as advance:
             runs = SmallRuns(context, inputs, sample, Path(scratch), advance)
-            return _estimate(runs, sample, chosen, len(inputs.layers), inputs.model.spec.width, advance)
+            width = context.state.resolved.reading.width(inputs.model.spec)
+            return _estimate(runs, sample, chosen, len(inputs.layers), width, advance)
 
 
 def _estimate(

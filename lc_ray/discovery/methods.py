@@ -50,7 +50,7 @@ def _about_corpus(stored: Stored) -> str:
     if settings["sample"] and totals["sentences"] < in_corpus:
         size += f", drawn at random from {in_corpus:,}"
     raw = stored["sentences"].info.get("raw")
-    if raw == 0 or settings["pretokenized"] or stored.state.resolved.imported:
+    if raw == 0 or stored.reading.pretokenized or stored.state.resolved.imported:
         return f"The corpus had {size}, and was already split into words."
     if raw is None:
         which = "Any text that did not come as words was"
@@ -58,7 +58,7 @@ def _about_corpus(stored: Stored) -> str:
         which = f"The {raw:,} sentences that came as raw text were"
     else:
         which = "Raw text was"
-    dictionaries = ", or with ICU's dictionaries" if settings.get("word_splitter") == "icu" else ""
+    dictionaries = ", or with ICU's dictionaries" if stored.reading.word_splitter == "icu" else ""
     return f"The corpus had {size}. {which} split into words with the Moses tokeniser{dictionaries}."
 
 
@@ -83,7 +83,7 @@ def _about_selection(stored: Stored) -> str:
             rules.append("added a list of words whatever their counts")
         if settings["max_occurrences"] and not _cap_is_idle(settings):
             rules.append(f"drew at most {settings['max_occurrences']:,} occurrences of each at random")
-    if settings.get("drop_first_word"):
+    if stored.reading.drops_first_word:
         rules.append("left out each sentence's first word")
     return f"We {in_prose(list(rules))}, which gave {outcome}."
 
@@ -105,14 +105,14 @@ def _about_vectors(stored: Stored) -> str:
     if model.origin == IMPORTED:
         return f"What we studied at {layers} was imported from another tool."
     name = model.name if model.origin == "hub" else posixpath.basename(model.name)
-    place = f"the output of {model.site.name} in {layers}" if model.site else layers
+    place = f"the output of {stored.reading.site.name} in {layers}" if stored.reading.site else layers
     embeddings = ", where layer 0 is the embeddings" if 0 in stored.layers else ""
     unit = "A sentence's" if stored.unit == SENTENCE else "An occurrence's"
     text = (
         f"We took vectors from {name} (revision {model.revision[:12]}), run in {stored.state.resolved.dtype}, at "
-        f"{place}{embeddings}. {unit} vector was {_POOLINGS[stored.pooling.removeprefix(OF_SENTENCE)]}."
+        f"{place}{embeddings}. {unit} vector was {_POOLINGS[stored.reading.pooling.removeprefix(OF_SENTENCE)]}."
     )
-    if model.as_written:
+    if stored.reading.as_written:
         text += " The model read each text as it was written."
     return text
 

@@ -96,7 +96,7 @@ def _select(
     if not vocabulary.kept.num_rows:
         raise InputError(_explain_nothing_left(counts, vocabulary.erased, rule))
     words = vocabulary.kept["word"].combine_chunks()
-    first_position = int(context.settings.drop_first_word)
+    first_position = int(context.state.resolved.reading.drops_first_word)
     find_candidates = partial(
         select.candidates, words=words, cap=cap, seed=context.settings.seed, first_position=first_position
     )

@@ -41,7 +41,7 @@ def choose_phrases(
 ) -> Chosen:
     """Choose at most `cap` occurrences of each phrase, however rare it is. `word_counts` has every word's count."""
     find = _finder(context, sentences, source, word_counts)
-    if context.settings.drop_first_word:
+    if context.state.resolved.reading.drops_first_word:
         find = partial(_after_first_word, find)
     rows = partial(_span_rows, find, context.settings.seed)
 

@@ -56,12 +56,11 @@ def resolve_pooling(context: RunContext, model: Model) -> str:
     previous = context.previous.resolved
     if settings.sentence_pooling != "auto":
         pieces: str = settings.sentence_pooling
-    elif previous.sentence_pooling and previous.model == model.spec and context.unchanged("sentence_pooling"):
-        pieces = previous.sentence_pooling
+    elif previous.reading.unit == SENTENCE and previous.model == model.spec and context.unchanged("sentence_pooling"):
+        pieces = previous.reading.pooling.removeprefix(OF_SENTENCE)
     else:
         from lc_ray.encode.sentence_pooling import read_by_head
 
         pieces = read_by_head(model.source)
-    context.state.resolved.sentence_pooling = pieces
     context.note(f"A sentence's vector is {_POOLED_PIECES[pieces]}. --sentence-pooling chooses another.")
     return OF_SENTENCE + pieces

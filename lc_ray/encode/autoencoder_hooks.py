@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from lc_ray.encode.autoencoder import Autoencoder
+from lc_ray.encode.reading import Reading, Site
 from lc_ray.encode.sites import block_number
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
@@ -33,25 +34,24 @@ def hook_of(autoencoder: Autoencoder) -> Hook | None:
     return Hook(block + 1, _MODULES.get(inside, inside))
 
 
-def check_fits(autoencoder: Autoencoder, model: ModelSpec, name: str) -> None:
+def check_fits(autoencoder: Autoencoder, model: ModelSpec, reading: Reading, name: str) -> None:
     """Raise InputError unless a run reads its model at the kind of place that the autoencoder does."""
     hook = hook_of(autoencoder)
     if hook and hook.layer > model.depth:
         raise InputError(f"{name} reads {autoencoder.hook}, and {model.name} has only {model.depth} blocks.")
-    wanted = _missing_site(hook, model) if hook else None
+    wanted = _missing_site(hook, model, reading.site) if hook else None
     if wanted:
         raise InputError(f"{name} reads {autoencoder.hook}, and the run doesn't. Make the run with --site {wanted}.")
-    if autoencoder.width != model.width:
+    if autoencoder.width != reading.width(model):
         which = f", {autoencoder.model}" if autoencoder.model else ""
         raise InputError(
-            f"{name} reads vectors of {autoencoder.width:,} numbers, and the run's have {model.width:,}. "
+            f"{name} reads vectors of {autoencoder.width:,} numbers, and the run's have {reading.width(model):,}. "
             f"Make the run with the --model that it was trained on{which}."
         )
 
 
-def _missing_site(hook: Hook, model: ModelSpec) -> str | None:
+def _missing_site(hook: Hook, model: ModelSpec, site: Site | None) -> str | None:
     """Name the --site that gives a hook's vectors, unless the run has those."""
-    site = model.site
     if hook.module:
         return None if site and hook.module in (site.name, site.module) else hook.module
     if site and not site.module:

@@ -10,6 +10,7 @@ from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.encode.tokenising import Tokenised, are_conversations, as_written, word_by_word
 from lc_ray.encode.tokenising import ranges as ranges
+from lc_ray.encode.words import Words
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,20 @@ class Batch:
     sentences: int
 
 
+@dataclass(frozen=True)
+class Pieces:
+    """Where the words of a batch lie: word i has the pieces start[i]..stop[i]-1 of window[i]."""
+
+    window: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+
+    def masks(self, length: int) -> np.ndarray:
+        """Mark each word's pieces in its window, as (words, length)."""
+        places = np.arange(length)
+        return (self.start[:, None] <= places) & (places < self.stop[:, None])
+
+
 class Layout:
     """A shard's sentences as pieces, cut into windows.
 
@@ -40,7 +55,7 @@ class Layout:
     said here of a chosen word holds for a chosen phrase or sentence too.
 
     Attributes:
-        rows: The number of chosen words, each of which gives one row of output.
+        kept: For each row of output, which of the chosen words it is.
         pieces: The piece ids of all the sentences, laid end to end.
         word_start: For each output row, the first of `pieces` that is pooled.
         word_length: For each output row, how many pieces are pooled.
@@ -48,28 +63,27 @@ class Layout:
             start and stop of its output rows, and 1 if it is the last window of its sentence.
         windowed: The number of sentences that are too long for one window.
         truncated: The number of chosen words that are too long for one window.
-        cut_short: The number of sentences that are pooled whole, and of which only the first window is read.
+        cut_short: The number of sentences of which only the first window is read.
         counts: Those three numbers, and what tokenising counted, by their names in `spec.NOTES`.
     """
 
     def __init__(
         self,
         splitter: Splitter,
-        words: pa.ListArray,
-        sentence: np.ndarray,
-        position: np.ndarray,
+        words: Words,
         max_length: int,
         pooling: str,
-        length: np.ndarray | None = None,
         written: pa.Table | None = None,
+        one_window: bool = False,
     ) -> None:
-        """Lay out word `position[i]` of `words[sentence[i]]` as output row i. Both arrays are in corpus order.
+        """Lay out the chosen words, each as a row of output.
 
-        With `length`, the row pools that many words from there on. A pooling of sentences reads only `sentence`.
-        With `written`, the model is given the sentences as that table has them, and not word by word.
+        With `written`, the model is given the sentences as that table has them, and not word by word. With
+        `one_window`, it is given only a long sentence's beginning, and the chosen words after that get no row.
         """
         self.splitter = splitter
-        self.rows = len(sentence)
+        sentence = words.sentence
+        self.kept = np.arange(len(sentence))
         self.windowed = 0
         self.truncated = 0
         self.cut_short = 0
@@ -79,30 +93,55 @@ class Layout:
         self._after = [] if is_chat else splitter.after
         room = max_length - len(self._before) - len(self._after)
         if written is None:
-            tokenised = word_by_word(splitter, words, room)
+            tokenised = word_by_word(splitter, words.sentences, room)
         else:
-            tokenised = as_written(splitter, words, written, room)
+            tokenised = as_written(splitter, words.sentences, written, room)
         self.pieces = tokenised.pieces
 
         if pooling.startswith(OF_SENTENCE):
             windows = self._pool_sentences(tokenised.bounds[sentence], tokenised.bounds[sentence + 1], room, pooling)
         else:
-            first_words = words.offsets.to_numpy() - words.offsets[0].as_py()
-            chosen = first_words[sentence] + position
-            start = tokenised.start[chosen]
-            stop = tokenised.stop[chosen if length is None else chosen + length - 1]
-            self.truncated = int((tokenised.is_too_long[chosen] | (stop - start > room)).sum())
-            if length is not None:
-                # A phrase that is too long keeps the whole words that fit.
-                cuts = tokenised.cuts
-                stop = cuts[np.searchsorted(cuts, np.minimum(stop, start + room), "right") - 1]
-            self.word_start = stop - 1 if pooling == "last" else start
-            self.word_length = stop - start if pooling == "mean" else np.ones_like(chosen)
-            windows = self._word_windows(tokenised, sentence, start, stop, room)
+            windows = self._pool_words(tokenised, words, room, pooling, one_window)
         too_long = {"windowed": self.windowed, "truncated": self.truncated, "cut_short": self.cut_short}
         self.counts = too_long | tokenised.counts
         # With the longest first, memory that runs out does so at once, and later batches reuse the first one's.
         self.windows = windows[np.argsort(windows[:, 0] - windows[:, 1], kind="stable")]
+
+    @property
+    def rows(self) -> int:
+        """The number of rows of output."""
+        return len(self.kept)
+
+    def _pool_words(self, tokenised: Tokenised, words: Words, room: int, pooling: str, one_window: bool) -> np.ndarray:
+        """Choose the pieces to pool for each chosen word, and return the windows that hold them."""
+        sentence = words.sentence
+        offsets = words.sentences.offsets.to_numpy()
+        chosen = offsets[sentence] - offsets[0] + words.position
+        start = tokenised.start[chosen]
+        stop = tokenised.stop[chosen if words.length is None else chosen + words.length - 1]
+        self.truncated = int((tokenised.is_too_long[chosen] | (stop - start > room)).sum())
+        if words.length is not None:
+            # A phrase that is too long keeps the whole words that fit.
+            cuts = tokenised.cuts
+            stop = cuts[np.searchsorted(cuts, np.minimum(stop, start + room), "right") - 1]
+        bounds = tokenised.bounds
+        ends = bounds[1:]
+        if one_window:
+            ends = np.minimum(ends, bounds[:-1] + room)
+            self.cut_short = int((ends < bounds[1:])[np.unique(sentence)].sum())
+            self.kept = np.flatnonzero(stop <= ends[sentence])
+            sentence, start, stop = (values[self.kept] for values in (sentence, start, stop))
+        self._covered = (start, stop)
+        self.word_start = stop - 1 if pooling == "last" else start
+        self.word_length = stop - start if pooling == "mean" else np.ones_like(start)
+        return self._word_windows(tokenised, ends, sentence, start, stop, room)
+
+    def pieces_of(self, batch: Batch) -> Pieces:
+        """Find all the pieces of each of a batch's words, whichever of them are pooled."""
+        begin, _, first_row, end_row, _ = self.windows[batch.first : batch.first + len(batch.inputs["input_ids"])].T
+        window = np.repeat(np.arange(len(begin)), end_row - first_row)
+        start, stop = (places[batch.rows] - begin[window] + len(self._before) for places in self._covered)
+        return Pieces(window, start, stop)
 
     def _pool_sentences(self, begin: np.ndarray, end: np.ndarray, room: int, pooling: str) -> np.ndarray:
         """Choose the pieces to pool for the sentences between these bounds, and return a window for each."""
@@ -121,23 +160,28 @@ class Layout:
         stop = end + after
         self.word_start = stop - 1 if pooling.endswith("last") else start
         self.word_length = stop - start if pooling.endswith("mean") else np.ones_like(start)
+        self._covered = (self.word_start, self.word_start + self.word_length)
         rows = np.arange(self.rows)
         return np.stack([begin, end, rows, rows + 1, np.ones_like(rows)], 1)
 
     def _word_windows(
         self,
         tokenised: Tokenised,
+        ends: np.ndarray,
         sentence: np.ndarray,
         start: np.ndarray,
         stop: np.ndarray,
         room: int,
     ) -> np.ndarray:
-        """Make the windows for chosen words whose pieces go from `start` up to `stop`. Other sentences get none."""
+        """Make the windows for chosen words whose pieces go from `start` up to `stop`. Other sentences get none.
+
+        `ends` says how far each sentence is read.
+        """
         first_row = np.flatnonzero(np.diff(sentence, prepend=-1))
         end_row = first_row + np.diff(first_row, append=len(sentence))
         needed = sentence[first_row]
         begin = tokenised.bounds[needed]
-        end = tokenised.bounds[needed + 1]
+        end = ends[needed]
         whole = np.stack([begin, end, first_row, end_row, np.ones_like(begin)], 1)
         too_long = end - begin > room
         self.windowed = int(too_long.sum())

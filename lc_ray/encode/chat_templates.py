@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError
 
 from lc_ray.corpus.chat import BETWEEN_MESSAGES, Message
+from lc_ray.encode.pieces import Splitter
 from lc_ray.errors import InputError
 
 # A stand-in for a message's content: its number between two private characters, inside spaces that may be trimmed.
@@ -34,20 +35,29 @@ class Conversation(NamedTuple):
     stretches: list[Stretch]
     is_exact: bool
 
+    @property
+    def own_parts(self) -> list[tuple[int, int]]:
+        """The ranges of the text's characters that are messages."""
+        return [(start + shift, stop + shift) for start, stop, shift in self.stretches]
 
-def check_has_template(tokenizer: Any, name: str) -> None:
-    """Raise InputError unless a model's tokenizer has a chat template."""
+
+def template_of(tokenizer: Any, name: str) -> str:
+    """Return a tokenizer's chat template, or raise InputError if it has none. `name` is the model's."""
     if not tokenizer.chat_template:
         raise InputError(
             f"The corpus holds conversations, and {name} has no chat template. Give --model a chat model, or "
             "--encode words to read the messages as plain text."
         )
+    return tokenizer.get_chat_template()
 
 
-def write_out(tokenizer: Any, messages: list[Message]) -> Conversation:
-    """Apply the chat template. It is applied to stand-ins too, so that no search can mistake its text for a message."""
+def write_out(splitter: Splitter, messages: list[Message], for_reply: bool = False) -> Conversation:
+    """Apply the chat template. It is applied to stand-ins too, so that no search can mistake its text for a message.
+
+    With `for_reply`, the text ends with the opening of the assistant's turn.
+    """
     stand_ins = [message | {"content": _STAND_IN.format(number)} for number, message in enumerate(messages)]
-    frame = _rendered(tokenizer, stand_ins)
+    frame = _rendered(splitter, stand_ins, for_reply)
     found = list(_FOUND_STAND_IN.finditer(frame))
     if [int(match[2]) for match in found] != list(range(len(messages))):
         roles = ", ".join(message["role"] for message in messages)
@@ -69,13 +79,15 @@ def write_out(tokenizer: Any, messages: list[Message]) -> Conversation:
         end_of_last = match.end()
         start += len(content) + len(BETWEEN_MESSAGES)
     text += frame[end_of_last:]
-    return Conversation(text, stretches, text == _rendered(tokenizer, messages))
+    return Conversation(text, stretches, text == _rendered(splitter, messages, for_reply))
 
 
-def _rendered(tokenizer: Any, messages: list[Message]) -> str:
-    check_has_template(tokenizer, "the model")
+def _rendered(splitter: Splitter, messages: list[Message], for_reply: bool) -> str:
+    template = splitter.chat_template or template_of(splitter.tokenizer, "the model")
     try:
-        return tokenizer.apply_chat_template(messages, tokenize=False)
+        return splitter.tokenizer.apply_chat_template(
+            messages, chat_template=template, add_generation_prompt=for_reply, tokenize=False
+        )
     except TemplateError as error:
         roles = ", ".join(message["role"] for message in messages)
         raise InputError(

@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import torch
 
-from lc_ray.encode.architectures import text_config
 from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_integers
-from lc_ray.encode.layers import Layers, odd_layers
+from lc_ray.encode.layers import Layers, odd_layers, pooled
 from lc_ray.encode.model import ModelSource
-from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reader import Reader
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.sites import SiteLayers
 from lc_ray.encode.transfers import Packed, Queued, transfers_for
 from lc_ray.encode.words import Words
@@ -29,8 +28,6 @@ _CPU_BATCH = (512, 0.1)
 GPU_BATCH = (32_768, 0.5)
 # The CPU's batch suits a model of this width. More pieces of a narrower model fit in the cache.
 _CPU_WIDTH = 768
-_LONGEST_WINDOW = 8192
-_WINDOW_IF_UNSTATED = 512
 # Above so many parameters, the user is told if blocks were loaded for nothing.
 _LARGE_MODEL = 10**9
 # One shard's results come down while the next is computed and a third is launched. More would only take memory.
@@ -97,35 +94,31 @@ class Encoder:
     """
 
     def __init__(
-        self, source: ModelSource, dtype: str, device: str, pooling: str = "mean", highest: int | None = None
+        self, source: ModelSource, dtype: str, device: str, reading: Reading, highest: int | None = None
     ) -> None:
         self.device = torch.device(device)
-        self.pooling = pooling
-        self.width = source.spec.width
-        self._as_written = source.spec.as_written
-        site = source.spec.site
+        self.width = reading.width(source.spec)
+        site = reading.site
         depth = source.loaded_depth(highest)
         on_cpu = self.device.type == "cpu"
         limit_kernel_caches()
         tokenizer = source.tokenizer()
-        self.splitter = Splitter(tokenizer)
         model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device, highest)
-        self.max_length = max_length(model, tokenizer)
+        with _needing_text_alone(source.spec.name):
+            self.reader = Reader(reading, tokenizer, model)
         self.budget, self.padding = _CPU_BATCH if on_cpu else GPU_BATCH
         if on_cpu:
-            self.budget *= min(max(1, _CPU_WIDTH // source.spec.plain().width), 8)
+            self.budget *= min(max(1, _CPU_WIDTH // source.spec.width), 8)
         self.cancelled = threading.Event()
         self.transfers = transfers_for(self.device)
 
         # Each shortcut is tried on two small batches: a long sentence beside a short one, and the short one alone.
-        probe = self._probe_layout()
+        probe = self.reader.probe_layout([["the", "a"] * 3, ["the", "a"]])
         padded = next(probe.batches(10**6, 1.0))
         short = next(probe.batches(1, 0.0, first=1))
         self._name = source.spec.name
-        with _needing_text_alone(source.spec.name):
-            self.vocabulary_size = model.get_input_embeddings().weight.shape[0]
-            with self._attention(padded):
-                self._odd_layers = {} if site else odd_layers(model, depth, self.width, self._inputs(padded))
+        with _needing_text_alone(source.spec.name), self._attention(padded):
+            self._odd_layers = {} if site else odd_layers(model, depth, self.width, self._inputs(padded))
         self._fallbacks: dict[str, int] = {}
         if highest is not None and highest + 1 < depth and source.spec.parameters > _LARGE_MODEL:
             self._fallbacks["loaded_whole"] = 1
@@ -143,34 +136,9 @@ class Encoder:
             self.padding = 0.0
         self.map_batches = side_by_side(model) if on_cpu and self.layers.stops_early else map
 
-    def _probe_layout(self) -> Layout:
-        """Lay out the first words of two sentences, of six words and of two."""
-        sentences = pa.array([["the", "a"] * 3, ["the", "a"]])
-        return Layout(self.splitter, sentences, np.arange(2), np.zeros(2, np.int64), self.max_length, self.pooling)
-
-    def prepare(
-        self, words: pa.ListArray, sentence: np.ndarray, position: np.ndarray, length: np.ndarray | None = None
-    ) -> Prepared:
-        """Tokenise and batch, for a vector of word `position[i]` of `words[sentence[i]]` in row i.
-
-        With `length`, the vector is that of so many words from there on.
-        """
-        return self.prepare_words(Words(words, sentence, position, length))
-
-    def prepare_words(self, words: Words) -> Prepared:
+    def prepare(self, words: Words) -> Prepared:
         """Tokenise and batch, for a vector of each chosen word."""
-        written = words.as_written() if self._as_written else None
-        layout = Layout(
-            self.splitter,
-            words.sentences,
-            words.sentence,
-            words.position,
-            self.max_length,
-            self.pooling,
-            words.length,
-            written,
-        )
-        check_vocabulary(layout, self.vocabulary_size)
+        layout = self.reader.layout(words)
         batches = list(layout.batches(self.budget, self.padding))
         return Prepared(layout, batches, [self._pack(batch) for batch in batches])
 
@@ -237,10 +205,7 @@ class Encoder:
         """Encode a batch, and return False if memory ran out."""
 
         def pool(layer: int, state: torch.Tensor) -> None:
-            # In a model that is spread over several GPUs, a higher layer is on another one.
-            pieces = state.to(arrays["pooled"].device).reshape(-1, state.shape[-1]).float()
-            vectors = torch.nn.functional.embedding_bag(arrays["pooled"], pieces, arrays["starts"], mode="mean")
-            receive(layer, arrays["rows"], vectors)
+            receive(layer, arrays["rows"], pooled(state, arrays["pooled"], arrays["starts"]))
 
         try:
             arrays = self.transfers.upload(packed)
@@ -297,7 +262,7 @@ class InTurn:
 
     def encode(self, words: Words, layers: Sequence[int], dtype: str, advance: Callable[[int], None]) -> Encoded:
         """Compute the words' vectors of `dtype` at these layers. Several threads may call this at once."""
-        prepared = self.encoder.prepare_words(words)
+        prepared = self.encoder.prepare(words)
         results, counts = self.in_turn(self.encoder.launch, prepared, layers, dtype, advance)
         return Encoded.of(layers, results, counts)
 
@@ -326,27 +291,3 @@ def _needing_text_alone(name: str) -> Iterator[None]:
             f"{name} doesn't give a vector for each piece of a text in each of its layers ({cause:.200}). "
             "Give --model a transformer that reads text alone."
         ) from error
-
-
-def check_vocabulary(layout: Layout, vocabulary_size: int) -> None:
-    """Raise InputError if a layout has a piece for which the model has no embedding."""
-    highest = layout.pieces.max(initial=0)
-    if highest >= vocabulary_size:
-        raise InputError(
-            f"The tokenizer gives piece {highest}, and the model has {vocabulary_size} "
-            "embeddings. Save the model together with the tokenizer that it was trained with."
-        )
-
-
-def max_length(model: Any, tokenizer: Any) -> int:
-    """Find the most pieces that the model takes at once, from what its config and its tokenizer state."""
-    positions = getattr(text_config(model.config), "max_position_embeddings", None) or -1
-    embeddings = getattr(model, "embeddings", None)
-    position_table = getattr(embeddings, "position_embeddings", None)
-    padding_index = getattr(position_table, "padding_idx", None)
-    # RoBERTa counts its positions from after the padding index.
-    if padding_index is not None:
-        positions -= padding_index + 1
-    # A tokenizer that knows no limit states an enormous one.
-    stated = [limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < 10**9]
-    return int(min(*stated, _LONGEST_WINDOW)) if stated else _WINDOW_IF_UNSTATED

@@ -1,61 +1,57 @@
-"""Changing `hidden_states[L]` inside a whole model, and running only the layers above it.
+"""Reading and changing a layer's vectors inside a whole model, and running only the layers above it.
 
-Where a model computes that state is found by watching it read a small batch, so no architecture is listed here.
+Where a model computes `hidden_states[L]` is found by watching it read a small batch, so no architecture is listed here.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import torch
 
 from lc_ray.encode.architectures import encoder_of
-from lc_ray.encode.layers import Inputs, find_blocks
+from lc_ray.encode.hooks import Edit, HookPoint, find_blocks, points_in_blocks
+from lc_ray.encode.layers import Inputs
+from lc_ray.encode.reading import Site
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 
-# An edit takes hidden states of shape (windows, length, width), and returns those that the model goes on with.
-Edit = Callable[[torch.Tensor], torch.Tensor]
-
 
 @dataclass(frozen=True)
-class Site:
-    """A tensor in a model's forward pass.
+class _Place:
+    """A hook point, and which of its module's calls in one pass is meant, from 0. ALBERT calls one for every layer."""
 
-    Attributes:
-        module: The module that takes or gives the tensor.
-        is_input: Whether the tensor is the module's first input, and not its first output.
-        call: Which of the module's calls in one pass, from 0. ALBERT calls one module for every layer.
-        length_first: Whether the tensor has the shape (length, windows, width), as in XLNet.
-    """
-
-    module: torch.nn.Module
-    is_input: bool
-    call: int
-    length_first: bool
+    point: HookPoint
+    call: int = 0
 
 
 class Intervention:
-    """Reads and replaces one layer's hidden states in a whole model.
+    """Reads and replaces one layer's states in a whole model: its residual stream, or the output of a `site`.
 
     Attributes:
         skips_layers_below: Whether `resume` runs only the layers above. If not, it runs them all, to the same result.
     """
 
-    def __init__(self, model: WholeModel, layer: int) -> None:
+    def __init__(self, model: WholeModel, layer: int, site: Site | None) -> None:
         """Find the layer in the model. Raises InputError if its states can't be replaced."""
         self._model = model
         self._layer = layer
         self._blocks = list(find_blocks(encoder_of(model.module), model.spec.depth) or [])
         # A block gives its states alone, or first in a tuple of this length.
         self._tuple_lengths: dict[torch.nn.Module, int | None] = {}
+        self._site = site
+        self.skips_layers_below = False
+        if site:
+            points = points_in_blocks(encoder_of(model.module), model.spec.depth, site.module)
+            self._place = _Place(points[layer])
+            return
         with torch.inference_mode():
             output = model.run(model.probe, output_hidden_states=True)
             state = output.hidden_states[layer]
-            self._site = self._find_site(state)
+            self._place = self._find_place(state)
             self.skips_layers_below = bool(self._blocks) and self._skipping_gives(state, output.logits.float())
 
     def read(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
@@ -76,6 +72,10 @@ class Intervention:
 
     def through_head(self, vectors: torch.Tensor) -> torch.Tensor:
         """Compute a language model's logits for each vector, as if the layers above left it unchanged."""
+        if self._site:
+            if self._site.width != self._model.spec.width:
+                raise InputError(f"The vectors of --site {self._site.name} are not as wide as those the head reads.")
+            return Intervention(self._model, self._model.spec.depth, None).through_head(vectors)
         if not self._blocks and self._layer < self._model.spec.depth:
             raise InputError(f"The layers of {self._model.spec.name} can't be left out. Use its last layer.")
         inputs = {name: values[:1].repeat(len(vectors), 1) for name, values in self._model.probe.items()}
@@ -84,19 +84,30 @@ class Intervention:
 
     @contextmanager
     def editing(self, edit: Edit) -> Iterator[None]:
-        """Apply `edit` to the layer's states in every pass that the model makes inside this block."""
-        site = self._site
-        calls: Counter[torch.nn.Module] = Counter()
+        """Apply `edit` to the layer's states in every pass that the model makes inside this block.
 
-        def apply(module: torch.nn.Module, state: torch.Tensor) -> torch.Tensor:
-            calls[module] += 1
-            if calls[module] != site.call + 1:
+        The states that it takes and gives are (windows, length, width), on the model's first device.
+        """
+        calls = 0
+        windows = 0
+
+        def begin_pass(_: Any, __: Any, inputs: dict[str, Any]) -> None:
+            nonlocal calls, windows
+            calls = 0
+            windows = len(inputs["input_ids"])
+
+        def apply(state: torch.Tensor) -> torch.Tensor:
+            nonlocal calls
+            calls += 1
+            if calls != self._place.call + 1:
                 return state
-            edited = edit(state.transpose(0, 1)).transpose(0, 1) if site.length_first else edit(state)
-            return edited.to(state.dtype)
+            by_piece = state.reshape(windows, -1, state.shape[-1]).to(self._model.device)
+            return edit(by_piece).to(state.device, state.dtype).reshape(state.shape)
 
-        watch = _watch_input if site.is_input else _watch_output
-        with self._model.module.register_forward_pre_hook(lambda *_: calls.clear()), watch(site.module, apply):
+        with (
+            self._model.module.register_forward_pre_hook(begin_pass, with_kwargs=True),
+            self._place.point.attach(apply),
+        ):
             yield
 
     def _logits_from(self, inputs: Inputs, state: torch.Tensor, skipped: Sequence[torch.nn.Module]) -> torch.Tensor:
@@ -105,34 +116,35 @@ class Intervention:
                 restoring.enter_context(_passing_on(block, self._tuple_lengths[block]))
             return self._model.logits(inputs)
 
-    def _find_site(self, expected: torch.Tensor) -> Site:
+    def _find_place(self, expected: torch.Tensor) -> _Place:
         """Find where the probe's pass holds `expected`: between two blocks if it can, or else where it is made."""
-        found: list[Site] = []
-        calls: Counter[tuple[torch.nn.Module, bool]] = Counter()
+        found: list[_Place] = []
+        calls: Counter[HookPoint] = Counter()
 
-        def compare(is_input: bool, module: torch.nn.Module, state: torch.Tensor) -> torch.Tensor:
+        def compare(point: HookPoint, state: torch.Tensor) -> torch.Tensor:
             for length_first in (False, True):
                 if state.ndim == 3 and _close(state.transpose(0, 1) if length_first else state, expected):
-                    found.append(Site(module, is_input, calls[module, is_input], length_first))
-            calls[module, is_input] += 1
+                    found.append(_Place(replace(point, length_first=length_first), calls[point]))
+            calls[point] += 1
             return state
 
         def note_form(block: torch.nn.Module, _: Any, output: Any) -> None:
             self._tuple_lengths[block] = None if isinstance(output, torch.Tensor) else len(output)
 
+        points = [HookPoint(module, is_input=False) for module in encoder_of(self._model.module).modules()]
+        points += [HookPoint(block, is_input=True) for block in self._blocks]
         with ExitStack() as hooks:
-            for module in encoder_of(self._model.module).modules():
-                hooks.enter_context(_watch_output(module, partial(compare, False)))
+            for point in points:
+                hooks.enter_context(point.attach(partial(compare, point)))
             for block in self._blocks:
-                hooks.enter_context(_watch_input(block, partial(compare, True)))
                 hooks.enter_context(block.register_forward_hook(note_form))
             self._model.run(self._model.probe)
 
         is_last = self._layer == self._model.spec.depth
         beside = self._blocks[-1:] if is_last else self._blocks[self._layer : self._layer + 1]
-        between_blocks = [site for site in found if site.module in beside and site.is_input != is_last]
-        for site in between_blocks + [site for site in found if not site.is_input]:
-            return site
+        between_blocks = [one for one in found if one.point.module in beside and one.point.is_input != is_last]
+        for place in between_blocks + [one for one in found if not one.point.is_input]:
+            return place
         raise InputError(f"Layer {self._layer} of {self._model.spec.name} can't be changed from outside. Try another.")
 
     def _skipping_gives(self, state: torch.Tensor, expected: torch.Tensor) -> bool:
@@ -141,33 +153,6 @@ class Intervention:
             return _close(self._logits_from(self._model.probe, state, self._blocks[: self._layer]), expected)
         except (TypeError, AttributeError, IndexError, KeyError, ValueError, RuntimeError):
             return False
-
-
-_Change = Callable[[torch.nn.Module, torch.Tensor], torch.Tensor]
-
-
-def _watch_input(module: torch.nn.Module, change: _Change) -> Any:
-    """Pass a module's first input through `change`. The result is a context manager that ends this."""
-
-    def hook(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        if args:
-            return (change(module, args[0]), *args[1:]), kwargs
-        return args, kwargs | {"hidden_states": change(module, kwargs["hidden_states"])}
-
-    return module.register_forward_pre_hook(hook, with_kwargs=True)
-
-
-def _watch_output(module: torch.nn.Module, change: _Change) -> Any:
-    """Pass a module's first output through `change`. The result is a context manager that ends this."""
-
-    def hook(_: Any, __: Any, output: Any) -> Any:
-        if isinstance(output, torch.Tensor):
-            return change(module, output)
-        if isinstance(output, tuple) and output and isinstance(output[0], torch.Tensor):
-            return (change(module, output[0]), *output[1:])
-        return output
-
-    return module.register_forward_hook(hook)
 
 
 @contextmanager
@@ -190,4 +175,4 @@ def _passing_on(block: torch.nn.Module, tuple_length: int | None) -> Iterator[No
 
 
 def _close(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.shape == b.shape and torch.allclose(a.float(), b.float(), rtol=1e-4, atol=1e-6)
+    return a.shape == b.shape and torch.allclose(a.float(), b.to(a.device).float(), rtol=1e-4, atol=1e-6)

@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from lc_ray.encode.hooks import HookPoint, find_blocks
+
 Inputs = dict[str, torch.Tensor]
 # The arguments are a layer and its hidden states, of shape (batch, length, width).
 Receiver = Callable[[int, torch.Tensor], None]
@@ -36,21 +38,21 @@ class Layers:
         self.depth = depth
         self._call = threading.local()
         self._options = without_caches(model)
-        self._length_first = False
         self.stops_early = False
         expected = self.collect(probe, range(depth + 1))
         blocks = find_blocks(model, depth)
         if blocks is None:
             return
-        for layer, block in enumerate(blocks):
-            block.register_forward_pre_hook(partial(self._on_block, layer), with_kwargs=True)
         self.stops_early = True
         # XLNet's blocks take (length, batch, width), so both orders are tried.
         for length_first in (False, True):
-            self._length_first = length_first
+            points = [HookPoint(block, True, length_first) for block in blocks]
+            hooks = [point.attach(partial(self._on_block, layer)) for layer, point in enumerate(points)]
             found = self.collect(probe, range(depth + 1))
             if all(layer in found and _same(found[layer], state) for layer, state in expected.items()):
                 return
+            for hook in hooks:
+                hook.remove()
         self.stops_early = False
 
     def run(self, inputs: Inputs, layers: Sequence[int], receive: Receiver) -> None:
@@ -73,13 +75,13 @@ class Layers:
         self.run(inputs, layers, lambda layer, state: states.update({layer: state.clone()}))
         return states
 
-    def _on_block(self, layer: int, _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _on_block(self, layer: int, state: torch.Tensor) -> torch.Tensor:
         """Hand over the input of a block that is about to run, and end the pass at the highest wanted layer."""
-        state = args[0] if args else kwargs.get("hidden_states")
-        if self.stops_early and layer in self._call.layers and isinstance(state, torch.Tensor):
-            self._call.receive(layer, state.transpose(0, 1) if self._length_first else state)
+        if layer in self._call.layers:
+            self._call.receive(layer, state)
             if layer == max(self._call.layers):
                 raise HighestLayerSeenError
+        return state
 
 
 def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, str]:
@@ -106,14 +108,11 @@ def without_caches(model: Any) -> dict[str, bool]:
     return {name: False for name in ("use_cache", "use_mems") if name in accepted}
 
 
-def find_blocks(model: Any, depth: int) -> torch.nn.ModuleList | None:
-    """Find a model's stack of blocks: of its lists of `depth` modules, the one with the most parameters."""
-    lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList) and len(module) == depth]
-    return max(lists, key=_parameter_count, default=None)
-
-
-def _parameter_count(module: torch.nn.Module) -> int:
-    return sum(parameter.numel() for parameter in module.parameters())
+def pooled(state: torch.Tensor, pieces: torch.Tensor, starts: torch.Tensor) -> torch.Tensor:
+    """Average a batch's states into a float32 vector for each word, given a `Batch`'s `pooled` and `starts`."""
+    # In a model that is spread over several GPUs, a higher layer is on another one.
+    flat = state.to(pieces.device).reshape(-1, state.shape[-1]).float()
+    return torch.nn.functional.embedding_bag(pieces, flat, starts, mode="mean")
 
 
 def _same(a: torch.Tensor, b: torch.Tensor) -> bool:

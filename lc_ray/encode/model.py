@@ -199,7 +199,7 @@ def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool,
             f"The model {source.spec.name} is not the one that the run was made with: its revision is "
             f"{source.spec.revision[:12]}, not {spec.revision[:12]}. Give --model an unchanged copy of {spec.name}."
         )
-    return replace(source, spec=source.spec.read_like(spec), gpus=gpus)
+    return replace(source, gpus=gpus)
 
 
 def _identify(name: str, file: str, revision: str | None) -> tuple[str, str]:

@@ -47,13 +47,15 @@ class Splitter:
     Any thread may call `split`. Its work is done in Arrow and in the tokenizer, which both release the GIL.
 
     Attributes:
+        chat_template: The template for conversations, if it is not the tokenizer's own.
         before: The special pieces that open a sentence, such as [CLS].
         after: The special pieces that close a sentence.
         segments: The segment ids before, inside and after the text, if the model has any but 0, as XLNet does.
     """
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, chat_template: str | None = None) -> None:
         self.tokenizer = tokenizer
+        self.chat_template = chat_template
         masks = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
         self._always_known = _Types(pa.array(list(masks), pa.large_string()), pa.array(list(masks.values()), _PIECES))
         self._known = self._always_known
@@ -91,7 +93,7 @@ class Splitter:
         return pieces.flatten().to_numpy(), pieces.value_lengths().to_numpy()
 
     def split_texts(
-        self, texts: list[str], own_parts: list[list[tuple[int, int]]], are_templates: bool
+        self, texts: list[str], own_parts: list[list[tuple[int, int]]], has_special_pieces: bool
     ) -> list[PiecesOfText]:
         """Tokenise whole texts, without adding special pieces.
 
@@ -99,9 +101,9 @@ class Splitter:
             texts: The texts.
             own_parts: For each text, the ranges of characters that came from the corpus. In those, what looks like a
                 special piece stays ordinary text.
-            are_templates: Whether the rest of each text was written by a chat template, whose special pieces are real.
+            has_special_pieces: Whether the rest of a text has real special pieces, from a chat template or a mask.
         """
-        backend = self._template_backend if are_templates else self._backend
+        backend = self._template_backend if has_special_pieces else self._backend
         encodings = backend.encode_batch(texts, add_special_tokens=False)
         return [self._with_own_text(*pair) for pair in zip(encodings, own_parts, strict=True)]
 

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from lc_ray.corpus.spans import Spans
 from lc_ray.encode.batches import Layout
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.encode.whole import WholeModel
@@ -21,20 +20,20 @@ class Predicted(NamedTuple):
     counts: dict[str, int]
 
 
-def predict_sentences(model: WholeModel, sentences: pa.ListArray, advance: Callable[[int], None]) -> Predicted:
-    """Classify sentences with a text classifier. Of one that is too long, the model reads the beginning."""
-    layout = model.layout(Words(sentences, *Spans.whole(sentences)), OF_SENTENCE + "first")
+def predict_sentences(model: WholeModel, sentences: pa.Table, advance: Callable[[int], None]) -> Predicted:
+    """Classify a table's sentences with a text classifier. Of one that is too long, the model reads the beginning."""
+    layout = model.reader.layout_for_head(Words.of_sentences(sentences), OF_SENTENCE + "first")
     logits = logits_of_rows(model, layout, advance)
     return Predicted(_chosen_classes(model, logits), {"cut_short": layout.cut_short})
 
 
 def predict_words(model: WholeModel, words: Words, advance: Callable[[int], None]) -> Predicted:
     """Tag words with a token classifier, each at its first piece. A word that the tokenizer erases gets no class."""
-    readable, rows = words.readable(model.splitter)
+    readable, rows = words.readable(model.reader.splitter)
     classes: list[list[str]] = [[] for _ in words.sentence]
     if not len(rows):
         return Predicted(classes, {"erased": len(classes)})
-    logits = logits_of_rows(model, model.layout(readable, "first"), advance)
+    logits = logits_of_rows(model, model.reader.layout_for_head(readable, "first"), advance)
     for row, chosen in zip(rows, _chosen_classes(model, logits), strict=True):
         classes[row] = chosen
     return Predicted(classes, {"erased": len(classes) - len(rows)})

@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
-from lc_ray.encode.layers import HighestLayerSeenError, Inputs, Layers, Receiver, find_blocks, without_caches
-from lc_ray.encode.spec import Site
+from lc_ray.encode.hooks import blocks_of, by_piece, points_in_blocks
+from lc_ray.encode.layers import HighestLayerSeenError, Inputs, Layers, Receiver, without_caches
+from lc_ray.encode.reading import Site
 from lc_ray.errors import InputError
 
 # The first of these that a block has is what the name stands for. In BERT and its kin, `attention` and `output` go on
@@ -32,9 +33,8 @@ class SiteLayers(Layers):
         self._call = threading.local()
         self._options = without_caches(model)
         self._module = module
-        for layer, block in enumerate(_blocks_of(model, depth), 1):
-            with suppress(AttributeError):
-                block.get_submodule(module).register_forward_hook(partial(self._on_output, layer))
+        for layer, point in points_in_blocks(model, depth, module).items():
+            point.attach(partial(self._on_output, layer))
 
     def run(self, inputs: Inputs, layers: Sequence[int], receive: Receiver) -> None:
         """Call `receive` with the module's output in each of these layers. Several threads may do so at once."""
@@ -44,20 +44,19 @@ class SiteLayers(Layers):
         with torch.inference_mode(), suppress(HighestLayerSeenError):
             self._model(**inputs, **self._options)
         if self._call.waiting:
-            raise InputError(f"Layer {min(self._call.waiting)} doesn't run {self._module}. Leave it out of --layers.")
+            raise InputError(
+                f"Layer {min(self._call.waiting)} doesn't run {self._module}, or that gives no vector for each piece. "
+                "Leave the layer out of --layers, or give another --site."
+            )
 
-    def _on_output(self, layer: int, _module: Any, _inputs: Any, output: Any) -> None:
-        if layer not in getattr(self._call, "waiting", ()):
-            return
-        state = output[0] if isinstance(output, tuple | list) else output
-        windows, length = self._call.shape
-        # A mixture of experts may lay all its pieces end to end.
-        if not isinstance(state, torch.Tensor) or state.shape[:-1] not in ((windows, length), (windows * length,)):
-            raise InputError(f"{self._module} doesn't give one vector for each piece. Give another --site.")
-        self._call.receive(layer, state.reshape(windows, length, -1))
-        self._call.waiting.remove(layer)
-        if not self._call.waiting:
-            raise HighestLayerSeenError
+    def _on_output(self, layer: int, state: torch.Tensor) -> torch.Tensor:
+        if layer in getattr(self._call, "waiting", ()):
+            windows, length = self._call.shape
+            self._call.receive(layer, by_piece(state, windows, length, self._module))
+            self._call.waiting.remove(layer)
+            if not self._call.waiting:
+                raise HighestLayerSeenError
+        return state
 
 
 def block_number(name: str) -> int | None:
@@ -66,13 +65,13 @@ def block_number(name: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def find_site(model: Any, depth: int, probe: Inputs, name: str, layer: int) -> tuple[Site, int]:
-    """Find what --site names in one layer of a model, and the width of its output.
+def find_site(model: Any, depth: int, probe: Inputs, name: str, layer: int) -> Site:
+    """Find what --site names in one layer of a model.
 
     Raises:
         InputError: The block has no such module, or the module gives no vector for each piece.
     """
-    block = _blocks_of(model, depth)[layer - 1]
+    block = blocks_of(model, depth)[layer - 1]
     modules = [path for path, _ in block.named_modules()]
     only_layer = None
     candidates = _USUAL_MODULES.get(name, (name,))
@@ -84,11 +83,4 @@ def find_site(model: Any, depth: int, probe: Inputs, name: str, layer: int) -> t
         listed = difflib.get_close_matches(name, modules[1:], n=12, cutoff=0)
         raise InputError(f"--site is {name!r:.80}, and a block has no such module. It has {', '.join(sorted(listed))}.")
     state = SiteLayers(model, depth, found[0]).collect(probe, [layer])[layer]
-    return Site(name, found[0], only_layer), state.shape[-1]
-
-
-def _blocks_of(model: Any, depth: int) -> torch.nn.ModuleList:
-    blocks = find_blocks(model, depth)
-    if blocks is None:
-        raise InputError("This model has no list of blocks to look inside. Give --site residual.")
-    return blocks
+    return Site(name, found[0], state.shape[-1], only_layer)

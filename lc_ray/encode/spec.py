@@ -1,6 +1,6 @@
 """What a run records about its model. Importing this is cheap, so a rerun needs no torch to read it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 # This is the origin of a model that is known only by its clusters or vectors.
@@ -31,37 +31,18 @@ NOTES = {
 
 
 @dataclass(frozen=True)
-class Site:
-    """A place inside each block where vectors are read, in place of the residual stream.
-
-    Attributes:
-        name: What --site called it.
-        module: The path of the module whose output is read, within a block.
-        only_layer: The one layer that the name stands for, if it is a module's full name.
-        residual_width: The width of the model's residual stream.
-    """
-
-    name: str
-    module: str
-    only_layer: int | None = None
-    residual_width: int = 0
-
-
-@dataclass(frozen=True)
 class ModelSpec:
-    """The identity and the size of a model, and how it is read.
+    """The identity and the size of a model.
 
     Attributes:
         name: The model's name on the hub, or its folder.
         origin: "hub", "folder" (on a disk or at a URL), "memory" or "imported".
         revision: The hub's commit, or a hash of the content.
         depth: The highest layer. Layer 0 is the embeddings.
-        width: The length of a vector.
+        width: The length of a vector in its residual stream.
         parameters: A rough count, from the config.
         base: For an adapter, the name, origin and revision of its base model, and then the adapter's revision.
-        is_decoder: Whether it reads from left to right. Runs of earlier releases didn't record this.
-        as_written: Whether it is given each sentence's text whole, and not word by word.
-        site: Where the vectors are read, if that is not the residual stream. `width` is then the site's.
+        is_decoder: Whether it reads from left to right.
     """
 
     name: str
@@ -72,30 +53,14 @@ class ModelSpec:
     parameters: int
     base: list[str] | None = None
     is_decoder: bool = field(default=False, compare=False)
-    as_written: bool = False
-    site: Site | None = None
-
-    @classmethod
-    def parse(cls, record: dict[str, Any]) -> "ModelSpec":
-        """Rebuild a spec from the dictionary that was stored as JSON."""
-        site = Site(**record["site"]) if record.get("site") else None
-        return replace(cls(**record), site=site)
 
     @property
     def key(self) -> dict[str, Any]:
-        """The fields that stand for the model in a key. How it is read shows in the digest of its vectors."""
+        """The fields that stand for the model in a key."""
         return {
             name: getattr(self, name) for name in ("name", "origin", "revision", "depth", "width", "parameters", "base")
         }
 
     def to_record(self) -> dict[str, Any]:
-        """Give the spec as JSON values, without the ways of reading that it doesn't use."""
+        """Give the spec as JSON values."""
         return {name: value for name, value in asdict(self).items() if value or name in self.key}
-
-    def plain(self) -> "ModelSpec":
-        """Describe the same model as it is read by default: word by word, in its residual stream."""
-        return replace(self, as_written=False, site=None, width=self.site.residual_width if self.site else self.width)
-
-    def read_like(self, other: "ModelSpec") -> "ModelSpec":
-        """Describe this model as read in the way of `other`, which may be a copy of it in another place."""
-        return replace(self, as_written=other.as_written, site=other.site, width=other.width)

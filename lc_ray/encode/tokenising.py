@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, parse_messages
-from lc_ray.corpus.written import WITH_SPACING, word_spans
-from lc_ray.encode.pieces import Splitter
+from lc_ray.corpus.written import text_with_spans, word_spans
+from lc_ray.encode.pieces import MASK, Splitter
 from lc_ray.errors import InputError
 
 
@@ -67,6 +67,7 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
     `written` has a row for each sentence, with those of the columns `corpus.written.WRITTEN` that the corpus has.
     """
     is_chat = are_conversations(written)
+    has_special_pieces = is_chat
     counts = {"respaced": 0, "chat_kept": 0}
     texts = []
     spans = []
@@ -76,14 +77,13 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
             text, places, own, is_exact = _conversation(splitter, row[MESSAGES], sentence)
             counts["chat_kept"] += not is_exact
         else:
-            text = row.get(WITH_SPACING) or row["text"]
-            found = word_spans(text, sentence)
-            if found is None:
-                counts["respaced"] += 1
-                text = " ".join(sentence)
-                found = word_spans(text, sentence)
+            text, found, is_respaced = text_with_spans(row, sentence)
+            counts["respaced"] += is_respaced
             places = np.array(found, np.int64).reshape(-1, 2)
             own = [(0, len(text))]
+        if MASK in sentence:
+            has_special_pieces = True
+            text, places, own = _with_mask_token(text, places, own, splitter.tokenizer.mask_token)
         texts.append(text)
         spans.append(places)
         own_parts.append(own)
@@ -92,7 +92,7 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
     starts = []
     stops = []
     bounds = [0]
-    for (ids, offsets), places in zip(splitter.split_texts(texts, own_parts, is_chat), spans, strict=True):
+    for (ids, offsets), places in zip(splitter.split_texts(texts, own_parts, has_special_pieces), spans, strict=True):
         start, stop = _overlapping(offsets, places)
         pieces.append(ids)
         starts.append(bounds[-1] + start)
@@ -103,6 +103,21 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
     kept_stop = np.minimum(stop, start + room)
     cuts = np.arange(bounds[-1] + 1)
     return Tokenised(np.concatenate(pieces), start, kept_stop, stop > kept_stop, np.array(bounds), cuts, counts)
+
+
+def _with_mask_token(
+    text: str, places: np.ndarray, own: list[tuple[int, int]], mask_token: str
+) -> tuple[str, np.ndarray, list[tuple[int, int]]]:
+    """Spell out a text's one mask. Return the text, where its words are, and which of its parts are not that token."""
+    at = text.index(MASK)
+    growth = len(mask_token) - len(MASK)
+    parts = []
+    for start, stop in own:
+        if start < at:
+            parts.append((start, min(stop, at)))
+        if stop > at + len(MASK):
+            parts.append((max(start, at + len(MASK)) + growth, stop + growth))
+    return text.replace(MASK, mask_token), places + growth * (places > at), parts
 
 
 def are_conversations(written: pa.Table | None) -> bool:
@@ -117,16 +132,15 @@ def _conversation(
     from lc_ray.encode.chat_templates import write_out
 
     messages = parse_messages(stored)
-    conversation = write_out(splitter.tokenizer, messages)
+    conversation = write_out(splitter, messages)
     joined = BETWEEN_MESSAGES.join(message["content"] for message in messages)
     found = word_spans(joined, words)
     if found is None:
         raise InputError(f"The words of the conversation {joined!r:.100} aren't its pieces. Give --pretokenized.")
     places = np.array(found, np.int64).reshape(-1, 2)
-    starts, stops, shifts = np.array(conversation.stretches).T
+    starts, _, shifts = np.array(conversation.stretches).T
     message_of_word = np.searchsorted(starts, places[:, 0], "right") - 1
-    own = list(zip((starts + shifts).tolist(), (stops + shifts).tolist(), strict=True))
-    return conversation.text, places + shifts[message_of_word, None], own, conversation.is_exact
+    return conversation.text, places + shifts[message_of_word, None], conversation.own_parts, conversation.is_exact
 
 
 def _overlapping(offsets: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,12 +9,12 @@ import torch
 
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import limit_kernel_caches, speed_up
-from lc_ray.encode.encoder import check_vocabulary, is_out_of_memory, max_length
-from lc_ray.encode.layers import Inputs, without_caches
+from lc_ray.encode.encoder import is_out_of_memory
+from lc_ray.encode.layers import Inputs, pooled, without_caches
 from lc_ray.encode.model import ModelSource
-from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reader import Reader
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, load_with_head
-from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
 # These are the pieces in a batch. A language model gives a logit for each piece of its vocabulary at each of them.
@@ -32,6 +32,7 @@ class WholeModel:
 
     Attributes:
         task: What the head does.
+        reader: Lays out the model's pieces.
         classes: A classifier's name for each of its classes. A language model has none.
         is_multi_label: Whether a classifier decides on each class apart, and not on one of them all.
         budget: The most pieces in a batch.
@@ -40,47 +41,31 @@ class WholeModel:
         counts: The counts that `spec.NOTES` explains, for the shortcuts that the model doesn't allow.
     """
 
-    def __init__(self, source: ModelSource, task: Task, dtype: str, device: str, for_gradients: bool = False) -> None:
+    def __init__(
+        self, source: ModelSource, task: Task, dtype: str, device: str, reading: Reading, for_gradients: bool = False
+    ) -> None:
         limit_kernel_caches()
         self.spec = source.spec
         self.task = task
         self.device = torch.device(device)
         self.tokenizer = source.tokenizer()
-        self.splitter = Splitter(self.tokenizer)
         self.module = load_with_head(source, task, getattr(torch, "float32" if dtype == "int16" else dtype), device)
         config = self.module.config
         if task is Task.SEQUENCE and getattr(config, "pad_token_id", None) is None:
             config.pad_token_id = _NO_PADDING
         self.classes = class_names(source) if task in CLASSIFIERS else []
         self.is_multi_label = getattr(config, "problem_type", None) == "multi_label_classification"
-        self.max_length = max_length(self.module.base_model, self.tokenizer)
+        self.reader = Reader(reading, self.tokenizer, self.module.base_model)
         self.budget = _CPU_PIECES
         if self.device.type != "cpu":
             self.budget = _GPU_PIECES if task in CLASSIFIERS else _GPU_PIECES_OF_LANGUAGE_MODEL
-        self._vocabulary_size = self.module.get_input_embeddings().weight.shape[0]
         self._options = without_caches(self.module)
-        probe_words = Words.every([["the", "a", "of", "the", "in", "a"], ["a", "the", "in", "of", "the", "a"]])
-        self.probe = self.upload(next(self.layout(probe_words, "mean").batches(self.max_length * 2, 0.0)).inputs)
+        probe = self.reader.probe_layout([["the", "a", "of", "the", "in", "a"], ["a", "the", "in", "of", "the", "a"]])
+        self.probe = self.upload(next(probe.batches(self.reader.max_length * 2, 0.0)).inputs)
         self.cancelled = threading.Event()
         self.counts: dict[str, int] = {}
         if self.device.type == "cpu":
             self.counts |= speed_up(self.module, self.probe, for_gradients)
-
-    def layout(self, words: Words, pooling: str) -> Layout:
-        """Tokenise the sentences, and find the pieces that give each chosen word's vector."""
-        written = words.written if self.spec.as_written else None
-        layout = Layout(
-            self.splitter,
-            words.sentences,
-            words.sentence,
-            words.position,
-            self.max_length,
-            pooling,
-            words.length,
-            written,
-        )
-        check_vocabulary(layout, self._vocabulary_size)
-        return layout
 
     def batches(self, layout: Layout) -> Iterator[Batch]:
         """Group a layout's windows into batches without padding."""
@@ -89,6 +74,11 @@ class WholeModel:
     def upload(self, arrays: Mapping[str, np.ndarray]) -> Inputs:
         """Copy arrays to the model's device."""
         return {name: torch.tensor(array, device=self.device) for name, array in arrays.items()}
+
+    def pool(self, state: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """Compute the vector of each of a batch's words from a layer's states."""
+        arrays = self.upload({"pieces": batch.pooled, "starts": batch.starts})
+        return pooled(state, arrays["pieces"], arrays["starts"])
 
     def run(self, inputs: Inputs, **options: Any) -> Any:
         """Run the model, and return all its outputs. Raises InputError if the device's memory doesn't suffice."""
@@ -106,7 +96,7 @@ class WholeModel:
 
     def logits(self, inputs: Inputs) -> torch.Tensor:
         """Compute float32 logits: (windows, classes) for a text classifier, or else (windows, length, classes)."""
-        return self.run(inputs).logits.float()
+        return self.run(inputs).logits.to(self.device).float()
 
     def check_finite(self, values: np.ndarray) -> np.ndarray:
         """Return some of the model's results, or raise InputError if they hold a NaN or an infinity."""

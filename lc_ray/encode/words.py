@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.corpus.spans import Spans
 from lc_ray.corpus.units import SENTENCE
-from lc_ray.corpus.written import WRITTEN
-from lc_ray.encode.pieces import Splitter
+from lc_ray.corpus.written import WRITTEN, edited
+from lc_ray.encode.pieces import MASK, Splitter
 from lc_ray.encode.tokenising import ranges
 
 
@@ -38,6 +38,11 @@ class Words:
         sentence = np.repeat(np.arange(len(lengths)), lengths)
         position = ranges(np.zeros_like(lengths), lengths)
         return cls(listed, sentence, position)
+
+    @classmethod
+    def of_sentences(cls, block: pa.Table) -> "Words":
+        """Choose each sentence of a table whole, with the way that it was written."""
+        return cls.every_unit(block["words"].combine_chunks(), SENTENCE, None).written_as(block)
 
     @classmethod
     def every_unit(cls, sentences: pa.ListArray, unit: str, phrases: PhraseList | None) -> "Words":
@@ -70,7 +75,8 @@ class Words:
 
     def written_as(self, sentences: pa.Table) -> "Words":
         """Return the same words with the way that they were written. The table has a row for each sentence."""
-        return replace(self, written=sentences.select([name for name in WRITTEN if name in sentences.column_names]))
+        columns = [name for name in WRITTEN if name in sentences.column_names]
+        return replace(self, written=sentences.select(columns) if columns else None)
 
     def as_written(self) -> pa.Table:
         """Say how the sentences were written. Where that isn't known, their words have spaces between."""
@@ -78,11 +84,16 @@ class Words:
             return self.written
         return pa.table({"text": [" ".join(words) for words in self.sentences.to_pylist()]})
 
-    def replaced(self, text: str) -> pa.ListArray:
-        """Return the sentences with `text` in place of each chosen word."""
+    def masked(self) -> "Words":
+        """Put the word that stands for the mask token in place of each chosen word. A sentence has one of those."""
         chosen = np.zeros(len(self.sentences.values), bool)
         chosen[self.sentences.offsets.to_numpy()[self.sentence] + self.position] = True
-        return pa.ListArray.from_arrays(self.sentences.offsets, pc.if_else(chosen, text, self.sentences.values))
+        sentences = pa.ListArray.from_arrays(self.sentences.offsets, pc.if_else(chosen, MASK, self.sentences.values))
+        if self.written is None:
+            return Words(sentences, self.sentence, self.position)
+        rows = zip(self.written.to_pylist(), self.sentences.to_pylist(), self.position.tolist(), strict=True)
+        written = pa.Table.from_pylist([edited(row, words, {position: MASK}) for row, words, position in rows])
+        return Words(sentences, self.sentence, self.position, written=written)
 
     def take(self, rows: np.ndarray) -> "Words":
         """Keep only these rows chosen. The sentences stay whole."""

@@ -35,14 +35,14 @@ def layer_means(subject: Subject, layer: int) -> Means:
         None,
         vectors=stored.vectors(layer).digest,
         concepts=stored[f"concepts/{layer}"].digest,
-        without_first_words=subject.first_word_is_special,
+        without_first_words=subject.first_piece_is_special,
     )
     result = slot.finished()
     if result:
         column = stored.folder.get_table(result.tables["means"])["vector"].combine_chunks()
         rows = np.array(column.flatten()).reshape(len(column), -1)
     else:
-        rows = _average(stored, layer, subject.first_word_is_special)
+        rows = _average(stored, layer, subject.first_piece_is_special)
         table = pa.table({"vector": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
         # A run that can only be read costs this work each time.
         with suppress(OSError):
@@ -59,7 +59,7 @@ def _average(stored: Stored, layer: int, without_first_words: bool) -> np.ndarra
     positions = in_parts(folder.get_batches(stored["occurrences"].tables["tokens"], ["position"]), parts)
     assigned = in_parts(folder.get_batches(concepts.tables["concepts"], ["concept"]), parts)
     # Group c has concept c's ordinary occurrences, and group k + c those that are set aside.
-    sums = np.zeros((2 * k, stored.model.width))
+    sums = np.zeros((2 * k, stored.width))
     sizes = np.zeros(2 * k)
     for part, places, block in zip(parts, positions, assigned, strict=True):
         is_set_aside = (places["position"].to_numpy() == 0) & without_first_words

@@ -32,7 +32,7 @@ def _concept_numbers(value: Any) -> list[int] | None:
         raise ValueError("give `all`, or concepts' numbers such as 3,7 or 0-20") from None
 
 
-class _Subject(Base):
+class SubjectSettings(Base):
     """How the run's model is loaded again."""
 
     model: PathText | None = setting(
@@ -40,18 +40,22 @@ class _Subject(Base):
     )
     dtype: Precision = setting("float32", None, "The model's precision.", affects=WRITTEN_ANEW)
     trust_remote_code: bool = borrowed("trust_remote_code")
+    gpus_per_model: int = borrowed("gpus_per_model")
 
 
 class _Texts(OnEngine, ReadSettings):
     """Which new sentences are read, and how their words get concepts."""
 
     pretokenized: bool | None = setting(
-        None, None, "Split at spaces instead of with Moses. Default: as the run did.", affects=Indirect("sentences")
+        None,
+        None,
+        "Split at spaces instead of with Moses. Default: a file as the run's, and one text with Moses.",
+        affects=Indirect("sentences"),
     )
     sample: Annotated[Count | None, word_for_none("all")] = borrowed("sample")
 
 
-class ExplainSettings(_Texts, _Subject):
+class ExplainSettings(_Texts, SubjectSettings):
     """The settings of `lc-ray explain`. No pass reuses what another wrote."""
 
     layer: Layer = setting(None, "N|last", "The layer of the concepts; by default the last that has a classifier.")
@@ -66,7 +70,7 @@ class ExplainSettings(_Texts, _Subject):
     seed: int = borrowed("seed")
 
 
-class AblateSettings(_Texts, _Subject):
+class AblateSettings(_Texts, SubjectSettings):
     """The settings of `lc-ray ablate`."""
 
     layer: Layer = setting(None, "N", "The layer whose concepts are taken out.", affects=Indirect("trials"))
@@ -80,11 +84,11 @@ class AblateSettings(_Texts, _Subject):
     target: Name = setting(None, "CLASS", "Follow this class instead of the predicted one.", affects="trials")
     fdr: Real = setting(0.05, "SHARE", "The false discovery rate to allow.", affects=WRITTEN_ANEW, gt=0, lt=1)
     seed: int = borrowed("seed", affects=_TRIALS)
-    dtype: Precision = borrowed("dtype", _Subject, affects=_TRIALS)
+    dtype: Precision = borrowed("dtype", SubjectSettings, affects=_TRIALS)
     shard_size: Count | None = setting(None, "SENTENCES", "How much is tested and saved at once.", affects=NO_RESULT)
 
 
-class PromoteSettings(_Subject):
+class PromoteSettings(SubjectSettings):
     """The settings of `lc_ray.promoted_words`."""
 
     device: str = borrowed("device")

@@ -1,15 +1,19 @@
 """What all three commands study: a run, one of its layers, and its model with the head."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.model import ModelSource, recall
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task
+from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
+from lc_ray.explanation.settings import SubjectSettings
 from lc_ray.run.reading import Run
 from lc_ray.run.stored import Stored, open_finished
 
@@ -24,22 +28,23 @@ class Subject:
     source: ModelSource
     task: Task
 
-    def __post_init__(self) -> None:
-        site = self.source.spec.site
-        if site:
-            raise InputError(
-                f"The run's concepts are those of --site {site.name}, and the model's output is tested only in its "
-                "residual stream. Make a run with --site residual."
-            )
-
     @classmethod
-    def of(cls, run: RunLike, model: Any, tokenizer: Any, trust_remote_code: bool, purpose: str) -> "Subject":
+    def of(cls, run: RunLike, model: Any, tokenizer: Any, settings: SubjectSettings, purpose: str) -> "Subject":
         """Open a run and find its model again. Raises InputError if that has no output to `purpose`."""
         stored = open_finished(run.path if isinstance(run, Run) else run)
         if model is None and isinstance(run, Run) and run._loaded:
             model, tokenizer = run._loaded
-        source = recall(stored.model, model, tokenizer, trust_remote_code)
+        source = recall(stored.model, model, tokenizer, settings.trust_remote_code, settings.gpus_per_model)
         return cls(stored, source, require_task(source, purpose))
+
+    @property
+    def reading(self) -> Reading:
+        """How the run reads text."""
+        return self.stored.reading
+
+    def loader(self, dtype: str, for_gradients: bool = False) -> Callable[[str], WholeModel]:
+        """Make a function that loads the model with its head onto a device. It can be sent to a worker."""
+        return partial(WholeModel, self.source, self.task, dtype, reading=self.reading, for_gradients=for_gradients)
 
     @cached_property
     def run(self) -> Run:
@@ -52,22 +57,16 @@ class Subject:
         return class_names(self.source) if self.task in CLASSIFIERS else []
 
     @cached_property
-    def first_word_is_special(self) -> bool:
+    def first_piece_is_special(self) -> bool:
         """Whether the model keeps a huge vector at a text's first word, as decoders without an opening piece do.
 
-        That vector says little of the word, and would swamp any mean.
+        That vector says little of the word, and would swamp any mean. Whether the word has a concept is for the run's
+        reading to say.
         """
-        if self.stored.unit == SENTENCE or self.task is Task.MASKED:
+        if self.stored.unit == SENTENCE or self.task is Task.MASKED or self.reading.chat_template:
             return False
         splitter = Splitter(self.source.tokenizer())
         return not splitter.before and not splitter.after
-
-    @property
-    def word_by_word_notes(self) -> list[str]:
-        """The note for a command that reads word by word, if the run read its text as that was written."""
-        if not self.source.spec.as_written:
-            return []
-        return ["The model read this word by word, although the run was made with --encode text."]
 
     def class_number(self, name: str | None) -> int | None:
         """Find the class that --target names, in any case or by its number. None stands for the predicted class."""

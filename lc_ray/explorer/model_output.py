@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 from lc_ray.devices import local_device
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Json, Views
-from lc_ray.run.classifiers import classifiers
 
 if TYPE_CHECKING:
+    from lc_ray.encode.reading import Reading
     from lc_ray.encode.whole import WholeModel
     from lc_ray.explanation.subject import Subject
 
@@ -30,28 +30,29 @@ class ModelOutput:
     def __init__(self, settings: ServeSettings) -> None:
         self._settings = settings
         self._one_at_a_time = threading.Lock()
-        # Each of these has at most one entry: by the run's edition, and by the model's revision.
+        # Each of these has at most one entry: by the run's edition, and by the model's revision and reading.
         self._subjects: dict[str, Subject] = {}
-        self._models: dict[str, WholeModel] = {}
+        self._models: dict[tuple[str, Reading], WholeModel] = {}
 
     def explain(self, views: Views, asked: Asked) -> Json:
         """Explain a text by a layer's concepts. Without a classifier, a word takes that of the nearest centroid."""
+        from lc_ray.bcn.classifier.assigner import best_way
         from lc_ray.encode.tasks import Task
         from lc_ray.explanation.explaining.explain import question_of
         from lc_ray.explanation.explaining.explainer import Explainer
         from lc_ray.explanation.explaining.one_text import explain_text
-        from lc_ray.explanation.explaining.texts import words_of_text
+        from lc_ray.explanation.explaining.texts import one_text
         from lc_ray.explanation.settings import ExplainSettings
         from lc_ray.explanation.wording import headline
 
         layer = views.layer(asked.layer)
-        assign = "classifier" if classifiers(views.stored, [layer.number]) else "nearest"
+        assign = best_way(views.stored, layer.number)
         settings = ExplainSettings.model_validate({"layer": layer.number, "assign": assign, "position": asked.position})
         with self._one_at_a_time:
             subject = self._subject(views, "explain")
-            words = words_of_text(subject, asked.text, pretokenized=False)
+            text = one_text(subject, asked.text, pretokenized=None)
             explainer = Explainer(self._model(subject), question_of(subject, settings))
-            found = asdict(explain_text(subject, explainer, layer.number, asked.text, words, settings.top))
+            found = asdict(explain_text(subject, explainer, layer.number, asked.text, text, settings.top))
         cards = views.cards(layer, [concept["concept"] for concept in found["concepts"]])
         about = {"headline": headline(found), "assign": assign, "byWord": subject.task is Task.TOKEN}
         return found | about | {"cards": cards}
@@ -68,7 +69,8 @@ class ModelOutput:
             require_language_model(subject)
             subject.check_concept(number, concept)
             model = self._model(subject)
-            return {"words": promoted_by(model, Intervention(model, number), layer_means(subject, number), concept)}
+            intervention = Intervention(model, number, subject.reading.site)
+            return {"words": promoted_by(model, intervention, layer_means(subject, number), concept)}
 
     def _subject(self, views: Views, purpose: str) -> "Subject":
         from lc_ray.encode.model import recall
@@ -81,10 +83,7 @@ class ModelOutput:
         return self._subjects[views.edition]
 
     def _model(self, subject: "Subject") -> "WholeModel":
-        from lc_ray.encode.whole import WholeModel
-
-        revision = subject.source.spec.revision
-        if revision not in self._models:
-            device = local_device(self._settings.device)
-            self._models = {revision: WholeModel(subject.source, subject.task, "float32", device, for_gradients=True)}
-        return self._models[revision]
+        key = (subject.source.spec.revision, subject.reading)
+        if key not in self._models:
+            self._models = {key: subject.loader("float32", for_gradients=True)(local_device(self._settings.device))}
+        return self._models[key]

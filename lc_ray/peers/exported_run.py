@@ -179,7 +179,7 @@ class ExportedRun:
         yield from map(self._zeros, lines, repeat(layers))
 
     def _zeros(self, text: str, layers: list[int]) -> Activations:
-        return Activations(text, np.zeros((len(layers), len(text.split()), self.stored.model.width), np.float32))
+        return Activations(text, np.zeros((len(layers), len(text.split()), self.stored.width), np.float32))
 
     def _has_imported_clusters(self, layer: int) -> bool:
         return "imported" in self.stored[f"concepts/{layer}"].tables

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.files import files_at, stamp
-from lc_ray.corpus.readers import WORDS, CorpusFile, Reading
+from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading
 from lc_ray.discovery.discover import discover
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.discovery.supplied import NO_MODEL
@@ -105,7 +105,7 @@ def _store_corpus(contents: Contents, import_slot: Slot, tagset_of_column: dict[
                 labels = {column: contents.labels[name][index] for column, name in tagset_of_column.items()}
                 yield {"line": index + 1, "text": text, "words": words} | labels
 
-    file = CorpusFile(contents.origin, Reading(), sentences, dict.fromkeys(tagset_of_column, WORDS))
+    file = CorpusFile(contents.origin, FileReading(), sentences, dict.fromkeys(tagset_of_column, WORDS))
     slot = CORPUS.slot(import_slot.folder, None, imported=import_slot.path)
     return read_source(Source(contents.origin, slot, list(tagset_of_column), file))
 

@@ -38,6 +38,7 @@ def _about_vectors(stored: StoredPass[StudyResolved]) -> str:
     return (
         f"We studied {instances}{cleaned}. We {masking}, and took its vector from {name} (revision "
         f"{resolved.model.revision[:12]}), run in {resolved.dtype}, at {layers_in_prose(stored.layers)}."
+        f"{' The model read each text as it was written.' if resolved.reading.as_written else ''}"
     )
 
 

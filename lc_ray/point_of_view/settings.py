@@ -58,6 +58,12 @@ class PovSettings(ReadSettings):
     layers: Annotated[list[int] | Literal["all"] | None, BeforeValidator(_middle_and_last)] = setting(
         None, "auto|all|6,12", "auto is the middle layer and the last.", affects=Indirect("vectors")
     )
+    encode: Literal["words", "text"] = setting(
+        "words",
+        None,
+        "Tokenise each word alone, or the text as it was written.",
+        affects=[Indirect("instances"), Indirect("vectors")],
+    )
     dtype: Dtype = borrowed("dtype")
     store_dtype: Literal["float16", "float32"] = borrowed("store_dtype")
     trust_remote_code: bool = borrowed("trust_remote_code")

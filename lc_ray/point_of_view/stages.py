@@ -25,6 +25,7 @@ from lc_ray.run.stored import StoredPass
 from lc_ray.settings import checked, layered
 from lc_ray.stages import ingest, sentences, vectors
 from lc_ray.stages.model import Model, resolve_layers, resolve_model, with_model
+from lc_ray.stages.reading import plain_reading
 from lc_ray.stages.sources import Corpus, Source, find_sources
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import NLTK_TAGGER, SETUP_COMMAND
@@ -73,6 +74,7 @@ def pov(
         masks = _masks(context, chosen)
         sources = find_sources(context, corpus)
         studied = resolve_model(context, adopted)
+        context.state.resolved.reading = plain_reading(context)
         layers = _layers(chosen, studied)
         _check_mask_token(context, chosen, studied)
         with context.writing() as this_pass:
@@ -92,7 +94,7 @@ def _run_stages(
         corpus = [clean_tweets(context, corpus)]
     split = sentences.split_sentences(context, corpus)
     tags = _tag_source(context, settings, split)
-    rules = InstanceRules(masks, bool(settings.clean), tags, settings.seed)
+    rules = InstanceRules(masks, bool(settings.clean), tags, settings.seed, settings.encode == "text" or None)
     instances = make_instances(context, split, rules, settings, model)
     # Finding the structure holds the vectors, and all distances within the sample for the silhouettes, in float32.
     count = instances.info["instances"]

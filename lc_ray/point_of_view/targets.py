@@ -47,6 +47,7 @@ class InstanceRules:
     tweets: bool  # whether only a line's first target counts, with only the sentence around it
     tags: str | None  # a column, `nltk`, or nothing
     seed: int
+    with_text: bool | None = None  # whether an instance keeps its text, for a model that is given it whole
 
 
 class BlockTargets(NamedTuple):
@@ -107,7 +108,8 @@ def write_instances(slot: Slot, rules: InstanceRules, job: BlockTargets) -> Part
     # The split goes by the sentence's letters, so that its instances and its copies all share one.
     ranks = percentiles(pc.utf8_lower(pa.chunked_array([letters], pa.string())), rules.seed)
     split = pa.array(SPLITS).take(np.searchsorted(_SPLIT_EDGES, ranks, "right"))
-    instances = pa.Table.from_pylist(rows, _INSTANCES).append_column("split", split)
+    schema = _INSTANCES.append(pa.field("text", pa.string())) if rules.with_text else _INSTANCES
+    instances = pa.Table.from_pylist(rows, schema).append_column("split", split)
     return slot.add_part(job.first_instance, job.first_instance + len(instances), instances)
 
 
@@ -156,4 +158,5 @@ def _instance(sentence: Sentence, target: dict[str, Any], rules: InstanceRules) 
         "position": position,
         "offset": float((target_begins - text_begins) / max(text_ends - text_begins, 1)),
         "tags": tags,
+        "text": sentence.text[text_begins:text_ends],
     }

@@ -33,16 +33,6 @@ class Geometry:
         order = np.argsort(squared_distances, kind="stable")
         return order[order != concept][:count].tolist()
 
-    def assign(self, x: np.ndarray) -> np.ndarray:
-        """Find the concept with the nearest centroid for each row of `x`, a vector as the model gives it."""
-        if self.unit:
-            x = _to_unit_length(x)
-        # Measuring from the centroids' mean keeps the products small, and so precise.
-        origin = self.centroids.mean(0)
-        x = x / self.scale - origin
-        centroids = self.centroids - origin
-        return (x @ centroids.T - np.square(centroids).sum(1) / 2).argmax(1)
-
 
 def geometry(stored: Stored, layer: int) -> Geometry:
     """Find the centroids of a layer's concepts."""
@@ -60,8 +50,8 @@ def _centroids_and_scale(stored: Stored, layer: int) -> np.ndarray:
     normalize = stored.state.settings["normalize"]
     assignment = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
     sizes = np.bincount(assignment)
-    sums = np.zeros((len(sizes), stored.model.width))
-    squares = np.zeros(stored.model.width)
+    sums = np.zeros((len(sizes), stored.width))
+    squares = np.zeros(stored.width)
     for part in stored[f"vectors/{layer}"].parts:
         x = stored.folder.get_vectors(part.file).astype(np.float64 if normalize == "standardize" else np.float32)
         if normalize == "l2":

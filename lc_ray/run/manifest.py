@@ -13,11 +13,12 @@ from lc_ray import __version__
 from lc_ray.errors import InputError
 from lc_ray.run.lock import LOCK
 from lc_ray.run.resolved import Resolved, parse_record
+from lc_ray.run.upgrading import upgrade_manifest
 from lc_ray.store.folder import TEMPORARY, Folder, StoredFile
 from lc_ray.store.outputs import WrittenRecord
 from lc_ray.urls import redacted
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 # The same bytes again, from which a manifest that is lost or cut short is restored.
 MANIFEST_COPY = ".manifest-copy.json"
@@ -133,6 +134,7 @@ def read_record(folder: Folder) -> dict[str, Any] | None:
             f"{folder.url} has run format {record['format']}, and this lc-ray reads up to format {FORMAT}. "
             "Upgrade lc-ray to open it."
         )
+    upgrade_manifest(record)
     return record
 
 

@@ -147,8 +147,8 @@ class Run(RunViews):
         """Give each word of new text one of the run's concepts, with the classifier that `train_classifier` made.
 
         Args:
-            sentences: One sentence, or several. A string is split as the run's corpus was, and a list of words is
-                taken as it is.
+            sentences: One sentence, or several. A string is raw text, which is split by the rules of the run's
+                language. A list of words is taken as it is.
             layer: The layer whose concepts are given. The default is the last that has a classifier.
             model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
             tokenizer: The tokenizer of a loaded model.
@@ -169,14 +169,16 @@ class Run(RunViews):
             >>> run.assign("The bank opens on Monday.").column_names
             ['sentence_id', 'position', 'word', 'concept', 'confidence', 'confident']
         """
-        from lc_ray.bcn.classifier.assigning import Assigner
-        from lc_ray.bcn.classifier.spec import ClassifierSpec
+        from lc_ray.bcn.classifier.assigner import CLASSIFIER, Assigner
+        from lc_ray.bcn.classifier.typed_text import TypedText
+        from lc_ray.encode.model import recall
 
         classifier = classifier_of(self._stored, layer)
         key = (classifier.path, device)
         if key not in self._assigners:
-            spec = ClassifierSpec.parse(classifier.info["spec"])
+            assigner = Assigner.of_run(self._stored, layer, CLASSIFIER)
             if model is None:
                 model, tokenizer = self._loaded or (None, None)
-            self._assigners = {key: Assigner(self._folder, spec, model, tokenizer, device, trust_remote_code)}
+            source = recall(self._stored.model, model, tokenizer, trust_remote_code)
+            self._assigners = {key: TypedText(assigner, source, self._stored.state.settings["dtype"], device)}
         return self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences))

@@ -8,6 +8,7 @@ from dataclasses import MISSING, Field, asdict, dataclass, field, fields
 from functools import cache
 from typing import Any, ClassVar, TypeVar
 
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.tags.catalogue import TagSet
 
@@ -51,6 +52,7 @@ class SharedResolved(Resolved):
 
     model: ModelSpec | None = None
     dtype: str | None = None  # the precision that the model ran in
+    reading: Reading = field(default_factory=Reading)
 
     def to_json(self) -> dict[str, Any]:
         """Give the record as JSON values, without the fields that still have their defaults."""
@@ -73,7 +75,6 @@ class RunResolved(SharedResolved):
     KIND = "concepts"
 
     imported: Supplied | None = None
-    sentence_pooling: str | None = None  # the pieces that gave each vector, where the unit is the sentence
     backend: str | None = None  # the library that clustered
     lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
     sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers

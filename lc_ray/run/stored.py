@@ -8,9 +8,9 @@ from typing import Generic
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.corpus.units import SENTENCE, WORD
-from lc_ray.corpus.words import SIMPLE
-from lc_ray.encode.spec import NEEDS_MODEL, OF_SENTENCE, ModelSpec
+from lc_ray.corpus.units import SENTENCE
+from lc_ray.encode.reading import Reading
+from lc_ray.encode.spec import NEEDS_MODEL, ModelSpec
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.run import tables
 from lc_ray.run.concepts import sentence_names, streamed_names
@@ -70,25 +70,19 @@ class Stored(StoredPass[RunResolved]):
         return self.state.resolved.model
 
     @property
-    def language(self) -> str:
-        """The code of the corpus's language."""
-        return self.state.settings.get("language", "en")
-
-    @property
-    def word_splitter(self) -> str:
-        """The run's --word-splitter."""
-        return self.state.settings.get("word_splitter", SIMPLE)
+    def reading(self) -> Reading:
+        """How the run reads text."""
+        return self.state.resolved.reading
 
     @property
     def unit(self) -> str:
         """What the run's occurrences are: "word", "phrase" (words and phrases) or "sentence"."""
-        return self.state.settings.get("unit", WORD)
+        return self.reading.unit
 
     @property
-    def pooling(self) -> str:
-        """Which pieces gave each vector, as an `Encoder` takes it."""
-        of_sentences = self.state.resolved.sentence_pooling
-        return OF_SENTENCE + of_sentences if of_sentences else self.state.settings["pooling"]
+    def width(self) -> int:
+        """The length of the run's vectors."""
+        return self.reading.width(self.model)
 
     @property
     def tagsets(self) -> dict[str, str]:

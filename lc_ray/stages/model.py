@@ -35,11 +35,7 @@ class Model:
                 f"This run was made from a model loaded in Python ({spec.name}), which is needed again. "
                 "Pass it to lc_ray.discover, or name a model with --model."
             )
-        if (
-            spec.origin == "folder"
-            and not self.verified
-            and find(spec.name, None, self.trust_remote_code) != spec.plain()
-        ):
+        if spec.origin == "folder" and not self.verified and find(spec.name, None, self.trust_remote_code) != spec:
             raise InputError(
                 f"The model in {spec.name} has changed since this run was made. "
                 "Name it with --model to redo the run with it."
@@ -73,7 +69,7 @@ def resolve_model(context: Context[Any, R], adopted: "ModelSource | None") -> Mo
     if adopted:
         model = Model(adopted.spec, trust_remote_code=False, verified=True, loaded=adopted.loaded)
     elif kept:
-        model = Model(kept.plain(), settings.trust_remote_code, verified=False)
+        model = Model(kept, settings.trust_remote_code, verified=False)
     else:
         from lc_ray.encode.model import find
 

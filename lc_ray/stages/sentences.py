@@ -10,11 +10,11 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus.languages import LANGUAGE_CODE, LANGUAGE_COLUMNS, equal_shares, with_languages
 from lc_ray.corpus.sample import lowest_rows, lowest_rows_of_groups, text_hashes
-from lc_ray.corpus.words import ENGLISH, UNSPLIT_NOTE, count_unsplit, splitting_note, with_words
+from lc_ray.corpus.words import ENGLISH, UNSPLIT_NOTE, count_unsplit, splitting_note
+from lc_ray.encode.reading import Reading
 from lc_ray.run.context import Context
 from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.stage import Stage
-from lc_ray.settings.shared import SharedSettings
 from lc_ray.stages.languages import Languages
 from lc_ray.store.folder import Folder, StoredFile
 
@@ -36,6 +36,7 @@ class _BlockToSplit:
 def split_sentences(context: Context, corpus: list[Result], languages: Languages | None = None) -> Result:
     """Draw the sample from the corpus, and split its sentences into words. Any `languages` get equal shares of it."""
     settings = context.shared
+    reading = context.state.resolved.reading
     blocks = [part.file for result in corpus for part in result.parts]
     total = sum(block.rows for block in blocks)
     sample = settings.sample if settings.sample and settings.sample < total else None
@@ -45,6 +46,7 @@ def split_sentences(context: Context, corpus: list[Result], languages: Languages
         "corpus": [result.digest for result in corpus],
         "sample": [sample, settings.seed] if sample else None,
         **({"languages": languages.of_files} if languages else {}),
+        **({"by_language": True} if reading.by_language else {}),
     }
     # The rows say which file and line they came from, so they are made again when those change. The digest isn't.
     slot = context.slot(SENTENCES, read=[result.path for result in corpus], **inputs)
@@ -54,7 +56,7 @@ def split_sentences(context: Context, corpus: list[Result], languages: Languages
         parts = {part.start: part for part in slot.parts()}
         sampled = _sampled_blocks(context, corpus, sample, languages)
         unsplit = [block for block in sampled if block.start not in parts]
-        new_parts = context.engine.map(partial(_split, slot, settings), unsplit)
+        new_parts = context.engine.map(partial(_split, slot, reading), unsplit)
         remaining = sentence_count - sum(part.file.rows for part in parts.values())
         with context.reporter.task("Splitting", remaining, "sentences") as advance:
             for part in new_parts:
@@ -147,16 +149,16 @@ def _hash_by_language(
     return text_hashes(table["text"], seed), pc.index_in(table[LANGUAGE_CODE], pa.array(codes)).to_numpy()
 
 
-def _split(slot: Slot, settings: SharedSettings, block: _BlockToSplit) -> Part:
+def _split(slot: Slot, reading: Reading, block: _BlockToSplit) -> Part:
     """Split one block's sampled sentences into words, and store them as a part of the slot."""
     table = slot.folder.get_table(block.file)
     if block.rows is not None:
         table = table.take(block.rows)
     if block.language:
         table = with_languages(table, block.language)
-    raw = 0 if settings.pretokenized else table["words"].null_count
-    unsplit = count_unsplit(table, settings.language) if raw else 0
-    table = with_words(table, settings.pretokenized, settings.language, settings.word_splitter)
+    raw = 0 if reading.pretokenized else table["words"].null_count
+    unsplit = count_unsplit(table, reading.language) if raw else 0
+    table = reading.split(table)
     stop = block.start + table.num_rows
     table = table.add_column(0, "sentence_id", [np.arange(block.start, stop)])
     word_count = pc.sum(pc.list_value_length(table["words"])).as_py()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lc_ray.corpus.files import files_at, stamp, without_companions
-from lc_ray.corpus.readers import WORDS, CorpusFile, Reading, file_suffixes, format_of, open_file, open_list
+from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, file_suffixes, format_of, open_file, open_list
 from lc_ray.errors import InputError
 from lc_ray.run.context import Context
 from lc_ray.run.records import Slot
@@ -61,7 +61,7 @@ def named_sources(
     folder: Folder, corpus: Corpus, settings: ReadSettings, language: str, as_written: bool = False
 ) -> list[Source]:
     """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
-    reading = Reading(
+    reading = FileReading(
         text_column=settings.text_column,
         split_sentences=settings.split_sentences,
         skip_long_lines=settings.skip_long_lines,
@@ -128,7 +128,7 @@ def _plainly_a_file(item: Any) -> bool:
     return len(item.split()) == 1 and item.lower().endswith(file_suffixes())
 
 
-def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, reading: Reading) -> Source:
+def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, reading: FileReading) -> Source:
     if any(map(_plainly_a_file, sentences)):
         raise InputError("The corpus mixes files and sentences. Give one kind or the other.")
     content = hashlib.sha256(json.dumps(sentences, default=repr).encode()).hexdigest()

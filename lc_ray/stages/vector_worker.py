@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.encoder import Encoder, InTurn
 from lc_ray.encode.model import ModelSource
-from lc_ray.encode.pieces import MASK
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
@@ -26,16 +26,16 @@ class Extractor(InTurn):
         source: ModelSource,
         dtype: str,
         store_dtype: str,
-        pooling: str,
+        reading: Reading,
         device: str,
         masked: bool = False,
         highest: int | None = None,
     ) -> None:
-        super().__init__(Encoder(source, dtype, device, pooling, highest))
+        super().__init__(Encoder(source, dtype, device, reading, highest))
         self._dtype = dtype
         self._store_dtype = store_dtype
         self._masked = masked
-        columns = ["source", "line", "words", *(WRITTEN if source.spec.as_written else [])]
+        columns = ["source", "line", "words", *(WRITTEN if reading.as_written else [])]
         # Consecutive shards usually come from the same block of sentences.
         self._read = lru_cache(2)(partial(folder.get_table, columns=columns))
 
@@ -44,8 +44,7 @@ class Extractor(InTurn):
         words = Words(sentences["words"].combine_chunks(), job.sentence, job.position, job.length)
         words = words.written_as(sentences)
         if self._masked:
-            # Each sentence then holds one occurrence.
-            words = Words(words.replaced(MASK), job.sentence, job.position)
+            words = words.masked()
         encoded = self.encode(words, list(job.slots), self._store_dtype, advance)
         if encoded.not_finite is not None:
             sentence = sentences.slice(job.sentence[encoded.not_finite], 1).to_pylist()[0]

@@ -40,7 +40,6 @@ def extract(
     for_taggers: list[int],
     clustering_memory: Callable[[], int],
     masked: bool = False,
-    pooling: str | None = None,
 ) -> dict[int, Result]:
     """Return the occurrences' vectors by layer, extracting those that no earlier pass stored.
 
@@ -54,13 +53,12 @@ def extract(
         clustering_memory: Gives the bytes needed to cluster a layer. It is called before the work, so that it can
             refuse vectors that couldn't be clustered.
         masked: Whether the model sees its mask token in place of each occurrence.
-        pooling: Which pieces give a vector, if not those that the setting names.
     """
     settings = context.shared
     dtype = resolve_dtype(context)
-    pooling = pooling or settings.pooling
+    reading = context.state.resolved.reading
     total = occurrences.info["occurrences"]
-    row_bytes = model.spec.width * np.dtype(settings.store_dtype).itemsize
+    row_bytes = reading.width(model.spec) * np.dtype(settings.store_dtype).itemsize
 
     def make(unfinished: dict[int, Slot]) -> list[Result]:
         from lc_ray.stages.vector_worker import Extractor
@@ -81,7 +79,7 @@ def extract(
                 model.source,
                 dtype,
                 settings.store_dtype,
-                pooling,
+                reading,
                 masked=masked,
                 highest=max(unfinished),
             )
@@ -97,10 +95,8 @@ def extract(
         "occurrences": occurrences.digest,
         "model": model.spec.revision,
         "dtype": dtype,
-        "pooling": pooling,
         "masked": True if masked else None,
-        "as_written": True if model.spec.as_written else None,
-        "site": model.spec.site.module if model.spec.site else None,
+        **reading.vector_key,
     }
     slots = {layer: context.slot(VECTORS, layer=layer, **inputs) for layer in sorted({*layers, *for_taggers})}
     results = context.results(VECTORS.name, slots, make, name_in_manifest)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from lc_ray.encode.batches import Layout
-from lc_ray.encode.encoder import Encoder, max_length
+from lc_ray.encode.encoder import Encoder
+from lc_ray.encode.layers import pooled
 from lc_ray.encode.model import ModelSource
-from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reader import Reader
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
@@ -29,7 +30,7 @@ def encode(
     """
     if not len(words.sentence):
         return {layer: np.empty((0, encoder.width), dtype) for layer in layers}
-    prepared = encoder.prepare(words.sentences, words.sentence, words.position)
+    prepared = encoder.prepare(words)
     encoded = encoder.encode(prepared, layers, dtype, advance)
     if encoded.not_finite is not None:
         sentence_number = int(words.sentence[encoded.not_finite])
@@ -63,7 +64,7 @@ class FrozenFeatures:
     def __init__(
         self, encoder: Encoder, sentences: Sequence[Sequence[str]], layers: list[int], advance: Callable[[int], None]
     ) -> None:
-        words, self.kept = Words.every(sentences).readable(encoder.splitter)
+        words, self.kept = Words.every(sentences).readable(encoder.reader.splitter)
         self.edges = np.searchsorted(words.sentence, np.arange(len(sentences) + 1))
         self.vectors = torch.empty(len(self.kept), len(layers) * encoder.width, dtype=torch.float16)
         for first in range(0, len(sentences), _SENTENCES_AT_ONCE):
@@ -89,21 +90,17 @@ class TrainableEncoder(torch.nn.Module):
         # PEFT leaves a model frozen, so the gradients are turned on here.
         self.model: Any = source.model(torch.float32, device).requires_grad_(True)
         _turn_off_hub_kernels(self.model)
-        self.splitter = Splitter(self.tokenizer)
-        self.max_length = max_length(self.model, self.tokenizer)
+        self.reader = Reader(Reading(), self.tokenizer, self.model)
 
     def forward(self, words: Words) -> torch.Tensor:
         """Return a row for each word: the mean of its pieces' vectors, with the layers side by side."""
-        layout = Layout(self.splitter, words.sentences, words.sentence, words.position, self.max_length, "mean")
-        batches = list(layout.batches(_PIECES_IN_BATCH, 0.5))
+        batches = list(self.reader.layout(words).batches(_PIECES_IN_BATCH, 0.5))
         word_vectors = []
         for batch in batches:
             inputs = {name: upload(array, self.device) for name, array in batch.inputs.items()}
             states = self.model(**inputs, output_hidden_states=True).hidden_states
-            piece_vectors = torch.cat([states[layer] for layer in self.layers], 2).flatten(0, 1)
-            pieces = upload(batch.pooled, self.device)
-            word_starts = upload(batch.starts, self.device)
-            word_vectors.append(torch.nn.functional.embedding_bag(pieces, piece_vectors, word_starts, mode="mean"))
+            joined = torch.cat([states[layer] for layer in self.layers], 2)
+            word_vectors.append(pooled(joined, upload(batch.pooled, self.device), upload(batch.starts, self.device)))
         # The batches hold the words in another order, which this undoes.
         order = np.argsort(np.concatenate([batch.rows for batch in batches]))
         return torch.cat(word_vectors)[upload(order, self.device)]
@@ -123,7 +120,7 @@ class FineTunedFeatures:
 
     def __init__(self, encoder: TrainableEncoder, sentences: Sequence[Sequence[str]]) -> None:
         self._encoder = encoder
-        self._words, self.kept = Words.every(sentences).readable(encoder.splitter)
+        self._words, self.kept = Words.every(sentences).readable(encoder.reader.splitter)
         self.edges = np.searchsorted(self._words.sentence, np.arange(len(sentences) + 1))
 
     def __call__(self, sentence_ids: np.ndarray, rows: np.ndarray) -> torch.Tensor:

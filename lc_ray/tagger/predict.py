@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from lc_ray.encode.encoder import Encoder
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 from lc_ray.tagger.features import encode, join_layers
 from lc_ray.tagger.head import best_tags
@@ -42,7 +43,7 @@ class Predictor:
 
     def __init__(self, taggers: Mapping[str, TaggerSpec], trust_remote_code: bool, dtype: str, device: str) -> None:
         first = next(iter(taggers.values()))
-        self.encoder = Encoder(find_encoder(first, trust_remote_code), dtype, device, first.pooling)
+        self.encoder = Encoder(find_encoder(first, trust_remote_code), dtype, device, Reading(pooling=first.pooling))
         self._heads = Heads(taggers, trust_remote_code, device)
         self._lock = threading.Lock()
         # Our heads are trained on float16 vectors. The head of a Hugging Face tagger is not.
@@ -53,7 +54,7 @@ class Predictor:
         self, names: Sequence[str], words: Words, advance: Callable[[int], None]
     ) -> dict[str, list[str | None]]:
         """Return each named tagger's tag for each word, with None for a word that the tokenizer erases."""
-        readable, readable_rows = words.readable(self.encoder.splitter)
+        readable, readable_rows = words.readable(self.encoder.reader.splitter)
         tags_by_name = {name: np.full(len(words.sentence), None) for name in names}
         with self._lock:
             torch.set_num_threads(self._threads)

@@ -21,6 +21,7 @@ from lc_ray.devices import default_dtype
 from lc_ray.encode.cpu import limit_kernel_caches
 from lc_ray.encode.encoder import Encoder, is_out_of_memory
 from lc_ray.encode.model import ModelSource, find, loading
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.store.folder import Folder
@@ -108,7 +109,7 @@ class _Worker:
             train_features = FineTunedFeatures(self.encoder, train_sentences.words)
             dev_features = FineTunedFeatures(self.encoder, dev_sentences.words)
         else:
-            frozen_encoder = Encoder(plan.source, default_dtype(device), device)
+            frozen_encoder = Encoder(plan.source, default_dtype(device), device, Reading())
             train_features = FrozenFeatures(frozen_encoder, train_sentences.words, plan.layers, advance)
             dev_features = FrozenFeatures(frozen_encoder, dev_sentences.words, plan.layers, advance)
             self._standardise(train_features.vectors)

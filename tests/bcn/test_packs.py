@@ -246,7 +246,7 @@ def test_what_a_pack_cannot_do_is_refused(packed, cli, corpus, tmp_path):
 @pytest.mark.parametrize(
     ("path", "value", "reason"),
     [
-        (["format"], 2, "Upgrade lc-ray"),
+        (["format"], 3, "Upgrade lc-ray"),
         (["application"], "other", "another program's"),
         (["concepts"], [], "k is not valid"),
         (["concepts", 0, "labels"], ["a\x1b[2J"], "control character"),

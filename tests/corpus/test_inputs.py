@@ -16,7 +16,7 @@ import lc_ray
 from lc_ray import InputError
 from lc_ray.cli.config_file import read_config
 from lc_ray.corpus import prose
-from lc_ray.corpus.readers import Reading, open_file
+from lc_ray.corpus.readers import FileReading, open_file
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD
 from lc_ray.peers.conceptx import read_clusters
 from lc_ray.tags.lexicon import read_lexicon
@@ -36,7 +36,7 @@ def read(tmp_path):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         call.tally = Counter()
-        blocks = open_file(str(path), "utf-8", Reading(**reading)).blocks(call.tally)
+        blocks = open_file(str(path), "utf-8", FileReading(**reading)).blocks(call.tally)
         return [row for block in blocks for row in block.to_pylist()]
 
     return call

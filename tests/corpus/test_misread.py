@@ -14,7 +14,7 @@ from lc_ray import InputError
 from lc_ray.corpus import text
 from lc_ray.corpus.delimited import read_rows
 from lc_ray.corpus.labelled import read_labelled
-from lc_ray.corpus.readers import Reading, open_file
+from lc_ray.corpus.readers import FileReading, open_file
 from lc_ray.tags.lexicon_files import read_table
 
 SMALL = {"keep_all": True, "layers": [0], "k": 2}
@@ -37,7 +37,7 @@ def save(tmp_path):
 
 def read(path, tally=None, **reading):
     """List a file's sentences."""
-    blocks = open_file(str(path), "utf-8", Reading(**reading)).blocks(Counter() if tally is None else tally)
+    blocks = open_file(str(path), "utf-8", FileReading(**reading)).blocks(Counter() if tally is None else tally)
     return [row for block in blocks for row in block.to_pylist()]
 
 

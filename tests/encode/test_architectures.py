@@ -9,6 +9,7 @@ import transformers as hf
 from lc_ray import InputError
 from lc_ray.encode.encoder import Encoder
 from lc_ray.encode.model import ModelSource, adopt, find
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 
 SENTENCES = [["The", "bank", "is", "unbuttoning", "coats", "."], ["Go", "."]]
@@ -53,9 +54,9 @@ def saved(model, folder):
 
 
 def encoded(source, layers, dtype="float32"):
-    encoder = Encoder(source, dtype, "cpu")
+    encoder = Encoder(source, dtype, "cpu", Reading())
     words = Words.every(SENTENCES)
-    prepared = encoder.prepare(words.sentences, words.sentence, words.position)
+    prepared = encoder.prepare(words)
     return encoder.encode(prepared, layers, "float32", lambda _: None).vectors
 
 

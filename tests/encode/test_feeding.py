@@ -15,6 +15,7 @@ from lc_ray.bench.gpu.inputs import Inputs
 from lc_ray.encode.encoder import Encoder, InTurn
 from lc_ray.encode.model import adopt
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.transfers import CudaTransfers
 from lc_ray.encode.words import Words
 
@@ -29,7 +30,7 @@ def ignore(_):
 
 def encoder_on_gpu(model, tokenizer, budget=128):
     """Make an encoder on the GPU, with batches of `budget` pieces."""
-    encoder = Encoder(adopt(model, tokenizer), "float32", "cuda")
+    encoder = Encoder(adopt(model, tokenizer), "float32", "cuda", Reading())
     encoder.budget = budget
     return encoder
 
@@ -37,7 +38,7 @@ def encoder_on_gpu(model, tokenizer, budget=128):
 def prepare(encoder, sentences):
     """Tokenise and batch every word of these sentences."""
     words = Words.every(sentences)
-    return encoder.prepare(words.sentences, words.sentence, words.position)
+    return encoder.prepare(words)
 
 
 def plain(model, tokenizer, sentences, layer):

@@ -8,6 +8,7 @@ import torch
 
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.model import adopt
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.sentence_pooling import read_by_head
 from lc_ray.encode.tasks import Task, task_of
 from lc_ray.encode.whole import WholeModel
@@ -18,7 +19,7 @@ KINDS = ["bert", "roberta", "modernbert", "gpt2", "llama", "xlnet", "deberta-v2"
 def whole(kind, task):
     source = adopt(*planted.with_head(kind, task))
     assert task_of(source) is Task[task.upper()]
-    return WholeModel(source, Task[task.upper()], "float32", "cpu")
+    return WholeModel(source, Task[task.upper()], "float32", "cpu", Reading())
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -30,7 +31,7 @@ def test_resuming_from_another_texts_states_gives_that_texts_output(kind):
         assert not torch.allclose(expected.logits[0], expected.logits[1], atol=1e-3)
         # This DeBERTa's convolution reads the embeddings beside its first block.
         for layer in range(kind == "deberta-v2", 4):
-            intervention = Intervention(model, layer)
+            intervention = Intervention(model, layer, None)
             state, _ = intervention.read(others)
             torch.testing.assert_close(state, expected.hidden_states[layer])
             torch.testing.assert_close(intervention.resume(model.probe, state), expected.logits)
@@ -39,7 +40,7 @@ def test_resuming_from_another_texts_states_gives_that_texts_output(kind):
 
 def test_the_layers_below_are_not_run_again():
     model = whole("bert", "sequence")
-    intervention = Intervention(model, 2)
+    intervention = Intervention(model, 2, None)
     state, _ = intervention.read(model.probe)
     calls = Counter()
     for number, block in enumerate(model.module.bert.encoder.layer):
@@ -54,7 +55,7 @@ def test_a_vector_goes_through_the_final_norm_and_the_head_alone():
     reference, _ = planted.with_head("gpt2", "causal")
     vectors = torch.randn(2, 32)
     with torch.inference_mode():
-        found = Intervention(whole("gpt2", "causal"), 1).through_head(vectors)
+        found = Intervention(whole("gpt2", "causal"), 1, None).through_head(vectors)
         torch.testing.assert_close(found, reference.lm_head(reference.transformer.ln_f(vectors)), atol=1e-4, rtol=0)
 
 
@@ -63,9 +64,11 @@ def test_a_sentences_vector_is_the_one_on_which_the_heads_output_depends(kind):
     model, tokenizer = planted.with_head(kind, "sequence")
     output = model(**tokenizer("the city of the day", return_tensors="pt"), output_hidden_states=True)
     source = adopt(model, tokenizer)
-    whole_model = WholeModel(source, Task.SEQUENCE, "float32", "cpu", for_gradients=True)
+    whole_model = WholeModel(source, Task.SEQUENCE, "float32", "cpu", Reading(), for_gradients=True)
     state = output.hidden_states[-1].detach().requires_grad_()
-    logits = Intervention(whole_model, 3).resume(dict(tokenizer("the city of the day", return_tensors="pt")), state)
+    logits = Intervention(whole_model, 3, None).resume(
+        dict(tokenizer("the city of the day", return_tensors="pt")), state
+    )
     (gradient,) = torch.autograd.grad(logits[0, 0], state)
     read = gradient[0].abs().sum(1).nonzero().flatten().tolist()
     assert read_by_head(source) == {(0,): "first", (state.shape[1] - 1,): "last"}.get(tuple(read), "mean")

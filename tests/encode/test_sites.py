@@ -13,6 +13,7 @@ from lc_ray import InputError
 from lc_ray.encode import placing
 from lc_ray.encode.encoder import Encoder
 from lc_ray.encode.model import ModelSource, adopt, find
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.sites import find_site
 from lc_ray.encode.words import Words
 from lc_ray.engine.capacity import place
@@ -42,7 +43,7 @@ def saved(model, tokenizer, folder):
 
 
 def encoded(encoder, layer):
-    prepared = encoder.prepare_words(Words.every([WORDS, WORDS[:2]]))
+    prepared = encoder.prepare(Words.every([WORDS, WORDS[:2]]))
     return encoder.encode(prepared, [layer], "float32", lambda _: None).vectors[layer][: len(WORDS)]
 
 
@@ -57,9 +58,8 @@ def test_attention_and_mlp_add_up_to_what_a_block_adds(kind, tokenizer):
     added = 0
     for name in ("attention", "mlp"):
         probe = {"input_ids": torch.tensor([[5, 6, 7], [7, 6, 5]])}
-        site, width = find_site(source.model(torch.float32, "cpu"), 4, probe, name, 2)
-        spec = replace(source.spec, site=replace(site, residual_width=32), width=width)
-        added += encoded(Encoder(replace(source, spec=spec), "float32", "cpu"), 2)
+        site = find_site(source.model(torch.float32, "cpu"), 4, probe, name, 2)
+        added += encoded(Encoder(source, "float32", "cpu", Reading(site=site)), 2)
     np.testing.assert_allclose(added, plain(model, tokenizer, 2) - plain(model, tokenizer, 1), atol=1e-4)
 
 
@@ -115,7 +115,7 @@ def test_what_a_model_or_machine_lacks_is_refused(settings, cause, discover):
 @pytest.mark.parametrize("kind", placing.CUT_SHORT)
 def test_blocks_above_the_highest_layer_are_not_loaded(kind, tokenizer, tmp_path):
     model = small(kind, tokenizer)
-    encoder = Encoder(saved(model, tokenizer, tmp_path), "float32", "cpu", highest=1)
+    encoder = Encoder(saved(model, tokenizer, tmp_path), "float32", "cpu", Reading(), highest=1)
     assert encoder.layers.depth == 2
     np.testing.assert_allclose(encoded(encoder, 1), plain(model, tokenizer, 1), atol=1e-4)
 
@@ -125,7 +125,7 @@ def test_a_model_is_spread_over_its_gpus(is_saved, simulated, tokenizer, tmp_pat
     simulated.cards = 2
     model = small("llama", tokenizer, depth=12)
     source = saved(model, tokenizer, tmp_path) if is_saved else adopt(model, tokenizer)
-    encoder = Encoder(replace(source, gpus=2), "float32", "cuda")
+    encoder = Encoder(replace(source, gpus=2), "float32", "cuda", Reading())
     places = encoder.layers._model.hf_device_map
     assert (places["layers.0"], places["layers.11"]) == (0, 1)
     np.testing.assert_allclose(encoded(encoder, 11), plain(model, tokenizer, 11), rtol=1e-3, atol=1e-3)

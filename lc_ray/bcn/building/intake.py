@@ -41,7 +41,7 @@ def take_in(
     files = {file.content: file for file in bcn.files}
     known_locations = {location for file in bcn.files for location in file.locations}
     next_sentence_id = bcn.length
-    pretokenized = bcn.spec.pretokenized if settings.pretokenized is None else settings.pretokenized
+    pretokenized = bcn.spec.reading.pretokenized if settings.pretokenized is None else settings.pretokenized
     duplicates = []
     for source in sources:
         result = results[source.slot.path]

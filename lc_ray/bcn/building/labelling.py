@@ -73,7 +73,7 @@ def label_shards(
 
     engine = get_engine()
     training_hashes = None if bcn.pins.include_training else bcn.pins.tables["training"]
-    split = partial(split_shard, bcn.folder, training_hashes, bcn.spec)
+    split = partial(split_shard, bcn.folder, training_hashes, bcn.spec.reading)
     jobs = _split_jobs(bcn, unfinished)
     # No other process can see a folder that is in memory.
     in_memory = "memory" in bcn.folder.fs.protocol

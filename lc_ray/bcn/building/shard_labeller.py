@@ -6,14 +6,13 @@ import pyarrow as pa
 from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.building.shard_splitter import SplitShard
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.corpus.words import rows_of
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.model import ModelSource
-from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
-from lc_ray.run.tables import read_phrase_list
 from lc_ray.stages.shards import count_sentences
 from lc_ray.store.folder import parquet_bytes
 
@@ -28,7 +27,7 @@ class ShardLabeller(Labeller):
     def __init__(self, bcn: Bcn, source: ModelSource, device: str) -> None:
         spec = bcn.spec
         word_counts = bcn.table("words")
-        super().__init__(spec, bcn.folder.get_checked(spec.weights), source, bcn.pins.dtype, device)
+        super().__init__(Assigner.of_classifier(bcn.folder, spec), source, bcn.pins.dtype, device)
         self._folder = bcn.folder
         self._threshold = spec.threshold
         self._run_types = word_counts["word"].combine_chunks()
@@ -38,16 +37,13 @@ class ShardLabeller(Labeller):
         self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
         self._labels = bcn.table("concepts")["labels"] if bcn.pins.pack else None
-        self._unit = spec.unit
-        self._columns = ["sentence_id", "words", *(WRITTEN if spec.model.as_written else [])]
-        self._phrases = read_phrase_list(bcn.folder, spec.phrases)
+        self._columns = ["sentence_id", "words", *(WRITTEN if spec.reading.as_written else [])]
 
     def __call__(self, job: SplitShard, advance: Advance) -> None:
         """Label one shard, store its instances, and then record it as finished."""
         shard_length = job.stop - job.start
         sentences = self._folder.get_table(job.sentences, self._columns)
-        all_words = Words.every_unit(sentences["words"].combine_chunks(), self._unit, self._phrases).by_type()
-        all_words = all_words.written_as(sentences)
+        all_words = self.assigner.reading.units(sentences, self.assigner.phrases).by_type()
         texts = all_words.texts.dictionary_encode()
         types = texts.dictionary
         type_of_word = texts.indices.to_numpy()

@@ -3,17 +3,16 @@
 This runs in processes of its own, so it imports no torch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.bcn.classifier.spec import ClassifierSpec
-from lc_ray.corpus.languages import LANGUAGE_COLUMNS, language_in_name, with_languages
+from lc_ray.corpus.languages import LANGUAGE_COLUMNS
 from lc_ray.corpus.sample import spaceless_hashes
-from lc_ray.corpus.words import with_words
 from lc_ray.corpus.written import WRITTEN
+from lc_ray.encode.reading import Reading
 from lc_ray.run.records import Part
 from lc_ray.run.tables import take_rows
 from lc_ray.store.folder import Folder, StoredFile, parquet_bytes
@@ -40,16 +39,13 @@ class SplitShard:
     sentences: StoredFile
 
 
-def split_shard(folder: Folder, training_hashes: StoredFile | None, spec: ClassifierSpec, job: SplitJob) -> SplitShard:
+def split_shard(folder: Folder, training_hashes: StoredFile | None, reading: Reading, job: SplitJob) -> SplitShard:
     """Split a shard's sentences into words and store them, but for the repeated and those in `training_hashes`."""
     rows = np.arange(job.start, job.stop)
     columns = dict.fromkeys(
-        ["source", "line", "text", "words", *WRITTEN, *(LANGUAGE_COLUMNS if spec.has_languages else ())]
+        ["source", "line", "text", "words", *WRITTEN, *(LANGUAGE_COLUMNS if reading.by_language else ())]
     )
     table = take_rows(lambda file: folder.get_table(file, list(columns)), job.blocks, rows)
-    if spec.has_languages:
-        of_file = language_in_name(table["source"][0].as_py()) or spec.language
-        table = with_languages(table, of_file).drop_columns(set(LANGUAGE_COLUMNS) & set(table.column_names))
     table = table.add_column(0, "sentence_id", [job.first_id + rows])
     is_repeated = np.zeros(len(rows), bool)
     for first, stop in job.repeated:
@@ -62,7 +58,8 @@ def split_shard(folder: Folder, training_hashes: StoredFile | None, spec: Classi
         # The known hashes are sorted, so a binary search finds the only one that could match.
         nearest_known = known.take(np.searchsorted(known, hashes), mode="clip")
         table = table.filter(pa.array(nearest_known != hashes))
-    table = with_words(table, job.pretokenized, spec.language, spec.word_splitter)
+    table = replace(reading, pretokenized=job.pretokenized).split(table)
+    table = table.drop_columns(set(LANGUAGE_COLUMNS) & set(table.column_names))
     start = job.first_id + job.start
     stop = job.first_id + job.stop
     file = folder.put_as(f"sentences/{start:012d}.parquet", parquet_bytes(table), table.num_rows)

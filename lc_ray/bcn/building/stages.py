@@ -183,7 +183,7 @@ def sources_for(origin: Stored | Pack, folder: Folder, corpus: Corpus, settings:
     """Find the corpus's files, to be read as the run or the pack reads text."""
     if isinstance(origin, Pack):
         return named_sources(folder, corpus, settings, origin.card["language"], origin.card["as_written"])
-    return named_sources(folder, corpus, settings, origin.language, origin.model.as_written)
+    return named_sources(folder, corpus, settings, origin.reading.language, origin.reading.as_written)
 
 
 def _continue_or_pin(

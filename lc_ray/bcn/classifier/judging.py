@@ -15,7 +15,6 @@ from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.figures import curve_files
 from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
 from lc_ray.corpus.sample import copy_hashes, first_copies
-from lc_ray.corpus.units import SENTENCE
 from lc_ray.run.records import Result
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
@@ -48,15 +47,15 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     from_run: dict[str, Any] = {
         "layer": layer,
         "clustering": clustering.digest,
-        "pooling": stored.pooling,
-        "pretokenized": run_settings["pretokenized"],
         "dtype": run_settings["dtype"],
-        "language": stored.language,
         "trained_in": stored.state.resolved.dtype,
     }
     # With --precision the threshold is an outcome, so the key names the way to find it.
     given_threshold = BOUNDED_BY_SENTENCE if settings.precision else threshold
-    inputs = {"fit": fit.path, "weights": fit.digest, "model": stored.model.key, "threshold": given_threshold}
+    inputs: dict[str, Any] = {"fit": fit.path, "weights": fit.digest, "threshold": given_threshold}
+    inputs["model"] = stored.model.key | {"width": stored.width}
+    # The rest of the reading shows in the digest of the vectors that were fitted.
+    inputs |= {name: getattr(stored.reading, name) for name in ("pooling", "pretokenized", "language")}
     slot = CLASSIFIER.slot(folder, settings, **inputs, **from_run)
     result = slot.finished()
     if result and set(REPORT_FILES) <= set(folder.sizes(slot.path)):
@@ -77,11 +76,8 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
         threshold=threshold,
         weights=fit.tables["weights"],
         model=stored.model,
-        unit=stored.unit,
+        reading=stored.reading,
         phrases=stored["occurrences"].tables.get("phrases"),
-        drops_first_word=run_settings.get("drop_first_word", False) and stored.unit != SENTENCE,
-        word_splitter=stored.word_splitter,
-        has_languages="languages" in stored["sentences"].info,
         **from_run,
     )
     info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": _fit_notes(fit)}

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from lc_ray.bcn.classifier.model import Classifier
-from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.encode.encoder import Encoder, InTurn, Launched, Prepared
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.words import Words
@@ -16,7 +15,7 @@ from lc_ray.errors import InputError
 
 @dataclass(frozen=True)
 class Assigned:
-    """Words with their concepts. A word that the tokenizer erases has no vector, and is left out."""
+    """Words with their concepts. Those that the reading gives no vector are left out."""
 
     words: Words
     rows: np.ndarray  # Each word's place among the words that were given.
@@ -26,13 +25,18 @@ class Assigned:
 
 
 class Labeller(InTurn):
-    """A model and a classifier on one device. `weights` is the content of the file that `spec.weights` names."""
+    """A model and an assigner on one device. With `all_layers`, it can later be given another layer's assigner."""
 
-    def __init__(self, spec: ClassifierSpec, weights: bytes, source: ModelSource, dtype: str, device: str) -> None:
-        super().__init__(Encoder(source, dtype, device, spec.pooling, spec.layer))
-        self._drops_first_word = spec.drops_first_word
-        self._layer = spec.layer
-        self._classifier = Classifier.from_bytes(weights, str(self.encoder.device))
+    def __init__(
+        self, assigner: Assigner, source: ModelSource, dtype: str, device: str, all_layers: bool = False
+    ) -> None:
+        super().__init__(Encoder(source, dtype, device, assigner.reading, None if all_layers else assigner.layer))
+        self.use(assigner)
+
+    def use(self, assigner: Assigner) -> None:
+        """Give the concepts of this assigner from now on. It must have the reading that the first one had."""
+        self.assigner = assigner
+        self._classifier = assigner.on(self.encoder.device)
 
     def assign(self, given: Words, advance: Callable[[int], None]) -> Assigned:
         """Give each word its likeliest concept, and report the encoded sentences to `advance`.
@@ -40,16 +44,10 @@ class Labeller(InTurn):
         Raises:
             InputError: The model gives a vector that is not finite.
         """
-        words, rows = given.readable(self.encoder.splitter)
-        counts = {"erased": len(given.sentence) - len(rows)}
-        if self._drops_first_word:
-            later = np.flatnonzero(words.position > 0)
-            counts["first_words"] = len(rows) - len(later)
-            words = words.take(later)
-            rows = rows[later]
+        words, rows, counts = self.encoder.reader.studied(given)
         if not len(rows):
             return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
-        prepared = self.encoder.prepare_words(words)
+        prepared = self.encoder.prepare(words)
         results, encoder_counts = self.in_turn(self._launch, prepared, advance)
         concept, confidence = results
         not_finite = np.flatnonzero(np.isnan(confidence))
@@ -72,5 +70,5 @@ class Labeller(InTurn):
             concepts.index_copy_(0, rows, concept.int())
             confidences.index_copy_(0, rows, confidence)
 
-        counts = self.encoder.stream(prepared, [self._layer], classify, advance)
+        counts = self.encoder.stream(prepared, [self.assigner.layer], classify, advance)
         return Launched(self.encoder.transfers.queue(concepts, confidences), counts)

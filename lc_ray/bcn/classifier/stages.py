@@ -151,7 +151,7 @@ def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettin
     slot = FIT.slot(stored.folder, settings, splits=targets.digest, normalize=normalize)
     if not slot.finished():
         shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
-        plan = FitPlan(slot, shards, concepts.info["k"], stored.model.width, normalize, settings.penalty)
+        plan = FitPlan(slot, shards, concepts.info["k"], stored.width, normalize, settings.penalty)
         with (
             engine.start_for(settings, reporter.say, stored.folder.url) as started,
             reporter.task("Training", None, "passes") as advance,

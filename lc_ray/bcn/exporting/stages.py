@@ -55,9 +55,9 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
     namings = bcn.namings(settings.run, settings.suggestions)
     if "parallel" in settings.format and not settings.text:
         raise InputError("Parallel files are the text, and --no-text leaves it out. Give --format parquet or jsonl.")
-    if "parallel" in settings.format and bcn.spec.unit != WORD:
+    if "parallel" in settings.format and bcn.spec.reading.unit != WORD:
         raise InputError(
-            f"Parallel files label single words, and not a {bcn.spec.unit}. Give --format parquet or jsonl."
+            f"Parallel files label single words, and not a {bcn.spec.reading.unit}. Give --format parquet or jsonl."
         )
     wanted = _wanted_concepts(bcn, namings, settings)
     shared = withhold_words(bcn, namings, wanted, settings)

@@ -25,7 +25,7 @@ from lc_ray.run.records import digest
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.model import resolve_layers
-from lc_ray.stages.reading_sites import layers_with_site
+from lc_ray.stages.reading import layers_with_site
 from lc_ray.store.folder import Folder
 
 
@@ -52,7 +52,8 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     reporter = Reporter()
     folder = Folder(output or posixpath.join(path, "neurons", _folder_name(target, settings)))
     manifest_to_continue(folder, NeuronsResolved)  # This refuses a folder that holds something else, before the work.
-    layers = layers_with_site(spec.model, resolve_layers(settings.layers, spec.model), settings.layers is not None)
+    layers = resolve_layers(settings.layers, spec.model)
+    layers = layers_with_site(spec.model, spec.reading.site, layers, settings.layers is not None)
 
     sample = draw_sample(bcn, target, settings)
     answers = sample.occurrences["positive"].to_numpy().astype(np.int64)
@@ -61,7 +62,7 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     source = recall(spec.model, settings.model, None, settings.trust_remote_code)
     with engine.start_for(settings, reporter.say) as started:
         dtype = spec.dtype_on(started.device)
-        vectors, notes = encode_neurons(started, source, dtype, spec.pooling, sample.words, layers, reporter)
+        vectors, notes = encode_neurons(started, source, dtype, spec.reading, sample.words, layers, reporter)
 
     # The control task gives each word type a random answer.
     control = (percentiles(sample.occurrences["word"], settings.seed + 1) < 50).astype(np.int64)
@@ -70,7 +71,7 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
         figures = probing.analyse(vectors, answers, control, split, **options, advance=advance)
     order = figures.pop("order")
     weights = figures.pop("weights")
-    ranking = _ranking_rows(order, weights, layers, spec.model.width)
+    ranking = _ranking_rows(order, weights, layers, spec.reading.width(spec.model))
     dev_size = int((split == probing.DEV).sum())
     if dev_size * settings.margin < 2:
         notes.append(

@@ -8,6 +8,7 @@ import numpy as np
 
 from lc_ray.encode.encoder import Encoded, Encoder, InTurn
 from lc_ray.encode.model import ModelSource
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import NOTES
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance, Engine
@@ -27,8 +28,8 @@ class _SampleShard:
 class _SampleEncoder(InTurn):
     """A worker that holds the model on one device."""
 
-    def __init__(self, source: ModelSource, dtype: str, pooling: str, layers: Sequence[int], device: str) -> None:
-        super().__init__(Encoder(source, dtype, device, pooling))
+    def __init__(self, source: ModelSource, dtype: str, reading: Reading, layers: Sequence[int], device: str) -> None:
+        super().__init__(Encoder(source, dtype, device, reading))
         self._layers = layers
 
     def __call__(self, job: _SampleShard, advance: Advance) -> tuple[int, Encoded]:
@@ -37,7 +38,13 @@ class _SampleEncoder(InTurn):
 
 
 def encode_neurons(
-    engine: Engine, source: ModelSource, dtype: str, pooling: str, words: Words, layers: list[int], reporter: Reporter
+    engine: Engine,
+    source: ModelSource,
+    dtype: str,
+    reading: Reading,
+    words: Words,
+    layers: list[int],
+    reporter: Reporter,
 ) -> tuple[np.ndarray, list[str]]:
     """Compute the value of every neuron of `layers` for each word. Every sentence must hold one of the words.
 
@@ -48,9 +55,9 @@ def encode_neurons(
         InputError: The model gives a value that is not finite.
     """
     sentence_count = len(words.sentences)
-    neurons = np.empty((len(words.sentence), len(layers) * source.spec.width), np.float32)
+    neurons = np.empty((len(words.sentence), len(layers) * reading.width(source.spec)), np.float32)
     shards = _cut_into_shards(words, shard_size(engine.device, engine.workers, sentence_count, neurons.nbytes))
-    make_worker = partial(_SampleEncoder, source, dtype, pooling, layers)
+    make_worker = partial(_SampleEncoder, source, dtype, reading, layers)
     counts = dict.fromkeys(NOTES, 0)
     with reporter.task("Encoding", sentence_count, "sentences") as advance:
         for first_row, encoded in engine.pool(make_worker, shards, advance):

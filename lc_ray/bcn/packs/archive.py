@@ -90,9 +90,10 @@ def _parse_record(text: bytes, name: str) -> PackRecord:
         raise _unusable(name, f"its {_RECORD} is not JSON") from None
     if not isinstance(values, dict) or values.get("application") != APPLICATION:
         raise _unusable(name, f"its {_RECORD} is another program's")
-    if values.get("format") != FORMAT:
+    if values.get("format") not in range(1, FORMAT + 1):
         raise InputError(
-            f"{name} has pack format {values.get('format')!r:.20}, and this lc-ray reads {FORMAT}. Upgrade lc-ray."
+            f"{name} has pack format {values.get('format')!r:.20}, and this lc-ray reads up to {FORMAT}. "
+            "Upgrade lc-ray."
         )
     try:
         return PackRecord.model_validate_json(text)
@@ -109,7 +110,7 @@ def _parse_weights(content: bytes, record: PackRecord, name: str) -> Tensors:
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise _unusable(name, f"its {_WEIGHTS} can't be read") from None
     k = record.spec.k
-    width = record.spec.model.width
+    width = record.spec.reading.width(record.spec.model)
     expected = {
         "weight": ((k, width), "float16"),
         "scale": ((width,), "float32"),

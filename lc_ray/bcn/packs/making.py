@@ -199,12 +199,13 @@ def _make_record(
     stored: Stored, classifier: Result, spec: ClassifierSpec, concepts: list[PackedConcept], settings: PackSettings
 ) -> PackRecord:
     base_model = [redacted(part) for part in spec.model.base] if spec.model.base else None
+    pretokenized = stored.reading.pretokenized if settings.pretokenized is None else settings.pretokenized
     packed_spec = replace(
         spec,
         model=replace(spec.model, name=redacted(spec.model.name), base=base_model),
         # The checksum of the run's file of phrases would confirm a guess at them.
         phrases=None,
-        pretokenized=spec.pretokenized if settings.pretokenized is None else settings.pretokenized,
+        reading=replace(stored.reading, pretokenized=pretokenized),
         dtype=settings.dtype or spec.dtype,
     )
     phrases = stored.folder.get_table(spec.phrases, ["word"])["word"].to_pylist() if spec.phrases else None

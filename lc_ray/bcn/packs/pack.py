@@ -120,9 +120,9 @@ class Pack:
             "model": spec.model.name,
             "revision": spec.model.revision,
             "layer": spec.layer,
-            "unit": spec.unit,
-            "language": spec.language,
-            "as_written": spec.model.as_written,
+            "unit": spec.reading.unit,
+            "language": spec.reading.language,
+            "as_written": spec.reading.as_written,
             "trained_in": spec.trained_in,
             "sentences": record.sentences,
             "occurrences": sum(concept.size for concept in record.concepts),
@@ -173,15 +173,14 @@ class Pack:
         return assigned.append_column("labels", concepts["labels"]).append_column("name", concepts["name"])
 
     def _load_assigner(self, model: Any, tokenizer: Any, device: str, trust: bool) -> Callable[..., pa.Table]:
-        from lc_ray.bcn.classifier.assigning import Assigner
+        from lc_ray.bcn.classifier.assigner import Assigner
+        from lc_ray.bcn.classifier.typed_text import TypedText
 
         source = recall_for_pack(self._record.spec.model, model, tokenizer, trust)
-        if source.loaded is None:
-            model = None
         folder = Folder(f"memory://lc-ray-pack-{uuid.uuid4().hex}")
         try:
-            spec = replace(unpack(self, folder).spec, model=source.spec)
-            return Assigner(folder, spec, model, tokenizer, device, trust)
+            spec = unpack(self, folder).spec
+            return TypedText(Assigner.of_classifier(folder, spec), source, spec.dtype, device)
         finally:
             folder.remove("", recursive=True)
 
@@ -221,9 +220,9 @@ def recall_for_pack(
         raise InputError(str(error).replace("that the run was made", "that the pack was made")) from None
     # `recall` takes a record's word for the size.
     config = text_config(source.loaded[0].config if source.loaded else source.config())
-    if (config.num_hidden_layers, config.hidden_size) != (spec.depth, spec.plain().width):
+    if (config.num_hidden_layers, config.hidden_size) != (spec.depth, spec.width):
         raise InputError(
-            f"The pack is for a model of {spec.depth} layers, {spec.plain().width} wide, and {source.spec.name} has "
+            f"The pack is for a model of {spec.depth} layers, {spec.width} wide, and {source.spec.name} has "
             f"{config.num_hidden_layers} layers, {config.hidden_size} wide. Get the pack again."
         )
     return source

@@ -13,11 +13,11 @@ from lc_ray.corpus.select import closed_class_spellings
 from lc_ray.corpus.units import PHRASE, SENTENCE, WORD
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.labels.answers import MOST_LABELS, clean_label
-from lc_ray.run.resolved import parse_record
+from lc_ray.run.upgrading import upgraded_classifier
 from lc_ray.settings.fields import Dtype, language_code
 
 APPLICATION = "lc-ray concept pack"
-FORMAT = 1
+FORMAT = 2
 COMMONEST_WORDS = 30
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -95,26 +95,30 @@ class PackRecord(_Record):
     @property
     def spec(self) -> ClassifierSpec:
         """The classifier's description."""
-        return parse_record(ClassifierSpec, self.classifier)
+        return ClassifierSpec.parse(self.classifier)
 
     @model_validator(mode="after")
     def _check_classifier(self) -> Self:
         spec = self.spec
         known = asdict(spec)
-        unknown = (set(self.classifier) - set(known)) | (set(self.classifier["model"]) - set(known["model"]))
+        given = upgraded_classifier(self.classifier)
+        unknown = set(given) - set(known)
+        for part in ("model", "reading"):
+            unknown |= set(given[part]) - set(known[part])
         if unknown:
             raise ValueError(f"its classifier has {min(unknown)!r:.40}, which only a later lc-ray may know")
-        prefix = OF_SENTENCE if spec.unit == SENTENCE else ""
+        reading = spec.reading
+        prefix = OF_SENTENCE if reading.unit == SENTENCE else ""
         is_valid = {
             "k": spec.k == len(self.concepts) and spec.k > 1,
             "layer": 0 <= spec.layer <= spec.model.depth,
             "threshold": 0 <= spec.threshold <= 1,
-            "unit": spec.unit in (WORD, PHRASE, SENTENCE),
-            "phrases": (spec.unit == PHRASE) == (self.phrases is not None),
-            "pooling": spec.pooling in [prefix + pooling for pooling in _POOLINGS],
+            "unit": reading.unit in (WORD, PHRASE, SENTENCE),
+            "phrases": (reading.unit == PHRASE) == (self.phrases is not None),
+            "pooling": reading.pooling in [prefix + pooling for pooling in _POOLINGS],
             "dtype": spec.dtype in get_args(Dtype),
-            "word_splitter": spec.word_splitter in ("simple", "icu"),
-            "language": spec.language == language_code(spec.language),
+            "word_splitter": reading.word_splitter in ("simple", "icu"),
+            "language": reading.language == language_code(reading.language),
             "model": spec.model.origin in ("hub", "folder", "memory"),
             "base model": spec.model.base is None or len(spec.model.base) == 4,
         }

@@ -9,6 +9,7 @@ from lc_ray.bench.gpu import models
 from lc_ray.bench.gpu.inputs import Inputs
 from lc_ray.bench.gpu.models import Row
 from lc_ray.encode.encoder import Encoder, InTurn
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 
 # The largest error allowed, as a share of the vector's length.
@@ -44,13 +45,13 @@ def measure(inputs: Inputs) -> list[Row]:
 
 
 def _worker(inputs: Inputs, dtype: str) -> InTurn:
-    return InTurn(Encoder(models.model_source(inputs), dtype, inputs.device))
+    return InTurn(Encoder(models.model_source(inputs), dtype, inputs.device, Reading()))
 
 
 def _vectors(worker: InTurn, dtype: str, words: Words) -> np.ndarray:
     """Encode a shard's words, but for those that the tokenizer erases."""
     layer = worker.encoder.layers.depth
-    readable, _ = words.readable(worker.encoder.splitter)
+    readable, _ = words.readable(worker.encoder.reader.splitter)
     encoded = worker.encode(readable, [layer], dtype, models.ignore_progress)
     if encoded.not_finite is not None:
         raise AssertionError(f"The GPU's {dtype} vector of row {encoded.not_finite} is not finite.")

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.model import Classifier
-from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bench.gpu import models
 from lc_ray.bench.gpu.inputs import Inputs
 from lc_ray.bench.gpu.models import Row
-from lc_ray.store.folder import StoredFile
+from lc_ray.encode.reading import Reading
 
 _CONCEPTS = 1000
 _LOGIT_SPREAD = 4.0  # with this, the confidences range from a few percent to nearly 1
@@ -64,17 +64,5 @@ def _random_classifier(vectors: np.ndarray) -> Classifier:
 
 def _labeller(inputs: Inputs, classifier: Classifier, dtype: str) -> Labeller:
     source = models.model_source(inputs)
-    spec = ClassifierSpec(
-        layer=source.spec.depth,
-        clustering="random",
-        k=_CONCEPTS,
-        threshold=0.0,
-        weights=StoredFile("", 0, 0, ""),  # they are handed over, and not read from a folder
-        model=source.spec,
-        pooling="mean",
-        pretokenized=True,
-        dtype=dtype,
-        trained_in="float32",
-        language="en",
-    )
-    return Labeller(spec, classifier.to_bytes(), source, dtype, inputs.device)
+    assigner = Assigner(source.spec.depth, Reading(), None, classifier.to_bytes(), threshold=0.0, digest=[])
+    return Labeller(assigner, source, dtype, inputs.device)

@@ -172,7 +172,7 @@ def measure_beside_peers(inputs: Inputs, what: str, worker: InTurn, work: Callab
 
 def _pieces_a_sentence(encoder: Encoder, sentences: pa.ListArray) -> float:
     """Count the mean sentence's pieces, with those that frame it, such as [CLS]."""
-    splitter = encoder.splitter
+    splitter = encoder.reader.splitter
     pieces, _ = splitter.split(sentences.flatten())
     return round(len(pieces) / len(sentences) + len(splitter.before) + len(splitter.after), 1)
 
@@ -181,8 +181,8 @@ def _bare_forward(plain: Plain, encoder: Encoder, sentences: pa.ListArray, size:
     """Time the model alone on lc-ray's batches, which are on the device already. Nothing is pooled or copied."""
     batches = []
     for start in range(0, len(sentences), size):
-        words, _ = Words.every(sentences.slice(start, size)).readable(encoder.splitter)
-        batches += encoder.prepare(words.sentences, words.sentence, words.position).batches
+        words, _ = Words.every(sentences.slice(start, size)).readable(encoder.reader.splitter)
+        batches += encoder.prepare(words).batches
     uploaded = [encoder.transfers.upload(encoder.transfers.pack(batch.inputs)) for batch in batches]
     torch.cuda.synchronize(plain.device)
 

@@ -99,7 +99,7 @@ def compare_sae(
     stored = open_finished(run.path if isinstance(run, Run) else run)
     name = redacted(os.fspath(autoencoder))
     loaded = read_autoencoder(os.fspath(autoencoder))
-    check_fits(loaded, stored.model, name)
+    check_fits(loaded, stored.model, stored.reading, name)
     layer = _layer_read(loaded, name, stored, chosen.layer)
     concept = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
     with outputs(Folder(output), AutoencoderResolved, chosen.to_record()) as written:
@@ -271,6 +271,6 @@ def _notes(
             f"The autoencoder explains only {explained:.0%} of these vectors' variance, so its features mean little "
             f"here. Check the model and the layer, and for a decoder use --preset decoder.{trained_on}"
         )
-    if stored.pooling.endswith("mean"):
+    if stored.reading.pooling.endswith("mean"):
         what = "words of several pieces" if stored.unit == WORD else "these occurrences"
         yield f"An autoencoder learns from single pieces, and the vectors of {what} are means. See --pooling last."

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from lc_ray.declarations import declared_in
 
 if TYPE_CHECKING:
-    from lc_ray.corpus.readers import CorpusFile, Reading
+    from lc_ray.corpus.readers import CorpusFile, FileReading
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Format:
 
     name: str
     description: str
-    open: Callable[[str, str, "Reading"], "CorpusFile"]
+    open: Callable[[str, str, "FileReading"], "CorpusFile"]
     suffixes: tuple[str, ...] = ()
     archives: tuple[str, ...] = ()
 

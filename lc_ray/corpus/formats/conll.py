@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from lc_ray.corpus.formats import Format
-from lc_ray.corpus.readers import BLANK_WORD, CorpusFile, Reading, Sentence, check_is_not_conllu
+from lc_ray.corpus.readers import BLANK_WORD, CorpusFile, FileReading, Sentence, check_is_not_conllu
 from lc_ray.corpus.shapes import DOCUMENT_MARK, Rows, counts_words, is_beside_count
 from lc_ray.corpus.text import read_lines
 from lc_ray.corpus.words import WORDS
@@ -40,7 +40,7 @@ class Columns:
         return [number for number in range(first, self.width + 1) if number != self.words]
 
 
-def open_conll(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_conll(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a file of CoNLL columns. The columns of tags are called by their places: column2, column3 and so on."""
     sample = first_sentences(url, encoding)
     # A name is meant for the tables of the same corpus.

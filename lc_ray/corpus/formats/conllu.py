@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 
 from lc_ray.corpus.formats import Format
-from lc_ray.corpus.readers import BLANK_WORD, CorpusFile, Reading, Sentence
+from lc_ray.corpus.readers import BLANK_WORD, CorpusFile, FileReading, Sentence
 from lc_ray.corpus.text import read_lines
 from lc_ray.corpus.words import WORDS
 from lc_ray.errors import InputError
@@ -19,7 +19,7 @@ _NOT_A_WORD = re.compile(r"\d+[-.]\d+")
 _OPENING_COMMENT = re.compile(r"#\s*(sent_id|text|newdoc|newpar)\b")
 
 
-def open_conllu(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_conllu(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a CoNLL-U file. Its sentences keep their ids, and their words keep the tags of `CONLLU_COLUMNS`."""
     columns = {**dict.fromkeys(CONLLU_COLUMNS, WORDS), "sent_id": pa.string()}
     return CorpusFile(url, reading, lambda tally: read_conllu(read_lines(url, encoding), url, tally), columns)

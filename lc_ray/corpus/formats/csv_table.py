@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from lc_ray.corpus.delimited import rows_under
 from lc_ray.corpus.formats import Format
 from lc_ray.corpus.headers import find_header
-from lc_ray.corpus.readers import CorpusFile, Reading
+from lc_ray.corpus.readers import CorpusFile, FileReading
 from lc_ray.corpus.tabular import Row, open_table, text_column_names
 from lc_ray.corpus.text import read_lines
 
 
-def open_csv(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_csv(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a delimited file. Its separator and its header are found from the first lines."""
     header = find_header(url, encoding, text_column_names(reading), reading.skip_long_lines)
 

@@ -7,13 +7,13 @@ from functools import partial
 
 from lc_ray.corpus.formats import Format
 from lc_ray.corpus.ranges import LineRange, NoRangesError, count_lines, line_ranges
-from lc_ray.corpus.readers import CorpusFile, Parsed, Ranges, Reading
+from lc_ray.corpus.readers import CorpusFile, FileReading, Parsed, Ranges
 from lc_ray.corpus.tabular import Row, cells_by_name, open_table
 from lc_ray.corpus.text import lines_in, opening, parse_json, read_json, read_lines
 from lc_ray.errors import InputError
 
 
-def open_json(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_json(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a file that holds a JSON value a line, or one list of such values."""
     ranges = Ranges(partial(_cut, url, encoding), partial(_parse, encoding, reading))
     return open_table(url, reading, partial(_rows, url, encoding, reading), row_ranges=ranges)
@@ -22,7 +22,7 @@ def open_json(url: str, encoding: str, reading: Reading) -> CorpusFile:
 FORMAT = Format("json", "JSON Lines, or one JSON list of rows", open_json, suffixes=(".json", ".jsonl", ".ndjson"))
 
 
-def _rows(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Row]:
+def _rows(url: str, encoding: str, reading: FileReading, tally: Counter[str]) -> Iterator[Row]:
     if is_one_value(url, encoding):
         items = read_json(url, encoding)
         if not isinstance(items, list):
@@ -39,7 +39,7 @@ def _cut(url: str, encoding: str) -> Iterator[LineRange]:
     return line_ranges(url, encoding)
 
 
-def _parse(encoding: str, reading: Reading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
+def _parse(encoding: str, reading: FileReading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
     data = lines.read()
     numbered = lines_in(data, first_line, lines.url, encoding, reading.skipped_lines(tally))
     return Parsed(_row_per_line(numbered, lines.url), count_lines(data))

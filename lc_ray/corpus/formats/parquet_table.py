@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from lc_ray.corpus import ranges
 from lc_ray.corpus.formats import Format
-from lc_ray.corpus.readers import CorpusFile, Parsed, Ranges, Reading
+from lc_ray.corpus.readers import CorpusFile, FileReading, Parsed, Ranges
 from lc_ray.corpus.tabular import Row, cells_by_name, open_table
 from lc_ray.corpus.text import opened
 from lc_ray.errors import InputError
@@ -26,7 +26,7 @@ _MOST_RANGE_ROWS = 100_000
 _RowRange: TypeAlias = int | pa.RecordBatch
 
 
-def open_parquet(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_parquet(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a Parquet file. Its strings are always UTF-8, so `encoding` has no effect."""
     with _parquet_file(url) as file:
         class_names = _class_names(file.schema_arrow)

@@ -13,9 +13,9 @@ from lc_ray.corpus.ranges import LineRange, NoRangesError, count_lines, line_ran
 from lc_ray.corpus.readers import (
     PLAIN_TEXT,
     CorpusFile,
+    FileReading,
     Parsed,
     Ranges,
-    Reading,
     Sentence,
     check_is_not_conllu,
     sentence_per_line,
@@ -28,7 +28,7 @@ from lc_ray.urls import is_url
 _LOOK_AHEAD = 200
 
 
-def open_text(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_text(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a text file. If a parallel file has a label for each of its words, they become the column `label`."""
     labels = existing(label_file(url))
     if labels and not labels_whole_sentences(url, labels, encoding):
@@ -43,7 +43,7 @@ def open_text(url: str, encoding: str, reading: Reading) -> CorpusFile:
 FORMAT = Format(PLAIN_TEXT, "Text with a sentence a line", open_text, suffixes=(".txt",))
 
 
-def _checked_lines(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[tuple[int, str]]:
+def _checked_lines(url: str, encoding: str, reading: FileReading, tally: Counter[str]) -> Iterator[tuple[int, str]]:
     """Begin to read a file's lines. Unless --read-as says that it is text, refuse one that has columns."""
     lines = read_lines(url, encoding, reading.skipped_lines(tally))
     if reading.read_as:
@@ -55,21 +55,21 @@ def _checked_lines(url: str, encoding: str, reading: Reading, tally: Counter[str
     return chain(head, lines)
 
 
-def _sentences(url: str, encoding: str, reading: Reading, tally: Counter[str]) -> Iterator[Sentence]:
+def _sentences(url: str, encoding: str, reading: FileReading, tally: Counter[str]) -> Iterator[Sentence]:
     lines = _checked_lines(url, encoding, reading, tally)
     if reading.split_sentences:
         return prose.from_paragraphs(lines, reading.language)
     return sentence_per_line(lines, url)
 
 
-def _cut(url: str, encoding: str, reading: Reading) -> Iterator[LineRange]:
+def _cut(url: str, encoding: str, reading: FileReading) -> Iterator[LineRange]:
     if reading.split_sentences:
         raise NoRangesError("with --split-sentences a sentence may run over several lines")
     _checked_lines(url, encoding, reading, Counter())
     return line_ranges(url, encoding)
 
 
-def _parse(encoding: str, reading: Reading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
+def _parse(encoding: str, reading: FileReading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
     data = lines.read()
     numbered = lines_in(data, first_line, lines.url, encoding, reading.skipped_lines(tally))
     return Parsed(sentence_per_line(numbered, lines.url), count_lines(data))

@@ -13,7 +13,7 @@ import fsspec
 
 from lc_ray.corpus.files import existing
 from lc_ray.corpus.formats import Format
-from lc_ray.corpus.readers import CorpusFile, Reading, Sentence
+from lc_ray.corpus.readers import CorpusFile, FileReading, Sentence
 from lc_ray.corpus.text import read_lines
 from lc_ray.corpus.words import WORDS
 from lc_ray.errors import InputError
@@ -23,13 +23,13 @@ _WORD_ELEMENTS = ("wf", "punc", "instance")
 _PROLOGUE = re.compile(r"<\?xml[^>]*\?>|<!DOCTYPE[^>\[]*>")
 
 
-def open_xml(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_xml(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open a file of sense-tagged XML, together with its key file if there is one."""
     keys = existing(key_file(url))
     return CorpusFile(url, reading, lambda _: read_xml(read_lines(url, encoding), url), {"sense": WORDS}, keys)
 
 
-def open_archive(url: str, encoding: str, reading: Reading) -> CorpusFile:
+def open_archive(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     """Open NLTK's semcor.zip, as it is downloaded."""
     return CorpusFile(url, reading, lambda _: read_archive(url, encoding), {"sense": WORDS})
 

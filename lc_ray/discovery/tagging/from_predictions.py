@@ -5,9 +5,11 @@ from functools import partial
 
 import torch
 
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.discovery.tagging.shard_tags import occurrences_of
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.predicting import predict_sentences, predict_words
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
@@ -20,11 +22,13 @@ from lc_ray.tags.catalogue import TagSet
 class PredictionTagger:
     """A worker that tags each shard with a model's predictions, and stores the tags."""
 
-    def __init__(self, folder: Folder, source: ModelSource, tagset: TagSet, unit: str, dtype: str, device: str) -> None:
-        self._read = partial(folder.get_table, columns=["words"])
-        self._model = WholeModel(source, Task.SEQUENCE if tagset.of_sentences else Task.TOKEN, dtype, device)
+    def __init__(
+        self, folder: Folder, source: ModelSource, tagset: TagSet, reading: Reading, dtype: str, device: str
+    ) -> None:
+        self._read = partial(folder.get_table, columns=["words", *WRITTEN])
+        self._model = WholeModel(source, Task.SEQUENCE if tagset.of_sentences else Task.TOKEN, dtype, device, reading)
         self._tagset = tagset
-        self._unit = unit
+        self._unit = reading.unit
         self._lock = threading.Lock()
         self._threads = torch.get_num_threads()
 
@@ -35,10 +39,10 @@ class PredictionTagger:
         with self._lock:
             torch.set_num_threads(self._threads)
             if self._tagset.of_sentences:
-                predicted = predict_sentences(self._model, word_lists, advance)
+                predicted = predict_sentences(self._model, sentences, advance)
                 table = occurrences.from_sentences(predicted.classes)
             else:
-                words = Words(word_lists, occurrences.sentence, occurrences.position)
+                words = Words(word_lists, occurrences.sentence, occurrences.position).written_as(sentences)
                 predicted = predict_words(self._model, words, advance)
                 table = occurrences.from_labels(map("|||".join, predicted.classes), self._tagset)
         job.slots[self._tagset.name].add_part(job.start, job.stop, table, **predicted.counts)

@@ -81,7 +81,7 @@ def features_of(context: RunContext, tagset: TagSet) -> "FeatureTags":
     _check_unchanged(tagset, tags.content)
     model = context.state.resolved.model
     assert model
-    check_fits(tags.autoencoder, model, f"The autoencoder of --tagset {tagset.name}")
+    check_fits(tags.autoencoder, model, context.state.resolved.reading, f"The autoencoder of --tagset {tagset.name}")
     return tags
 
 

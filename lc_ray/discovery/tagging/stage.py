@@ -14,6 +14,8 @@ from lc_ray.discovery.tagging.classifiers import classifier_of
 from lc_ray.discovery.tagging.from_label_files import tag_from_file
 from lc_ray.discovery.tagging.shard_tags import occurrences_of, tag_in_pool
 from lc_ray.discovery.tagging.sources import features_of, label_file_of, lexicon_of, tagger_of
+from lc_ray.encode.reading import Reading
+from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
@@ -26,6 +28,7 @@ from lc_ray.tags.catalogue import AUTOENCODER, LEXICONS, NGRAM, PREDICTION, SETU
 from lc_ray.tags.lexicon import Lexicon
 
 TAGS = Stage("tags", version=1)
+PREDICTIONS = Stage("tags", version=2)
 _SHARD_SENTENCES = 4096
 
 
@@ -125,7 +128,11 @@ class Tagging:
 
         context = self._context
         source = classifier_of(context, tagset, model)
-        make_worker = partial(PredictionTagger, context.folder, source, tagset, self._unit, self._dtype)
+        reading = context.state.resolved.reading
+        if source.spec.revision != model.spec.revision:
+            # The run's chat template and its site are those of its own model.
+            reading = Reading(unit=reading.unit)
+        make_worker = partial(PredictionTagger, context.folder, source, tagset, reading, self._dtype)
         tag_in_pool(context, {tagset.name: self._slots[tagset.name]}, self._sentences, self._occurrences, make_worker)
 
     def _tag_by_features(self, tagset: TagSet, vectors: dict[int, Result]) -> None:
@@ -157,10 +164,10 @@ class Tagging:
 
     def _encoding(self, model: Model) -> tuple[str, str]:
         """Say what decides the run's vectors, in the form of `TaggerSpec.shares`."""
-        spec = model.spec
+        reading = self._context.state.resolved.reading
         # A tagger reads the residual stream word by word, so no tagger shares vectors that were read in another way.
-        revision = spec.revision if spec == spec.plain() else ""
-        return revision, self._context.settings.pooling
+        is_plain = reading.vector_key == Reading(pooling=reading.pooling).vector_key
+        return model.spec.revision if is_plain else "", reading.pooling
 
     def _unfinished_with(self, *rules: str) -> list[TagSet]:
         return [tagset for tagset in self._unfinished.values() if tagset.rule in rules]
@@ -170,13 +177,15 @@ class Tagging:
         settings = self._context.settings
         resolved = self._context.state.resolved
         assert resolved.model
-        site = resolved.model.site.module if resolved.model.site else None
-        pooling = resolved.sentence_pooling or settings.pooling
-        return [resolved.model.revision, resolved.model.as_written, site, pooling, self._dtype, settings.store_dtype]
+        reading = resolved.reading
+        site = reading.vector_key["site"]
+        pooling = reading.pooling.removeprefix(OF_SENTENCE)
+        return [resolved.model.revision, reading.as_written, site, pooling, self._dtype, settings.store_dtype]
 
     def _slot(self, tagset: TagSet) -> Slot:
+        is_chat = self._context.state.resolved.reading.chat_template is not None
         return self._context.slot(
-            TAGS,
+            PREDICTIONS if tagset.rule == PREDICTION else TAGS,
             occurrences=self._occurrences.digest,
             name=tagset.name,
             rule=tagset.rule,
@@ -184,6 +193,7 @@ class Tagging:
             content=tagset.content,
             coarse=True if tagset.coarse else None,
             dtype=self._dtype if tagset.rule in ("tagger", PREDICTION) else None,
+            as_conversations=True if tagset.rule == PREDICTION and is_chat else None,
             vectors=self._how_vectors_are_made() if tagset.rule == AUTOENCODER else None,
             # The sentences' digest leaves out which files they came from, and their path doesn't.
             files=self._sentences.path if tagset.rule == SOURCE else None,

@@ -4,24 +4,23 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.corpus.sample import copy_hashes, first_copies
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.spec import NOTES
 from lc_ray.encode.tasks import CLASSIFIERS, Task
-from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 from lc_ray.explanation.ablating.effects import summarise_trials, with_other_sentences_as_controls
 from lc_ray.explanation.ablating.figure import draw_effects
 from lc_ray.explanation.ablating.trials import Design, head_reads_words
 from lc_ray.explanation.ablating.worker import TrialJob, TrialWorker
-from lc_ray.explanation.assigning import Assignment
 from lc_ray.explanation.means import layer_means
 from lc_ray.explanation.settings import AblateSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
@@ -39,13 +38,13 @@ from lc_ray.stages.shards import whole_parts
 from lc_ray.stages.sources import Corpus, named_sources
 from lc_ray.store.folder import Folder, parquet_bytes
 
-TRIALS = Stage("trials", version=1)
+TRIALS = Stage("trials", version=2)
 # A sentence has about as many trials as words, so a shard is far shorter than one of extraction.
 _SHARD_SENTENCES = {"cpu": 128, "gpu": 2048}
 _NOTES = {
     **NOTES,
-    "unreadable": "The tokenizer erases every word of {:,} sentence(s), which are left out.",
-    "all_layers": "This model's lower layers can't be left out, so every trial ran them again.",
+    "unreadable": "{:,} sentence(s) have no word that gets a concept, and are left out.",
+    "all_layers": "The lower layers can't be left out for this model or --site, so every trial ran them again.",
 }
 
 
@@ -132,25 +131,27 @@ def ablate(
     """
     model, given = with_model_setting(settings, model)
     chosen = checked(given, AblateSettings)
-    subject = Subject.of(run, model, tokenizer, chosen.trust_remote_code, "measure")
+    subject = Subject.of(run, model, tokenizer, chosen, "measure")
     stored = subject.stored
     layer = stored.chosen_layer(chosen.layer)
     _check_can_be_affected(subject, layer)
     folder = Folder(output)
     previous = previous_state(folder, AblationResolved)
-    from_run = {"layer": layer, "model": stored.model.name, "language": stored.language}
-    from_run["word_splitter"] = stored.word_splitter
-    if chosen.pretokenized is None:
-        from_run["pretokenized"] = stored.state.settings["pretokenized"]
+    reading = stored.reading
+    if chosen.pretokenized is not None:
+        reading = replace(reading, pretokenized=chosen.pretokenized)
+    from_run = {"layer": layer, "model": stored.model.name}
+    from_run |= {name: getattr(reading, name) for name in ("language", "word_splitter", "pretokenized")}
     in_force = checked(given | from_run, _InForce)
     design = _design(subject, layer, chosen)
-    sources = named_sources(folder, corpus, chosen, stored.language, stored.model.as_written)
+    sources = named_sources(folder, corpus, chosen, reading.language, reading.as_written)
 
     with (
         Context(folder, in_force, set(given), previous, Reporter(not progress)) as context,
         context.writing() as this_pass,
     ):
         context.state.resolved.model = stored.model
+        context.state.resolved.reading = reading
         context.state.resolved.run = stored.folder.url
         sentences = split_sentences(context, ingest(context, sources))
         is_tried = _without_copies(context, sentences)
@@ -177,7 +178,7 @@ def _check_can_be_affected(subject: Subject, layer: int) -> None:
     if subject.task is Task.MASKED:
         reads = "the masked word's own vector"
         other_way = ""
-    elif head_reads_words(WholeModel(subject.source, subject.task, "float32", "cpu")):
+    elif head_reads_words(replace(subject, source=replace(subject.source, gpus=1)).loader("float32")("cpu")):
         return
     else:
         reads = "the vector of its special piece, such as [CLS]"
@@ -195,11 +196,11 @@ def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
         subject.check_concept(layer, concept)
     return Design(
         target=subject.class_number(settings.target),
-        assignment=Assignment.of(subject.stored, layer, settings.assign),
+        assigner=Assigner.of_run(subject.stored, layer, settings.assign),
         mean=layer_means(subject, layer).of_layer,
         concepts=settings.concepts,
         measure=settings.measure,
-        spares_first_word=subject.first_word_is_special,
+        spares_first_piece=subject.first_piece_is_special,
         seed=settings.seed,
     )
 
@@ -221,9 +222,9 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
         TRIALS,
         sentences=sentences.digest,
         model=subject.source.spec.revision,
-        vectors=subject.stored.vectors(design.assignment.layer).digest,
-        assignment=design.assignment.digest,
-        as_written=subject.source.spec.as_written or None,
+        vectors=subject.stored.vectors(design.assigner.layer).digest,
+        assignment=design.assigner.digest,
+        reading=asdict(subject.reading),
     )
 
     def make() -> Result:
@@ -236,7 +237,7 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
                 stop = min(start + size, gap.stop)
                 ids = start + np.flatnonzero(is_tried[start:stop])
                 jobs.append(TrialJob(start, stop, sentences.covering(start, stop), ids))
-        make_worker = partial(TrialWorker, slot, subject.source, subject.task, settings.dtype, design)
+        make_worker = partial(TrialWorker, slot, subject.loader(settings.dtype), design)
         with context.reporter.task("Ablating", sum(len(job.ids) for job in jobs), "sentences") as advance:
             if jobs:
                 for _ in engine.pool(make_worker, jobs, advance):
@@ -248,8 +249,10 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
     for name, text in _NOTES.items():
         if result.info.get(name):
             context.note(text.format(result.info[name]))
-    if design.spares_first_word:
-        context.note("Each sentence's first word is left alone: this model keeps a vector of another kind there.")
+    if subject.reading.drops_first_word:
+        context.note("Each sentence's first word is left alone, since the run left such words out.")
+    elif design.spares_first_piece:
+        context.note("No control replaces a sentence's first word: this model keeps a vector of another kind there.")
     return result
 
 

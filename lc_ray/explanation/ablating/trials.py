@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.corpus.units import SENTENCE
-from lc_ray.encode.batches import Batch
+from lc_ray.encode.batches import Batch, Pieces
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.layers import Inputs
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
-from lc_ray.explanation.assigning import Assigner, Assignment, Pieces, within_one_window
 from lc_ray.explanation.readout import LOG_PROBABILITY, value_of
 
 TRIALS = pa.schema(
@@ -38,21 +38,21 @@ class Design:
     """What an ablation does to each sentence.
 
     Attributes:
-        assignment: Finds the concepts' occurrences.
+        assigner: Finds the concepts' occurrences.
         mean: The vector that replaces theirs.
         concepts: The concepts to test, or None for all.
         measure: What is measured of a classifier's class.
         target: That class, or None for the one that the model predicts.
-        spares_first_word: Whether a sentence's first word is left alone, in the trials and in their controls.
+        spares_first_piece: Whether a control leaves the first piece alone, since its vector is of another kind.
         seed: Decides the random words, together with the sentence's id.
     """
 
-    assignment: Assignment
+    assigner: Assigner
     mean: np.ndarray
     concepts: list[int] | None
     measure: str
     target: int | None
-    spares_first_word: bool
+    spares_first_piece: bool
     seed: int
 
 
@@ -81,35 +81,39 @@ class Ablator:
     def __init__(self, model: WholeModel, design: Design) -> None:
         self._model = model
         self._design = design
-        self._assigner = Assigner(design.assignment, model)
-        self._intervention = Intervention(model, design.assignment.layer)
+        self._classify = design.assigner.on(model.device)
+        self._intervention = Intervention(model, design.assigner.layer, design.assigner.reading.site)
         self._mean = torch.tensor(design.mean, device=model.device)
         self._measure = design.measure if model.task in CLASSIFIERS else LOG_PROBABILITY
-        self._of_sentences = design.assignment.unit == SENTENCE
+        self._of_sentences = design.assigner.reading.unit == SENTENCE
 
     def trials(
         self, table: pa.Table, sentence_ids: np.ndarray, advance: Callable[[int], None]
     ) -> tuple[pa.Table, dict[str, int]]:
         """Run every trial of a table's sentences. Returns a table of `TRIALS`, and counts of what was left out."""
-        sentences, cut_short = within_one_window(self._model, table["words"].combine_chunks())
-        words = self._assigner.occurrences(sentences).written_as(table)
-        unreadable = len(sentences) - len(np.unique(words.sentence))
-        advance(unreadable)
+        reader = self._model.reader
+        assigner = self._design.assigner
+        words = reader.studied(assigner.reading.units(table, assigner.phrases)).words
         tables = [TRIALS.empty_table()]
+        counts = {"unreadable": len(table)}
         if len(words.sentence):
+            layout = reader.layout(words, one_window=True)
+            words = words.take(layout.kept)
+            counts = {"unreadable": len(table) - len(layout.windows), **layout.counts}
             with torch.inference_mode():
-                for batch in self._model.batches(self._model.layout(words, self._assigner.covering)):
-                    tables.append(self._batch_trials(batch, words.take(batch.rows), sentence_ids))
+                for batch in self._model.batches(layout):
+                    pieces = layout.pieces_of(batch)
+                    tables.append(self._batch_trials(batch, pieces, words.take(batch.rows), sentence_ids))
                     advance(batch.sentences)
+        advance(counts["unreadable"])
         trials = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
         fallbacks = self._model.counts | {"all_layers": int(not self._intervention.skips_layers_below)}
-        return trials, {"cut_short": cut_short, "unreadable": unreadable, **fallbacks}
+        return trials, counts | fallbacks
 
-    def _batch_trials(self, batch: Batch, words: Words, sentence_ids: np.ndarray) -> pa.Table:
+    def _batch_trials(self, batch: Batch, pieces: Pieces, words: Words, sentence_ids: np.ndarray) -> pa.Table:
         """Run the trials of one batch. `words` are its occurrences."""
         piece_ids = batch.inputs["input_ids"]
         windows, length = piece_ids.shape
-        pieces = Pieces.of(batch)
         masks = pieces.masks(length)
         is_word = words.spans.length == 1
         id_of_window = np.empty(windows, np.int64)
@@ -126,15 +130,15 @@ class Ablator:
         inputs = self._model.upload(batch.inputs | {"input_ids": np.where(hidden, mask_id, piece_ids)})
         state, logits = self._intervention.read(inputs)
         scoring = self._scoring(logits, piece_ids, pieces, hidden)
-        concepts, _ = self._assigner.concepts(state, pieces)
+        concepts, confidences = (values.cpu().numpy() for values in self._classify(self._model.pool(state, batch)))
+        self._model.check_finite(confidences)
 
         is_open = ~(masks & hidden[pieces.window]).any(1)
-        if self._design.spares_first_word:
-            is_open &= pieces.start > 0
+        can_be_control = is_word & ((pieces.start > 0) | (not self._design.spares_first_piece))
         trials: list[_Trial] = []
         for window, random in enumerate(randoms):
             rows = is_open & (pieces.window == window)
-            trials += self._window_trials(window, concepts[rows], masks[rows], is_word[rows], random)
+            trials += self._window_trials(window, concepts[rows], masks[rows], masks[rows & can_be_control], random)
         if not trials:
             return TRIALS.empty_table()
 
@@ -153,10 +157,9 @@ class Ablator:
         return pa.table(columns, TRIALS)
 
     def _window_trials(
-        self, window: int, concepts: np.ndarray, masks: np.ndarray, is_word: np.ndarray, random: np.random.Generator
+        self, window: int, concepts: np.ndarray, masks: np.ndarray, word_masks: np.ndarray, random: np.random.Generator
     ) -> Iterator[_Trial]:
-        """Plan a trial for each wanted concept among a window's occurrences."""
-        word_masks = masks[is_word]
+        """Plan a trial for each wanted concept among a window's occurrences. Controls are drawn from `word_masks`."""
         for concept in np.unique(concepts).tolist():
             of_concept = masks[concepts == concept].any(0)
             occurrences = int((concepts == concept).sum())
@@ -168,7 +171,7 @@ class Ablator:
             is_covered = (word_masks & of_concept).any(1)
             # The other words come first, in a random order. The concept's own are drawn only if those run out.
             order = np.argsort(is_covered + random.random(len(word_masks)))
-            of_control = word_masks[order[: is_covered.sum()]].any(0)
+            of_control = word_masks[order[: max(1, is_covered.sum())]].max(0, initial=False)
             if self._design.concepts is None or concept in self._design.concepts:
                 yield _Trial(window, concept, occurrences, of_concept, of_control)
 
@@ -219,9 +222,10 @@ def _by_place(logits: torch.Tensor) -> torch.Tensor:
 
 def head_reads_words(model: WholeModel) -> bool:
     """Tell whether a text classifier's output depends on the last layer's vectors of any word."""
-    intervention = Intervention(model, model.spec.depth)
+    intervention = Intervention(model, model.spec.depth, model.reader.reading.site)
     length = model.probe["input_ids"].shape[1]
-    of_words = slice(len(model.splitter.before), length - len(model.splitter.after))
+    splitter = model.reader.splitter
+    of_words = slice(len(splitter.before), length - len(splitter.after))
     with torch.inference_mode():
         state, logits = intervention.read(model.probe)
         # Reversing and shifting gives vectors that are unlike the words' own in every dimension.

@@ -1,6 +1,7 @@
 """The worker that holds the model: it reads a shard's sentences, runs their trials and stores the outcomes."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -8,8 +9,6 @@ import numpy as np
 import torch
 
 from lc_ray.corpus.written import WRITTEN
-from lc_ray.encode.model import ModelSource
-from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.engine.base import Advance
 from lc_ray.explanation.ablating.trials import TRIALS, Ablator, Design
@@ -30,9 +29,9 @@ class TrialJob:
 class TrialWorker:
     """Stores the trials of each shard that it is called with, as a part of `slot`."""
 
-    def __init__(self, slot: Slot, source: ModelSource, task: Task, dtype: str, design: Design, device: str) -> None:
+    def __init__(self, slot: Slot, load_model: Callable[[str], WholeModel], design: Design, device: str) -> None:
         self._slot = slot
-        self._model = WholeModel(source, task, dtype, device)
+        self._model = load_model(device)
         self._ablator = Ablator(self._model, design)
         self._read = lru_cache(2)(partial(slot.folder.get_table, columns=["words", *WRITTEN]))
         self._lock = threading.Lock()

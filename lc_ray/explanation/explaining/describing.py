@@ -71,10 +71,10 @@ def _class_shares(concept: Concept, model: WholeModel, predictions: pa.Table | N
 
 
 def _predict(model: WholeModel, occurrences: pa.Table) -> list[list[str]]:
-    sentences = occurrences["words"].combine_chunks().cast(WORDS)
     if model.task is Task.SEQUENCE:
-        return predict_sentences(model, sentences, lambda _: None).classes
-    words = Words(sentences, np.arange(len(sentences)), occurrences["position"].to_numpy())
+        return predict_sentences(model, occurrences, lambda _: None).classes
+    sentences = occurrences["words"].combine_chunks().cast(WORDS)
+    words = Words(sentences, np.arange(len(sentences)), occurrences["position"].to_numpy()).written_as(occurrences)
     return predict_words(model, words, lambda _: None).classes
 
 

@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from lc_ray import engine
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.devices import local_device
 from lc_ray.encode.tasks import Task
 from lc_ray.errors import InputError
-from lc_ray.explanation.assigning import Assignment
 from lc_ray.explanation.explaining.answers import find_answers
 from lc_ray.explanation.explaining.explainer import Explainer, Question
 from lc_ray.explanation.explaining.many_texts import Explanations, explain_on_workers, gather
 from lc_ray.explanation.explaining.one_text import Explanation, explain_text
-from lc_ray.explanation.explaining.texts import is_one_text, read_texts, splitting_notes, words_of_text
+from lc_ray.explanation.explaining.texts import is_one_text, one_text, read_texts
 from lc_ray.explanation.settings import ExplainSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
@@ -71,7 +71,7 @@ def explain(
     """
     model, given = with_model_setting(settings, model)
     chosen = checked(given, ExplainSettings)
-    subject = Subject.of(run, model, tokenizer, chosen.trust_remote_code, "explain")
+    subject = Subject.of(run, model, tokenizer, chosen, "explain")
     reporter = Reporter(not progress)
     if not (isinstance(text, str) and is_one_text(text)):
         return _explain_corpus(subject, text, output, chosen, reporter)
@@ -79,14 +79,14 @@ def explain(
         raise InputError(
             f"-o is for the tables of a file, and there is no file {text!r:.80}. For one text, use --json."
         )
-    words = words_of_text(subject, text, chosen.pretokenized)
+    split = one_text(subject, text, chosen.pretokenized)
     question = question_of(subject, chosen)
+    load_model = subject.loader(chosen.dtype, for_gradients=True)
     with reporter.task("Explaining", 1, "text") as advance:
-        explainer = Explainer.load(subject.source, subject.task, chosen.dtype, question, local_device(chosen.device))
-        explanation = explain_text(subject, explainer, question.assignment.layer, text, words, chosen.top)
+        explainer = Explainer.load(load_model, question, local_device(chosen.device))
+        explanation = explain_text(subject, explainer, question.assigner.layer, text, split, chosen.top)
         advance(1)
-    notes = splitting_notes(subject, text, chosen.pretokenized) + subject.word_by_word_notes
-    return replace(explanation, notes=explanation.notes + notes)
+    return explanation
 
 
 def question_of(subject: Subject, settings: ExplainSettings) -> Question:
@@ -94,8 +94,8 @@ def question_of(subject: Subject, settings: ExplainSettings) -> Question:
     if settings.position is not None and subject.task is not Task.TOKEN:
         raise InputError(f"--position is for token classifiers, and this model is a {subject.task.value}.")
     target = subject.class_number(settings.target)
-    assignment = Assignment.of(subject.stored, settings.layer, settings.assign)
-    return Question(assignment, target, settings.position, settings.steps, settings.seed)
+    assigner = Assigner.of_run(subject.stored, settings.layer, settings.assign)
+    return Question(assigner, target, settings.position, settings.steps, settings.seed)
 
 
 def _explain_corpus(
@@ -111,11 +111,11 @@ def _explain_corpus(
     texts = read_texts(subject, corpus, settings)
     answers = find_answers(subject, texts.table, settings.label_column)
     question = question_of(subject, settings)
-    layer = question.assignment.layer
-    make_explainer = partial(Explainer.load, subject.source, subject.task, settings.dtype, question)
+    layer = question.assigner.layer
+    make_explainer = partial(Explainer.load, subject.loader(settings.dtype, for_gradients=True), question)
     with engine.start_for(settings, reporter.say) as started:
         records = explain_on_workers(started, make_explainer, texts.table, answers, reporter)
-    notes = texts.notes + answers.notes + subject.word_by_word_notes
+    notes = texts.notes + answers.notes
     found = gather(layer, texts.table, records, subject.titles(layer), settings.top, notes)
     if folder is None:
         return found

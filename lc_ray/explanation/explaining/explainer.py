@@ -1,7 +1,7 @@
 """Explaining one text on one device: its prediction, its words' attributions and concepts, and their faithfulness."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import pyarrow as pa
 import torch
 from scipy import special
 
+from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.corpus.sample import text_hashes
-from lc_ray.corpus.spans import Spans
 from lc_ray.corpus.units import SENTENCE
-from lc_ray.corpus.words import WORDS
-from lc_ray.encode.model import ModelSource
+from lc_ray.corpus.written import edited
+from lc_ray.encode.batches import Pieces
+from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.pieces import MASK
 from lc_ray.encode.predicting import logits_of_rows
 from lc_ray.encode.spec import OF_SENTENCE
@@ -21,7 +22,6 @@ from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
-from lc_ray.explanation.assigning import Assigner, Assignment, Pieces, within_one_window
 from lc_ray.explanation.explaining.attribution import Output, attribute
 from lc_ray.explanation.readout import PROBABILITY, value_of
 
@@ -39,14 +39,14 @@ class Question:
     """What is asked of each text.
 
     Attributes:
-        assignment: Finds the words' concepts.
+        assigner: Finds the words' concepts.
         target: The class to explain, or None for the predicted one.
         position: The word whose tag is explained. By default it is the first wrong one, or else the surest entity.
         steps: The steps of integrated gradients.
         seed: Decides the words that are removed at random, together with the text.
     """
 
-    assignment: Assignment
+    assigner: Assigner
     target: int | None
     position: int | None
     steps: int
@@ -54,36 +54,44 @@ class Question:
 
 
 class Explainer:
-    """A whole model that explains texts. Only one thread at a time may use it."""
+    """A whole model that explains texts. Only one thread at a time may use it.
+
+    The prediction and the attributions are those for the text as it was written. The concepts come from a second
+    pass, over the pieces that the run's reading gives, so that they are the ones that `Run.assign` finds.
+    """
 
     def __init__(self, model: WholeModel, question: Question) -> None:
         if model.module.config.is_encoder_decoder:
             raise InputError(f"{model.spec.name} has an encoder and a decoder, and only models with one are explained.")
         self.model = model
         self._question = question
-        self._assigner = Assigner(question.assignment, self.model)
+        self._classify = question.assigner.on(model.device)
+        self._layer = Intervention(model, question.assigner.layer, question.assigner.reading.site)
 
     @classmethod
-    def load(cls, source: ModelSource, task: Task, dtype: str, question: Question, device: str) -> "Explainer":
+    def load(cls, load_model: Callable[[str], WholeModel], question: Question, device: str) -> "Explainer":
         """Load a model on a device, to explain its texts."""
-        return cls(WholeModel(source, task, dtype, device, for_gradients=True), question)
+        return cls(load_model(device), question)
 
-    def explain(self, words: list[str], answer: str | list[str | None] | None = None) -> Record | None:
-        """Explain one text, or return None if the model can read none of it.
+    def explain(self, text: pa.Table, answer: str | list[str | None] | None = None) -> Record | None:
+        """Explain the text in a table's one row, or return None if the model can read none of it.
 
         `answer` is the right class if that is known, or for a token classifier each word's right tag.
         """
         model = self.model
-        sentences, cut_short = within_one_window(model, pa.array([words], WORDS))
-        readable, _ = Words.every(sentences).readable(model.splitter)
+        words = text["words"][0].as_py()
+        readable, _ = Words.every([words]).written_as(text).readable(model.reader.splitter)
         if not len(readable.position):
             return None
-        batch = next(model.batches(model.layout(readable, "mean")))
-        pieces = Pieces.of(batch)
+        layout = model.reader.layout_for_head(readable, "mean", one_window=True)
+        if not layout.rows:
+            return None
+        readable = readable.take(layout.kept)
+        batch = next(model.batches(layout))
+        pieces = layout.pieces_of(batch)
         inputs = model.upload(batch.inputs)
         with torch.no_grad():
-            outputs = model.run(inputs, output_hidden_states=True)
-        all_logits = model.check_finite(outputs.logits[0].float().cpu().numpy())
+            all_logits = model.check_finite(model.logits(inputs)[0].cpu().numpy())
 
         row = self._row_explained(readable, pieces, all_logits, answer)
         position = None if row is None else int(readable.position[row])
@@ -99,7 +107,8 @@ class Explainer:
             masks[row] = False
         attributed = attribute(model, inputs, masks.max(0), Output(explained, piece), self._question.steps)
         attributions = np.zeros(len(words))
-        attributions[readable.position] = masks @ attributed.pieces
+        # Two words may share a piece, as in `don’t`, and then share its attribution.
+        attributions[readable.position] = masks @ (attributed.pieces / np.maximum(masks.sum(0), 1))
 
         probabilities = self._probabilities(logits)
         prediction = self._name_of(predicted)
@@ -113,18 +122,17 @@ class Explainer:
             "answer": right,
             "is_wrong": None if right is None else right != prediction,
             "change": attributed.change,
-            "cut_short": bool(cut_short),
+            "cut_short": bool(layout.cut_short),
             "faithfulness": self._faithfulness(readable, attributions, position, explained),
         }
-        state = outputs.hidden_states[self._question.assignment.layer]
-        return record | self._units(words, sentences, state, attributions)
+        return record | self._units(text, attributions)
 
     def _row_explained(self, words: Words, pieces: Pieces, logits: np.ndarray, answer: Any) -> int | None:
         """Choose the word at which the output is read, as a row of `words`. Some heads read at no word."""
         if self.model.task is Task.MASKED:
             texts = words.texts.to_pylist()
             if MASK not in texts:
-                raise InputError(f"The blank is beyond the {self.model.max_length} pieces that the model reads.")
+                raise InputError(f"The blank is beyond the {self.model.reader.max_length} pieces that the model reads.")
             return texts.index(MASK)
         if self.model.task is not Task.TOKEN:
             return None
@@ -142,14 +150,26 @@ class Explainer:
         is_entity = np.array(tags) != _NO_ENTITY
         return int(np.argmax(is_entity + probabilities.max(1)))
 
-    def _units(
-        self, words: list[str], sentences: pa.ListArray, state: torch.Tensor, attributions: np.ndarray
-    ) -> Record:
+    def _concepts(self, text: pa.Table) -> Iterator[tuple[int, int, Record]]:
+        """Yield the position and the length of each unit that the run would study, with its concept and confidence."""
+        model = self.model
+        assigner = self._question.assigner
+        units = model.reader.studied(assigner.reading.units(text, assigner.phrases)).words
+        if not len(units.position):
+            return
+        layout = model.reader.layout(units, one_window=True)
+        spans = units.take(layout.kept).spans
+        for batch in model.batches(layout):
+            with torch.no_grad():
+                state, _ = self._layer.read(model.upload(batch.inputs))
+                concepts, confidences = (values.cpu().numpy() for values in self._classify(model.pool(state, batch)))
+            for row, concept, confidence in zip(batch.rows, concepts, model.check_finite(confidences), strict=True):
+                known = None if assigner.threshold is None else float(confidence)
+                yield int(spans.position[row]), int(spans.length[row]), {"concept": int(concept), "confidence": known}
+
+    def _units(self, text: pa.Table, attributions: np.ndarray) -> Record:
         """List the `words` and the `phrases`, with their concepts. In a run of sentences, a word has its sentence's."""
-        units = self._assigner.occurrences(sentences)
-        batch = next(self.model.batches(self.model.layout(units, self._assigner.covering)))
-        with torch.no_grad():
-            concepts, confidences = self._assigner.concepts(state, Pieces.of(batch))
+        words = text["words"][0].as_py()
         shown = [self.model.tokenizer.mask_token if word == MASK else word for word in words]
 
         def entry(position: int, length: int) -> Record:
@@ -158,12 +178,8 @@ class Explainer:
 
         entries = [entry(position, 1) | {"concept": None, "confidence": None} for position in range(len(words))]
         phrases = []
-        for row, (position, length) in enumerate(
-            zip(units.position.tolist(), units.spans.length.tolist(), strict=True)
-        ):
-            confidence = None if confidences is None else float(confidences[row])
-            assigned = {"concept": int(concepts[row]), "confidence": confidence}
-            if length > 1 and self._question.assignment.unit != SENTENCE:
+        for position, length, assigned in self._concepts(text):
+            if length > 1 and self._question.assigner.reading.unit != SENTENCE:
                 phrases.append(entry(position, length) | assigned | {"length": length})
             else:
                 for word in entries[position : position + length]:
@@ -183,18 +199,23 @@ class Explainer:
         top = removable[np.argsort(-attributions[removable], kind="stable")[:count]]
         random = np.random.default_rng(text_hashes(pa.chunked_array([[" ".join(all_words)]]), self._question.seed))
         removals = [top[:0], top, *(random.choice(removable, count, replace=False) for _ in range(RANDOM_REMOVALS))]
-        texts = [[word for position, word in enumerate(all_words) if position not in gone] for gone in removals]
+        written = words.as_written().to_pylist()[0]
+        texts = []
+        for gone in removals:
+            left = [word for position, word in enumerate(all_words) if position not in gone]
+            texts.append({"words": left, **edited(written, all_words, dict.fromkeys(gone.tolist(), ""))})
         places = [sum(position not in gone for position in range(kept or 0)) for gone in removals]
-        whole, without_top, *without_random = self._probability_in(texts, places, explained)
+        whole, without_top, *without_random = self._probability_in(pa.Table.from_pylist(texts), places, explained)
         return {"removed": count, "top": whole - without_top, "random": whole - float(np.mean(without_random))}
 
-    def _probability_in(self, texts: Sequence[list[str]], positions: Sequence[int], number: int) -> list[float]:
+    def _probability_in(self, texts: pa.Table, positions: Sequence[int], number: int) -> list[float]:
         """Compute a class's probability for each text. A head that reads at a word does so at `positions`."""
-        sentences = pa.array(texts, WORDS)
+        sentences = Words.of_sentences(texts)
         if self.model.task in (Task.TOKEN, Task.MASKED):
-            layout = self.model.layout(Words(sentences, np.arange(len(texts)), np.array(positions)), "first")
+            words = replace(sentences, position=np.array(positions), length=None)
+            layout = self.model.reader.layout_for_head(words, "first")
         else:
-            layout = self.model.layout(Words(sentences, *Spans.whole(sentences)), OF_SENTENCE + "last")
+            layout = self.model.reader.layout_for_head(sentences, OF_SENTENCE + "last")
         logits = torch.from_numpy(logits_of_rows(self.model, layout))
         return value_of(logits, torch.full((len(texts),), number), PROBABILITY, self.model.is_multi_label).tolist()
 

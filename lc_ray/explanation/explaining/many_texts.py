@@ -11,6 +11,7 @@ import pyarrow as pa
 import torch
 
 from lc_ray.corpus.sample import copy_hashes, first_copies
+from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.spec import NOTES
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
@@ -84,7 +85,7 @@ class Explanations:
 @dataclass(frozen=True)
 class _Job:
     first_id: int
-    words: list[list[str]]
+    texts: pa.Table
     answers: list[Any]
 
 
@@ -100,10 +101,10 @@ class _Worker:
         records = {}
         with self._lock:
             torch.set_num_threads(self._threads)
-            for text_id, (words, answer) in enumerate(zip(job.words, job.answers, strict=True), job.first_id):
-                record = self._explainer.explain(words, answer)
+            for row, answer in enumerate(job.answers):
+                record = self._explainer.explain(job.texts.slice(row, 1), answer)
                 if record:
-                    records[text_id] = record
+                    records[job.first_id + row] = record
                 advance(1)
         return records
 
@@ -116,13 +117,13 @@ def explain_on_workers(
     engine: Engine, make_explainer: Callable[[str], Explainer], texts: pa.Table, answers: Answers, reporter: Reporter
 ) -> dict[int, Record]:
     """Explain every text, and return the records in order, by the text's row. An unreadable text has none."""
-    words = texts["words"].to_pylist()
+    texts = texts.select([name for name in ("words", *WRITTEN) if name in texts.column_names])
     jobs = []
-    for first in range(0, len(words), _TEXTS_IN_JOB):
+    for first in range(0, len(texts), _TEXTS_IN_JOB):
         rows = slice(first, first + _TEXTS_IN_JOB)
-        jobs.append(_Job(first, words[rows], answers.values[rows]))
+        jobs.append(_Job(first, texts.take(np.arange(len(texts))[rows]), answers.values[rows]))
     records: dict[int, Record] = {}
-    with reporter.task("Explaining", len(words), "texts") as advance:
+    with reporter.task("Explaining", len(texts), "texts") as advance:
         for found in engine.pool(partial(_Worker, make_explainer), jobs, advance):
             records |= found
     if not records:

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import Any
 
+import pyarrow as pa
+
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.explanation.explaining.describing import SAMPLED_OCCURRENCES, describe_concepts
@@ -28,7 +30,7 @@ class Explanation:
         explained: The class whose log-odds the attributions add up to: the prediction, unless `target` was given.
         position: The word at which the output is read, for a token classifier or a blank.
         words: A dictionary for each word: `word`, `position`, `attribution`, `concept`, the classifier's
-            `confidence` in that, and the concept's `name` and `label`. A word that the model doesn't read has none.
+            `confidence` in that, and the concept's `name` and `label`. A word that the run would not study has none.
         phrases: The same for each phrase that a run of phrases finds, with its `length`.
         top: The words and phrases with the highest positive attributions, the highest first.
         concepts: A dictionary for each concept of those: `concept`, `name`, `label`, `label_source`, `size`, `words`,
@@ -69,10 +71,10 @@ class Explanation:
 
 
 def explain_text(
-    subject: Subject, explainer: Explainer, layer: int, text: str, words: list[str], top: int
+    subject: Subject, explainer: Explainer, layer: int, text: str, split: pa.Table, top: int
 ) -> Explanation:
-    """Explain a text that is split into `words`, and describe the concepts of its `top` words."""
-    record = explainer.explain(words)
+    """Explain a text, which `split` has as a table's one row, and describe the concepts of its `top` words."""
+    record = explainer.explain(split)
     if record is None:
         raise InputError("The tokenizer erases every word of the text. Give another.")
     titles = subject.titles(layer)
@@ -80,7 +82,7 @@ def explain_text(
         title = {} if unit["concept"] is None else titles[unit["concept"]]
         unit.update(name=title.get("name"), label=title.get("label"))
     top_units = drivers(record, top)
-    numbers = list(dict.fromkeys(unit["concept"] for unit in top_units))
+    numbers = list(dict.fromkeys(unit["concept"] for unit in top_units if unit["concept"] is not None))
     concepts = describe_concepts(subject, explainer.model, layer, numbers)
 
     notes = [NOTES[name] for name in explainer.model.counts]
@@ -118,7 +120,8 @@ def _coloured(word: Record, largest: float) -> str:
 
 
 def _row(word: Record, concept: Record | None) -> str:
-    assert concept is not None
+    if concept is None:
+        return f"<tr><td>{escape(word['word'])}<td>{word['attribution']:+.2f}<td>None<td><td></tr>"
     examples = "<br>".join(escape(in_context(example)) for example in concept["examples"])
     cells = [word["word"], f"{word['attribution']:+.2f}", concept_title(concept), class_shares(concept)]
     return f"<tr>{''.join(f'<td>{escape(cell)}' for cell in cells)}<td style='text-align:left'>{examples}</tr>"

@@ -40,6 +40,7 @@ def rank_concepts(records: list[Record], titles: list[Record], top: int) -> pa.T
     for record in records:
         supporting = drivers(record, len(record["words"]) + len(record["phrases"]))
         total = sum(unit["attribution"] for unit in supporting)
+        supporting = [unit for unit in supporting if unit["concept"] is not None]
         for unit in supporting:
             tally = tallies[unit["concept"]]
             share = unit["attribution"] / total

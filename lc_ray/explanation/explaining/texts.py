@@ -1,18 +1,21 @@
-"""Reading the texts to explain, and splitting them as the run's corpus was."""
+"""Reading the texts to explain, and splitting them by the run's reading."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.chat import MESSAGES
 from lc_ray.corpus.readers import NOTES, file_suffixes, read_list
 from lc_ray.corpus.sample import text_hashes
-from lc_ray.corpus.words import WORDS, with_words
+from lc_ray.corpus.words import WORDS
+from lc_ray.corpus.written import WITH_SPACING
 from lc_ray.encode.pieces import MASK
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.tasks import Task
 from lc_ray.errors import InputError
 from lc_ray.explanation.blanks import BLANK, with_one_blank
@@ -47,29 +50,20 @@ def is_one_text(given: Any) -> bool:
     return not (os.path.isfile(given) or is_folder)  # noqa: PTH113
 
 
-def words_of_text(subject: Subject, text: str, pretokenized: bool | None) -> list[str]:
-    """Split one text into words. Raises InputError if it has none."""
+def one_text(subject: Subject, text: str, pretokenized: bool | None) -> pa.Table:
+    """Split a typed text into words, as a table of one row. Raises InputError if it has none."""
     if MASK in text:
         raise InputError("The text holds a NUL, which is no character of text. Remove it.")
     for block in read_list([text], "The text"):
-        return _split(subject, block, pretokenized)["words"][0].as_py()
+        return _split(subject, subject.reading.for_typed_text, block, pretokenized)
     raise InputError("The text is empty. Give a sentence, or a file of them.")
-
-
-def splitting_notes(subject: Subject, text: str, pretokenized: bool | None) -> list[str]:
-    """Warn if a text is split at spaces only because the run's corpus was, and Moses would split it otherwise."""
-    if pretokenized is not None or words_of_text(subject, text, None) == words_of_text(subject, text, False):
-        return []
-    return [
-        "The text was split at spaces, as the run's corpus was, so punctuation stays on its word. "
-        "--no-pretokenized splits it off."
-    ]
 
 
 def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> Texts:
     """Read a corpus, or its --sample, into memory. Raises InputError if it is empty or has too many texts."""
+    reading = subject.reading
     # The sources are only read. Nothing is stored in the run's folder.
-    sources = named_sources(subject.stored.folder, corpus, settings, subject.stored.language)
+    sources = named_sources(subject.stored.folder, corpus, settings, reading.language, reading.as_written)
     files = [source.file for source in sources if source.file]
     left_out: Counter[str] = Counter()
     total = 0
@@ -81,7 +75,7 @@ def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> T
                 total += len(block)
                 if min(total, settings.sample or total) > MOST_TEXTS:
                     raise InputError(f"At most {MOST_TEXTS:,} texts are explained at once. Give a lower --sample.")
-                yield block
+                yield reading.with_language_codes(block)
 
     kept = None
     for block in blocks():
@@ -94,7 +88,7 @@ def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> T
         notes.append(f"The text was taken from the column {column}. --text-column names another.")
     if len(kept) < total:
         notes.append(f"A sample of {len(kept):,} of the {total:,} texts is explained.")
-    return Texts(_split(subject, kept, settings.pretokenized), notes)
+    return Texts(_split(subject, reading, kept, settings.pretokenized), notes)
 
 
 def _sampled(table: pa.Table, settings: ExplainSettings) -> pa.Table:
@@ -105,19 +99,19 @@ def _sampled(table: pa.Table, settings: ExplainSettings) -> pa.Table:
     return table.take(np.sort(lowest))
 
 
-def _split(subject: Subject, table: pa.Table, pretokenized: bool | None) -> pa.Table:
+def _split(subject: Subject, reading: Reading, table: pa.Table, pretokenized: bool | None) -> pa.Table:
     """Fill in the `words`. For a masked language model, each text's blank becomes the word that stands for the mask."""
-    stored = subject.stored
-    if pretokenized is None:
-        pretokenized = stored.state.settings["pretokenized"]
+    if pretokenized is not None:
+        reading = replace(reading, pretokenized=pretokenized)
     if subject.task is not Task.MASKED:
-        return with_words(table, pretokenized, stored.language, stored.word_splitter)
+        return reading.split(table)
     name = subject.source.spec.name
+    written = [row.get(WITH_SPACING) or row["text"] for row in table.to_pylist()]
     marked = [with_one_blank(text, f" {_PLACEHOLDER} ", name) for text in table["text"].to_pylist()]
-    split = with_words(
-        pa.table({"text": marked, "words": table["words"]}), pretokenized, stored.language, stored.word_splitter
-    )
+    table = table.drop_columns({WITH_SPACING, MESSAGES} & set(table.column_names))
+    split = reading.split(table.drop_columns("text").append_column("text", [marked]))
     masked = []
     for words in split["words"].to_pylist():
         masked.append([MASK if word == _PLACEHOLDER or BLANK.search(word) else word for word in words])
-    return table.drop_columns("words").append_column("words", pa.array(masked, WORDS))
+    table = table.drop_columns("words").append_column("words", pa.array(masked, WORDS))
+    return table.append_column(WITH_SPACING, [[with_one_blank(text, MASK, name) for text in written]])

@@ -35,7 +35,7 @@ def promoted_words(
         concept: The concept's number in that layer.
         model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
         tokenizer: The tokenizer of a loaded model.
-        **settings: `device`, `dtype` and `trust_remote_code`, as for `steer`.
+        **settings: `device`, `dtype`, `gpus_per_model` and `trust_remote_code`, as for `steer`.
 
     Returns:
         A row for each of 20 words, the most promoted first. `gain` is the rise in the word's log-probability.
@@ -49,11 +49,13 @@ def promoted_words(
     """
     model, given = with_model_setting(settings, model)
     chosen = checked(given, PromoteSettings)
-    subject = Subject.of(run, model, tokenizer, chosen.trust_remote_code, "read words from")
+    subject = Subject.of(run, model, tokenizer, chosen, "read words from")
     require_language_model(subject)
     subject.check_concept(subject.stored.chosen_layer(layer), concept)
-    whole = WholeModel(subject.source, subject.task, chosen.dtype, local_device(chosen.device))
-    promoted = promoted_by(whole, Intervention(whole, layer), layer_means(subject, layer), concept)
+    whole = subject.loader(chosen.dtype)(local_device(chosen.device))
+    promoted = promoted_by(
+        whole, Intervention(whole, layer, subject.reading.site), layer_means(subject, layer), concept
+    )
     return pa.Table.from_pylist(promoted, _PROMOTED)
 
 
@@ -82,9 +84,9 @@ def promoted_by(model: WholeModel, intervention: Intervention, means: Means, con
 
 def pieces_of_whole_words(model: WholeModel, words: list[str]) -> dict[str, int]:
     """Find the id of each word that the tokenizer keeps as one piece that it knows."""
-    pieces, counts = model.splitter.split(words)
+    pieces, counts = model.reader.splitter.split(words)
     first_pieces = np.cumsum(counts) - counts
     whole = {
         word: int(pieces[first]) for word, first, count in zip(words, first_pieces, counts, strict=True) if count == 1
     }
-    return {word: piece for word, piece in whole.items() if word and piece != model.splitter.unknown_id}
+    return {word: piece for word, piece in whole.items() if word and piece != model.reader.splitter.unknown_id}

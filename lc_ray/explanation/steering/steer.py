@@ -10,7 +10,6 @@ import numpy as np
 from lc_ray.devices import local_device
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.tasks import Task
-from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 from lc_ray.explanation.intervals import mean_with_interval
 from lc_ray.explanation.means import layer_means
@@ -88,7 +87,8 @@ def steer(
 
     Args:
         run: A run of a decoder or a masked language model, or the path of its folder.
-        prompt: The text to continue. For a masked language model, a text with one [MASK] or ___ in it.
+        prompt: The text to continue, or in a run of conversations a user's turn to reply to. For a masked
+            language model, a text with one [MASK] or ___ in it.
         model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
         tokenizer: The tokenizer of a loaded model.
         progress: Whether to show progress on stderr.
@@ -111,13 +111,13 @@ def steer(
         raise InputError("Give --concept: the number of the concept to steer toward.")
     if not isinstance(prompt, str) or not prompt.strip() or len(prompt) > _LONGEST_PROMPT:
         raise InputError(f"Give a prompt: a text of at most {_LONGEST_PROMPT:,} characters.")
-    subject = Subject.of(run, model, tokenizer, chosen.trust_remote_code, "steer")
+    subject = Subject.of(run, model, tokenizer, chosen, "steer")
     require_language_model(subject)
     layer = subject.stored.chosen_layer(chosen.layer)
     subject.check_concept(layer, chosen.concept)
     means = layer_means(subject, layer)
-    whole = WholeModel(subject.source, subject.task, chosen.dtype, local_device(chosen.device))
-    intervention = Intervention(whole, layer)
+    whole = subject.loader(chosen.dtype)(local_device(chosen.device))
+    intervention = Intervention(whole, layer, subject.reading.site)
 
     words = subject.run.summary(layer)["words"][chosen.concept].as_py()
     notes = []
@@ -129,7 +129,7 @@ def steer(
                 f"Only {write.whole_words:,} of the concept's {len(words):,} words are one piece, and fit a blank."
             )
     else:
-        write = Continuer(whole, intervention, prompt, words, subject.stored.language, chosen.length, chosen.seed)
+        write = Continuer(whole, intervention, prompt, words, chosen.length, chosen.seed)
 
     written = {}
     with Reporter(not progress).task("Steering", len(CONDITIONS), "conditions") as advance:

@@ -10,7 +10,7 @@ import transformers
 
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.corpus.units import PHRASE
-from lc_ray.corpus.words import WORDS, with_words
+from lc_ray.corpus.words import WORDS
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
@@ -50,7 +50,6 @@ class Continuer:
         intervention: Intervention,
         prompt: str,
         words: list[str],
-        language: str,
         length: int,
         seed: int,
     ) -> None:
@@ -59,14 +58,13 @@ class Continuer:
         self._intervention = intervention
         self._words = {word.casefold() for word in words}
         self._phrases = PhraseList((word for word in words if " " in word), ignore_case=True)
-        self._language = language
         self._length = length
         self._seed = seed
-        self._prompt = model.tokenizer(prompt, verbose=False)["input_ids"]
-        if not self._prompt or len(self._prompt) + length > model.max_length:
+        self._prompt = model.reader.prompt(prompt)
+        if not self._prompt or len(self._prompt) + length > model.reader.max_length:
             raise InputError(
                 f"The prompt has {len(self._prompt):,} pieces and --length is {length:,}. Together they may have "
-                f"{model.max_length:,}, and the prompt needs at least one."
+                f"{model.reader.max_length:,}, and the prompt needs at least one."
             )
 
     def __call__(self, added: np.ndarray) -> Written:
@@ -99,11 +97,12 @@ class Continuer:
         """Return the options that override a checkpoint's own way of generating, and give every text one length."""
         plain = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0}
         lengths = {"min_new_tokens": self._length, "max_new_tokens": self._length}
-        return plain | lengths | {"pad_token_id": self._model.splitter.pad_id}
+        return plain | lengths | {"pad_token_id": self._model.reader.splitter.pad_id}
 
     def _rates(self, texts: list[str]) -> np.ndarray:
-        table = pa.table({"text": [" ".join(text.split()) for text in texts], "words": pa.nulls(len(texts), WORDS)})
-        sentences = with_words(table, False, self._language)["words"].combine_chunks()
+        spaced = [" ".join(text.split()) for text in texts]
+        table = pa.table({"source": [""] * len(texts), "text": spaced, "words": pa.nulls(len(texts), WORDS)})
+        sentences = self._model.reader.reading.for_typed_text.split(table)["words"].combine_chunks()
         units = Words.every_unit(sentences, PHRASE, self._phrases)
         is_of_concept = [text.casefold() in self._words for text in units.texts.to_pylist()]
         word_counts = np.diff(sentences.offsets.to_numpy())
@@ -142,8 +141,10 @@ class Filler:
         tokenizer = model.tokenizer
         encoded = tokenizer(with_one_blank(prompt, tokenizer.mask_token, model.spec.name), verbose=False)
         piece_ids = encoded["input_ids"]
-        if len(piece_ids) > model.max_length:
-            raise InputError(f"The prompt has {len(piece_ids):,} pieces, and the model reads {model.max_length:,}.")
+        if len(piece_ids) > model.reader.max_length:
+            raise InputError(
+                f"The prompt has {len(piece_ids):,} pieces, and the model reads {model.reader.max_length:,}."
+            )
         self._blank = piece_ids.index(tokenizer.mask_token_id)
         self._inputs = model.upload({name: np.array([encoded[name]]) for name in model.probe})
         whole = pieces_of_whole_words(model, words)

@@ -13,7 +13,7 @@ function attributedText({ words, position }, state, onWord) {
       "--strength": (Math.abs(word.attribution) / largest).toFixed(2),
     };
     const text = html("b", {}, word.word);
-    if (word.concept === null) return html("span", attributes, text, html("small", {}, "not read"));
+    if (word.concept === null) return html("span", attributes, text, html("small", {}, "no concept"));
     return html("span", attributes,
       onWord ? button(text, () => onWord(word.position), { title: "Explain this word’s tag" }) : text,
       html("small", {}, signed(word.attribution)),

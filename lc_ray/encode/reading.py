@@ -1,0 +1,102 @@
+"""`Reading`: how a run turns text into words, pieces and vectors. Importing this needs no torch.
+
+A run, a classifier, a BCN and a pack each store the record whole. Every feature that shows the model a text gets its
+words from the record's methods, and its pieces from a `Reader` of the record, so none can read in a way of its own.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from lc_ray.corpus.languages import LANGUAGE_CODE, language_in_name, with_languages
+from lc_ray.corpus.phrases import PhraseList
+from lc_ray.corpus.readers import read_list
+from lc_ray.corpus.units import WORD
+from lc_ray.corpus.words import ENGLISH, SIMPLE, with_words
+from lc_ray.encode.spec import ModelSpec
+from lc_ray.encode.words import Words
+
+# This stands for the tokenizer's chat template in a run that kept no copy of it.
+OWN_TEMPLATE = "the tokenizer's"
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place inside each block where vectors are read, in place of the residual stream.
+
+    Attributes:
+        name: What --site called it.
+        module: The path of the module whose output is read, within a block.
+        width: The length of that output.
+        only_layer: The one layer that the name stands for, if it is a module's full name.
+    """
+
+    name: str
+    module: str
+    width: int
+    only_layer: int | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How text is read. A field's default is what a stored record means if it lacks the field.
+
+    Attributes:
+        pretokenized: Whether the text of a corpus is split at spaces. A text that a person types never is.
+        language: The code of the language whose rules split a text.
+        by_language: Whether a sentence is split by its own language, where its row or its file's name gives one.
+        word_splitter: The value of --word-splitter.
+        as_written: Whether the model is given each text whole, and not word by word.
+        chat_template: The template that conversations are written out with, if the run's corpus was conversations.
+        unit: What gets a vector: a word, a word or a phrase, or a sentence.
+        drops_first_word: Whether a word or phrase that begins its sentence is left out.
+        pooling: Which pieces give a vector: "mean", "first" or "last", for a sentence after `spec.OF_SENTENCE`.
+        site: Where the vectors are read, if that is not the residual stream.
+    """
+
+    pretokenized: bool = False
+    language: str = ENGLISH
+    by_language: bool = False
+    word_splitter: str = SIMPLE
+    as_written: bool = False
+    chat_template: str | None = None
+    unit: str = WORD
+    drops_first_word: bool = False
+    pooling: str = "mean"
+    site: Site | None = None
+
+    @property
+    def vector_key(self) -> dict[str, Any]:
+        """The part of a key that stands for how chosen words become vectors. None stays out of a key."""
+        site = self.site.module if self.site else None
+        return {"pooling": self.pooling, "as_written": self.as_written or None, "site": site}
+
+    def width(self, model: ModelSpec) -> int:
+        """Give the length of the vectors that are read from a model."""
+        return self.site.width if self.site else model.width
+
+    def split(self, block: pa.Table) -> pa.Table:
+        """Fill in the `words` of those sentences of a corpus file that came as text."""
+        return with_words(self.with_language_codes(block), self.pretokenized, self.language, self.word_splitter)
+
+    def with_language_codes(self, block: pa.Table) -> pa.Table:
+        """Give each sentence of one file its language, if the reading goes by those and the block lacks them."""
+        if not self.by_language or LANGUAGE_CODE in block.column_names:
+            return block
+        of_file = language_in_name(block["source"][0].as_py()) if len(block) else None
+        return with_languages(block, of_file or self.language)
+
+    def split_typed(self, sentences: Iterable[str | Sequence[str]], source: str = "<list>") -> Iterator[pa.Table]:
+        """Make blocks of sentences that a person gives. A string is raw text, and a list of words is split already."""
+        return map(self.for_typed_text.split, read_list(list(sentences), source))
+
+    @property
+    def for_typed_text(self) -> "Reading":
+        """The same reading for raw text, however the run's corpus came."""
+        return replace(self, pretokenized=False)
+
+    def units(self, block: pa.Table, phrases: PhraseList | None) -> Words:
+        """Choose every word, phrase or sentence of a block that is split into words."""
+        return Words.every_unit(block["words"].combine_chunks(), self.unit, phrases).written_as(block)

@@ -1,0 +1,70 @@
+"""Bringing what an earlier format stored up to today's form, as it is read. No other module knows those formats."""
+
+from typing import Any
+
+from lc_ray.corpus.units import SENTENCE
+from lc_ray.encode.reading import OWN_TEMPLATE
+from lc_ray.encode.spec import OF_SENTENCE
+
+Json = dict[str, Any]
+# A classifier's names in format 1 for the fields of its `Reading`.
+_READING_IN_CLASSIFIER = {
+    "pretokenized": "pretokenized",
+    "language": "language",
+    "has_languages": "by_language",
+    "word_splitter": "word_splitter",
+    "unit": "unit",
+    "drops_first_word": "drops_first_word",
+    "pooling": "pooling",
+}
+
+
+def upgrade_manifest(record: Json) -> None:
+    """Change a manifest of any kind and format into one of today's format."""
+    if record["format"] > 1:
+        return
+    for state in filter(None, (record["current"], record["pending"])):
+        resolved = state["resolved"]
+        if record["kind"] == "bcn":
+            resolved["spec"] = upgraded_classifier(resolved["spec"])
+        elif record["kind"] in ("concepts", "pov", "ablation"):
+            _gather_reading(state)
+
+
+def upgraded_classifier(spec: Json) -> Json:
+    """Give a stored `ClassifierSpec` in today's form. Format 1 had the fields of its `Reading` among its own."""
+    if "reading" in spec or not isinstance(spec.get("model"), dict):
+        return spec
+    model, reading = _apart_from_model(spec["model"])
+    reading |= {name: spec[old_name] for old_name, name in _READING_IN_CLASSIFIER.items() if old_name in spec}
+    others = {name: value for name, value in spec.items() if name not in _READING_IN_CLASSIFIER}
+    return others | {"model": model, "reading": reading}
+
+
+def _gather_reading(state: Json) -> None:
+    """Make a pass's `Reading`, whose fields format 1 had in the settings, the model and the other resolved values."""
+    settings = state["settings"]
+    resolved = state["resolved"]
+    names = ("pretokenized", "language", "word_splitter", "unit", "pooling")
+    reading = {name: settings[name] for name in names if settings.get(name) is not None}
+    reading["drops_first_word"] = settings.get("drop_first_word", False) and reading.get("unit") != SENTENCE
+    reading["by_language"] = any(name.startswith("sharing/") for name in state.get("results", {}))
+    if resolved.get("sentence_pooling"):
+        reading["pooling"] = OF_SENTENCE + resolved.pop("sentence_pooling")
+    if resolved.get("model"):
+        resolved["model"], of_model = _apart_from_model(resolved["model"])
+        reading |= of_model
+    if reading.get("as_written") and resolved.get("speaker_tagset"):
+        reading["chat_template"] = OWN_TEMPLATE
+    resolved["reading"] = reading
+
+
+def _apart_from_model(stored: Json) -> tuple[Json, Json]:
+    """Split a model's record of format 1 into the model itself, and the fields of a `Reading` that it held."""
+    model = dict(stored)
+    reading = {"as_written": model.pop("as_written", False), "site": model.pop("site", None)}
+    if isinstance(reading["site"], dict):
+        # The model's width was then the site's, and the site had the model's.
+        site = reading["site"] = dict(reading["site"], width=model.get("width"))
+        model["width"] = site.pop("residual_width", None)
+    return model, reading
