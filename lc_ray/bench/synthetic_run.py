@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from lc_ray.align.alignment import Alignment, Found
 from lc_ray.align.shuffles import WORDS
 from lc_ray.cluster.tree import cut, linkage_from_merges, siblings
+from lc_ray.discovery.alignment import ALIGNMENT
 from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.encode.spec import ModelSpec
@@ -113,4 +115,6 @@ def _write_layer(
         by_chance = {WORDS: np.zeros((1, k), np.uint8)}
         alignment = Alignment.of(Found(pairs), by_chance, None)
         tables = {"pairs": alignment.pairs, "shuffled": alignment.shuffled}
-        slot(f"alignment/{layer}/{tagset}").publish(tables=tables, info=alignment.figures)
+        replace(slot(f"alignment/{layer}/{tagset}"), version=ALIGNMENT.version).publish(
+            tables=tables, info=alignment.figures
+        )

@@ -79,7 +79,8 @@ def plan_clustering(context: RunContext, occurrences: Result, width: int) -> Clu
     itemsize = np.dtype(settings.store_dtype).itemsize if settings.normalize == "none" else 4
     if resolved.backend is None:
         resolved.backend = _choose_backend(context, count * width * itemsize)
-    k = settings.k or auto_k(count)
+    k = settings.k or context.previous.resolved.auto_k.get(occurrences.digest) or auto_k(count)
+    resolved.auto_k = {} if settings.k else {occurrences.digest: k}
     return ClusteringPlan(
         settings.method, resolved.backend, settings.normalize, k, settings.seed, (count, width), itemsize
     )

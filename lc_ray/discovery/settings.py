@@ -205,6 +205,7 @@ class RunSettings(
         "auto|none|CODE,CODE",
         "Each file's language, in order. auto takes them from a `language` column or from names such as de.txt.",
         affects=Indirect("sentences"),
+        absent="none",
     )
     seed: int = borrowed(
         "seed",
@@ -221,10 +222,7 @@ class RunSettings(
 def run_settings(given: Mapping[str, Any], saved: Mapping[str, Any]) -> RunSettings:
     """Combine the settings `given` for this pass with their preset, and with those `saved` by the pass before."""
     implied = {}
-    if saved and "languages" not in saved:
-        # A run that was begun before languages were told apart keeps its sample and its words.
-        implied["languages"] = "none"
-    if given.get("phrases") not in (None, "collocations"):
+    if given.get("phrases") is not None:
         implied["unit"] = "phrase"
     if "pooling" in given and given.get("unit", saved.get("unit")) == "sentence":
         implied["sentence_pooling"] = given["pooling"]

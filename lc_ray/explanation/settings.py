@@ -1,6 +1,6 @@
 """The settings of `lc-ray explain`, `ablate` and `steer`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -14,7 +14,7 @@ from lc_ray.settings.fields import (
     Real,
     Whole,
     number_as_text,
-    parse_layers,
+    parse_concepts,
     setting,
     word_for_none,
 )
@@ -23,13 +23,6 @@ Assign = Literal["classifier", "nearest"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Name = Annotated[str | None, BeforeValidator(number_as_text)]
 _TRIALS = always("trials")
-
-
-def _concept_numbers(value: Any) -> list[int] | None:
-    try:
-        return parse_layers(value)
-    except ValueError:
-        raise ValueError("give `all`, or concepts' numbers such as 3,7 or 0-20") from None
 
 
 class SubjectSettings(Base):
@@ -74,7 +67,7 @@ class AblateSettings(_Texts, SubjectSettings):
     """The settings of `lc-ray ablate`."""
 
     layer: Layer = setting(None, "N", "The layer whose concepts are taken out.", affects=Indirect("trials"))
-    concepts: Annotated[list[Whole] | None, BeforeValidator(_concept_numbers)] = setting(
+    concepts: Annotated[list[Whole] | None, BeforeValidator(parse_concepts)] = setting(
         None, "all|3,7", "The concepts to test. Ranges such as 0-20 work too.", affects="trials"
     )
     assign: Assign = borrowed("assign", ExplainSettings, affects=_TRIALS)

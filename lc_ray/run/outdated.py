@@ -5,6 +5,7 @@ from typing import Any
 from lc_ray.run.classifiers import classifiers, trained_with
 from lc_ray.run.records import Result
 from lc_ray.run.stored import Stored
+from lc_ray.tags.catalogue import PREDICTION
 
 _WITH_CHANCE = ("alignment", "sharing")
 # What is wrong in the files that version 0.1 wrote, by the kind of folder.
@@ -12,21 +13,38 @@ _WRONG_IN_0_1 = {
     "ablation": "its tests took a repeated sentence for new evidence",
     "autoencoder": "its matches by chance are too few",
     "comparison": "its chance levels are too low, and its totals may count different tag sets for each run",
+    "explanation": "a byte-level model was given other spaces than its texts have",
     "pov": "its report credits parts of speech with what is position, and a repeated sentence counted each time",
 }
 
 
 def has_wrong_chance(result: Result) -> bool:
     """Tell whether the chance levels of an alignment, or of shared languages, are from shuffles that split words."""
-    return "shuffled_by" not in result.info
+    return result.version < 2
 
 
 def outdated_notes(stored: Stored) -> list[str]:
-    """Say which of a run's figures are outdated, if any, and which command makes them again."""
+    """Say which of a run's results are outdated, if any, and which command makes them again."""
     run = stored.folder.url
+    first_versions = {name for name in stored.state.results if _is_first_version(stored, name)}
+    predictions = {
+        f"tags/{name}" for name, tagset in stored.state.resolved.sources.items() if tagset.rule == PREDICTION
+    }
+    is_from_files = not stored.state.resolved.imported and any(
+        name.startswith("corpus/") and stored[name].info["source"] != "<list>" for name in first_versions
+    )
     notes = []
-    results = (stored.find(name) for name in stored.state.results if name.split("/")[0] in _WITH_CHANCE)
-    if any(result and has_wrong_chance(result) for result in results):
+    if is_from_files:
+        notes.append(
+            f"The reading of the corpus of {run} is outdated: it may have merged rows of TSV, or taken pieces or tags "
+            f"for words. `lc-ray run CORPUS -o {run}` reads it again, and redoes only what then differs."
+        )
+    if first_versions & predictions:
+        notes.append(
+            f"The predictions among the tags of {run} are outdated: the model may have been given other spaces than "
+            f"the text has. `lc-ray run -o {run}` makes them again, and keeps concepts and labels."
+        )
+    if any(name.split("/")[0] in _WITH_CHANCE for name in first_versions):
         notes.append(
             f"The chance levels of {run} are outdated. They are too low, so they are not shown, and those in its "
             f"report.html should not be quoted. `lc-ray run -o {run}` makes them again, and keeps concepts and labels."
@@ -39,6 +57,12 @@ def outdated_notes(stored: Stored) -> list[str]:
                 f"`lc-ray bcn train {run} --layer {layer}` chooses it again, without a new fit."
             )
     return notes
+
+
+def _is_first_version(stored: Stored, name: str) -> bool:
+    """Tell whether a result is of a stage that has been corrected, and from before that."""
+    result = stored.find(name) if name.split("/")[0] in ("corpus", "tags", *_WITH_CHANCE) else None
+    return result is not None and result.version == 1
 
 
 def outdated_files(record: dict[str, Any]) -> list[str]:

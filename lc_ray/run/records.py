@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.run.upgrading import version_of_result
 from lc_ray.store.folder import Folder, StoredFile
 
 Name = TypeVar("Name")
@@ -67,6 +68,7 @@ class Result:
     parts: tuple[Part, ...]
     tables: dict[str, StoredFile]
     info: dict[str, Any]  # counts and other small facts
+    version: int = 1  # that of the stage which made it
 
     @property
     def files(self) -> list[StoredFile]:
@@ -86,6 +88,7 @@ class Slot:
     folder: Folder
     path: str  # STAGE/KEY
     made_from: tuple[str, ...] = field(default=(), compare=False)  # the digests that are in its key
+    version: int = field(default=1, compare=False)  # that of its stage
 
     def record(self) -> Result | None:
         """Read the result as its record describes it, without a look at its files. None means it has no record."""
@@ -94,7 +97,7 @@ class Slot:
             return None
         parts = tuple(Part.parse(part) for part in record["parts"])
         tables = {name: StoredFile(**file) for name, file in record["tables"].items()}
-        return Result(self.path, record["digest"], parts, tables, record["info"])
+        return Result(self.path, record["digest"], parts, tables, record["info"], version_of_result(record))
 
     def finished(self) -> Result | None:
         """Return the result if it has a record and none of its files is missing or cut short, or else None."""
@@ -127,7 +130,7 @@ class Slot:
             named[name] = self.folder.put_table(f"{self.path}/{name}", table)
         named |= files or {}
         key = posixpath.basename(self.path)
-        result = Result(self.path, content or key, tuple(parts), named, info or {})
+        result = Result(self.path, content or key, tuple(parts), named, info or {}, self.version)
         self.folder.put_json(f"{self.path}/result.json", asdict(result) | {"made_from": self.made_from})
         return result
 

@@ -76,6 +76,7 @@ class RunResolved(SharedResolved):
 
     imported: Supplied | None = None
     backend: str | None = None  # the library that clustered
+    auto_k: dict[str, int] = field(default_factory=dict)  # what `-k auto` became, by the digest of the occurrences
     lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
     sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers
     tagsets: dict[str, str] | None = None  # each tag set's description, by its name

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Stage:
-    """One step of a command. Raise `version` when the same inputs come to give another result."""
+    """One step of a command. Raise `version` when its results were wrong, and add those to `run/outdated.py`."""
 
     name: str
     version: int
@@ -30,4 +30,4 @@ class Stage:
         declared = settings.key_inputs(self.name) if settings else {}
         key_inputs = {name: value for name, value in (declared | inputs).items() if value is not None}
         made_from = tuple(sorted(set(DIGEST.findall(json.dumps(key_inputs)))))
-        return Slot(folder, f"{self.name}/{digest(self.name, self.version, key_inputs)}", made_from)
+        return Slot(folder, f"{self.name}/{digest(self.name, self.version, key_inputs)}", made_from, self.version)

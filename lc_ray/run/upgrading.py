@@ -31,6 +31,15 @@ def upgrade_manifest(record: Json) -> None:
             _gather_reading(state)
 
 
+def version_of_result(record: Json) -> int:
+    """Tell which version of its stage made a stored result. Format 1 didn't say, and had only first versions.
+
+    Its later releases, whose records have `made_from`, read a corpus as version 2 does.
+    """
+    is_sound_corpus = record["path"].startswith("corpus/") and "made_from" in record
+    return record.get("version", 2 if is_sound_corpus else 1)
+
+
 def upgraded_classifier(spec: Json) -> Json:
     """Give a stored `ClassifierSpec` in today's form. Format 1 had the fields of its `Reading` among its own."""
     if "reading" in spec or not isinstance(spec.get("model"), dict):

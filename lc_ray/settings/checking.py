@@ -43,13 +43,20 @@ def layered(kind: type[Kind], presets: Mapping[str, Any], given: Mapping[str, An
     """Combine the sources of a pass's settings.
 
     The settings `given` now come first, then a preset that they name, then those `saved` by an earlier pass, and last
-    the defaults. `presets` holds each preset's settings by its name.
+    the defaults. `presets` holds each preset's settings by its name. Naming another preset, or none, first takes back
+    what the earlier one set.
     """
     explicit = checked(given, kind).model_dump(include=set(given))
     preset = presets.get(explicit.get("preset") or "", {})
     named_now = preset | explicit
-    inherited = {name: value for name, value in saved.items() if name not in NOT_INHERITED}
-    if "model" in named_now and named_now["model"] != saved.get("model"):
+    earlier = kind.completed(saved) if saved else {}
+    inherited = {name: value for name, value in earlier.items() if name not in NOT_INHERITED}
+    if "preset" in explicit and explicit["preset"] != saved.get("preset"):
+        for name, value in presets.get(saved.get("preset") or "", {}).items():
+            # A value that differs from the preset's was the user's own choice, and stays.
+            if inherited[name] == value:
+                del inherited[name]
+    if (inherited | named_now).get("model") != saved.get("model"):
         # A revision belongs to the model that it was given for.
         inherited.pop("revision", None)
     return checked(inherited | named_now, kind)

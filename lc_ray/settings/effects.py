@@ -1,8 +1,8 @@
 """How a setting declares what it affects, so that the stages' keys can be derived from the fields.
 
 A new setting usually names its stage and no more: `setting(..., affects="vectors")`. It is then part of that stage's
-key whenever it differs from its default, so the results stored before it existed keep their keys. For the same reason
-its default must never change. Later stages need not be named, since their keys hold this stage's digest.
+key unless it has the value that its absence from a stored folder means, so the results stored before it existed keep
+their keys. Later stages need not be named, since their keys hold this stage's digest.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,13 +17,14 @@ class InKey:
 
     Attributes:
         stage: The stage's name.
-        at_default: Whether the default value is in the key too. Only a setting as old as its stage may say so.
+        always: Whether every value is in the key, even what absence means.
+            Only a setting as old as its stage may say so.
         when: Tells from the command's settings whether the setting matters. It stays out of the key where it doesn't.
         name: The value's name in the key, if that isn't the setting's name.
     """
 
     stage: str
-    at_default: bool = False
+    always: bool = False
     when: Callable[[Any], bool] | None = None
     name: str | None = None
 
@@ -52,8 +53,8 @@ Affects = str | Effect | Sequence[str | Effect]
 
 
 def always(stage: str, when: Callable[[Any], bool] | None = None, name: str | None = None) -> InKey:
-    """Declare a setting that is in a stage's key even at its default. See `InKey` for the arguments."""
-    return InKey(stage, at_default=True, when=when, name=name)
+    """Declare a setting that is in a stage's key whatever its value. See `InKey` for the arguments."""
+    return InKey(stage, always=True, when=when, name=name)
 
 
 def as_effects(affects: Affects) -> list[Effect]:

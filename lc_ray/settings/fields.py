@@ -12,6 +12,7 @@ from lc_ray.settings.base import Base as Base
 from lc_ray.settings.base import setting as setting
 
 _MOST_LAYERS = 10_000
+_MOST_CONCEPTS = 10_000_000
 
 
 def word_for_none(word: str) -> BeforeValidator:
@@ -38,27 +39,29 @@ def listed(value: Any) -> Any:
 
 def parse_layers(value: Any) -> list[int] | None:
     """Read layers such as "0,6,9-12", 6 or [0, 6] as a sorted list. "all" gives None."""
+    return _parse_numbers(value, _MOST_LAYERS, "give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
+
+
+def parse_concepts(value: Any) -> list[int] | None:
+    """Read concepts' numbers such as "3,7" or "0-20" as a sorted list. "all" gives None."""
+    remedy = f"give `all`, or concepts' numbers up to {_MOST_CONCEPTS:,}, such as 3,7 or 0-20"
+    return _parse_numbers(value, _MOST_CONCEPTS, remedy)
+
+
+def _parse_numbers(value: Any, most: int, remedy: str) -> list[int] | None:
     if value is None or value == "all":
         return None
     is_collection = hasattr(value, "__iter__") and not isinstance(value, str)
     items = list(value) if is_collection else [value]
     spans = listed(",".join(map(str, items)))
-    layers: set[int] = set()
+    numbers: set[int] = set()
     # An empty value is read as one empty span, which is refused.
     for span in spans or [""]:
-        layers.update(_layers_in(span))
-    return sorted(layers)
-
-
-def _layers_in(span: str) -> range:
-    """Read one layer such as "6", or a range such as "9-12"."""
-    found = re.fullmatch(r"(\d+)(?:-(\d+))?", span)
-    if found:
-        first = int(found[1])
-        last = int(found[2] or found[1])
-        if first <= last <= _MOST_LAYERS:
-            return range(first, last + 1)
-    raise ValueError("give `all`, or layers from 0 up, such as 0,6,12 or 9-12")
+        found = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", span)
+        if not found or not int(found[1]) <= int(found[2] or found[1]) <= most:
+            raise ValueError(remedy)
+        numbers.update(range(int(found[1]), int(found[2] or found[1]) + 1))
+    return sorted(numbers)
 
 
 def known_encoding(value: str) -> str:

@@ -32,6 +32,9 @@ def with_template_and_site(
     known = previous.reading if previous.model and previous.model.revision == model.spec.revision else Reading()
     if is_chat and context.settings.encode != "words":
         reading = replace(reading, as_written=True, chat_template=known.chat_template or _template_of(model))
+    elif context.settings.encode is None and context.unchanged("encode") and known.chat_template is None:
+        # `auto` keeps the meaning that it had.
+        reading = replace(reading, as_written=known.as_written)
     name = context.settings.site
     if name == RESIDUAL:
         return reading

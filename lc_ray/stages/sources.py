@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lc_ray.corpus.files import files_at, stamp, without_companions
@@ -17,7 +17,9 @@ from lc_ray.settings import ReadSettings, flag
 from lc_ray.store.folder import Folder
 from lc_ray.urls import locate, redacted
 
-CORPUS = Stage("corpus", version=1)
+CORPUS = Stage("corpus", version=2)
+# Some sound readings of a file are stored under the first version's key. See `upgrading.version_of_result`.
+_FIRST_CORPUS = Stage("corpus", version=1)
 _TABLES = ("csv", "json", "parquet")
 Location = str | os.PathLike[str]
 Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
@@ -48,7 +50,7 @@ def find_sources(context: Context, corpus: Corpus | None, as_written: bool = Fal
         return named_sources(context.folder, corpus, settings, settings.language, as_written)
     sources = _stored_sources(context)
     for name in context.given & {"text_column", "split_sentences", "read_as", "quoting"}:
-        before = context.previous.settings.get(name, ReadSettings.model_fields[name].default)
+        before = ReadSettings.completed(context.previous.settings)[name]
         if getattr(settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
     has_tables = any(format_of(source.name) in _TABLES for source in sources)
@@ -133,7 +135,7 @@ def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, r
         raise InputError("The corpus mixes files and sentences. Give one kind or the other.")
     content = hashlib.sha256(json.dumps(sentences, default=repr).encode()).hexdigest()
     # Python's strings have no encoding.
-    slot = CORPUS.slot(folder, settings, sentences=content, encoding=None, **reading.key)
+    slot = _slot_of(folder, settings, {"sentences": content, "encoding": None, **reading.key})
     return Source("<list>", slot, [], open_list(sentences, "<list>", reading))
 
 
@@ -142,12 +144,15 @@ def _file_source(folder: Folder, file: CorpusFile, settings: ReadSettings) -> So
     location = redacted(file_system.unstrip_protocol(path))
     # This key only says "this file has been read". Later stages are keyed by the digest of what the file held.
     inputs: dict[str, Any] = {"file": location, **stamp(file.name), **file.reading.key, **file.key}
-    slot = CORPUS.slot(folder, settings, **inputs)
-    if file.companion:
-        # A run that read x.word before its x.label was read with it keeps that reading, and so all its results.
-        read_alone = slot.finished()
-        if read_alone and "left_out" not in read_alone.info:
-            return Source(redacted(file.name), slot, [], None, location)
-        slot = CORPUS.slot(folder, settings, **inputs, keys=stamp(file.companion))
+    slot = _slot_of(folder, settings, inputs | {"keys": stamp(file.companion) if file.companion else None})
     word_columns = [name for name, kind in file.columns.items() if kind == WORDS and name != "words"]
     return Source(redacted(file.name), slot, word_columns, file, location)
+
+
+def _slot_of(folder: Folder, settings: ReadSettings, inputs: dict[str, Any]) -> Slot:
+    """Find where a source is stored once it is read. A large corpus that was read soundly isn't read again."""
+    first_slot = _FIRST_CORPUS.slot(folder, settings, **inputs)
+    earlier = first_slot.record()
+    if earlier and earlier.version == CORPUS.version:
+        return replace(first_slot, version=CORPUS.version)
+    return CORPUS.slot(folder, settings, **inputs)

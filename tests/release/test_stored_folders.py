@@ -91,9 +91,18 @@ def test_stored_chance_levels_are_withheld_until_a_rerun_which_changes_no_count(
 
     run = lc_ray.discover(None, "plain", progress=False)
     after = lc_ray.status("plain")
-    assert not after["outdated"]
+    assert not any("chance levels" in note for note in after["notes"])
     assert run.alignment() == pairs
     assert all(layer["chance"] is not None for layer in after["layers"])
+
+
+def test_an_outdated_reading_of_a_corpus_is_made_again_and_the_labels_stay(stored, cli):
+    lc_ray.open_run("plain").label(lc_ray.open_run("plain").layers[-1], 0, "SEM:kept")
+    assert "reading of the corpus" in " ".join(lc_ray.status("plain")["notes"])
+    summary = cli(*COMMANDS["plain"].split(), "--json").json
+    assert "corpus/0" in summary["computed"]
+    assert not lc_ray.status("plain")["outdated"]
+    assert "SEM:kept" in cli("labels", "export", "plain").out
 
 
 def test_a_stored_study_is_outdated_until_a_rerun(unpacked):
