@@ -6,13 +6,10 @@ import typer
 
 from lc_ray.bench.printing import show_bench
 from lc_ray.bench.settings import (
-    AlignSettings,
     BcnSettings,
     ClassifierSettings,
     ClusterSettings,
-    ExplorerSettings,
     ExtractSettings,
-    HostSettings,
     LimitSettings,
     PipelineSettings,
     ScaleSettings,
@@ -29,7 +26,8 @@ Output = Annotated[
 Corpus = Annotated[str | None, typer.Argument(metavar="CORPUS", help="Default: the sample that comes with lc-ray.")]
 
 
-def _arguments(kind: type[LimitSettings], output: str | None, given: dict[str, Any]) -> dict[str, Any]:
+def bench_arguments(kind: type[LimitSettings], output: str | None, given: dict[str, Any]) -> dict[str, Any]:
+    """Check a benchmark's settings, and return them as the arguments of the function that measures."""
     from lc_ray.bench.harness import Caps
 
     values = checked(given, kind).model_dump()
@@ -43,7 +41,7 @@ def _arguments(kind: type[LimitSettings], output: str | None, given: dict[str, A
 
 def cluster(output: Output = None, **given: Any) -> Summary:
     """Time clustering against SciPy, fastcluster, scikit-learn, faiss and cuML, where they are installed."""
-    arguments = _arguments(ClusterSettings, output, given)
+    arguments = bench_arguments(ClusterSettings, output, given)
     from lc_ray.bench.cluster import bench_cluster
 
     return bench_cluster(**arguments)
@@ -51,7 +49,7 @@ def cluster(output: Output = None, **given: Any) -> Summary:
 
 def scale(output: Output = None, **given: Any) -> Summary:
     """Plot Ward's time and memory against vectors and workers, beside its peers, as one page: DIR/scale.html."""
-    arguments = _arguments(ScaleSettings, output, given)
+    arguments = bench_arguments(ScaleSettings, output, given)
     from lc_ray.bench.scale import bench_scale
 
     return bench_scale(**arguments)
@@ -59,7 +57,7 @@ def scale(output: Output = None, **given: Any) -> Summary:
 
 def extract(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
     """Time extraction against one sentence at a time, and against the bare forward pass."""
-    arguments = _arguments(ExtractSettings, output, given)
+    arguments = bench_arguments(ExtractSettings, output, given)
     from lc_ray.bench.extract import bench_extract
 
     return bench_extract(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
@@ -67,23 +65,15 @@ def extract(corpus: Corpus = None, output: Output = None, **given: Any) -> Summa
 
 def pipeline(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
     """Time the whole job at one layer against one sentence at a time followed by SciPy's Ward."""
-    arguments = _arguments(PipelineSettings, output, given)
+    arguments = bench_arguments(PipelineSettings, output, given)
     from lc_ray.bench.pipeline import bench_pipeline
 
     return bench_pipeline(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
 
 
-def align(output: Output = None, **given: Any) -> Summary:
-    """Time alignment, and measure its memory, against one pandas group-by."""
-    arguments = _arguments(AlignSettings, output, given)
-    from lc_ray.bench.align import bench_align
-
-    return bench_align(**arguments)
-
-
 def classifier(output: Output = None, **given: Any) -> Summary:
     """Time the concept classifier's training, and measure its memory and accuracy, against scikit-learn."""
-    arguments = _arguments(ClassifierSettings, output, given)
+    arguments = bench_arguments(ClassifierSettings, output, given)
     from lc_ray.bench.bcn import bench_classifier
 
     return bench_classifier(**arguments)
@@ -91,26 +81,10 @@ def classifier(output: Output = None, **given: Any) -> Summary:
 
 def bcn(run: RunArgument = None, corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
     """Time labelling a corpus with a run's classifier, and measure its memory, against one sentence at a time."""
-    arguments = _arguments(BcnSettings, output, given) | {"run": required(run, "a run that has a classifier")}
+    arguments = bench_arguments(BcnSettings, output, given) | {"run": required(run, "a run that has a classifier")}
     from lc_ray.bench.bcn import bench_bcn
 
     return bench_bcn(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
-
-
-def host(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
-    """Measure how many cores keep a GPU fed: `run` and `bcn build` on split text, with a model that costs nothing."""
-    arguments = _arguments(HostSettings, output, given)
-    from lc_ray.bench.host import bench_host
-
-    return bench_host(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
-
-
-def explorer(output: Output = None, **given: Any) -> Summary:
-    """Time the explorer's pages, against reading a concept without its index."""
-    arguments = _arguments(ExplorerSettings, output, given)
-    from lc_ray.bench.explorer import bench_explorer
-
-    return bench_explorer(**arguments)
 
 
 COMMANDS = [
@@ -132,7 +106,6 @@ COMMANDS = [
             Command(
                 "pipeline", pipeline, show_bench, "lc-ray bench pipeline news.txt --sizes 500,2000", PipelineSettings
             ),
-            Command("align", align, show_bench, "lc-ray bench align --sizes 500000,5000000", AlignSettings),
             Command(
                 "classifier",
                 classifier,
@@ -140,8 +113,6 @@ COMMANDS = [
                 "lc-ray bench classifier --sizes 500000,5000000",
                 ClassifierSettings,
             ),
-            Command("explorer", explorer, show_bench, "lc-ray bench explorer --run runs/bert", ExplorerSettings),
-            Command("host", host, show_bench, "lc-ray bench host news.txt --sizes 300000", HostSettings),
             Command("bcn", bcn, show_bench, "lc-ray bench bcn runs/bert news.txt --sizes 1000", BcnSettings),
         ],
     ),

@@ -58,12 +58,6 @@ class ScaleSettings(DeviceSettings):
     address: str | None = borrowed("address")
 
 
-class AlignSettings(DeviceSettings):
-    """The settings of `lc-ray bench align`."""
-
-    sizes: Sizes = setting([50_000, 500_000], "N,N", "Numbers of occurrences.")
-
-
 class ExtractSettings(DeviceSettings):
     """The settings of `lc-ray bench extract`."""
 
@@ -87,13 +81,6 @@ class ClassifierSettings(DeviceSettings):
     run: str | None = setting(None, "RUN", "Use this run's last layer instead. The run is left as it was.")
 
 
-class ExplorerSettings(DeviceSettings):
-    """The settings of `lc-ray bench explorer`."""
-
-    sizes: Sizes = setting([200_000], "N,N", "Numbers of synthetic occurrences.")
-    run: str | None = setting(None, "RUN", "Serve this run instead.")
-
-
 class BcnSettings(DeviceSettings):
     """The settings of `lc-ray bench bcn`."""
 
@@ -101,10 +88,3 @@ class BcnSettings(DeviceSettings):
     pretokenized: bool = borrowed("pretokenized")
     engine: EngineName = borrowed("engine")
     workers: Count | None = borrowed("workers")
-
-
-class HostSettings(LimitSettings):
-    """The settings of `lc-ray bench host`."""
-
-    sizes: Sizes = setting([100_000], "N,N", "Numbers of sentences; the corpus is repeated as needed.")
-    model: str = borrowed("model")

@@ -53,11 +53,6 @@ def test_pipeline_reaches_the_peers_clusters(cli, corpus, model_dir, tmp_path):
     assert ours["size"] == 40 and ours["stages"]["vectors"] > 0 and peer["agreement"] > 0.9
 
 
-def test_alignment_beside_pandas(cli, tmp_path):
-    ours, peer = cli("bench", "align", "--sizes", 3000, "-o", tmp_path, "--json").json["rows"]
-    assert ours["aligned"] == peer["aligned"] > 0
-
-
 @pytest.mark.slow
 def test_the_classifier_beside_scikit_learn(cli, tmp_path):
     ours, peer = cli("bench", "classifier", "--sizes", 4000, "-o", tmp_path, "--json").json["rows"]
@@ -69,23 +64,3 @@ def test_the_classifier_beside_scikit_learn(cli, tmp_path):
 def test_bcn_keeps_what_one_sentence_at_a_time_keeps(cli, trained_run, tmp_path):
     ours, peer, _ = cli("bench", "bcn", trained_run[0].path, "--sizes", 12, "-o", tmp_path, "--json").json["rows"]
     assert ours["instances"] == peer["instances"] > 0
-
-
-@pytest.mark.slow
-def test_every_page_of_the_explorer_is_timed(cli, tmp_path):
-    rows = cli("bench", "explorer", "--sizes", 500, "-o", tmp_path, "--json").json["rows"]
-    assert [row["status"] for row in rows] == ["ok"] * 13
-
-
-@pytest.mark.slow
-def test_the_host_is_measured_on_all_of_its_work(cli, model_dir, tmp_path):
-    corpus = tmp_path / "split.txt"
-    corpus.write_text("one bank , one river\nthe bank\n")
-    summary = cli("bench", "host", corpus, "--model", model_dir, "--sizes", 30, "-o", tmp_path, "--json").json
-    selecting, keeping_all, building, _ = summary["rows"]
-    assert selecting["vectors"] == 5 * 10  # ten occurrences of each word
-    assert keeping_all["encoded"] == 30
-    assert keeping_all["vectors"] == building["instances"] == 15 * 7
-    for row in summary["rows"]:
-        assert row["rate_a_core"] * row["cpu_seconds"] == pytest.approx(30)
-        assert (row["cores_for_h100"] - 1) * row["rate_a_core"] >= 62_700

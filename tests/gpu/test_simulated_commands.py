@@ -402,19 +402,6 @@ class TestBenchmarks:
         for on_cpu, on_gpu in zip(cpu[:2], gpu[:2], strict=True):
             assert on_gpu["instances"] == pytest.approx(on_cpu["instances"], abs=2)
 
-    @covers("bench align")
-    def test_align(self, bench, monkeypatch):
-        monkeypatch.setattr("lc_ray.bench.align.LAYERS", 1)
-        cpu, gpu = bench("align", "--sizes", 3000, needs_gpu=False)
-        assert gpu[0]["aligned"] == cpu[0]["aligned"] > 0
-
-    @covers("bench explorer")
-    @pytest.mark.slow
-    def test_explorer(self, bench, trained_run, monkeypatch):
-        monkeypatch.setattr("lc_ray.bench.explorer.ROUNDS", 1)
-        cpu, gpu = bench("explorer", "--run", trained_run[0].path, needs_gpu=False)
-        assert [row["contender"] for row in gpu] == [row["contender"] for row in cpu]
-
     def test_a_contender_in_a_process_of_its_own_has_a_gpu_too(self, cuda, vectors, tmp_path):
         from lc_ray.bench.clusterers import timed
 

@@ -1,4 +1,4 @@
-"""`lc-ray bench explorer`: how long the explorer's pages take, over HTTP on loopback."""
+"""`python -m benchmarks explorer`: how long the explorer's pages take, over HTTP on loopback."""
 
 import http.client
 import json
@@ -15,9 +15,9 @@ from urllib.parse import urlencode, urlsplit
 
 import numpy as np
 
+from benchmarks.synthetic_run import LAYERS, TAGSETS, write_synthetic_run
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
-from lc_ray.bench.synthetic_run import LAYERS, TAGSETS, write_synthetic_run
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.run.reading import open_run
 from lc_ray.store.folder import Folder

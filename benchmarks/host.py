@@ -1,4 +1,4 @@
-"""`lc-ray bench host`: how fast the host can feed a GPU, measured with a forward pass that costs nothing.
+"""`python -m benchmarks host`: how fast the host can feed a GPU, measured with a forward pass that costs nothing.
 
 Counted are the CPU seconds, user and system, of every thread and child process, from a gzipped file of split text to
 the stored result: reading, splitting, counting, selecting, tokenising, laying out and packing the batches, checksums,
@@ -22,9 +22,9 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.free import WIDTH, free_device, save_stand_in
 from lc_ray.bcn.building.stages import build_bcn
 from lc_ray.bcn.classifier.stages import train_classifier
-from lc_ray.bench.free import WIDTH, free_device, save_stand_in
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines

@@ -1,4 +1,4 @@
-"""`lc-ray bench align`: the alignment stage alone, on a synthetic run of 13 layers."""
+"""`python -m benchmarks align`: the alignment stage alone, on a synthetic run of 13 layers."""
 
 import tempfile
 import time

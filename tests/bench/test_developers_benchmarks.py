@@ -1,0 +1,44 @@
+"""That the benchmarks in `benchmarks/` measure the right thing. No speed is asserted."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def benchmark(*arguments):
+    """Run `python -m benchmarks` at the top of the clone, and return its summary."""
+    command = [sys.executable, "-m", "benchmarks", *map(str, arguments), "--json"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.slow
+def test_alignment_beside_pandas(tmp_path):
+    ours, peer = benchmark("align", "--sizes", 3000, "-o", tmp_path)["rows"]
+    assert ours["aligned"] == peer["aligned"] > 0
+
+
+@pytest.mark.slow
+def test_every_page_of_the_explorer_is_timed(tmp_path):
+    rows = benchmark("explorer", "--sizes", 500, "-o", tmp_path)["rows"]
+    assert [row["status"] for row in rows] == ["ok"] * 13
+
+
+@pytest.mark.slow
+def test_the_host_is_measured_on_all_of_its_work(model_dir, tmp_path):
+    corpus = tmp_path / "split.txt"
+    corpus.write_text("one bank , one river\nthe bank\n")
+    summary = benchmark("host", corpus, "--model", model_dir, "--sizes", 30, "-o", tmp_path)
+    selecting, keeping_all, building, _ = summary["rows"]
+    assert selecting["vectors"] == 5 * 10  # ten occurrences of each word
+    assert keeping_all["encoded"] == 30
+    assert keeping_all["vectors"] == building["instances"] == 15 * 7
+    for row in summary["rows"]:
+        assert row["rate_a_core"] * row["cpu_seconds"] == pytest.approx(30)
+        assert (row["cores_for_h100"] - 1) * row["rate_a_core"] >= 62_700
