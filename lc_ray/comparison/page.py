@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
+from markupsafe import Markup
+
 from lc_ray.align.chance import STAR_MEANING
 from lc_ray.comparison.differences import counts_by_layer
 from lc_ray.comparison.matching import VERDICTS, Row, Side
 from lc_ray.comparison.page_concepts import matched_concepts
 from lc_ray.comparison.settings import CompareSettings
-from lc_ray.web.document import Html, definitions, figure, joined, note, paragraph, table, tag
+from lc_ray.web.document import definitions, figure, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
 _FILES = {
@@ -51,7 +53,7 @@ def render_page(
 
 def _matching(
     sides: list[Side], tables: dict[str, list[Row]], files: dict[str, bytes], settings: CompareSettings
-) -> Iterator[Html | None]:
+) -> Iterator[Markup | None]:
     yield tag("h2", "Which concepts the models share")
     yield definitions(
         {
@@ -77,7 +79,9 @@ def _matching(
     yield from matched_concepts(sides, tables["matches"])
 
 
-def _alignment(tables: dict[str, list[Row]], files: dict[str, bytes], differences: list[str]) -> Iterator[Html | None]:
+def _alignment(
+    tables: dict[str, list[Row]], files: dict[str, bytes], differences: list[str]
+) -> Iterator[Markup | None]:
     counts = counts_by_layer(tables["totals"], tables["alignment"])
     yield tag("h2", "What the concepts align with")
     yield paragraph(
@@ -99,7 +103,7 @@ def _alignment(tables: dict[str, list[Row]], files: dict[str, bytes], difference
     yield figure(files, "alignment", "", "Aligned concepts by layer and tag set", caption)
 
 
-def _flow(files: dict[str, bytes]) -> Iterator[Html | None]:
+def _flow(files: dict[str, bytes]) -> Iterator[Markup | None]:
     caption = (
         "A concept is split if no concept of the next layer takes more than half of its occurrences. Otherwise it is "
         "kept if they are most of that concept, and merged if they aren’t."

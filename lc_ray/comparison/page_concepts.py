@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
+from markupsafe import Markup
 
 from lc_ray.comparison.matching import Row, Side
 from lc_ray.run.excerpts import Excerpts
-from lc_ray.web.document import Html, folding, marked, paragraph, table, tag
+from lc_ray.web.document import folding, marked, paragraph, table, tag
 
 # Of each kind in a layer, this many concepts are shown with their words, and this many more by name.
 _SHOWN = 10
@@ -22,7 +23,7 @@ class _Cards:
         self._run = side.run
         self._excerpts = Excerpts(side.stored, keep=False)
 
-    def of(self, layer: int, concepts: list[int]) -> list[Html]:
+    def of(self, layer: int, concepts: list[int]) -> list[Markup]:
         """Show each of some concepts by its name, its commonest words, and its first occurrence."""
         rows = self._run.summary(layer).take(np.array(concepts, np.int64)).to_pylist()
         _, first_occurrences = np.unique(self._run.concepts(layer), return_index=True)
@@ -38,7 +39,7 @@ class _Cards:
         return cards
 
 
-def matched_concepts(sides: list[Side], matches: list[Row]) -> Iterator[Html]:
+def matched_concepts(sides: list[Side], matches: list[Row]) -> Iterator[Markup]:
     """Yield a folding panel for each pair of runs and of their layers. The last layer's is open."""
     cards = {side.name: _Cards(side) for side in sides}
     by_pair: dict[tuple[str, str], dict[tuple[int, int], list[Row]]] = {}
@@ -68,7 +69,7 @@ def _with(rows: list[Row], verdict: str) -> list[Row]:
     return [row for row in rows if row["verdict"] == verdict]
 
 
-def _listed(kind: str, rows: list[Row], cards: dict[str, _Cards]) -> Iterator[Html]:
+def _listed(kind: str, rows: list[Row], cards: dict[str, _Cards]) -> Iterator[Markup]:
     """Yield the largest concepts of one kind beside their best matches, and then the others' names."""
     yield tag("h4", kind)
     if not rows:

@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from markupsafe import Markup
 
 from lc_ray.corpus.written import excerpt
 from lc_ray.point_of_view import figures
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
 from lc_ray.point_of_view.study import StudyResolved
 from lc_ray.run.stored import StoredPass
-from lc_ray.web.document import Html, folding, marked, tag
+from lc_ray.web.document import folding, marked, tag
 
 _CONTEXT = 20
 
 
-def quoted_examples(stored: StoredPass[StudyResolved], instances: pa.Table) -> dict[int, Html]:
+def quoted_examples(stored: StoredPass[StudyResolved], instances: pa.Table) -> dict[int, Markup]:
     """Quote every layer's example instances as they were written, by their numbers."""
     numbers: set[int] = set()
     for layer in stored.layers:
@@ -38,8 +39,8 @@ def quoted_examples(stored: StoredPass[StudyResolved], instances: pa.Table) -> d
 
 
 def example_panels(
-    quoted: dict[int, Html], layer: int, features: pa.Table, info: dict[str, Any], unfolded: bool
-) -> Iterator[Html]:
+    quoted: dict[int, Markup], layer: int, features: pa.Table, info: dict[str, Any], unfolded: bool
+) -> Iterator[Markup]:
     """Yield a folding panel of example sentences for each of a layer's components and clusterings."""
     titles = {name: f"the ends of {name}" for name in COMPONENTS}
     titles |= {name: f"{k} clusters" for name, k in CLUSTERS.items()}

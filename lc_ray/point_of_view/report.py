@@ -4,6 +4,8 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from markupsafe import Markup
+
 from lc_ray.point_of_view import figures, findings
 from lc_ray.point_of_view.examples import example_panels, quoted_examples
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
@@ -13,7 +15,7 @@ from lc_ray.run.manifest import REPORT
 from lc_ray.run.stored import StoredPass
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.web import citations
-from lc_ray.web.document import Html, definitions, figure, folding, joined, note, paragraph, table, tag
+from lc_ray.web.document import definitions, figure, folding, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
 _TERMS = {
@@ -67,7 +69,7 @@ def report_files(stored: StoredPass[StudyResolved]) -> dict[str, bytes]:
     return files | {REPORT: render_document(f"{title} · point of view", joined(parts)).encode()}
 
 
-def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Iterator[Html]:
+def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Iterator[Markup]:
     """Yield the title, what was done, what was found, and the terms that those use."""
     about = stored["instances"].info
     counts = ", ".join(f"{count:,} of {name}" for name, count in about["by_mask"].items())
@@ -90,7 +92,7 @@ def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Ite
     yield definitions(_TERMS)
 
 
-def _methods(stored: StoredPass[StudyResolved]) -> Iterator[Html]:
+def _methods(stored: StoredPass[StudyResolved]) -> Iterator[Markup]:
     references = [citations.SCHUSTER, citations.cite_software(stored.state.versions)]
     yield tag("h2", "A methods paragraph")
     yield paragraph(citations.ADVICE)
@@ -98,7 +100,7 @@ def _methods(stored: StoredPass[StudyResolved]) -> Iterator[Html]:
     yield tag("ul", (tag("li", reference) for reference in references), class_="muted prose")
 
 
-def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[Html | None]:
+def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[Markup | None]:
     caption = (
         "Each dot is an instance, placed by pc1 and pc2; the percentages are their shares of the variance. The panels "
         f"of a row differ only in their colours: {'the target, ' if targets > 1 else ''}where the target begins in "
@@ -116,7 +118,7 @@ def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[H
     yield figure(images, "silhouettes", "small", "Silhouettes by k", caption)
 
 
-def _targets(stored: StoredPass[StudyResolved], study: Study) -> Iterator[Html]:
+def _targets(stored: StoredPass[StudyResolved], study: Study) -> Iterator[Markup]:
     """Yield a table for each clustering, of how the targets' instances fall into its clusters."""
     names = list(stored["instances"].info["by_mask"])
     yield tag("h2", "Do the clusters separate the targets?")
@@ -133,7 +135,7 @@ def _targets(stored: StoredPass[StudyResolved], study: Study) -> Iterator[Html]:
             yield folding(title, table(["Cluster", *names], rows), is_open=layer == study.layers[-1])
 
 
-def _probes(images: dict[str, bytes], scores: list[dict[str, Any]], tested: int) -> Iterator[Html | None]:
+def _probes(images: dict[str, bytes], scores: list[dict[str, Any]], tested: int) -> Iterator[Markup | None]:
     probes = dict.fromkeys(row["probe"] for row in scores)
     seen = "; ".join(f"{probe} sees {findings.SEES.get(probe, 'its own input')}" for probe in probes)
     caption = (
@@ -150,9 +152,9 @@ def _probes(images: dict[str, bytes], scores: list[dict[str, Any]], tested: int)
     )
 
 
-def _score_table(scores: list[dict[str, Any]]) -> Html:
+def _score_table(scores: list[dict[str, Any]]) -> Markup:
     predicted = [*CLUSTERS, *COMPONENTS]
-    cells: dict[tuple[int, str], dict[str, Html]] = {}
+    cells: dict[tuple[int, str], dict[str, Markup]] = {}
     for row in scores:
         if row["split"] == "test":
             how = findings.verdict(findings.credit(row, scores))

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from markupsafe import Markup
+
 from lc_ray.reproduction.findings import CLOSE, HOLDS, Section
 from lc_ray.store.folder import Folder
-from lc_ray.web.document import Html, figure, joined, note, paragraph, table, tag
+from lc_ray.web.document import figure, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
 TITLE = "The papers, reproduced"
@@ -23,7 +25,7 @@ def as_html(folder: Folder, opening: str, sections: Sequence[Section]) -> bytes:
     return render_document(TITLE, joined(body)).encode()
 
 
-def _section(folder: Folder, section: Section) -> Iterator[Html | None]:
+def _section(folder: Folder, section: Section) -> Iterator[Markup | None]:
     yield tag("h2", section.title)
     yield paragraph(section.about)
     if section.verdicts:
@@ -36,7 +38,7 @@ def _section(folder: Folder, section: Section) -> Iterator[Html | None]:
         yield figure(images, path, "wide", section.title, path)
 
 
-def _verdict(text: str) -> Html:
+def _verdict(text: str) -> Markup:
     """Show in bold a verdict that departs from the paper."""
     return tag("span" if text in (CLOSE, HOLDS) else "b", text)
 

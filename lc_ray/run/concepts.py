@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from html import escape
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.corpus.written import excerpt
 from lc_ray.run.keywords import ranked_keywords
+from lc_ray.web.templating import fill
 
 _WORDS_IN_NAME = 3
 _MEMBERS_AT_ONCE = 500_000
@@ -72,27 +71,14 @@ class Concept:
         if self.stability is not None:
             facts.append(f"stability {self.stability:.2f}")
         frequent = zip(self.words[:_SHOWN_WORDS], self.counts, strict=False)
-        cloud = " ".join(_cloud_word(word, count / max(self.counts)) for word, count in frequent)
+        cloud = [(word, count / max(self.counts)) for word, count in frequent]
         evenly_spread = np.unique(np.linspace(0, self.size - 1, _SHOWN_SENTENCES).astype(int))
-        shown = self.occurrences.take(evenly_spread).to_pylist()
-        examples = "".join(map(_example, shown))
-        # The two classes keep a notebook from reading dollar signs as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(self.name)}</h4>'
-            f"<p>{escape(' · '.join(facts + self.tags + self.unions))}</p><p>{cloud}</p><ul>{examples}</ul></div>"
-        )
-
-
-def _cloud_word(word: str, weight: float) -> str:
-    """Write a word as HTML, in a size that grows with `weight`, from 0 to 1."""
-    return f'<span style="font-size:{0.9 + 0.8 * weight:.2f}em;margin-right:.4em">{escape(word)}</span>'
-
-
-def _example(row: dict[str, Any]) -> str:
-    """Write an occurrence's sentence as an item of an HTML list. The occurrence is marked unless it is all of that."""
-    written = excerpt(row["text"], row["words"], row["position"], row.get("length", 1), _SHOWN_CONTEXT)
-    before, marked, after = map(escape, written)
-    return f"<li>{before}<mark>{marked}</mark>{after}</li>" if before or after else f"<li>{marked}</li>"
+        examples = [
+            excerpt(row["text"], row["words"], row["position"], row.get("length", 1), _SHOWN_CONTEXT)
+            for row in self.occurrences.take(evenly_spread).to_pylist()
+        ]
+        facts += self.tags + self.unions
+        return fill("concept.html", name=self.name, facts=facts, cloud=cloud, examples=examples)
 
 
 def ranked_words(tokens: pa.Table, vocabulary: pa.Table) -> pa.Table:

@@ -4,12 +4,12 @@ import base64
 import hashlib
 import json
 from collections.abc import Sequence
-from html import escape
 from importlib.resources import files
-from string import Template
 from typing import Any
 
-from lc_ray.web.noscript import summary
+from markupsafe import Markup
+
+from lc_ray.web.templating import fill
 
 # The scripts share one scope. The last of a page starts it, and alone knows where the data comes from.
 SCRIPTS = (
@@ -51,26 +51,25 @@ def render(data: dict[str, Any]) -> str:
 
     `static/source.js` describes the fields.
     """
-    return _page(data["title"], [*SCRIPTS, "source.js", "report.js"], STYLES, summary(data), data, "")
+    return _page("report.html", data["title"], [*SCRIPTS, "source.js", "report.js"], STYLES, data, "")
 
 
 def render_explorer(title: str) -> str:
     """Make the explorer's page: the report's views and more, which ask the server for their data."""
     scripts = [*SCRIPTS, *(f"explorer/{name}.js" for name in EXPLORER_SCRIPTS)]
     styles = [*STYLES, "explorer/explorer.css", "explorer/annotation.css"]
-    without = "<p>The explorer needs JavaScript. The run's report.html has a summary that doesn't.</p>"
-    return _page(title, scripts, styles, without, {}, "connect-src 'self'; img-src 'self'; ")
+    return _page("page.html", title, scripts, styles, {}, "connect-src 'self'; img-src 'self'; ")
 
 
-def render_document(title: str, body: str) -> str:
-    """Make a page with no script, in the report's style. `body` is HTML, whose images are data URLs."""
+def render_document(title: str, body: Markup) -> str:
+    """Make a page with no script, in the report's style. The images in `body` must be data URLs."""
     style = "\n" + _asset("base.css") + _asset("document.css")
     policy = f"default-src 'none'; img-src data:; style-src {_digest(style)}; base-uri 'none'; form-action 'none'"
-    return Template(_asset("document.html")).substitute(title=escape(title), policy=policy, style=style, body=body)
+    return fill("document.html", title=title, policy=policy, style=style, body=body)
 
 
 def _page(
-    title: str, scripts: Sequence[str], styles: Sequence[str], noscript: str, data: dict[str, Any], allowed: str
+    template: str, title: str, scripts: Sequence[str], styles: Sequence[str], data: dict[str, Any], allowed: str
 ) -> str:
     script = '\n"use strict";\n' + "\n".join(map(_asset, scripts))
     style = "\n" + "\n".join(map(_asset, styles))
@@ -78,14 +77,7 @@ def _page(
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         f"{allowed}base-uri 'none'; form-action 'none'"
     )
-    return Template(_asset("page.html")).substitute(
-        title=escape(title),
-        policy=policy,
-        style=style,
-        noscript=noscript,
-        data=_embed(data),
-        script=script,
-    )
+    return fill(template, title=title, policy=policy, style=style, script=script, data=data, embedded=_embed(data))
 
 
 def _asset(name: str) -> str:
@@ -96,6 +88,7 @@ def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _embed(data: dict[str, Any]) -> str:
+def _embed(data: dict[str, Any]) -> Markup:
+    written = json.dumps(data, separators=(",", ":"), allow_nan=False, ensure_ascii=False)
     # Everything that can end or extend a script element starts with "<".
-    return json.dumps(data, separators=(",", ":"), allow_nan=False, ensure_ascii=False).replace("<", "\\u003c")
+    return Markup(written.replace("<", "\\u003c"))

@@ -5,8 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from markupsafe import Markup
 
-from lc_ray.web.document import Html, definitions, folding, joined, note, paragraph, table, tag
+from lc_ray.web.document import definitions, folding, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
 _ROWS_SHOWN = 100
@@ -69,7 +70,7 @@ def quality(summary: dict[str, Any]) -> str:
     return f"{text}." if explained is None else f"{text}, and they explain {explained:.0%} of the variance."
 
 
-def _lists(match: float, concepts: pa.Table, features: pa.Table) -> Iterator[Html]:
+def _lists(match: float, concepts: pa.Table, features: pa.Table) -> Iterator[Markup]:
     best = concepts.filter(pc.field("rank").is_null() | (pc.field("rank") == 1))
     is_match = pc.field("f1").is_valid() & (pc.field("f1") >= match)
     matched = best.filter(is_match).sort_by([("f1", "descending")])
@@ -83,7 +84,7 @@ def _lists(match: float, concepts: pa.Table, features: pa.Table) -> Iterator[Htm
     )
 
 
-def _list(title: str, pairs: pa.Table, is_open: bool = False) -> Html:
+def _list(title: str, pairs: pa.Table, is_open: bool = False) -> Markup:
     """Show the first rows of a table whose rows each pair a concept with a feature."""
     rows = []
     for pair in pairs.slice(0, _ROWS_SHOWN).to_pylist():

@@ -1,7 +1,6 @@
 """The explanation of one text, as Python and a notebook see it."""
 
 from dataclasses import asdict, dataclass, field
-from html import escape
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from lc_ray.explanation.explaining.describing import SAMPLED_OCCURRENCES, descri
 from lc_ray.explanation.explaining.explainer import Explainer, Record
 from lc_ray.explanation.subject import Subject
 from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context
+from lc_ray.web.templating import fill
 
 # The user is told when the attributions miss the change that they should sum to by more than this share of their size.
 _LARGEST_GAP = 0.25
@@ -57,16 +57,15 @@ class Explanation:
     notes: list[str]
 
     def _repr_html_(self) -> str:
-        largest = max(abs(word["attribution"]) for word in self.words) or 1
-        text = " ".join(_coloured(word, largest) for word in self.words)
-        described = {concept["concept"]: concept for concept in self.concepts}
-        rows = "".join(_row(word, described.get(word["concept"])) for word in self.top)
-        notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in self.notes)
-        # The two classes keep a notebook from reading dollar signs as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(headline(asdict(self)))}</h4><p>{text}</p>'
-            f"<table><tr><th>Word<th>Attribution<th>Concept of layer {self.layer}<th>Class shares<th>Examples</tr>"
-            f"{rows}</table>{notes}</div>"
+        return fill(
+            "explanation.html",
+            explanation=self,
+            headline=headline(asdict(self)),
+            largest=max(abs(word["attribution"]) for word in self.words) or 1,
+            described={concept["concept"]: concept for concept in self.concepts},
+            concept_title=concept_title,
+            class_shares=class_shares,
+            in_context=in_context,
         )
 
 
@@ -109,19 +108,3 @@ def is_rough(record: Record) -> bool:
     """Tell whether a text had too few steps, so that its attributions are far from the sum that they should have."""
     attributions = [word["attribution"] for word in record["words"]]
     return abs(sum(attributions) - record["change"]) > _LARGEST_GAP * max(sum(map(abs, attributions)), 0.01)
-
-
-def _coloured(word: Record, largest: float) -> str:
-    """Write a word as HTML: blue where it speaks for the class, and orange where against."""
-    colour = "0,114,178" if word["attribution"] > 0 else "213,94,0"
-    tip = f"{word['attribution']:+.2f}" + ("" if word["concept"] is None else f", {concept_title(word)}")
-    style = f"background:rgba({colour},{0.6 * abs(word['attribution']) / largest:.2f});padding:.1em .2em"
-    return f'<span style="{style}" title="{escape(tip)}">{escape(word["word"])}</span>'
-
-
-def _row(word: Record, concept: Record | None) -> str:
-    if concept is None:
-        return f"<tr><td>{escape(word['word'])}<td>{word['attribution']:+.2f}<td>None<td><td></tr>"
-    examples = "<br>".join(escape(in_context(example)) for example in concept["examples"])
-    cells = [word["word"], f"{word['attribution']:+.2f}", concept_title(concept), class_shares(concept)]
-    return f"<tr>{''.join(f'<td>{escape(cell)}' for cell in cells)}<td style='text-align:left'>{examples}</tr>"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from lc_ray.explanation.steering.writing import Continuer, Filler, Written
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
 from lc_ray.settings import checked
+from lc_ray.web.templating import fill
 
 CONDITIONS = ("unsteered", "steered", "random")
 _LONGEST_PROMPT = 100_000
-_SHOWN_TEXTS = 3
 
 
 @dataclass(frozen=True)
@@ -62,20 +61,7 @@ class Steering:
     notes: list[str]
 
     def _repr_html_(self) -> str:
-        rows = []
-        for condition in CONDITIONS:
-            found = getattr(self, condition)
-            texts = [", ".join(found["texts"])] if self.fills_blank else found["texts"][:_SHOWN_TEXTS]
-            figures = f"<td>{found['rate']:.1%}<td>{found['perplexity']:,.1f}"
-            rows.append(
-                f"<tr><th>{condition}{figures}<td style='text-align:left'>{'<br>'.join(map(escape, texts))}</tr>"
-            )
-        # The two classes keep a notebook from reading dollar signs as mathematics.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><h4>{escape(self.name)}</h4><p>{escape(self.prompt)}</p>'
-            f"<table><tr><th><th>The concept's words<th>Perplexity<th>Written</tr>{''.join(rows)}</table>"
-            f"<p>Its centroid promotes {escape(', '.join(self.promotes))}.</p></div>"
-        )
+        return fill("steering.html", steering=self, conditions=CONDITIONS)
 
 
 def steer(
