@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.plain import Plain
 from lc_ray.bench.record import Record
-from lc_ray.corpus.readers import BLOCK_SENTENCES, read_file
+from lc_ray.corpus.formats import read_file
+from lc_ray.corpus.readers import BLOCK_SENTENCES
 from lc_ray.corpus.words import with_words
 from lc_ray.devices import default_dtype
 from lc_ray.encode.model import ModelSource, find

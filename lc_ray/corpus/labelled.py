@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from lc_ray.corpus.formats import format_of, read_file
 from lc_ray.corpus.formats.conll import find_columns, first_sentences, word_rows
 from lc_ray.corpus.formats.conllu import CONLLU_COLUMNS
 from lc_ray.corpus.parallel import label_file, read_parallel
-from lc_ray.corpus.readers import format_of, read_file
 from lc_ray.errors import InputError
 
 

@@ -8,9 +8,10 @@ import pyarrow.parquet as pq
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
+from lc_ray.corpus.formats import format_of
 from lc_ray.corpus.formats.json_table import is_one_value
 from lc_ray.corpus.ranges import count_lines, size_of
-from lc_ray.corpus.readers import CorpusFile, format_of
+from lc_ray.corpus.readers import CorpusFile
 from lc_ray.corpus.text import opened
 from lc_ray.urls import locate, reaching
 

@@ -1,25 +1,20 @@
-"""Reading a corpus file, in whichever of the `formats` it has, as blocks of sentences."""
+"""What the readers of all the `formats` share: `CorpusFile`, which gives blocks of sentences, and its settings."""
 
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from fsspec.utils import infer_compression
 
 from lc_ray.corpus import prose
 from lc_ray.corpus.delimited import SEVERAL_LINES
-from lc_ray.corpus.formats import all_formats
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
 from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
 from lc_ray.errors import InputError
-from lc_ray.urls import locate, redacted
+from lc_ray.urls import redacted
 
 # A sentence always has `line` and `text`. It has `words` if its format has split them already. Any other column has
 # one value for the sentence, or a list with one for each word.
@@ -27,7 +22,6 @@ Sentence = dict[str, Any]
 
 BLOCK_SENTENCES = 10_000
 BLOCK_CHARACTERS = 8_000_000
-PLAIN_TEXT = "text"
 # This matches the line of a sentence's first word in CoNLL-U, which other formats must not take for their own.
 _CONLLU_ROW = re.compile(r"1(-\d+)?(\t[^\t]+){9}$")
 
@@ -43,10 +37,6 @@ NOTES = {
     BLANK_WORD: "{:,} word(s) are only blank space, and were left out with their tags.",
     SEVERAL_LINES: "{:,} row(s) of TSV have a quoted cell of several lines. With --quoting none, each line is a row.",
 }
-
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".lzma", ".zip")
-_OTHER_PACKINGS = (".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
-_DOCUMENTS = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -77,7 +67,7 @@ class FileReading:
         return tally if self.skip_long_lines else None
 
 
-_DEFAULT_READING = FileReading()
+DEFAULT_READING = FileReading()
 
 
 class Parsed(NamedTuple):
@@ -186,55 +176,11 @@ def _longest_word(text: str) -> int:
     return max(map(len, words), default=0)
 
 
-def file_suffixes() -> tuple[str, ...]:
-    """List the endings that mark a name as that of a corpus file: every format's, and those of compression."""
-    suffixes: list[str] = []
-    for candidate in all_formats().values():
-        suffixes += candidate.suffixes
-    return (*suffixes, *_COMPRESSIONS)
-
-
-def format_of(url: str) -> str:
-    """Name a file's format, judging by the file's name alone. An unknown suffix means plain text.
-
-    Raises:
-        InputError: If the file is an office document or a PDF.
-    """
-    name = url.lower()
-    if url.startswith(("http://", "https://")):
-        name = name.partition("?")[0]
-    path = PurePosixPath(name)
-    for candidate in all_formats().values():
-        if path.name in candidate.archives:
-            return candidate.name
-    if infer_compression(str(path)):
-        path = path.with_suffix("")
-    if path.suffix in _DOCUMENTS:
-        raise InputError(f"{url}: {path.suffix} files can't be read. Save it as text or CSV, in UTF-8.")
-    for candidate in all_formats().values():
-        if path.suffix in candidate.suffixes:
-            return candidate.name
-    return PLAIN_TEXT
-
-
-def open_file(url: str, encoding: str, reading: FileReading = _DEFAULT_READING) -> CorpusFile:
-    """Open a corpus file in any format. Only its first lines are read here."""
-    file_format = all_formats()[reading.read_as or format_of(url)]
-    if not file_format.archives:
-        _check_compression(url)
-    return file_format.open(url, encoding, reading)
-
-
 def open_list(
-    sentences: Sequence[str | Sequence[str]], source: str, reading: FileReading = _DEFAULT_READING
+    sentences: Sequence[str | Sequence[str]], source: str, reading: FileReading = DEFAULT_READING
 ) -> CorpusFile:
     """Open sentences that were given in Python, each a string or a list of words, as a file called `source`."""
     return CorpusFile(source, reading, lambda _: split_if_asked(_listed_sentences(sentences, source), reading))
-
-
-def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
-    """Read a corpus file as blocks of sentences, with the default settings."""
-    return open_file(url, encoding).blocks(Counter())
 
 
 def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:
@@ -278,18 +224,3 @@ def _listed_sentences(sentences: Sequence[str | Sequence[str]], source: str) -> 
                 yield {"line": number, "text": " ".join(words), "words": words}
         else:
             raise InputError(f"Sentence {number} is {item!r:.60}. Give a string or a list of words.")
-
-
-def _check_compression(url: str) -> None:
-    """Refuse a file that can't be unpacked as it is read, and a zip archive that isn't one file of its format."""
-    name = url.lower()
-    # fsspec reads .zst and .lz4 only if their libraries are installed, and would take a .tar.gz for one gzipped file.
-    if name.endswith(_OTHER_PACKINGS) and infer_compression(url) in (None, "gzip"):
-        raise InputError(f"{url} is packed in a way that can't be read. Unpack it, or use gzip, bzip2 or xz.")
-    if name.endswith(".zip"):
-        fs, path = locate(url)
-        # A broken archive is reported when it is read.
-        with fs.open(path) as file, suppress(zipfile.BadZipFile):
-            members = zipfile.ZipFile(file).namelist()
-            if len(members) != 1 or format_of(members[0]) != format_of(url):
-                raise InputError(f"{url} holds {', '.join(members[:3]):.200}. Unpack it, and name those files.")

@@ -23,7 +23,8 @@ from lc_ray.run.records import Part, Result, Slot
 from lc_ray.run.shuffling import Shuffling, WordTypes
 from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
-from lc_ray.tags.catalogue import BUILT_IN, LEXICONS, NGRAM
+from lc_ray.tags.catalogue import BUILT_IN, LEXICONS
+from lc_ray.tags.tag_set import NGRAM
 
 ALIGNMENT = Stage("alignment", version=2)
 CONCEPTX = "conceptx"

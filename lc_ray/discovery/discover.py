@@ -44,7 +44,7 @@ from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.sources import Corpus, Source, find_sources
 from lc_ray.stages.vectors import extract, resolve_dtype
 from lc_ray.store.folder import Folder
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.tag_set import TagSet
 
 if TYPE_CHECKING:
     from lc_ray.encode.model import ModelSource

@@ -18,7 +18,7 @@ from lc_ray.align.ngrams import longest_common
 from lc_ray.align.unions import find_unions
 from lc_ray.run.stored import Stored
 from lc_ray.run.word_index import WordCounts, WordIndex
-from lc_ray.tags.catalogue import NGRAM
+from lc_ray.tags.tag_set import NGRAM
 
 
 @dataclass

@@ -24,7 +24,7 @@ from lc_ray.run.stored import open_finished
 from lc_ray.run.tables import in_parts
 from lc_ray.store.folder import Folder
 from lc_ray.store.outputs import Outputs
-from lc_ray.tags.catalogue import NGRAM
+from lc_ray.tags.tag_set import NGRAM
 
 # The atlas's text has this many words on each side of an occurrence.
 _CONTEXT = 12

@@ -28,7 +28,7 @@ from lc_ray.stages.model import Model, resolve_layers, resolve_model, with_model
 from lc_ray.stages.reading import plain_reading
 from lc_ray.stages.sources import Corpus, Source, find_sources
 from lc_ray.store.folder import Folder
-from lc_ray.tags.catalogue import NLTK_TAGGER, SETUP_COMMAND
+from lc_ray.tags.tag_set import NLTK_TAGGER, SETUP_COMMAND
 
 
 def pov(

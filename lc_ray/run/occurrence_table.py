@@ -10,7 +10,7 @@ from lc_ray.align.counts import JOINER, combinations
 from lc_ray.corpus.spans import Spans
 from lc_ray.run import tables
 from lc_ray.run.stored import Stored
-from lc_ray.tags.catalogue import NGRAM
+from lc_ray.tags.tag_set import NGRAM
 
 # An occurrence's tags are joined as in a label file.
 _BETWEEN_TAGS = "|||"

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import ModelSpec
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.tag_set import TagSet
 
 Record = TypeVar("Record")
 

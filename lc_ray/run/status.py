@@ -13,7 +13,7 @@ from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
 from lc_ray.store.folder import Folder
-from lc_ray.tags.catalogue import SETUP_COMMAND
+from lc_ray.tags.tag_set import SETUP_COMMAND
 
 STAGES = (
     "corpus",

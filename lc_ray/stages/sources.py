@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lc_ray.corpus.files import files_at, stamp, without_companions
-from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, file_suffixes, format_of, open_file, open_list
+from lc_ray.corpus.formats import file_suffixes, format_of, open_file
+from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, open_list
 from lc_ray.errors import InputError
 from lc_ray.run.context import Context
 from lc_ray.run.records import Slot

@@ -4,11 +4,8 @@ from dataclasses import replace
 
 from lc_ray.tags import sentence_label
 from lc_ray.tags.rules import all_rules, lexicon
-from lc_ray.tags.tag_set import COARSE_POS, NGRAM, NLTK_TAGGER, NLTK_WORDNET, TagSet
+from lc_ray.tags.tag_set import TagSet
 
-__all__ = ["COARSE_POS", "NGRAM", "NLTK_TAGGER", "NLTK_WORDNET", "TagSet"]
-
-SETUP_COMMAND = "lc-ray setup"
 BUILT_IN = {
     rule.name: TagSet(rule.name, rule.description, rule.name, rule.needs) for rule in all_rules() if rule.built_in
 }

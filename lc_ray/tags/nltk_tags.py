@@ -8,8 +8,7 @@ from typing import Any
 import nltk
 
 from lc_ray.errors import InputError
-from lc_ray.tags.catalogue import SETUP_COMMAND
-from lc_ray.tags.tag_set import NLTK_TAGGER, NLTK_WORDNET
+from lc_ray.tags.tag_set import NLTK_TAGGER, NLTK_WORDNET, SETUP_COMMAND
 
 _RESOURCES = {
     NLTK_TAGGER: (f"taggers/{NLTK_TAGGER}/",),

@@ -6,6 +6,7 @@ NGRAM = "ngram"
 COARSE_POS = "pos_coarse"
 NLTK_TAGGER = "averaged_perceptron_tagger_eng"
 NLTK_WORDNET = "wordnet"
+SETUP_COMMAND = "lc-ray setup"  # It downloads those two.
 _NO_TAG = {"", "O", "_", "N/A"}
 
 

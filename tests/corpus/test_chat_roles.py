@@ -1,7 +1,7 @@
 import json
 
 from lc_ray.corpus.chat import MESSAGES, parse_messages
-from lc_ray.corpus.readers import read_file
+from lc_ray.corpus.formats import read_file
 
 
 def test_a_usual_role_gets_the_spelling_that_templates_know(tmp_path):

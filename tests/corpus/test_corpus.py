@@ -10,7 +10,7 @@ from sacremoses import MosesTokenizer
 
 from lc_ray import InputError
 from lc_ray.corpus import readers, select
-from lc_ray.corpus.readers import read_file
+from lc_ray.corpus.formats import read_file
 from lc_ray.corpus.sample import occurrence_hashes
 from lc_ray.corpus.words import WORDS, with_words
 

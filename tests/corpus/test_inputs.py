@@ -16,7 +16,8 @@ import lc_ray
 from lc_ray import InputError
 from lc_ray.cli.config_file import read_config
 from lc_ray.corpus import prose
-from lc_ray.corpus.readers import FileReading, open_file
+from lc_ray.corpus.formats import open_file
+from lc_ray.corpus.readers import FileReading
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD
 from lc_ray.peers.conceptx import read_clusters
 from lc_ray.tags.lexicon import read_lexicon

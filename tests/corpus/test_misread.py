@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from lc_ray import InputError
 from lc_ray.corpus import text
 from lc_ray.corpus.delimited import read_rows
+from lc_ray.corpus.formats import open_file
 from lc_ray.corpus.labelled import read_labelled
-from lc_ray.corpus.readers import FileReading, open_file
+from lc_ray.corpus.readers import FileReading
 from lc_ray.tags.lexicon_files import read_table
 
 SMALL = {"keep_all": True, "layers": [0], "k": 2}

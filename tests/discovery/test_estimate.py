@@ -12,7 +12,7 @@ import tiny
 import lc_ray
 from lc_ray.bcn.building import estimate as for_bcn
 from lc_ray.corpus import measuring
-from lc_ray.corpus.readers import open_file
+from lc_ray.corpus.formats import open_file
 from lc_ray.discovery import estimate, estimate_clustering
 from lc_ray.stages.estimating import Trial, bytes_under, extended
 

@@ -18,7 +18,7 @@ from sklearn.metrics import silhouette_score
 
 import lc_ray
 from lc_ray.corpus import tweets
-from lc_ray.corpus.readers import read_file
+from lc_ray.corpus.formats import read_file
 from lc_ray.corpus.words import _splitter
 from lc_ray.point_of_view import features, fitting, probing, search, structure
 from lc_ray.point_of_view.k_search import DistanceTable

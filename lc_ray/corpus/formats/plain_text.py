@@ -7,11 +7,10 @@ from itertools import chain, islice
 
 from lc_ray.corpus import prose
 from lc_ray.corpus.files import existing
-from lc_ray.corpus.formats import Format
+from lc_ray.corpus.formats import PLAIN_TEXT, Format
 from lc_ray.corpus.parallel import label_file, labels_whole_sentences, read_parallel
 from lc_ray.corpus.ranges import LineRange, NoRangesError, count_lines, line_ranges
 from lc_ray.corpus.readers import (
-    PLAIN_TEXT,
     CorpusFile,
     FileReading,
     Parsed,

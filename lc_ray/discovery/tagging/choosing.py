@@ -18,17 +18,14 @@ from lc_ray.stages.model import Model
 from lc_ray.tags.catalogue import (
     AFFIX_SETS,
     BUILT_IN,
-    COARSE_POS,
     DEFAULT_COLUMNS,
     LABEL,
-    NGRAM,
     PREDICTION,
-    SETUP_COMMAND,
     SOURCE,
-    TagSet,
     coarsened,
     from_column,
 )
+from lc_ray.tags.tag_set import COARSE_POS, NGRAM, SETUP_COMMAND, TagSet
 
 # Each name that was given to --tagset, with its source if it has one.
 _Requested = dict[str, str | None]

@@ -6,7 +6,8 @@ from lc_ray.discovery.context import RunContext
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL
 from lc_ray.errors import InputError
 from lc_ray.stages.model import Model
-from lc_ray.tags.catalogue import PREDICTION, TagSet
+from lc_ray.tags.catalogue import PREDICTION
+from lc_ray.tags.tag_set import TagSet
 
 if TYPE_CHECKING:
     from lc_ray.encode.model import ModelSource

@@ -7,12 +7,13 @@ import pyarrow as pa
 
 from lc_ray.corpus.chat import MESSAGES, ROLE
 from lc_ray.corpus.delimited import column_key
+from lc_ray.corpus.formats import PLAIN_TEXT, format_of
 from lc_ray.corpus.languages import LANGUAGE_COLUMNS
-from lc_ray.corpus.readers import PLAIN_TEXT, format_of
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.errors import InputError
 from lc_ray.stages.sources import Source
-from lc_ray.tags.catalogue import SOURCE, TagSet, from_column, from_files, from_sentence_column
+from lc_ray.tags.catalogue import SOURCE, from_column, from_files, from_sentence_column
+from lc_ray.tags.tag_set import TagSet
 
 # These columns hold the text and its place, and no label.
 _ALWAYS_THERE = {"source", "line", "words", *WRITTEN}

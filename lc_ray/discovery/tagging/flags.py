@@ -6,7 +6,8 @@ from pathlib import Path
 
 from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.errors import InputError
-from lc_ray.tags.catalogue import AUTOENCODER, DEFAULT_COLUMNS, NGRAM, PREDICTION
+from lc_ray.tags.catalogue import AUTOENCODER, DEFAULT_COLUMNS, PREDICTION
+from lc_ray.tags.tag_set import NGRAM
 
 _NAME = re.compile(r"[\w.-]{1,40}")
 _KINDS = ("tagger", "dic", "table", "labels", "column", "coarse", PREDICTION, AUTOENCODER)

@@ -18,7 +18,8 @@ from lc_ray.run.records import Result, digest
 from lc_ray.run.tables import read_vectors
 from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
-from lc_ray.tags.catalogue import AUTOENCODER, TagSet
+from lc_ray.tags.catalogue import AUTOENCODER
+from lc_ray.tags.tag_set import TagSet
 from lc_ray.tags.tagging import from_labels
 
 

@@ -13,7 +13,7 @@ from lc_ray.errors import InputError
 from lc_ray.run.records import Result, Slot
 from lc_ray.stages.shards import Jobs
 from lc_ray.store.folder import Folder
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.tag_set import TagSet
 
 _SHARD_SENTENCES = 10_000
 

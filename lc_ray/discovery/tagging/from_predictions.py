@@ -16,7 +16,7 @@ from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.tag_set import TagSet
 
 
 class PredictionTagger:

@@ -17,7 +17,7 @@ from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
 from lc_ray.tagger.predict import Heads, Predictor
 from lc_ray.tagger.spec import TaggerSpec
-from lc_ray.tags.catalogue import TagSet
+from lc_ray.tags.tag_set import TagSet
 from lc_ray.tags.tagging import from_labels
 
 # A model's revision and a pooling, which together decide the vectors. `TaggerSpec.shares` gives a tagger's.

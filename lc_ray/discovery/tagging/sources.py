@@ -10,8 +10,9 @@ from lc_ray.discovery.tagging.classifiers import is_text_classifier, other_predi
 from lc_ray.discovery.tagging.flags import TagSource
 from lc_ray.errors import InputError, UnusableModelError
 from lc_ray.run.records import digest
-from lc_ray.tags.catalogue import AUTOENCODER, PREDICTION, TagSet
+from lc_ray.tags.catalogue import AUTOENCODER, PREDICTION
 from lc_ray.tags.lexicon import Lexicon, read_lexicon
+from lc_ray.tags.tag_set import TagSet
 from lc_ray.urls import locate
 
 if TYPE_CHECKING:

@@ -24,8 +24,9 @@ from lc_ray.stages.model import Model
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags import sentence_label, tagging
 from lc_ray.tags.batch import OccurrenceBatch
-from lc_ray.tags.catalogue import AUTOENCODER, LEXICONS, NGRAM, PREDICTION, SETUP_COMMAND, SOURCE, TagSet
+from lc_ray.tags.catalogue import AUTOENCODER, LEXICONS, PREDICTION, SOURCE
 from lc_ray.tags.lexicon import Lexicon
+from lc_ray.tags.tag_set import NGRAM, SETUP_COMMAND, TagSet
 
 TAGS = Stage("tags", version=1)
 PREDICTIONS = Stage("tags", version=2)

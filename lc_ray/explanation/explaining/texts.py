@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.chat import MESSAGES
-from lc_ray.corpus.readers import NOTES, file_suffixes, read_list
+from lc_ray.corpus.formats import file_suffixes
+from lc_ray.corpus.readers import NOTES, read_list
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.corpus.words import WORDS
 from lc_ray.corpus.written import WITH_SPACING
