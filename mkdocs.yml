@@ -73,6 +73,7 @@ nav:
       - API reference: api.md
       - Ward: ward.md
       - Back ends: backends.md
+      - cuML and faiss on a GPU: cuml.md
       - Performance: performance.md
       - Beside the papers: reproduction.md
       - The run folder: run-folder.md

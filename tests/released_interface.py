@@ -1,70 +1,85 @@
-"""Describing what a program may rely on, so that a later version can be held to a released one's description.
+"""Describing what the manual shows, so that a later version can be held to a released one's description.
 
-`python released_interface.py > stored/interface-N.json`, run with a released version, records its description.
+At a release, `python tests/released_interface.py > tests/stored/interface-N.json` records its description.
+Defaults are left out, since they may change.
 """
 
-import importlib
 import inspect
 import json
+import pkgutil
+import re
+from pathlib import Path
 
 import typer
 
-import lc_ray
-
-# What the docs name beside the package's exports, and what the files in jobs/ import.
-NAMED = [
-    "lc_ray.cluster.ward:memory_needed",
-    "lc_ray.cluster.ward:check_fits",
-    "lc_ray.cluster.pca:pca",
-    "lc_ray.cluster.neighbours:neighbours",
-    "lc_ray.cli:main",
-    "lc_ray.cli.jobs:run_job",
-]
+ROOT = Path(__file__).parents[1]
+# The files in jobs/ import these, and users copy those files.
+IMPORTED_BY_JOBS = ["lc_ray.cli.main", "lc_ray.cli.jobs.run_job"]
 
 
 def resolve(name):
-    module, _, attribute = name.partition(":")
-    return getattr(importlib.import_module(module), attribute)
+    """Find what a dotted name stands for: a function, a class, or a member of a class."""
+    parent, _, attribute = name.rpartition(".")
+    return getattr(pkgutil.resolve_name(parent), attribute)
 
 
-def parameters_of(function):
-    """Give each parameter's name, kind and default. Only a default that is a plain value is spelled out."""
-    described = []
-    for parameter in inspect.signature(function).parameters.values():
-        plain = isinstance(parameter.default, str | int | float | None)
-        default = "required" if parameter.default is parameter.empty else repr(parameter.default) if plain else "some"
-        described.append([parameter.name, parameter.kind.name, default])
-    return described
+def arguments_of(item):
+    """List the arguments that may be given by position, those that may be given by name, and those that must be."""
+    parameters = inspect.signature(item).parameters.values() if inspect.isfunction(item) else []
+    named = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    return {
+        "positional": [one.name for one in named if one.kind == one.POSITIONAL_OR_KEYWORD],
+        "named": [one.name for one in named],
+        "required": [one.name for one in named if one.default is one.empty],
+    }
 
 
-def functions():
-    """Describe every public function, and every public method and property of `Run`."""
-    found = {name: resolve(name) for name in NAMED + [f"lc_ray:{name}" for name in lc_ray.__all__]}
-    found |= {f"lc_ray:Run.{name}": member for name, member in inspect.getmembers(lc_ray.Run) if name[0] != "_"}
-    return {name: parameters_of(item) if inspect.isfunction(item) else [] for name, item in found.items()}
+def names_in_the_reference():
+    """List the API reference's functions, and the package's own classes with their methods and properties.
+
+    The reference's other classes are what functions return, and their modules may move.
+    """
+    names = []
+    for name in re.findall(r"^::: (\S+)", (ROOT / "docs/api.md").read_text("utf-8"), re.M):
+        item = resolve(name)
+        if inspect.isfunction(item):
+            names.append(name)
+        elif name.count(".") == 1:
+            members = inspect.getmembers(
+                item, lambda member: inspect.isfunction(member) or isinstance(member, property)
+            )
+            names += [name, *(f"{name}.{member}" for member, _ in members if not member.startswith("_"))]
+    return names
 
 
-def commands(group=None, words=("lc-ray",)):
-    """Give each command's parameters: its config key, its spellings, and the default that its help states."""
-    group = group or typer.main.get_command(resolve("lc_ray.cli:app"))
+def commands_of(group, words):
+    """Give each command's parameters: the spellings of each, by its config key."""
     found = {}
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
-            found |= commands(command, (*words, name))
-            continue
-        found[" ".join((*words, name))] = {
-            parameter.name: [
-                sorted(parameter.opts + parameter.secondary_opts),
-                (getattr(parameter, "help", None) or "").partition(" Default: ")[2],
-            ]
-            for parameter in command.params
-        }
+            found |= commands_of(command, f"{words} {name}")
+        else:
+            found[f"{words} {name}"] = {one.name: sorted(one.opts + one.secondary_opts) for one in command.params}
     return found
 
 
+def commands():
+    """Describe the commands of `lc-ray`, and those of the jobs for a cluster."""
+    own = commands_of(typer.main.get_command(resolve("lc_ray.cli.app")), "lc-ray")
+    return own | commands_of(typer.main.get_command(resolve("lc_ray.cli.jobs.app")), "job")
+
+
 def describe():
-    jobs = commands(typer.main.get_command(resolve("lc_ray.cli.jobs:app")), ("job",))
-    return {"functions": functions(), "commands": commands() | jobs}
+    """Describe the functions in the API reference, and the commands with the flags that the manual spells out."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    shown = set(re.findall(r"[\w-]+", " ".join(page.read_text("utf-8") for page in pages)))
+    return {
+        "functions": {name: arguments_of(resolve(name)) for name in names_in_the_reference() + IMPORTED_BY_JOBS},
+        "commands": {
+            command: {key: spellings for key, spellings in parameters.items() if shown.intersection(spellings)}
+            for command, parameters in commands().items()
+        },
+    }
 
 
 if __name__ == "__main__":

@@ -22,7 +22,6 @@ _BACKENDS_FOR = {
     "kmeans": ("torch", "sklearn", "cuml", "faiss"),
     "single": ("sklearn", "cuml"),
     "pca": ("torch", "sklearn", "cuml"),
-    "neighbours": ("torch", "sklearn", "cuml", "faiss"),
 }
 _WHY_NOT = {
     ("ward", "cuml"): "cuML's agglomerative clustering has single linkage only",
@@ -30,7 +29,7 @@ _WHY_NOT = {
     ("ward", "faiss"): "faiss has no hierarchical clustering",
     ("single", "faiss"): "faiss has no hierarchical clustering",
     ("single", "torch"): "single linkage is left to scikit-learn and cuML",
-    ("pca", "faiss"): "faiss is used only for k-means and neighbour search",
+    ("pca", "faiss"): "faiss is used only for k-means",
 }
 _INSTALL = {
     "torch": "`pip install torch`",
@@ -43,8 +42,8 @@ _INSTALL = {
 def resolve_backend(method: str, backend: str, device: "str | torch.device | None") -> str:
     """Name the back end that runs `method` on `device`, given the user's choice, which may be "auto".
 
-    `method` is one of METHODS, "pca" or "neighbours". A named device need not exist in this process, so a driver can
-    choose for its workers.
+    `method` is one of METHODS, or "pca". A named device need not exist in this process, so a driver can choose
+    for its workers.
 
     Raises:
         InputError: If the chosen back end can't do the method, or isn't installed.

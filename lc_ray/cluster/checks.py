@@ -1,4 +1,4 @@
-"""Checks shared by k-means, PCA, neighbour search and single linkage."""
+"""Checks shared by k-means, PCA and single linkage."""
 
 from typing import Any
 

@@ -31,13 +31,6 @@ def principal_axes(x: np.ndarray, components: int, backend: str, device: torch.d
         return np.asarray(library.PCA(n_components=components, svd_solver=solver).fit(x).components_)
 
 
-def neighbours(x: np.ndarray, queries: np.ndarray, k: int, backend: str, device: torch.device) -> np.ndarray:
-    """Find the numbers of the `k` rows of `x` nearest to each query, as (queries, k)."""
-    with _library(backend, "neighbors", device) as library:
-        model = library.NearestNeighbors(n_neighbors=k, algorithm="brute", metric="euclidean")
-        return np.asarray(model.fit(x).kneighbors(queries, return_distance=False))
-
-
 def single_linkage(x: np.ndarray, k: int, backend: str, device: torch.device) -> tuple[np.ndarray, np.ndarray | None]:
     """Cluster by single linkage, and return the labels and the tree. cuML reports no heights, so it gives no tree."""
     with _library(backend, "cluster", device) as library:

@@ -7,9 +7,6 @@ import numpy as np
 import torch
 
 from lc_ray.cluster.backends import load
-from lc_ray.errors import InputError
-
-_MOST_GPU_NEIGHBOURS = 2048
 
 logger = logging.getLogger(__name__)
 
@@ -24,19 +21,6 @@ def kmeans(x: np.ndarray, start: np.ndarray, max_iter: int, device: torch.device
     model.index = _flat_index(d, _gpu(device))
     model.train(x, init_centroids=start)
     return model.centroids
-
-
-def neighbours(x: np.ndarray, queries: np.ndarray, k: int, device: torch.device) -> np.ndarray:
-    """Find the numbers of the `k` rows of `x` nearest to each query, as (queries, k), by exhaustive search."""
-    gpu = _gpu(device)
-    if gpu is not None and k > _MOST_GPU_NEIGHBOURS:
-        raise InputError(
-            f"On a GPU faiss finds at most {_MOST_GPU_NEIGHBOURS} neighbours, not {k}. Set backend to torch."
-        )
-    index = _flat_index(x.shape[1], gpu)
-    index.add(x)
-    _, rows = index.search(queries, k)
-    return rows
 
 
 def _gpu(device: torch.device) -> int | None:

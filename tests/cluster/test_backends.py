@@ -1,4 +1,4 @@
-"""Choosing a back end, and PCA, neighbours and the clustering methods against NumPy and SciPy."""
+"""Choosing a back end, and PCA and the clustering methods against NumPy and SciPy."""
 
 import subprocess
 import sys
@@ -9,16 +9,13 @@ import numpy as np
 import pytest
 import sklearn.cluster
 import sklearn.decomposition
-import sklearn.neighbors
 import torch
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage, linkage
-from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 from lc_ray.cluster import distances, limits
 from lc_ray.cluster.backends import METHODS, is_installed, resolve_backend
 from lc_ray.cluster.methods import cluster
-from lc_ray.cluster.neighbours import neighbours
 from lc_ray.cluster.pca import pca
 from lc_ray.errors import InputError
 
@@ -69,7 +66,6 @@ def stand_in_cuml(monkeypatch):
         "cuml": SimpleNamespace(),
         "cuml.cluster": SimpleNamespace(KMeans=k_means, AgglomerativeClustering=agglomerative),
         "cuml.decomposition": SimpleNamespace(PCA=principal),
-        "cuml.neighbors": sklearn.neighbors,
     }.items():
         monkeypatch.setitem(sys.modules, name, module)
 
@@ -81,7 +77,6 @@ def stand_in_cuml(monkeypatch):
         ("kmeans", "torch", "torch", "cuml"),
         ("single", "sklearn", "sklearn", "cuml"),
         ("pca", "torch", "torch", "cuml"),
-        ("neighbours", "torch", "torch", "cuml"),
     ],
 )
 def test_auto(monkeypatch, method, on_cpu, on_gpu, with_cuml):
@@ -125,7 +120,7 @@ def test_libraries_are_imported_only_when_chosen():
 import sys
 import lc_ray.cluster.backends
 assert "torch" not in sys.modules
-from lc_ray.cluster import kmeans, neighbours, pca, sharded, stability
+from lc_ray.cluster import kmeans, pca, sharded, stability
 kmeans.kmeans([[0], [1]], 2, backend="torch")
 assert not {"sklearn", "faiss", "cuml", "ray", "dask", "pydantic"} & set(sys.modules)
 """
@@ -145,26 +140,6 @@ def test_pca_matches_the_svd(where, small_blocks):
     assert pca([[1, 2]], 1, **where).variance_ratio.tolist() == [0]
     with pytest.raises(InputError, match="from 1 to 6"):
         pca(x, 7, **where)
-
-
-@pytest.mark.parametrize(
-    "where", ["torch:cpu", "sklearn:cpu", "faiss:cpu", "torch:cuda", "cuml:cuda", "faiss:cuda"], indirect=True
-)
-@pytest.mark.parametrize("k", [1, 12, 150])
-def test_neighbours_match_scipy(where, k, small_blocks):
-    x = noise(150, 7) + 1e6
-    queries = np.vstack([x[:5], noise(25, 7, seed=1) + 1e6])
-    between = cdist(queries, x)
-    rows, found = neighbours(x, queries, k, **where)
-    assert np.array_equal(rows, between.argsort(1)[:, :k])
-    np.testing.assert_allclose(found, np.sort(between)[:, :k], rtol=1e-12)
-
-
-def test_neighbours_refuses_bad_input():
-    with pytest.raises(InputError, match="3 columns"):
-        neighbours(noise(5, 2), noise(1, 3), 1)
-    with pytest.raises(InputError, match="from 1 to 5"):
-        neighbours(noise(5, 2), noise(1, 2), 6)
 
 
 @pytest.mark.parametrize("method", ["ward", "single"])
@@ -211,7 +186,6 @@ def test_the_adapter_keeps_to_cumls_interface(stand_in_cuml):
     check_cuml_single_linkage(where)
     assert np.array_equal(cluster(x, 5, method="kmeans", **where).labels, cluster(x, 5, method="kmeans").labels)
     np.testing.assert_allclose(pca(x, 2, **where).axes, pca(x, 2, backend="torch").axes, atol=1e-4)
-    assert np.array_equal(neighbours(x, x, 3, **where).rows, cdist(x, x).argsort(1)[:, :3])
 
 
 def test_cuml_single_linkage_is_refused_beyond_its_32_bit_index(stand_in_cuml, monkeypatch):
@@ -277,13 +251,10 @@ def test_faiss_goes_to_the_named_gpu_or_says_that_it_cannot(monkeypatch, caplog)
     moved = []
     monkeypatch.setattr(faiss, "index_cpu_to_gpus_list", lambda index, gpus: moved.append(gpus) or index)
     monkeypatch.setattr(faiss, "get_num_gpus", lambda: 0)
-    faiss_adapter.neighbours(x, x, 1, device)
+    faiss_adapter.kmeans(x, x[:2], 5, device)
     assert "runs on the CPU" in caplog.text
     assert moved == []
 
     monkeypatch.setattr(faiss, "get_num_gpus", lambda: 2)
-    faiss_adapter.neighbours(x, x, 1, device)
     faiss_adapter.kmeans(x, x[:2], 5, device)
-    assert moved == [[1], [1]]
-    with pytest.raises(InputError, match="at most 2048"):
-        faiss_adapter.neighbours(x, x, 3000, device)
+    assert moved == [[1]]
