@@ -1,15 +1,17 @@
 """How a feature describes its commands. `lc_ray.cli` gathers them, and makes their flags."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
-from pydantic import BaseModel
 
 from lc_ray.errors import InputError
+from lc_ray.settings import checked
+from lc_ray.settings.base import Base
 
-Summary = dict[str, Any]
+Summary = Mapping[str, Any]
 RunArgument = Annotated[str | None, typer.Argument(metavar="RUN", help="The run folder.")]
 RunOutput = Annotated[str | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder, or its URL.")]
 DryRun = Annotated[
@@ -38,8 +40,20 @@ class Command:
     work: Callable[..., Summary | tuple[Summary, Callable[[], None]]]
     show: Callable[[Summary], None]
     example: str
-    settings: type[BaseModel] | None = None
+    settings: type[Base] | None = None
     passes_on: bool = False
+
+    def run(self, given: Mapping[str, Any]) -> Summary | tuple[Summary, Callable[[], None]]:
+        """Do the work with these arguments and settings, by name.
+
+        The settings are checked first, so a mistake is reported before the work's libraries are imported. That also
+        keeps a config file from giving what only a Python function takes, such as `tokenizer`.
+        """
+        if self.settings and not self.passes_on:
+            parameters = inspect.signature(self.work).parameters.values()
+            own = {parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD}
+            checked({name: value for name, value in given.items() if name not in own}, self.settings)
+        return self.work(**given)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the commands print for people. Users' text is never read as markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -35,7 +35,7 @@ def fits_terminal(rows: Sequence[Sequence[str]]) -> bool:
     return sum(max(map(len, column)) + 2 for column in zip(*rows, strict=True)) <= _console().width
 
 
-def show_notes(summary: dict[str, Any]) -> None:
+def show_notes(summary: Mapping[str, Any]) -> None:
     """Print the notes in a command's summary."""
     for note in summary["notes"]:
         say(f"Note: {note}")

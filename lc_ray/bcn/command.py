@@ -23,7 +23,6 @@ def _output(text: str) -> Any:
 
 def train(run: RunArgument = None, **given: Any) -> Summary:
     """Train a classifier from a layer's vectors to its concepts. Run it again to resume, or for another threshold."""
-    checked(given, TrainSettings)
     from lc_ray.bcn.classifier.stages import train_classifier
 
     return train_classifier(required(run, "the run folder"), **given)
@@ -37,7 +36,6 @@ def pack(
     """Write a run's classifier, labels and commonest words as one small file, which works without the run."""
     run = required(run, "the run folder")
     output = required(output, "a file with -o FILE")
-    checked(given, PackSettings)
     from lc_ray.bcn.packs.making import pack_concepts
 
     return pack_concepts(run, output, **given)
@@ -71,7 +69,6 @@ def build(
     run = required(run, "the run folder, or a pack")
     dry_run = switched_on(dry_run, "--dry-run")
     folder = "" if dry_run else required(output, "a folder with -o DIR")
-    checked(given, BuildSettings)
     from lc_ray.bcn.building.estimate import estimate_bcn
     from lc_ray.bcn.building.stages import build_bcn
     from lc_ray.stages.sources import Files
@@ -88,10 +85,9 @@ def export(
     """Join the instances with the run's labels, and write a data set with its card."""
     bcn = required(bcn, "the folder that `bcn build` made")
     output = optional(output, "a folder with -o DIR")
-    settings = checked(given, ExportSettings)
     from lc_ray.bcn.exporting.stages import export_bcn
 
-    return export_bcn(bcn, output, settings)
+    return export_bcn(bcn, output, **given)
 
 
 def neurons(
@@ -102,10 +98,9 @@ def neurons(
     """Rank the neurons that carry a label, a concept or a tag, and find the fewest that suffice."""
     bcn = required(bcn, "the folder that `bcn build` made")
     output = optional(output, "a folder with -o DIR")
-    settings = checked(given, NeuronSettings)
     from lc_ray.bcn.neurons.stages import find_neurons
 
-    return find_neurons(bcn, output, settings)
+    return find_neurons(bcn, output, **given)
 
 
 def _show_training(summary: Summary) -> None:

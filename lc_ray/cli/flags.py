@@ -65,7 +65,7 @@ def _run(described: Command, config: str | None, flags: dict[str, Any]) -> None:
     show = _print_json if given.pop("json", False) else described.show
     try:
         with redirect_stdout(sys.stderr):  # a library that prints must not spoil the summary
-            outcome = described.work(**given)
+            outcome = described.run(given)
         if isinstance(outcome, tuple):
             summary, carry_on = outcome
             show(summary)

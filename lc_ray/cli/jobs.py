@@ -54,18 +54,16 @@ def paper(corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summ
 
 def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summary:
     """Train the run's classifier, and label a corpus with it."""
-    checked(given, BcnJob)
     required(output, "a folder with -o DIR")
     training_names = {"engine", "address", "workers", "device", "layer", "precision"}
     for_training = {name: value for name, value in given.items() if name in training_names}
     for_building = {name: value for name, value in given.items() if name != "precision"}
     trained = bcn.train(run, **for_training)
-    return {"classifier": trained} | bcn.build(run, corpus, output, **for_building)
+    return {"classifier": trained, **bcn.build(run, corpus, output, **for_building)}
 
 
 def bench_job(output: bench.Output = None, **given: Any) -> Summary:
     """Time clustering on one of the cluster's workers."""
-    checked(given, ClusterSettings)
     output = required(output, "a folder with -o DIR")
     return _on_a_worker(partial(bench.cluster, output, **given), output, given)
 

@@ -2,8 +2,6 @@
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 import typer
@@ -34,41 +32,15 @@ def status(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[],
     """Show how far a run or any other output folder has come, and its figures. Exits 1 if a file is damaged."""
     path = required(run, "the run folder")
     settings = checked(given, StatusSettings)
-    from lc_ray.run.damage import Damage
-    from lc_ray.run.repair import remedies, repair
-    from lc_ray.run.status import status
-    from lc_ray.store.folder import Folder
+    from lc_ray.upkeep import status
 
-    folder = Folder(path)
-    summary = status(path, check_sums=settings.check or settings.repair)
-    failures = []
-    if settings.repair and summary["damage"]:
-        done = repair(folder, [Damage(**item) for item in summary["damage"]], partial(_resume, path))
-        summary = status(path, check_sums=True)
-        summary["repaired"] = [asdict(item) for item in done.repaired]
-        summary["set_aside"] = [asdict(item) for item in done.set_aside]
-        failures = [f"It couldn't be resumed. {done.failure}"] if done.failure else []
-    damage = [Damage(**item) for item in summary["damage"]]
-    summary["advice"] = failures + (remedies(folder, damage, settings.repair) if damage else [])
+    summary = status(path, check=settings.check, repair=settings.repair)
 
     def end() -> None:
-        if damage:
+        if summary["damage"]:
             raise typer.Exit(1)
 
     return summary, end
-
-
-def _resume(path: str, manifest: dict[str, Any]) -> None:
-    """Run the command that made a run, a study or a BCN again, with the settings that the folder has."""
-    import lc_ray
-    from lc_ray.bcn.building.intake import files_to_copy_again
-
-    if manifest["kind"] == "concepts":
-        lc_ray.discover(None, path)
-    elif manifest["kind"] == "pov":
-        lc_ray.pov(None, path)
-    else:
-        lc_ray.build_bcn(manifest["current"]["resolved"]["run"], files_to_copy_again(path) or None, path)
 
 
 def _show(summary: Summary) -> None:

@@ -55,7 +55,7 @@ def submit(
         running = dashboard.running(identity)
         job_id = running or dashboard.submit(command, Path(scratch), identity, private)
     print(f"{'Already running' if running else 'Submitted'} as {job_id}. `ray job stop {job_id}` stops it.")
-    summary: Summary = {"job": name, "id": job_id, "status": "SUBMITTED", "exit_status": 0, "message": ""}
+    summary: dict[str, Any] = {"job": name, "id": job_id, "status": "SUBMITTED", "exit_status": 0, "message": ""}
     if settings.wait:
         print("Ctrl-C leaves it running, and the same command follows it again.")
         summary |= dashboard.follow(job_id, lambda text: print(text, end="", file=sys.stderr, flush=True))

@@ -10,7 +10,6 @@ from lc_ray.align.chance import STAR_MEANING
 from lc_ray.commands import Command, RunArgument, Summary, required
 from lc_ray.comparison.differences import counts_by_layer
 from lc_ray.comparison.settings import AutoencoderSettings, CompareSettings
-from lc_ray.settings import checked
 
 _LAYERS_IN_A_TABLE = 5
 _MATCHES_SHOWN = 6
@@ -23,7 +22,6 @@ def compare(
 ) -> Summary:
     """Draw runs side by side, layer by layer, and match the concepts of those over the same occurrences."""
     output = required(output, "a folder with -o DIR")
-    checked(given, CompareSettings)
     from lc_ray.comparison.compare import compare
 
     found = compare(runs or [], output, **given)
@@ -81,7 +79,6 @@ def sae(
     run = required(run, "a run folder")
     autoencoder = required(autoencoder, "a sparse autoencoder's folder")
     output = required(output, "a folder with -o DIR")
-    checked(given, AutoencoderSettings)
     from lc_ray.comparison.autoencoders.matching import compare_sae
 
     found = compare_sae(run, autoencoder, output, **given)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 
@@ -23,14 +23,14 @@ from lc_ray.run.figures import layer_figures
 from lc_ray.run.manifest import REPORT, State, library_versions, manifest_to_continue
 from lc_ray.run.outdated import outdated_notes
 from lc_ray.run.passes import start_pass
-from lc_ray.run.reading import Run
+from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.resolved import Resolved
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import checked
+from lc_ray.settings.options import CompareOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
 
-RunLike = Run | str | os.PathLike[str]
 # Runs that chose their words differently aren't over the same occurrences, even if a few coincide.
 _LEAST_COMMON = 0.9
 _ALIGNED = ("aligned", "chance", "chance_low", "chance_high", "p_value")
@@ -67,7 +67,11 @@ class Comparison:
 
 
 def compare(
-    runs: RunLike | Sequence[RunLike], output: str | os.PathLike[str], *, progress: bool = True, **settings: Any
+    runs: RunLike | Sequence[RunLike],
+    output: str | os.PathLike[str],
+    *,
+    progress: bool = True,
+    **settings: Unpack[CompareOptions],
 ) -> Comparison:
     """Set runs side by side, layer by layer, in a page (report.html), figures (PNG and SVG) and tables (CSV).
 
@@ -125,7 +129,7 @@ def compare(
 
 def _sides(runs: list[RunLike]) -> list[Side]:
     """Open the runs, and name each by as much of the end of its path as tells them all apart."""
-    folders = [Folder(run.path if isinstance(run, Run) else run) for run in runs]
+    folders = [Folder(path_of(run)) for run in runs]
     roots = [folder.fs.unstrip_protocol(folder.root) for folder in folders]
     if not roots or len(set(roots)) < len(roots):
         raise InputError("Give one run folder or more, each once.")

@@ -8,7 +8,6 @@ import typer
 from lc_ray.commands import CORPUS_HELP, Command, DryRun, RunOutput, Summary, required, switched_on
 from lc_ray.discovery.printing import show_run
 from lc_ray.discovery.settings import RunSettings
-from lc_ray.settings import checked
 from lc_ray.stages.printing_estimates import show_estimate
 
 
@@ -24,8 +23,6 @@ def run(
     """
     dry_run = switched_on(dry_run, "--dry-run")
     folder = "" if dry_run and output is None else required(output, "the run folder with -o RUN")
-    # This check makes `progress` and `tokenizer` unknown keys, where `discover` would take them as arguments.
-    checked(settings, RunSettings)
     from lc_ray.discovery.discover import discover
     from lc_ray.run.status import status
     from lc_ray.stages.sources import Files

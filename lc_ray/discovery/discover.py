@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from lc_ray.corpus.chat import ROLE
 from lc_ray.corpus.units import SENTENCE
@@ -36,6 +36,7 @@ from lc_ray.run.resolved import RunResolved
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored
 from lc_ray.settings import checked
+from lc_ray.settings.options import RunOptions
 from lc_ray.stages.ingest import ingest
 from lc_ray.stages.languages import count_languages, languages_of_files
 from lc_ray.stages.model import Model, resolve_layers, with_model
@@ -57,7 +58,7 @@ def discover(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[RunOptions],
 ) -> Run:
     """Find a model's concepts in a corpus, explain them with tags, and write a report.
 

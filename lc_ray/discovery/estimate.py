@@ -4,7 +4,7 @@ import math
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from lc_ray.cluster.stability import SHARE_SAMPLED
 from lc_ray.devices import clustering_device, local_device
@@ -21,8 +21,9 @@ from lc_ray.run.context import Context, previous_state
 from lc_ray.run.manifest import State
 from lc_ray.run.resolved import RunResolved
 from lc_ray.settings import checked
+from lc_ray.settings.options import RunOptions
 from lc_ray.stages import estimating
-from lc_ray.stages.estimating import CorpusSample, StageEstimate, Trial, extended
+from lc_ray.stages.estimating import CorpusSample, Estimate, StageEstimate, Trial, extended
 from lc_ray.stages.model import with_model
 from lc_ray.stages.sources import Corpus
 from lc_ray.store.folder import Folder
@@ -45,8 +46,8 @@ def estimate(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
-) -> dict[str, Any]:
+    **settings: Unpack[RunOptions],
+) -> Estimate:
     """Estimate the time, memory and storage of `discover`, by running its stages on a sample on this machine.
 
     Args:
@@ -90,7 +91,7 @@ def estimate(
 
 def _estimate(
     runs: SmallRuns, sample: CorpusSample, settings: RunSettings, layers: int, width: int, advance: Advance
-) -> dict[str, Any]:
+) -> Estimate:
     device = local_device(settings.device)
     clusters_on = clustering_device(device)
     total = sample.length.sentences

@@ -10,7 +10,6 @@ from lc_ray.commands import Command, RunArgument, Summary, optional, required
 from lc_ray.errors import InputError
 from lc_ray.explanation.printing import show_ablation, show_explanation, show_steering
 from lc_ray.explanation.settings import AblateSettings, ExplainSettings, SteerSettings
-from lc_ray.settings import checked
 
 
 def explain(
@@ -28,7 +27,6 @@ def explain(
     For a file, rank the concepts behind the wrong predictions.
     """
     arguments = required(run, "the run folder"), required(text, "a text or a file"), optional(output, "a folder")
-    checked(given, ExplainSettings)
     from lc_ray.explanation.explaining.explain import explain
     from lc_ray.explanation.explaining.one_text import Explanation
 
@@ -53,7 +51,6 @@ def ablate(
     output = required(output, "a folder with -o DIR")
     if not corpus:
         raise InputError("Give the text to test on: lc-ray ablate RUN CORPUS --layer L -o DIR.")
-    checked(given, AblateSettings)
     from lc_ray.explanation.ablating.stages import ablate
     from lc_ray.stages.sources import Files
 
@@ -78,7 +75,6 @@ def steer(
 ) -> Summary:
     """Add a concept's direction while a language model writes, beside no change and a random direction."""
     arguments = required(run, "the run folder"), required(prompt, "a prompt")
-    checked(given, SteerSettings)
     from lc_ray.explanation.steering.steer import steer
 
     return asdict(steer(*arguments, **given))

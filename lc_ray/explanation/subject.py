@@ -1,7 +1,7 @@
 """What all three commands study: a run, one of its layers, and its model with the head."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -14,10 +14,8 @@ from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 from lc_ray.explanation.settings import SubjectSettings
-from lc_ray.run.reading import Run
+from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.stored import Stored, open_finished
-
-RunLike = Run | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Subject:
     @classmethod
     def of(cls, run: RunLike, model: Any, tokenizer: Any, settings: SubjectSettings, purpose: str) -> "Subject":
         """Open a run and find its model again. Raises InputError if that has no output to `purpose`."""
-        stored = open_finished(run.path if isinstance(run, Run) else run)
+        stored = open_finished(path_of(run))
         if model is None and isinstance(run, Run) and run._loaded:
             model, tokenizer = run._loaded
         source = recall(stored.model, model, tokenizer, settings.trust_remote_code, settings.gpus_per_model)
@@ -94,8 +92,8 @@ class Subject:
         ]
 
 
-def with_model_setting(settings: dict[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:
+def with_model_setting(settings: Mapping[str, Any], model: Any) -> tuple[Any, dict[str, Any]]:
     """Put a public function's `model` among its settings if it is a name or a folder, so that it is checked."""
     if isinstance(model, str | os.PathLike):
-        return os.fspath(model), settings | {"model": model}
-    return model, settings
+        return os.fspath(model), {**settings, "model": model}
+    return model, dict(settings)

@@ -1,12 +1,13 @@
 """The phrases that the terminal and a notebook share. Each is plain text, made from JSON values."""
 
+from collections.abc import Mapping
 from typing import Any
 
 _SHOWN_CLASSES = 3
 _LONGEST_SENTENCE = 200
 
 
-def headline(explanation: dict[str, Any]) -> str:
+def headline(explanation: Mapping[str, Any]) -> str:
     """State a text's prediction, and what is explained if that is another class."""
     position = explanation["position"]
     where = "" if position is None else f" for {explanation['words'][position]['word']!r} (word {position})"
@@ -18,7 +19,7 @@ def headline(explanation: dict[str, Any]) -> str:
     return f"Prediction{where}: {prediction} ({how_sure}).{other}"
 
 
-def concept_title(concept: dict[str, Any]) -> str:
+def concept_title(concept: Mapping[str, Any]) -> str:
     """Call a concept by its number and its name, with its label if it has one."""
     label = f" [{concept['label']}]" if concept["label"] else ""
     return f"{concept['concept']}: {concept['name'][:60]}{label}"

@@ -6,15 +6,18 @@ import re
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from lc_ray.errors import InputError
 from lc_ray.explorer.guard import is_loopback
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.site import Site
+from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.stored import open_finished
+from lc_ray.settings import checked
+from lc_ray.settings.options import ServeOptions
 
 if TYPE_CHECKING:
     import uvicorn
@@ -47,6 +50,43 @@ class Explorer:
         finally:
             self._server.should_exit = True
             thread.join()
+
+
+class Server(ExitStack):
+    """An explorer that is serving in the background. `close()` stops it, as does the end of a `with` block.
+
+    Attributes:
+        url: The address to open in a browser.
+    """
+
+    url: str
+
+    def __repr__(self) -> str:
+        return f"<lc-ray explorer at {self.url}>"
+
+
+def serve(run: RunLike, **settings: Unpack[ServeOptions]) -> Server:
+    """Start the explorer in the background.
+
+    Args:
+        run: A `Run`, or the path or URL of its folder.
+        **settings: The flags of `lc-ray serve` with underscores. `port=0` takes any free port.
+
+    Returns:
+        The server, with its `url`.
+
+    Raises:
+        InputError: The run is unfinished, the port is taken, or a setting can't be used.
+
+    Examples:
+        >>> with lc_ray.serve("runs/bert", port=0) as server:
+        ...     server.url.startswith("http://127.0.0.1:")
+        True
+    """
+    explorer = open_explorer(path_of(run), checked(settings, ServeSettings))
+    server = Server()
+    server.url = server.enter_context(explorer.in_thread())
+    return server
 
 
 def open_explorer(run: str, settings: ServeSettings, prepare: bool = False) -> Explorer:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray import terminal
-from lc_ray.commands import Command, Group, RunArgument, Summary, required
+from lc_ray.commands import Command, Group, RunArgument, Summary, optional, required
 from lc_ray.labels.settings import AgreementSettings, ImportSettings, RenameSettings, SuggestSettings
 from lc_ray.settings import checked
 
@@ -22,10 +22,10 @@ def import_(
     **given: Any,
 ) -> Summary:
     """Add answers and labels from a spreadsheet. The annotator `consolidated` gives the agreed answer."""
-    arguments = required(run, "the run folder"), required(file, "a CSV file"), checked(given, ImportSettings)
+    arguments = required(run, "the run folder"), required(file, "a CSV file")
     from lc_ray.labels.transfer import import_labels
 
-    return import_labels(*arguments)
+    return import_labels(*arguments, **given)
 
 
 def export(
@@ -33,16 +33,9 @@ def export(
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Default: stdout.")] = None,
 ) -> Summary:
     """Write every answer as CSV, in the form that `labels import` reads. No edited file is overwritten."""
-    from lc_ray.labels.exporting import rows_of, sheet_bytes, write_sheet
-    from lc_ray.labels.store import LabelStore
-    from lc_ray.run.stored import open_finished
+    from lc_ray.labels.exporting import export_labels
 
-    history = LabelStore(open_finished(required(run, "the run folder")).folder).history()
-    answers = history.standing()
-    if output is None:
-        return {"answers": len(answers), "rows": rows_of(sheet_bytes(answers))}
-    write_sheet(required(output, "a file with -o FILE"), history)
-    return {"answers": len(answers), "file": output}
+    return export_labels(required(run, "the run folder"), optional(output, "a file with -o FILE"))
 
 
 def rename(
@@ -68,18 +61,18 @@ def undo(run: RunArgument = None) -> Summary:
 
 def agreement(run: RunArgument = None, **given: Any) -> Summary:
     """Measure how far the annotators agree with each other and with the consolidated answers."""
-    arguments = required(run, "the run folder"), checked(given, AgreementSettings)
-    from lc_ray.labels.transfer import measure_agreement
+    path = required(run, "the run folder")
+    from lc_ray.labels.transfer import label_agreement
 
-    return measure_agreement(*arguments)
+    return label_agreement(path, **given)
 
 
 def suggest(run: RunArgument = None, **given: Any) -> Summary:
     """Have a language model propose a label for each concept, and score it. Run it again to resume."""
-    arguments = required(run, "the run folder"), checked(given, SuggestSettings)
+    path = required(run, "the run folder")
     from lc_ray.labels.suggestions import suggest_labels
 
-    return suggest_labels(*arguments)
+    return suggest_labels(path, **given)
 
 
 def _show_suggestions(summary: Summary) -> None:

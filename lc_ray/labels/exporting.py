@@ -2,21 +2,61 @@
 
 import csv
 import io
+import os
 import posixpath
 from collections.abc import Iterable
+from typing import NotRequired, TypedDict
 
 from lc_ray.corpus.delimited import allow_long_cells
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.history import History
 from lc_ray.labels.sheet import REQUIRED
+from lc_ray.labels.store import LabelStore
 from lc_ray.labels.versions import read_version, version_cells
+from lc_ray.run.reading import RunLike, path_of
+from lc_ray.run.stored import open_finished
+from lc_ray.settings.options import Location
 from lc_ray.spreadsheet import csv_bytes, kept_as_text
 from lc_ray.store.folder import Folder
 from lc_ray.urls import reaching
 
 _FIELDS = (*REQUIRED, "clustering", "model", "score", "prompt")
 COLUMNS = (*_FIELDS, "time", "version")
+
+
+class AnswersSummary(TypedDict):
+    """The answers that `export_labels` gave: as `rows`, or in a `file`."""
+
+    answers: int
+    rows: NotRequired[list[dict[str, str]]]
+    file: NotRequired[str]
+
+
+def export_labels(run: RunLike, output: Location | None = None) -> AnswersSummary:
+    """Give every answer of every annotator, in the form that `import_labels` reads.
+
+    Args:
+        run: A `Run`, or the path or URL of its folder.
+        output: A CSV file to write. Without one, the summary has the `rows`.
+
+    Returns:
+        The summary of `lc-ray labels export --json`, with the number of `answers`.
+
+    Raises:
+        InputError: The run is unfinished, or the file can't be written.
+
+    Examples:
+        >>> lc_ray.open_run("runs/bert").label(3, 0, "SEM:place", annotator="ann")
+        >>> [row["labels"] for row in lc_ray.export_labels("runs/bert")["rows"]]
+        ['SEM:place']
+    """
+    history = LabelStore(open_finished(path_of(run)).folder).history()
+    answers = history.standing()
+    if output is None:
+        return {"answers": len(answers), "rows": rows_of(sheet_bytes(answers))}
+    write_sheet(os.fspath(output), history)
+    return {"answers": len(answers), "file": os.fspath(output)}
 
 
 def sheet_bytes(answers: Iterable[Answer]) -> bytes:

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from scipy.stats import binomtest
@@ -15,32 +15,65 @@ from lc_ray.labels.examples import tasks_for
 from lc_ray.labels.prompts import Chat, Suggestion, Task, suggest, suggest_by_list
 from lc_ray.labels.settings import SuggestSettings
 from lc_ray.labels.store import LabelStore
-from lc_ray.progress import Reporter
+from lc_ray.progress import Reporter, silenced
 from lc_ray.run.clusterings import current_clustering
+from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.records import digest
 from lc_ray.run.stored import Stored, open_finished
+from lc_ray.settings import checked
+from lc_ray.settings.options import SuggestOptions
 
 # After this many refusals, and fewer suggestions than refusals, the fault is taken not to be in the prompts.
 _MOST_REFUSALS = 5
 _SMALL_MODEL_PARAMETERS = 10**9
 
 
-def suggest_labels(run: str, settings: SuggestSettings) -> dict[str, Any]:
-    """Have a language model label a layer's concepts, and return the labels with their scores.
+class SuggestionSummary(TypedDict):
+    """A language model's labels for a layer's concepts, with their scores."""
+
+    run: str
+    layer: int
+    model: str
+    concepts: int
+    suggested_now: int
+    mean_score: float | None
+    above_chance: bool | None
+    suggestions: list[dict[str, Any]]
+    notes: list[str]
+
+
+def suggest_labels(run: RunLike, *, progress: bool = True, **settings: Unpack[SuggestOptions]) -> SuggestionSummary:
+    """Have a language model propose a label for each concept, and score it. Calling again resumes.
 
     Each suggestion is stored as it is made, and a concept that has one from this model is not asked about again.
+
+    Args:
+        run: A `Run`, or the path or URL of its folder.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray labels suggest` with underscores, of which `model` is needed.
+
+    Returns:
+        The summary of `lc-ray labels suggest --json`, with the `suggestions`.
+
+    Raises:
+        InputError: The model or its endpoint can't be used, or a setting is not valid.
+
+    Examples:
+        >>> lc_ray.suggest_labels("runs/bert", model="HuggingFaceTB/SmolLM2-360M-Instruct")  # doctest: +SKIP
     """
-    stored = open_finished(run)
-    if not settings.model:
+    chosen = checked(settings, SuggestSettings)
+    stored = open_finished(path_of(run))
+    if not chosen.model:
         raise InputError(
             "Give --model: a Hugging Face chat model such as HuggingFaceTB/SmolLM2-360M-Instruct, or with "
             "--endpoint a model that it serves."
         )
-    if settings.endpoint and settings.prompt == "list":
+    if chosen.endpoint and chosen.prompt == "list":
         raise InputError("--prompt list needs a local model, since an endpoint only chats. Leave out one of the two.")
-    suggester = _Suggester(stored, settings, settings.model)
-    suggester.fill_gaps()
-    return {"run": run} | suggester.summary()
+    suggester = _Suggester(stored, chosen, chosen.model)
+    with silenced(not progress):
+        suggester.fill_gaps()
+    return suggester.summary(path_of(run))
 
 
 def is_above_chance(scores: list[float]) -> bool:
@@ -93,7 +126,7 @@ class _Suggester:
         if isinstance(chat, Endpoint) and not chat.options:
             self._notes.append("The endpoint refuses a temperature of 0, so its replies may vary.")
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, run: str) -> SuggestionSummary:
         """List the suggestions that the sample has now, with counts of what went wrong."""
         names = self._stored.names(self._layer).to_pylist()
         made = self._made()
@@ -120,6 +153,7 @@ class _Suggester:
                 "Don't rely on these labels: try a larger model, or a larger --sample."
             )
         return {
+            "run": run,
             "layer": self._layer,
             "model": self._name,
             "concepts": len(self._sample),

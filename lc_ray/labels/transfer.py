@@ -1,8 +1,9 @@
 """`lc-ray labels import` and `agreement`."""
 
+import os
 from collections import Counter
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import CONSOLIDATED, Answer, Key
@@ -15,19 +16,69 @@ from lc_ray.labels.settling import dated
 from lc_ray.labels.sheet import Sheet, read_sheet
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.clusterings import clusterings, find_clustering
+from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.records import digest
 from lc_ray.run.stored import Stored, open_finished
+from lc_ray.settings import checked
+from lc_ray.settings.options import AgreementOptions, ImportOptions, Location
 from lc_ray.urls import locate
 
 _CONFLICTS_SHOWN = 20
 _LINES_SHOWN = 10
 
 
-def import_labels(run: str, url: str, settings: ImportSettings) -> dict[str, Any]:
-    """Add a spreadsheet's answers to a run, and return the counts.
+class ImportSummary(TypedDict):
+    """What `import_labels` did with the rows of a sheet."""
 
-    All of the file is stored, or none of it. Answers that it replaces stay in the store's history.
+    run: str
+    rows: int
+    added: int
+    replaced: int
+    withdrawn: int
+    unchanged: int
+    outdated: int
+    conflicts: list[dict[str, Any]]
+    replacements: list[dict[str, Any]]
+    annotators: list[str]
+    notes: list[str]
+
+
+class Agreement(TypedDict):
+    """Each question's figures of agreement, with notes on the answers that they leave out."""
+
+    q1: dict[str, Any]
+    q2: dict[str, Any]
+    notes: list[str]
+
+
+def import_labels(run: RunLike, file: Location, **settings: Unpack[ImportOptions]) -> ImportSummary:
+    r"""Add a spreadsheet's answers to a run. A row that wasn't edited since its export changes nothing.
+
+    Args:
+        run: A `Run`, or the path or URL of its folder.
+        file: A CSV file with the columns layer, concept, annotator, question, answer and labels.
+        **settings: The flags of `lc-ray labels import` with underscores, such as `conflicts="run"`.
+
+    Returns:
+        The counts of rows that were `added`, `replaced`, `withdrawn`, `unchanged` and `outdated`, the
+        `replacements` and `conflicts` themselves, and `notes`.
+
+    Raises:
+        InputError: If a row can't be read, or conflicts with the run. Then nothing is stored.
+
+    Examples:
+        >>> header = "layer,concept,annotator,question,answer,labels\n"
+        >>> layer = lc_ray.open_run("runs/bert").layers[-1]
+        >>> with open("labels.csv", "w") as sheet:
+        ...     _ = sheet.write(header + f"{layer},0,ann,q1,yes,SEM:contry")
+        >>> lc_ray.import_labels("runs/bert", "labels.csv", clustering="current")["added"]
+        1
     """
+    return _import(path_of(run), os.fspath(file), checked(settings, ImportSettings))
+
+
+def _import(run: str, url: str, settings: ImportSettings) -> ImportSummary:
+    """Store all of a sheet, or none of it. Answers that it replaces stay in the store's history."""
     stored = open_finished(run)
     store = LabelStore(stored.folder)
     sheet = read_sheet(url, cache(partial(find_clustering, stored)), settings)
@@ -165,18 +216,34 @@ def _clustering_notes(stored: Stored, rows: list[Compared]) -> list[str]:
     return notes
 
 
-def measure_agreement(run: str, settings: AgreementSettings) -> dict[str, Any]:
-    """Return each question's figures of agreement, with notes on the answers that they leave out."""
+def label_agreement(run: RunLike, **settings: Unpack[AgreementOptions]) -> Agreement:
+    """Measure how far the annotators agree with each other and with the consolidated answers.
+
+    Args:
+        run: A `Run`, or the path or URL of its folder.
+        **settings: The flags of `lc-ray labels agreement` with underscores, such as `layer=12`.
+
+    Returns:
+        The summary of `lc-ray labels agreement --json`, with the figures of `q1` and of `q2`.
+
+    Raises:
+        InputError: The run is unfinished, or a setting can't be used.
+
+    Examples:
+        >>> "fleiss_kappa" in lc_ray.label_agreement("runs/bert")["q1"]
+        True
+    """
     from lc_ray.labels.agreement import agreement
 
-    stored = open_finished(run)
-    answers = [answer for answer in LabelStore(stored.folder).answers() if settings.layer in (None, answer.layer)]
-    if settings.clustering:
-        layer = stored.layers[-1] if settings.layer is None else settings.layer
-        chosen = find_clustering(stored, layer, settings.clustering)
-        answers = [answer for answer in answers if (answer.layer, answer.clustering) == (layer, chosen.id)]
+    chosen = checked(settings, AgreementSettings)
+    stored = open_finished(path_of(run))
+    answers = [answer for answer in LabelStore(stored.folder).answers() if chosen.layer in (None, answer.layer)]
+    if chosen.clustering:
+        layer = stored.layers[-1] if chosen.layer is None else chosen.layer
+        clustering = find_clustering(stored, layer, chosen.clustering)
+        answers = [answer for answer in answers if (answer.layer, answer.clustering) == (layer, clustering.id)]
     by_question = agreement(answers)
-    return by_question | {"notes": _agreement_notes(answers, by_question)}
+    return {"q1": by_question["q1"], "q2": by_question["q2"], "notes": _agreement_notes(answers, by_question)}
 
 
 def _agreement_notes(answers: list[Answer], by_question: dict[str, Any]) -> list[str]:

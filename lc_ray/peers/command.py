@@ -8,7 +8,6 @@ from lc_ray import terminal
 from lc_ray.commands import Command, RunArgument, RunOutput, Summary, required
 from lc_ray.discovery.printing import show_run
 from lc_ray.peers.settings import RunExportSettings, RunImportSettings
-from lc_ray.settings import checked
 
 
 def import_(
@@ -21,11 +20,10 @@ def import_(
     named = [files] if isinstance(files, str | None) else files
     paths = [required(path, "the files to import") for path in named]
     output = required(output, "the run folder with -o RUN")
-    settings = checked(given, RunImportSettings)
     from lc_ray.peers.importing import import_run
     from lc_ray.run.status import status
 
-    import_run(paths, output, settings)
+    import_run(paths, output, **given)
     return status(output)
 
 
@@ -37,10 +35,9 @@ def export(
     """Write a run for ConceptX, Transformers Concept Net, NeuroX or embedding-atlas."""
     path = required(run, "the run folder")
     folder = required(output, "a folder with -o DIR")
-    settings = checked(given, RunExportSettings)
     from lc_ray.peers.exporting import export_run
 
-    return export_run(path, folder, settings)
+    return export_run(path, folder, **given)
 
 
 def _show_export(summary: Summary) -> None:

@@ -1,10 +1,11 @@
 """`lc-ray export`: writing a run in other tools' formats, with one function for each format."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +19,14 @@ from lc_ray.peers.conceptx import SEPARATOR, json_bytes
 from lc_ray.peers.exported_lines import Block, without_spaces
 from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels
 from lc_ray.peers.settings import RunExportSettings
+from lc_ray.progress import Reporter
 from lc_ray.run.outputs import outputs
+from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.stored import open_finished
 from lc_ray.run.tables import in_parts
+from lc_ray.settings import checked
+from lc_ray.settings.options import Location, RunExportOptions
 from lc_ray.store.folder import Folder
 from lc_ray.store.outputs import Outputs
 from lc_ray.tags.tag_set import NGRAM
@@ -38,8 +43,38 @@ class InterchangeResolved(FilesResolved):
     KIND = "interchange"
 
 
-def export_run(path: str, output: str, settings: RunExportSettings) -> dict[str, Any]:
-    """Write the run at `path` into the folder `output`, and return a summary that lists the files."""
+class RunExportSummary(TypedDict):
+    """What `export_run` wrote."""
+
+    folder: str
+    files: list[str]
+    notes: list[str]
+
+
+def export_run(
+    run: RunLike, output: Location, *, progress: bool = True, **settings: Unpack[RunExportOptions]
+) -> RunExportSummary:
+    """Write a run for ConceptX, Transformers Concept Net, NeuroX or embedding-atlas.
+
+    Args:
+        run: A `Run`, or the path or URL of its folder.
+        output: The folder to write to. It is new, empty, or an earlier export.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray export` with underscores, such as `format="conceptx"`.
+
+    Returns:
+        The summary of `lc-ray export --json`, which lists the `files`.
+
+    Raises:
+        InputError: The run lacks what the format needs, or a setting or the folder can't be used.
+
+    Examples:
+        >>> summary = lc_ray.export_run("runs/bert", "for-conceptx", format="conceptx", progress=False)
+    """
+    return _export(path_of(run), os.fspath(output), checked(settings, RunExportSettings), Reporter(not progress))
+
+
+def _export(path: str, output: str, settings: RunExportSettings, reporter: Reporter) -> RunExportSummary:
     stored = open_finished(path)
     absent = set(settings.layers or []) - set(stored.layers)
     if absent:

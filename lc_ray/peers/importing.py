@@ -3,11 +3,12 @@
 `discovery/supplied.py` is where the run takes them up.
 """
 
+import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -21,12 +22,15 @@ from lc_ray.errors import InputError
 from lc_ray.peers.bundle import choose_clusters, sort_files
 from lc_ray.peers.contents import SENTENCE_BIT, Contents
 from lc_ray.peers.settings import RunImportSettings
-from lc_ray.progress import Reporter
+from lc_ray.progress import Reporter, silenced
 from lc_ray.run.manifest import State, manifest_to_continue
 from lc_ray.run.passes import start_pass
+from lc_ray.run.reading import Run
 from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.resolved import RunResolved, Supplied
 from lc_ray.run.stage import Stage
+from lc_ray.settings import checked
+from lc_ray.settings.options import Location, RunImportOptions
 from lc_ray.stages.ingest import read_source
 from lc_ray.stages.sources import CORPUS, Source
 from lc_ray.stages.vectors import VECTORS
@@ -39,7 +43,40 @@ _PART_BYTES = 2**27
 _TAKEN_NAMES = {*BUILT_IN, "default", "sentence_id", "source", "line", "text", "words"}
 
 
-def import_run(paths: list[str], output: str, settings: RunImportSettings) -> None:
+def import_run(
+    files: Location | Sequence[Location],
+    output: Location,
+    *,
+    progress: bool = True,
+    **settings: Unpack[RunImportOptions],
+) -> Run:
+    """Make a run from the clusters and labels of ConceptX or Transformers Concept Net, or from NeuroX activations.
+
+    Args:
+        files: The other tool's files, or a folder of them.
+        output: The new run's folder.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray import` with underscores.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        InputError: The files can't be read or don't agree, or a setting or the folder can't be used.
+
+    Examples:
+        >>> summary = lc_ray.export_run("runs/bert", "for-conceptx", format="conceptx", progress=False)
+        >>> run = lc_ray.import_run("for-conceptx", "runs/imported", progress=False)
+        >>> run.layers == lc_ray.open_run("runs/bert").layers
+        True
+    """
+    chosen = checked(settings, RunImportSettings)
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    with silenced(not progress):
+        return _import([os.fspath(path) for path in paths], os.fspath(output), chosen)
+
+
+def _import(paths: list[str], output: str, settings: RunImportSettings) -> Run:
     """Make a run in `output` from the files at `paths`. The same call again resumes."""
     urls = list(dict.fromkeys(url for path in paths for url in files_at(path)))
     bundle = sort_files(urls, settings.encoding)
@@ -68,7 +105,7 @@ def import_run(paths: list[str], output: str, settings: RunImportSettings) -> No
             # The pass stays pending, as if it had been interrupted here, and `discover` resumes it.
             this_pass.begin(_store(contents, settings, slot))
             this_pass.save()
-    discover(None, output, **settings.model_dump(include=passed_on, exclude_unset=True))
+    return discover(None, output, **settings.model_dump(include=passed_on, exclude_unset=True))
 
 
 def _store(contents: Contents, settings: RunImportSettings, slot: Slot) -> State[RunResolved]:

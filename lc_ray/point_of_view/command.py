@@ -7,7 +7,6 @@ import typer
 from lc_ray import terminal
 from lc_ray.commands import CORPUS_HELP, Command, RunOutput, Summary, required
 from lc_ray.point_of_view.settings import PovSettings
-from lc_ray.settings import checked
 
 _TARGETS = ("k2", "k5", "pc1", "pc2")
 
@@ -22,7 +21,6 @@ def pov(
     Run it again to resume, or to change a setting.
     """
     output = required(output, "the run folder with -o RUN")
-    checked(given, PovSettings)
     from lc_ray.point_of_view.stages import pov
     from lc_ray.stages.sources import Files
 

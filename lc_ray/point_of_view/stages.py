@@ -1,7 +1,7 @@
 """The point-of-view study: from a corpus and its targets to probes' scores."""
 
 import os
-from typing import Any
+from typing import Any, Unpack
 
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.errors import InputError
@@ -23,6 +23,7 @@ from lc_ray.run.context import Context, previous_state
 from lc_ray.run.records import Result
 from lc_ray.run.stored import StoredPass
 from lc_ray.settings import checked, layered
+from lc_ray.settings.options import PovOptions
 from lc_ray.stages import ingest, sentences, vectors
 from lc_ray.stages.model import Model, resolve_layers, resolve_model, with_model
 from lc_ray.stages.reading import plain_reading
@@ -38,7 +39,7 @@ def pov(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[PovOptions],
 ) -> Study:
     """Mask targets in a corpus, find the structure among the masks' vectors, and probe what in the text predicts it.
 

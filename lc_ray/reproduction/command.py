@@ -7,7 +7,6 @@ import typer
 from lc_ray import terminal
 from lc_ray.commands import Command, Summary, optional, required
 from lc_ray.reproduction.settings import ReproduceSettings
-from lc_ray.settings import checked
 
 
 def reproduce(
@@ -17,7 +16,6 @@ def reproduce(
 ) -> Summary:
     """Make both papers' tables and figures again, as one page with their values beside ours. Run it again to resume."""
     output = required(output, "a folder with -o DIR")
-    checked(given, ReproduceSettings)
     from lc_ray.reproduction import stages
 
     return stages.reproduce(optional(news, "one file of news"), output, **given)

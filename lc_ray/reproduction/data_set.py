@@ -6,11 +6,10 @@ from itertools import islice
 from typing import Any
 
 from lc_ray.bcn.building.ledger import open_bcn
-from lc_ray.bcn.building.stages import build_bcn
+from lc_ray.bcn.building.stages import BcnSummary, build_bcn
 from lc_ray.bcn.classifier.stages import train_classifier
 from lc_ray.bcn.neurons.stages import NeuronsResolved, find_neurons
-from lc_ray.bcn.packs.pack import open_pack
-from lc_ray.bcn.settings import NeuronSettings
+from lc_ray.bcn.packs.pack import PackCard, open_pack
 from lc_ray.corpus.text import read_lines
 from lc_ray.errors import InputError
 from lc_ray.reproduction.findings import NOT_RUN, SCORE_SLACK, Section, claim_verdict, compared, not_run
@@ -66,7 +65,7 @@ def _classifier(workshop: Workshop) -> Section:
     )
 
 
-def _data_set(card: dict[str, Any], folder: str, built: dict[str, Any]) -> Iterator[Section]:
+def _data_set(card: PackCard, folder: str, built: BcnSummary) -> Iterator[Section]:
     bcn = open_bcn(folder)
     words_by_label = defaultdict(list)
     labelled = 0
@@ -136,4 +135,4 @@ def _neurons_of(workshop: Workshop, bcn: str, label: str) -> dict[str, Any]:
     earlier = manifest_to_continue(Folder(output), NeuronsResolved).current
     if earlier and earlier.resolved.found:
         return earlier.resolved.found
-    return find_neurons(bcn, output, NeuronSettings(label=label, **workshop.engine))
+    return dict(find_neurons(bcn, output, label=label, **workshop.engine))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from lc_ray.corpus.files import files_at
 from lc_ray.errors import InputError
@@ -16,6 +16,7 @@ from lc_ray.run.manifest import REPORT
 from lc_ray.run.outputs import outputs
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
+from lc_ray.settings.options import ReproduceOptions
 from lc_ray.store.folder import Folder
 
 _MARKDOWN = "report.md"
@@ -51,9 +52,23 @@ class ReproductionResolved(FilesResolved):
     KIND = "reproduction"
 
 
+class ReproductionSummary(TypedDict):
+    """The sections of the page that `reproduce` wrote, and a count of each verdict."""
+
+    folder: str
+    size: str
+    sections: list[dict[str, Any]]
+    verdicts: dict[str, int]
+    report: str
+
+
 def reproduce(
-    news: str | os.PathLike[str] | None, output: str | os.PathLike[str], *, progress: bool = True, **settings: Any
-) -> dict[str, Any]:
+    news: str | os.PathLike[str] | None,
+    output: str | os.PathLike[str],
+    *,
+    progress: bool = True,
+    **settings: Unpack[ReproduceOptions],
+) -> ReproductionSummary:
     """Make the two papers' tables and figures again, as one page with their values beside ours.
 
     Whatever lacks its data is listed as not run. The same call resumes, and reuses every finished run.

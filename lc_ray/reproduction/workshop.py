@@ -18,7 +18,6 @@ from lc_ray.run.stored import open_finished
 from lc_ray.settings import OnEngine
 from lc_ray.store.folder import Folder
 from lc_ray.store.outputs import Outputs
-from lc_ray.tagger.settings import TaggerSettings
 from lc_ray.tagger.stages import train_tagger
 
 # Each tagger's data, as the setting that names the file and the number of the column.
@@ -83,9 +82,9 @@ class Workshop:
         for words, tags in zip(data.words, data.tags, strict=True):
             lines += [*(f"{word}\t{tag}" for word, tag in zip(words, tags, strict=True)), ""]
         self.write({f"work/{name}.conll": "\n".join(lines).encode()})
-        settings = TaggerSettings(model=model, fine_tune=fine_tune, epochs=self.size.tagger_epochs, **self.engine)
         self.reporter.say(f"The tagger for {name} on {model}")
-        train_tagger(self.place(f"{name}.conll"), output, settings)
+        file = self.place(f"{name}.conll")
+        train_tagger(file, output, model=model, fine_tune=fine_tune, epochs=self.size.tagger_epochs, **self.engine)
         return output
 
     def run(self, name: str, corpus: str | None = None, **changes: Any) -> Run:

@@ -10,7 +10,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from lc_ray.errors import InputError
 from lc_ray.run.lock import LOCK, exclusive
@@ -48,7 +48,18 @@ class _Stored:
         return max((table["rows"] for table in tables.values()), default=0)
 
 
-def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> dict[str, Any]:
+class GarbageSummary(TypedDict):
+    """What `collect_garbage` freed."""
+
+    run: str
+    dry_run: bool
+    freed: int
+    kept: int
+    stages: dict[str, dict[str, int]]
+    left: list[str]
+
+
+def collect_garbage(run: str | os.PathLike[str], *, dry_run: bool = False) -> GarbageSummary:
     """Delete the results of a run that a change of settings has superseded, such as the vectors of a dropped layer.
 
     Labels and classifiers are never deleted, and neither are the concepts that they are about, nor the tree, the

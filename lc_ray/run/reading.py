@@ -653,3 +653,11 @@ class Run:
                 hint = "It has it in another case, which ignore_case=True finds."
             raise MissingPartError(f"{self.path} has no occurrence of {word!r:.60}. {hint}")
         return found
+
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def path_of(run: RunLike) -> str:
+    """Give the path or URL of a run that a public function was handed."""
+    return run.path if isinstance(run, Run) else os.fspath(run)

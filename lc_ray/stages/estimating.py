@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import psutil
 
@@ -113,14 +113,33 @@ class StageEstimate:
     is_shared: bool = True
 
 
+class Estimate(TypedDict):
+    """What a dry run expects. `seconds` and `memory_bytes` are for this machine."""
+
+    dry_run: bool
+    device: str
+    sentences: int
+    sentences_counted: bool
+    seconds: float
+    memory_bytes: int
+    storage_bytes: int
+    stages: dict[str, dict[str, float]]
+    projection: dict[str, Any]
+    measured_sentences: int
+    gpu_memory_bytes: int | None
+    occurrences: NotRequired[int]  # of a run
+    instances: NotRequired[int]  # of a BCN
+    notes: list[str]
+
+
 def summarize(
     stages: dict[str, StageEstimate], sample: CorpusSample, device: str, workers: int | None, **facts: Any
-) -> dict[str, Any]:
+) -> Estimate:
     """Make the summary of a dry run. `facts` are its further keys, among them `memory_bytes` and `notes`."""
     seconds = sum(stage.seconds for stage in stages.values())
     shared = sum(stage.seconds for stage in stages.values() if stage.is_shared)
     machines = workers if workers and workers > 1 else _USUAL_MACHINES
-    return {
+    summary = {
         "dry_run": True,
         "device": device,
         "sentences": sample.length.sentences,
@@ -129,5 +148,5 @@ def summarize(
         "storage_bytes": round(sum(stage.bytes for stage in stages.values())),
         "stages": {name: {"seconds": round(one.seconds, 1), "bytes": round(one.bytes)} for name, one in stages.items()},
         "projection": {"machines": machines, "seconds": round(seconds - shared + shared / machines, 1)},
-        **facts,
     }
+    return cast(Estimate, summary | facts)

@@ -1,6 +1,7 @@
 """Which model a pass uses. It is resolved once, and a rerun that needs no new vectors never loads it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -43,7 +44,7 @@ class Model:
         return ModelSource(spec, self.trust_remote_code, self.loaded, self.gpus)
 
 
-def with_model(settings: dict[str, Any], model: Any, tokenizer: Any) -> tuple["ModelSource | None", dict[str, Any]]:
+def with_model(settings: Mapping[str, Any], model: Any, tokenizer: Any) -> tuple["ModelSource | None", dict[str, Any]]:
     """Take in a public function's `model` and `tokenizer` arguments.
 
     Returns:
@@ -54,12 +55,12 @@ def with_model(settings: dict[str, Any], model: Any, tokenizer: Any) -> tuple["M
         from lc_ray.encode.model import adopt
 
         adopted = adopt(model, tokenizer)
-        return adopted, settings | {"model": adopted.spec.name}
+        return adopted, {**settings, "model": adopted.spec.name}
     if tokenizer is not None:
         raise InputError("tokenizer= goes with a loaded model. A name or folder brings its own.")
     if model is None:
-        return None, settings
-    return None, settings | {"model": model}
+        return None, dict(settings)
+    return None, {**settings, "model": model}
 
 
 def resolve_model(context: Context[Any, R], adopted: "ModelSource | None") -> Model:

@@ -15,6 +15,7 @@ from lc_ray.run.context import Context
 from lc_ray.run.records import Slot
 from lc_ray.run.stage import Stage
 from lc_ray.settings import ReadSettings, flag
+from lc_ray.settings.options import Location
 from lc_ray.store.folder import Folder
 from lc_ray.urls import locate, redacted
 
@@ -22,7 +23,6 @@ CORPUS = Stage("corpus", version=2)
 # Some sound readings of a file are stored under the first version's key. See `upgrading.version_of_result`.
 _FIRST_CORPUS = Stage("corpus", version=1)
 _TABLES = ("csv", "json", "parquet")
-Location = str | os.PathLike[str]
 Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
 
 

@@ -6,7 +6,6 @@ import typer
 
 from lc_ray import terminal
 from lc_ray.commands import Command, Group, Summary, required
-from lc_ray.settings import checked
 from lc_ray.tagger.settings import TaggerSettings, TaggerUse
 
 File = Annotated[str | None, typer.Argument(metavar="FILE", help="CoNLL-U, CoNLL columns, or split text.")]
@@ -20,10 +19,9 @@ def train(
     """Train a tagger on a Hugging Face encoder, for `lc-ray run --tagset NAME=DIR`. Run it again to resume."""
     file = required(file, "a file of tagged sentences")
     output = required(output, "a folder with -o DIR")
-    settings = checked(given, TaggerSettings)
     from lc_ray.tagger.stages import train_tagger
 
-    return train_tagger(file, output, settings)
+    return train_tagger(file, output, **given)
 
 
 def evaluate(
@@ -34,10 +32,9 @@ def evaluate(
     """Score a tagger on tagged sentences."""
     tagger = required(tagger, "the tagger's folder")
     file = required(file, "a file of tagged sentences")
-    settings = checked(given, TaggerUse)
     from lc_ray.tagger.stages import evaluate_tagger
 
-    return evaluate_tagger(tagger, file, settings)
+    return evaluate_tagger(tagger, file, **given)
 
 
 def _show_training(summary: Summary) -> None:

@@ -1,9 +1,10 @@
 """`lc-ray tagger train` and `lc-ray tagger eval`."""
 
+import os
 import time
 from collections import Counter
 from functools import partial
-from typing import Any
+from typing import Any, NotRequired, TypedDict, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,8 @@ from lc_ray.run.passes import start_pass
 from lc_ray.run.records import DIGEST, digest
 from lc_ray.run.removal import remove_result
 from lc_ray.run.resolved import parse_record
+from lc_ray.settings import checked
+from lc_ray.settings.options import Location, TaggerOptions, TaggerUseOptions
 from lc_ray.stages.model import resolve_layers
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.store.outputs import Outputs, Staged
@@ -36,16 +39,65 @@ VERSION = 1  # Raise this when the same data and settings come to give another t
 MOST_TAGS = 5000
 
 
-def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, Any]:
-    """Train a tagger on the tagged sentences at `url`, store it in `output`, and return the command's summary.
+class TaggerSummary(TypedDict):
+    """The tagger that `train_tagger` made."""
 
-    Calling again resumes from the last epoch that ended. A finished tagger is never replaced.
+    tagger: str
+    model: str
+    fine_tuned: bool
+    layers: list[int]
+    sentences: int
+    tags: list[str]
+    dev_accuracy: float
+    dev_accuracy_by_epoch: list[float]
+    seconds: float
+    notes: list[str]
+
+
+class TaggerScores(TypedDict):
+    """How well a tagger did. Spans are scored where the true tags are B-, I- and O."""
+
+    tagger: str
+    file: str
+    sentences: int
+    words: int
+    accuracy: float
+    span_precision: NotRequired[float]
+    span_recall: NotRequired[float]
+    span_f1: NotRequired[float]
+    notes: list[str]
+
+
+def train_tagger(
+    file: Location, output: Location, *, progress: bool = True, **settings: Unpack[TaggerOptions]
+) -> TaggerSummary:
+    r"""Train a tagger on a Hugging Face encoder, for `discover(..., tagset="NAME=DIR")`. Calling again resumes.
+
+    A finished tagger is never replaced.
+
+    Args:
+        file: Tagged sentences, such as CoNLL columns or CoNLL-U.
+        output: The tagger's folder.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray tagger train` with underscores.
+
+    Returns:
+        The summary of `lc-ray tagger train --json`.
 
     Raises:
-        InputError: The data or the model is unsuitable, the training fails, or `output` holds another tagger.
+        InputError: The file, the model, a setting or the folder can't be used.
+
+    Examples:
+        >>> with open("tagged.conll", "w") as file:
+        ...     file.writelines(f"the DT\n{number} CD\n\n" for number in range(50))
+        >>> model = lc_ray.open_run("runs/bert").settings["model"]
+        >>> summary = lc_ray.train_tagger("tagged.conll", "taggers/pos", model=model, epochs=1, progress=False)
     """
+    return _train(os.fspath(file), os.fspath(output), checked(settings, TaggerSettings), Reporter(not progress))
+
+
+def _train(url: str, output: str, settings: TaggerSettings, reporter: Reporter) -> TaggerSummary:
     folder = Folder(output)
-    reporter = Reporter()
     finished = manifest_to_continue(folder, TaggerResolved).current
     state = State(settings.to_record(), TaggerResolved(), versions=library_versions())
     plan = _make_plan(folder, url, settings)
@@ -75,25 +127,41 @@ def train_tagger(url: str, output: str, settings: TaggerSettings) -> dict[str, A
     return _summary(output, state)
 
 
-def evaluate_tagger(name: str, url: str, settings: TaggerUse) -> dict[str, Any]:
-    """Score one of our taggers, or a Hugging Face one, on the tagged sentences at `url`.
+def evaluate_tagger(
+    tagger: Location, file: Location, *, progress: bool = True, **settings: Unpack[TaggerUseOptions]
+) -> TaggerScores:
+    """Score a tagger on tagged sentences. By default the true tags are in the column that it was trained on.
 
-    Without --column, the true tags are read from the column that the tagger was trained on.
+    Args:
+        tagger: A folder from `train_tagger`, or a Hugging Face model for token classification.
+        file: Tagged sentences, such as CoNLL columns or CoNLL-U.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray tagger eval` with underscores.
+
+    Returns:
+        The summary of `lc-ray tagger eval --json`, with the `accuracy`.
 
     Raises:
-        InputError: The tagger can't be found or is unfinished, or the sentences can't be read.
+        InputError: The tagger, the file or a setting can't be used.
+
+    Examples:
+        >>> lc_ray.evaluate_tagger("taggers/pos", "tagged.conll", progress=False)["words"]
+        100
     """
-    tagger = find_tagger(name, settings.trust_remote_code)
-    device = local_device(settings.device)
-    training = manifest_to_continue(Folder(name), TaggerResolved).current if tagger.head else None
+    chosen = checked(settings, TaggerUse)
+    name = os.fspath(tagger)
+    url = os.fspath(file)
+    found = find_tagger(name, chosen.trust_remote_code)
+    device = local_device(chosen.device)
+    training = manifest_to_continue(Folder(name), TaggerResolved).current if found.head else None
     training_column = training.settings["column"] if training else None
-    data = read_labelled(url, settings.column or training_column, settings.labels, settings.encoding)
-    predictor = Predictor({name: tagger}, settings.trust_remote_code, default_dtype(device), device)
-    with Reporter().task("Tagging", len(data), "sentences") as advance:
+    data = read_labelled(url, chosen.column or training_column, chosen.labels, chosen.encoding)
+    predictor = Predictor({name: found}, chosen.trust_remote_code, default_dtype(device), device)
+    with Reporter(not progress).task("Tagging", len(data), "sentences") as advance:
         predicted = predictor.tag_sentences(name, data.words, advance)
 
     notes = []
-    known = set(tagger.tags)
+    known = set(found.tags)
     unknown = Counter({tag: count for tag, count in _count_tags(data).items() if tag not in known})
     if unknown:
         examples = ", ".join(tag[:40] for tag, _ in unknown.most_common(3))
@@ -101,7 +169,7 @@ def evaluate_tagger(name: str, url: str, settings: TaggerUse) -> dict[str, Any]:
     erased = sum(sentence_tags.count(None) for sentence_tags in predicted)
     if erased:
         notes.append(f"The tokenizer erases {erased:,} word(s), which count as wrong.")
-    return {"tagger": name, "file": url, **score(data.tags, predicted), "notes": notes}
+    return cast(TaggerScores, {"tagger": name, "file": url, **score(data.tags, predicted), "notes": notes})
 
 
 def _make_plan(folder: Folder, url: str, settings: TaggerSettings) -> TrainingPlan:
@@ -186,7 +254,7 @@ def _record_outcome(plan: TrainingPlan, output: str, state: State[TaggerResolved
     state.resolved = parse_record(TaggerResolved, outcome)
 
 
-def _summary(output: str, state: State[TaggerResolved]) -> dict[str, Any]:
+def _summary(output: str, state: State[TaggerResolved]) -> TaggerSummary:
     """Gather what `train_tagger` returns."""
     trained = state.resolved
     return {

@@ -98,7 +98,7 @@ def test_an_interrupted_build_resumes_by_shard(built, build, tmp_path, monkeypat
         patch.setattr(shard_labeller.ShardLabeller, "__call__", failing)
         build(built[1], shard_size=70)
     with pytest.raises(lc_ray.InputError, match="unfinished: 140 of its 322"):
-        export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
+        export.export_bcn(str(tmp_path / "bcn"))
     first = min((tmp_path / "bcn/instances").iterdir())
     first.write_bytes(first.read_bytes()[:50])
     assert build(None, shard_size=11)["labelled_now"] == 322 - 70
@@ -151,7 +151,7 @@ def test_a_file_added_by_mistake_blocks_nothing(build, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(shard_labeller.ShardLabeller, "__call__", failing)
         build(NEW[20:], shard_size=20)
-    found = export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
+    found = export.export_bcn(str(tmp_path / "bcn"))
     assert found["instances"] == first["instances"] and "yet to finish" in found["notes"][0]
     assert build(None, drop_unfinished=True)["instances"] == len(instances(tmp_path / "bcn")) == first["instances"]
 
@@ -297,7 +297,7 @@ def test_each_shards_record_is_read_once_and_a_lost_index_loses_nothing(build, t
     monkeypatch.setattr(Folder, "get_json", lambda self, path: reads.update([path]) or get_json(self, path))
     build(NEW[:22], shard_size=4)
     whole = build(NEW[22:31], shard_size=4)
-    export.export_bcn(str(tmp_path / "bcn"), None, export.ExportSettings())
+    export.export_bcn(str(tmp_path / "bcn"))
     assert [count for path, count in reads.items() if path.startswith("shards/")] == [1] * 9
     expected = instances(tmp_path / "bcn")
     (tmp_path / "bcn/ledger/00000000001.json").write_text("{")

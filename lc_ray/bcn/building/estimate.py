@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from lc_ray.bcn.building.stages import build_from_sources, check_has_classifier, open_origin, sources_for
 from lc_ray.bcn.packs.pack import Pack
@@ -13,8 +13,10 @@ from lc_ray.devices import local_device
 from lc_ray.progress import Reporter
 from lc_ray.run.reading import Run
 from lc_ray.settings import checked
+from lc_ray.settings.options import BuildOptions
 from lc_ray.stages.estimating import (
     CorpusSample,
+    Estimate,
     StageEstimate,
     Trial,
     bytes_under,
@@ -48,8 +50,8 @@ def estimate_bcn(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
-) -> dict[str, Any]:
+    **settings: Unpack[BuildOptions],
+) -> Estimate:
     """Estimate the time, memory and storage of `build_bcn`, by labelling the corpus's first sentences on this machine.
 
     Args:
@@ -83,7 +85,9 @@ def estimate_bcn(
             folder = Folder(tempfile.mkdtemp(dir=scratch))
             began = time.monotonic()
             few = sample.sources(folder, sentences)
-            summary = build_from_sources(origin, few, folder, model, tokenizer, settings | here, Reporter(quiet=True))
+            summary = build_from_sources(
+                origin, few, folder, model, tokenizer, dict(settings) | here, Reporter(quiet=True)
+            )
             seconds = time.monotonic() - began
             return _Build(summary["sentences"], seconds, bytes_under(Path(folder.root)), summary["instances"])
 
@@ -101,9 +105,7 @@ def estimate_bcn(
     return _summary(sample, chosen, first, small, large)
 
 
-def _summary(
-    sample: CorpusSample, settings: BuildSettings, first: _Build, small: _Build, large: _Build
-) -> dict[str, Any]:
+def _summary(sample: CorpusSample, settings: BuildSettings, first: _Build, small: _Build, large: _Build) -> Estimate:
     def scaled(name: str) -> float:
         trials = [Trial(getattr(build, name), build.sentences) for build in (small, large)]
         return extended(trials[0], trials[1], sample.length.sentences)

@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from lc_ray import engine
 from lc_ray.bcn.building.intake import take_in
@@ -31,6 +31,7 @@ from lc_ray.run.passes import Pass, start_pass
 from lc_ray.run.reading import Run
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import ReadSettings, checked
+from lc_ray.settings.options import BuildOptions
 from lc_ray.stages.sources import Corpus, Source, named_sources
 from lc_ray.store.folder import Folder
 
@@ -47,6 +48,29 @@ _INHERITED = (
 )
 
 
+# `yield` is a keyword, so a class can't declare it.
+_Yield = TypedDict("_Yield", {"yield": list[dict[str, Any]]})
+
+
+class BcnSummary(_Yield):
+    """The size of a BCN, and what one call of `build_bcn` added."""
+
+    folder: str
+    layer: int
+    clustering: str
+    threshold: float
+    files: int
+    sentences: int
+    left_out: int
+    repeated: int
+    words: int
+    classified: int
+    instances: int
+    labelled_now: int
+    seconds: float
+    notes: list[str]
+
+
 def build_bcn(
     run: Run | Pack | str | os.PathLike[str],
     corpus: Corpus | None,
@@ -55,8 +79,8 @@ def build_bcn(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
-) -> dict[str, Any]:
+    **settings: Unpack[BuildOptions],
+) -> BcnSummary:
     """Find a run's concepts in another corpus, and store the occurrences that the classifier is confident of.
 
     The result is a BCN, and the occurrences that it keeps are its instances. Calling again resumes an interrupted
@@ -102,7 +126,7 @@ def build_bcn(
     last_build = manifest_to_continue(folder, BcnPins).newest
     if last_build:
         inherited = {name: value for name, value in last_build.settings.items() if name in _INHERITED}
-        chosen = checked(inherited | settings, BuildSettings)
+        chosen = checked(inherited | dict(settings), BuildSettings)
     else:
         check_has_classifier(origin, chosen)
         if not corpus:
@@ -117,10 +141,10 @@ def build_from_sources(
     folder: Folder,
     model: Any,
     tokenizer: Any,
-    given: dict[str, Any],
+    given: Mapping[str, Any],
     reporter: Reporter,
     chosen: BuildSettings | None = None,
-) -> dict[str, Any]:
+) -> BcnSummary:
     """Do the work of `build_bcn`. `chosen` has the `given` settings with those that they inherit, if any."""
     chosen = chosen or checked(given, BuildSettings)
     began = time.monotonic()
@@ -265,7 +289,7 @@ def _pack_notes(bcn: Bcn) -> list[str]:
     return notes
 
 
-def _summary(bcn: Bcn, labelled: int) -> dict[str, Any]:
+def _summary(bcn: Bcn, labelled: int) -> BcnSummary:
     """Gather what `build_bcn` returns. `labelled` is the number of sentences that this pass went through."""
     counts = bcn.totals.counts
     bands = [

@@ -1,9 +1,9 @@
 """`lc-ray bcn train`: the stages `splits`, `fit` and `classifier`, whose results go into the run's own folder."""
 
-import os
 import time
+from collections.abc import Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +20,13 @@ from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.classifiers import trained_with, use_classifier
 from lc_ray.run.lock import exclusive
-from lc_ray.run.reading import Run
+from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import in_parts, take_rows
 from lc_ray.settings import checked
+from lc_ray.settings.options import TrainOptions
 from lc_ray.store.set_aside import SetAside
 
 SPLITS = Stage("splits", version=1)
@@ -33,7 +34,27 @@ FIT = Stage("fit", version=1)
 _REMEMBERED_SETTINGS = {"threshold", "precision", "penalty", "seed"}
 
 
-def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True, **settings: Any) -> dict[str, Any]:
+class ClassifierSummary(TypedDict):
+    """The classifier that `train_classifier` made, and its scores."""
+
+    run: str
+    layer: int
+    clustering: str
+    k: int
+    threshold: float
+    calibration: dict[str, Any]
+    held_out: dict[str, Any]
+    unseen: dict[str, Any]
+    passes: int
+    loss: float | None
+    converged: bool
+    temperature: float
+    seconds: float
+    files: list[str]
+    notes: list[str]
+
+
+def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[TrainOptions]) -> ClassifierSummary:
     """Train a classifier that gives a new word's vector one of a layer's concepts.
 
     The classifier is stored in the run, where `Run.assign` and `build_bcn` find it. Calling again resumes an
@@ -68,7 +89,7 @@ def train_classifier(run: Run | str | os.PathLike[str], *, progress: bool = True
     reporter = Reporter(not progress)
     if chosen.threshold is not None and chosen.precision is not None:
         raise InputError("--precision picks the threshold. Give it or --threshold, not both.")
-    stored = open_finished(run.path if isinstance(run, Run) else run)
+    stored = open_finished(path_of(run))
     layer = stored.chosen_layer(chosen.layer)
     _check_trainable(stored, layer)
     chosen = _with_earlier_settings(stored, layer, settings)
@@ -92,14 +113,14 @@ def _check_trainable(stored: Stored, layer: int) -> None:
         raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
 
 
-def _with_earlier_settings(stored: Stored, layer: int, given: dict[str, Any]) -> TrainSettings:
+def _with_earlier_settings(stored: Stored, layer: int, given: Mapping[str, Any]) -> TrainSettings:
     """Fill in the settings that were left out from those of the layer's last training."""
     inherited = dict(trained_with(stored, layer))
     if "threshold" in given or "precision" in given:
         # These are two ways to set one thing, so giving either replaces both.
         inherited.pop("threshold", None)
         inherited.pop("precision", None)
-    return checked(inherited | given, TrainSettings)
+    return checked(inherited | dict(given), TrainSettings)
 
 
 def split_layer(stored: Stored, layer: int, settings: TrainSettings) -> Result:
@@ -168,7 +189,7 @@ def _on_worker(plan: FitPlan, team: Team, advance: Advance) -> None:
     train(plan, team.rank, team.size, clustering_device(team.device), advance)
 
 
-def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) -> dict[str, Any]:
+def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) -> ClassifierSummary:
     """Gather what `train_classifier` returns."""
     spec = classifier.info["spec"]
     return {
@@ -177,7 +198,9 @@ def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) ->
         "clustering": spec["clustering"],
         "k": spec["k"],
         "threshold": spec["threshold"],
-        **classifier.info["figures"],
+        "calibration": classifier.info["figures"]["calibration"],
+        "held_out": classifier.info["figures"]["held_out"],
+        "unseen": classifier.info["figures"]["unseen"],
         "passes": fit.info["passes"],
         "loss": fit.info.get("loss"),
         "converged": fit.info["converged"],

@@ -1,10 +1,11 @@
 """`lc-ray bcn export`: join a BCN's instances with the run's current labels, and write a data set with a card."""
 
+import os
 import posixpath
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter
 from lc_ray.run.outputs import outputs
 from lc_ray.run.resolved import FilesResolved
+from lc_ray.settings import checked
+from lc_ray.settings.options import ExportOptions, Location
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import DAMAGED, UNVERIFIED, Folder
 from lc_ray.store.outputs import Outputs
@@ -41,17 +44,48 @@ class ExportResolved(FilesResolved):
     KIND = "export"
 
 
-def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[str, Any]:
-    """Write the BCN at `path` as a data set, and return the command's summary.
+class ExportSummary(TypedDict):
+    """What `export_bcn` wrote."""
 
-    The data set goes into `output`, or else into the folder `export` inside the BCN.
+    folder: str
+    instances: int
+    splits: dict[str, int]
+    concepts: int
+    labels: int
+    concepts_by_source: dict[str, int]
+    withheld: dict[str, int]
+    files: list[str]
+    notes: list[str]
+
+
+def export_bcn(
+    bcn: Location, output: Location | None = None, *, progress: bool = True, **settings: Unpack[ExportOptions]
+) -> ExportSummary:
+    """Join a BCN's instances with its run's labels, and write a data set with its card.
+
+    Args:
+        bcn: The folder that `build_bcn` made.
+        output: The data set's folder. The default is `export` inside the BCN.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray bcn export` with underscores.
+
+    Returns:
+        The summary of `lc-ray bcn export --json`.
 
     Raises:
-        InputError: The BCN is unfinished, its run can't be found, the settings leave no instance, or the export would
-            replace a file that someone has edited.
+        InputError: The BCN is unfinished, or a setting or the folder can't be used.
+
+    Examples:
+        >>> built = lc_ray.build_bcn("runs/bert", "news.txt", "bcn", threshold=0.5, progress=False)
+        >>> lc_ray.export_bcn("bcn", "data-set", progress=False)["instances"] == built["instances"]
+        True
     """
-    bcn = open_bcn(path)
-    folder = Folder(output or posixpath.join(path, "export"))
+    chosen = checked(settings, ExportSettings)
+    path = os.fspath(bcn)
+    return _export(open_bcn(path), Folder(output or posixpath.join(path, "export")), chosen, Reporter(not progress))
+
+
+def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Reporter) -> ExportSummary:
     namings = bcn.namings(settings.run, settings.suggestions)
     if "parallel" in settings.format and not settings.text:
         raise InputError("Parallel files are the text, and --no-text leaves it out. Give --format parquet or jsonl.")
@@ -64,7 +98,6 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
     namings = shared.namings
     file_names = dict(zip((file.start for file in bcn.files), names_of_files(bcn.files), strict=True))
 
-    reporter = Reporter()
     with (
         outputs(folder, ExportResolved, settings.to_record()) as out,
         engine.start(
@@ -76,8 +109,8 @@ def export_bcn(path: str, output: str | None, settings: ExportSettings) -> dict[
         writer = Export(bcn, DataWriter(bcn.folder, folder, namings, wanted, settings, file_names), started, reporter)
         if not writer.has_instances():
             raise InputError(
-                f"Nothing to export: {path} has no instance of the {int(wanted.sum()):,} concept(s) asked for. "
-                "Ask for more, or build with more text, or into a new folder with a lower --threshold."
+                f"Nothing to export: {bcn.folder.url} has no instance of the {int(wanted.sum()):,} concept(s) "
+                "asked for. Ask for more, or build with more text, or into a new folder with a lower --threshold."
             )
         word_counts = writer.write(out)
 

@@ -1,9 +1,10 @@
 """`lc-ray bcn neurons`: draw a balanced sample, encode it again at every layer, and probe it."""
 
+import os
 import posixpath
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 import pyarrow.compute as pc
@@ -23,6 +24,8 @@ from lc_ray.run.manifest import manifest_to_continue
 from lc_ray.run.outputs import outputs
 from lc_ray.run.records import digest
 from lc_ray.run.resolved import FilesResolved
+from lc_ray.settings import checked
+from lc_ray.settings.options import Location, NeuronOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.model import resolve_layers
 from lc_ray.stages.reading import layers_with_site
@@ -38,18 +41,57 @@ class NeuronsResolved(FilesResolved):
     found: dict[str, Any] | None = None  # The command's summary.
 
 
-def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dict[str, Any]:
-    """Rank the neurons that carry a label, a concept or a tag, write the report, and return the command's summary.
+class NeuronSummary(TypedDict):
+    """What `find_neurons` found. The accuracies are on the test split."""
 
-    `path` is a BCN's folder. The report goes into `output`, or else into a folder under `neurons` inside the BCN.
+    target: str
+    instances: int
+    types: int
+    layers: list[int]
+    neurons: int
+    accuracy: float
+    control: float
+    fewest: int
+    fewest_accuracy: float
+    fewest_control: float
+    random_accuracy: float
+    curve: list[dict[str, float]]
+    chosen: list[dict[str, float]]
+    margin: float
+    files: list[str]
+    notes: list[str]
+
+
+def find_neurons(
+    bcn: Location, output: Location | None = None, *, progress: bool = True, **settings: Unpack[NeuronOptions]
+) -> NeuronSummary:
+    """Rank the neurons that carry a label, a concept or a tag, and find the fewest that suffice.
+
+    Args:
+        bcn: The folder that `build_bcn` made.
+        output: The report's folder. The default is one under `neurons` inside the BCN.
+        progress: Whether to show progress on stderr.
+        **settings: The flags of `lc-ray bcn neurons` with underscores. One of `label`, `concept` and
+            `tag` is needed.
+
+    Returns:
+        The summary of `lc-ray bcn neurons --json`, with the `chosen` neurons.
 
     Raises:
-        InputError: The settings don't name exactly one target, or the target has too few occurrences.
+        InputError: The target doesn't exist or has too few occurrences, or a setting can't be used.
+
+    Examples:
+        >>> built = lc_ray.build_bcn("runs/bert", "news.txt", "bcn", progress=False)
+        >>> lc_ray.find_neurons("bcn", tag="casing:title", layers=0, size=100, progress=False)["instances"]
+        100
     """
+    return _find(os.fspath(bcn), output, checked(settings, NeuronSettings), Reporter(not progress))
+
+
+def _find(path: str, output: Location | None, settings: NeuronSettings, reporter: Reporter) -> NeuronSummary:
     target = _name_target(settings)
     bcn = open_bcn(path)
     spec = bcn.spec
-    reporter = Reporter()
     folder = Folder(output or posixpath.join(path, "neurons", _folder_name(target, settings)))
     manifest_to_continue(folder, NeuronsResolved)  # This refuses a folder that holds something else, before the work.
     layers = resolve_layers(settings.layers, spec.model)
@@ -91,7 +133,7 @@ def find_neurons(path: str, output: str | None, settings: NeuronSettings) -> dic
     }
     with outputs(folder, NeuronsResolved, settings.to_record(), found=summary) as out:
         out.put({"neurons.csv": csv_bytes(ranking), "curve.csv": csv_bytes(figures["curve"]), **neuron_files(summary)})
-    return summary | {"files": [folder.shown(name) for name in out.files]}
+    return cast(NeuronSummary, summary | {"files": [folder.shown(name) for name in out.files]})
 
 
 def _name_target(settings: NeuronSettings) -> str:

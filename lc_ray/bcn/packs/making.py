@@ -3,14 +3,14 @@
 import os
 import posixpath
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, Unpack
 
 from lc_ray.bcn.building.pinning import count_run_words, word_filter
 from lc_ray.bcn.classifier.judging import score_fit
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs import kept_labels
 from lc_ray.bcn.packs.archive import write_archive
-from lc_ray.bcn.packs.pack import open_pack
+from lc_ray.bcn.packs.pack import PackCard, open_pack
 from lc_ray.bcn.packs.record import COMMONEST_WORDS, PackedConcept, PackRecord, Threshold
 from lc_ray.bcn.packs.withholding import withhold
 from lc_ray.bcn.settings import PackSettings
@@ -20,17 +20,27 @@ from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.classifiers import classifier_of
-from lc_ray.run.reading import Run
+from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import checked
+from lc_ray.settings.options import PackOptions
 from lc_ray.store.folder import Folder
 from lc_ray.urls import locate, reaching, redacted
 
 _LISTED_THRESHOLDS = (0.5, 0.7, 0.9, 0.97, 0.99)
 
 
-def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[str], **settings: Any) -> dict[str, Any]:
+class PackSummary(PackCard):
+    """The card of the pack that `pack_concepts` wrote, and how the writing went."""
+
+    bytes: int
+    matched: dict[str, Any] | None
+    sheet: str | None
+    notes: list[str]
+
+
+def pack_concepts(run: RunLike, output: str | os.PathLike[str], **settings: Unpack[PackOptions]) -> PackSummary:
     """Write a layer's classifier, labels and commonest words as one small file, which others can use without the run.
 
     The pack holds none of the run's sentences. Unless `all_words` is on, it holds only words that are whole entries of
@@ -55,7 +65,7 @@ def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[s
     """
     chosen = checked(settings, PackSettings)
     place = os.fspath(output)
-    stored = open_finished(run.path if isinstance(run, Run) else run)
+    stored = open_finished(path_of(run))
     classifier = classifier_of(stored, chosen.layer)
     spec = ClassifierSpec.parse(classifier.info["spec"])
     if spec.model.origin == IMPORTED:
@@ -85,7 +95,7 @@ def pack_concepts(run: Run | str | os.PathLike[str], output: str | os.PathLike[s
     _put(place, content)
     if chosen.sheet:
         _put(chosen.sheet, kept_labels.sheet_bytes(_with_commonest_words(concepts)))
-    return open_pack(place).card | {"bytes": len(content), "matched": matched, "sheet": chosen.sheet, "notes": notes}
+    return {**open_pack(place).card, "bytes": len(content), "matched": matched, "sheet": chosen.sheet, "notes": notes}
 
 
 def _exists(place: str) -> bool:
@@ -154,9 +164,7 @@ def _with_commonest_words(concepts: list[PackedConcept]) -> list[PackedConcept]:
     return shortened
 
 
-def _withhold_words(
-    record: PackRecord, run: Run | str | os.PathLike[str], settings: PackSettings
-) -> tuple[PackRecord, list[str]]:
+def _withhold_words(record: PackRecord, run: RunLike, settings: PackSettings) -> tuple[PackRecord, list[str]]:
     """Keep only the words of the model's vocabulary in a record, and list what the user should know about that."""
     loaded = run._loaded if isinstance(run, Run) else None
     notes = [f"{settings.sheet} holds the withheld words too, so keep it to yourself."] if settings.sheet else []

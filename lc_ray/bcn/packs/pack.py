@@ -5,7 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import pyarrow as pa
 
@@ -63,6 +63,30 @@ def open_pack(pack: str | os.PathLike[str]) -> "Pack":
     return Pack(place, checksum_of(content), record, weights)
 
 
+class PackCard(TypedDict):
+    """What a pack is: its model and layer, who made its labels, its thresholds, and what it withholds."""
+
+    pack: str
+    about: str
+    model: str
+    revision: str
+    layer: int
+    unit: str
+    language: str
+    as_written: bool
+    trained_in: str
+    sentences: int
+    occurrences: int
+    concepts: int
+    labelled: int
+    labels: int
+    made_by: dict[str, int]
+    accuracy: float | None
+    threshold: float
+    thresholds: list[dict[str, Any]]
+    withheld: dict[str, Any] | None
+
+
 class Pack:
     """A layer's classifier, with each concept's labels and commonest words. `open_pack` returns one.
 
@@ -109,7 +133,7 @@ class Pack:
         return self._record.all_left_out_words
 
     @property
-    def card(self) -> dict[str, Any]:
+    def card(self) -> PackCard:
         """What the pack is: its model and layer, who made its labels, its thresholds, and what it withholds."""
         record = self._record
         spec = record.spec

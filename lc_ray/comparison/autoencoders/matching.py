@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -28,12 +28,13 @@ from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.outputs import outputs
-from lc_ray.run.reading import Run
+from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import read_concepts
 from lc_ray.settings import checked
+from lc_ray.settings.options import AutoencoderOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder, parquet_bytes
 from lc_ray.urls import redacted
@@ -68,12 +69,12 @@ class FeatureMatches:
 
 
 def compare_sae(
-    run: Run | str | os.PathLike[str],
+    run: RunLike,
     autoencoder: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[AutoencoderOptions],
 ) -> FeatureMatches:
     """Match a layer's concepts with the features of a sparse autoencoder that reads the same layer.
 
@@ -96,7 +97,7 @@ def compare_sae(
         ['concept', 'name', 'size', 'rank', 'feature', 'precision', 'recall', 'f1']
     """
     chosen = checked(settings, AutoencoderSettings)
-    stored = open_finished(run.path if isinstance(run, Run) else run)
+    stored = open_finished(path_of(run))
     name = redacted(os.fspath(autoencoder))
     loaded = read_autoencoder(os.fspath(autoencoder))
     check_fits(loaded, stored.model, stored.reading, name)

@@ -1,6 +1,6 @@
 """The report.html of `lc-ray sae`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -50,7 +50,7 @@ def render_page(model: str, summary: dict[str, Any], concepts: pa.Table, feature
 SIDES_HEAD = ["", "In all", "Matched", "By chance", "p", "The other side lacks"]
 
 
-def sides_rows(summary: dict[str, Any]) -> list[list[str]]:
+def sides_rows(summary: Mapping[str, Any]) -> list[list[str]]:
     """Make a row under `SIDES_HEAD` for the concepts, and one for the features."""
     rows = []
     for side in ("concepts", "features"):
@@ -62,7 +62,7 @@ def sides_rows(summary: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def quality(summary: dict[str, Any]) -> str:
+def quality(summary: Mapping[str, Any]) -> str:
     """Say how sparse the autoencoder is on the run's vectors, and how well it reconstructs them."""
     firing = summary["features_a_vector"]
     text = f"Of its {summary['all_features']:,} features, {firing:,.1f} fire on an average occurrence"

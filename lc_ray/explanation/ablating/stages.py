@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,7 @@ from lc_ray.run.records import Result, gaps
 from lc_ray.run.resolved import SharedResolved
 from lc_ray.run.stage import Stage
 from lc_ray.settings import borrowed, checked
+from lc_ray.settings.options import AblateOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.ingest import ingest
 from lc_ray.stages.sentences import split_sentences
@@ -100,7 +101,7 @@ def ablate(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[AblateOptions],
 ) -> Ablation:
     """Test whether a model uses a layer's concepts, by taking each out of the sentences that have it.
 

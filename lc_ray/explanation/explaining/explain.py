@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from lc_ray import engine
 from lc_ray.bcn.classifier.assigner import Assigner
@@ -22,6 +22,7 @@ from lc_ray.run.manifest import manifest_to_continue
 from lc_ray.run.outputs import outputs
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
+from lc_ray.settings.options import ExplainOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.sources import Corpus
 from lc_ray.store.folder import Folder, parquet_bytes
@@ -42,7 +43,7 @@ def explain(
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
-    **settings: Any,
+    **settings: Unpack[ExplainOptions],
 ) -> Explanation | Explanations:
     """Explain a model's prediction by the words that drove it, and by those words' concepts.
 

@@ -1,6 +1,6 @@
 """The words that a concept's centroid promotes: those that it makes likelier, if it is handed straight to the head."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from lc_ray.explanation.means import Means, layer_means
 from lc_ray.explanation.settings import PromoteSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.settings import checked
+from lc_ray.settings.options import PromoteOptions
 
 PROMOTED_WORDS = 20
 # So many of the best pieces are searched for whole words.
@@ -23,7 +24,13 @@ _PROMOTED = pa.schema({"word": pa.string(), "gain": pa.float64()})
 
 
 def promoted_words(
-    run: RunLike, layer: int, concept: int, *, model: Any = None, tokenizer: Any = None, **settings: Any
+    run: RunLike,
+    layer: int,
+    concept: int,
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    **settings: Unpack[PromoteOptions],
 ) -> pa.Table:
     """List the words that a concept's centroid makes likelier than the layer's mean does, for a language model.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from lc_ray.explanation.steering.writing import Continuer, Filler, Written
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
 from lc_ray.settings import checked
+from lc_ray.settings.options import SteerOptions
 from lc_ray.web.templating import fill
 
 CONDITIONS = ("unsteered", "steered", "random")
@@ -65,7 +66,13 @@ class Steering:
 
 
 def steer(
-    run: RunLike, prompt: str, *, model: Any = None, tokenizer: Any = None, progress: bool = True, **settings: Any
+    run: RunLike,
+    prompt: str,
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    progress: bool = True,
+    **settings: Unpack[SteerOptions],
 ) -> Steering:
     """Add a concept's direction to its layer while a decoder continues a prompt, or a masked model fills its blank.
 

@@ -6,17 +6,13 @@ from importlib import import_module
 from typing import Any, get_args, get_type_hints
 
 from lc_ray.cli import FEATURES
-from lc_ray.commands import Command, Group
+from lc_ray.commands import Command, Group, Summary
 from lc_ray.errors import InputError
 from lc_ray.progress import silenced
 from lc_ray.run.reading import Run
 
-Location = str | os.PathLike[str]
-RunLike = Run | Location
-Summary = dict[str, Any]
 
-
-def run_command(name: str, *arguments: Any, progress: bool = True, **settings: Any) -> Summary:
+def run_command(name: str, *arguments: object, progress: bool = True, **settings: object) -> Summary:
     """Do what a command of `lc-ray` does, in this process. This serves the commands that have no function.
 
     Args:
@@ -50,9 +46,14 @@ def run_command(name: str, *arguments: Any, progress: bool = True, **settings: A
         if list[str] in get_args(kind) and isinstance(call.arguments.get(parameter), str):
             call.arguments[parameter] = [call.arguments[parameter]]
     with silenced(not progress):
-        outcome = work(*call.args, **call.kwargs)
+        outcome = commands[name].run(_by_name(call))
     # What a command goes on to do after its summary, such as choosing an exit status, is for a terminal.
     return outcome[0] if isinstance(outcome, tuple) else outcome
+
+
+def _by_name(call: inspect.BoundArguments) -> dict[str, Any]:
+    """Name all the arguments of a call."""
+    return dict(zip(call.signature.parameters, call.args, strict=False)) | call.kwargs
 
 
 def all_commands() -> dict[str, Command]:
