@@ -4,19 +4,24 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 # Runs a command in a network and a mount table of its own, where nodes can reach nothing and a disk can be filled.
 ISOLATED := unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec "$$@"' -
 
-.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check pack
+# Two processes share the cores, so idle threads must sleep and not spin.
+PYTEST_ON_TWO := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+.PHONY: demo install install-datasets test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check pack
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
 
 install: .venv/installed
 
-# Two processes share the cores, so idle threads must sleep and not spin.
-test: .venv/installed-dev  ## Needs no network and no GPU
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
+install-datasets: .venv/installed-dev  ## Optional: one test loads an export with Hugging Face's library
+	$(BIN)/pip install --quiet --constraint constraints.txt datasets
 
-test-slow: .venv/installed-dev  ## The tests that take too long for `make test`
-	$(BIN)/pytest -m slow
+test: .venv/installed-dev  ## Needs no network and no GPU
+	$(PYTEST_ON_TWO)
+
+test-slow: .venv/installed-dev  ## The tests that take too long for `make test`. They need no network either
+	$(PYTEST_ON_TWO) -m slow --durations 10
 
 test-faults: .venv/installed-dev  ## Jobs and faults on a cluster of several nodes; needs Linux
 	$(ISOLATED) $(BIN)/pytest -m faults $(ARGS)
@@ -27,8 +32,8 @@ test-nodes: .venv/installed-dev  ## The part of those that CI runs: a BCN that l
 bcn-on-nodes: .venv/installed-dev  ## The same at any size, with figures. ARGS=--help says how
 	$(ISOLATED) $(BIN)/python tests/bcn_on_nodes.py $(ARGS)
 
-test-models: .venv/installed-dev  ## Downloads five pretrained models, about 2.5 GB
-	$(BIN)/pytest -m models
+test-models: .venv/installed-dev  ## Downloads pretrained models, about 2.6 GB. CI runs one of 90 MB
+	$(BIN)/pytest -m models $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

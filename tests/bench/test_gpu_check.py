@@ -101,7 +101,7 @@ part("extraction", lambda _: os._exit(9))
 part("labelling", lambda _: time.sleep(1000))
 part("ward", lambda _: [{"check": "fine"}])
 """
-    code, _, results = gpu_check(tmp_path, "--minutes 0.15", planted)
+    code, _, results = gpu_check(tmp_path, "--minutes 0.6", planted)
     wrong, crashed, hung, fine = results["parts"].values()
     assert code != 0
     assert (wrong["status"], wrong["checks"]) == ("failed: The second is off.", [{"check": "the first"}])

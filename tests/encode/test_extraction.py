@@ -215,15 +215,23 @@ def test_on_a_gpu(cuda, discover, bert, dtype, tolerance):
         "openai-community/gpt2",
         "answerdotai/ModernBERT-base",
         "dslim/bert-base-NER",
+        "sentence-transformers/all-MiniLM-L6-v2",
     ],
 )
-def test_real_models(discover, tmp_path, name):
-    model = hf.AutoModel.from_pretrained(name).eval()
-    tokenizer = hf.AutoTokenizer.from_pretrained(name)
+def test_real_models(discover, tmp_path, monkeypatch, name):
+    try:
+        model = hf.AutoModel.from_pretrained(name).eval()
+        tokenizer = hf.AutoTokenizer.from_pretrained(name)
+    except Exception as error:  # The libraries raise many kinds for a failed download. No code of ours has run yet.
+        pytest.skip(f"couldn't download {name}: {error}")
+    # From here on, a hub that stops answering can't fail the test.
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    depth = model.config.num_hidden_layers
     lines = [*LINES, "say [SEP] or <s> or <|endoftext|>", *tiny.SAMPLE[:8]]
     runs = [
-        discover(lines, tmp_path / str(n), model=name, layers=[0, 6, n], device="cpu", **ALL)
-        for n in (7, model.config.num_hidden_layers)
+        discover(lines, tmp_path / str(n), model=name, layers=[0, depth // 2, n], device="cpu", **ALL)
+        for n in (depth // 2 + 1, depth)
     ]
     expected = tiny.expected_vectors(runs[0], model, tokenizer)
     for run in runs:

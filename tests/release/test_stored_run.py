@@ -65,7 +65,9 @@ def test_the_notebook_runs_in_a_real_kernel(model_dir, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):
-    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True, capture_output=True)
+    # Without isolation, the build downloads nothing. The wheel is made from the sdist, so this checks both.
+    command = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT]
+    subprocess.run(command, check=True, capture_output=True)
     files = (path for path in (ROOT / "lc_ray").rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     packed = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
     assert {path.relative_to(ROOT).as_posix() for path in files} <= packed

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from lc_ray import InputError, MissingPartError
@@ -74,9 +76,9 @@ def test_setup_asks_nltk_for_what_is_missing(cli, monkeypatch):
 
 
 def test_nltk_tags_and_a_rerun_where_the_data_is_gone(discover, no_nltk_data, monkeypatch):
-    monkeypatch.setattr("nltk.data.path", no_nltk_data)
+    monkeypatch.setattr("nltk.data.path", [*no_nltk_data, str(Path(__file__).parents[2] / "build/nltk_data")])
     if nltk_tags.missing():
-        pytest.skip("needs NLTK's data: `lc-ray setup`, or NLTK_DATA")
+        pytest.skip("needs NLTK's data: `lc-ray setup`, NLTK_DATA, or `python .ci/nltk_data.py`")
     run = discover(['The geese ate " bread " in Paris .', "President Bush ran to the door ."], **ALL)
     pos = dict(tagged(run, "pos"))
     assert [pos[word] for word in ("The", "bread", "Paris", "ran", '"')] == ["DT", "NN", "NNP", "VBD", "''"]
