@@ -14,8 +14,6 @@ from lc_ray.cluster.lloyd import KMeans, lloyd, one_shard
 from lc_ray.cluster.seeding import kmeans_plus_plus
 from lc_ray.errors import InputError
 
-__all__ = ["KMeans", "kmeans", "kmeans_up_to"]
-
 MAX_ITER = 300
 
 

@@ -26,7 +26,7 @@ def questions(views: Views, settings: ServeSettings, number: int, annotator: str
             return not answer.model and answer.annotator.casefold() == name.casefold() and layer.is_subject_of(answer)
 
         def is_their_answer(change: Change, answer: Answer) -> bool:
-            # lc-ray 0.1 stored no kinds. Its explorer stored one answer at a time, and its imports many.
+            # A stored change may have no kind. The explorer stores one answer at a time, and an import many.
             is_one_answer = change.kind == ANSWER or (not change.kind and len(history.of_change(change)) == 1)
             return is_one_answer and is_theirs(answer)
 

@@ -72,7 +72,7 @@ class Change:
     """One thing that somebody did, such as giving an answer or renaming a label. Undo takes back one change.
 
     Attributes:
-        kind: One of the kinds above. It is empty for a model's suggestion, and for what the first releases stored.
+        kind: One of the kinds above. It is empty for a model's suggestion, and where the stored file gives none.
         by: The name of the person in the explorer, or a hash of where an imported file was.
         text: What was done, for people.
         undoes: The id of the change that this one takes back.

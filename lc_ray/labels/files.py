@@ -49,7 +49,7 @@ def parse_file(values: Any, name: str, shown: str) -> tuple[Change, list[Answer]
 
 
 def _upgraded(record: _Record, name: str) -> Change:
-    """Work out what a change that an earlier release stored doesn't say of itself."""
+    """Work out what a stored change leaves unsaid: its id and time, an import's rows, or a rename's names."""
     change = record.change
     if change is None:
         return Change(id=name, time=record.answers[0].time if record.answers else 0)

@@ -61,7 +61,7 @@ def recorded_results(state: dict[str, Any]) -> dict[str, str]:
 
 
 def files_without_sums(folder: Folder, state: dict[str, Any]) -> list[str]:
-    """List the files for people that a pass names, if the folder has no checksums for them. lc-ray 0.1 kept none."""
+    """List the files for people that a pass names, if the folder has no checksums for them."""
     if WrittenRecord.read(folder):
         return []
     return [name for name in state["resolved"].get("files", []) if isinstance(name, str)]
@@ -90,7 +90,7 @@ def _read_records(folder: Folder, state: dict[str, Any], of_all_passes: bool) ->
     read_results([classifier["info"]["fit"] for classifier in classifiers] + _finished_places(folder, "fit"))
     if of_all_passes:
         read_results([place for stage in folder.sizes() for place in _finished_places(folder, stage)])
-        # An earlier release wrote no copy of the manifest, and the last record is only where there are files to list.
+        # A folder may have no copy of its manifest, and has the last record only where there are files to list.
         own = [MANIFEST, *({MANIFEST_COPY, RECORD} & folder.sizes().keys())]
         records |= {path: None for path in sorted(own) if folder.get_json(path) is None}
     # A BCN's index only repeats its shards' records, and may list shards of a build that hasn't ended.
