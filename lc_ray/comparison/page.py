@@ -1,15 +1,17 @@
 """A comparison's report.html."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
+import numpy as np
 from markupsafe import Markup
 
 from lc_ray.align.chance import STAR_MEANING
 from lc_ray.comparison.differences import counts_by_layer
 from lc_ray.comparison.matching import VERDICTS, Row, Side
-from lc_ray.comparison.page_concepts import matched_concepts
 from lc_ray.comparison.settings import CompareSettings
-from lc_ray.web.document import definitions, figure, joined, note, paragraph, table, tag
+from lc_ray.run.excerpts import Excerpts
+from lc_ray.web.document import definitions, figure, folding, joined, marked, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
 _FILES = {
@@ -21,6 +23,10 @@ _FILES = {
     "unions.csv": "The concepts that only several tags together explain.",
     "unexplained.csv": "The concepts that nothing explains.",
 }
+# Of each kind in a layer, this many concepts are shown with their words, and this many more by name.
+_SHOWN = 10
+_NAMED = 300
+_WORDS = 12
 
 
 def render_page(
@@ -76,7 +82,7 @@ def _matching(
     yield paragraph("In brackets is each count’s baseline.")
     caption = "The same counts by layer, on one scale. The dashed line is the baseline."
     yield figure(files, "matching", "small", "Shared and particular concepts by layer", caption)
-    yield from matched_concepts(sides, tables["matches"])
+    yield from _matched_concepts(sides, tables["matches"])
 
 
 def _alignment(
@@ -110,3 +116,76 @@ def _flow(files: dict[str, bytes]) -> Iterator[Markup | None]:
     )
     yield tag("h2", "What becomes of them in the next layer")
     yield figure(files, "flow", "small", "Kept, split and merged concepts by layer", caption)
+
+
+class _Cards:
+    """Makes the cards of one run's concepts."""
+
+    def __init__(self, side: Side) -> None:
+        self._run = side.run
+        self._excerpts = Excerpts(side.stored, keep=False)
+
+    def of(self, layer: int, concepts: list[int]) -> list[Markup]:
+        """Show each of some concepts by its name, its commonest words, and its first occurrence."""
+        rows = self._run.summary(layer).take(np.array(concepts, np.int64)).to_pylist()
+        _, first_occurrences = np.unique(self._run.concepts(layer), return_index=True)
+        cards = []
+        for row, quote in zip(rows, self._excerpts.quote(first_occurrences[concepts]), strict=True):
+            about = tag("small", f" #{row['concept']} · {row['size']:,} occurrences")
+            others = f" +{row['types'] - _WORDS:,} more" if row["types"] > _WORDS else None
+            words = [[tag("bdi", word), " "] for word in row["words"][:_WORDS]]
+            sentence = tag("small", marked(*quote.written), dir="auto")
+            cards.append(
+                tag("div", tag("b", tag("bdi", row["name"]), about), words, others, sentence, class_="concept")
+            )
+        return cards
+
+
+def _matched_concepts(sides: list[Side], matches: list[Row]) -> Iterator[Markup]:
+    """Yield a folding panel for each pair of runs and of their layers. The last layer's is open."""
+    cards = {side.name: _Cards(side) for side in sides}
+    by_pair: dict[tuple[str, str], dict[tuple[int, int], list[Row]]] = {}
+    for row in sorted(matches, key=lambda row: -row["size"]):
+        by_layers = by_pair.setdefault((row["run"], row["other_run"]), {})
+        by_layers.setdefault((row["layer"], row["other_layer"]), []).append(row)
+
+    for a, b in combinations(cards, 2):
+        paired = sorted(by_pair.get((a, b), {}))
+        if paired:
+            yield tag("h3", f"{a} and {b}")
+        for layer, other_layer in paired:
+            ours = by_pair[a, b][layer, other_layer]
+            theirs = by_pair[b, a][other_layer, layer]
+            kinds = {
+                "Shared": _with(ours, "shared"),
+                f"Particular to {a}": _with(ours, "particular"),
+                f"Particular to {b}": _with(theirs, "particular"),
+            }
+            where = f"Layer {layer}" if layer == other_layer else f"Layer {layer} of {a} and layer {other_layer} of {b}"
+            counts = ", ".join(f"{len(rows):,} {kind[0].lower()}{kind[1:]}" for kind, rows in kinds.items())
+            lists = [_listed(kind, rows, cards) for kind, rows in kinds.items()]
+            yield folding(f"{where}: {counts}", lists, is_open=(layer, other_layer) == paired[-1])
+
+
+def _with(rows: list[Row], verdict: str) -> list[Row]:
+    return [row for row in rows if row["verdict"] == verdict]
+
+
+def _listed(kind: str, rows: list[Row], cards: dict[str, _Cards]) -> Iterator[Markup]:
+    """Yield the largest concepts of one kind beside their best matches, and then the others' names."""
+    yield tag("h4", kind)
+    if not rows:
+        yield paragraph("None.")
+        return
+    shown = rows[:_SHOWN]
+    first = shown[0]
+    own = cards[first["run"]].of(first["layer"], [row["concept"] for row in shown])
+    best = cards[first["other_run"]].of(first["other_layer"], [row["match"] for row in shown])
+    overlaps = [f"{row['overlap']:.2f}" for row in shown]
+    head = [f"In {first['run']}", f"Its best match in {first['other_run']}", "Overlap"]
+    yield table(head, zip(own, best, overlaps, strict=True))
+    others = rows[_SHOWN:]
+    if others:
+        names = [[tag("bdi", row["name"]), tag("small", f" #{row['concept']}"), " · "] for row in others[:_NAMED]]
+        rest = f"and {len(others) - _NAMED:,} more in matches.csv" if len(others) > _NAMED else None
+        yield folding(f"{len(others):,} smaller ones", tag("p", names, rest))
