@@ -13,7 +13,9 @@ from lc_ray.align.counts import cross
 from lc_ray.bench.harness import Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.discovery.clustering_plan import auto_k
+from lc_ray.run.manifest import Manifest
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.tables import concepts_table, read_concepts, read_table
 from lc_ray.store.folder import Folder
@@ -43,12 +45,10 @@ def in_dask(root: str) -> Row:
     from lc_ray.discovery.settings import RunSettings
     from lc_ray.progress import Reporter
     from lc_ray.run.context import Context
-    from lc_ray.run.manifest import State
-    from lc_ray.run.resolved import RunResolved
 
     folder = Folder(root)
     settings = RunSettings(engine="local", device="cpu")
-    with Context(folder, settings, set(), State({}, RunResolved()), Reporter(True)) as context:
+    with Context(folder, RunResolved, settings, Reporter(True)) as context:
         context.state.resolved.tagsets = dict.fromkeys(TAGSETS, "")
         began = time.perf_counter()
         concepts = {layer: _result(folder, f"concepts/{layer}") for layer in range(LAYERS)}
@@ -101,6 +101,7 @@ def _synthetic_run(folder: Folder, n: int) -> None:
     tokens = pa.table({"sentence_id": sentence_id, "position": position, "word": vocabulary.take(words)})
     lines = np.arange(sentence_id[-1] + 1)
     sentences = pa.table({"source": pa.repeat("synthetic", len(lines)), "line": lines, "text": lines.astype(str)})
+    Manifest(RunResolved).save(folder)
     slot = Slot(folder, "sentences")
     slot.publish(parts=[slot.add_part(0, len(lines), sentences)])
     Slot(folder, "occurrences").publish(tables={"tokens": tokens, "vocabulary": pa.table({"word": vocabulary})})

@@ -34,7 +34,7 @@ from lc_ray.discovery.settings import run_settings
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.context import Context, previous_state
+from lc_ray.run.context import Context
 from lc_ray.run.resolved import RunResolved
 from lc_ray.stages import ingest, sentences, vectors
 from lc_ray.stages.model import resolve_model
@@ -106,7 +106,7 @@ def _run_to_vectors(model: str, keep_all: bool, text: str, output: str) -> Row:
     given = {"model": model, "keep_all": keep_all, **_ON_THE_HOST}
     settings = run_settings(given, {})
     folder = Folder(output)
-    with Context(folder, settings, set(given), previous_state(folder, RunResolved), Reporter(True)) as context:
+    with Context(folder, RunResolved, settings, Reporter(True), given) as context:
         sources = find_sources(context, text)
         stand_in = resolve_model(context, None)
         with context.writing():

@@ -1,9 +1,11 @@
 """Setting a count beside what shuffles give: their mean, their range, and a p-value."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+# The command line prints with this module, and starts without NumPy.
+if TYPE_CHECKING:
+    import numpy as np
 
 # A count is marked as beyond chance if its p-value is at most this.
 SIGNIFICANT = 0.05
@@ -16,12 +18,12 @@ def shuffle_count(occurrences: int) -> int:
     return 99 if occurrences <= _MANY_OCCURRENCES else 39
 
 
-def hardest(counts: Mapping[str, np.ndarray]) -> str:
+def hardest(counts: Mapping[str, "np.ndarray"]) -> str:
     """Name the kind of unit whose shuffles count the most. A finding must beat that one. A tie goes to the first."""
     return max(counts, key=lambda unit: counts[unit].sum())
 
 
-def against_chance(count: int, shuffled: np.ndarray | None, prefix: str = "", fewer: bool = False) -> dict[str, Any]:
+def against_chance(count: int, shuffled: "np.ndarray | None", prefix: str = "", fewer: bool = False) -> dict[str, Any]:
     """Describe what chance gives for a count.
 
     Args:
@@ -34,6 +36,8 @@ def against_chance(count: int, shuffled: np.ndarray | None, prefix: str = "", fe
         The shuffles' mean as `chance`, the range that holds 95% of them as `chance_low` and `chance_high`, and
         `p_value`, which is the share of the shuffles and the truth together that are as extreme as the truth.
     """
+    import numpy as np
+
     if shuffled is None:
         return {prefix + name: None for name in _FIGURES}
     as_extreme = shuffled <= count if fewer else shuffled >= count

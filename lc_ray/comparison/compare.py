@@ -19,12 +19,12 @@ from lc_ray.comparison.settings import CompareSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.alignments import aligned_pairs, aligned_unions
+from lc_ray.run.context import Context
 from lc_ray.run.figures import layer_figures
-from lc_ray.run.manifest import REPORT, State, library_versions, manifest_to_continue
+from lc_ray.run.manifest import REPORT
 from lc_ray.run.outdated import outdated_notes
-from lc_ray.run.passes import start_pass
 from lc_ray.run.reading import Run, RunLike, path_of
-from lc_ray.run.resolved import Resolved
+from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import checked
 from lc_ray.settings.options import CompareOptions
@@ -38,13 +38,12 @@ _BY_UNION = ("by_union", "by_union_chance", "by_union_p_value")
 
 
 @dataclass
-class ComparisonResolved(Resolved):
+class ComparisonResolved(FilesResolved):
     """What a pass of `lc-ray compare` records."""
 
     KIND = "comparison"
 
-    runs: dict[str, str]  # each run's path, by its name in the tables
-    files: list[str]
+    runs: dict[str, str] = field(default_factory=dict)  # each run's path, by its name in the tables
 
 
 @dataclass(frozen=True)
@@ -98,12 +97,14 @@ def compare(
     folder = Folder(output)
     reporter = Reporter(not progress)
     sides = _sides([runs] if isinstance(runs, Run | str | os.PathLike) else list(runs))
-    manifest_to_continue(folder, ComparisonResolved)
+    context = Context(folder, ComparisonResolved, chosen, reporter)
+    context.state.resolved.runs = {side.name: side.run.path for side in sides}
     common = [name for name in sides[0].stored.tagsets if all(name in side.stored.tagsets for side in sides)]
-    notes = [note for side in sides for note in outdated_notes(side.stored)]
+    notes = context.state.notes
+    notes += [note for side in sides for note in outdated_notes(side.stored)]
     notes += [*_differing_tagsets(sides, common), *_differing_settings(sides)]
-    with start_pass(folder, ComparisonResolved) as this_pass:
-        this_pass.save()
+    with context, context.writing():
+        context.claim()
         matches = list(_matches(sides, Matcher(folder, chosen, reporter), notes))
         tables = {
             "alignment": [row for side in sides for row in _alignment(side)],
@@ -118,13 +119,10 @@ def compare(
         contents = {f"{name}.csv": csv_bytes(rows) for name, rows in tables.items() if rows}
         contents |= figures.render(tables["alignment"], tables["flow"], tables["matching"])
         contents[REPORT] = render_page(sides, tables, contents, differences, notes, chosen)
-        this_pass.outputs.put(contents)
-        files = this_pass.outputs.files
-        resolved = ComparisonResolved({side.name: side.run.path for side in sides}, files)
-        this_pass.begin(State(chosen.to_record(), resolved, notes=notes, versions=library_versions()))
-        this_pass.commit()
+        context.outputs.put(contents)
+    files = [folder.shown(name) for name in context.outputs.files]
     arrow_tables = {name: pa.Table.from_pylist(rows) for name, rows in tables.items() if rows}
-    return Comparison(folder.url, arrow_tables, [folder.shown(name) for name in files], notes, differences)
+    return Comparison(folder.url, arrow_tables, files, notes, differences)
 
 
 def _sides(runs: list[RunLike]) -> list[Side]:

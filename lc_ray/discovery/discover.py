@@ -95,20 +95,19 @@ def discover(
     checked(settings, RunSettings)
     adopted, given = with_model(settings, model, tokenizer)
     folder = Folder(output)
-    previous = previous_state(folder, RunResolved)
-    all_settings = run_settings(given, previous.settings)
-    with Context(folder, all_settings, set(given), previous, Reporter(not progress)) as context:
+    all_settings = run_settings(given, previous_state(folder, RunResolved).settings)
+    with Context(folder, RunResolved, all_settings, Reporter(not progress), given) as context:
         inputs = check_inputs(context, corpus, adopted)
         clustering_plan.keep_backend(context)
-        with context.writing() as this_pass:
+        with context.writing():
             run_stages(context, inputs)
-            if this_pass.manifest.current:
-                register_clusterings(Stored(folder, this_pass.manifest.current))
+            if context.manifest.current:
+                register_clusterings(Stored(folder, context.manifest.current))
             stored = Stored(folder, context.state)
             register_clusterings(stored)
             for note in notes_on_earlier_answers(stored):
                 context.note(note)
-            this_pass.outputs.put({REPORT: report_page(stored)})
+            context.outputs.put({REPORT: report_page(stored)})
     return Run(stored, inputs.model.loaded)
 
 

@@ -79,8 +79,9 @@ def estimate(
     reporter = Reporter(not progress)
     with (
         tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch,
-        Context(Folder(scratch), here, set(given), previous, reporter) as context,
+        Context(Folder(scratch), RunResolved, here, reporter, given) as context,
     ):
+        context.previous = previous
         inputs = check_inputs(context, corpus, adopted)
         sample = CorpusSample(inputs.sources, chosen.encoding)
         with reporter.task("Measuring", 6, "small runs") as advance:

@@ -19,6 +19,7 @@ from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context
 from lc_ray.run.manifest import REPORT
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stored import Stored
 from lc_ray.stages import shards
 from lc_ray.stages.estimating import CorpusSample, bytes_under, peak_memory
@@ -100,7 +101,8 @@ class SmallRuns:
         checked = self._context
         folder = Folder(tempfile.mkdtemp(dir=self._scratch))
         settings = checked.settings.model_copy(update={"sample": None, **changes})
-        context: RunContext = Context(folder, settings, set(), checked.previous, Reporter(quiet=True))
+        context: RunContext = Context(folder, RunResolved, settings, Reporter(quiet=True))
+        context.previous = checked.previous
         resolved = checked.state.resolved
         tagsets = {name: text for name, text in (resolved.tagsets or {}).items() if name not in self.left_out}
         context.state.resolved = replace(resolved, tagsets=tagsets)

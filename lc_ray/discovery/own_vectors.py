@@ -1,6 +1,5 @@
 """`lc-ray cluster`: clustering vectors that the user brings."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +12,7 @@ from lc_ray.discovery.clustering import CLUSTERS
 from lc_ray.discovery.own_vectors_holders import open_vectors
 from lc_ray.discovery.settings import VectorSettings
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import State, manifest_to_continue
-from lc_ray.run.passes import start_pass
+from lc_ray.run.context import Context
 from lc_ray.run.resolved import Resolved
 from lc_ray.run.tables import read_concepts, read_tree, tree_table
 from lc_ray.store.folder import Folder, parquet_bytes
@@ -29,7 +27,7 @@ class VectorsResolved(Resolved):
 
     KIND = "vectors"
 
-    backend: str  # the library that clustered
+    backend: str = ""  # the library that clustered
 
 
 def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, Any]:
@@ -39,22 +37,16 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
     """
     folder = Folder(output)
     reporter = Reporter()
-    manifest_to_continue(folder, VectorsResolved)
-    state = State(settings.to_record(), VectorsResolved(settings.backend))
-
-    def note(text: str) -> None:
-        state.notes.append(text)
-        reporter.say(f"Note: {text}", "yellow")
-
-    with ExitStack() as cleanup:
-        vectors = open_vectors(url, settings, folder, reporter, note, cleanup)
+    with Context(folder, VectorsResolved, settings, reporter) as context:
+        state = context.state
+        vectors = open_vectors(url, settings, folder, reporter, context.note, context)
         plan = vectors.plan
         k = plan.k
         state.resolved.backend = plan.backend
         slot = CLUSTERS.slot(folder, plan.settled(settings), vectors=vectors.content)
         state.results[CLUSTERS.name] = slot.path
-        this_pass = cleanup.enter_context(start_pass(folder, VectorsResolved))
-        this_pass.save()
+        context.enter_context(context.writing())
+        context.claim()
         clusters = slot.finished()
         if clusters is None:
             with reporter.task("Clustering", plan.shape[0] - 1, plan.unit) as advance:
@@ -69,7 +61,8 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
             assignment = read_concepts(folder, clusters.tables["labels"])
         sizes = np.bincount(assignment)
         if len(sizes) < k:
-            note(f"There are only {len(sizes):,} distinct points, so there are {len(sizes):,} concepts, not {k:,}.")
+            found = f"{len(sizes):,}"
+            context.note(f"There are only {found} distinct points, so there are {found} concepts, not {k:,}.")
 
         scores = None
         if settings.stability:
@@ -77,9 +70,7 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, A
                 again = vectors.cluster_again(folder)
                 scores = resampled_overlap(assignment, again, settings.stability, settings.seed, advance)
 
-        this_pass.outputs.put(_files(assignment, scores, tree))
-        this_pass.begin(state)
-        this_pass.commit()
+        context.outputs.put(_files(assignment, scores, tree))
     return {
         "concepts": folder.shown(CONCEPTS_FILE),
         "tree": None if tree is None else folder.shown(TREE_FILE),

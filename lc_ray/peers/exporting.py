@@ -20,7 +20,7 @@ from lc_ray.peers.exported_lines import Block, without_spaces
 from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels
 from lc_ray.peers.settings import RunExportSettings
 from lc_ray.progress import Reporter
-from lc_ray.run.outputs import outputs
+from lc_ray.run.context import Context
 from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.stored import open_finished
@@ -89,10 +89,10 @@ def _export(path: str, output: str, settings: RunExportSettings, reporter: Repor
     for_neurox = "neurox" in formats or "neurox-json" in formats
     if for_neurox or "atlas" in formats:
         export.check_vectors(every_word=for_neurox)
-    with outputs(Folder(output), InterchangeResolved, settings.to_record()) as out:
+    with Context(Folder(output), InterchangeResolved, settings, reporter) as context, context.writing():
         for name in formats:
-            _WRITERS[name](export, out)
-    return {"folder": output, "files": out.files, "notes": list(dict.fromkeys(export.notes))}
+            _WRITERS[name](export, context.outputs)
+    return {"folder": output, "files": context.outputs.files, "notes": list(dict.fromkeys(export.notes))}
 
 
 def _write_conceptx(export: ExportedRun, out: Outputs) -> None:

@@ -23,8 +23,8 @@ from lc_ray.peers.bundle import choose_clusters, sort_files
 from lc_ray.peers.contents import SENTENCE_BIT, Contents
 from lc_ray.peers.settings import RunImportSettings
 from lc_ray.progress import Reporter, silenced
-from lc_ray.run.manifest import State, manifest_to_continue
-from lc_ray.run.passes import start_pass
+from lc_ray.run.context import Context
+from lc_ray.run.manifest import State
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.resolved import RunResolved, Supplied
@@ -92,7 +92,8 @@ def _import(paths: list[str], output: str, settings: RunImportSettings) -> Run:
             f"labels (x.label). The files are {', '.join(urls[:5])}."
         )
     slot = IMPORT.slot(folder, settings, files=[[url, stamp(url)] for url in urls if not bundle.is_ignored(url)])
-    earlier = manifest_to_continue(folder, RunResolved).newest
+    context = Context(folder, RunResolved, settings, Reporter())
+    earlier = context.manifest.newest
     if earlier:
         supplied = earlier.resolved.imported
         if supplied is None or supplied.result != slot.path:
@@ -100,11 +101,11 @@ def _import(paths: list[str], output: str, settings: RunImportSettings) -> Run:
     if not earlier or not slot.finished():
         # The files are checked before the folder is touched.
         contents = Contents(bundle, settings.encoding, settings.layers)
-        with start_pass(folder, RunResolved) as this_pass:
-            this_pass.save()
+        with context, context.holding():
+            context.claim()
+            context.state = _store(contents, settings, slot)
             # The pass stays pending, as if it had been interrupted here, and `discover` resumes it.
-            this_pass.begin(_store(contents, settings, slot))
-            this_pass.save()
+            context.begin()
     return discover(None, output, **settings.model_dump(include=passed_on, exclude_unset=True))
 
 

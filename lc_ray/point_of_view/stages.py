@@ -68,20 +68,19 @@ def pov(
     checked(settings, PovSettings)
     adopted, given = with_model(settings, model, tokenizer)
     folder = Folder(output)
-    previous = previous_state(folder, StudyResolved)
-    chosen = layered(PovSettings, POV_PRESETS, given, previous.settings)
+    chosen = layered(PovSettings, POV_PRESETS, given, previous_state(folder, StudyResolved).settings)
     _check_settings(chosen)
-    with Context(folder, chosen, set(given), previous, Reporter(not progress)) as context:
+    with Context(folder, StudyResolved, chosen, Reporter(not progress), given) as context:
         masks = _masks(context, chosen)
         sources = find_sources(context, corpus)
         studied = resolve_model(context, adopted)
         context.state.resolved.reading = plain_reading(context)
         layers = _layers(chosen, studied)
         _check_mask_token(context, chosen, studied)
-        with context.writing() as this_pass:
+        with context.writing():
             _run_stages(context, sources, masks, studied, layers)
             stored = StoredPass(folder, context.state)
-            this_pass.outputs.put(report_files(stored))
+            context.outputs.put(report_files(stored))
     return Study(stored)
 
 

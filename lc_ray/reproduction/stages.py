@@ -12,8 +12,8 @@ from lc_ray.reproduction import data_set, layers, pack_labels, page, point_of_vi
 from lc_ray.reproduction.findings import Section, not_run
 from lc_ray.reproduction.settings import ReproduceSettings
 from lc_ray.reproduction.workshop import Workshop
+from lc_ray.run.context import Context
 from lc_ray.run.manifest import REPORT
-from lc_ray.run.outputs import outputs
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
 from lc_ray.settings.options import ReproduceOptions
@@ -102,8 +102,9 @@ def reproduce(
 
     folder = Folder(output)
     sections: list[Section] = []
-    with silenced(not progress), outputs(folder, ReproductionResolved, chosen.to_record()) as out:
-        workshop = Workshop(out, news, chosen, Reporter())
+    context = Context(folder, ReproductionResolved, chosen, Reporter(not progress))
+    with silenced(not progress), context, context.writing():
+        workshop = Workshop(context.outputs, news, chosen, Reporter())
         # The first page comes before any work, so that a rerun knows the folder.
         _write_page(workshop, sections, is_finished=False)
         for section in _sections(workshop):

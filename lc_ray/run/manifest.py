@@ -82,7 +82,7 @@ class State(Generic[R]):
 
 @dataclass
 class Manifest(Generic[R]):
-    """A folder's last pass that ended, and a later one that hasn't. `run/passes.py` changes them."""
+    """A folder's last pass that ended, and a later one that hasn't. `run/context.py` changes them."""
 
     kind: type[R]
     current: State[R] | None = None

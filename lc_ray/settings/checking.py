@@ -20,6 +20,7 @@ NOT_INHERITED = {
     "shard_size",
     "device",
     "trust_remote_code",
+    "drop_unfinished",
 }
 # What to say for these types of pydantic's errors. Its own messages go on to talk of parsing strings.
 _REASONS = {"int_parsing": "it must be a valid integer", "float_parsing": "it must be a valid number"}

@@ -9,7 +9,6 @@ from typing import Any, NotRequired, TypedDict, Unpack, cast
 import numpy as np
 import pyarrow as pa
 
-from lc_ray import engine
 from lc_ray.corpus.labelled import Labelled, read_labelled
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.devices import default_dtype, local_device
@@ -18,8 +17,8 @@ from lc_ray.encode.spec import ModelSpec
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import State, library_versions, manifest_to_continue
-from lc_ray.run.passes import start_pass
+from lc_ray.run.context import Context
+from lc_ray.run.manifest import State, manifest_to_continue
 from lc_ray.run.records import DIGEST, digest
 from lc_ray.run.removal import remove_result
 from lc_ray.run.resolved import parse_record
@@ -98,8 +97,9 @@ def train_tagger(
 
 def _train(url: str, output: str, settings: TaggerSettings, reporter: Reporter) -> TaggerSummary:
     folder = Folder(output)
-    finished = manifest_to_continue(folder, TaggerResolved).current
-    state = State(settings.to_record(), TaggerResolved(), versions=library_versions())
+    context = Context(folder, TaggerResolved, settings, reporter)
+    finished = context.manifest.current
+    state = context.state
     plan = _make_plan(folder, url, settings)
     if finished:
         if finished.results["training"] != plan.work:
@@ -111,17 +111,15 @@ def _train(url: str, output: str, settings: TaggerSettings, reporter: Reporter) 
     reporter.say(f"{len(plan.train):,} sentences, {len(plan.tags):,} tags: {' '.join(plan.tags[:12]):.200} ...")
     state.results["training"] = plan.work
     began = time.monotonic()
-    with (
-        start_pass(folder, TaggerResolved) as this_pass,
-        engine.start_for(settings, reporter.say, folder.url) as started,
-    ):
-        this_pass.begin(state)
-        this_pass.save()
+    with context, context.writing():
+        started = context.engine
+        context.begin()
         with reporter.task("Training", plan.sentences_to_encode, "sentences") as advance:
             started.train(partial(_on_worker, plan), advance)
-        _record_outcome(plan, output, state, this_pass.outputs)
+        _record_outcome(plan, output, state, context.outputs)
         state.timed("training", time.monotonic() - began, *reporter.counted)
-        this_pass.commit()
+    with context.holding():
+        # The checkpoints go only once the tagger is safe.
         for key in filter(DIGEST.fullmatch, folder.names("training")):
             remove_result(folder, f"training/{key}")
     return _summary(output, state)

@@ -2,8 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -26,27 +25,14 @@ from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.classifiers import classifier_of
+from lc_ray.run.context import Context
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
-from lc_ray.run.passes import Pass, start_pass
 from lc_ray.run.reading import Run
 from lc_ray.run.stored import Stored, open_finished
-from lc_ray.settings import ReadSettings, checked
+from lc_ray.settings import checked, layered
 from lc_ray.settings.options import BuildOptions
 from lc_ray.stages.sources import Corpus, Source, named_sources
 from lc_ray.store.folder import Folder
-
-# A build that leaves out one of these settings takes it from the build before.
-_INHERITED = (
-    "layer",
-    "threshold",
-    "words",
-    "include_training",
-    "dtype",
-    "pretokenized",
-    "model",
-    *ReadSettings.model_fields,
-)
-
 
 # `yield` is a keyword, so a class can't declare it.
 _Yield = TypedDict("_Yield", {"yield": list[dict[str, Any]]})
@@ -125,8 +111,7 @@ def build_bcn(
     origin = open_origin(run)
     last_build = manifest_to_continue(folder, BcnPins).newest
     if last_build:
-        inherited = {name: value for name, value in last_build.settings.items() if name in _INHERITED}
-        chosen = checked(inherited | dict(settings), BuildSettings)
+        chosen = layered(BuildSettings, {}, settings, last_build.settings)
     else:
         check_has_classifier(origin, chosen)
         if not corpus:
@@ -148,15 +133,14 @@ def build_from_sources(
     """Do the work of `build_bcn`. `chosen` has the `given` settings with those that they inherit, if any."""
     chosen = chosen or checked(given, BuildSettings)
     began = time.monotonic()
-    with start_pass(folder, BcnPins) as this_pass, ExitStack() as cleanup:
-        # The engine is started on first use, so a build with nothing to do starts none.
-        @cache
-        def get_engine() -> engine.Engine:
-            return cleanup.enter_context(engine.start_for(chosen, reporter.say, folder.url))
+    with Context(folder, BcnPins, chosen, reporter, given) as context, context.writing():
 
-        earlier_state = this_pass.manifest.current if chosen.drop_unfinished else this_pass.manifest.newest
+        def get_engine() -> engine.Engine:
+            return context.engine
+
+        earlier_state = context.manifest.current if chosen.drop_unfinished else context.manifest.newest
         earlier = Bcn(folder, earlier_state) if earlier_state else None
-        bcn = _continue_or_pin(this_pass, earlier, origin, chosen, get_engine)
+        bcn = _continue_or_pin(context, earlier, origin)
         if isinstance(model, str | os.PathLike):
             model = _lasting_name(model)
             bcn.state.settings["model"] = model
@@ -171,19 +155,17 @@ def build_from_sources(
         if earlier is None or bcn.length > earlier.length:
             # Look for the model now, so that one that can't be found leaves no new files in the ledger.
             get_model()
-        this_pass.begin(bcn.state)
-        this_pass.save()
+        context.state = bcn.state
+        context.begin()
         bcn.remove_unused_copies()
 
         unfinished, bcn.totals = unfinished_shards(bcn)
         labelled = label_shards(bcn, unfinished, get_model, get_engine, reporter)
         if labelled:
-            bcn.totals = index_volumes(bcn, get_engine())
+            bcn.totals = index_volumes(bcn, context.engine)
         bcn.state.timed("labelling", time.monotonic() - began, labelled, "sentences")
         bcn.state.notes += _labelling_notes(bcn)
-        summary = _summary(bcn, labelled)
-        this_pass.commit()
-    return summary
+    return _summary(bcn, labelled)
 
 
 def open_origin(run: Run | Pack | str | os.PathLike[str]) -> Stored | Pack:
@@ -210,18 +192,13 @@ def sources_for(origin: Stored | Pack, folder: Folder, corpus: Corpus, settings:
     return named_sources(folder, corpus, settings, origin.reading.language, origin.reading.as_written)
 
 
-def _continue_or_pin(
-    this_pass: Pass[BcnPins],
-    earlier: Bcn | None,
-    origin: Stored | Pack,
-    settings: BuildSettings,
-    get_engine: Callable[[], engine.Engine],
-) -> Bcn:
+def _continue_or_pin(context: Context[BuildSettings, BcnPins], earlier: Bcn | None, origin: Stored | Pack) -> Bcn:
     """Return the BCN that this pass adds to. It keeps the pins of `earlier` if that has labelled any sentence."""
-    folder = this_pass.folder
-    newest = this_pass.manifest.newest
+    folder = context.folder
+    settings = context.settings
+    newest = context.manifest.newest
     ever_taken_in = Bcn(folder, newest).length if newest else 0
-    current = this_pass.manifest.current
+    current = context.manifest.current
     # A BCN that was finished and has lost its records must not take on another classifier.
     if earlier and (earlier.has_labelled_any() or (current and not Bcn(folder, current).has_all_records())):
         notes = check_pins(earlier, origin, settings)
@@ -232,14 +209,14 @@ def _continue_or_pin(
     else:
         # Nothing is labelled yet, so any setting may still change.
         notes = []
-        this_pass.forget_current()
-        this_pass.save()
+        context.manifest.current = None
+        context.claim()
         remove_shards(folder, 0, ever_taken_in)
         files = earlier.files if earlier else []
         if isinstance(origin, Pack):
-            pins = pin_pack(folder, origin, settings, get_engine().device, files)
+            pins = pin_pack(folder, origin, settings, context.engine.device, files)
         else:
-            pins = pin(folder, origin, classifier_of(origin, settings.layer), settings, get_engine().device, files)
+            pins = pin(folder, origin, classifier_of(origin, settings.layer), settings, context.engine.device, files)
     set_aside_unrecorded(folder, earlier.length if earlier else 0, ever_taken_in)
     if isinstance(origin, Pack):
         notes += labelling_notes(origin, uses_left_out_words=pins.words == "similar")

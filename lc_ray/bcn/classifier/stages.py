@@ -1,14 +1,12 @@
 """`lc-ray bcn train`: the stages `splits`, `fit` and `classifier`, whose results go into the run's own folder."""
 
 import time
-from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray import engine
 from lc_ray.bcn.classifier import splits
 from lc_ray.bcn.classifier.fitting import FitPlan, train
 from lc_ray.bcn.classifier.judging import REPORT_FILES, judge_fit
@@ -19,15 +17,15 @@ from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.classifiers import trained_with, use_classifier
-from lc_ray.run.lock import exclusive
+from lc_ray.run.context import Context
 from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.records import Result, Slot
+from lc_ray.run.resolved import RunResolved
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import in_parts, take_rows
-from lc_ray.settings import checked
+from lc_ray.settings import checked, layered
 from lc_ray.settings.options import TrainOptions
-from lc_ray.store.set_aside import SetAside
 
 SPLITS = Stage("splits", version=1)
 FIT = Stage("fit", version=1)
@@ -92,17 +90,18 @@ def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[
     stored = open_finished(path_of(run))
     layer = stored.chosen_layer(chosen.layer)
     _check_trainable(stored, layer)
-    chosen = _with_earlier_settings(stored, layer, settings)
+    # A threshold and a precision are two ways to set one thing, so giving either replaces both.
+    replaced = {"threshold": None, "precision": None} if {"threshold", "precision"} & settings.keys() else {}
+    chosen = layered(TrainSettings, {}, {**replaced, **settings}, trained_with(stored, layer))
 
     began = time.monotonic()
-    with exclusive(stored.folder):
-        set_aside = SetAside(stored.folder)
+    # The classifier is kept beside the run's passes, and is no pass of its own.
+    with Context(stored.folder, RunResolved, chosen, reporter) as context, context.holding():
         targets = split_layer(stored, layer, chosen)
-        fit = fit_layer(stored, layer, targets, chosen, reporter)
+        fit = fit_layer(context, stored, layer, targets)
         classifier = judge_fit(stored, layer, fit, chosen)
         use_classifier(stored, layer, classifier, chosen.model_dump(include=_REMEMBERED_SETTINGS))
-    for note in set_aside.notes():
-        reporter.say(f"Note: {note}", "yellow")
+        context.note_files_set_aside()
     return _summary(stored, fit, classifier, time.monotonic() - began)
 
 
@@ -111,16 +110,6 @@ def _check_trainable(stored: Stored, layer: int) -> None:
     stored.vectors(layer)
     if stored[f"concepts/{layer}"].info["k"] < 2:
         raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
-
-
-def _with_earlier_settings(stored: Stored, layer: int, given: Mapping[str, Any]) -> TrainSettings:
-    """Fill in the settings that were left out from those of the layer's last training."""
-    inherited = dict(trained_with(stored, layer))
-    if "threshold" in given or "precision" in given:
-        # These are two ways to set one thing, so giving either replaces both.
-        inherited.pop("threshold", None)
-        inherited.pop("precision", None)
-    return checked(inherited | dict(given), TrainSettings)
 
 
 def split_layer(stored: Stored, layer: int, settings: TrainSettings) -> Result:
@@ -164,8 +153,9 @@ def _write_targets(stored: Stored, layer: int, slot: Slot, seed: int) -> Result:
     return slot.publish(parts=parts)
 
 
-def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettings, reporter: Reporter) -> Result:
+def fit_layer(context: Context[TrainSettings, RunResolved], stored: Stored, layer: int, targets: Result) -> Result:
     """Fit the classifier's weights to a layer. `targets` is the result of `split_layer`."""
+    settings = context.settings
     vectors = stored.vectors(layer)
     concepts = stored[f"concepts/{layer}"]
     normalize = stored.state.settings["normalize"]
@@ -173,10 +163,8 @@ def fit_layer(stored: Stored, layer: int, targets: Result, settings: TrainSettin
     if not slot.finished():
         shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
         plan = FitPlan(slot, shards, concepts.info["k"], stored.width, normalize, settings.penalty)
-        with (
-            engine.start_for(settings, reporter.say, stored.folder.url) as started,
-            reporter.task("Training", None, "passes") as advance,
-        ):
+        started = context.engine
+        with context.reporter.task("Training", None, "passes") as advance:
             started.train(partial(_on_worker, plan), advance)
     fit = slot.finished()
     if fit is None or len(fit.parts) != len(vectors.parts):

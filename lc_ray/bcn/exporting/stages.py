@@ -9,7 +9,6 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from lc_ray import engine
 from lc_ray.bcn.building.ledger import Bcn, open_bcn
 from lc_ray.bcn.exporting.batches import Export
 from lc_ray.bcn.exporting.card import data_card
@@ -23,7 +22,7 @@ from lc_ray.corpus.units import WORD
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter
-from lc_ray.run.outputs import outputs
+from lc_ray.run.context import Context
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
 from lc_ray.settings.options import ExportOptions, Location
@@ -98,15 +97,12 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
     namings = shared.namings
     file_names = dict(zip((file.start for file in bcn.files), names_of_files(bcn.files), strict=True))
 
-    with (
-        outputs(folder, ExportResolved, settings.to_record()) as out,
-        engine.start(
-            settings.engine, settings.address, settings.workers, "cpu", 1, [folder.url], reporter.say
-        ) as started,
-    ):
+    with Context(folder, ExportResolved, settings, reporter) as context, context.writing():
+        out = context.outputs
         if not settings.text:
             _check_no_text_stays(out)
-        writer = Export(bcn, DataWriter(bcn.folder, folder, namings, wanted, settings, file_names), started, reporter)
+        data_writer = DataWriter(bcn.folder, folder, namings, wanted, settings, file_names)
+        writer = Export(bcn, data_writer, context.engine, reporter)
         if not writer.has_instances():
             raise InputError(
                 f"Nothing to export: {bcn.folder.url} has no instance of the {int(wanted.sum()):,} concept(s) "

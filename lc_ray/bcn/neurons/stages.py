@@ -20,8 +20,7 @@ from lc_ray.corpus.sample import percentiles
 from lc_ray.encode.model import recall
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import manifest_to_continue
-from lc_ray.run.outputs import outputs
+from lc_ray.run.context import Context
 from lc_ray.run.records import digest
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
@@ -93,7 +92,7 @@ def _find(path: str, output: Location | None, settings: NeuronSettings, reporter
     bcn = open_bcn(path)
     spec = bcn.spec
     folder = Folder(output or posixpath.join(path, "neurons", _folder_name(target, settings)))
-    manifest_to_continue(folder, NeuronsResolved)  # This refuses a folder that holds something else, before the work.
+    context = Context(folder, NeuronsResolved, settings, reporter)
     layers = resolve_layers(settings.layers, spec.model)
     layers = layers_with_site(spec.model, spec.reading.site, layers, settings.layers is not None)
 
@@ -131,9 +130,11 @@ def _find(path: str, output: Location | None, settings: NeuronSettings, reporter
         "margin": settings.margin,
         "notes": bcn.notes + notes,
     }
-    with outputs(folder, NeuronsResolved, settings.to_record(), found=summary) as out:
-        out.put({"neurons.csv": csv_bytes(ranking), "curve.csv": csv_bytes(figures["curve"]), **neuron_files(summary)})
-    return cast(NeuronSummary, summary | {"files": [folder.shown(name) for name in out.files]})
+    with context, context.writing():
+        context.state.resolved.found = summary
+        context.outputs.put({"neurons.csv": csv_bytes(ranking), "curve.csv": csv_bytes(figures["curve"])})
+        context.outputs.put(neuron_files(summary))
+    return cast(NeuronSummary, summary | {"files": [folder.shown(name) for name in context.outputs.files]})
 
 
 def _name_target(settings: NeuronSettings) -> str:

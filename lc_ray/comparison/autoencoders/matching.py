@@ -26,8 +26,8 @@ from lc_ray.encode.autoencoder_files import read_autoencoder
 from lc_ray.encode.autoencoder_hooks import check_fits, hook_of
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
+from lc_ray.run.context import Context
 from lc_ray.run.manifest import REPORT
-from lc_ray.run.outputs import outputs
 from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.shuffling import Shuffling
@@ -103,8 +103,9 @@ def compare_sae(
     check_fits(loaded, stored.model, stored.reading, name)
     layer = _layer_read(loaded, name, stored, chosen.layer)
     concept = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
-    with outputs(Folder(output), AutoencoderResolved, chosen.to_record()) as written:
-        reporter = Reporter(not progress)
+    reporter = Reporter(not progress)
+    with Context(Folder(output), AutoencoderResolved, chosen, reporter) as context, context.writing():
+        written = context.outputs
         firings, fired = _count_firings(stored, layer, concept, loaded, chosen, reporter)
         by_chance = _matches_by_chance(Shuffling.of(stored, chosen.seed), concept, fired, chosen, reporter)
         sizes = np.bincount(concept)

@@ -26,9 +26,9 @@ from lc_ray.explanation.settings import AblateSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.plots import image_files
 from lc_ray.progress import Reporter
-from lc_ray.run.context import Context, previous_state
+from lc_ray.run.context import Context
 from lc_ray.run.records import Result, gaps
-from lc_ray.run.resolved import SharedResolved
+from lc_ray.run.resolved import FilesResolved, SharedResolved
 from lc_ray.run.stage import Stage
 from lc_ray.settings import borrowed, checked
 from lc_ray.settings.options import AblateOptions
@@ -50,13 +50,12 @@ _NOTES = {
 
 
 @dataclass
-class AblationResolved(SharedResolved):
+class AblationResolved(FilesResolved, SharedResolved):
     """What a pass of `lc-ray ablate` records."""
 
     KIND = "ablation"
 
     run: str | None = None
-    files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -137,20 +136,17 @@ def ablate(
     layer = stored.chosen_layer(chosen.layer)
     _check_can_be_affected(subject, layer)
     folder = Folder(output)
-    previous = previous_state(folder, AblationResolved)
     reading = stored.reading
     if chosen.pretokenized is not None:
         reading = replace(reading, pretokenized=chosen.pretokenized)
     from_run = {"layer": layer, "model": stored.model.name}
     from_run |= {name: getattr(reading, name) for name in ("language", "word_splitter", "pretokenized")}
     in_force = checked(given | from_run, _InForce)
+    context = Context(folder, AblationResolved, in_force, Reporter(not progress), given)
     design = _design(subject, layer, chosen)
     sources = named_sources(folder, corpus, chosen, reading.language, reading.as_written)
 
-    with (
-        Context(folder, in_force, set(given), previous, Reporter(not progress)) as context,
-        context.writing() as this_pass,
-    ):
+    with context, context.writing():
         context.state.resolved.model = stored.model
         context.state.resolved.reading = reading
         context.state.resolved.run = stored.folder.url
@@ -159,9 +155,8 @@ def ablate(
         trials = _run_trials(context, subject, design, sentences, is_tried)
         effects = _effects(context, subject, trials, is_tried)
         measured = _measured(subject, design)
-        this_pass.outputs.put(_files(effects, measured))
-        context.state.resolved.files = this_pass.outputs.files
-    files = [folder.shown(name) for name in this_pass.outputs.files]
+        context.outputs.put(_files(effects, measured))
+    files = [folder.shown(name) for name in context.outputs.files]
     return Ablation(folder.url, layer, measured, sentences.info["sentences"], effects, files, context.state.notes)
 
 

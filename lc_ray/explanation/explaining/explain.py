@@ -18,8 +18,7 @@ from lc_ray.explanation.explaining.texts import is_one_text, one_text, read_text
 from lc_ray.explanation.settings import ExplainSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
-from lc_ray.run.manifest import manifest_to_continue
-from lc_ray.run.outputs import outputs
+from lc_ray.run.context import Context
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
 from lc_ray.settings.options import ExplainOptions
@@ -106,9 +105,8 @@ def _explain_corpus(
     settings: ExplainSettings,
     reporter: Reporter,
 ) -> Explanations:
-    folder = None if output is None else Folder(output)
-    if folder:
-        manifest_to_continue(folder, ExplanationResolved)  # This refuses a folder of something else, before the work.
+    # A folder that holds something else is refused before the work.
+    context = None if output is None else Context(Folder(output), ExplanationResolved, settings, reporter)
     texts = read_texts(subject, corpus, settings)
     answers = find_answers(subject, texts.table, settings.label_column)
     question = question_of(subject, settings)
@@ -118,10 +116,10 @@ def _explain_corpus(
         records = explain_on_workers(started, make_explainer, texts.table, answers, reporter)
     notes = texts.notes + answers.notes
     found = gather(layer, texts.table, records, subject.titles(layer), settings.top, notes)
-    if folder is None:
+    if context is None:
         return found
-    with outputs(folder, ExplanationResolved, settings.to_record()) as out:
+    with context, context.writing():
         for name, table in {"texts": found.texts, "words": found.words, "concepts": found.concepts}.items():
-            out.put({f"{name}.parquet": bytes(parquet_bytes(table))})
-            out.put({f"{name}.csv": csv_bytes(table.to_pylist(), table.column_names)})
-    return replace(found, files=[folder.shown(name) for name in out.files])
+            context.outputs.put({f"{name}.parquet": bytes(parquet_bytes(table))})
+            context.outputs.put({f"{name}.csv": csv_bytes(table.to_pylist(), table.column_names)})
+    return replace(found, files=[context.folder.shown(name) for name in context.outputs.files])
