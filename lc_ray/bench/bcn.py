@@ -16,6 +16,7 @@ from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines
 from lc_ray.encode.spec import ModelSpec
+from lc_ray.run.catalogue import CLASSIFIER, OCCURRENCES
 from lc_ray.run.manifest import Manifest, State
 from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved
@@ -36,7 +37,7 @@ def bench_classifier(output: str, sizes: Sequence[int], run: str | None, device:
     data = f"{Path(run).name}, its last layer" if run else f"synthetic: {WIDTH} wide, {K} overlapping concepts"
     record = Record("classifier", output, caps, device, "vectors", data)
     if run:
-        sizes = [open_finished(run)["occurrences"].info["occurrences"]]
+        sizes = [OCCURRENCES.facts(open_finished(run)["occurrences"]).occurrences]
     for n in sorted(sizes):
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
             if run:
@@ -139,7 +140,7 @@ def bench_bcn(
     """
     from lc_ray.run.classifiers import classifier_of
 
-    spec = classifier_of(open_finished(run), None).info["spec"]
+    spec = CLASSIFIER.facts(classifier_of(open_finished(run), None)).spec
     how = "split" if pretokenized else "raw"
     data = f"{Path(corpus).name}, {how} and gzipped; {Path(spec['model']['name']).name}, layer {spec['layer']}"
     record = Record("bcn", output, caps, device, "sentences", data)
@@ -183,7 +184,7 @@ def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -
     stored = open_finished(run)
     moses = MosesTokenizer("en")
     lines = _lines(corpus, n)
-    spec = ClassifierSpec.parse(classifier_of(stored, None).info["spec"])
+    spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier_of(stored, None)).spec)
     plain = Plain.load(spec.model.name, "float32", device)
     classify = Classifier.from_bytes(stored.folder.get_checked(spec.weights), "cpu")
     began = time.perf_counter()

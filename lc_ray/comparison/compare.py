@@ -19,6 +19,7 @@ from lc_ray.comparison.settings import CompareSettings
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.alignments import aligned_pairs, aligned_unions
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.context import Context
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.manifest import REPORT
@@ -174,7 +175,7 @@ def _shaping(side: Side) -> dict[str, Any]:
     settings = side.run.settings
     hashes = {name: f" [{str(source.content)[:6]}]" for name, source in resolved.sources.items()}
     return {
-        "k": max(side.stored[f"concepts/{layer}"].info["k"] for layer in side.run.layers),
+        "k": max(CONCEPTS.facts(side.stored[f"concepts/{layer}"]).k for layer in side.run.layers),
         "dtype": resolved.dtype,
         **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize")},
         "rules": settings.get("rules", "lc-ray"),

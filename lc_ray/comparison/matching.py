@@ -18,13 +18,12 @@ from lc_ray.discovery.clustering_plan import SHARDED
 from lc_ray.discovery.resamples import keeping_trees
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import STABILITY
 from lc_ray.run.reading import Run
-from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_table
 from lc_ray.store.folder import Folder
 
-STABILITY = Stage("stability", version=1)
 Row = dict[str, Any]
 VERDICTS = ("shared", "particular", "unstable")
 

@@ -19,14 +19,13 @@ from lc_ray.align.counts import Tagged, combination_numbers, in_fewest_bytes
 from lc_ray.align.ngrams import align_ngrams, with_bigrams
 from lc_ray.align.shuffles import Shuffler, units_to_move
 from lc_ray.discovery.context import RunContext
+from lc_ray.run.catalogue import ALIGNMENT
 from lc_ray.run.records import Part, Result, Slot
 from lc_ray.run.shuffling import Shuffling, WordTypes
-from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags.catalogue import BUILT_IN, LEXICONS
 from lc_ray.tags.tag_set import NGRAM
 
-ALIGNMENT = Stage("alignment", version=2)
 CONCEPTX = "conceptx"
 _ROWS_A_BATCH = 2**18
 # A task counts as many shuffles at once as have about so many occurrences together.

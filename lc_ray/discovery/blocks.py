@@ -6,6 +6,7 @@ from functools import partial
 import pyarrow as pa
 
 from lc_ray.discovery.context import RunContext
+from lc_ray.run.catalogue import SENTENCES
 from lc_ray.run.records import Result
 from lc_ray.store.folder import Folder, StoredFile
 
@@ -18,7 +19,7 @@ def map_blocks(
     """Have the workers apply `function` to some columns of each block of sentences, and show their progress."""
     files = [part.file for part in sentences.parts]
     tables = context.engine.map(partial(_on_block, context.folder, columns, function), files)
-    with context.reporter.task(title, sentences.info["sentences"], "sentences") as advance:
+    with context.reporter.task(title, SENTENCES.facts(sentences).sentences, "sentences") as advance:
         for file, table in zip(files, tables, strict=True):
             advance(file.rows)
             yield table

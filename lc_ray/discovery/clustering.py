@@ -15,8 +15,8 @@ from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
 from lc_ray.discovery.ward_on_workers import SpreadTree, StoredRows
 from lc_ray.engine.base import Advance
+from lc_ray.run.catalogue import CLUSTERS
 from lc_ray.run.records import Result, Slot
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import concepts_table, read_vectors, tree_table
 from lc_ray.stages.shards import places
 from lc_ray.store.folder import Folder
@@ -24,7 +24,6 @@ from lc_ray.store.folder import Folder
 if TYPE_CHECKING:
     from lc_ray.cluster.methods import Clustering
 
-CLUSTERS = Stage("clusters", version=1)
 # The user is warned where a few dimensions, or the sentences' first words, hold more than this share of the variance.
 _MOST_VARIANCE = 0.5
 
@@ -139,13 +138,13 @@ def _warn_of_concentration(context: RunContext, results: dict[int, Result]) -> N
     in_dimensions = {}
     in_first_words = {}
     for layer, result in results.items():
-        shares = result.info
-        if shares["in_dimensions"] > _MOST_VARIANCE:
-            in_dimensions[layer] = shares["in_dimensions"]
+        shares = CLUSTERS.facts(result)
+        if shares.in_dimensions > _MOST_VARIANCE:
+            in_dimensions[layer] = shares.in_dimensions
         # Where most occurrences are first words, it is no surprise that they hold most of the variance.
-        if shares["in_first_words"] > max(_MOST_VARIANCE, 2 * shares["first_words"]):
-            in_first_words[layer] = shares["in_first_words"]
-    dimensions = next(iter(results.values())).info["dimensions"]
+        if shares.in_first_words > max(_MOST_VARIANCE, 2 * shares.first_words):
+            in_first_words[layer] = shares.in_first_words
+    dimensions = CLUSTERS.facts(next(iter(results.values()))).dimensions
     lacks_preset = lacks_decoder_preset(context, context.state.resolved.model)
     note = concentration_note(in_dimensions, dimensions, in_first_words, context.settings.normalize, lacks_preset)
     if note:

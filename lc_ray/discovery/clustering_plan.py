@@ -15,6 +15,7 @@ from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.settings import has_no_tree
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import OCCURRENCES
 from lc_ray.run.records import Result
 from lc_ray.settings.base import Base
 
@@ -69,7 +70,7 @@ def plan_clustering(context: RunContext, occurrences: Result, width: int) -> Clu
     """Settle K and the back end for vectors of `width` values. Raises InputError if K exceeds the occurrences."""
     settings = context.settings
     resolved = context.state.resolved
-    count = occurrences.info["occurrences"]
+    count = OCCURRENCES.facts(occurrences).occurrences
     if settings.k and settings.k > count:
         raise InputError(
             f"-k is {settings.k:,}, and only {count:,} occurrences were selected. Lower it, use -k auto, or select "

@@ -6,11 +6,11 @@ import pyarrow as pa
 from lc_ray.cluster.tree import cut, distinct_points, siblings
 from lc_ray.discovery.clustering_plan import ClusteringPlan
 from lc_ray.discovery.context import RunContext
+from lc_ray.run.catalogue import CONCEPTS
+from lc_ray.run.facts import ConceptFacts
 from lc_ray.run.records import Result, Slot, digest
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import concepts_table, read_concepts, read_tree
 
-CONCEPTS = Stage("concepts", version=1)
 NO_SIBLING = -1
 # The paper takes concepts of more occurrences as a sign that K is too small, and those of fewer types as too large.
 LARGE_OCCURRENCES = 1000
@@ -45,7 +45,7 @@ def cut_layers(
     }
     results = context.results(CONCEPTS.name, slots, make)
     for layer, result in results.items():
-        k = result.info["k"]
+        k = CONCEPTS.facts(result).k
         if k < plan.k:
             context.note(f"Layer {layer} has only {k:,} distinct vectors, so it has {k:,} concepts, not {plan.k:,}.")
     return results
@@ -74,10 +74,8 @@ def publish_concepts(
         "types": types,
         "sibling": pa.array(sibling, pa.int32(), mask=sibling < 0),
     }
-    info = {
-        "k": len(sizes),
-        "large": int((sizes > LARGE_OCCURRENCES).sum()),
-        "narrow": int((types < NARROW_TYPES).sum()),
-    }
+    info = ConceptFacts(
+        k=len(sizes), large=int((sizes > LARGE_OCCURRENCES).sum()), narrow=int((types < NARROW_TYPES).sum())
+    )
     tables = {"concepts": concepts_table(assignment), "about": pa.table(about), **more_tables}
     return slot.publish(tables=tables, info=info, content=clustering_id(occurrences, assignment))

@@ -17,6 +17,7 @@ from lc_ray.discovery.report import report_page
 from lc_ray.discovery.start import Start
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import SENTENCES
 from lc_ray.run.context import Context
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.resolved import RunResolved
@@ -122,7 +123,7 @@ class SmallRuns:
             stored,
             Counter(context.state.timings),
             sizes,
-            stored["sentences"].info["sentences"],
+            SENTENCES.facts(stored["sentences"]).sentences,
             shards.count_sentences(sentence_id),
             len(sentence_id),
             peak_memory(),

@@ -6,6 +6,8 @@ from typing import Any
 from lc_ray.align.shuffles import DOCUMENTS, SENTENCES, WORDS
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.encode.spec import IMPORTED, OF_SENTENCE
+from lc_ray.run import catalogue
+from lc_ray.run.catalogue import ALIGNMENT, CONCEPTS
 from lc_ray.run.outdated import has_wrong_chance
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
@@ -49,7 +51,7 @@ def _about_corpus(stored: Stored) -> str:
     )
     if settings["sample"] and totals["sentences"] < in_corpus:
         size += f", drawn at random from {in_corpus:,}"
-    raw = stored["sentences"].info.get("raw")
+    raw = catalogue.SENTENCES.facts(stored["sentences"]).raw
     if raw == 0 or stored.reading.pretokenized or stored.state.resolved.imported:
         return f"The corpus had {size}, and was already split into words."
     if raw is None:
@@ -119,7 +121,7 @@ def _about_vectors(stored: Stored) -> str:
 
 def _about_clustering(stored: Stored) -> str:
     settings = stored.state.settings
-    sizes = sorted({stored[f"concepts/{layer}"].info["k"] for layer in stored.layers})
+    sizes = sorted({CONCEPTS.facts(stored[f"concepts/{layer}"]).k for layer in stored.layers})
     k = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
     if any(f"clusters/{layer}" not in stored.state.results for layer in stored.layers):
         return f"We imported a clustering into {k} concepts."
@@ -154,11 +156,12 @@ def _about_chance(stored: Stored) -> str:
     results = [stored[f"alignment/{layer}/{name}"] for layer in stored.layers for name in stored.tagsets]
     if any(map(has_wrong_chance, results)):
         return ""
-    units = {result.info["shuffled_by"] for result in results}
+    units = {ALIGNMENT.facts(result).shuffled_by for result in results}
     if stored.unit == SENTENCE:
         units = {SENTENCES if unit == WORDS else unit for unit in units}
     moved = " or ".join(unit for unit in (WORDS, SENTENCES, DOCUMENTS) if unit in units)
+    shuffles = ALIGNMENT.facts(results[0]).shuffles
     return (
-        f" Chance levels and p-values came from {results[0].info['shuffles']:,} shuffles, in which whole {moved} of "
+        f" Chance levels and p-values came from {shuffles:,} shuffles, in which whole {moved} of "
         "similar size swapped their tags."
     )

@@ -1,9 +1,8 @@
 """Stage `occurrences`: count the words, and choose which occurrences to study."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +16,12 @@ from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.discovery.units import PhraseSource
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import OCCURRENCES, SENTENCES
+from lc_ray.run.facts import OccurrenceFacts, PhraseCount, Tally
 from lc_ray.run.records import Result, Slot, digest
-from lc_ray.run.stage import Stage
 from lc_ray.settings import flag
 from lc_ray.stages.model import Model
 
-OCCURRENCES = Stage("occurrences", version=1)
 # The settings that make up the rule of selection, with the values that --keep-all gives them.
 _KEEP_ALL = {"min_count": 1, "max_occurrences": None, "drop_above": None, "drop_closed_class": False}
 RULE_SETTINGS = tuple(_KEEP_ALL)
@@ -48,11 +47,12 @@ def choose_occurrences(context: RunContext, sentences: Result, listed: Listed, m
     slot = OCCURRENCES.slot(context.folder, settings, **inputs)
     make = partial(_select, context, slot, sentences, rule, listed.phrases, model)
     result = context.result(OCCURRENCES.name, slot, make)
-    _add_notes(context, result.info)
+    facts = OCCURRENCES.facts(result)
+    _add_notes(context, facts)
     if settings.drop_first_word:
-        context.note(f"The first words of the {sentences.info['sentences']:,} sentence(s) are left out.")
-    if listed.phrases:
-        _note_phrases(context, result.info)
+        context.note(f"The first words of the {SENTENCES.facts(sentences).sentences:,} sentence(s) are left out.")
+    if facts.phrases and facts.absent_phrases:
+        _note_phrases(context, facts.phrases, facts.absent_phrases)
     return result
 
 
@@ -66,7 +66,7 @@ def _choose_sentences(context: RunContext, sentences: Result) -> Result:
     def make() -> Result:
         chosen = span_occurrences.every_sentence(context, sentences)
         tokens = span_occurrences.numbered(chosen.tokens)
-        info = {"occurrences": len(tokens), "word_types": len(chosen.vocabulary), "unit": SENTENCE}
+        info = OccurrenceFacts(occurrences=len(tokens), word_types=len(chosen.vocabulary), unit=SENTENCE)
         tables = {"tokens": tokens, "vocabulary": chosen.vocabulary}
         return slot.publish(tables=tables, info=info, content=digest(sentences.digest, SENTENCE))
 
@@ -111,26 +111,30 @@ def _select(
         kept = kept.filter(pc.is_in(words, tokens["word"].combine_chunks()))
     listed = pa.array(rule.always, pa.string())
     occurs = pc.is_in(listed, counts["word"].combine_chunks())
-    info = {
-        "occurrences": tokens.num_rows,
-        "word_types": len(kept),
-        "erased": tally(vocabulary.erased, cap),
-        "unknown": tally(vocabulary.unknown, cap),
-        "absent": listed.filter(pc.invert(occurs)).to_pylist(),
-    }
+    info = OccurrenceFacts(
+        occurrences=tokens.num_rows,
+        word_types=len(kept),
+        erased=tally(vocabulary.erased, cap),
+        unknown=tally(vocabulary.unknown, cap),
+        absent=listed.filter(pc.invert(occurs)).to_pylist(),
+    )
     tables = {"tokens": tokens, "vocabulary": kept}
     if phrases is None:
         return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
     chosen = span_occurrences.choose_phrases(context, sentences, phrases, counts, cap)
-    tables, phrase_info = _with_phrases(tables, chosen, phrases, model)
+    tables, info = _with_phrases(tables, info, chosen, phrases, model)
     content = digest(occurrences_digest(sentences, tables["tokens"]), tables["tokens"]["length"].to_numpy())
-    return slot.publish(tables=tables, info=info | phrase_info, content=content)
+    return slot.publish(tables=tables, info=info, content=content)
 
 
 def _with_phrases(
-    of_words: dict[str, pa.Table], chosen: span_occurrences.Chosen, source: PhraseSource, model: Model
-) -> tuple[dict[str, pa.Table], dict[str, Any]]:
-    """Add the chosen phrases to the words' tables. Returns the new tables, and the facts that have changed."""
+    of_words: dict[str, pa.Table],
+    facts: OccurrenceFacts,
+    chosen: span_occurrences.Chosen,
+    source: PhraseSource,
+    model: Model,
+) -> tuple[dict[str, pa.Table], OccurrenceFacts]:
+    """Add the chosen phrases to the words' tables. Returns the new tables, and the new facts."""
     phrase_types = sort_by_pieces(chosen.vocabulary, model).kept
     phrase_tokens = chosen.tokens.filter(pc.is_in(chosen.tokens["word"], phrase_types["word"].combine_chunks()))
     word_tokens = of_words["tokens"].append_column("length", [np.ones(len(of_words["tokens"]), np.int32)])
@@ -140,13 +144,14 @@ def _with_phrases(
         "phrases": phrase_types,
     }
     absent = span_occurrences.absent_phrases(source, phrase_types)
-    info = {
-        "unit": PHRASE,
-        "occurrences": len(tables["tokens"]),
-        "word_types": len(tables["vocabulary"]),
-        "phrases": {"types": len(phrase_types), "occurrences": len(phrase_tokens)},
-        "absent_phrases": {"types": len(absent), "examples": absent[:3]},
-    }
+    info = replace(
+        facts,
+        unit=PHRASE,
+        occurrences=len(tables["tokens"]),
+        word_types=len(tables["vocabulary"]),
+        phrases={"types": len(phrase_types), "occurrences": len(phrase_tokens)},
+        absent_phrases={"types": len(absent), "examples": absent[:3]},
+    )
     return tables, info
 
 
@@ -180,37 +185,35 @@ def sort_by_pieces(vocabulary: pa.Table, model: Model) -> WordsByPieces:
     )
 
 
-def tally(vocabulary: pa.Table, cap: int | None) -> dict[str, Any]:
+def tally(vocabulary: pa.Table, cap: int | None) -> Tally:
     """Count the occurrences of some words, at most `cap` of each, and give three of the words as examples."""
     capped_counts = np.minimum(vocabulary["count"].to_numpy(), cap or np.inf)
     examples = [word[:40] for word in vocabulary["word"][:3].to_pylist()]
     return {"occurrences": int(capped_counts.sum()), "examples": examples}
 
 
-def _add_notes(context: RunContext, info: dict[str, Any]) -> None:
+def _add_notes(context: RunContext, facts: OccurrenceFacts) -> None:
     """Tell the user of the words that the tokenizer erases or doesn't know, and of listed words that never occur."""
 
-    def note_words(words: dict[str, Any], spell: Callable[[str], str], fate: str) -> None:
-        if words["occurrences"]:
+    def note_words(words: Tally | None, spell: Callable[[str], str], fate: str) -> None:
+        if words and words["occurrences"]:
             examples = ", ".join(map(spell, words["examples"]))
             context.note(f"{words['occurrences']:,} occurrence(s) of words such as {examples}: the tokenizer {fate}.")
 
     # Erased words are mostly invisible characters, so they are shown by their codes.
-    note_words(info["erased"], ascii, "erases them, so they are left out")
-    note_words(info["unknown"], repr, "knows them only as unknown")
-    absent = info["absent"]
+    note_words(facts.erased, ascii, "erases them, so they are left out")
+    note_words(facts.unknown, repr, "knows them only as unknown")
+    absent = facts.absent
     if absent:
         context.note(f"{len(absent):,} of the --words never occur, such as {', '.join(map(repr, absent[:3]))}.")
 
 
-def _note_phrases(context: RunContext, info: dict[str, Any]) -> None:
+def _note_phrases(context: RunContext, found: PhraseCount, absent: PhraseCount) -> None:
     """Tell the user how many phrases were found, and which listed ones were not."""
-    found = info["phrases"]
     if found["types"]:
         context.note(f"The occurrences include {found['occurrences']:,} of {found['types']:,} phrase(s).")
     else:
         context.note("No phrase was found, so the run has only words. --phrases takes a list, or a column of BIO tags.")
-    absent = info["absent_phrases"]
     if absent["types"]:
         examples = ", ".join(map(repr, absent["examples"]))
         context.note(f"{absent['types']:,} of the --phrases never occur as several words, such as {examples}.")

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from lc_ray.cluster.stability import resampled_overlap
 from lc_ray.cluster.tree import cut, distinct_points
-from lc_ray.discovery.clustering import CLUSTERS
 from lc_ray.discovery.own_vectors_holders import open_vectors
 from lc_ray.discovery.settings import VectorSettings
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import CLUSTERS
 from lc_ray.run.context import Context
 from lc_ray.run.resolved import Resolved
 from lc_ray.run.tables import read_concepts, read_tree, tree_table

@@ -12,6 +12,7 @@ from lc_ray.discovery.methods import methods
 from lc_ray.discovery.report_size import LARGEST, Detail, details, left_out
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.run.alignments import aligned_pairs, aligned_unions, explanations
+from lc_ray.run.catalogue import CORPUS
 from lc_ray.run.excerpts import Excerpts
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.outdated import outdated_notes
@@ -54,7 +55,7 @@ def _largest_that_fits(stored: Stored, largest: int) -> tuple[dict[str, Any], by
 def overview(stored: Stored) -> dict[str, Any]:
     """Gather what the report says of the run as a whole: all but the concepts and their sentences."""
     state = stored.state
-    sources = [stored[f"corpus/{number}"].info["source"] for number in state.under("corpus")]
+    sources = [CORPUS.facts(stored[f"corpus/{number}"]).source for number in state.under("corpus")]
     return {
         "title": posixpath.basename(stored.folder.root),
         "model": state.settings["model"],

@@ -12,12 +12,11 @@ import numpy as np
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.discovery.ward_on_workers import Rows, SpreadTree
 from lc_ray.engine.base import Engine
+from lc_ray.run.catalogue import RESAMPLES
 from lc_ray.run.records import Result, digest
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_tree, tree_table
 from lc_ray.store.folder import Folder
 
-RESAMPLES = Stage("resamples", version=1)
 # (rows, k, seed) -> the labels of those rows
 ClusterAgain = Callable[[np.ndarray, int, int], np.ndarray]
 

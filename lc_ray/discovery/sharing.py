@@ -13,12 +13,10 @@ from lc_ray.align.languages import SHARED, SINGLE, in_one_language, kinds_of_con
 from lc_ray.align.shuffles import units_to_move
 from lc_ray.corpus.languages import LANGUAGE_CODE
 from lc_ray.discovery.context import RunContext
+from lc_ray.run.catalogue import CONCEPTS, SENTENCES, SHARING
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.shuffling import Shuffling
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_concepts
-
-SHARING = Stage("sharing", version=2)
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class _Question:
 
 def find_sharing(context: RunContext, shuffling: Shuffling, concepts: dict[int, Result]) -> None:
     """Sort each layer's concepts by how the languages share them. A run in one language has nothing to sort."""
-    languages = sorted(shuffling.sentences.info.get("languages", {}))
+    languages = sorted(SENTENCES.facts(shuffling.sentences).languages)
     if len(languages) < 2:
         return
     question = _Question(shuffling, languages, context.settings.threshold)
@@ -50,7 +48,7 @@ def _sort_layer(question: _Question, layer: tuple[Slot, Result]) -> Result:
     """Store one layer's table of concepts, and its counts beside those with the languages shuffled."""
     slot, concepts = layer
     shuffling = question.shuffling
-    k = concepts.info["k"]
+    k = CONCEPTS.facts(concepts).k
     concept = read_concepts(slot.folder, concepts.tables["concepts"])
     sentence_ids = slot.folder.get_table(shuffling.occurrences.tables["tokens"], ["sentence_id"])["sentence_id"]
     language = _languages_of_sentences(slot, question)[sentence_ids.to_numpy()]

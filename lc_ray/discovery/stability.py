@@ -14,11 +14,9 @@ from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
 from lc_ray.discovery.resamples import keeping_spread_trees, keeping_trees
 from lc_ray.engine.base import Advance
+from lc_ray.run.catalogue import STABILITY
 from lc_ray.run.records import Result, Slot
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_concepts
-
-STABILITY = Stage("stability", version=1)
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus import select
-from lc_ray.discovery.concepts import CONCEPTS, NO_SIBLING, clustering_id, publish_concepts
+from lc_ray.discovery.concepts import NO_SIBLING, clustering_id, publish_concepts
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.occurrences import OCCURRENCES, RULE_SETTINGS, Listed, occurrences_digest, sort_by_pieces, tally
+from lc_ray.discovery.occurrences import RULE_SETTINGS, Listed, occurrences_digest, sort_by_pieces, tally
 from lc_ray.discovery.start import Start
 from lc_ray.discovery.supplied_labels import store_annotations
 from lc_ray.encode.spec import IMPORTED, ModelSpec
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import CONCEPTS, IMPORT, OCCURRENCES, VECTORS
+from lc_ray.run.facts import OccurrenceFacts
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.resolved import Supplied
 from lc_ray.settings import flag
@@ -79,7 +81,8 @@ class _StartAtOccurrences(Start):
         context.state.resolved.imported = replace(supplied, own_clusters=own_clusters)
         self._tagsets = supplied.tagsets
         self._supplied = result
-        self._clustered_layers: list[int] = [] if own_clusters else result.info["clusters"]
+        self._facts = IMPORT.facts(result)
+        self._clustered_layers: list[int] = [] if own_clusters else self._facts.clusters
 
     def tagsets(self) -> list[str]:
         """Name the columns of labels that came with the sentences."""
@@ -92,22 +95,21 @@ class _StartAtOccurrences(Start):
             context.folder, None, sentences=sentences.digest, imported=self._supplied.digest, model=model.spec.revision
         )
         result = context.result(OCCURRENCES.name, slot, lambda: self._publish_occurrences(slot, sentences, model))
-        for note in self._supplied.info["notes"]:
+        for note in self._facts.notes:
             context.note(note)
-        erased = result.info["erased"]["occurrences"]
-        if erased:
-            context.note(f"The tokenizer erases {erased:,} imported occurrence(s), which are left out.")
+        erased = OCCURRENCES.facts(result).erased
+        if erased and erased["occurrences"]:
+            context.note(f"The tokenizer erases {erased['occurrences']:,} imported occurrence(s), which are left out.")
         return result
 
     def concepts(self, occurrences: Result, layers: Sequence[int]) -> dict[int, Result]:
         """Return the concepts of the layers that keep their supplied clusters."""
         context = self.context
-        info = self._supplied.info
         inputs = {"occurrences": occurrences.digest, "imported": self._supplied.digest}
         kept_layers = [layer for layer in layers if layer in self._clustered_layers]
         slots = {layer: CONCEPTS.slot(context.folder, None, layer=layer, **inputs) for layer in kept_layers}
-        is_annotated = any(info["annotations"].get(str(layer)) for layer in kept_layers)
-        if is_annotated and not info["labelled_by"]:
+        is_annotated = any(self._facts.annotations.get(str(layer)) for layer in kept_layers)
+        if is_annotated and not self._facts.labelled_by:
             context.note(
                 "The imported annotations count as consolidated labels. If a model wrote them, see --labelled-by."
             )
@@ -137,12 +139,12 @@ class _StartAtOccurrences(Start):
             "vocabulary": vocabulary,
             "tokens": tokens.drop_columns("row").add_column(0, "token_id", [np.arange(len(tokens))]),
         }
-        info = {
-            "occurrences": len(tokens),
-            "word_types": len(vocabulary),
-            "unknown": tally(unknown, None),
-            "erased": {"occurrences": len(places) - len(tokens)},
-        }
+        info = OccurrenceFacts(
+            occurrences=len(tokens),
+            word_types=len(vocabulary),
+            unknown=tally(unknown, None),
+            erased={"occurrences": len(places) - len(tokens)},
+        )
         return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
 
     def _publish_concepts(self, slot: Slot, occurrences: Result, layer: int) -> Result:
@@ -152,11 +154,11 @@ class _StartAtOccurrences(Start):
         # This numbers the concepts by their first occurrence, and the dictionary keeps the supplied numbers.
         renumbered = clusters["cluster"].combine_chunks().dictionary_encode()
         assignment = renumbered.indices.to_numpy()
-        texts = self._supplied.info["annotations"].get(str(layer), {})
+        texts = self._facts.annotations.get(str(layer), {})
         annotations = [texts.get(str(number), "") for number in renumbered.dictionary.to_pylist()]
         # The labels are stored before the record, so that a pass which is killed here stores them when it resumes.
         clustering = clustering_id(occurrences, assignment)
-        store_annotations(folder, layer, clustering, annotations, self._supplied.info["labelled_by"])
+        store_annotations(folder, layer, clustering, annotations, self._facts.labelled_by)
         words = folder.get_table(occurrences.tables["tokens"], ["word"])["word"]
         siblings = np.full(len(annotations), NO_SIBLING)
         return publish_concepts(slot, occurrences, assignment, siblings, words, imported=clusters)
@@ -167,14 +169,14 @@ class _StartAtVectors(_StartAtOccurrences):
 
     def __init__(self, context: RunContext, supplied: Supplied) -> None:
         super().__init__(context, supplied)
-        paths = self._supplied.info["vectors"]
+        paths = self._facts.vectors
         self._vector_slots = {int(layer): Slot(context.folder, path) for layer, path in paths.items()}
 
     def model(self, adopted: "ModelSource | None") -> Model:
         """Describe the missing model as far as the supplied layers tell."""
         records = filter(None, (slot.record() for slot in self._vector_slots.values()))
-        width = max((record.info["width"] for record in records), default=0)
-        depth = max([*self._vector_slots, *self._supplied.info["clusters"]])
+        width = max((VECTORS.facts(record).width for record in records), default=0)
+        depth = max([*self._vector_slots, *self._facts.clusters])
         spec = ModelSpec(NO_MODEL, IMPORTED, self._supplied.digest, depth, width, parameters=0)
         self.context.state.resolved.model = spec
         return Model(spec, trust_remote_code=False, verified=True)

@@ -1,6 +1,5 @@
 """The mean vector of a layer and of each of its concepts, as the model gives them. They are kept in the run."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,11 +7,9 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from lc_ray.explanation.subject import Subject
-from lc_ray.run.stage import Stage
+from lc_ray.run.catalogue import CONCEPTS, MEANS
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import in_parts
-
-MEANS = Stage("means", version=1)
 
 
 @dataclass(frozen=True)
@@ -45,8 +42,7 @@ def layer_means(subject: Subject, layer: int) -> Means:
         rows = _average(stored, layer, subject.first_piece_is_special)
         table = pa.table({"vector": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
         # A run that can only be read costs this work each time.
-        with suppress(OSError):
-            slot.publish(tables={"means": table})
+        slot.offer({"means": table})
     return Means(of_concepts=rows[:-1], of_layer=rows[-1])
 
 
@@ -54,7 +50,7 @@ def _average(stored: Stored, layer: int, without_first_words: bool) -> np.ndarra
     """Compute (K + 1, width): a row for each concept, and last the layer's. One part is read at a time."""
     folder = stored.folder
     concepts = stored[f"concepts/{layer}"]
-    k = concepts.info["k"]
+    k = CONCEPTS.facts(concepts).k
     parts = stored.vectors(layer).parts
     positions = in_parts(folder.get_batches(stored["occurrences"].tables["tokens"], ["position"]), parts)
     assigned = in_parts(folder.get_batches(concepts.tables["concepts"], ["concept"]), parts)

@@ -14,6 +14,7 @@ from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 from lc_ray.explanation.settings import SubjectSettings
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.stored import Stored, open_finished
 
@@ -80,7 +81,7 @@ class Subject:
 
     def check_concept(self, layer: int, concept: int) -> None:
         """Raise InputError unless a layer has this concept."""
-        k = self.stored[f"concepts/{layer}"].info["k"]
+        k = CONCEPTS.facts(self.stored[f"concepts/{layer}"]).k
         if not 0 <= concept < k:
             raise InputError(f"Layer {layer} has concepts 0 to {k - 1}, and no {concept}.")
 

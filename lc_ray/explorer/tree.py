@@ -4,17 +4,15 @@ The leaves are laid out in the tree's order, so that each node is a stretch of t
 is a gap, which exactly one merge closes. The gaps' merges are the whole tree, and no question needs a walk.
 """
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.run.stage import Stage
+from lc_ray.run.catalogue import LEAF_ORDER
+from lc_ray.run.facts import LeafFacts
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_tree
-
-LEAF_ORDER = Stage("leaf_order", version=1)
 
 
 class Stretch(NamedTuple):
@@ -114,13 +112,12 @@ def stored_tree(stored: Stored, layer: int, words: np.ndarray) -> Tree:
     slot = LEAF_ORDER.slot(stored.folder, None, clusters=clusters.digest, occurrences=stored["occurrences"].digest)
     result = slot.finished()
     if result:
-        return Tree(stored.folder.get_table(result.tables["leaves"]), result.info["distinct"])
+        return Tree(stored.folder.get_table(result.tables["leaves"]), LEAF_ORDER.facts(result).distinct)
     linkage = read_tree(stored.folder, clusters.tables["tree"])
     table = in_leaf_order(linkage, words)
     distinct = int(np.count_nonzero(linkage[:, 2])) + 1
     # A run that can only be read costs this work each time.
-    with suppress(OSError):
-        slot.publish(tables={"leaves": table}, info={"distinct": distinct})
+    slot.offer({"leaves": table}, info=LeafFacts(distinct))
     return Tree(table, distinct)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from lc_ray.labels.answers import Answer
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.clusterings import clusterings
 from lc_ray.run.stored import Stored
 
@@ -19,7 +20,7 @@ def earlier_answers(stored: Stored, answers: list[Answer], layer: int) -> list[s
     notes = []
     for clustering, count in counts.most_common():
         k = k_of.get(clustering)
-        if k in (None, 0, present.info["k"]):
+        if k in (None, 0, CONCEPTS.facts(present).k):
             return_to = "The settings that the run had then bring them back"
         else:
             return_to = f"`lc-ray run -o {run} -k {k}` brings them back, if no other setting has changed"

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, repeat
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,8 @@ from lc_ray.labels.store import LabelStore
 from lc_ray.peers.conceptx import SEPARATOR
 from lc_ray.peers.exported_lines import Block, file_lines
 from lc_ray.peers.neurox import Activations
+from lc_ray.run.catalogue import CONCEPTS, IMPORT
+from lc_ray.run.facts import ImportFacts
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Slot
 from lc_ray.run.stored import Stored
@@ -50,7 +51,7 @@ class ExportedRun:
         self.run = Run(stored)
         self.layers = layers
         self.notes: list[str] = []
-        self._import_info = _import_info(stored)
+        self._imported = _import_facts(stored)
         self._places = places(stored.folder, stored["occurrences"])
         changed = sum(block.changed_words() for block in self.blocks())
         if changed:
@@ -59,7 +60,7 @@ class ExportedRun:
     @property
     def imported_columns(self) -> dict[str, str]:
         """The name that each column of imported labels came with."""
-        return self._import_info.get("labels", {})
+        return self._imported.labels if self._imported else {}
 
     def blocks(self) -> Iterator[Block]:
         """Yield the run's sentences and occurrences, a stored block at a time."""
@@ -68,17 +69,17 @@ class ExportedRun:
         for part in self.stored["sentences"].parts:
             sentences = self.stored.folder.get_table(part.file)
             # An import's empty lines are put back.
-            line = sentences["line"].to_numpy() - 1 if self._import_info else np.arange(part.start, part.stop)
+            line = sentences["line"].to_numpy() - 1 if self._imported else np.arange(part.start, part.stop)
             tokens = slice(*np.searchsorted(sentence_id, [part.start, part.stop]).tolist())
             yield Block(sentences, line, tokens, sentence_id[tokens] - part.start, position[tokens])
 
     def lines(self, text_of: Callable[[Block], pa.Array]) -> Iterator[str]:
         """Yield the lines of a file that has `text_of` each sentence."""
-        return file_lines(self.blocks(), text_of, self._import_info.get("sentences", 0))
+        return file_lines(self.blocks(), text_of, self._imported.sentences if self._imported else 0)
 
     def text_of(self, block: Block) -> pa.Array:
         """Give each sentence of a block its text in the file of sentences."""
-        return block.sentences["text"] if self._import_info else pc.binary_join(block.words, " ")
+        return block.sentences["text"] if self._imported else pc.binary_join(block.words, " ")
 
     def check_vectors(self, every_word: bool) -> None:
         """Refuse a run that lacks a layer's vectors or, with `every_word`, one that has them only for some words."""
@@ -87,10 +88,10 @@ class ExportedRun:
         if not every_word:
             return
         lacking = sum(len(block.words.values) - len(block.position) for block in self.blocks())
-        has_only_clustered_words = lacking and self._import_info.get("clusters")
+        has_only_clustered_words = lacking and self._imported and self._imported.clusters
         if not self.stored.state.settings["keep_all"] or has_only_clustered_words:
             remedy = "Run it with --keep-all first."
-            if self._import_info:
+            if self._imported:
                 remedy = "Make a run of its sentences with --keep-all."
             raise InputError(f"NeuroX's files have every word's vector, and the run lacks {lacking:,}. {remedy}")
         if lacking:
@@ -133,11 +134,11 @@ class ExportedRun:
 
     def named_clusters(self, layer: int) -> list[NamedCluster]:
         """List a layer's concepts with their numbers in the files and their labels."""
-        number_of = np.arange(self.stored[f"concepts/{layer}"].info["k"])
+        number_of = np.arange(CONCEPTS.facts(self.stored[f"concepts/{layer}"]).k)
         texts = {}
-        if self._has_imported_clusters(layer):
+        if self._imported and self._has_imported_clusters(layer):
             number_of[self.run.concepts(layer)] = self.stored.table(f"concepts/{layer}", "imported")["cluster"]
-            texts = self._import_info["annotations"].get(str(layer), {})
+            texts = self._imported.annotations.get(str(layer), {})
         named = []
         for concept, naming in enumerate(self.namings(layer)):
             text = texts.get(str(number_of[concept]), "")
@@ -185,11 +186,11 @@ class ExportedRun:
         return "imported" in self.stored[f"concepts/{layer}"].tables
 
 
-def _import_info(stored: Stored) -> dict[str, Any]:
-    """Read what `lc-ray import` recorded of its files. It is empty for a run that wasn't imported."""
+def _import_facts(stored: Stored) -> ImportFacts | None:
+    """Read what `lc-ray import` recorded of its files. It is None for a run that wasn't imported."""
     supplied = stored.state.resolved.imported
     result = Slot(stored.folder, supplied.result).record() if supplied else None
-    return result.info if result else {}
+    return IMPORT.facts(result) if result else None
 
 
 def given_labels(naming: Naming) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from lc_ray.peers.exported_lines import Block, without_spaces
 from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels
 from lc_ray.peers.settings import RunExportSettings
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.context import Context
 from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.resolved import FilesResolved
@@ -99,7 +100,7 @@ def _write_conceptx(export: ExportedRun, out: Outputs) -> None:
     """Write the clusters, and a file of labels for each tag set. Imported labels go out whole, as they came."""
     _write_sentences(export, out)
     for layer in export.layers:
-        k = export.stored[f"concepts/{layer}"].info["k"]
+        k = CONCEPTS.facts(export.stored[f"concepts/{layer}"]).k
         _put_clusters(out, f"layer{layer}/clusters-{k}.txt", export.clusters(layer))
     imported = export.imported_columns
     for name in export.run.tagsets:

@@ -23,21 +23,20 @@ from lc_ray.peers.bundle import choose_clusters, sort_files
 from lc_ray.peers.contents import SENTENCE_BIT, Contents
 from lc_ray.peers.settings import RunImportSettings
 from lc_ray.progress import Reporter, silenced
+from lc_ray.run.catalogue import CORPUS, IMPORT, VECTORS
 from lc_ray.run.context import Context
+from lc_ray.run.facts import ImportFacts, VectorFacts
 from lc_ray.run.manifest import State
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.resolved import RunResolved, Supplied
-from lc_ray.run.stage import Stage
 from lc_ray.settings import checked
 from lc_ray.settings.options import Location, RunImportOptions
 from lc_ray.stages.ingest import read_source
-from lc_ray.stages.sources import CORPUS, Source
-from lc_ray.stages.vectors import VECTORS
+from lc_ray.stages.sources import Source
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import BUILT_IN
 
-IMPORT = Stage("imported", version=1)
 _PART_BYTES = 2**27
 # Tag sets and the sentences' own columns have these names, so imported labels can't.
 _TAKEN_NAMES = {*BUILT_IN, "default", "sentence_id", "source", "line", "text", "words"}
@@ -118,15 +117,19 @@ def _store(contents: Contents, settings: RunImportSettings, slot: Slot) -> State
         vector_paths |= _store_vectors(contents, slot, url)
     tables = {f"clusters-{layer}": table for layer, table in contents.clusters.items()}
     tables["places"] = _places_table(contents)
-    info = {
-        "sentences": len(contents.texts),
-        "vectors": vector_paths,
-        "clusters": sorted(contents.clusters),
-        "labels": tagset_of_column,
-        "annotations": contents.annotations,
-        "labelled_by": settings.labelled_by,
-        "notes": contents.notes,
+    annotations = {
+        str(layer): {str(cluster): text for cluster, text in texts.items()}
+        for layer, texts in contents.annotations.items()
     }
+    info = ImportFacts(
+        sentences=len(contents.texts),
+        vectors={str(layer): path for layer, path in vector_paths.items()},
+        clusters=sorted(contents.clusters),
+        labels=tagset_of_column,
+        annotations=annotations,
+        labelled_by=settings.labelled_by,
+        notes=contents.notes,
+    )
     slot.publish(tables=tables, info=info)
     layers = sorted({*vector_paths, *contents.clusters})
     run_settings = RunSettings(model=NO_MODEL, pretokenized=True, keep_all=True, layers=layers)
@@ -172,7 +175,7 @@ def _store_vectors(contents: Contents, import_slot: Slot, url: str) -> dict[int,
         start += count
     for layer, slot in slots.items():
         content = digest([part.file.checksum for part in parts[layer]])
-        slot.publish(parts=parts[layer], info={"width": width}, content=content)
+        slot.publish(parts=parts[layer], info=VectorFacts(width), content=content)
     return {layer: slot.path for layer, slot in slots.items()}
 
 

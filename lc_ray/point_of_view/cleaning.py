@@ -11,11 +11,10 @@ from lc_ray.corpus.readers import WORDS
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.errors import InputError
 from lc_ray.point_of_view.context import StudyContext
+from lc_ray.run.catalogue import CLEANED
+from lc_ray.run.facts import CleaningFacts
 from lc_ray.run.records import Part, Result, digest
-from lc_ray.run.stage import Stage
 from lc_ray.store.folder import Folder, StoredFile
-
-CLEANED = Stage("cleaned", version=1)
 
 
 def clean_tweets(context: StudyContext, corpus: list[Result]) -> Result:
@@ -37,16 +36,17 @@ def clean_tweets(context: StudyContext, corpus: list[Result]) -> Result:
                     start = parts[-1].stop if parts else 0
                     parts.append(slot.add_part(start, start + len(new_rows), table.take(new_rows)))
                 advance(block.rows)
-        info = {"steps": {name: steps[name] for name in tweets.STEPS}, "kept": len(seen)}
+        info = CleaningFacts(steps={name: steps[name] for name in tweets.STEPS}, kept=len(seen))
         return slot.publish(
             parts=parts, info=info, content=digest(CLEANED.version, [result.digest for result in corpus])
         )
 
     result = context.result("cleaned", slot, make)
-    steps = "; ".join(f"{result.info['steps'][name]:,} {text}" for name, text in tweets.STEPS.items())
+    facts = CLEANED.facts(result)
+    steps = "; ".join(f"{facts.steps[name]:,} {text}" for name, text in tweets.STEPS.items())
     if not result.parts:
         raise InputError(f"Cleaning leaves none of the {total:,} tweets: {steps}. Try --clean none.")
-    context.note(f"Cleaning keeps {result.info['kept']:,} of {total:,} tweets: {steps}.")
+    context.note(f"Cleaning keeps {facts.kept:,} of {total:,} tweets: {steps}.")
     return result
 
 

@@ -12,6 +12,8 @@ from lc_ray.corpus.written import excerpt
 from lc_ray.point_of_view import figures
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
 from lc_ray.point_of_view.study import StudyResolved
+from lc_ray.run.catalogue import STRUCTURE
+from lc_ray.run.facts import StructureFacts
 from lc_ray.run.stored import StoredPass
 from lc_ray.web.document import folding, marked, tag
 
@@ -22,7 +24,7 @@ def quoted_examples(stored: StoredPass[StudyResolved], instances: pa.Table) -> d
     """Quote every layer's example instances as they were written, by their numbers."""
     numbers: set[int] = set()
     for layer in stored.layers:
-        for groups in stored[f"structure/{layer}"].info["examples"].values():
+        for groups in STRUCTURE.facts(stored[f"structure/{layer}"]).examples.values():
             numbers.update(*groups)
     rows = instances.select(["line", "words", "position"]).take(sorted(numbers)).to_pylist()
     # An instance doesn't record its sentence, so that is found by its line, and then by its letters.
@@ -39,17 +41,17 @@ def quoted_examples(stored: StoredPass[StudyResolved], instances: pa.Table) -> d
 
 
 def example_panels(
-    quoted: dict[int, Markup], layer: int, features: pa.Table, info: dict[str, Any], unfolded: bool
+    quoted: dict[int, Markup], layer: int, features: pa.Table, facts: StructureFacts, unfolded: bool
 ) -> Iterator[Markup]:
     """Yield a folding panel of example sentences for each of a layer's components and clusterings."""
     titles = {name: f"the ends of {name}" for name in COMPONENTS}
     titles |= {name: f"{k} clusters" for name, k in CLUSTERS.items()}
-    if info["best_k"] not in CLUSTERS.values():
-        titles["best"] = f"{info['best_k']} clusters, the best k"
+    if facts.best_k not in CLUSTERS.values():
+        titles["best"] = f"{facts.best_k} clusters, the best k"
     for name, title in titles.items():
         heads = ["Lowest", "Highest"] if name in COMPONENTS else _cluster_heads(features[name].to_numpy())
         groups = []
-        for head, numbers in zip(heads, info["examples"][name], strict=True):
+        for head, numbers in zip(heads, facts.examples[name], strict=True):
             sentences = (tag("li", quoted[number], dir="auto") for number in numbers)
             groups.append(tag("div", tag("h4", head), tag("ul", sentences)))
         is_open = unfolded and name != "best"

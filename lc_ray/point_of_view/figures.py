@@ -11,13 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from lc_ray.plots import COLOURS, image_files, panels
+from lc_ray.run.facts import StructureFacts
 
 MOST_POINTS = 20_000
 # R² has no lower limit, and one very bad score must not flatten all the others.
 LOWEST_SCORE = -1
 _ROWS = {"offset": "by position", "k2": "by cluster, k = 2", "k5": "k = 5", "best": "the best k"}
 _LAYERS_A_FIGURE = 4
-Layers = Mapping[int, tuple[pa.Table, dict[str, Any]]]  # each layer's features, and its figures
+Layers = Mapping[int, tuple[pa.Table, StructureFacts]]  # each layer's features, and its figures
 Targets = tuple[list[str], np.ndarray]  # the targets' names, and each instance's place among those
 
 
@@ -42,7 +43,7 @@ def _components(layers: Layers, offsets: np.ndarray, targets: Targets) -> Figure
     figure, grid = panels(len(layers), len(columns), 2.9, 2.7)
     shown = np.random.default_rng(0).permutation(len(offsets))[:MOST_POINTS]
     size = float(np.clip(12_000 / len(shown), 0.8, 12))
-    for (layer, (table, info)), row in zip(layers.items(), grid, strict=True):
+    for (layer, (table, facts)), row in zip(layers.items(), grid, strict=True):
         x, y = (table[name].to_numpy()[shown] for name in ("pc1", "pc2"))
         for (column, title), axes in zip(columns.items(), row, strict=True):
             if column == "offset":
@@ -56,10 +57,10 @@ def _components(layers: Layers, offsets: np.ndarray, targets: Targets) -> Figure
                 clusters = table[column].to_numpy()
                 colours = cluster_colours(int(clusters.max()) + 1)[clusters[shown]]
                 axes.scatter(x, y, size, colours, lw=0, rasterized=True)
-            ending = f" = {info['best_k']}" if column == "best" else ""
+            ending = f" = {facts.best_k}" if column == "best" else ""
             axes.set(title=f"Layer {layer}, {title}{ending}", xticks=[], yticks=[])
-            axes.set_xlabel(f"pc1 ({info['variance'][0]:.1%})")
-        row[0].set_ylabel(f"pc2 ({info['variance'][1]:.1%})")
+            axes.set_xlabel(f"pc1 ({facts.variance[0]:.1%})")
+        row[0].set_ylabel(f"pc2 ({facts.variance[1]:.1%})")
     if len(target_names) > 1:
         dots = [Line2D([], [], marker="o", lw=0, color=colour) for colour in _target_colours(len(target_names))]
         figure.legend(dots, target_names, loc="outside upper left", ncols=6, frameon=False)
@@ -83,11 +84,11 @@ def cluster_colours(count: int) -> np.ndarray:
 
 def _silhouettes(layers: Layers) -> Figure:
     figure, ((axes,),) = panels(1, 1, 6.4, 2.9)
-    for (layer, (_, info)), colour in zip(layers.items(), cluster_colours(len(layers)), strict=True):
-        found = {int(k): value for k, value in info["silhouettes"].items()}
+    for (layer, (_, facts)), colour in zip(layers.items(), cluster_colours(len(layers)), strict=True):
+        found = {int(k): value for k, value in facts.silhouettes.items()}
         axes.plot(list(found), list(found.values()), "o-", ms=2.5, lw=1.2, color=colour, label=f"layer {layer}")
-        if info["best_k"] in found:
-            axes.plot(info["best_k"], found[info["best_k"]], "o", ms=9, mfc="none", color=colour)
+        if facts.best_k in found:
+            axes.plot(facts.best_k, found[facts.best_k], "o", ms=9, mfc="none", color=colour)
     axes.set(xlabel="k, the number of clusters", ylabel="silhouette (higher is better)")
     bottom, top = axes.get_ylim()
     axes.set_ylim(min(0, bottom), max(0.01, 1.1 * top))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lc_ray.run.facts import StructureFacts
 from lc_ray.web.citations import in_prose
 
 # With fewer test instances than this, a score is too uncertain to rely on.
@@ -102,10 +103,10 @@ def few_test_instances(count: int) -> str | None:
     )
 
 
-def about_clusters(info: dict[str, Any]) -> str:
+def about_clusters(facts: StructureFacts) -> str:
     """Say how many clusters a layer has at best, and how distinct they are."""
-    best_k = info["best_k"]
-    silhouette = info["silhouettes"].get(str(best_k))
+    best_k = facts.best_k
+    silhouette = facts.silhouettes.get(str(best_k))
     if silhouette is None:
         return "The vectors are too alike to form clusters."
     how = next((words for words, least in SILHOUETTES.items() if silhouette >= least), "hardly separated")

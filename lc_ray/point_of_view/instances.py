@@ -19,12 +19,12 @@ from lc_ray.point_of_view.masks import Mask
 from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.point_of_view.study import SPLITS, count_tested
 from lc_ray.point_of_view.targets import BlockTargets, InstanceRules, find_targets, write_instances
+from lc_ray.run.catalogue import INSTANCES, SENTENCES
+from lc_ray.run.facts import InstanceFacts
 from lc_ray.run.records import Part, Result, Slot, digest
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_table
 from lc_ray.stages.model import Model
 
-INSTANCES = Stage("instances", version=2)
 FEWEST = 30
 _WORTH_PROCESSES = 20_000  # sentences or instances for NLTK's tagger
 
@@ -62,12 +62,12 @@ def make_instances(
                 f"The {len(written):,} instances come from too few sentences to split in three. Give more text."
             )
         by_mask = np.bincount(chosen["mask"].to_numpy(), minlength=len(rules.masks)).tolist()
-        info = {
-            "instances": len(chosen),
-            "occurrences": len(chosen),
-            "by_mask": {mask.name: count for mask, count in zip(rules.masks, by_mask, strict=True)},
-            "counts": dict(counts),
-        }
+        info = InstanceFacts(
+            instances=len(chosen),
+            occurrences=len(chosen),
+            by_mask={mask.name: count for mask, count in zip(rules.masks, by_mask, strict=True)},
+            counts=dict(counts),
+        )
         # The vectors depend on the words alone, so tags and splits stay out of the digest.
         places = [chosen[name].to_numpy() for name in ("sentence_id", "position", "stop", "first", "last")]
         content = digest(sentences.digest, *places)
@@ -76,7 +76,7 @@ def make_instances(
 
     result = context.result("instances", slot, make)
     for name, text in _NOTES.items():
-        count = result.info["counts"].get(name)
+        count = INSTANCES.facts(result).counts.get(name)
         if count:
             context.note(text.format(count))
     warning = few_test_instances(count_tested(slot.folder, result))
@@ -95,7 +95,7 @@ def _find_all(
     context: StudyContext, slot: Slot, rules: InstanceRules, sentences: Result
 ) -> tuple[pa.Table, Counter[str]]:
     """Return every target of the corpus, and counts of the matches that were changed or left out."""
-    total = sentences.info["sentences"]
+    total = SENTENCES.facts(sentences).sentences
     needs_tags = any(mask.kind == "pos" for mask in rules.masks)
     spread = _mapper(context, total if needs_tags else 0)
     tables = []

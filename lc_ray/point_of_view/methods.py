@@ -5,6 +5,7 @@ import posixpath
 from lc_ray.point_of_view.features import STARTS
 from lc_ray.point_of_view.findings import SEES
 from lc_ray.point_of_view.study import StudyResolved
+from lc_ray.run.catalogue import INSTANCES, STRUCTURE
 from lc_ray.run.stored import StoredPass
 from lc_ray.web.citations import in_prose, layers_in_prose, named_software
 
@@ -30,7 +31,7 @@ def _about_vectors(stored: StoredPass[StudyResolved]) -> str:
     settings = stored.state.settings
     resolved = stored.state.resolved
     assert resolved.model is not None
-    by_mask = stored["instances"].info["by_mask"]
+    by_mask = INSTANCES.facts(stored["instances"]).by_mask
     instances = in_prose([f"{count:,} instances of {mask}" for mask, count in by_mask.items()])
     cleaned = ", in tweets that were cleaned as in the paper" if settings["clean"] else ""
     name = resolved.model.name if resolved.model.origin == "hub" else posixpath.basename(resolved.model.name)
@@ -43,7 +44,7 @@ def _about_vectors(stored: StoredPass[StudyResolved]) -> str:
 
 
 def _about_structure(stored: StoredPass[StudyResolved]) -> str:
-    sampled = stored[f"structure/{stored.layers[0]}"].info["sampled"]
+    sampled = STRUCTURE.facts(stored[f"structure/{stored.layers[0]}"]).sampled
     sample = f" on a random {sampled:,} instances" if sampled else ""
     return (
         f"We found the first two principal components, and clustered the vectors by k-means with {STARTS} starts. "

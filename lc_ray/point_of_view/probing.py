@@ -17,13 +17,13 @@ from lc_ray.point_of_view.fitting import Budget
 from lc_ray.point_of_view.probe_inputs import INPUTS, REACH, Contexts, Input
 from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.point_of_view.study import SPLITS
+from lc_ray.run.catalogue import PROBES, SEARCH, STRUCTURE
+from lc_ray.run.facts import ProbeFacts, SearchFacts
 from lc_ray.run.records import Result, Slot, digest
 from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_table
 from lc_ray.store.folder import Folder, StoredFile
 
-SEARCH = Stage("search", version=1)
-PROBES = Stage("probes", version=1)
 Fit = Callable[..., dict[str, float]]  # (job, budget, shuffled=False), on a worker
 
 
@@ -67,7 +67,7 @@ def fit_probes(
 
 def _jobs_of_layer(context: StudyContext, layer: int, structure: Result, probes: list[str]) -> list[ProbeJob]:
     file = structure.tables["features"]
-    targets = structure.info["targets"]
+    targets = STRUCTURE.facts(structure).targets
     lacking = [name for name in (*CLUSTERS, *COMPONENTS) if name not in targets]
     if lacking:
         context.note(f"Layer {layer} has too few different vectors for {', '.join(lacking)}, which are not probed.")
@@ -101,12 +101,12 @@ def _search(grid: "_Grid", jobs: list[ProbeJob], trials: int, patience: int | No
     request = {"trials": trials, "patience": patience, "seed": grid.seed}
     requests = {job: request for of_kind in drawn.values() for job in of_kind}
     found = grid.run(SEARCH, requests, _one_search, trials, "Searching")
-    return {kind: search.pooled([found[job].info["trials"] for job in drawn[kind]], patience) for kind in drawn}
+    return {kind: search.pooled([SEARCH.facts(found[job]).trials for job in drawn[kind]], patience) for kind in drawn}
 
 
 def _with_control(fit: Fit, job: ProbeJob, slot: Slot, budget: dict, advance: Advance) -> None:
     """Fit a probe to its targets and to shuffled ones, and store both scores."""
-    info = {"real": fit(job, Budget(**budget)), "control": fit(job, Budget(**budget), shuffled=True), "budget": budget}
+    info = ProbeFacts(real=fit(job, Budget(**budget)), control=fit(job, Budget(**budget), shuffled=True), budget=budget)
     slot.publish(info=info)
     advance(2)
 
@@ -125,7 +125,7 @@ def _one_search(fit: Fit, job: ProbeJob, slot: Slot, request: dict, advance: Adv
         trials = [*trials, trial]
         slot.folder.put_json(path, trials)
         advance(1)
-    slot.publish(info={"trials": trials})
+    slot.publish(info=SearchFacts(trials))
 
 
 @dataclass(frozen=True)

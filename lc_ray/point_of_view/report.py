@@ -11,6 +11,7 @@ from lc_ray.point_of_view.examples import example_panels, quoted_examples
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
 from lc_ray.point_of_view.methods import methods_paragraph
 from lc_ray.point_of_view.study import SCORES, Study, StudyResolved, count_tested, separations, target_numbers
+from lc_ray.run.catalogue import INSTANCES, STRUCTURE
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.stored import StoredPass
 from lc_ray.spreadsheet import csv_bytes
@@ -47,8 +48,8 @@ def report_files(stored: StoredPass[StudyResolved]) -> dict[str, bytes]:
     folder = stored.folder
     instances = study.instances()
     scores = study.scores().to_pylist()
-    layers = {layer: (study.features(layer), stored[f"structure/{layer}"].info) for layer in study.layers}
-    targets = list(stored["instances"].info["by_mask"])
+    layers = {layer: (study.features(layer), STRUCTURE.facts(stored[f"structure/{layer}"])) for layer in study.layers}
+    targets = list(INSTANCES.facts(stored["instances"]).by_mask)
     images = figures.render(layers, instances["offset"].to_numpy(), scores, (targets, target_numbers(stored)))
     files = {f"figures/{name}": content for name, content in images.items()}
     # No byte-order mark: nothing here is outside ASCII, and it would end up in the first column's name.
@@ -71,8 +72,8 @@ def report_files(stored: StoredPass[StudyResolved]) -> dict[str, bytes]:
 
 def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Iterator[Markup]:
     """Yield the title, what was done, what was found, and the terms that those use."""
-    about = stored["instances"].info
-    counts = ", ".join(f"{count:,} of {name}" for name, count in about["by_mask"].items())
+    about = INSTANCES.facts(stored["instances"])
+    counts = ", ".join(f"{count:,} of {name}" for name, count in about.by_mask.items())
     if study.settings["unmasked"]:
         method = "The model saw each target in its sentence."
     else:
@@ -80,7 +81,7 @@ def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Ite
     yield tag("p", "The model’s point of view", class_="eyebrow")
     yield tag("h1", title)
     yield paragraph(
-        f"{study.settings['model']} on {about['instances']:,} instances: {counts}. {method} "
+        f"{study.settings['model']} on {about.instances:,} instances: {counts}. {method} "
         "This study looks for structure among those vectors, and asks what in the text predicts it."
     )
     yield from map(note, study.notes)
@@ -120,7 +121,7 @@ def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[M
 
 def _targets(stored: StoredPass[StudyResolved], study: Study) -> Iterator[Markup]:
     """Yield a table for each clustering, of how the targets' instances fall into its clusters."""
-    names = list(stored["instances"].info["by_mask"])
+    names = list(INSTANCES.facts(stored["instances"]).by_mask)
     yield tag("h2", "Do the clusters separate the targets?")
     yield paragraph(
         "Purity is the share of the instances that have their cluster’s commonest target. It is 100% if no cluster "

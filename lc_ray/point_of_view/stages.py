@@ -19,6 +19,7 @@ from lc_ray.point_of_view.structure import find_structure
 from lc_ray.point_of_view.study import Study, StudyResolved
 from lc_ray.point_of_view.targets import InstanceRules
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import INSTANCES
 from lc_ray.run.context import Context, previous_state
 from lc_ray.run.records import Result
 from lc_ray.run.stored import StoredPass
@@ -97,7 +98,7 @@ def _run_stages(
     rules = InstanceRules(masks, bool(settings.clean), tags, settings.seed, settings.encode == "text" or None)
     instances = make_instances(context, split, rules, settings, model)
     # Finding the structure holds the vectors, and all distances within the sample for the silhouettes, in float32.
-    count = instances.info["instances"]
+    count = INSTANCES.facts(instances).instances
     memory = 4 * (count * model.spec.width + min(count, SAMPLE) ** 2)
     extracted = vectors.extract(context, instances, instances, model, layers, [], lambda: memory, not settings.unmasked)
     structure = find_structure(context, extracted)

@@ -8,11 +8,11 @@ from lc_ray.cluster.backends import resolve_backend
 from lc_ray.devices import clustering_device
 from lc_ray.engine.base import Advance
 from lc_ray.point_of_view.context import StudyContext
+from lc_ray.run.catalogue import STRUCTURE
+from lc_ray.run.facts import StructureFacts
 from lc_ray.run.records import Result, Slot
-from lc_ray.run.stage import Stage
 from lc_ray.run.tables import read_vectors
 
-STRUCTURE = Stage("structure", version=1)
 # This back end stays out of the key, so that the studies from before the key had one are still found.
 _USUAL_BACKEND = "torch"
 
@@ -40,7 +40,7 @@ def find_structure(context: StudyContext, vectors: dict[int, Result]) -> dict[in
         context.note(f"The components came from {earlier} and now come from {backend}, so every layer is done again.")
     context.state.resolved.backend = backend
     results = context.results("structure", slots_for(backend), make)
-    sampled = next(iter(results.values())).info["sampled"]
+    sampled = STRUCTURE.facts(next(iter(results.values()))).sampled
     if sampled:
         context.note(
             f"The silhouettes, and so the best k, come from a sample of {sampled:,} instances. The clusters use all."
@@ -59,12 +59,15 @@ def _of_layer(most_k: int, seed: int, backend: str, item: tuple[Slot, Result], d
     slot, vectors = item
     x = read_vectors(slot.folder, vectors.parts)
     found = features(x, most_k, seed, clustering_device(device), advance, backend)
-    info = {
-        "silhouettes": {str(k): value for k, value in found.silhouettes.items()},
-        "sampled": SAMPLE if len(x) > SAMPLE else None,
-        # Too few different vectors give fewer clusters, or a component with no variance.
-        "targets": [name for name, k in CLUSTERS.items() if found.columns[name].max() == k - 1]
-        + [name for name, share in zip(COMPONENTS, found.variance, strict=True) if share > 1e-9],
-        **{name: getattr(found, name) for name in ("best_k", "variance", "examples")},
-    }
+    # Too few different vectors give fewer clusters, or a component with no variance.
+    targets = [name for name, k in CLUSTERS.items() if found.columns[name].max() == k - 1]
+    targets += [name for name, share in zip(COMPONENTS, found.variance, strict=True) if share > 1e-9]
+    info = StructureFacts(
+        silhouettes={str(k): value for k, value in found.silhouettes.items()},
+        sampled=SAMPLE if len(x) > SAMPLE else None,
+        targets=targets,
+        best_k=found.best_k,
+        variance=found.variance,
+        examples=found.examples,
+    )
     return slot.publish(tables={"features": pa.table(found.columns)}, info=info)

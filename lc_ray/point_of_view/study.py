@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from lc_ray.point_of_view.findings import Separation, about_clusters, about_probes, about_targets, separation
 from lc_ray.run import tables
+from lc_ray.run.catalogue import CLEANED, INSTANCES, PROBES, STRUCTURE
 from lc_ray.run.records import Result
 from lc_ray.run.resolved import SharedResolved
 from lc_ray.run.stored import StoredPass
@@ -41,14 +42,14 @@ def count_tested(folder: Folder, instances: Result) -> int:
 def target_numbers(stored: StoredPass[StudyResolved]) -> np.ndarray:
     """Give each instance's target, as its place among the study's masks."""
     masks = tables.read_table(stored.folder, stored["instances"].parts, ["mask"])["mask"]
-    return pc.index_in(masks, pa.array(list(stored["instances"].info["by_mask"]))).to_numpy()
+    return pc.index_in(masks, pa.array(list(INSTANCES.facts(stored["instances"]).by_mask))).to_numpy()
 
 
 def separations(stored: StoredPass[StudyResolved], layer: int) -> dict[str, Separation]:
     """Measure how far a layer's clusters separate the targets, at k = 2, k = 5 and any other best k."""
     features = stored.table(f"structure/{layer}", "features")
     targets = target_numbers(stored)
-    names = ["k2", "k5"] if stored[f"structure/{layer}"].info["best_k"] in (2, 5) else ["k2", "k5", "best"]
+    names = ["k2", "k5"] if STRUCTURE.facts(stored[f"structure/{layer}"]).best_k in (2, 5) else ["k2", "k5", "best"]
     return {name: separation(features[name].to_numpy(), targets) for name in names}
 
 
@@ -137,7 +138,7 @@ class Study:
             >>> min(study.silhouettes(12))
             2
         """
-        return {int(k): value for k, value in self._stored[f"structure/{layer}"].info["silhouettes"].items()}
+        return {int(k): value for k, value in STRUCTURE.facts(self._stored[f"structure/{layer}"]).silhouettes.items()}
 
     def scores(self) -> pa.Table:
         """Read the probes' scores: macro-F1 for clusters, and R² for components.
@@ -153,10 +154,10 @@ class Study:
         rows = []
         for name in self._stored.state.under("probes"):
             layer, probe, target = name.split("/")
-            info = self._stored[f"probes/{name}"].info
+            scores = PROBES.facts(self._stored[f"probes/{name}"])
             for split in ("eval", "test"):
                 about = {"layer": int(layer), "probe": probe, "target": target, "split": split}
-                rows.append(about | {"score": info["real"][split], "control": info["control"][split]})
+                rows.append(about | {"score": scores.real[split], "control": scores.control[split]})
         return pa.Table.from_pylist(rows, SCORES)
 
     def findings(self, layer: int) -> list[str]:
@@ -176,8 +177,8 @@ class Study:
             True
         """
         stored = self._stored
-        sentences = [about_clusters(stored[f"structure/{layer}"].info)]
-        if len(stored["instances"].info["by_mask"]) > 1:
+        sentences = [about_clusters(STRUCTURE.facts(stored[f"structure/{layer}"]))]
+        if len(INSTANCES.facts(stored["instances"]).by_mask) > 1:
             sentences.append(about_targets(separations(stored, layer)))
         scores = [row for row in self.scores().to_pylist() if (row["layer"], row["split"]) == (layer, "test")]
         return sentences + about_probes(scores, count_tested(stored.folder, stored["instances"]))
@@ -197,9 +198,10 @@ class Study:
         return {
             "run": self.path,
             "model": self.settings["model"],
-            **{name: stored["instances"].info[name] for name in ("instances", "by_mask")},
-            "cleaning": cleaned.info["steps"] if cleaned else None,
-            "best_k": {layer: stored[f"structure/{layer}"].info["best_k"] for layer in self.layers},
+            "instances": INSTANCES.facts(stored["instances"]).instances,
+            "by_mask": INSTANCES.facts(stored["instances"]).by_mask,
+            "cleaning": CLEANED.facts(cleaned).steps if cleaned else None,
+            "best_k": {layer: STRUCTURE.facts(stored[f"structure/{layer}"]).best_k for layer in self.layers},
             "scores": self.scores().to_pylist(),
             "findings": {layer: self.findings(layer) for layer in self.layers},
             "computed": stored.state.computed,

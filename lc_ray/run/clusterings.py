@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.sample import occurrence_hashes, text_hashes
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.records import Slot
 from lc_ray.run.stored import Stored
 from lc_ray.store.folder import Folder
@@ -66,7 +68,7 @@ class StoredClustering:
 def current_clustering(stored: Stored, layer: int) -> StoredClustering:
     """Return the clustering that gives a layer's present concepts."""
     result = stored[f"concepts/{layer}"]
-    return StoredClustering(stored.folder, layer, result.digest, result.info["k"], result.path)
+    return StoredClustering(stored.folder, layer, result.digest, CONCEPTS.facts(result).k, result.path)
 
 
 def register_clusterings(stored: Stored) -> None:
@@ -87,6 +89,11 @@ def register_clusterings(stored: Stored) -> None:
         # The same concepts may have been made again in another place, after `gc` freed the first.
         if stored.folder.get_json(path) != record:
             stored.folder.put_json(path, record)
+
+
+def places_of(record: dict[str, Any]) -> set[str]:
+    """Give the results, as STAGE/KEY, that a clustering's stored record names."""
+    return {record[stage] for stage in ("concepts", "sentences", "occurrences") if stage in record}
 
 
 def clusterings(stored: Stored, layer: int) -> list[StoredClustering]:

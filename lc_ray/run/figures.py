@@ -1,11 +1,13 @@
 """A layer's counts of aligned concepts, as plain JSON values."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from lc_ray.align.chance import against_chance
+from lc_ray.run.catalogue import ALIGNMENT, CONCEPTS
 from lc_ray.run.outdated import has_wrong_chance
 from lc_ray.run.records import Result
 from lc_ray.run.stored import Stored
@@ -23,7 +25,7 @@ def layer_figures(stored: Stored, layer: int, tagsets: Iterable[str] | None = No
     `languages`, with the counts of shared and single-language concepts. An outdated chance level is given as None.
     """
     concepts = stored[f"concepts/{layer}"]
-    k = concepts.info["k"]
+    k = CONCEPTS.facts(concepts).k
     names = stored.tagsets if tagsets is None else tagsets
     alignments = {name: stored[f"alignment/{layer}/{name}"] for name in names}
     aligned: set[int] = set()
@@ -45,7 +47,7 @@ def layer_figures(stored: Stored, layer: int, tagsets: Iterable[str] | None = No
     return {
         "layer": layer,
         "clustering": concepts.digest,
-        **concepts.info,
+        **asdict(CONCEPTS.facts(concepts)),
         "aligned": len(aligned),
         **against_chance(len(aligned), aligned_in_shuffles),
         "one_word": sum(types[concept] == 1 for concept in aligned),
@@ -75,7 +77,7 @@ def _counts_in_shuffles(stored: Stored, alignments: list[Result], k: int) -> tup
     """Count, in each shuffle, the concepts that align with any tag set, and those that only a union explains."""
     if any(map(has_wrong_chance, alignments)):
         return None, None
-    shape = (alignments[0].info["shuffles"] if alignments else 1, k)
+    shape = (ALIGNMENT.facts(alignments[0]).shuffles if alignments else 1, k)
     aligns = np.zeros(shape, bool)
     is_explained = np.zeros(shape, bool)
     for result in alignments:

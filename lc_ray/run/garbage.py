@@ -1,11 +1,11 @@
 """Freeing the results that later passes have superseded.
 
 A result stays if the last pass uses it, if a label or a classifier is about it, or if one of those was made from it.
+Each stage says in `run/catalogue.py` which of its results stay.
 A BCN lies elsewhere and can't be asked, but refers only to a classifier and to labels. So all of those stay.
 The small record of each clustering stays too: a sheet of labels may have been typed for it, and not yet imported.
 """
 
-import json
 import os
 from collections import Counter
 from collections.abc import Iterable
@@ -13,21 +13,17 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import BY_NAME
+from lc_ray.run.clusterings import places_of
 from lc_ray.run.lock import LOCK, exclusive
-from lc_ray.run.manifest import MANIFEST, read_record
-from lc_ray.run.records import DIGEST, place_of, places_in
+from lc_ray.run.manifest import MANIFEST, listed_places, read_record
+from lc_ray.run.records import place_of
 from lc_ray.run.removal import removable, remove_files
+from lc_ray.run.stage import Kept
+from lc_ray.run.upgrading import possible_sources
 from lc_ray.store.folder import Folder
 
 _KINDS_WITH_STAGES = ("concepts", "pov", "vectors")
-# An import may be the only copy of its files.
-_ALWAYS_KEPT = ("classifier", "fit", "imported")
-# A pass lists the results of these stages that it uses. Any other stage's are made on demand, from such results.
-_LISTED_BY_PASSES = (
-    *("corpus", "sentences", "occurrences", "vectors", "clusters", "concepts", "tags", "alignment"),
-    *("languages", "sharing"),
-    *("cleaned", "instances", "structure", "search", "probes"),
-)
 
 
 @dataclass(frozen=True)
@@ -36,16 +32,6 @@ class _Stored:
 
     sizes: dict[str, int]  # of its files, by their paths
     record: dict[str, Any]  # empty if it is unfinished
-
-    @property
-    def rows(self) -> int:
-        """The number of occurrences, if this is a result of vectors, clusters or concepts."""
-        if self.record.get("parts"):
-            return self.record["parts"][-1]["stop"]
-        tables = self.record.get("tables", {})
-        if "tree" in tables:
-            return tables["tree"]["rows"] + 1
-        return max((table["rows"] for table in tables.values()), default=0)
 
 
 class GarbageSummary(TypedDict):
@@ -116,19 +102,23 @@ def _superseded(
     folder: Folder, manifest: dict[str, Any], results: dict[str, _Stored], clusterings: dict[str, Any]
 ) -> list[str]:
     """List the results to delete, in the order to do so: first those that were made on demand from the others."""
-    in_use = places_in([manifest["current"], manifest["pending"]])
-    always_kept = {place for place in results if _stage(place) in _ALWAYS_KEPT}
-    always_kept_records = [results[place].record for place in always_kept]
-    kept = in_use | always_kept | places_in(always_kept_records)
+    in_use = listed_places(manifest)
+    always_kept = {place for place in results if _rule(place) is Kept.ALWAYS}
+    kept = in_use | always_kept
+    named_ids = _labelled_clusterings(folder)
+    for place in always_kept:
+        if results[place].record:
+            facts = BY_NAME[_stage(place)].kind_of_facts.parse(results[place].record["info"])
+            kept |= facts.places_needed()
+            named_ids |= facts.clusterings_needed()
 
-    named_ids = set(DIGEST.findall(json.dumps([_records_in(folder, "labels"), always_kept_records])))
     for clustering in clusterings.values():
         is_current = clustering["concepts"] in in_use
         if is_current or clustering["id"] in named_ids:
-            kept |= places_in(clustering)
+            kept |= places_of(clustering)
             kept |= set() if is_current else _sources_of(clustering["concepts"], results, in_use)
 
-    listed = [place for place in results if _stage(place) in _LISTED_BY_PASSES and place not in kept]
+    listed = [place for place in results if _rule(place) is Kept.IF_LISTED and place not in kept]
     lost_digests = _digests(results, listed) - _digests(results, results.keys() - listed)
     on_demand = []
     for place in results.keys() - kept - set(listed):
@@ -138,17 +128,32 @@ def _superseded(
     return sorted(on_demand) + listed
 
 
+def _rule(place: str) -> Kept:
+    """Say when a result is kept. One of a stage that this lc-ray doesn't know stays with its sources."""
+    stage = BY_NAME.get(_stage(place))
+    return stage.kept if stage else Kept.WITH_ITS_SOURCES
+
+
+def _labelled_clusterings(folder: Folder) -> set[str]:
+    """Collect the ids of the clusterings that any answer was ever about. Raises InputError for a damaged file."""
+    ids = set()
+    for path, record in _records_in(folder, "labels").items():
+        try:
+            imported_rows = (record.get("change") or {}).get("rows", [])
+            answers = record["answers"] + [row["said"] for row in imported_rows]
+            ids |= {answer["clustering"] for answer in answers}
+        except (AttributeError, KeyError, TypeError):
+            raise _damaged(folder, path) from None
+    return ids
+
+
 def _sources_of(place: str, results: dict[str, _Stored], in_use: set[str]) -> set[str]:
     """Find all the results that one was made from, directly or not, apart from those that are `in_use` anyway."""
     result = results.get(place)
     if result is None:
         return set()
     if "made_from" not in result.record:
-        # Earlier versions didn't record this. Whatever has as many rows may be the tree or the vectors.
-        if _stage(place) not in ("concepts", "clusters"):
-            return set()
-        candidates = [other for other in results if _stage(other) in ("clusters", "vectors")]
-        return {other for other in candidates if results[other].rows == result.rows}
+        return possible_sources(place, {other: stored.record for other, stored in results.items()})
     wanted = set(result.record["made_from"]) - _digests(results, in_use & results.keys())
     sources = {other for other, stored in results.items() if stored.record.get("digest") in wanted} - {place}
     return sources.union(*(_sources_of(source, results, in_use | {place}) for source in sources))
@@ -176,8 +181,12 @@ def _records_in(folder: Folder, directory: str) -> dict[str, Any]:
     records = dict(zip(paths, folder.get_jsons(paths), strict=True))
     for path, record in records.items():
         if record is None:
-            raise InputError(f"{folder.shown(path)} is damaged, so nothing was deleted. Restore it, or move it away.")
+            raise _damaged(folder, path)
     return records
+
+
+def _damaged(folder: Folder, path: str) -> InputError:
+    return InputError(f"{folder.shown(path)} is damaged, so nothing was deleted. Restore it, or move it away.")
 
 
 def _digests(results: dict[str, _Stored], places: Iterable[str]) -> set[str]:

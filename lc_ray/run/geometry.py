@@ -1,19 +1,16 @@
 """Where a layer's concepts lie: their centroids, and a map of those. Both are kept in the run once they are made."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
+from lc_ray.run.catalogue import CENTROIDS, MAP
 from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
-
-CENTROIDS = Stage("centroids", version=1)
-MAP = Stage("map", version=1)
 
 
 @dataclass(frozen=True)
@@ -96,8 +93,7 @@ def _stored_or_made(stored: Stored, layer: int, stage: Stage, make: Callable[[],
     rows = make().astype(np.float32)
     table = pa.table({"vector": pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])})
     # A run that can only be read costs this work each time.
-    with suppress(OSError):
-        slot.publish(tables={stage.name: table})
+    slot.offer({stage.name: table})
     return rows
 
 

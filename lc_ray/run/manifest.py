@@ -138,6 +138,16 @@ def read_record(folder: Folder) -> dict[str, Any] | None:
     return record
 
 
+def listed_places(record: dict[str, Any]) -> set[str]:
+    """Collect each STAGE/KEY that a manifest of any kind lists, in its current pass or its pending one."""
+    places: set[str] = set()
+    for state in filter(None, (record["current"], record["pending"])):
+        places.update(state.get("results", {}).values())
+        if record["kind"] == "bcn":
+            places.update(file["corpus"] for file in state["resolved"]["files"])
+    return places
+
+
 def read_manifest(folder: Folder, kind: type[R]) -> Manifest[R] | None:
     """Read a folder's manifest, or return None if lc-ray didn't make the folder.
 

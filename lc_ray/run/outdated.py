@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from lc_ray.run import catalogue
+from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifiers, trained_with
 from lc_ray.run.records import Result
 from lc_ray.run.stored import Stored
@@ -31,7 +33,8 @@ def outdated_notes(stored: Stored) -> list[str]:
         f"tags/{name}" for name, tagset in stored.state.resolved.sources.items() if tagset.rule == PREDICTION
     }
     is_from_files = not stored.state.resolved.imported and any(
-        name.startswith("corpus/") and stored[name].info["source"] != "<list>" for name in first_versions
+        name.startswith("corpus/") and catalogue.CORPUS.facts(stored[name]).source != "<list>"
+        for name in first_versions
     )
     notes = []
     if is_from_files:
@@ -51,7 +54,7 @@ def outdated_notes(stored: Stored) -> list[str]:
         )
     with_vectors = [int(layer) for layer in stored.state.under("vectors") if stored.find(f"vectors/{layer}")]
     for layer, classifier in classifiers(stored, with_vectors).items() if with_vectors else ():
-        if trained_with(stored, layer).get("precision") and "threshold_from" not in classifier.info:
+        if trained_with(stored, layer).get("precision") and not CLASSIFIER.facts(classifier).threshold_from:
             notes.append(
                 f"The threshold of layer {layer}'s classifier is outdated: it may fall short of its --precision. "
                 f"`lc-ray bcn train {run} --layer {layer}` chooses it again, without a new fit."

@@ -17,6 +17,7 @@ from lc_ray.corpus.units import SENTENCE
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.run import tables
 from lc_ray.run.alignments import UNIONS, aligned_pairs, aligned_unions
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.concepts import Concept, summarise
 from lc_ray.run.geometry import concept_map, geometry
@@ -610,11 +611,11 @@ class Run:
         return self._stored.table("occurrences", "tokens")
 
     def _is_own_k(self, layer: int, k: int | None) -> bool:
-        return k is None or k == self._stored[f"concepts/{layer}"].info["k"]
+        return k is None or k == CONCEPTS.facts(self._stored[f"concepts/{layer}"]).k
 
     def _assignment(self, layer: int, k: int | None = None) -> np.ndarray:
         result = self._stored[f"concepts/{layer}"]
-        if k is None or k == result.info["k"]:
+        if k is None or k == CONCEPTS.facts(result).k:
             return tables.read_concepts(self._folder, result.tables["concepts"])
         tree = self.tree(layer)
         assignment = cut(tree, k)

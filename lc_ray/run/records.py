@@ -5,7 +5,9 @@ import json
 import posixpath
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -13,11 +15,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.run.facts import Facts
 from lc_ray.run.upgrading import version_of_result
 from lc_ray.store.folder import Folder, StoredFile
 
 Name = TypeVar("Name")
-DIGEST = re.compile(r"\b[0-9a-f]{20}\b")
+DIGEST = re.compile(r"[0-9a-f]{20}")
 PLACE = re.compile(rf"[a-z_]+/{DIGEST.pattern}")  # STAGE/KEY
 
 
@@ -31,11 +34,6 @@ def digest(*values: Any) -> str:
         else:
             state.update(json.dumps(value, sort_keys=True).encode() + b"\n")
     return state.hexdigest()[:20]
-
-
-def places_in(value: Any) -> set[str]:
-    """Find every STAGE/KEY that JSON values mention."""
-    return set(PLACE.findall(json.dumps(value)))
 
 
 def place_of(path: str) -> str | None:
@@ -53,6 +51,11 @@ class Part:
     file: StoredFile
     info: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def counts(self) -> Counter[str]:
+        """What the worker counted in this part, such as words that were cut."""
+        return Counter(self.info)
+
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "Part":
         """Make a part from its stored JSON."""
@@ -67,8 +70,13 @@ class Result:
     digest: str  # stands for the content in the keys of later stages
     parts: tuple[Part, ...]
     tables: dict[str, StoredFile]
-    info: dict[str, Any]  # counts and other small facts
+    info: dict[str, Any]  # as stored; `Stage.facts` gives it with types
     version: int = 1  # that of the stage which made it
+
+    @property
+    def counts(self) -> Counter[str]:
+        """The sums of its parts' counts, for a stage that stores those as its facts."""
+        return Counter(self.info)
 
     @property
     def files(self) -> list[StoredFile]:
@@ -113,7 +121,7 @@ class Slot:
         parts: Sequence[Part] = (),
         tables: Mapping[str, pa.Table] | None = None,
         files: Mapping[str, StoredFile] | None = None,
-        info: dict[str, Any] | None = None,
+        info: Facts | dict[str, Any] | None = None,
         content: str | None = None,
     ) -> Result:
         """Finish the result by writing its record.
@@ -122,7 +130,7 @@ class Slot:
             parts: The parts that `add_part` stored.
             tables: Tables to store now, by name.
             files: Files that are stored already, to be listed among the tables.
-            info: Counts and other small facts.
+            info: The stage's facts, or the sums of the parts' counts.
             content: The result's digest. By default the key serves, which is right where the inputs decide the content.
         """
         named = {}
@@ -130,9 +138,18 @@ class Slot:
             named[name] = self.folder.put_table(f"{self.path}/{name}", table)
         named |= files or {}
         key = posixpath.basename(self.path)
-        result = Result(self.path, content or key, tuple(parts), named, info or {}, self.version)
+        stored_info = asdict(info) if isinstance(info, Facts) else info or {}
+        result = Result(self.path, content or key, tuple(parts), named, stored_info, self.version)
         self.folder.put_json(f"{self.path}/result.json", asdict(result) | {"made_from": self.made_from})
         return result
+
+    def offer(self, tables: Mapping[str, pa.Table], info: Facts | None = None) -> None:
+        """Publish what a reader of the folder has worked out, if the folder can be written.
+
+        A reader takes no lock and ends no pass. That is safe, since any two writers of one key store the same.
+        """
+        with suppress(OSError):
+            self.publish(tables=tables, info=info)
 
     def add_part(self, start: int, stop: int, data: pa.Table | np.ndarray, **info: Any) -> Part:
         """Store a table, or an array of vectors, for ids start..stop-1."""

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from lc_ray.errors import InputError
+from lc_ray.run.clusterings import places_of
 from lc_ray.run.damage import EDITED, MISSING, Damage, find_damage
 from lc_ray.run.lock import exclusive
-from lc_ray.run.manifest import KINDS, MANIFEST, MANIFEST_COPY, read_record
-from lc_ray.run.records import place_of, places_in
+from lc_ray.run.manifest import KINDS, MANIFEST, MANIFEST_COPY, listed_places, read_record
+from lc_ray.run.records import place_of
 from lc_ray.store.folder import DAMAGED, Folder
 
 # What a file belongs to, which decides how it can be had again.
@@ -124,8 +125,9 @@ def _manifest_of(folder: Folder) -> dict[str, Any]:
 
 def _owners(folder: Folder, record: dict[str, Any]) -> Callable[[str], str]:
     """Make the function that says what the file at a path belongs to."""
-    in_use = places_in([record["current"], record["pending"]])
-    of_clusterings = places_in(folder.get_jsons([f"clusterings/{name}" for name in folder.names("clusterings")]))
+    in_use = listed_places(record)
+    clusterings = folder.get_jsons([f"clusterings/{name}" for name in folder.names("clusterings")])
+    of_clusterings = {place for found in clusterings if isinstance(found, dict) for place in places_of(found)}
 
     def owner_of(path: str) -> str:
         stage = path.partition("/")[0]

@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict
 from typing import Any
 
+from lc_ray.run.catalogue import OCCURRENCES, SENTENCES
 from lc_ray.run.damage import EDITED, Damage, files_without_sums, find_damage, recorded_results
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.lock import is_busy
@@ -30,16 +31,18 @@ STAGES = (
 
 def counts(stored: Stored) -> dict[str, int]:
     """Count a run's sentences, words and occurrences, as far as it has come."""
-    info: dict[str, Any] = {}
-    for name in ("sentences", "occurrences"):
-        result = stored.find(name)
-        if result:
-            info |= result.info
-    totals: dict[str, int] = {
-        name: info[name] for name in ("sentences", "words", "occurrences", "word_types") if name in info
-    }
-    by_tokenizer: dict[str, int] = {name: info[name]["occurrences"] for name in ("erased", "unknown") if name in info}
-    return totals | by_tokenizer
+    totals: dict[str, int] = {}
+    sentences = stored.find("sentences")
+    if sentences:
+        sample = SENTENCES.facts(sentences)
+        totals |= {"sentences": sample.sentences, "words": sample.words}
+    occurrences = stored.find("occurrences")
+    if occurrences:
+        chosen = OCCURRENCES.facts(occurrences)
+        totals |= {"occurrences": chosen.occurrences, "word_types": chosen.word_types}
+        by_tokenizer = {"erased": chosen.erased, "unknown": chosen.unknown}
+        totals |= {name: tally["occurrences"] for name, tally in by_tokenizer.items() if tally}
+    return totals
 
 
 def status(path: str | os.PathLike[str], check_sums: bool = False) -> dict[str, Any]:

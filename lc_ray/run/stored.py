@@ -13,6 +13,7 @@ from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import NEEDS_MODEL, ModelSpec
 from lc_ray.errors import InputError, MissingPartError
 from lc_ray.run import tables
+from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.concepts import sentence_names, streamed_names
 from lc_ray.run.manifest import R, State, require_manifest
 from lc_ray.run.records import Result, Slot
@@ -124,7 +125,7 @@ class Stored(StoredPass[RunResolved]):
             for word_block, concept_block in blocks:
                 yield word_block.append_column("concept", concept_block["concept"])
 
-        return streamed_names(members, self.table("occurrences", "vocabulary"), concepts.info["k"])
+        return streamed_names(members, self.table("occurrences", "vocabulary"), CONCEPTS.facts(concepts).k)
 
     def sentences_with(self, ids: np.ndarray) -> dict[int, list[str]]:
         """Read the words of the sentences with these ids, without holding the other sentences in memory."""

@@ -40,6 +40,27 @@ def version_of_result(record: Json) -> int:
     return record.get("version", 2 if is_sound_corpus else 1)
 
 
+def possible_sources(place: str, records: dict[str, Json]) -> set[str]:
+    """Guess what a result was made from, if it is too old to say. `records` has each result's, by its STAGE/KEY.
+
+    Only a clustering's tree and vectors matter, and whatever has as many rows may be those.
+    """
+    if not place.startswith(("concepts/", "clusters/")):
+        return set()
+    candidates = (other for other in records if other.startswith(("clusters/", "vectors/")))
+    return {other for other in candidates if _rows(records[other]) == _rows(records[place])}
+
+
+def _rows(record: Json) -> int:
+    """Count the occurrences in a result of vectors, clusters or concepts."""
+    if record.get("parts"):
+        return record["parts"][-1]["stop"]
+    tables = record.get("tables", {})
+    if "tree" in tables:
+        return tables["tree"]["rows"] + 1
+    return max((table["rows"] for table in tables.values()), default=0)
+
+
 def upgraded_classifier(spec: Json) -> Json:
     """Give a stored `ClassifierSpec` in today's form. Format 1 had the fields of its `Reading` among its own."""
     if "reading" in spec or not isinstance(spec.get("model"), dict):

@@ -11,10 +11,12 @@ from lc_ray.corpus.readers import NOTES
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import CORPUS
 from lc_ray.run.context import Context
+from lc_ray.run.facts import CorpusFacts
 from lc_ray.run.records import Part, Result, Slot
 from lc_ray.stages.ingest_ranges import StoredBlock, store_block, store_by_ranges
-from lc_ray.stages.sources import CORPUS, Source
+from lc_ray.stages.sources import Source
 from lc_ray.urls import in_bucket
 
 # One process reads a smaller file in about the time that others would take to start.
@@ -110,14 +112,13 @@ def _publish(
         parts.append(block.part)
         content.update(block.content)
         advance(block.part.file.rows)
-    info = {
-        "source": source.name,
-        "word_columns": source.word_columns,
-        "left_out": {reason: count for reason, count in left_out.items() if count > 0},
-        "guessed_column": source.file.guessed_column,
-    }
-    if source.file.notes:
-        info["notes"] = list(source.file.notes)
+    info = CorpusFacts(
+        source=source.name,
+        word_columns=source.word_columns,
+        left_out={reason: count for reason, count in left_out.items() if count > 0},
+        guessed_column=source.file.guessed_column,
+        notes=list(source.file.notes),
+    )
     return source.slot.publish(parts=parts, info=info, content=content.hexdigest()[:20])
 
 
@@ -129,11 +130,12 @@ def length(result: Result) -> int:
 def reading_notes(results: Sequence[Result]) -> list[str]:
     """Word what the user should know of how the sources were read: what was skipped, guessed or empty."""
     left_out: Counter[str] = Counter()
-    for result in results:
-        left_out += Counter(result.info.get("left_out", {}))
+    readings = [CORPUS.facts(result) for result in results]
+    for reading in readings:
+        left_out += Counter(reading.left_out)
     notes = [NOTES[reason].format(count) for reason, count in left_out.items()]
-    notes += dict.fromkeys(note for result in results for note in result.info.get("notes", []))
-    guessed = sorted({result.info["guessed_column"] for result in results if result.info.get("guessed_column")})
+    notes += dict.fromkeys(note for reading in readings for note in reading.notes)
+    guessed = sorted({reading.guessed_column for reading in readings if reading.guessed_column})
     if guessed:
         notes.append(f"The text was taken from the column {', '.join(guessed)}. --text-column names another.")
     empty = sum(not result.parts for result in results)

@@ -9,14 +9,14 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus.languages import LANGUAGE_CODE, LANGUAGE_COLUMNS, code_of, language_in_name, with_languages
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import LANGUAGES
 from lc_ray.run.context import Context
+from lc_ray.run.facts import LanguageFacts
 from lc_ray.run.records import Result
-from lc_ray.run.stage import Stage
 from lc_ray.settings.fields import listed
 from lc_ray.stages.sources import Source
 from lc_ray.store.folder import Folder, StoredFile
 
-LANGUAGES = Stage("languages", version=1)
 MOST_LANGUAGES = 250
 
 
@@ -76,9 +76,9 @@ def count_languages(context: Context, corpus: list[Result], of_files: list[str] 
                 raise InputError(
                     f"The corpus's column of languages has over {MOST_LANGUAGES} values. Give --languages none."
                 )
-        return slot.publish(info={"counts": dict(sorted(counts.items()))})
+        return slot.publish(info=LanguageFacts(dict(sorted(counts.items()))))
 
-    counts = context.result(LANGUAGES.name, slot, make).info["counts"]
+    counts = LANGUAGES.facts(context.result(LANGUAGES.name, slot, make)).counts
     return None if list(counts) == [context.shared.language] else Languages(of_files, counts)
 
 

@@ -1,8 +1,8 @@
 """Stage `sentences`: the sample of the corpus, split into words and numbered."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,13 @@ from lc_ray.corpus.languages import LANGUAGE_CODE, LANGUAGE_COLUMNS, equal_share
 from lc_ray.corpus.sample import lowest_rows, lowest_rows_of_groups, text_hashes
 from lc_ray.corpus.words import ENGLISH, UNSPLIT_NOTE, count_unsplit, splitting_note
 from lc_ray.encode.reading import Reading
+from lc_ray.run.catalogue import SENTENCES
 from lc_ray.run.context import Context
+from lc_ray.run.facts import SentenceFacts
 from lc_ray.run.records import Part, Result, Slot, digest
-from lc_ray.run.stage import Stage
 from lc_ray.stages.languages import Languages
 from lc_ray.store.folder import Folder, StoredFile
 
-SENTENCES = Stage("sentences", version=1)
 # Languages count as balanced while the largest has at most so many times the sentences of the smallest.
 _BALANCED = 1.5
 
@@ -63,18 +63,20 @@ def split_sentences(context: Context, corpus: list[Result], languages: Languages
                 parts[part.start] = part
                 advance(part.file.rows)
         in_order = [parts[start] for start in sorted(parts)]
-        info: dict[str, Any] = {"sentences": sentence_count, "words": sum(part.info["words"] for part in in_order)}
-        info["unsplit"] = sum(part.info.get("unsplit", 0) for part in in_order)
-        if all("raw" in part.info for part in in_order):
-            # These are the sentences that came as text, and not as words.
-            info["raw"] = sum(part.info["raw"] for part in in_order)
-        if shares:
-            info["languages"] = {code: count for code, count in shares.items() if count}
+        counts = sum((part.counts for part in in_order), Counter[str]())
+        info = SentenceFacts(
+            sentences=sentence_count,
+            words=counts["words"],
+            unsplit=counts["unsplit"],
+            raw=counts["raw"] if all("raw" in part.counts for part in in_order) else None,
+            languages={code: count for code, count in (shares or {}).items() if count},
+        )
         return slot.publish(parts=in_order, info=info, content=digest(SENTENCES.version, inputs))
 
     result = context.result(SENTENCES.name, slot, make)
-    if result.info.get("unsplit"):
-        context.note(UNSPLIT_NOTE.format(result.info["unsplit"]))
+    unsplit = SENTENCES.facts(result).unsplit
+    if unsplit:
+        context.note(UNSPLIT_NOTE.format(unsplit))
     return result
 
 

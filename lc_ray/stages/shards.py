@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import OCCURRENCES
 from lc_ray.run.records import Gap, Part, Result, Slot, gaps
 from lc_ray.run.tables import take_rows
 from lc_ray.store.folder import Folder, StoredFile
@@ -53,7 +54,8 @@ def places(folder: Folder, occurrences: Result) -> Places:
 
 def place_batches(folder: Folder, occurrences: Result) -> Iterator[pa.RecordBatch]:
     """Read the occurrences' sentence_id and position a batch at a time, with their length if they have one."""
-    columns = ["sentence_id", "position", "length"] if "unit" in occurrences.info else ["sentence_id", "position"]
+    has_spans = OCCURRENCES.facts(occurrences).unit is not None
+    columns = ["sentence_id", "position", "length"] if has_spans else ["sentence_id", "position"]
     return folder.get_batches(occurrences.tables["tokens"], columns)
 
 
@@ -92,7 +94,7 @@ class Jobs(Generic[Name]):
     def __init__(
         self, folder: Folder, slots: Mapping[Name, Slot], sentences: Result, occurrences: Result, size: int
     ) -> None:
-        self._gaps = _gaps_in(slots, occurrences.info["occurrences"])
+        self._gaps = _gaps_in(slots, OCCURRENCES.facts(occurrences).occurrences)
         self._read_places = partial(place_batches, folder, occurrences)
         self._slots = slots
         self._sentences = sentences

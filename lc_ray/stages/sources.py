@@ -11,17 +11,16 @@ from lc_ray.corpus.files import files_at, stamp, without_companions
 from lc_ray.corpus.formats import file_suffixes, format_of, open_file
 from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, open_list
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import CORPUS
 from lc_ray.run.context import Context
 from lc_ray.run.records import Slot
-from lc_ray.run.stage import Stage
 from lc_ray.settings import ReadSettings, flag
 from lc_ray.settings.options import Location
 from lc_ray.store.folder import Folder
 from lc_ray.urls import locate, redacted
 
-CORPUS = Stage("corpus", version=2)
 # Some sound readings of a file are stored under the first version's key. See `upgrading.version_of_result`.
-_FIRST_CORPUS = Stage("corpus", version=1)
+_FIRST_CORPUS = replace(CORPUS, version=1)
 _TABLES = ("csv", "json", "parquet")
 Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
 
@@ -113,7 +112,7 @@ def _stored_sources(context: Context) -> list[Source]:
         result = slot.record()
         if result is None:
             raise no_corpus
-        sources.append(Source(result.info["source"], slot, result.info["word_columns"], None))
+        sources.append(Source(CORPUS.facts(result).source, slot, CORPUS.facts(result).word_columns, None))
     if not sources:
         raise no_corpus
     return sources

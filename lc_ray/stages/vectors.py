@@ -12,13 +12,11 @@ from lc_ray.devices import default_dtype
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.progress import readable_size
+from lc_ray.run.catalogue import OCCURRENCES, VECTORS
 from lc_ray.run.context import Context, R
 from lc_ray.run.records import Result, Slot, digest
-from lc_ray.run.stage import Stage
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
-
-VECTORS = Stage("vectors", version=1)
 
 
 def resolve_dtype(context: Context[Any, R]) -> str:
@@ -57,7 +55,7 @@ def extract(
     settings = context.shared
     dtype = resolve_dtype(context)
     reading = context.state.resolved.reading
-    total = occurrences.info["occurrences"]
+    total = OCCURRENCES.facts(occurrences).occurrences
     row_bytes = reading.width(model.spec) * np.dtype(settings.store_dtype).itemsize
 
     def make(unfinished: dict[int, Slot]) -> list[Result]:
@@ -101,7 +99,7 @@ def extract(
     slots = {layer: context.slot(VECTORS, layer=layer, **inputs) for layer in sorted({*layers, *for_taggers})}
     results = context.results(VECTORS.name, slots, make, name_in_manifest)
     for name, text in NOTES.items():
-        count = max(result.info.get(name, 0) for result in results.values())
+        count = max(result.counts[name] for result in results.values())
         if count:
             context.note(text.format(count))
     return results
@@ -134,7 +132,7 @@ def _publish(slot: Slot, total: int) -> Result:
     parts = shards.whole_parts(slot, total)
     counts: Counter[str] = Counter()
     for part in parts:
-        counts += Counter(part.info)
+        counts += part.counts
     # Rounding differs from one device or batch to another, so only the bytes can stand for the vectors.
     content = digest([part.file.checksum for part in parts])
     return slot.publish(parts=parts, info=dict(counts), content=content)

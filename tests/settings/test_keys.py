@@ -22,7 +22,8 @@ from lc_ray.commands import Group
 from lc_ray.discovery.settings import RunSettings
 from lc_ray.labels.answers import CONSOLIDATED, Answer
 from lc_ray.labels.store import LabelStore
-from lc_ray.run.stage import Stage
+from lc_ray.run.facts import Facts
+from lc_ray.run.stage import Kept, Stage
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import flag
 from lc_ray.settings.base import effects_of, setting
@@ -304,7 +305,7 @@ def test_a_setting_added_later_changes_no_old_key_at_its_default(tmp_path):
         site: str = setting("residual", "NAME", "Where the vectors are read.", affects="vectors")
 
     def key(stage, settings):
-        return Stage(stage, 1).slot(Folder(tmp_path), settings, layer=0).path
+        return Stage(stage, 1, Facts, Kept.IF_LISTED).slot(Folder(tmp_path), settings, layer=0).path
 
     assert key("vectors", Later()) == key("vectors", RunSettings())
     assert key("vectors", Later(site="mlp")) != key("vectors", RunSettings())

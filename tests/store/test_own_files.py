@@ -13,8 +13,9 @@ import lc_ray
 from lc_ray.bench.gpu.runner import run_check
 from lc_ray.bench.harness import Caps
 from lc_ray.bench.record import Record
+from lc_ray.run.facts import Facts
 from lc_ray.run.removal import remove_result
-from lc_ray.run.stage import Stage
+from lc_ray.run.stage import Kept, Stage
 from lc_ray.store.folder import Folder
 from lc_ray.store.outputs import RECORD, Outputs, WrittenRecord, discard_staged
 
@@ -93,7 +94,7 @@ def test_a_kill_while_files_take_their_places_is_made_good(tmp_path, monkeypatch
 
 
 def test_of_a_result_only_the_files_as_written_are_removed(folder):
-    slot = Stage("vectors", 1).slot(folder, None)
+    slot = Stage("vectors", 1, Facts, Kept.IF_LISTED).slot(folder, None)
     parts = [slot.add_part(start, start + 2, np.eye(2) + start) for start in (0, 2)]
     slot.publish(parts=parts)
     mine = ["notes.txt", "parts/notes.json", "mine-0123abcd.parquet"]

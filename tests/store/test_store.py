@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import lc_ray
 from lc_ray.run import lock
+from lc_ray.run.facts import Facts
 from lc_ray.run.records import Part, gaps
-from lc_ray.run.stage import Stage
+from lc_ray.run.stage import Kept, Stage
 from lc_ray.run.status import status
 from lc_ray.store.folder import Folder
 
@@ -77,7 +78,7 @@ def test_a_lease_is_renewed_and_a_dead_writers_lease_expires(bucket, monkeypatch
 
 
 def test_overlapping_and_unrecorded_files_are_not_parts(tmp_path):
-    slot = Stage("tags", 1).slot(Folder(tmp_path), None)
+    slot = Stage("tags", 1, Facts, Kept.IF_LISTED).slot(Folder(tmp_path), None)
     for start, stop in ((0, 4), (2, 6), (6, 9)):
         slot.add_part(start, stop, pa.table({"n": range(start, stop)}))
     slot.folder.put_table(f"{slot.path}/0000000004-0000000006", pa.table({"n": [4, 5]}))
@@ -86,7 +87,7 @@ def test_overlapping_and_unrecorded_files_are_not_parts(tmp_path):
 
 def test_a_setting_added_later_leaves_old_keys_alone(tmp_path):
     def key(**inputs):
-        return Stage("tags", 1).slot(Folder(tmp_path), None, **inputs).path
+        return Stage("tags", 1, Facts, Kept.IF_LISTED).slot(Folder(tmp_path), None, **inputs).path
 
     assert key(a=1, b=2) == key(b=2, a=1, added=None) != key(a=1, b=2, added=0)
 

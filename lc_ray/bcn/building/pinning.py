@@ -21,6 +21,7 @@ from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifiers
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored
@@ -53,7 +54,7 @@ def pin(
         InputError: The classifier is incomplete.
     """
     run_folder = stored.folder
-    spec = ClassifierSpec.parse(classifier.info["spec"])
+    spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier).spec)
     content = memoryview(run_folder.get_checked(spec.weights))
     weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
     phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
@@ -62,7 +63,7 @@ def pin(
 
     # The classifier is scored again, because the BCN may have a threshold of its own.
     threshold = spec.threshold if settings.threshold is None else settings.threshold
-    fit = Slot(run_folder, classifier.info["fit"]).finished()
+    fit = Slot(run_folder, CLASSIFIER.facts(classifier).fit).finished()
     if fit is None:
         raise InputError(f"The classifier of {run_folder.url} is incomplete. Run `lc-ray bcn train` again.")
     concept_names = run_folder.get_table(classifier.tables["concepts"])["name"]

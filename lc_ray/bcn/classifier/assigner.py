@@ -12,6 +12,7 @@ from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.encode.reading import Reading
 from lc_ray.errors import MissingPartError
+from lc_ray.run import catalogue
 from lc_ray.run.classifiers import classifier_of, classifiers
 from lc_ray.run.geometry import Geometry, geometry
 from lc_ray.run.stored import Stored
@@ -66,7 +67,7 @@ class Assigner:
             weights = _nearest_centroid(geometry(stored, checked_layer)).to_bytes()
             return cls(checked_layer, stored.reading, phrases, weights, None, digest)
         try:
-            spec = ClassifierSpec.parse(classifier_of(stored, layer).info["spec"])
+            spec = ClassifierSpec.parse(catalogue.CLASSIFIER.facts(classifier_of(stored, layer)).spec)
         except MissingPartError as error:
             raise MissingPartError(f"{error}\nOr give --assign nearest, to go by the nearest centroid.") from None
         return cls.of_classifier(stored.folder, replace(spec, reading=stored.reading))

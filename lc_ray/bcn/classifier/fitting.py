@@ -19,6 +19,7 @@ from lc_ray.bcn.classifier.crew import Crew
 from lc_ray.bcn.classifier.model import Classifier
 from lc_ray.bcn.classifier.passes import Fitted, Passes, Space, TrainingShard
 from lc_ray.bcn.classifier.solver import Solution, Solver
+from lc_ray.run.facts import FitFacts
 from lc_ray.run.records import Slot
 
 CHECKPOINT_SECONDS = 20.0
@@ -81,14 +82,14 @@ class _Leader:
         self._crew.total(Passes.predict, final, first)
         content = memoryview(final.classifier)
         weights = slot.folder.put_immutable(f"{slot.path}/weights", "safetensors", content, self._plan.k)
-        info = {
-            "passes": self._total_passes(),
-            "converged": all(solution.converged for solution in self._solutions.values()),
-            "loss": self._last_solver.loss if self._last_solver else None,
-            "resumed_after": self._resumed_after,
-            "temperature": final.temperature,
-            "unlearned": int(self._solutions[True].bias.isinf().sum()),
-        }
+        info = FitFacts(
+            passes=self._total_passes(),
+            converged=all(solution.converged for solution in self._solutions.values()),
+            loss=self._last_solver.loss if self._last_solver else None,
+            resumed_after=self._resumed_after,
+            temperature=final.temperature,
+            unlearned=int(self._solutions[True].bias.isinf().sum()),
+        )
         slot.publish(parts=slot.parts(), files={"weights": weights}, info=info, content=weights.checksum[:20])
         slot.folder.fs.rm_file(slot.folder.full(self._plan.checkpoint))
 

@@ -15,14 +15,14 @@ from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.figures import curve_files
 from lc_ray.bcn.settings import DEFAULT_THRESHOLD, TrainSettings
 from lc_ray.corpus.sample import copy_hashes, first_copies
+from lc_ray.run.catalogue import CLASSIFIER, CONCEPTS, FIT
+from lc_ray.run.facts import ClassifierFacts, FitFacts
 from lc_ray.run.records import Result
-from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_table, take_rows
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.store.folder import Folder
 
-CLASSIFIER = Stage("classifier", version=1)
 REPORT_FILES = ("concepts.csv", "curve.csv", "curve.png", "curve.svg")
 BOUNDED_BY_SENTENCE = "bounded on distinct held-out sentences"
 # The calibration split chose the temperature, so only these groups are a fair test.
@@ -72,7 +72,7 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     for name in files.keys() - folder.names(slot.path):
         folder.put(f"{slot.path}/{name}", files[name])
     spec = ClassifierSpec(
-        k=clustering.info["k"],
+        k=CONCEPTS.facts(clustering).k,
         threshold=threshold,
         weights=fit.tables["weights"],
         model=stored.model,
@@ -80,9 +80,8 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
         phrases=stored["occurrences"].tables.get("phrases"),
         **from_run,
     )
-    info = {"spec": asdict(spec), "fit": fit.path, "figures": scores.figures, "notes": _fit_notes(fit)}
-    if settings.precision:
-        info["threshold_from"] = BOUNDED_BY_SENTENCE
+    threshold_from = BOUNDED_BY_SENTENCE if settings.precision else None
+    info = ClassifierFacts(asdict(spec), fit.path, scores.figures, _fit_notes(FIT.facts(fit)), threshold_from)
     return slot.publish(tables=tables, info=info)
 
 
@@ -129,16 +128,16 @@ def _stack_curves(curves: dict[str, pa.Table]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def _fit_notes(fit: Result) -> list[str]:
+def _fit_notes(fit: FitFacts) -> list[str]:
     """List what the user should know about how the fit went."""
     notes = []
-    if not fit.info["converged"]:
+    if not fit.converged:
         notes.append(
             f"The fit had not converged after {MOST_PASSES:,} passes. Raise --penalty, or make the run with "
             "--normalize standardize."
         )
-    if fit.info["unlearned"]:
-        notes.append(f"{fit.info['unlearned']:,} concept(s) have no training occurrence, and are never assigned.")
-    if fit.info["resumed_after"]:
-        notes.append(f"Training resumed after {fit.info['resumed_after']:,} passes.")
+    if fit.unlearned:
+        notes.append(f"{fit.unlearned:,} concept(s) have no training occurrence, and are never assigned.")
+    if fit.resumed_after:
+        notes.append(f"Training resumed after {fit.resumed_after:,} passes.")
     return notes

@@ -11,24 +11,23 @@ from lc_ray.bcn.classifier import splits
 from lc_ray.bcn.classifier.fitting import FitPlan, train
 from lc_ray.bcn.classifier.judging import REPORT_FILES, judge_fit
 from lc_ray.bcn.classifier.passes import TrainingShard
+from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.settings import TrainSettings
 from lc_ray.devices import clustering_device
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import CLASSIFIER, CONCEPTS, FIT, SPLITS
 from lc_ray.run.classifiers import trained_with, use_classifier
 from lc_ray.run.context import Context
 from lc_ray.run.reading import RunLike, path_of
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.resolved import RunResolved
-from lc_ray.run.stage import Stage
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.run.tables import in_parts, take_rows
 from lc_ray.settings import checked, layered
 from lc_ray.settings.options import TrainOptions
 
-SPLITS = Stage("splits", version=1)
-FIT = Stage("fit", version=1)
 _REMEMBERED_SETTINGS = {"threshold", "precision", "penalty", "seed"}
 
 
@@ -108,7 +107,7 @@ def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[
 def _check_trainable(stored: Stored, layer: int) -> None:
     """Raise InputError unless the layer has vectors and at least two concepts."""
     stored.vectors(layer)
-    if stored[f"concepts/{layer}"].info["k"] < 2:
+    if CONCEPTS.facts(stored[f"concepts/{layer}"]).k < 2:
         raise InputError(f"Layer {layer} has one concept, so there is nothing to tell apart. Cut it with a higher -k.")
 
 
@@ -162,7 +161,7 @@ def fit_layer(context: Context[TrainSettings, RunResolved], stored: Stored, laye
     slot = FIT.slot(stored.folder, settings, splits=targets.digest, normalize=normalize)
     if not slot.finished():
         shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
-        plan = FitPlan(slot, shards, concepts.info["k"], stored.width, normalize, settings.penalty)
+        plan = FitPlan(slot, shards, CONCEPTS.facts(concepts).k, stored.width, normalize, settings.penalty)
         started = context.engine
         with context.reporter.task("Training", None, "passes") as advance:
             started.train(partial(_on_worker, plan), advance)
@@ -179,21 +178,23 @@ def _on_worker(plan: FitPlan, team: Team, advance: Advance) -> None:
 
 def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) -> ClassifierSummary:
     """Gather what `train_classifier` returns."""
-    spec = classifier.info["spec"]
+    judged = CLASSIFIER.facts(classifier)
+    fitted = FIT.facts(fit)
+    spec = ClassifierSpec.parse(judged.spec)
     return {
         "run": stored.folder.url,
-        "layer": spec["layer"],
-        "clustering": spec["clustering"],
-        "k": spec["k"],
-        "threshold": spec["threshold"],
-        "calibration": classifier.info["figures"]["calibration"],
-        "held_out": classifier.info["figures"]["held_out"],
-        "unseen": classifier.info["figures"]["unseen"],
-        "passes": fit.info["passes"],
-        "loss": fit.info.get("loss"),
-        "converged": fit.info["converged"],
-        "temperature": fit.info["temperature"],
+        "layer": spec.layer,
+        "clustering": spec.clustering,
+        "k": spec.k,
+        "threshold": spec.threshold,
+        "calibration": judged.figures["calibration"],
+        "held_out": judged.figures["held_out"],
+        "unseen": judged.figures["unseen"],
+        "passes": fitted.passes,
+        "loss": fitted.loss,
+        "converged": fitted.converged,
+        "temperature": fitted.temperature,
         "seconds": round(seconds, 3),
         "files": [stored.folder.shown(f"{classifier.path}/{name}") for name in REPORT_FILES],
-        "notes": classifier.info["notes"],
+        "notes": judged.notes,
     }

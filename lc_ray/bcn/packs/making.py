@@ -19,6 +19,7 @@ from lc_ray.encode.vocabulary import Vocabulary, load_vocabulary
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
 from lc_ray.labels.store import LabelStore
+from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.records import Result, Slot
@@ -67,7 +68,7 @@ def pack_concepts(run: RunLike, output: str | os.PathLike[str], **settings: Unpa
     place = os.fspath(output)
     stored = open_finished(path_of(run))
     classifier = classifier_of(stored, chosen.layer)
-    spec = ClassifierSpec.parse(classifier.info["spec"])
+    spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier).spec)
     if spec.model.origin == IMPORTED:
         raise InputError(f"A pack needs a model to read new text with. {NEEDS_MODEL}")
     _check_replaceable(place)
@@ -221,7 +222,7 @@ def _make_record(
         about=settings.about,
         classifier=asdict(packed_spec),
         sentences=sum(part.file.rows for part in stored["sentences"].parts),
-        accuracy=classifier.info["figures"]["held_out"]["accuracy"],
+        accuracy=CLASSIFIER.facts(classifier).figures["held_out"]["accuracy"],
         thresholds=_score_thresholds(stored, classifier, spec),
         concepts=concepts,
         left_out_words=word_filter(stored, count_run_words(stored), "similar").words.to_pylist(),
@@ -231,7 +232,7 @@ def _make_record(
 
 def _score_thresholds(stored: Stored, classifier: Result, spec: ClassifierSpec) -> list[Threshold]:
     """Score the classifier at its own threshold and at a few others, so that a user of the pack can choose."""
-    fit = Slot(stored.folder, classifier.info["fit"]).finished()
+    fit = Slot(stored.folder, CLASSIFIER.facts(classifier).fit).finished()
     if fit is None:
         raise InputError(f"The classifier of {stored.folder.url} is incomplete. Run `lc-ray bcn train` again.")
     names = stored.folder.get_table(classifier.tables["concepts"])["name"]

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from lc_ray.discovery.context import RunContext
 from lc_ray.engine.base import Worker
+from lc_ray.run.catalogue import OCCURRENCES
 from lc_ray.run.records import Result, Slot
 from lc_ray.stages import shards
 from lc_ray.tags.tagging import Occurrences
@@ -29,7 +30,7 @@ def tag_in_pool(
     size = context.settings.shard_size
     if size is None:
         sentence_count = shards.count_used_sentences(context.folder, occurrences)
-        all_bytes = occurrences.info["occurrences"] * row_bytes
+        all_bytes = OCCURRENCES.facts(occurrences).occurrences * row_bytes
         size = shards.shard_size(engine.device, engine.workers, sentence_count, all_bytes)
     jobs = shards.Jobs(context.folder, slots, sentences, occurrences, size)
     with context.reporter.task(f"Tagging {', '.join(slots)}", jobs.sentence_count, "sentences") as advance:

@@ -17,8 +17,8 @@ from lc_ray.discovery.tagging.sources import features_of, label_file_of, lexicon
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.errors import InputError
+from lc_ray.run.catalogue import OCCURRENCES, PREDICTIONS, SENTENCES, TAGS
 from lc_ray.run.records import Result, Slot
-from lc_ray.run.stage import Stage
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
 from lc_ray.store.folder import Folder, StoredFile
@@ -28,8 +28,6 @@ from lc_ray.tags.catalogue import AUTOENCODER, LEXICONS, PREDICTION, SOURCE
 from lc_ray.tags.lexicon import Lexicon
 from lc_ray.tags.tag_set import NGRAM, SETUP_COMMAND, TagSet
 
-TAGS = Stage("tags", version=1)
-PREDICTIONS = Stage("tags", version=2)
 _SHARD_SENTENCES = 4096
 
 
@@ -99,14 +97,17 @@ class Tagging:
                 self._tag_by_features(tagset, vectors)
             if self._taggers:
                 self._tag_by_tagger(unfinished, model, vectors)
-            return [_publish(context, slot, self._occurrences.info["occurrences"]) for slot in unfinished.values()]
+            return [
+                _publish(context, slot, OCCURRENCES.facts(self._occurrences).occurrences)
+                for slot in unfinished.values()
+            ]
 
         results = context.results(TAGS.name, self._slots, make)
         for name, result in results.items():
-            erased = result.info.get("erased")
+            erased = result.counts["erased"]
             if erased:
                 context.note(f"The tokenizer of the tagger {name} erases {erased:,} occurrence(s), which have no tag.")
-            cut_short = result.info.get("cut_short")
+            cut_short = result.counts["cut_short"]
             if cut_short:
                 context.note(f"The classifier of {name} read only the beginnings of {cut_short:,} long sentence(s).")
             if not result.tables["combinations"].rows:
@@ -203,7 +204,7 @@ class Tagging:
 
 def _note_other_languages(context: RunContext, sentences: Result, names: list[str]) -> None:
     """Tell the user how many sentences these tag sets for English pass over."""
-    others = sum(count for code, count in sentences.info.get("languages", {}).items() if code != ENGLISH)
+    others = sum(count for code, count in SENTENCES.facts(sentences).languages.items() if code != ENGLISH)
     if others and names:
         context.note(f"{others:,} sentence(s) aren't in English, and get no tags from {', '.join(names)}.")
 
@@ -238,7 +239,7 @@ def _publish(context: RunContext, slot: Slot, total: int) -> Result:
     for found in context.engine.map(partial(_combinations_in, slot.folder), [part.file for part in parts]):
         seen.update(found)
     table = pa.table({"tags": pa.array(sorted(seen), pa.string())})
-    info = {name: sum(part.info.get(name, 0) for part in parts) for name in ("erased", "cut_short")}
+    info = {name: sum(part.counts[name] for part in parts) for name in ("erased", "cut_short")}
     return slot.publish(parts=parts, tables={"combinations": table}, info=info)
 
 

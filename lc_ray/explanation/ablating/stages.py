@@ -26,10 +26,10 @@ from lc_ray.explanation.settings import AblateSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.plots import image_files
 from lc_ray.progress import Reporter
+from lc_ray.run.catalogue import SENTENCES, TRIALS
 from lc_ray.run.context import Context
 from lc_ray.run.records import Result, gaps
 from lc_ray.run.resolved import FilesResolved, SharedResolved
-from lc_ray.run.stage import Stage
 from lc_ray.settings import borrowed, checked
 from lc_ray.settings.options import AblateOptions
 from lc_ray.spreadsheet import csv_bytes
@@ -39,7 +39,6 @@ from lc_ray.stages.shards import whole_parts
 from lc_ray.stages.sources import Corpus, named_sources
 from lc_ray.store.folder import Folder, parquet_bytes
 
-TRIALS = Stage("trials", version=2)
 # A sentence has about as many trials as words, so a shard is far shorter than one of extraction.
 _SHARD_SENTENCES = {"cpu": 128, "gpu": 2048}
 _NOTES = {
@@ -157,7 +156,9 @@ def ablate(
         measured = _measured(subject, design)
         context.outputs.put(_files(effects, measured))
     files = [folder.shown(name) for name in context.outputs.files]
-    return Ablation(folder.url, layer, measured, sentences.info["sentences"], effects, files, context.state.notes)
+    return Ablation(
+        folder.url, layer, measured, SENTENCES.facts(sentences).sentences, effects, files, context.state.notes
+    )
 
 
 def _check_can_be_affected(subject: Subject, layer: int) -> None:
@@ -213,7 +214,7 @@ def _without_copies(context: _Context, sentences: Result) -> np.ndarray:
 def _run_trials(context: _Context, subject: Subject, design: Design, sentences: Result, is_tried: np.ndarray) -> Result:
     """Return the outcome of every trial, running those of the shards that no earlier pass stored."""
     settings = context.settings
-    total = sentences.info["sentences"]
+    total = SENTENCES.facts(sentences).sentences
     slot = context.slot(
         TRIALS,
         sentences=sentences.digest,
@@ -239,12 +240,12 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
                 for _ in engine.pool(make_worker, jobs, advance):
                     pass
         parts = whole_parts(slot, total)
-        return slot.publish(parts=parts, info=dict(sum((Counter(part.info) for part in parts), Counter())))
+        return slot.publish(parts=parts, info=dict(sum((part.counts for part in parts), Counter())))
 
     result = context.result(TRIALS.name, slot, make)
     for name, text in _NOTES.items():
-        if result.info.get(name):
-            context.note(text.format(result.info[name]))
+        if result.counts[name]:
+            context.note(text.format(result.counts[name]))
     if subject.reading.drops_first_word:
         context.note("Each sentence's first word is left alone, since the run left such words out.")
     elif design.spares_first_piece:
