@@ -42,9 +42,9 @@ def bench_align(output: str, sizes: Sequence[int], device: str, caps: Caps) -> d
 def in_dask(root: str) -> Row:
     """Time the product's alignment stage on the synthetic run at `root`."""
     from lc_ray.discovery.alignment import align
-    from lc_ray.discovery.settings import RunSettings
     from lc_ray.progress import Reporter
     from lc_ray.run.context import Context
+    from lc_ray.run.settings import RunSettings
 
     folder = Folder(root)
     settings = RunSettings(engine="local", device="cpu")

@@ -30,12 +30,12 @@ from lc_ray.bench.record import Record
 from lc_ray.corpus.text import read_lines
 from lc_ray.discovery import occurrences
 from lc_ray.discovery.discover import discover
-from lc_ray.discovery.settings import run_settings
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context
 from lc_ray.run.resolved import RunResolved
+from lc_ray.run.settings import run_settings
 from lc_ray.stages import ingest, sentences, vectors
 from lc_ray.stages.model import resolve_model
 from lc_ray.stages.shards import SHARD_SENTENCES

@@ -13,11 +13,11 @@ from lc_ray.align.shuffles import WORDS
 from lc_ray.cluster.tree import cut, linkage_from_merges, siblings
 from lc_ray.discovery.alignment import ALIGNMENT
 from lc_ray.discovery.clustering_plan import auto_k
-from lc_ray.discovery.settings import RunSettings
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.run.manifest import Manifest, State
 from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved
+from lc_ray.run.settings import RunSettings
 from lc_ray.run.tables import concepts_table, tree_table
 from lc_ray.store.folder import Folder
 

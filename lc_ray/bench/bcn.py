@@ -74,7 +74,7 @@ def in_memory(root: str) -> Row:
     y = targets["concept"].to_numpy()
     split = targets["split"].to_numpy()
     x = read_vectors(stored.folder, stored[f"vectors/{stored.layers[-1]}"].parts, np.float32)
-    x = normalized(x, stored.state.settings["normalize"])
+    x = normalized(x, stored.settings.normalize)
     x -= x.mean(0, dtype=np.float64)
     fit = LogisticRegression(max_iter=1000).fit(x[split == TRAIN], y[split == TRAIN])
     accuracy = float(fit.score(x[split == HELD_OUT], y[split == HELD_OUT]))

@@ -105,7 +105,7 @@ def _real(source: str, layer: int | None, n: int) -> tuple[np.ndarray, str]:
         if not result:
             raise InputError(f"{source} has no vectors for layer {layer}. Its layers: {stored.layers}.")
         x = read_vectors(folder, result.parts)
-        name = f"{stored.state.settings['model']}, layer {layer}"
+        name = f"{stored.settings.model}, layer {layer}"
     else:
         x = read_vector_file(source, None, Reporter().say)
         name = Path(source).name

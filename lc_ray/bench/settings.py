@@ -4,7 +4,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field
 
-from lc_ray.discovery.settings import RunSettings
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings import borrowed
 from lc_ray.settings.fields import Auto, Base, Count, Dtype, EngineName, Method, Whole, listed, setting
 

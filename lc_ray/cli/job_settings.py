@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from lc_ray.bcn.settings import BuildSettings
-from lc_ray.discovery.settings import RunSettings
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings.fields import Base, Many, PathText, Real, listed, setting
 
 JOBS = ("discover", "paper", "bcn", "pov", "bench", "doctor")

@@ -22,13 +22,13 @@ from lc_ray.cli.job_settings import BcnJob, PaperJob
 from lc_ray.commands import CORPUS_HELP, Command, RunArgument, RunOutput, Summary, required
 from lc_ray.discovery import command as discovery
 from lc_ray.discovery.printing import show_run
-from lc_ray.discovery.settings import RunSettings
 from lc_ray.doctor import command as doctor
 from lc_ray.doctor.settings import DoctorSettings
 from lc_ray.engine.sealing import unseal
 from lc_ray.errors import InputError
 from lc_ray.point_of_view import command as pov
 from lc_ray.point_of_view.settings import PovSettings
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings import checked
 from lc_ray.urls import is_url
 

@@ -172,13 +172,13 @@ def _differing_settings(sides: list[Side]) -> Iterator[str]:
 def _shaping(side: Side) -> dict[str, Any]:
     """Collect the settings of a run that change its counts whatever the model."""
     resolved = side.stored.state.resolved
-    settings = side.run.settings
+    settings = side.stored.settings
     hashes = {name: f" [{str(source.content)[:6]}]" for name, source in resolved.sources.items()}
     return {
         "k": max(CONCEPTS.facts(side.stored[f"concepts/{layer}"]).k for layer in side.run.layers),
         "dtype": resolved.dtype,
-        **{name: settings[name] for name in ("threshold", "min_types", "union", "method", "normalize")},
-        "rules": settings.get("rules", "lc-ray"),
+        **{name: getattr(settings, name) for name in ("threshold", "min_types", "union", "method", "normalize")},
+        "rules": settings.rules,
         "unit": side.stored.unit,
         "pooling": side.stored.reading.pooling,
         **{f"the tag set {name}": text + hashes.get(name, "") for name, text in side.stored.tagsets.items()},
@@ -191,7 +191,7 @@ def _alignment(side: Side) -> Iterator[Row]:
         found = layer_figures(side.stored, layer)
         for name, counts in found["tagsets"].items():
             kept = {key: counts.get(key) for key in (*_ALIGNED, "coverage", *_BY_UNION)}
-            model = side.run.settings["model"]
+            model = side.stored.settings.model
             yield {"run": side.name, "model": model, "layer": layer, "concepts": found["k"], "tagset": name, **kept}
 
 

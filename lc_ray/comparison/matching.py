@@ -117,8 +117,8 @@ class Matcher:
         if not side.stored.find(f"vectors/{layer}"):  # imported clusters alone can't be resampled
             unknown = np.full(len(stored_scores), np.nan)
             return unknown, unknown
-        if side.run.settings["stability"]:
-            seed = side.run.settings["seed"]
+        if side.stored.settings.stability:
+            seed = side.stored.settings.seed
             stability = stored_scores.to_numpy()
         else:
             seed = self._settings.seed
@@ -129,16 +129,16 @@ class Matcher:
     def _score(self, side: Side, layer: int, rounds: int, seed: int) -> np.ndarray:
         """Score a layer's concepts over `rounds` subsamples, unless an earlier comparison has done so."""
         stored = side.stored
-        run_settings = side.run.settings
+        run_settings = side.stored.settings
         backend = stored.state.resolved.backend
-        options = {
-            "method": run_settings["method"],
+        options: dict[str, Any] = {
+            "method": run_settings.method,
             "backend": "torch" if backend == SHARDED else backend,
             "seed": seed,
         }
         inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
         slot = STABILITY.slot(
-            self._folder, self._settings, **inputs, **options, rounds=rounds, normalize=run_settings["normalize"]
+            self._folder, self._settings, **inputs, **options, rounds=rounds, normalize=run_settings.normalize
         )
         result = slot.finished()
         if result is None:
@@ -146,7 +146,7 @@ class Matcher:
 
             device = clustering_device(local_device(self._settings.device))
             rescaler = "cpu" if backend == "sklearn" else device
-            normalize = run_settings["normalize"]
+            normalize = run_settings.normalize
             load = partial(load_layer, stored.folder, stored[f"vectors/{layer}"], normalize, rescaler)
             again = keeping_trees(
                 self._folder, [inputs["vectors"], normalize], load, options["method"], options["backend"], device

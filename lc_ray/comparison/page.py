@@ -39,7 +39,7 @@ def render_page(
 ) -> bytes:
     """Make the page of a comparison, from its tables and the files that were made of them."""
     title = " and ".join(side.name for side in sides)
-    models = "; ".join(f"{side.name} is {side.run.settings['model']}" for side in sides)
+    models = "; ".join(f"{side.name} is {side.stored.settings.model}" for side in sides)
     parts = [
         tag("p", "A comparison of latent concepts", class_="eyebrow"),
         tag("h1", title),

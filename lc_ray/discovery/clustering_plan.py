@@ -12,11 +12,11 @@ import psutil
 from lc_ray.cluster.backends import resolve_backend
 from lc_ray.devices import clustering_device
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.settings import has_no_tree
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import OCCURRENCES
 from lc_ray.run.records import Result
+from lc_ray.run.settings import has_no_tree
 from lc_ray.settings.base import Base
 
 SHARDED = "sharded"

@@ -7,7 +7,7 @@ import typer
 
 from lc_ray.commands import CORPUS_HELP, Command, DryRun, RunOutput, Summary, required, switched_on
 from lc_ray.discovery.printing import show_run
-from lc_ray.discovery.settings import RunSettings
+from lc_ray.run.settings import RunSettings
 from lc_ray.stages.printing_estimates import show_estimate
 
 

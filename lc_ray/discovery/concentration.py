@@ -2,8 +2,8 @@
 
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.settings import PRESETS
 from lc_ray.encode.spec import ModelSpec
+from lc_ray.run.settings import PRESETS
 
 _TRY_PRESET = "Try --preset decoder, which includes --normalize standardize and --drop-first-word."
 

@@ -15,7 +15,6 @@ from lc_ray.discovery.concepts import cut_layers
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.occurrences import Listed
 from lc_ray.discovery.report import report_page
-from lc_ray.discovery.settings import RunSettings, run_settings
 from lc_ray.discovery.sharing import find_sharing
 from lc_ray.discovery.stability import score_stability
 from lc_ray.discovery.start import Start
@@ -33,6 +32,7 @@ from lc_ray.run.context import Context, previous_state
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.reading import Run
 from lc_ray.run.resolved import RunResolved
+from lc_ray.run.settings import RunSettings, run_settings
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored
 from lc_ray.settings import checked

@@ -13,13 +13,13 @@ from lc_ray.discovery.discover import check_inputs
 from lc_ray.discovery.estimate_clustering import clustering_memory, time_clustering
 from lc_ray.discovery.estimate_trials import SmallRun, SmallRuns
 from lc_ray.discovery.report_size import LARGEST
-from lc_ray.discovery.settings import RunSettings, run_settings
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context, previous_state
 from lc_ray.run.manifest import State
 from lc_ray.run.resolved import RunResolved
+from lc_ray.run.settings import RunSettings, run_settings
 from lc_ray.settings import checked
 from lc_ray.settings.options import RunOptions
 from lc_ray.stages import estimating

@@ -8,7 +8,7 @@ import numpy as np
 from lc_ray.cluster.methods import cluster
 from lc_ray.cluster.ward import memory_needed
 from lc_ray.discovery.clustering_plan import auto_k
-from lc_ray.discovery.settings import RunSettings
+from lc_ray.run.settings import RunSettings
 
 # From this many vectors on, comparing all pairs is a good part of the work.
 TIMED_VECTORS = {"cpu": 16_000, "cuda": 200_000}

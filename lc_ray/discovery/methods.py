@@ -9,6 +9,7 @@ from lc_ray.encode.spec import IMPORTED, OF_SENTENCE
 from lc_ray.run import catalogue
 from lc_ray.run.catalogue import ALIGNMENT, CONCEPTS
 from lc_ray.run.outdated import has_wrong_chance
+from lc_ray.run.settings import RunSettings
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.web import citations
@@ -33,7 +34,7 @@ def methods(stored: Stored) -> dict[str, Any]:
         _about_vectors(stored),
         _about_clustering(stored),
         _about_alignment(stored),
-        f"The random seed was {stored.state.settings['seed']}.",
+        f"The random seed was {stored.settings.seed}.",
     ]
     return {
         "text": " ".join(sentence for sentence in sentences if sentence),
@@ -43,13 +44,13 @@ def methods(stored: Stored) -> dict[str, Any]:
 
 
 def _about_corpus(stored: Stored) -> str:
-    settings = stored.state.settings
+    settings = stored.settings
     totals = counts(stored)
     size = f"{totals['sentences']:,} sentences ({totals['words']:,} words)"
     in_corpus = sum(
         part.file.rows for number in stored.state.under("corpus") for part in stored[f"corpus/{number}"].parts
     )
-    if settings["sample"] and totals["sentences"] < in_corpus:
+    if settings.sample and totals["sentences"] < in_corpus:
         size += f", drawn at random from {in_corpus:,}"
     raw = catalogue.SENTENCES.facts(stored["sentences"]).raw
     if raw == 0 or stored.reading.pretokenized or stored.state.resolved.imported:
@@ -65,7 +66,7 @@ def _about_corpus(stored: Stored) -> str:
 
 
 def _about_selection(stored: Stored) -> str:
-    settings = stored.state.settings
+    settings = stored.settings
     totals = counts(stored)
     if stored.unit == SENTENCE:
         return f"We studied {totals['occurrences']:,} whole sentences."
@@ -73,18 +74,18 @@ def _about_selection(stored: Stored) -> str:
     outcome = f"{totals['occurrences']:,} occurrences of {totals['word_types']:,} different {units}"
     if stored.state.resolved.imported:
         return f"We imported {outcome}."
-    if settings["keep_all"]:
+    if settings.keep_all:
         rules = ["kept every occurrence"]
     else:
-        rules = [f"kept the {units} seen at least {_times(settings['min_count'])}"]
-        if settings["drop_above"]:
-            rules[0] += f" and at most {_times(settings['drop_above'])}"
-        if settings["drop_closed_class"]:
+        rules = [f"kept the {units} seen at least {_times(settings.min_count)}"]
+        if settings.drop_above:
+            rules[0] += f" and at most {_times(settings.drop_above)}"
+        if settings.drop_closed_class:
             rules.append("left out closed-class words")
-        if settings["words"]:
+        if settings.words:
             rules.append("added a list of words whatever their counts")
-        if settings["max_occurrences"] and not _cap_is_idle(settings):
-            rules.append(f"drew at most {settings['max_occurrences']:,} occurrences of each at random")
+        if settings.max_occurrences and not _cap_is_idle(settings):
+            rules.append(f"drew at most {settings.max_occurrences:,} occurrences of each at random")
     if stored.reading.drops_first_word:
         rules.append("left out each sentence's first word")
     return f"We {in_prose(list(rules))}, which gave {outcome}."
@@ -94,11 +95,11 @@ def _times(count: int) -> str:
     return "once" if count == 1 else f"{count:,} times"
 
 
-def _cap_is_idle(settings: dict[str, Any]) -> bool:
+def _cap_is_idle(settings: RunSettings) -> bool:
     """Tell whether no word that is kept can have more occurrences than the cap."""
-    return (
-        bool(settings["drop_above"]) and settings["drop_above"] <= settings["max_occurrences"] and not settings["words"]
-    )
+    if settings.words or not settings.drop_above or not settings.max_occurrences:
+        return False
+    return settings.drop_above <= settings.max_occurrences
 
 
 def _about_vectors(stored: Stored) -> str:
@@ -120,29 +121,29 @@ def _about_vectors(stored: Stored) -> str:
 
 
 def _about_clustering(stored: Stored) -> str:
-    settings = stored.state.settings
+    settings = stored.settings
     sizes = sorted({CONCEPTS.facts(stored[f"concepts/{layer}"]).k for layer in stored.layers})
     k = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
     if any(f"clusters/{layer}" not in stored.state.results for layer in stored.layers):
         return f"We imported a clustering into {k} concepts."
     where = "" if len(stored.layers) == 1 else " in each layer"
-    vectors = "them" if settings["normalize"] == "l2" else "the vectors"
+    vectors = "them" if settings.normalize == "l2" else "the vectors"
     text = (
-        f"We {_NORMALISING[settings['normalize']]}clustered {vectors}{where} into {k} concepts, by "
-        f"{_METHODS[settings['method']]} on Euclidean distances."
+        f"We {_NORMALISING[settings.normalize]}clustered {vectors}{where} into {k} concepts, by "
+        f"{_METHODS[settings.method]} on Euclidean distances."
     )
-    if settings["stability"]:
-        text += f" We scored each concept's stability by clustering a subsample again, {_times(settings['stability'])}."
+    if settings.stability:
+        text += f" We scored each concept's stability by clustering a subsample again, {_times(settings.stability)}."
     return text
 
 
 def _about_alignment(stored: Stored) -> str:
-    settings = stored.state.settings
+    settings = stored.settings
     if not stored.tagsets:
         return ""
-    follows_conceptx = settings.get("rules") == "conceptx"
-    share = f"{'more than' if follows_conceptx else 'at least'} {settings['threshold'] * 100:g}%"
-    varied = f" and it had at least {settings['min_types']:,} word types" if settings["min_types"] > 1 else ""
+    follows_conceptx = settings.rules == "conceptx"
+    share = f"{'more than' if follows_conceptx else 'at least'} {settings.threshold * 100:g}%"
+    varied = f" and it had at least {settings.min_types:,} word types" if settings.min_types > 1 else ""
     text = (
         f"A concept counted as aligned with a tag if {share} of its occurrences carried that tag{varied}. "
         f"The tag sets were {in_prose(list(stored.tagsets))}.{_about_chance(stored)}"

@@ -13,12 +13,12 @@ from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery import span_occurrences
 from lc_ray.discovery.blocks import map_blocks
 from lc_ray.discovery.context import RunContext
-from lc_ray.discovery.settings import RunSettings
 from lc_ray.discovery.units import PhraseSource
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import OCCURRENCES, SENTENCES
 from lc_ray.run.facts import OccurrenceFacts, PhraseCount, Tally
 from lc_ray.run.records import Result, Slot, digest
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings import flag
 from lc_ray.stages.model import Model
 

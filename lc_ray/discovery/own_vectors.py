@@ -1,7 +1,7 @@
 """`lc-ray cluster`: clustering vectors that the user brings."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +30,23 @@ class VectorsResolved(Resolved):
     backend: str = ""  # the library that clustered
 
 
-def cluster_file(url: str, output: str, settings: VectorSettings) -> dict[str, Any]:
+class ClusterSummary(TypedDict):
+    """What `cluster_file` found, and the paths of its files."""
+
+    concepts: str
+    tree: str | None
+    vectors: int
+    width: int
+    k: int
+    method: str
+    backend: str
+    sizes: dict[str, float]
+    median_stability: float | None
+    computed: list[str]
+    notes: list[str]
+
+
+def cluster_file(url: str, output: str, settings: VectorSettings) -> ClusterSummary:
     """Cluster the vectors in a file into `output`/concepts.parquet, and return a summary.
 
     The tree is kept, so another K is instant.

@@ -16,6 +16,7 @@ from lc_ray.run.catalogue import CORPUS
 from lc_ray.run.excerpts import Excerpts
 from lc_ray.run.figures import layer_figures
 from lc_ray.run.outdated import outdated_notes
+from lc_ray.run.settings import RunSettings
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
@@ -58,9 +59,9 @@ def overview(stored: Stored) -> dict[str, Any]:
     sources = [CORPUS.facts(stored[f"corpus/{number}"]).source for number in state.under("corpus")]
     return {
         "title": posixpath.basename(stored.folder.root),
-        "model": state.settings["model"],
+        "model": stored.settings.model,
         "corpus": [posixpath.basename(source) for source in sources],
-        "threshold": state.settings["threshold"],
+        "threshold": stored.settings.threshold,
         "facts": _facts(stored),
         "methods": methods(stored),
         "counts": counts(stored),
@@ -72,22 +73,22 @@ def overview(stored: Stored) -> dict[str, Any]:
 
 def _facts(stored: Stored) -> list[list[str]]:
     """List how the run was made, as [name, value]."""
-    settings = stored.state.settings
+    settings = stored.settings
     resolved = stored.state.resolved
-    method = "exact Ward" if settings["method"] == "ward" else f"{settings['method']} ({resolved.backend})"
+    method = "exact Ward" if settings.method == "ward" else f"{settings.method} ({resolved.backend})"
     facts = {
         "Model revision": stored.model.revision[:12],
         "Words": _selection_in_words(settings),
-        "Phrases": posixpath.basename(settings["phrases"] or "collocations") if stored.unit == PHRASE else None,
+        "Phrases": posixpath.basename(settings.phrases or "collocations") if stored.unit == PHRASE else None,
         "The model reads": "the text as it was written" if stored.reading.as_written else None,
         "Site": stored.reading.site.name if stored.reading.site else None,
         "Pooling": stored.reading.pooling.replace("_", ": "),
-        "Precision": f"{resolved.dtype}, stored as {settings['store_dtype']}",
-        "Normalisation": settings["normalize"],
+        "Precision": f"{resolved.dtype}, stored as {settings.store_dtype}",
+        "Normalisation": settings.normalize,
         "Clustering": method,
-        "Stability": f"{settings['stability']} subsamples" if settings["stability"] else None,
-        "Fewest word types to align": str(settings["min_types"]) if settings["min_types"] > 1 else None,
-        "Seed": str(settings["seed"]),
+        "Stability": f"{settings.stability} subsamples" if settings.stability else None,
+        "Fewest word types to align": str(settings.min_types) if settings.min_types > 1 else None,
+        "Seed": str(settings.seed),
     }
     if resolved.imported:
         facts["Words"] = "as imported"
@@ -99,21 +100,21 @@ def _facts(stored: Stored) -> list[list[str]]:
     return [[name, value] for name, value in facts.items() if value]
 
 
-def _selection_in_words(settings: dict[str, Any]) -> str:
-    if settings.get("unit") == SENTENCE:
+def _selection_in_words(settings: RunSettings) -> str:
+    if settings.unit == SENTENCE:
         return "whole sentences"
-    but_first = ", but no sentence's first word" if settings.get("drop_first_word") else ""
-    if settings["keep_all"]:
+    but_first = ", but no sentence's first word" if settings.drop_first_word else ""
+    if settings.keep_all:
         return f"every occurrence{but_first}"
-    limits = [f"seen at least {settings['min_count']} times"]
-    if settings["drop_above"]:
-        limits.append(f"at most {settings['drop_above']}")
-    if settings["drop_closed_class"]:
+    limits = [f"seen at least {settings.min_count} times"]
+    if settings.drop_above:
+        limits.append(f"at most {settings.drop_above}")
+    if settings.drop_closed_class:
         limits.append("no function words")
-    if settings["words"]:
+    if settings.words:
         limits.append("and a list of words")
-    if settings["max_occurrences"]:
-        limits.append(f"up to {settings['max_occurrences']} occurrences each")
+    if settings.max_occurrences:
+        limits.append(f"up to {settings.max_occurrences} occurrences each")
     return ", ".join(limits) + but_first
 
 

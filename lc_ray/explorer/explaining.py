@@ -69,9 +69,9 @@ class Explainer:
 
     def __init__(self, stored: Stored, words: WordIndex) -> None:
         self._words = words
-        self._threshold = stored.state.settings["threshold"]
-        self._min_types = stored.state.settings["min_types"]
-        self._most_in_union = stored.state.settings["union"]
+        self._threshold = stored.settings.threshold
+        self._min_types = stored.settings.min_types
+        self._most_in_union = stored.settings.union
         self._without_unions = stored.state.resolved.without_unions
         n = len(words.of_occurrence)
         # N-grams come from a group's own words, so they have no tags to read.

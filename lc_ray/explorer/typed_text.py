@@ -53,7 +53,7 @@ class SentenceReader:
         assigner = Assigner.of_run(stored, layer, best_way(stored, layer))
         if views.edition not in self._loaded:
             source = recall(stored.model, self._settings.model, None, self._settings.trust_remote_code)
-            dtype = stored.state.settings["dtype"]
+            dtype = stored.settings.dtype
             self._loaded = {views.edition: TypedText(assigner, source, dtype, self._settings.device, all_layers=True)}
         self._loaded[views.edition].use(assigner)
         return self._loaded[views.edition]

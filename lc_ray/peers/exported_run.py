@@ -89,7 +89,7 @@ class ExportedRun:
             return
         lacking = sum(len(block.words.values) - len(block.position) for block in self.blocks())
         has_only_clustered_words = lacking and self._imported and self._imported.clusters
-        if not self.stored.state.settings["keep_all"] or has_only_clustered_words:
+        if not self.stored.settings.keep_all or has_only_clustered_words:
             remedy = "Run it with --keep-all first."
             if self._imported:
                 remedy = "Make a run of its sentences with --keep-all."

@@ -16,7 +16,6 @@ import pyarrow as pa
 from lc_ray.corpus.files import files_at, stamp
 from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading
 from lc_ray.discovery.discover import discover
-from lc_ray.discovery.settings import RunSettings
 from lc_ray.discovery.supplied import NO_MODEL
 from lc_ray.errors import InputError
 from lc_ray.peers.bundle import choose_clusters, sort_files
@@ -30,6 +29,7 @@ from lc_ray.run.manifest import State
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Part, Result, Slot, digest
 from lc_ray.run.resolved import RunResolved, Supplied
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings import checked
 from lc_ray.settings.options import Location, RunImportOptions
 from lc_ray.stages.ingest import read_source

@@ -10,7 +10,15 @@ from lc_ray.point_of_view import figures, findings
 from lc_ray.point_of_view.examples import example_panels, quoted_examples
 from lc_ray.point_of_view.features import CLUSTERS, COMPONENTS
 from lc_ray.point_of_view.methods import methods_paragraph
-from lc_ray.point_of_view.study import SCORES, Study, StudyResolved, count_tested, separations, target_numbers
+from lc_ray.point_of_view.study import (
+    SCORES,
+    Study,
+    StudyResolved,
+    count_tested,
+    separations,
+    settings_of,
+    target_numbers,
+)
 from lc_ray.run.catalogue import INSTANCES, STRUCTURE
 from lc_ray.run.manifest import REPORT
 from lc_ray.run.stored import StoredPass
@@ -74,14 +82,14 @@ def _opening(stored: StoredPass[StudyResolved], study: Study, title: str) -> Ite
     """Yield the title, what was done, what was found, and the terms that those use."""
     about = INSTANCES.facts(stored["instances"])
     counts = ", ".join(f"{count:,} of {name}" for name, count in about.by_mask.items())
-    if study.settings["unmasked"]:
+    if settings_of(stored).unmasked:
         method = "The model saw each target in its sentence."
     else:
         method = "Each target was hidden behind a mask, so the model’s vector there depends only on the other words."
     yield tag("p", "The model’s point of view", class_="eyebrow")
     yield tag("h1", title)
     yield paragraph(
-        f"{study.settings['model']} on {about.instances:,} instances: {counts}. {method} "
+        f"{settings_of(stored).model} on {about.instances:,} instances: {counts}. {method} "
         "This study looks for structure among those vectors, and asks what in the text predicts it."
     )
     yield from map(note, study.notes)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.point_of_view.findings import Separation, about_clusters, about_probes, about_targets, separation
+from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.run import tables
 from lc_ray.run.catalogue import CLEANED, INSTANCES, PROBES, STRUCTURE
 from lc_ray.run.records import Result
@@ -32,6 +33,11 @@ class StudyResolved(SharedResolved):
     can_mask: str | None = None  # the revision of the model that was seen to have a mask token
     tags: str | None = None  # where the pos probe's tags come from: a column, or "nltk"
     backend: str | None = None  # the library that found the principal components
+
+
+def settings_of(stored: StoredPass[StudyResolved]) -> PovSettings:
+    """Read the settings that a study was made with."""
+    return PovSettings.of_record(stored.state.settings)
 
 
 def count_tested(folder: Folder, instances: Result) -> int:
@@ -71,7 +77,7 @@ class Study:
         self.notes = list(stored.state.notes)
 
     def __repr__(self) -> str:
-        return f"<lc_ray study {self.path!r}: {', '.join(self.settings['mask'])}, layers {self.layers}>"
+        return f"<lc_ray study {self.path!r}: {', '.join(settings_of(self._stored).mask)}, layers {self.layers}>"
 
     def instances(self) -> pa.Table:
         """Read the instances.
@@ -197,7 +203,7 @@ class Study:
         cleaned = stored.find("cleaned")
         return {
             "run": self.path,
-            "model": self.settings["model"],
+            "model": settings_of(stored).model,
             "instances": INSTANCES.facts(stored["instances"]).instances,
             "by_mask": INSTANCES.facts(stored["instances"]).by_mask,
             "cleaning": CLEANED.facts(cleaned).steps if cleaned else None,

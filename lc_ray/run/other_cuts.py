@@ -32,7 +32,7 @@ def summarise_cut(stored: Stored, tokens: pa.Table, tree: np.ndarray, assignment
 
 def _aligned(stored: Stored, assignment: np.ndarray, sizes: np.ndarray, types: np.ndarray) -> pa.Table:
     """List the tags that each concept aligns with by the run's threshold, sorted by concept."""
-    settings = stored.state.settings
+    settings = stored.settings
     found = [_ALIGNED.empty_table()]
     for tagset in stored.tagsets:
         if tagset == "ngram":  # n-grams belong to concepts, so no occurrence has them
@@ -42,7 +42,7 @@ def _aligned(stored: Stored, assignment: np.ndarray, sizes: np.ndarray, types: n
         counts = pairs.group_by(["concept", "tag"]).aggregate([([], "count_all")]).sort_by("tag")
         concepts = counts["concept"].to_numpy()
         shares = counts["count_all"].to_numpy() / sizes[concepts]
-        counts = counts.filter((shares >= settings["threshold"]) & (types[concepts] >= settings["min_types"]))
+        counts = counts.filter((shares >= settings.threshold) & (types[concepts] >= settings.min_types))
         columns = {"concept": counts["concept"], "tagset": pa.repeat(tagset, len(counts)), "tag": counts["tag"]}
         found.append(pa.table(columns, _ALIGNED))
     joined = pa.concat_tables(found)

@@ -76,7 +76,7 @@ class Run:
         self._assigners: dict[tuple[str, str], Callable[..., pa.Table]] = {}
 
     def __repr__(self) -> str:
-        return f"<lc_ray.Run {self.path!r}: {self.settings.get('model')}, layers {self.layers}>"
+        return f"<lc_ray.Run {self.path!r}: {self._stored.settings.model}, layers {self.layers}>"
 
     @property
     def path(self) -> str:
@@ -175,7 +175,7 @@ class Run:
         files = stored[f"clusters/{layer}"].tables
         if "tree" not in files:
             raise MissingPartError(
-                f"{self.path} has no tree: it was clustered by {self.settings['method']} "
+                f"{self.path} has no tree: it was clustered by {self._stored.settings.method} "
                 f"({stored.state.resolved.backend}). Run it again with --method ward."
             )
         return tables.read_tree(self._folder, files["tree"])
@@ -603,7 +603,7 @@ class Run:
             if model is None:
                 model, tokenizer = self._loaded or (None, None)
             source = recall(self._stored.model, model, tokenizer, trust_remote_code)
-            self._assigners = {key: TypedText(assigner, source, self._stored.state.settings["dtype"], device)}
+            self._assigners = {key: TypedText(assigner, source, self._stored.settings.dtype, device)}
         return self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences))
 
     @cached_property

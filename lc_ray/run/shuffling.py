@@ -53,10 +53,10 @@ class Shuffling:
     @classmethod
     def of(cls, stored: Stored, seed: int) -> "Shuffling":
         """Settle the shuffles of a run, or of a pass that has come as far as its occurrences."""
-        settings = stored.state.settings
+        settings = stored.settings
         occurrences = stored["occurrences"]
-        count = settings.get("shuffles") or shuffle_count(occurrences.tables["tokens"].rows)
-        return cls(stored.folder, stored["sentences"], occurrences, bool(settings.get("split_sentences")), count, seed)
+        count = settings.shuffles or shuffle_count(occurrences.tables["tokens"].rows)
+        return cls(stored.folder, stored["sentences"], occurrences, bool(settings.split_sentences), count, seed)
 
     @property
     def key_inputs(self) -> dict[str, Any]:

@@ -114,7 +114,7 @@ def _run_figures(folder: Folder, has_figures: bool) -> dict[str, Any]:
     ended = Stored(folder, manifest.current or no_pass)
     state = newest.state
     resolved = state.resolved
-    stages = [stage for stage in STAGES if stage != "stability" or state.settings.get("stability")]
+    stages = [stage for stage in STAGES if stage != "stability" or newest.settings.stability]
     return {
         "report": folder.shown(REPORT) if manifest.current else None,
         "model": resolved.model.to_record() if resolved.model else None,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic
 
 import numpy as np
@@ -18,6 +18,7 @@ from lc_ray.run.concepts import sentence_names, streamed_names
 from lc_ray.run.manifest import R, State, require_manifest
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.resolved import RunResolved
+from lc_ray.run.settings import RunSettings
 from lc_ray.store.folder import Folder
 
 
@@ -62,6 +63,11 @@ class StoredPass(Generic[R]):
 
 class Stored(StoredPass[RunResolved]):
     """The results of a pass of `lc-ray run`."""
+
+    @cached_property
+    def settings(self) -> RunSettings:
+        """The settings that the pass was made with."""
+        return RunSettings.of_record(self.state.settings)
 
     @property
     def model(self) -> ModelSpec:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
@@ -70,6 +70,11 @@ class Base(BaseModel):
     def completed(cls, saved: Mapping[str, Any]) -> dict[str, Any]:
         """Add to the settings that a folder stored those that it lacks, as their absence means them."""
         return {name: if_absent(field) for name, field in cls.model_fields.items()} | dict(saved)
+
+    @classmethod
+    def of_record(cls, saved: Mapping[str, Any]) -> Self:
+        """Read the settings that a folder stored. They were checked when given, and are not checked again."""
+        return cls.model_construct(**cls.completed(saved))
 
     def to_record(self) -> dict[str, Any]:
         """Give the settings as a manifest stores them: without the cluster's address, which may hold a secret."""

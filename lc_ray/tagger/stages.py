@@ -152,7 +152,7 @@ def evaluate_tagger(
     found = find_tagger(name, chosen.trust_remote_code)
     device = local_device(chosen.device)
     training = manifest_to_continue(Folder(name), TaggerResolved).current if found.head else None
-    training_column = training.settings["column"] if training else None
+    training_column = TaggerSettings.of_record(training.settings).column if training else None
     data = read_labelled(url, chosen.column or training_column, chosen.labels, chosen.encoding)
     predictor = Predictor({name: found}, chosen.trust_remote_code, default_dtype(device), device)
     with Reporter(not progress).task("Tagging", len(data), "sentences") as advance:
@@ -257,7 +257,7 @@ def _summary(output: str, state: State[TaggerResolved]) -> TaggerSummary:
     trained = state.resolved
     return {
         "tagger": output,
-        "model": state.settings["model"],
+        "model": TaggerSettings.of_record(state.settings).model,
         "fine_tuned": trained.head is not None and trained.head.fine_tuned,
         "layers": trained.layers,
         "sentences": trained.sentences,

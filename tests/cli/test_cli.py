@@ -6,7 +6,7 @@ import typer
 
 import lc_ray
 from lc_ray.cli import app
-from lc_ray.discovery.settings import RunSettings, run_settings
+from lc_ray.run.settings import RunSettings, run_settings
 from lc_ray.settings import flag
 
 

@@ -13,8 +13,8 @@ from lc_ray import InputError
 from lc_ray.bench.command import ClusterSettings
 from lc_ray.cli.flags import read_config
 from lc_ray.cli.job_settings import BcnJob, PaperJob
-from lc_ray.discovery.settings import RunSettings
 from lc_ray.point_of_view.settings import PovSettings
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings import checked
 
 ROOT = Path(__file__).parents[2]

@@ -130,6 +130,13 @@ def test_it_refuses_a_busy_run_a_damaged_label_file_and_a_strange_folder(run, cl
     assert cli("gc", tmp_path / "nowhere").code == 2 and not (tmp_path / "nowhere").exists()
 
 
+def test_a_file_of_labels_that_names_no_clustering_stops_it(run):
+    (run / "labels").mkdir()
+    (run / "labels/1.json").write_text('{"format": 1, "answers": [{"layer": 1}]}')
+    with pytest.raises(lc_ray.InputError, match="damaged, so nothing was deleted"):
+        collect_garbage(run)
+
+
 def test_in_a_bucket(run, s3):
     for stage in ("sentences", "occurrences", "tags", "alignment", "stability", "resamples", "centroids", "clusters"):
         shutil.rmtree(run / stage)  # this server is slow

@@ -8,9 +8,10 @@ import tiny
 
 import lc_ray
 from lc_ray.bcn.settings import BuildSettings, TrainSettings
-from lc_ray.discovery.settings import RunSettings, VectorSettings, run_settings
+from lc_ray.discovery.settings import VectorSettings
 from lc_ray.explanation.settings import AblateSettings
 from lc_ray.point_of_view.settings import PovSettings
+from lc_ray.run.settings import RunSettings, run_settings
 from lc_ray.settings import checked, layered
 from lc_ray.settings.fields import Base, setting
 from lc_ray.tagger.settings import TaggerSettings

@@ -19,10 +19,10 @@ import tiny
 
 from lc_ray import InputError, cli
 from lc_ray.commands import Group
-from lc_ray.discovery.settings import RunSettings
 from lc_ray.labels.answers import CONSOLIDATED, Answer
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.facts import Facts
+from lc_ray.run.settings import RunSettings
 from lc_ray.run.stage import Kept, Stage
 from lc_ray.run.stored import open_finished
 from lc_ray.settings import flag

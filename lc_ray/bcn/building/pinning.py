@@ -120,16 +120,16 @@ def word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilte
     from it. Such types can't be listed, so that filter lists the types that the run left out for another reason.
     """
     selected = stored.table("occurrences", "vocabulary")["word"].combine_chunks()
-    run_settings = stored.state.settings
-    keeps_all = run_settings["keep_all"] or stored.unit == SENTENCE
+    run_settings = stored.settings
+    keeps_all = run_settings.keep_all or stored.unit == SENTENCE
     if choice == "all" or (choice == "similar" and keeps_all):
         return WordFilter(pa.array([], pa.string()), mode="except")
     if choice == "selected":
         return WordFilter(selected, mode="only")
 
-    frequent_enough = word_counts.filter(pc.field("count") >= run_settings["min_count"])
+    frequent_enough = word_counts.filter(pc.field("count") >= run_settings.min_count)
     left_out = set(frequent_enough["word"].to_pylist())
-    if run_settings["drop_closed_class"]:
+    if run_settings.drop_closed_class:
         left_out |= select.closed_class_spellings()
     left_out -= set(selected.to_pylist())
     return WordFilter(pa.array(sorted(left_out), pa.string()), mode="except")

@@ -63,7 +63,7 @@ class Assigner:
         if how == NEAREST:
             phrases = read_phrase_list(stored.folder, stored["occurrences"].tables.get("phrases"))
             digest = [stored[f"{stage}/{checked_layer}"].digest for stage in ("concepts", "vectors")]
-            digest.append(stored.state.settings["normalize"])
+            digest.append(stored.settings.normalize)
             weights = _nearest_centroid(geometry(stored, checked_layer)).to_bytes()
             return cls(checked_layer, stored.reading, phrases, weights, None, digest)
         try:

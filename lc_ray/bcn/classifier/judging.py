@@ -42,12 +42,12 @@ def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) 
     """Make a finished classifier of a fit: settle its threshold, and store its spec, its scores and its report."""
     folder = stored.folder
     clustering = stored[f"concepts/{layer}"]
-    run_settings = stored.state.settings
+    run_settings = stored.settings
     threshold = DEFAULT_THRESHOLD if settings.threshold is None else settings.threshold
     from_run: dict[str, Any] = {
         "layer": layer,
         "clustering": clustering.digest,
-        "dtype": run_settings["dtype"],
+        "dtype": run_settings.dtype,
         "trained_in": stored.state.resolved.dtype,
     }
     # With --precision the threshold is an outcome, so the key names the way to find it.

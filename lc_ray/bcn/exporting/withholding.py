@@ -11,7 +11,7 @@ import numpy as np
 
 from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.packs.withholding import quoting_none
-from lc_ray.bcn.settings import ExportSettings
+from lc_ray.bcn.settings import BuildSettings, ExportSettings
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, MODEL, Naming, automatic_naming
 from lc_ray.run.records import Slot
@@ -95,7 +95,7 @@ def _entries_among(words: list[str], bcn: Bcn, settings: ExportSettings) -> set[
     """Select the words that are whole entries of the vocabulary, or return None if the model can't be found."""
     from lc_ray.encode.vocabulary import load_vocabulary
 
-    model = settings.model or bcn.state.settings.get("model")
+    model = settings.model or BuildSettings.of_record(bcn.state.settings).model
     try:
         vocabulary = load_vocabulary(bcn.spec.model, model, None, settings.trust_remote_code)
     except InputError:
