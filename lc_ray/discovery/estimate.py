@@ -10,8 +10,7 @@ from lc_ray.cluster.stability import SHARE_SAMPLED
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.discovery.discover import check_inputs
-from lc_ray.discovery.estimate_clustering import clustering_memory, time_clustering
-from lc_ray.discovery.estimate_trials import SmallRun, SmallRuns
+from lc_ray.discovery.estimate_trials import SmallRun, SmallRuns, clustering_memory, time_clustering
 from lc_ray.discovery.report_size import LARGEST
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError

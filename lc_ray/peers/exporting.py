@@ -16,8 +16,7 @@ from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.errors import InputError
 from lc_ray.peers import conceptx, neurox
 from lc_ray.peers.conceptx import SEPARATOR, json_bytes
-from lc_ray.peers.exported_lines import Block, without_spaces
-from lc_ray.peers.exported_run import ExportedRun, NamedCluster, given_labels
+from lc_ray.peers.exported_run import Block, ExportedRun, NamedCluster, given_labels, without_spaces
 from lc_ray.peers.settings import RunExportSettings
 from lc_ray.progress import Reporter
 from lc_ray.run.catalogue import CONCEPTS

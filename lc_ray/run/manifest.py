@@ -210,7 +210,7 @@ def manifest_to_continue(folder: Folder, kind: type[R]) -> Manifest[R]:
 
 
 def files_without_checksums(folder: Folder, kind: type[R]) -> WrittenRecord:
-    """Work out which files for people a folder has, if it has no record of them. lc-ray 0.1 kept none."""
+    """Work out which files for people a folder has, if it has no record of them."""
     record = read_record(folder) or {}
     states = [record[name]["resolved"] for name in ("current", "pending") if record.get(name)]
     paths = [path for resolved in states for path in resolved.get("files", []) if isinstance(path, str)]

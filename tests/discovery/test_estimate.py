@@ -13,7 +13,7 @@ import lc_ray
 from lc_ray.bcn.building import estimate as for_bcn
 from lc_ray.corpus import measuring
 from lc_ray.corpus.formats import open_file
-from lc_ray.discovery import estimate, estimate_clustering
+from lc_ray.discovery import estimate, estimate_trials
 from lc_ray.stages.estimating import Trial, bytes_under, extended
 
 
@@ -49,7 +49,7 @@ def test_what_does_not_grow_is_counted_once():
 def test_a_runs_estimate_stores_nothing_and_is_near_the_real_runs_size(cli, model_dir, tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "SELECTED_SENTENCES", 240)
     monkeypatch.setitem(estimate.ENCODED_SENTENCES, "cpu", 80)
-    monkeypatch.setitem(estimate_clustering.TIMED_VECTORS, "cpu", 200)
+    monkeypatch.setitem(estimate_trials.TIMED_VECTORS, "cpu", 200)
     (tmp_path / "corpus").mkdir()
     for number in range(10):
         rows = [json.dumps({"text": line, "topic": "ab"[len(line) % 2]}) for line in tiny.SAMPLE[number::10]]

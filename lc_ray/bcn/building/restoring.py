@@ -5,8 +5,7 @@ import tempfile
 from dataclasses import replace
 
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pack_pinning import pin_pack
-from lc_ray.bcn.building.pinning import pin
+from lc_ray.bcn.building.pinning import pin, pin_pack
 from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.errors import InputError

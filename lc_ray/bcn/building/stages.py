@@ -12,8 +12,7 @@ from lc_ray import engine
 from lc_ray.bcn.building.intake import take_in
 from lc_ray.bcn.building.labelling import index_volumes, label_shards, unfinished_shards
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pack_pinning import check_fits_pack, pin_pack
-from lc_ray.bcn.building.pinning import check_pins, location_of, pin
+from lc_ray.bcn.building.pinning import check_fits_pack, check_pins, location_of, pin, pin_pack
 from lc_ray.bcn.building.restoring import restore_pins
 from lc_ray.bcn.building.shard_labeller import BANDS
 from lc_ray.bcn.building.shard_records import remove_shards, set_aside_unrecorded
