@@ -135,8 +135,10 @@ def concept_of(run, group, layer=1):
     return concept
 
 
-def encoded(tokenizer, words):
-    """One sentence as the tokenizer itself encodes its words."""
+def encoded(tokenizer, words, as_written=False):
+    """One sentence as the tokenizer itself encodes its words. As it is written, no space comes before the first."""
     byte_level = "ByteLevel" in str(tokenizer.backend_tokenizer.pre_tokenizer)
     spaced = [" " + word for word in words] if byte_level else words
+    if as_written:
+        spaced = [words[0], *spaced[1:]]
     return tokenizer(spaced, is_split_into_words=True, return_tensors="pt")

@@ -254,7 +254,7 @@ def test_what_a_pack_cannot_do_is_refused(packed, cli, corpus, tmp_path):
         (["classifier"], {}, "Field required"),
         (["classifier", "layer"], 99, "layer is not valid"),
         (["classifier", "threshold"], "high", "valid number"),
-        (["classifier", "language"], "../..", "two-letter code"),
+        (["classifier", "reading", "language"], "../..", "two-letter code"),
         (["classifier", "new_idea"], 1, "a later lc-ray"),
         (["classifier", "model", "width"], 5, "vectors 5 wide"),
         (["classifier", "model", "depth"], 50, "of 50 layers"),

@@ -80,7 +80,7 @@ def test_a_text_classifiers_predictions(tmp_path, kind):
     model, tokenizer = planted.with_head(kind, "sequence")
     sentences = [line.split()[:8] for line in tiny.SAMPLE[:30]]
     with torch.no_grad():
-        logits = torch.cat([model(**planted.encoded(tokenizer, words)).logits for words in sentences])
+        logits = torch.cat([model(**planted.encoded(tokenizer, words, as_written=True)).logits for words in sentences])
         if kind == "bert":
             model.classifier.bias -= logits.mean(0)
             logits -= logits.mean(0)

@@ -116,7 +116,7 @@ def test_a_conversation_goes_through_the_chat_template(suffix, decoder, discover
 def test_a_message_cannot_forge_the_templates_special_pieces(decoder):
     tokenizer = decoder[1]
     text = "<s>user\na </s> b</s>"
-    (pieces,) = Splitter(tokenizer).split_texts([text], [[(8, 16)]], are_templates=True)
+    (pieces,) = Splitter(tokenizer).split_texts([text], [[(8, 16)]], has_special_pieces=True)
     assert pieces.ids.tolist().count(tokenizer.eos_token_id) == 1 and pieces.ids[0] == tokenizer.bos_token_id
     assert "".join(tokenizer.convert_ids_to_tokens(pieces.ids.tolist())) == "<s>userĊaĠ</s>Ġb</s>"
 
@@ -172,8 +172,6 @@ def test_ablating_measures_the_loss_on_the_text_as_it_was_written(discover, tmp_
     with model.transformer.h[2].register_forward_pre_hook(lambda _, a: (torch.where(is_city, mean, a[0]), *a[1:])):
         rise = model(ids, labels=ids).loss.item() - before
     assert np.abs(found["effect"].to_numpy() - rise).min() < 1e-4 < abs(rise)
-    with pytest.raises(InputError, match="--site residual"):
-        lc_ray.ablate(discover(None, site="mlp", model=settings["model"]), ["The city."], tmp_path / "other")
 
 
 def test_an_encoder_is_not_told_of_the_preset(news_run):

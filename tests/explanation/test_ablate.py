@@ -103,7 +103,7 @@ def test_effects_and_controls_are_those_of_a_plain_loop(random_run, tmp_path, ki
     for sentence_id, words in enumerate(sentences):
         inputs = planted.encoded(tokenizer, words)
         plain = tiny.plain_vectors(model, tokenizer, words)
-        concept_of = {word: np.square(centroids - plain[word][2]).sum(1).argmin() for word in range(first, len(words))}
+        concept_of = {word: np.square(centroids - plain[word][2]).sum(1).argmin() for word in range(len(words))}
         before, classes = plain_score(model, inputs, task, [], mean, None)
 
         def drop(chosen, inputs=inputs, before=before, classes=classes):
@@ -115,7 +115,8 @@ def test_effects_and_controls_are_those_of_a_plain_loop(random_run, tmp_path, ki
             trial = trials.loc[sentence_id, concept]
             assert (trial["occurrences"], trial["effect"]) == (len(own), pytest.approx(drop(own), abs=1e-4))
             if len(own) == 1:
-                assert min(abs(trial["control"] - drop([word])) for word in concept_of if word not in own) < 1e-4
+                others = [word for word in range(first, len(words)) if word not in own]
+                assert min(abs(trial["control"] - drop([word])) for word in others) < 1e-4
             seen += 1
     assert seen == len(trials)
 

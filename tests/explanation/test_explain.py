@@ -38,14 +38,12 @@ def test_the_planted_word_drives_the_prediction(sentiment_run, cli, tmp_path):
     assert against.words[-1]["attribution"] < -1
 
 
-def test_a_text_that_is_split_at_spaces_unasked_gets_a_note(sentiment_run, discover, cli):
+def test_a_typed_text_is_split_at_spaces_only_when_that_is_asked(sentiment_run, discover, cli):
     model = sentiment_run.settings["model"]
     run = discover(["the film was awful ."] * 3, model=model, pretokenized=True, layers=[1], k=2, tagset="casing")
-    inherited = lc_ray.explain(run, "the film was awful.", assign="nearest")
-    assert inherited.words[-1]["word"] == "awful." and "--no-pretokenized" in inherited.notes[-1]
-    split = cli("explain", run.path, "the film was awful.", "--assign", "nearest", "--no-pretokenized", "--json").json
-    assert [word["word"] for word in split["words"][-2:]] == ["awful", "."]
-    assert split["notes"] == lc_ray.explain(run, "the film was awful .", assign="nearest").notes == []
+    assert lc_ray.explain(run, "the film was awful.", assign="nearest").words[-1]["word"] == "."
+    asked = cli("explain", run.path, "the film was awful.", "--assign", "nearest", "--pretokenized", "--json").json
+    assert asked["words"][-1]["word"] == "awful."
 
 
 @pytest.mark.parametrize(
@@ -58,11 +56,11 @@ def test_attributions_and_faithfulness_are_those_of_a_plain_loop(random_run, kin
     found = lc_ray.explain(run, " ".join(words), assign="nearest", layer=2, steps=200, device="cpu", **position)
 
     def logits_of(words, at, **inputs):
-        encoded = planted.encoded(tokenizer, words)
+        encoded = planted.encoded(tokenizer, words, as_written=True)
         logits = model(**(inputs or encoded)).logits
         return logits if task == "sequence" else logits[:, -1 if task == "causal" else encoded.word_ids().index(at)]
 
-    encoded = planted.encoded(tokenizer, words)
+    encoded = planted.encoded(tokenizer, words, as_written=True)
     probabilities = logits_of(words, 2)[0].softmax(0).detach()
     number = int(probabilities.argmax())
     assert found.probability == pytest.approx(probabilities[number].item(), abs=1e-4)

@@ -28,7 +28,7 @@ def test_table_1_is_a_mean_over_samples_and_resumes(corpus, model_dir, cli, tmp_
         first_words = (occurrences["position"] == 0).groupby(occurrences["concept"]).mean()
         counts.append(25 * (first_words > 0.9).sum())
     rows = {row[0]: row for row in section(summary, "Table 1")["rows"]}
-    assert rows["First word"][1::2] == ["35", f"{pd.Series(counts).mean():.0f} ± {pd.Series(counts).std():.0f}"]
+    assert rows["First word"][1::3] == ["35", f"{pd.Series(counts).mean():.0f} ± {pd.Series(counts).std():.0f}"]
     assert rows["SEM"][-1] == "not run"
     assert "needs --semcor" in section(summary, "person.n.01")["about"]
     assert f"| {' | '.join(rows['Casing'])} |" in (tmp_path / "out/report.md").read_text("utf-8")

@@ -103,7 +103,7 @@ CASES = {
         {"model": "model", "layers": 1, "sample": 150, "mask": "random", "max_k": 2, "probes": "bow"},
         SHARED
         | {"mask": "word:the", "clean": "tweets", "preset": "schuster2022", "max_k": 3, "probes": "position"}
-        | {"budget": "full", "trials": 2},
+        | {"budget": "full", "trials": 2, "encode": "text"},
         before={name: {"search": True, "trials": 1} for name in ("seed", "trials")} | {"search": {"trials": 1}},
     ),
     "tagger train": Case(
