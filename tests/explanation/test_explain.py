@@ -67,14 +67,16 @@ def test_attributions_and_faithfulness_are_those_of_a_plain_loop(random_run, kin
     embed = model.get_input_embeddings()
     real = embed(encoded["input_ids"]).detach()
     blank = real.clone()
-    for piece, word in enumerate(encoded.word_ids()):
+    # A piece that is only a space belongs to no word.
+    owners = [None if piece == "Ġ" else word for piece, word in zip(encoded.tokens(), encoded.word_ids(), strict=True)]
+    for piece, word in enumerate(owners):
         if word is not None and words[word] != "[MASK]":
             blank[0, piece] = 0 if task == "causal" else embed.weight[tokenizer.pad_token_id].detach()
     path = (blank + (torch.arange(500)[:, None, None] + 0.5) / 500 * (real - blank)).requires_grad_()
     chosen = logits_of(words, 2, inputs_embeds=path).softmax(1)[:, number]
     (gradients,) = torch.autograd.grad(torch.logit(chosen).sum(), path)
     of_pieces = (gradients.mean(0) * (real - blank)[0]).sum(1).numpy()
-    expected = [of_pieces[[word == asked for word in encoded.word_ids()]].sum() for asked in range(len(words))]
+    expected = [of_pieces[[word == asked for word in owners]].sum() for asked in range(len(words))]
     np.testing.assert_allclose([word["attribution"] for word in found.words], expected, atol=0.02)
 
     removable = [word for word in range(len(words)) if word != found.position]
