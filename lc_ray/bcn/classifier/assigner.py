@@ -1,23 +1,24 @@
 """The one way in which new vectors get a layer's concepts: by its classifier, or by the nearest centroid.
 
 `Labeller` hands it the vectors of an encoder. `explain` and `ablate` hand it those of a model with its head.
+`make gpu-check` uses an assigner on machines without pydantic, so what reads a run is imported only when it is needed.
 """
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import torch
 
 from lc_ray.bcn.classifier.model import Classifier
-from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.encode.reading import Reading
 from lc_ray.errors import MissingPartError
-from lc_ray.run import catalogue
-from lc_ray.run.classifiers import classifier_of, classifiers
-from lc_ray.run.geometry import Geometry, geometry
-from lc_ray.run.stored import Stored
-from lc_ray.run.tables import read_phrase_list
-from lc_ray.store.folder import Folder
+
+if TYPE_CHECKING:
+    from lc_ray.bcn.classifier.spec import ClassifierSpec
+    from lc_ray.run.geometry import Geometry
+    from lc_ray.run.stored import Stored
+    from lc_ray.store.folder import Folder
 
 # These are the values of --assign.
 CLASSIFIER = "classifier"
@@ -46,19 +47,27 @@ class Assigner:
     digest: list[str]
 
     @classmethod
-    def of_classifier(cls, folder: Folder, spec: ClassifierSpec) -> "Assigner":
+    def of_classifier(cls, folder: "Folder", spec: "ClassifierSpec") -> "Assigner":
         """Read a trained classifier from the folder of a run or a BCN."""
+        from lc_ray.run.tables import read_phrase_list
+
         phrases = read_phrase_list(folder, spec.phrases)
         weights = folder.get_checked(spec.weights)
         return cls(spec.layer, spec.reading, phrases, weights, spec.threshold, [spec.weights.checksum])
 
     @classmethod
-    def of_run(cls, stored: Stored, layer: int | None, how: str) -> "Assigner":
+    def of_run(cls, stored: "Stored", layer: int | None, how: str) -> "Assigner":
         """Read what --assign asks for. A `layer` of None is the last that can serve.
 
         Raises:
             MissingPartError: The layer has no classifier, and `how` asks for it.
         """
+        from lc_ray.bcn.classifier.spec import ClassifierSpec
+        from lc_ray.run import catalogue
+        from lc_ray.run.classifiers import classifier_of
+        from lc_ray.run.geometry import geometry
+        from lc_ray.run.tables import read_phrase_list
+
         checked_layer = stored.chosen_layer(layer)
         if how == NEAREST:
             phrases = read_phrase_list(stored.folder, stored["occurrences"].tables.get("phrases"))
@@ -77,12 +86,14 @@ class Assigner:
         return Classifier.from_bytes(self.weights, str(device))
 
 
-def best_way(stored: Stored, layer: int) -> str:
+def best_way(stored: "Stored", layer: int) -> str:
     """Choose the classifier if the layer has one, and otherwise the nearest centroid."""
+    from lc_ray.run.classifiers import classifiers
+
     return CLASSIFIER if classifiers(stored, [layer]) else NEAREST
 
 
-def _nearest_centroid(space: Geometry) -> Classifier:
+def _nearest_centroid(space: "Geometry") -> Classifier:
     """Make the linear classifier whose likeliest concept is the one with the nearest centroid."""
     all_centroids = torch.tensor(space.centroids)
     scale = torch.tensor(space.scale)
