@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from lc_ray.align.alignment import Alignment, Found
 from lc_ray.align.shuffles import WORDS
 from lc_ray.cluster.tree import cut, linkage_from_merges, siblings
-from lc_ray.discovery.alignment import ALIGNMENT
 from lc_ray.discovery.clustering_plan import auto_k
 from lc_ray.encode.spec import ModelSpec
+from lc_ray.run.catalogue import ALIGNMENT
 from lc_ray.run.manifest import Manifest, State
 from lc_ray.run.records import Slot
 from lc_ray.run.resolved import RunResolved

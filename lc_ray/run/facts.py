@@ -111,7 +111,7 @@ class ConceptFacts(Facts):
 
 @dataclass(frozen=True)
 class ChanceFacts(Facts):
-    """The shuffles behind a result's chance levels. The figures themselves go whole into summaries."""
+    """The shuffles behind a result's chance levels, from version 2 on. Its figures go whole into summaries."""
 
     shuffles: int
     shuffled_by: str

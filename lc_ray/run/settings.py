@@ -49,6 +49,7 @@ def backend_matters(settings: Any) -> bool:
 
 
 def is_kmeans(settings: Any) -> bool:
+    """Tell whether the clustering is by k-means, whose result depends on the seed."""
     return settings.method == "kmeans"
 
 

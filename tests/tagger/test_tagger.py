@@ -19,7 +19,6 @@ from lc_ray.encode.encoder import Encoder
 from lc_ray.tagger import stages as taggers
 from lc_ray.tagger.checkpoint import Checkpoint
 from lc_ray.tagger.scores import score
-from lc_ray.tagger.settings import TaggerSettings, TaggerUse
 
 WORDS = ["the", "a", "of", "in", "said", "city", "#", "_"]
 KINDS = dict(zip(WORDS, ["DT", "DT", "IN", "IN", "VBD", "NN", "O", "O"], strict=True))
@@ -48,7 +47,7 @@ def data(tmp_path_factory):
 def train(data, model_dir):
     def call(output, **settings):
         usual = {"dev": data["dev"], "column": 2, "model": model_dir, "learning_rate": 0.01}
-        return taggers.train_tagger(data["train"], str(output), TaggerSettings(**usual | {"layers": "0,1"} | settings))
+        return taggers.train_tagger(data["train"], str(output), **usual | {"layers": "0,1"} | settings)
 
     return call
 
@@ -62,7 +61,7 @@ def trained(train, tmp_path_factory):
 
 
 def accuracy(folder, data):
-    return taggers.evaluate_tagger(str(folder), data["test"], TaggerUse())["accuracy"]
+    return taggers.evaluate_tagger(str(folder), data["test"])["accuracy"]
 
 
 def tags_of(run, name):
@@ -102,7 +101,7 @@ def test_resumed_training_ends_as_an_undisturbed_one(train, tmp_path, monkeypatc
         patch.setattr(Checkpoint, "save", save_and_stop)
         train(tmp_path / "cut", epochs=3, **options)
     with pytest.raises(InputError, match="unfinished"):
-        taggers.evaluate_tagger(str(tmp_path / "cut"), "unused", TaggerUse())
+        taggers.evaluate_tagger(str(tmp_path / "cut"), "unused")
     resumed = train(tmp_path / "cut", epochs=3, **options)
     assert resumed["notes"] == ["Training resumed after epoch 1."]
     assert resumed["dev_accuracy_by_epoch"] == whole["dev_accuracy_by_epoch"]
