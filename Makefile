@@ -21,7 +21,7 @@ test: .venv/installed-dev  ## Needs no network and no GPU
 	$(PYTEST_ON_TWO)
 
 test-slow: .venv/installed-dev  ## The tests that take too long for `make test`. They need no network either
-	$(PYTEST_ON_TWO) -m slow --durations 10
+	$(PYTEST_ON_TWO) -m slow --durations 10 --timeout 900
 
 test-faults: .venv/installed-dev  ## Jobs and faults on a cluster of several nodes; needs Linux
 	$(ISOLATED) $(BIN)/pytest -m faults $(ARGS)

@@ -234,6 +234,25 @@ def test_a_site_is_ablated_and_steered_where_it_was_read(discover, decoder, tmp_
     assert steering.notes == []
 
 
+def test_a_model_on_two_gpus_is_explained_ablated_and_steered_as_on_the_cpu(discover, decoder, simulated, tmp_path):
+    run = discover(tiny.SAMPLE[:20], model=decoder[0], layers=[LAYER], k=3, tagset="casing", device="cpu")
+    simulated.cards = 2
+    found = []
+    for number, place in enumerate([{"device": "cpu"}, {"device": "cuda", "gpus_per_model": 2}]):
+        options = {"layer": LAYER, "progress": False, **place}
+        explanation = lc_ray.explain(run, "The city fell", assign="nearest", steps=2, **options)
+        ablation = lc_ray.ablate(
+            run, ["The city fell"], tmp_path / str(number), assign="nearest", engine="local", **options
+        )
+        steering = lc_ray.steer(run, "The city", concept=0, samples=2, length=2, **options)
+        attributions = [word["attribution"] for word in explanation.words]
+        found.append([*attributions, *ablation.effects["effect"].to_pylist(), steering.steered["perplexity"]])
+    assert found[1] == pytest.approx(found[0], rel=1e-2, abs=1e-3)
+    simulated.cards = 1
+    with pytest.raises(lc_ray.InputError, match="--gpus-per-model is 2"):
+        lc_ray.steer(run, "The city", concept=0, **options)
+
+
 def test_a_masked_study_can_read_the_text_as_it_was_written(tmp_path, monkeypatch):
     monkeypatch.setattr("lc_ray.point_of_view.stages.fit_probes", lambda *_: None)
     monkeypatch.setattr("lc_ray.point_of_view.figures.render", lambda *_: {})
