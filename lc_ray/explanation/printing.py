@@ -3,7 +3,7 @@
 from typing import Any
 
 from lc_ray.commands import Summary
-from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context
+from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context, was_tested
 from lc_ray.terminal import percent, say, show_notes, show_table
 
 _ROWS = 12
@@ -78,7 +78,7 @@ def _verdict(interval: dict[str, Any], subject: str, number_format: str) -> str:
 def show_ablation(summary: Summary) -> None:
     """Print the largest effects of an ablation."""
     effects = summary["effects"]
-    tested = sum(row["sentences"] > 1 for row in effects)
+    tested = sum(map(was_tested, effects))
     beating = sum(row["beats_control"] for row in effects)
     say(
         f"Layer {summary['layer']}, {summary['sentences']:,} sentences: {beating:,} of {tested:,} concepts beat their "

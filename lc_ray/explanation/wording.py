@@ -1,5 +1,6 @@
 """The phrases that the terminal and a notebook share. Each is plain text, made from JSON values."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,3 +37,8 @@ def in_context(example: dict[str, str]) -> str:
     if not example["before"] and not example["after"]:
         return example["marked"][:_LONGEST_SENTENCE]
     return f"{example['before']}[{example['marked']}]{example['after']}"
+
+
+def was_tested(row: dict[str, Any]) -> bool:
+    """Tell whether an ablated concept had more than one observation, and so has an interval and a test."""
+    return row["high"] is not None and math.isfinite(row["high"])

@@ -74,23 +74,30 @@ class Shuffling:
         tokens = self.folder.get_table(self.occurrences.tables["tokens"], ["sentence_id", "position"])
         # The occurrences are in the order of their sentences.
         used_ids, counts = np.unique(tokens["sentence_id"].to_numpy(), return_counts=True)
-        hashes, places = self._read_sentences(used_ids)
+        hashes, places = _read_sentences(self.folder, self.sentences, used_ids)
         sentence = np.repeat(_numbers(hashes), counts)
         document = np.repeat(_documents(places, hashes), counts) if self.has_documents else None
         position = tokens["position"].to_numpy()
         return shufflers(words.of_occurrence, words.spellings, sentence, position, document, self.seed)
 
-    def _read_sentences(self, ids: np.ndarray) -> tuple[np.ndarray, pa.Table]:
-        """Read the hashes of some sentences' texts, and a table of their `source` and `line`."""
-        hashes = []
-        places = []
-        for part in self.sentences.parts:
-            first, stop = np.searchsorted(ids, [part.start, part.stop])
-            if first < stop:
-                rows = self.folder.get_table(part.file, ["source", "line", "text"]).take(ids[first:stop] - part.start)
-                hashes.append(copy_hashes(rows["text"]))
-                places.append(rows.select(["source", "line"]))
-        return np.concatenate(hashes), pa.concat_tables(places)
+
+def read_documents(folder: Folder, sentences: Result) -> np.ndarray:
+    """Read the number of each sentence's document: the line or row that it was split from."""
+    hashes, places = _read_sentences(folder, sentences, np.arange(sentences.parts[-1].stop))
+    return _documents(places, hashes)
+
+
+def _read_sentences(folder: Folder, sentences: Result, ids: np.ndarray) -> tuple[np.ndarray, pa.Table]:
+    """Read the hashes of some sentences' texts, and a table of their `source` and `line`."""
+    hashes = []
+    places = []
+    for part in sentences.parts:
+        first, stop = np.searchsorted(ids, [part.start, part.stop])
+        if first < stop:
+            rows = folder.get_table(part.file, ["source", "line", "text"]).take(ids[first:stop] - part.start)
+            hashes.append(copy_hashes(rows["text"]))
+            places.append(rows.select(["source", "line"]))
+    return np.concatenate(hashes), pa.concat_tables(places)
 
 
 def _documents(places: pa.Table, hashes: np.ndarray) -> np.ndarray:

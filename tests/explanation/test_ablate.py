@@ -55,6 +55,24 @@ def test_copies_of_a_sentence_are_no_further_evidence(sentiment_run, tmp_path):
     assert "84 sentence(s) repeat an earlier one, and are left out." in repeated.notes
 
 
+def test_the_sentences_of_one_document_are_one_observation(sentiment_run, tmp_path):
+    documents = [" ".join(f"{text} !" for text in TEXTS[start : start + 8]) for start in (0, 8, 16, 24)]
+    found = lc_ray.ablate(sentiment_run, documents, tmp_path / "four", layer=1, split_sentences=True, shard_size=5)
+    trials = trials_in(tmp_path / "four")
+    assert trials["sentence_id"].max() == 31
+    means = trials.groupby(["concept", trials["sentence_id"] // 8])[["effect", "control"]].mean().astype(float)
+    concept = planted.concept_of(sentiment_run, "positive")
+    row = found.effects.to_pandas().set_index("concept").loc[concept]
+    effect, control = means.loc[concept].to_numpy().T
+    assert row["sentences"] == (trials["concept"] == concept).sum() > len(effect)
+    assert row["p_value"] == pytest.approx(stats.ttest_rel(effect, control).pvalue, rel=1e-2)
+    assert [row["low"], row["high"]] == pytest.approx(stats.ttest_1samp(effect, 0).confidence_interval(), rel=1e-3)
+
+    alone = lc_ray.ablate(sentiment_run, [" ".join(documents)], tmp_path / "one", layer=1, split_sentences=True)
+    assert not any(alone.effects["beats_control"].to_pylist())
+    assert any("occur in only one line or row" in note for note in alone.notes)
+
+
 def test_a_target_class_gives_the_two_concepts_opposite_signs(sentiment_run, tmp_path):
     asked = [planted.concept_of(sentiment_run, group) for group in ("positive", "negative", "places")]
     texts = [text for text in TEXTS if len(text.split()) == 4]

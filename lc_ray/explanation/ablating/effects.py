@@ -16,14 +16,17 @@ def summarise_trials(blocks: Iterable[pa.Table], k: int, asked: list[int] | None
 
     A concept beats its control if its effect is the larger in size, and a paired t-test over its sentences finds the
     two different. Benjamini and Hochberg's procedure then keeps the share of false discoveries within `fdr`.
+    A row of `blocks` is one observation: a trial, or the mean of as many as its column `sentences` says.
     """
+    observations = np.zeros(k, np.int64)
     sentences = np.zeros(k, np.int64)
     occurrences = np.zeros(k, np.int64)
     totals = {name: np.zeros(k) for name in _SERIES}
     squares = {name: np.zeros(k) for name in _SERIES}
     for block in blocks:
         concept = block["concept"].to_numpy()
-        sentences += np.bincount(concept, minlength=k)
+        observations += np.bincount(concept, minlength=k)
+        np.add.at(sentences, concept, block["sentences"].to_numpy() if "sentences" in block.column_names else 1)
         np.add.at(occurrences, concept, block["occurrences"].to_numpy())
         effect = block["effect"].to_numpy().astype(np.float64)
         control = block["control"].to_numpy().astype(np.float64)
@@ -32,7 +35,7 @@ def summarise_trials(blocks: Iterable[pa.Table], k: int, asked: list[int] | None
             squares[name] += np.bincount(concept, values**2, k)
 
     concepts = np.flatnonzero(sentences) if asked is None else np.array(asked)
-    count = sentences[concepts]
+    count = observations[concepts]
     means = {name: totals[name][concepts] / np.maximum(count, 1) for name in _SERIES}
     errors = {name: standard_errors(count, totals[name][concepts], squares[name][concepts]) for name in _SERIES}
     reach = {name: half_widths(count, errors[name]) for name in _SERIES}
@@ -62,7 +65,23 @@ def summarise_trials(blocks: Iterable[pa.Table], k: int, asked: list[int] | None
             "occurrences": occurrences[concepts],
             **{name: pa.array(values, mask=count == 0) for name, values in figures.items()},
             "beats_control": q_value <= fdr,
-            "sentences": count,
+            "sentences": sentences[concepts],
+        }
+    )
+
+
+def averaged_by_document(trials: pa.Table, documents: np.ndarray) -> pa.Table:
+    """Average a concept's trials within each document, whose sentences are too alike to be separate evidence."""
+    trials = trials.append_column("document", [documents[trials["sentence_id"].to_numpy()]])
+    groups = trials.group_by(["document", "concept"], use_threads=False)
+    sums = groups.aggregate([("effect", "mean"), ("control", "mean"), ("occurrences", "sum"), ("effect", "count")])
+    return pa.table(
+        {
+            "concept": sums["concept"],
+            "effect": sums["effect_mean"],
+            "control": sums["control_mean"],
+            "occurrences": sums["occurrences_sum"],
+            "sentences": sums["effect_count"],
         }
     )
 

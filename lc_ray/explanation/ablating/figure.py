@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from lc_ray.explanation.wording import was_tested
 from lc_ray.plots import COLOURS, panels
 
 _SHOWN = 20
@@ -13,7 +14,7 @@ _LONGEST_NAME = 32
 
 def draw_effects(rows: list[dict[str, Any]], measured: str) -> Figure:
     """Draw the first of some rows of effects.parquet, with their intervals. `measured` labels the axis."""
-    shown = [row for row in rows if row["sentences"] > 1][:_SHOWN]
+    shown = [row for row in rows if was_tested(row)][:_SHOWN]
     figure, grid = panels(1, 1, 6.5, 1.3 + 0.24 * len(shown))
     axes = grid[0, 0]
     places = np.arange(len(shown))

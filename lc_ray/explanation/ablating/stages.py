@@ -17,7 +17,7 @@ from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.spec import NOTES
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.errors import InputError
-from lc_ray.explanation.ablating.effects import summarise_trials, with_other_sentences_as_controls
+from lc_ray.explanation.ablating.effects import averaged_by_document, summarise_trials, with_other_sentences_as_controls
 from lc_ray.explanation.ablating.figure import draw_effects
 from lc_ray.explanation.ablating.trials import Design, head_reads_words
 from lc_ray.explanation.ablating.worker import TrialJob, TrialWorker
@@ -30,6 +30,7 @@ from lc_ray.run.catalogue import SENTENCES, TRIALS
 from lc_ray.run.context import Context
 from lc_ray.run.records import Result, gaps
 from lc_ray.run.resolved import FilesResolved, SharedResolved
+from lc_ray.run.shuffling import read_documents
 from lc_ray.settings import borrowed, checked
 from lc_ray.settings.options import AblateOptions
 from lc_ray.spreadsheet import csv_bytes
@@ -152,7 +153,7 @@ def ablate(
         sentences = split_sentences(context, ingest(context, sources))
         is_tried = _without_copies(context, sentences)
         trials = _run_trials(context, subject, design, sentences, is_tried)
-        effects = _effects(context, subject, trials, is_tried)
+        effects = _effects(context, subject, sentences, trials, is_tried)
         measured = _measured(subject, design)
         context.outputs.put(_files(effects, measured))
     files = [folder.shown(name) for name in context.outputs.files]
@@ -253,7 +254,7 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
     return result
 
 
-def _effects(context: _Context, subject: Subject, trials: Result, is_tried: np.ndarray) -> pa.Table:
+def _effects(context: _Context, subject: Subject, sentences: Result, trials: Result, is_tried: np.ndarray) -> pa.Table:
     """Sum the trials up by concept, and name the concepts."""
     settings = context.settings
     layer = subject.stored.chosen_layer(settings.layer)
@@ -263,14 +264,19 @@ def _effects(context: _Context, subject: Subject, trials: Result, is_tried: np.n
     blocks: Iterable[pa.Table] = (table.filter(is_tried[table["sentence_id"].to_numpy()]) for table in tables)
     if subject.stored.unit == SENTENCE:
         blocks = [with_other_sentences_as_controls(pa.concat_tables(blocks), settings.seed)]
+    if settings.split_sentences:
+        blocks = [averaged_by_document(pa.concat_tables(blocks), read_documents(context.folder, sentences))]
+        context.note("The sentences that were split from one line or row are averaged, and count once in the test.")
     effects = summarise_trials(blocks, len(titles), settings.concepts, settings.fdr)
 
     counts = effects["sentences"].to_numpy()
     absent = len(settings.concepts or titles) - int((counts > 0).sum())
     if absent:
         context.note(f"{absent:,} concept(s) don't occur in these sentences, and so have no effect to report.")
-    if (counts == 1).any():
-        context.note(f"{(counts == 1).sum():,} concept(s) occur in only one sentence, and so can't be tested.")
+    untested = int(np.isinf(effects["high"].to_numpy()).sum())
+    if untested:
+        unit = "line or row" if settings.split_sentences else "sentence"
+        context.note(f"{untested:,} concept(s) occur in only one {unit}, and so can't be tested.")
     effects = effects.add_column(0, "layer", pa.repeat(pa.scalar(layer, pa.int32()), len(effects)))
     for name in titles.column_names:
         effects = effects.append_column(name, titles[name].take(effects["concept"]))
