@@ -294,10 +294,16 @@ def on_each_node(setup: Setup, function: Callable[[], Any]) -> dict[str, Any]:
 
 @contextmanager
 def _cancelling(calls: Iterable[Any]) -> Iterator[None]:
-    """Cancel the calls that are still in the collection when the block ends."""
+    """Cancel the calls that are still in the collection when the block ends.
+
+    A running task's process is ended. Interrupted instead, it would serve later tasks with whatever it had left half
+    done, such as the import of a library.
+    """
     try:
         yield
     finally:
         if ray.is_initialized():
             for call in calls:
-                ray.cancel(call)
+                # Ray refuses this for an actor's call, which ends with its actor.
+                with suppress(ValueError):
+                    ray.cancel(call, force=True)

@@ -60,6 +60,30 @@ def test_a_slow_worker_changes_no_id_and_two_workers_fit_on_two_cpus(shared_ray,
 
 
 @pytest.mark.slow
+def test_a_call_that_is_given_up_leaves_no_half_done_import_to_a_later_one(shared_ray, tmp_path):
+    started = tmp_path / "started"
+
+    def slow_import(item):
+        if item == "given up":
+            sys.half_imported = True
+            started.touch()
+            for _ in range(1000):
+                time.sleep(0.05)
+        while not started.exists():
+            time.sleep(0.05)
+
+    def is_half_imported(_):
+        time.sleep(0.3)
+        return hasattr(sys, "half_imported")
+
+    with on_ray() as ray_engine:
+        results = ray_engine.map(slow_import, ["wanted", "given up"])
+        next(results)
+        results.close()
+        assert not any(ray_engine.map(is_half_imported, range(8)))
+
+
+@pytest.mark.slow
 def test_sharded_kmeans_is_the_same_on_two_workers_as_in_one_process(shared_ray, discover, corpus, tmp_path):
     discover(corpus, layers=[3], tagset=["casing"], shard_size=30)
     copy = shutil.copytree(tmp_path / "run", tmp_path / "copy")
