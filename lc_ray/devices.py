@@ -33,15 +33,14 @@ def local_device(device: str) -> str:
     return device
 
 
-def default_dtype(device: str) -> str:
-    """Return the precision that a model runs in on a device, unless the user names another."""
-    return "float32" if device == "cpu" else "float16"
+def has_bfloat16(device: str) -> bool:
+    """Tell whether a GPU of this machine computes in bfloat16 itself, as NVIDIA's do from the A100 on."""
+    import torch
 
-
-def dtype_on(device: str, setting: str) -> str:
-    """Return the precision in which to read new text for a run that was made with `--dtype setting`."""
-    needs_a_cpu = setting == "int16" and device != "cpu"
-    return default_dtype(device) if setting == "auto" or needs_a_cpu else setting
+    if device == "mps":
+        return torch.backends.mps.is_macos_or_newer(14, 0)
+    with torch.cuda.device(device):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def clustering_device(device: str) -> str:

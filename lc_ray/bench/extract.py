@@ -17,9 +17,9 @@ from lc_ray.bench.record import Record
 from lc_ray.corpus.formats import read_file
 from lc_ray.corpus.readers import BLOCK_SENTENCES
 from lc_ray.corpus.words import with_words
-from lc_ray.devices import default_dtype
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.reading import Reading
 from lc_ray.engine.local import LocalEngine
 from lc_ray.errors import InputError
@@ -38,7 +38,7 @@ def bench_extract(
 ) -> dict[str, Any]:
     """Time extraction and its two peers at each size. Loading the model is not timed."""
     spec = find(model)
-    dtype = default_dtype(device) if dtype == "auto" else dtype
+    dtype = choose_dtype(dtype, spec, device)
     sentences, described = _read_sentences(corpus, pretokenized, max(sizes), ModelSource(spec).tokenizer())
     data = f"{described}; {model} in {dtype}, layer {spec.depth}"
     record = Record("extract", output, caps, device, "sentences", data)

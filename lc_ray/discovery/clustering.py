@@ -70,7 +70,8 @@ def layers_to_spread(context: RunContext, plan: ClusteringPlan, layers: int) -> 
 
 def stored_rows(context: RunContext, plan: ClusteringPlan, vectors: Result) -> StoredRows:
     """Describe a layer's vectors for workers that each read a range of them."""
-    return StoredRows(context.folder, vectors, plan.shape, context.settings.store_dtype)
+    dtype = "float32" if vectors.counts["widened"] else context.settings.store_dtype
+    return StoredRows(context.folder, vectors, plan.shape, dtype)
 
 
 def first_words(folder: Folder, occurrences: Result) -> np.ndarray:

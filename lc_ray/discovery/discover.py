@@ -40,10 +40,11 @@ from lc_ray.settings.options import RunOptions
 from lc_ray.stages.ingest import ingest
 from lc_ray.stages.languages import count_languages, languages_of_files
 from lc_ray.stages.model import Model, resolve_layers, with_model
+from lc_ray.stages.precision import resolve_dtype
 from lc_ray.stages.reading import layers_with_site, plain_reading, with_template_and_site
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.sources import Corpus, Source, find_sources
-from lc_ray.stages.vectors import extract, resolve_dtype
+from lc_ray.stages.vectors import extract
 from lc_ray.store.folder import Folder
 from lc_ray.tags.tag_set import TagSet
 

@@ -9,6 +9,7 @@ import torch
 import transformers
 from transformers.utils import cached_file
 
+from lc_ray.encode.quantised import is_quantised
 from lc_ray.errors import InputError
 
 CONFIG = "adapter_config.json"
@@ -41,7 +42,9 @@ def adapter_config(name: str, revision: str | None) -> dict[str, Any] | None:
 
 
 def merged(name: str, revision: str | None, base: str, base_options: dict[str, Any]) -> torch.nn.Module:
-    """Load the base model in float32, and add the adapter `name` to its weights.
+    """Load the base model with `base_options`, and add the adapter `name` to its weights.
+
+    Quantised weights would round the adapter's small changes away, so there the adapter's layers stay beside them.
 
     Raises:
         InputError: If PEFT is missing, or the adapter doesn't fit. PEFT says the latter only in the text of a warning.
@@ -53,7 +56,7 @@ def merged(name: str, revision: str | None, base: str, base_options: dict[str, A
     config = peft.PeftConfig.from_pretrained(name, revision=revision)
     refuse_prompts(config, name)
     model_class = getattr(transformers, trained_class(name, revision), transformers.AutoModel)
-    model = model_class.from_pretrained(base, dtype=torch.float32, **base_options)
+    model = model_class.from_pretrained(base, **base_options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         adapted = peft.PeftModel.from_pretrained(model, name, revision=revision, ignore_mismatched_sizes=True)
@@ -63,7 +66,7 @@ def merged(name: str, revision: str | None, base: str, base_options: dict[str, A
         skips_weights = "missing adapter keys" in text or "shapes did not match" in text
         if skips_weights and encoder_prefix in text:
             raise InputError(f"The adapter {name} doesn't fit its base model {base}: {text:.200}")
-    return adapted.merge_and_unload()
+    return adapted.get_base_model() if is_quantised(model) else adapted.merge_and_unload()
 
 
 def refuse_prompts(config: Any, name: str) -> None:

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from lc_ray.encode.quantised import is_quantised
 from lc_ray.errors import InputError
 
 _CACHE_VARIABLES = ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY")
@@ -140,7 +141,12 @@ def _on_x86() -> bool:
 
 
 def _linear_layers(model: torch.nn.Module) -> list[_LinearLayer]:
-    """List a model's plain float32 linear layers. A subclass may compute something else, and is left out."""
+    """List a model's plain float32 linear layers. A subclass may compute something else, and is left out.
+
+    So are all the layers of a quantised model, since some libraries give a plain layer other weights or methods.
+    """
+    if is_quantised(model):
+        return []
     layers = []
     for parent in model.modules():
         for name, child in parent.named_children():

@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from lc_ray.encode.quantised import plain_tensors
+
 # A model's behaviour can depend on these files. Optimizer states and the like lie beside them, and are large.
 MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.json", "*.txt", "*.model", "*.py")
 _NOT_THE_MODEL = ("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json")
@@ -47,8 +49,9 @@ def hash_loaded(model: Any, tokenizer: Any) -> str:
         if hasattr(module, "base_layer"):
             switches = [getattr(module, name, None) for name in ("active_adapters", "disable_adapters", "scaling")]
             state.update(repr(switches).encode())
-    for key, tensor in model.state_dict().items():
+    for key, value in model.state_dict().items():
         state.update(key.encode())
-        flat = tensor.detach().cpu().contiguous().reshape(-1)
-        state.update(flat.view(torch.uint8).numpy().data)
+        for tensor in plain_tensors(value):
+            flat = tensor.detach().cpu().contiguous().reshape(-1)
+            state.update(flat.view(torch.uint8).numpy().data)
     return state.hexdigest()

@@ -63,7 +63,7 @@ class Layers:
             if not self.stops_early:
                 states = self._model(**inputs, **self._options, output_hidden_states=True, return_dict=True)
                 for layer in layers:
-                    receive(layer, states.hidden_states[layer])
+                    receive(layer, main_stream(self._model, states.hidden_states[layer]))
                 return
             with suppress(HighestLayerSeenError):
                 output = self._model(**inputs, **self._options, output_hidden_states=False, return_dict=True)
@@ -84,6 +84,12 @@ class Layers:
         return state
 
 
+def main_stream(model: Any, state: torch.Tensor) -> torch.Tensor:
+    """Take the stream that attention and the MLP work on. Gemma 3n stacks others with it, which it only corrects."""
+    active = getattr(model.config, "altup_active_idx", None)
+    return state[active] if active is not None and state.ndim == 4 else state
+
+
 def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, str]:
     """Find the layers that lack a vector of the model's width for each piece, and say how each differs.
 
@@ -94,11 +100,14 @@ def odd_layers(model: Any, depth: int, width: int, probe: Inputs) -> dict[int, s
     if len(states) <= depth:
         raise ValueError(f"it gives {len(states)} hidden states for {depth} layers")
     odd = {}
-    for layer, state in enumerate(states[: depth + 1]):
+    for layer, streams in enumerate(states[: depth + 1]):
+        state = main_stream(model, streams)
         if state.shape[:-1] != probe["input_ids"].shape:
             odd[layer] = "doesn't have one vector for each piece"
         elif state.shape[-1] != width:
             odd[layer] = f"is {state.shape[-1]:,} wide, and not {width:,} like the model"
+    if len(odd) > depth:
+        raise ValueError(f"each layer {odd[0]}")
     return odd
 
 

@@ -11,12 +11,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import safetensors
 import torch
 import transformers
+from torch.overrides import TorchFunctionMode
 from transformers.utils import cached_file
 
-from lc_ray.encode import adapters, placing
-from lc_ray.encode.architectures import cast, class_to_load, encoder_of, is_decoder, text_config
+from lc_ray.encode import adapters, placing, quantised
+from lc_ray.encode.architectures import cast, encoder_of, how_to_load, is_decoder, overflows_float16, text_config
 from lc_ray.encode.fetching import fetched
 from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_hash
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
@@ -25,6 +27,8 @@ from lc_ray.urls import is_url
 
 # Transformers patches its classes while it loads a model. Two threads that load at once leave them patched for good.
 _ONE_LOAD_AT_A_TIME = threading.RLock()
+# The precisions that a model can run in, by their names in a safetensors file.
+_PRECISIONS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 
 
 @dataclass(frozen=True)
@@ -102,9 +106,9 @@ class ModelSource:
         if self.loaded:
             return self.placed(encoder_of(cast(sharing_weights(self.loaded[0]), dtype)), device).eval()
         if self.spec.base:
-            return self.placed(encoder_of(cast(self.merged(), dtype)), device).eval()
-        config = placing.cut_short(self.config(), highest)
-        model, missing = self.from_pretrained(class_to_load(config), dtype, device, config=config)
+            return self.placed(encoder_of(self.merged(dtype, device)), device).eval()
+        kind, options = how_to_load(placing.cut_short(self.config(), highest))
+        model, missing = self.from_pretrained(kind, dtype, device, **options)
         # Transformers fills in absent weights at random. Hidden states pass through neither of these.
         absent = sorted(key for key in missing if not key.startswith(("pooler.", "decoder.")))
         if absent:
@@ -117,6 +121,8 @@ class ModelSource:
     def from_pretrained(self, kind: Any, dtype: torch.dtype, device: str, **options: Any) -> tuple[Any, set[str]]:
         """Load the checkpoint as the class `kind`, straight onto its GPUs. Also name the weights that it lacks."""
         placement = placing.placement(device, self.gpus)
+        if self.spec.is_quantised:
+            options["config"] = quantised.for_device(options.get("config") or self.config(), device)
         with loading(self.spec.name), placing.explaining_lack_of_room(self.spec.name, self.gpus):
             model, info = kind.from_pretrained(
                 self.place, dtype=dtype, output_loading_info=True, **placement, **options, **self.options()
@@ -127,13 +133,19 @@ class ModelSource:
     def placed(self, model: torch.nn.Module, device: str) -> torch.nn.Module:
         """Move a model that is already in memory to its device, or spread it over its GPUs."""
         with placing.explaining_lack_of_room(self.spec.name, self.gpus):
+            if quantised.is_quantised(model):
+                return quantised.on_device(model, device)
             return model.to(device) if self.gpus == 1 else placing.spread(model, self.spec.name, device, self.gpus)
 
-    def merged(self) -> torch.nn.Module:
-        """Load an adapter's base model in float32, with the adapter added to its weights."""
+    def merged(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
+        """Load an adapter's base model with the adapter, in `dtype`. `device` is where it will run."""
         base = self._base()
+        options = base.options() | {"dtype": torch.float32}
+        if quantised.is_quantised_checkpoint(base.config()):
+            options |= {"dtype": dtype, "config": quantised.for_device(base.config(), device)}
+            options |= placing.placement(device, self.gpus)
         with loading(self.spec.name):
-            return adapters.merged(self.place, self.options()["revision"], base.place, base.options())
+            return cast(adapters.merged(self.place, self.options()["revision"], base.place, options), dtype)
 
     def options(self) -> dict[str, Any]:
         """Return the keyword arguments with which `from_pretrained` loads exactly this model from `place`."""
@@ -172,7 +184,23 @@ def find(name: str, revision: str | None = None, trust_remote_code: bool = False
     with loading(name):
         config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=trust_remote_code)
         identity = _identify(name, "config.json", revision)
-    return _spec(name, *identity, config)
+        saved_in = _stated_dtype(config) or _dtype_of_files(folder)
+    return _spec(name, *identity, config, saved_in, quantised.is_quantised_checkpoint(config))
+
+
+def _stated_dtype(config: Any) -> str | None:
+    """Read a checkpoint's precision from its config, which for a model with towers may state it only for those."""
+    dtype = config.dtype or text_config(config).dtype
+    return str(dtype).removeprefix("torch.") if dtype else None
+
+
+def _dtype_of_files(folder: Path) -> str | None:
+    """Read the precision of the first weights in a folder, as Transformers does where the config states none."""
+    for path in sorted(folder.glob("*.safetensors"))[:1]:
+        with safetensors.safe_open(path, "pt") as file:
+            types = (file.get_slice(key).get_dtype() for key in file.keys())  # noqa: SIM118
+            return next((_PRECISIONS[name] for name in types if name in _PRECISIONS), None)
+    return None
 
 
 def recall(spec: ModelSpec, model: Any, tokenizer: Any, trust_remote_code: bool, gpus: int = 1) -> ModelSource:
@@ -236,17 +264,32 @@ def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     name = name or type(model).__name__
     revision = hash_loaded(model, _usable(tokenizer, name))
-    return ModelSource(_spec(name, "memory", revision, model.config), loaded=(model, tokenizer))
+    # Some weights stay in float32 whatever the model's precision, so a 16-bit one decides.
+    precisions = {str(weight.dtype).removeprefix("torch.") for weight in model.parameters()}
+    loaded_in = next((dtype for dtype in ("bfloat16", "float16") if dtype in precisions), "float32")
+    spec = _spec(name, "memory", revision, model.config, loaded_in, quantised.is_quantised(model))
+    return ModelSource(spec, loaded=(model, tokenizer))
 
 
-def _spec(name: str, origin: str, revision: str, config: Any) -> ModelSpec:
+def _spec(name: str, origin: str, revision: str, config: Any, saved_in: Any, is_quantised: bool) -> ModelSpec:
     text = text_config(config)
     depth = getattr(text, "num_hidden_layers", None)
     width = getattr(text, "hidden_size", None)
     if not isinstance(depth, int) or not isinstance(width, int):
         raise InputError(f"{name} is a {config.model_type} model, not a transformer for text. Give another.")
     parameters = (12 * depth * width + getattr(text, "vocab_size", 0)) * width
-    return ModelSpec(name, origin, revision, depth, width, parameters, is_decoder=is_decoder(config))
+    return ModelSpec(
+        name,
+        origin,
+        revision,
+        depth,
+        width,
+        parameters,
+        is_decoder=is_decoder(config),
+        saved_in=saved_in if saved_in in _PRECISIONS.values() else None,
+        overflows_float16=overflows_float16(config),
+        is_quantised=is_quantised,
+    )
 
 
 def _usable(tokenizer: Any, name: str) -> Any:
@@ -264,10 +307,25 @@ def sharing_weights(model: torch.nn.Module) -> torch.nn.Module:
     # deepcopy takes an object that is in its memo as copied already.
     memo: dict[int, Any] = {}
     for parameter in model.parameters():
-        memo[id(parameter)] = torch.nn.Parameter(parameter.detach(), requires_grad=False)
-    for buffer in model.buffers():
-        memo[id(buffer)] = buffer.detach()
-    return copy.deepcopy(model, memo)
+        memo[id(parameter)] = _sharing_values(parameter)
+    with _SharingTensors():
+        return copy.deepcopy(model, memo)
+
+
+def _sharing_values(parameter: torch.nn.Parameter) -> torch.Tensor:
+    """Make another parameter with the same values. A quantised one keeps its class, and the scales that it holds."""
+    if not issubclass(type(parameter), torch.nn.Parameter):
+        return torch.nn.Parameter(parameter.detach(), requires_grad=False)
+    twin = parameter.data.as_subclass(type(parameter))
+    vars(twin).update(vars(parameter))
+    return twin
+
+
+class _SharingTensors(TorchFunctionMode):
+    """Makes deepcopy share the values of buffers, and of tensors that a module holds in any other way."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0].detach() if func is torch.Tensor.__deepcopy__ else func(*args, **(kwargs or {}))
 
 
 @contextmanager

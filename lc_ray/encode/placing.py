@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from lc_ray.encode.architectures import TEXT_APART, text_config
 from lc_ray.errors import InputError
 
 # In these families a block computes the same however many follow it, which a test checks for each. In others it may
@@ -16,6 +17,8 @@ CUT_SHORT = (
     *("llama", "mistral", "mixtral", "qwen2", "qwen2_moe", "qwen3", "qwen3_moe", "gemma", "gemma2", "gemma3_text"),
     *("olmo2", "phi3", "gpt2", "gpt_neox", "bert", "roberta", "xlm-roberta"),
 )
+# So does a block of these stacks for text, in a model that reads images too.
+_CUT_TOWERS = (*CUT_SHORT, "qwen2_vl_text", "qwen2_5_vl_text", "qwen3_vl_text")
 # This share of a GPU's free memory is left for the batches.
 _SHARE_FOR_BATCHES = 0.15
 
@@ -25,12 +28,15 @@ def cut_short(config: Any, highest: int | None) -> Any:
 
     One block more is kept and never run, since a model normalises the output of its last block.
     """
-    if highest is None or config.model_type not in CUT_SHORT or highest + 1 >= config.num_hidden_layers:
+    text = text_config(config)
+    is_known = config.model_type in CUT_SHORT or (config.model_type in TEXT_APART and text.model_type in _CUT_TOWERS)
+    if highest is None or not is_known or highest + 1 >= text.num_hidden_layers:
         return config
     shorter = copy.deepcopy(config)
-    shorter.num_hidden_layers = highest + 1
-    if getattr(config, "layer_types", None):
-        shorter.layer_types = config.layer_types[: highest + 1]
+    shorter_text = text_config(shorter)
+    shorter_text.num_hidden_layers = highest + 1
+    if getattr(text, "layer_types", None):
+        shorter_text.layer_types = text.layer_types[: highest + 1]
     return shorter
 
 

@@ -1,7 +1,7 @@
 """What a run records about its model. Importing this is cheap, so a rerun needs no torch to read it."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 # This is the origin of a model that is known only by its clusters or vectors.
 IMPORTED = "imported"
@@ -26,6 +26,7 @@ NOTES = {
     "full_pass": "This model's layers can't be read out early, so all of them were run.",
     "unpacked": "oneDNN's faster linear layers don't work with this model and this torch, so torch's own were run. "
     "The vectors are as exact, and may have taken longer.",
+    "widened": "Some of this model's values are beyond float16, so its vectors are stored in float32.",
     "partly_float": "Some of this model's linear layers have a size that --dtype int16 can't take, and ran in float32.",
 }
 
@@ -43,6 +44,9 @@ class ModelSpec:
         parameters: A rough count, from the config.
         base: For an adapter, the name, origin and revision of its base model, and then the adapter's revision.
         is_decoder: Whether it reads from left to right.
+        saved_in: The precision of its checkpoint, or of the model as it was loaded, if that is known.
+        overflows_float16: Whether its family has values beyond float16's range, whatever the checkpoint's precision.
+        is_quantised: Whether it has quantised weights. `saved_in` is then the precision of the others.
     """
 
     name: str
@@ -53,6 +57,9 @@ class ModelSpec:
     parameters: int
     base: list[str] | None = None
     is_decoder: bool = field(default=False, compare=False)
+    saved_in: Literal["float32", "float16", "bfloat16"] | None = field(default=None, compare=False)
+    overflows_float16: bool = field(default=False, compare=False)
+    is_quantised: bool = field(default=False, compare=False)
 
     @property
     def key(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from lc_ray.encode import adapters
-from lc_ray.encode.architectures import cast
+from lc_ray.encode.architectures import cast, is_decoder
 from lc_ray.encode.model import ModelSource, sharing_weights
 from lc_ray.errors import InputError
 
@@ -50,20 +50,23 @@ def task_of(source: ModelSource) -> Task | None:
         config = source.config()
         class_names = config.architectures or []
     for name in class_names:
-        task = _task_of_class(name, config.model_type)
+        task = _task_of_class(name, config)
         if task:
             return task
     return None
 
 
-def _task_of_class(name: str, model_type: str) -> Task | None:
+def _task_of_class(name: str, config: Any) -> Task | None:
     for ending, task in _CLASS_ENDINGS.items():
         if name.endswith(ending):
             return task
     # Older classes have names of their own, such as GPT2LMHeadModel and BertForPreTraining.
     if name in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values():
         return Task.CAUSAL
-    is_masked = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    # A decoder that reads images or sound too is named like an encoder-decoder.
+    if name.endswith("ForConditionalGeneration") and is_decoder(config):
+        return Task.CAUSAL
+    is_masked = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
     return Task.MASKED if is_masked and name.endswith("ForPreTraining") else None
 
 
@@ -94,15 +97,22 @@ def load_with_head(source: ModelSource, task: Task, dtype: torch.dtype, device: 
     if source.loaded:
         model: Any = source.placed(cast(_without_peft(sharing_weights(source.loaded[0])), dtype), device)
     elif source.spec.base:
-        model = source.placed(cast(source.merged(), dtype), device)
+        model = source.placed(source.merged(dtype, device), device)
     else:
-        model, missing = source.from_pretrained(getattr(transformers, _AUTO_CLASSES[task]), dtype, device)
+        model, missing = source.from_pretrained(_class_with_head(source.config(), task), dtype, device)
         if missing:
             raise InputError(
                 f"The checkpoint {name} lacks weights of its head, such as {min(missing)}. "
                 "Save the whole model with save_pretrained."
             )
     return model.requires_grad_(False).eval()
+
+
+def _class_with_head(config: Any, task: Task) -> Any:
+    """Choose the class that loads a checkpoint with its head."""
+    if task is Task.CAUSAL and config.model_type in modeling_auto.MODEL_FOR_MULTIMODAL_LM_MAPPING_NAMES:
+        return transformers.AutoModelForMultimodalLM
+    return getattr(transformers, _AUTO_CLASSES[task])
 
 
 def _without_peft(model: Any) -> Any:

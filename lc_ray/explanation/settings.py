@@ -20,7 +20,7 @@ from lc_ray.settings.fields import (
 )
 
 Assign = Literal["classifier", "nearest"]
-Precision = Literal["float32", "float16", "bfloat16"]
+Precision = Literal["auto", "float32", "float16", "bfloat16"]
 Name = Annotated[str | None, BeforeValidator(number_as_text)]
 _TRIALS = always("trials")
 
@@ -31,7 +31,13 @@ class SubjectSettings(Base):
     model: PathText | None = setting(
         None, "DIR", "Where the run's model is now, if it has moved. It must be unchanged.", affects=NO_RESULT
     )
-    dtype: Precision = setting("float32", None, "The model's precision.", affects=WRITTEN_ANEW)
+    dtype: Precision = setting(
+        "auto",
+        None,
+        "The model's precision. auto is float32 on a CPU, and the checkpoint's own on a GPU.",
+        affects=WRITTEN_ANEW,
+        absent="float32",
+    )
     trust_remote_code: bool = borrowed("trust_remote_code")
     gpus_per_model: int = borrowed("gpus_per_model")
 
@@ -77,7 +83,7 @@ class AblateSettings(_Texts, SubjectSettings):
     target: Name = setting(None, "CLASS", "Follow this class instead of the predicted one.", affects="trials")
     fdr: Real = setting(0.05, "SHARE", "The false discovery rate to allow.", affects=WRITTEN_ANEW, gt=0, lt=1)
     seed: int = borrowed("seed", affects=_TRIALS)
-    dtype: Precision = borrowed("dtype", SubjectSettings, affects=_TRIALS)
+    dtype: Precision = borrowed("dtype", SubjectSettings, affects=Indirect("trials"))
     shard_size: Count | None = setting(None, "SENTENCES", "How much is tested and saved at once.", affects=NO_RESULT)
 
 

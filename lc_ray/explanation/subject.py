@@ -7,8 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from lc_ray.corpus.units import SENTENCE
+from lc_ray.devices import local_device
 from lc_ray.encode.model import ModelSource, recall
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task
 from lc_ray.encode.whole import WholeModel
@@ -44,6 +46,11 @@ class Subject:
     def loader(self, dtype: str, for_gradients: bool = False) -> Callable[[str], WholeModel]:
         """Make a function that loads the model with its head onto a device. It can be sent to a worker."""
         return partial(WholeModel, self.source, self.task, dtype, reading=self.reading, for_gradients=for_gradients)
+
+    def load(self, setting: str, device: str, for_gradients: bool = False) -> WholeModel:
+        """Load the model with its head in this process, given the values of --dtype and --device."""
+        device = local_device(device)
+        return self.loader(choose_dtype(setting, self.source.spec, device, for_outputs=True), for_gradients)(device)
 
     @cached_property
     def run(self) -> Run:

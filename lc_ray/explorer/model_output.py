@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, Field
 
-from lc_ray.devices import local_device
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.views import Json, Views
 
@@ -85,5 +84,5 @@ class ModelOutput:
     def _model(self, subject: "Subject") -> "WholeModel":
         key = (subject.source.spec.revision, subject.reading)
         if key not in self._models:
-            self._models = {key: subject.loader("float32", for_gradients=True)(local_device(self._settings.device))}
+            self._models = {key: subject.load("auto", self._settings.device, for_gradients=True)}
         return self._models[key]

@@ -140,15 +140,20 @@ class LocalModel:
         import torch
         import transformers
 
-        from lc_ray.encode.model import loading
+        from lc_ray.encode.model import ModelSource, find, loading
+        from lc_ray.encode.precision import choose_dtype
 
         with loading(name):
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             if not self._tokenizer.chat_template:
                 raise InputError(f"{name} has no chat template. Give --model an instruction-tuned model.")
-            dtype = torch.float32 if device == "cpu" else "auto"
-            model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
-        self._model = model.to(device).eval()
+        source = ModelSource(find(name))
+        dtype = getattr(torch, choose_dtype("auto", source.spec, device, for_outputs=True))
+        if source.spec.base:
+            model: Any = source.placed(source.merged(dtype, device), device)
+        else:
+            model, _ = source.from_pretrained(transformers.AutoModelForCausalLM, dtype, device)
+        self._model = model.eval()
         self.parameters: int = model.num_parameters()
         self._lock = threading.Lock()
         self._control_tokens = sorted(

@@ -171,7 +171,8 @@ class Context(ExitStack, Generic[S, Kind]):
         state: State[Any] = self.state
         state.timings = dict(previous.timings)
         state.rates = dict(previous.rates)
-        if self.unchanged("dtype"):
+        revisions = {model.revision for model in (previous.resolved.model, state.resolved.model) if model}
+        if self.unchanged("dtype") and len(revisions) < 2:
             # An interruption must not lose what `auto` meant before this pass gets to it.
             state.resolved.dtype = previous.resolved.dtype
         if self.manifest.loss:

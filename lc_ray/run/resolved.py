@@ -79,6 +79,7 @@ class RunResolved(SharedResolved):
     auto_k: dict[str, int] = field(default_factory=dict)  # what `-k auto` became, by the digest of the occurrences
     lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
     sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers
+    tagger_dtypes: dict[str, str] = field(default_factory=dict)  # what `auto` became for other models, by content
     tagsets: dict[str, str] | None = None  # each tag set's description, by its name
     sentence_tagsets: list[str] = field(default_factory=list)  # those whose tags belong to whole sentences
     tagsets_left_out: list[str] | None = None  # for want of NLTK's data

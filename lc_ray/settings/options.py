@@ -226,7 +226,7 @@ class NeuronOptions(_ReadsBcn, total=False):
 class PromoteOptions(TypedDict, total=False):
     """The settings of `promoted_words`."""
 
-    dtype: Literal["float32", "float16", "bfloat16"]
+    dtype: Literal["auto", "float32", "float16", "bfloat16"]
     trust_remote_code: bool
     gpus_per_model: int
     device: str

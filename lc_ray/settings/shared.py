@@ -104,11 +104,15 @@ class ModelSettings(Base):
     dtype: Dtype = setting(
         "auto",
         None,
-        "The model's precision; auto is float32 on a CPU and float16 on a GPU. int16 is for x86 CPUs.",
+        "The model's precision. auto is float32 on a CPU; on a GPU it is bfloat16 for a model that was made in that, "
+        "and otherwise float16. int16 is for x86 CPUs.",
         affects=Indirect("vectors"),
     )
     store_dtype: Literal["float16", "float32"] = setting(
-        "float16", None, "The stored vectors' type.", affects=always("vectors")
+        "float16",
+        None,
+        "The stored vectors' type. Those beyond float16 are stored in float32.",
+        affects=always("vectors"),
     )
     pooling: Literal["mean", "first", "last"] = setting(
         "mean", None, "Which pieces give a word's vector.", affects=always("vectors")

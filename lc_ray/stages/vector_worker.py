@@ -2,6 +2,8 @@
 
 from functools import lru_cache, partial
 
+import numpy as np
+
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.encoder import Encoder, InTurn
 from lc_ray.encode.model import ModelSource
@@ -9,6 +11,7 @@ from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
+from lc_ray.stages.precision import BeyondFloat16Error
 from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
 
@@ -47,16 +50,18 @@ class Extractor(InTurn):
             words = words.masked()
         encoded = self.encode(words, list(job.slots), self._store_dtype, advance)
         if encoded.not_finite is not None:
+            has_nan = any(np.isnan(vectors).any() for vectors in encoded.vectors.values())
+            if self._store_dtype == "float16" and not has_nan:
+                raise BeyondFloat16Error("A vector has a value beyond float16, which ends at 65,504.")
             sentence = sentences.slice(job.sentence[encoded.not_finite], 1).to_pylist()[0]
             raise InputError(self._explain_not_finite(sentence, job.position[encoded.not_finite]))
         for layer, slot in job.slots.items():
             slot.add_part(job.start, job.stop, encoded.vectors[layer], **encoded.counts)
 
     def _explain_not_finite(self, sentence: dict, position: int) -> str:
-        if self._dtype == self._store_dtype == "float32":
-            remedy = "The model's weights may be damaged."
-        else:
-            remedy = "float16 ends at 65,504: use --dtype float32 (or bfloat16) with --store-dtype float32."
+        remedy = "The model's weights may be damaged."
+        if self._dtype == "float16":
+            remedy = "float16 ends at 65,504: use --dtype bfloat16 or float32."
         words = sentence["words"] or [""]
         return (
             f"The vector of {words[position]!r:.60} is not finite, in the sentence at {sentence['source']}, "

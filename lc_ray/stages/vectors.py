@@ -3,30 +3,20 @@
 import shutil
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from lc_ray.devices import default_dtype
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.progress import readable_size
 from lc_ray.run.catalogue import OCCURRENCES, VECTORS
-from lc_ray.run.context import Context, R
+from lc_ray.run.context import Context
 from lc_ray.run.records import Result, Slot, digest
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
-
-
-def resolve_dtype(context: Context[Any, R]) -> str:
-    """Settle the precision that the model runs in. `auto` keeps the meaning that it had in the previous pass."""
-    resolved = context.state.resolved
-    if context.shared.dtype != "auto":
-        resolved.dtype = context.shared.dtype
-    elif resolved.dtype is None:
-        resolved.dtype = default_dtype(context.engine.device)
-    return resolved.dtype
+from lc_ray.stages.precision import BeyondFloat16Error, resolve_dtype
 
 
 def extract(
@@ -56,11 +46,11 @@ def extract(
     dtype = resolve_dtype(context)
     reading = context.state.resolved.reading
     total = OCCURRENCES.facts(occurrences).occurrences
-    row_bytes = reading.width(model.spec) * np.dtype(settings.store_dtype).itemsize
 
-    def make(unfinished: dict[int, Slot]) -> list[Result]:
+    def make(store_dtype: str, unfinished: dict[int, Slot]) -> list[Result]:
         from lc_ray.stages.vector_worker import Extractor
 
+        row_bytes = reading.width(model.spec) * np.dtype(store_dtype).itemsize
         disk_bytes = total * len(unfinished) * row_bytes
         jobs = _plan_jobs(context, unfinished, sentences, occurrences, disk_bytes)
         weight_bytes = model.spec.parameters * (4 if dtype in ("float32", "int16") else 2)
@@ -76,7 +66,7 @@ def extract(
                 context.folder,
                 model.source,
                 dtype,
-                settings.store_dtype,
+                store_dtype,
                 reading,
                 masked=masked,
                 highest=max(unfinished),
@@ -84,7 +74,7 @@ def extract(
             with context.reporter.task("Extracting", jobs.sentence_count, "sentences") as advance:
                 for _ in context.engine.pool(make_worker, jobs, advance):
                     pass
-        return [_publish(slot, total) for slot in unfinished.values()]
+        return [_publish(slot, total, store_dtype != settings.store_dtype) for slot in unfinished.values()]
 
     def name_in_manifest(layer: int) -> str:
         return f"vectors/{layer}" if layer in layers else f"features/{layer}"
@@ -97,7 +87,16 @@ def extract(
         **reading.vector_key,
     }
     slots = {layer: context.slot(VECTORS, layer=layer, **inputs) for layer in sorted({*layers, *for_taggers})}
-    results = context.results(VECTORS.name, slots, make, name_in_manifest)
+    # The layers that float16 turns out not to hold have slots of their own.
+    wide = {layer: context.slot(VECTORS, layer=layer, widened=True, **inputs) for layer in slots}
+    slots |= {layer: slot for layer, slot in wide.items() if not slots[layer].finished() and slot.finished()}
+    lacking = {layer: wide[layer] for layer, slot in slots.items() if not slot.finished()}
+    results = None
+    if not any(slot.parts() for slot in lacking.values()):
+        with suppress(BeyondFloat16Error):
+            results = context.results(VECTORS.name, slots, partial(make, settings.store_dtype), name_in_manifest)
+    if results is None:
+        results = context.results(VECTORS.name, slots | lacking, partial(make, "float32"), name_in_manifest)
     for name, text in NOTES.items():
         count = max(result.counts[name] for result in results.values())
         if count:
@@ -127,10 +126,10 @@ def _check_disk(context: Context, needed: int) -> None:
         )
 
 
-def _publish(slot: Slot, total: int) -> Result:
-    """Finish a layer's result from the parts that the workers stored."""
+def _publish(slot: Slot, total: int, is_widened: bool) -> Result:
+    """Finish a layer's result from the parts that the workers stored, in float32 for float16 if it `is_widened`."""
     parts = shards.whole_parts(slot, total)
-    counts: Counter[str] = Counter()
+    counts: Counter[str] = Counter(["widened"] if is_widened else [])
     for part in parts:
         counts += part.counts
     # Rounding differs from one device or batch to another, so only the bytes can stand for the vectors.

@@ -23,19 +23,22 @@ def encode(
 ) -> dict[int, np.ndarray]:
     """Compute each layer's vectors, of shape (words, width), for words that the tokenizer doesn't erase.
 
-    The default is float16 because a run stores its vectors in that type, and so heads are trained on it.
+    The default is float16 because a run stores its vectors in that type, and so heads are trained on it. As in a
+    run, vectors with a value beyond float16 come in float32.
 
     Raises:
-        InputError: A value is not finite in `dtype`.
+        InputError: The model gives a value that is not finite.
     """
     if not len(words.sentence):
         return {layer: np.empty((0, encoder.width), dtype) for layer in layers}
     prepared = encoder.prepare(words)
     encoded = encoder.encode(prepared, layers, dtype, advance)
+    if encoded.not_finite is not None and dtype == "float16":
+        encoded = encoder.encode(prepared, layers, "float32", lambda _: None)
     if encoded.not_finite is not None:
         sentence_number = int(words.sentence[encoded.not_finite])
         sentence = " ".join(words.sentences[sentence_number].as_py())
-        raise InputError(f"The tagger's model gives a value beyond {dtype} for {sentence!r:.200}. Use another model.")
+        raise InputError(f"The tagger's model gives a value that is not finite for {sentence!r:.200}. Try the CPU.")
     return encoded.vectors
 
 
@@ -72,7 +75,9 @@ class FrozenFeatures:
             rows = slice(self.edges[first], self.edges[stop])
             block_sentences = words.sentences.slice(first, _SENTENCES_AT_ONCE)
             block = Words(block_sentences, words.sentence[rows] - first, words.position[rows])
-            self.vectors[rows] = join_layers(encode(encoder, block, layers, advance), layers)
+            vectors = join_layers(encode(encoder, block, layers, advance), layers)
+            self.vectors = self.vectors.to(torch.promote_types(self.vectors.dtype, vectors.dtype))
+            self.vectors[rows] = vectors
 
     def __call__(self, sentence_ids: np.ndarray, rows: np.ndarray) -> torch.Tensor:
         """Look up the vectors of `rows`. Only `FineTunedFeatures` needs the sentences' ids."""

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from lc_ray.corpus.labelled import Labelled, read_labelled
 from lc_ray.corpus.sample import text_hashes
-from lc_ray.devices import default_dtype, local_device
+from lc_ray.devices import local_device
 from lc_ray.encode.model import ModelSource, find
+from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.engine.base import Advance, Team
 from lc_ray.errors import InputError
@@ -154,7 +155,7 @@ def evaluate_tagger(
     training = manifest_to_continue(Folder(name), TaggerResolved).current if found.head else None
     training_column = TaggerSettings.of_record(training.settings).column if training else None
     data = read_labelled(url, chosen.column or training_column, chosen.labels, chosen.encoding)
-    predictor = Predictor({name: found}, chosen.trust_remote_code, default_dtype(device), device)
+    predictor = Predictor({name: found}, chosen.trust_remote_code, choose_dtype("auto", found.encoder, device), device)
     with Reporter(not progress).task("Tagging", len(data), "sentences") as advance:
         predicted = predictor.tag_sentences(name, data.words, advance)
 
@@ -182,6 +183,8 @@ def _make_plan(folder: Folder, url: str, settings: TaggerSettings) -> TrainingPl
     source = ModelSource(spec, settings.trust_remote_code)
     if settings.fine_tune and source.config().is_encoder_decoder:
         raise InputError(f"{spec.name} is an encoder-decoder, which can only be used frozen. Leave out --fine-tune.")
+    if settings.fine_tune and spec.is_quantised:
+        raise InputError(f"{spec.name} has quantised weights, which can only be used frozen. Leave out --fine-tune.")
     hyperparameters = _hyperparameters(settings, spec)
     key_settings = settings.key_inputs("training") | hyperparameters
     key = digest(VERSION, spec.revision, key_settings, data.words, data.tags, dev.words, dev.tags)

@@ -17,10 +17,10 @@ import safetensors.torch
 import torch
 
 from lc_ray.corpus.labelled import Labelled
-from lc_ray.devices import default_dtype
 from lc_ray.encode.cpu import limit_kernel_caches
 from lc_ray.encode.encoder import Encoder, is_out_of_memory
 from lc_ray.encode.model import ModelSource, find, loading
+from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.errors import InputError
@@ -109,7 +109,7 @@ class _Worker:
             train_features = FineTunedFeatures(self.encoder, train_sentences.words)
             dev_features = FineTunedFeatures(self.encoder, dev_sentences.words)
         else:
-            frozen_encoder = Encoder(plan.source, default_dtype(device), device, Reading())
+            frozen_encoder = Encoder(plan.source, choose_dtype("auto", plan.source.spec, device), device, Reading())
             train_features = FrozenFeatures(frozen_encoder, train_sentences.words, plan.layers, advance)
             dev_features = FrozenFeatures(frozen_encoder, dev_sentences.words, plan.layers, advance)
             self._standardise(train_features.vectors)
@@ -233,7 +233,9 @@ class _Worker:
             spec = find(scratch, None, source.trust_remote_code)
             paths = Path(scratch).glob("*.*")
             files = [stage(self.plan.folder, f"{ENCODER}/{path.name}", path.read_bytes()) for path in paths]
-        return replace(spec, name=ENCODER), files
+        # The model was trained and saved in float32, and still has the range of values that it came with.
+        needs_range = spec.overflows_float16 or source.spec.saved_in == "bfloat16"
+        return replace(spec, name=ENCODER, overflows_float16=needs_range), files
 
     def _store_head(self) -> dict[str, Any]:
         """Save the head's weights in the tagger's folder, and return the fields of its `HeadSpec`."""

@@ -146,12 +146,11 @@ def test_extraction_leaves_torch_its_threads(discover):
         assert torch.get_num_threads() == new_thread.submit(torch.get_num_threads).result() == before
 
 
-def test_a_value_beyond_float16_stops_the_run_and_names_the_sentence(discover, bert):
+def test_a_value_that_is_not_finite_stops_the_run_and_names_the_sentence(discover, bert):
     model = copy.deepcopy(bert[0])
     model.embeddings.LayerNorm.weight.data *= 1e6
-    with pytest.raises(InputError, match=r"not finite.*line 1: 'her 42nd e-bike'.*--store-dtype float32"):
-        discover(LINES, model=model, tokenizer=bert[1], layers=[0], **ALL)
-    assert np.isfinite(discover(LINES, model=model, tokenizer=bert[1], layers=[0], **EXACT).vectors(0)).all()
+    with pytest.raises(InputError, match=r"not finite.*line 1: 'her 42nd e-bike'.*--dtype bfloat16"):
+        discover(LINES, model=model, tokenizer=bert[1], layers=[0], dtype="float16", **ALL)
 
 
 def test_outlier_dimensions_and_first_positions_are_warned_of(discover, tmp_path):

@@ -20,6 +20,7 @@ from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
 from lc_ray.corpus.units import PHRASE, SENTENCE
+from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifiers
@@ -38,7 +39,7 @@ class WordFilter:
 
 
 def pin(
-    folder: Folder, stored: Stored, classifier: Result, settings: BuildSettings, device: str, files: list[CorpusFile]
+    folder: Folder, stored: Stored, classifier: Result, settings: BuildSettings, engine: Engine, files: list[CorpusFile]
 ) -> BcnPins:
     """Copy a run's classifier and the tables that go with it into a BCN's folder, and return the record of them.
 
@@ -47,7 +48,7 @@ def pin(
         stored: The run.
         classifier: One of the run's classifiers.
         settings: The build's settings.
-        device: Where the model will run, which decides what the dtype "auto" means.
+        engine: Where the model will run, which decides what the dtype "auto" means.
         files: The corpus files that the BCN has already taken in.
 
     Raises:
@@ -81,7 +82,7 @@ def pin(
         classifier=classifier.path,
         spec=replace(spec, weights=weights, threshold=threshold, phrases=phrases),
         figures=scores.figures,
-        dtype=spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
+        dtype=spec.dtype_on(engine, settings.dtype),
         words=settings.words,
         listed_are_kept=listed.mode == "only",
         include_training=settings.include_training,
@@ -180,7 +181,7 @@ def check_fits_pack(pack: Pack, settings: BuildSettings) -> None:
         raise InputError("--words selected needs the run's vocabulary, which a pack lacks. Give similar or all.")
 
 
-def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, device: str, files: list[CorpusFile]) -> BcnPins:
+def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine, files: list[CorpusFile]) -> BcnPins:
     """Copy a pack's classifier and labels into a BCN's folder, and return the record of them. See `pin`."""
     check_fits_pack(pack, settings)
     unpacked = unpack(pack, folder)
@@ -203,7 +204,7 @@ def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, device: str, f
         classifier="",
         spec=replace(spec, threshold=threshold),
         figures={"held_out": {"precision": precisions.get(threshold)}},
-        dtype=spec.dtype_on(device) if settings.dtype == "auto" else settings.dtype,
+        dtype=spec.dtype_on(engine, settings.dtype),
         words=settings.words,
         listed_are_kept=False,
         # A pack can't recognise the sentences that it was made from.

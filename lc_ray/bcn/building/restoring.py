@@ -8,6 +8,7 @@ from lc_ray.bcn.building.ledger import Bcn, BcnPins
 from lc_ray.bcn.building.pinning import pin, pin_pack
 from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
+from lc_ray.engine.local import LocalEngine
 from lc_ray.errors import InputError
 from lc_ray.run.records import Slot
 from lc_ray.run.stored import Stored
@@ -56,11 +57,12 @@ def _pin_again(scratch: Folder, bcn: Bcn, origin: Stored | Pack) -> BcnPins:
     """Pin the BCN's own classifier, with the BCN's own settings, in another folder."""
     pins = bcn.pins
     settings = checked({"threshold": bcn.spec.threshold, "words": pins.words, "dtype": pins.dtype}, BuildSettings)
+    engine = LocalEngine(None, "cpu")
     if isinstance(origin, Pack):
-        return pin_pack(scratch, origin, settings, "cpu", [])
+        return pin_pack(scratch, origin, settings, engine, [])
     classifier = Slot(origin.folder, pins.classifier).record()
     assert classifier  # `check_pins` has found it.
-    return pin(scratch, origin, classifier, settings, "cpu", [])
+    return pin(scratch, origin, classifier, settings, engine, [])
 
 
 def _check_same_text(bcn: Bcn, origin: Stored | Pack, file: StoredFile) -> None:

@@ -213,9 +213,9 @@ def _continue_or_pin(context: Context[BuildSettings, BcnPins], earlier: Bcn | No
         remove_shards(folder, 0, ever_taken_in)
         files = earlier.files if earlier else []
         if isinstance(origin, Pack):
-            pins = pin_pack(folder, origin, settings, context.engine.device, files)
+            pins = pin_pack(folder, origin, settings, context.engine, files)
         else:
-            pins = pin(folder, origin, classifier_of(origin, settings.layer), settings, context.engine.device, files)
+            pins = pin(folder, origin, classifier_of(origin, settings.layer), settings, context.engine, files)
     set_aside_unrecorded(folder, earlier.length if earlier else 0, ever_taken_in)
     if isinstance(origin, Pack):
         notes += labelling_notes(origin, uses_left_out_words=pins.words == "similar")

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lc_ray.devices import dtype_on
+from lc_ray.encode.precision import setting_for_new_text
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import ModelSpec
+from lc_ray.engine.base import Engine
 from lc_ray.run.resolved import parse_record
 from lc_ray.run.upgrading import upgraded_classifier
+from lc_ray.stages.precision import dtype_on_workers
 from lc_ray.store.folder import StoredFile
 
 
@@ -31,6 +33,8 @@ class ClassifierSpec:
         """Rebuild a spec from the dictionary that was stored as JSON."""
         return parse_record(cls, upgraded_classifier(record))
 
-    def dtype_on(self, device: str) -> str:
-        """Return the dtype in which to run the model on `device`."""
-        return dtype_on(device, self.dtype)
+    def dtype_on(self, engine: Engine, setting: str = "auto") -> str:
+        """Say which precision a value of --dtype means on an engine's workers. `auto` stands for the run's setting."""
+        if setting == "auto":
+            setting = setting_for_new_text(self.dtype, engine.device)
+        return dtype_on_workers(setting, self.model, engine)

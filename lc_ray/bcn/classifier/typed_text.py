@@ -10,8 +10,9 @@ from lc_ray.bcn.classifier.assigner import Assigner
 from lc_ray.bcn.classifier.labeller import Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.corpus.units import WORD
-from lc_ray.devices import dtype_on, known_device, local_device
+from lc_ray.devices import known_device, local_device
 from lc_ray.encode.model import ModelSource
+from lc_ray.encode.precision import choose_dtype, setting_for_new_text
 from lc_ray.errors import InputError
 
 _SCHEMA = pa.schema(
@@ -36,7 +37,8 @@ class TypedText(Labeller):
             device = local_device(known_device(device))
         except ValueError as error:
             raise InputError(f"device is {device!r}: {error}") from None
-        super().__init__(assigner, source, dtype_on(device, dtype), device, all_layers)
+        dtype = choose_dtype(setting_for_new_text(dtype, device), source.spec, device)
+        super().__init__(assigner, source, dtype, device, all_layers)
         self._schema = _SCHEMA if assigner.reading.unit == WORD else _SCHEMA.append(pa.field("length", pa.int32()))
 
     def __call__(self, sentences: Sequence[str | Sequence[str]]) -> pa.Table:

@@ -102,7 +102,7 @@ def _find(path: str, output: Location | None, settings: NeuronSettings, reporter
 
     source = recall(spec.model, settings.model, None, settings.trust_remote_code)
     with engine.start_for(settings, reporter.say) as started:
-        dtype = spec.dtype_on(started.device)
+        dtype = spec.dtype_on(started)
         vectors, notes = encode_neurons(started, source, dtype, spec.reading, sample.words, layers, reporter)
 
     # The control task gives each word type a random answer.

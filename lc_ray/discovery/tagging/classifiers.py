@@ -41,8 +41,11 @@ def is_text_classifier(context: RunContext, place: str) -> bool:
 
 def classifier_of(context: RunContext, tagset: TagSet, model: Model) -> "ModelSource":
     """Find the model whose predictions a tag set holds. `model` is the run's."""
-    if not tagset.source:
-        return model.source
+    return other_classifier(context, tagset) if tagset.source else model.source
+
+
+def other_classifier(context: RunContext, tagset: TagSet) -> "ModelSource":
+    """Find the model of a tag set that names one. Raises InputError if it has changed since it was identified."""
     source = _found(context, tagset.source)
     if source.spec.revision != tagset.content:
         raise InputError(

@@ -32,17 +32,17 @@ def predict(
     slots: dict[str, Slot],
     sentences: Result,
     occurrences: Result,
-    dtype: str,
+    dtypes: dict[str, str],
     stored: dict[Encoding, VectorsByLayer],
 ) -> None:
     """Store the parts that the taggers' slots lack. `stored` has the run's vectors, and the rest go by tag set."""
     # The taggers of one group read the same vectors, and get them in the same way.
-    groups: dict[tuple[Encoding, bool], dict[str, TaggerSpec]] = defaultdict(dict)
+    groups: dict[tuple[Encoding, str, bool], dict[str, TaggerSpec]] = defaultdict(dict)
     for name, tagger in taggers.items():
         reads_stored = tagger.head is not None and tagger.shares in stored
-        groups[tagger.shares, reads_stored][name] = tagger
+        groups[tagger.shares, dtypes[name], reads_stored][name] = tagger
 
-    for (encoding, reads_stored), group in groups.items():
+    for (encoding, dtype, reads_stored), group in groups.items():
         task = _Task(context.folder, group, tagsets, context.settings.trust_remote_code, context.settings.unit)
         make_worker: Callable[[str], Worker] = partial(_FromText, task, dtype)
         if reads_stored:

@@ -10,7 +10,7 @@ from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.tagging.choosing import for_english, lacking_data
-from lc_ray.discovery.tagging.classifiers import classifier_of
+from lc_ray.discovery.tagging.classifiers import classifier_of, other_classifier
 from lc_ray.discovery.tagging.from_label_files import tag_from_file
 from lc_ray.discovery.tagging.shard_tags import occurrences_of, tag_in_pool
 from lc_ray.discovery.tagging.sources import features_of, label_file_of, lexicon_of, tagger_of
@@ -21,6 +21,7 @@ from lc_ray.run.catalogue import OCCURRENCES, PREDICTIONS, SENTENCES, TAGS
 from lc_ray.run.records import Result, Slot
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
+from lc_ray.stages.precision import dtype_on_workers
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags import sentence_label, tagging
 from lc_ray.tags.batch import OccurrenceBatch
@@ -29,13 +30,14 @@ from lc_ray.tags.lexicon import Lexicon
 from lc_ray.tags.tag_set import NGRAM, SETUP_COMMAND, TagSet
 
 _SHARD_SENTENCES = 4096
+_BY_MODEL = ("tagger", PREDICTION)
 
 
 class Tagging:
     """The stage, in steps, since some of them belong before extraction.
 
     Making the object opens the sources of the unfinished tag sets. `read_label_files` and `layers_wanted` come before
-    extraction, and `finish` after it. `dtype` is the precision that taggers run in.
+    extraction, and `finish` after it. `dtype` is the precision that the run's own model runs in.
     """
 
     def __init__(
@@ -49,7 +51,8 @@ class Tagging:
 
         # N-grams belong to concepts, so this stage stores nothing for them.
         stored_tagsets = [tagset for tagset in tagsets if tagset.name != NGRAM]
-        slots = {tagset.name: self._slot(tagset) for tagset in stored_tagsets}
+        self._dtypes = {tagset.name: self._dtype_of(tagset) for tagset in stored_tagsets if tagset.rule in _BY_MODEL}
+        slots = {tagset.name: self._slot(tagset, self._dtypes.get(tagset.name)) for tagset in stored_tagsets}
         unfinished = [tagset for tagset in stored_tagsets if not slots[tagset.name].finished()]
         left_out = lacking_data(context, unfinished)
         if left_out:
@@ -134,7 +137,7 @@ class Tagging:
         if source.spec.revision != model.spec.revision:
             # The run's chat template and its site are those of its own model.
             reading = Reading(unit=reading.unit)
-        make_worker = partial(PredictionTagger, context.folder, source, tagset, reading, self._dtype)
+        make_worker = partial(PredictionTagger, context.folder, source, tagset, reading, self._dtypes[tagset.name])
         tag_in_pool(context, {tagset.name: self._slots[tagset.name]}, self._sentences, self._occurrences, make_worker)
 
     def _tag_by_features(self, tagset: TagSet, vectors: dict[int, Result]) -> None:
@@ -160,7 +163,7 @@ class Tagging:
             slots,
             self._sentences,
             self._occurrences,
-            self._dtype,
+            self._dtypes,
             stored,
         )
 
@@ -184,7 +187,26 @@ class Tagging:
         pooling = reading.pooling.removeprefix(OF_SENTENCE)
         return [resolved.model.revision, reading.as_written, site, pooling, self._dtype, settings.store_dtype]
 
-    def _slot(self, tagset: TagSet) -> Slot:
+    def _dtype_of(self, tagset: TagSet) -> str:
+        """Settle the precision of a tag set's model. `auto` is decided for each model, and then kept."""
+        context = self._context
+        if context.settings.dtype != "auto" or not tagset.source:
+            return self._dtype
+        resolved = context.state.resolved
+        assert resolved.model
+        assert tagset.content
+        dtype = context.previous.resolved.tagger_dtypes.get(tagset.content)
+        if dtype is None and self._slot(tagset, self._dtype).finished():
+            dtype = self._dtype
+        if dtype is None:
+            is_tagger = tagset.rule == "tagger"
+            model = tagger_of(context, tagset).encoder if is_tagger else other_classifier(context, tagset).spec
+            is_own = model.revision == resolved.model.revision
+            dtype = self._dtype if is_own else dtype_on_workers("auto", model, context.engine)
+        resolved.tagger_dtypes[tagset.content] = dtype
+        return dtype
+
+    def _slot(self, tagset: TagSet, dtype: str | None) -> Slot:
         is_chat = self._context.state.resolved.reading.chat_template is not None
         return self._context.slot(
             PREDICTIONS if tagset.rule == PREDICTION else TAGS,
@@ -194,7 +216,7 @@ class Tagging:
             affixes=tagset.affixes,
             content=tagset.content,
             coarse=True if tagset.coarse else None,
-            dtype=self._dtype if tagset.rule in ("tagger", PREDICTION) else None,
+            dtype=dtype,
             as_conversations=True if tagset.rule == PREDICTION and is_chat else None,
             vectors=self._how_vectors_are_made() if tagset.rule == AUTOENCODER else None,
             # The sentences' digest leaves out which files they came from, and their path doesn't.

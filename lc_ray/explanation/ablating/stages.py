@@ -35,6 +35,7 @@ from lc_ray.settings import borrowed, checked
 from lc_ray.settings.options import AblateOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.ingest import ingest
+from lc_ray.stages.precision import resolve_dtype
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.shards import whole_parts
 from lc_ray.stages.sources import Corpus, named_sources
@@ -146,8 +147,8 @@ def ablate(
     design = _design(subject, layer, chosen)
     sources = named_sources(folder, corpus, chosen, reading.language, reading.as_written)
 
+    context.state.resolved.model = subject.source.spec
     with context, context.writing():
-        context.state.resolved.model = stored.model
         context.state.resolved.reading = reading
         context.state.resolved.run = stored.folder.url
         sentences = split_sentences(context, ingest(context, sources))
@@ -176,7 +177,7 @@ def _check_can_be_affected(subject: Subject, layer: int) -> None:
     if subject.task is Task.MASKED:
         reads = "the masked word's own vector"
         other_way = ""
-    elif head_reads_words(replace(subject, source=replace(subject.source, gpus=1)).loader("float32")("cpu")):
+    elif head_reads_words(replace(subject, source=replace(subject.source, gpus=1)).load("auto", "cpu")):
         return
     else:
         reads = "the vector of its special piece, such as [CLS]"
@@ -216,8 +217,10 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
     """Return the outcome of every trial, running those of the shards that no earlier pass stored."""
     settings = context.settings
     total = SENTENCES.facts(sentences).sentences
+    dtype = resolve_dtype(context, for_outputs=True)
     slot = context.slot(
         TRIALS,
+        dtype=dtype,
         sentences=sentences.digest,
         model=subject.source.spec.revision,
         vectors=subject.stored.vectors(design.assigner.layer).digest,
@@ -235,7 +238,7 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
                 stop = min(start + size, gap.stop)
                 ids = start + np.flatnonzero(is_tried[start:stop])
                 jobs.append(TrialJob(start, stop, sentences.covering(start, stop), ids))
-        make_worker = partial(TrialWorker, slot, subject.loader(settings.dtype), design)
+        make_worker = partial(TrialWorker, slot, subject.loader(dtype), design)
         with context.reporter.task("Ablating", sum(len(job.ids) for job in jobs), "sentences") as advance:
             if jobs:
                 for _ in engine.pool(make_worker, jobs, advance):

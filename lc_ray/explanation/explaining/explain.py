@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 from lc_ray import engine
 from lc_ray.bcn.classifier.assigner import Assigner
-from lc_ray.devices import local_device
 from lc_ray.encode.tasks import Task
 from lc_ray.errors import InputError
 from lc_ray.explanation.explaining.answers import find_answers
@@ -23,6 +22,7 @@ from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
 from lc_ray.settings.options import ExplainOptions
 from lc_ray.spreadsheet import csv_bytes
+from lc_ray.stages.precision import dtype_on_workers
 from lc_ray.stages.sources import Corpus
 from lc_ray.store.folder import Folder, parquet_bytes
 
@@ -81,9 +81,8 @@ def explain(
         )
     split = one_text(subject, text, chosen.pretokenized)
     question = question_of(subject, chosen)
-    load_model = subject.loader(chosen.dtype, for_gradients=True)
     with reporter.task("Explaining", 1, "text") as advance:
-        explainer = Explainer.load(load_model, question, local_device(chosen.device))
+        explainer = Explainer(subject.load(chosen.dtype, chosen.device, for_gradients=True), question)
         explanation = explain_text(subject, explainer, question.assigner.layer, text, split, chosen.top)
         advance(1)
     return explanation
@@ -111,8 +110,9 @@ def _explain_corpus(
     answers = find_answers(subject, texts.table, settings.label_column)
     question = question_of(subject, settings)
     layer = question.assigner.layer
-    make_explainer = partial(Explainer.load, subject.loader(settings.dtype, for_gradients=True), question)
     with engine.start_for(settings, reporter.say) as started:
+        dtype = dtype_on_workers(settings.dtype, subject.source.spec, started, for_outputs=True)
+        make_explainer = partial(Explainer.load, subject.loader(dtype, for_gradients=True), question)
         records = explain_on_workers(started, make_explainer, texts.table, answers, reporter)
     notes = texts.notes + answers.notes
     found = gather(layer, texts.table, records, subject.titles(layer), settings.top, notes)

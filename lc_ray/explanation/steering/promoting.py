@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from lc_ray.devices import local_device
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.tasks import CLASSIFIERS
 from lc_ray.encode.whole import WholeModel
@@ -59,7 +58,7 @@ def promoted_words(
     subject = Subject.of(run, model, tokenizer, chosen, "read words from")
     require_language_model(subject)
     subject.check_concept(subject.stored.chosen_layer(layer), concept)
-    whole = subject.loader(chosen.dtype)(local_device(chosen.device))
+    whole = subject.load(chosen.dtype, chosen.device)
     promoted = promoted_by(
         whole, Intervention(whole, layer, subject.reading.site), layer_means(subject, layer), concept
     )

@@ -6,7 +6,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from lc_ray.devices import local_device
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.tasks import Task
 from lc_ray.errors import InputError
@@ -109,7 +108,7 @@ def steer(
     layer = subject.stored.chosen_layer(chosen.layer)
     subject.check_concept(layer, chosen.concept)
     means = layer_means(subject, layer)
-    whole = subject.loader(chosen.dtype)(local_device(chosen.device))
+    whole = subject.load(chosen.dtype, chosen.device)
     intervention = Intervention(whole, layer, subject.reading.site)
 
     words = subject.run.summary(layer)["words"][chosen.concept].as_py()
