@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _BLOCK_VALUES = 2**22
+# A few dimensions, or the sentences' first words, decide the clusters if they hold over this share of the variance.
+MOST_VARIANCE = 0.5
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,10 @@ def _shaping(side: Side) -> dict[str, Any]:
     return {
         "k": max(CONCEPTS.facts(side.stored[f"concepts/{layer}"]).k for layer in side.run.layers),
         "dtype": resolved.dtype,
-        **{name: getattr(settings, name) for name in ("threshold", "min_types", "union", "method", "normalize")},
+        **{name: getattr(settings, name) for name in ("threshold", "min_types", "union", "method")},
+        "normalize": side.stored.normalising,
+        "encode": "text" if side.stored.reading.as_written else "words",
+        "drop_first_word": side.stored.reading.drops_first_word,
         "rules": settings.rules,
         "unit": side.stored.unit,
         "pooling": side.stored.reading.pooling,

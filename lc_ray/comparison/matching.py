@@ -137,16 +137,14 @@ class Matcher:
             "seed": seed,
         }
         inputs = {"vectors": stored.vectors(layer).digest, "concepts": stored[f"concepts/{layer}"].digest}
-        slot = STABILITY.slot(
-            self._folder, self._settings, **inputs, **options, rounds=rounds, normalize=run_settings.normalize
-        )
+        normalize = stored.normalize(layer)
+        slot = STABILITY.slot(self._folder, self._settings, **inputs, **options, rounds=rounds, normalize=normalize)
         result = slot.finished()
         if result is None:
             from lc_ray.cluster.stability import resampled_overlap
 
             device = clustering_device(local_device(self._settings.device))
             rescaler = "cpu" if backend == "sklearn" else device
-            normalize = run_settings.normalize
             load = partial(load_layer, stored.folder, stored[f"vectors/{layer}"], normalize, rescaler)
             again = keeping_trees(
                 self._folder, [inputs["vectors"], normalize], load, options["method"], options["backend"], device

@@ -13,6 +13,7 @@ from lc_ray.corpus import prose
 from lc_ray.corpus.delimited import SEVERAL_LINES
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
 from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
+from lc_ray.corpus.written import WITH_SPACING, with_spacing
 from lc_ray.errors import InputError
 from lc_ray.urls import redacted
 
@@ -49,7 +50,9 @@ class FileReading:
     language: str = ENGLISH
     read_as: str | None = None
     quoting: str = "auto"
-    as_written: bool = False  # Only tables are read differently for --encode text, so they put this in their own keys.
+    # These two matter only to tables, which put what follows from them in their own keys.
+    as_written: bool = False
+    prefers_messages: bool = False  # whether conversations are read where a table has other text too
 
     @property
     def key(self) -> dict[str, Any]:
@@ -180,12 +183,20 @@ def open_list(
     sentences: Sequence[str | Sequence[str]], source: str, reading: FileReading = DEFAULT_READING
 ) -> CorpusFile:
     """Open sentences that were given in Python, each a string or a list of words, as a file called `source`."""
-    return CorpusFile(source, reading, lambda _: split_if_asked(_listed_sentences(sentences, source), reading))
+    has_spacing = any(isinstance(item, str) and item.strip() != " ".join(item.split()) for item in sentences)
+    keeps_spacing = has_spacing and reading.as_written and not reading.split_sentences
+    return CorpusFile(
+        source,
+        reading,
+        lambda _: split_if_asked(_listed_sentences(sentences, source), reading),
+        {WITH_SPACING: pa.string()} if keeps_spacing else {},
+        key={"keeps_spacing": keeps_spacing or None},
+    )
 
 
 def read_list(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[pa.Table]:
-    """Turn sentences that were given in Python into blocks, with the default settings."""
-    return open_list(sentences, source).blocks(Counter())
+    """Turn sentences that were given in Python into blocks, which also say how each was written."""
+    return open_list(sentences, source, FileReading(as_written=True)).blocks(Counter())
 
 
 def check_is_not_conllu(line: str, where: str) -> None:
@@ -217,7 +228,8 @@ def split_if_asked(rows: Iterable[Sentence], reading: FileReading) -> Iterator[S
 def _listed_sentences(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[Sentence]:
     for number, item in enumerate(sentences, 1):
         if isinstance(item, str):
-            yield from sentence_per_line([(number, composed(item))], source)
+            for sentence in sentence_per_line([(number, composed(item))], source):
+                yield sentence | {WITH_SPACING: with_spacing(composed(item))}
         elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
             words = [composed(word) for word in item]
             if words:

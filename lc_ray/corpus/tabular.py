@@ -18,7 +18,7 @@ from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, FileReading, 
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import WORDS
-from lc_ray.corpus.written import WITH_SPACING
+from lc_ray.corpus.written import WITH_SPACING, with_spacing
 from lc_ray.errors import InputError
 
 # A row's cells are held by the `column_key` of their column's name.
@@ -48,6 +48,7 @@ class Layout:
         has_value_per_word: For each other column that is kept, whether it has a value a word and not one a row.
         is_chat: Whether each row is a conversation, whose text is made from its messages.
         keeps_spacing: Whether the text is also stored with its line breaks and runs of spaces.
+        pads_with_nulls: Whether the file gives every object the fields of all the others, as Parquet does.
     """
 
     text_column: str
@@ -55,6 +56,7 @@ class Layout:
     has_value_per_word: dict[str, bool]
     is_chat: bool = False
     keeps_spacing: bool = False
+    pads_with_nulls: bool = False
 
 
 def open_table(
@@ -63,11 +65,12 @@ def open_table(
     read_rows: RowReader,
     header_is_guessed: bool = False,
     row_ranges: Ranges | None = None,
+    pads_with_nulls: bool = False,
 ) -> CorpusFile:
     """Open a table as a corpus, finding the roles of its columns from its first rows.
 
     `header_is_guessed` says that the columns' names may really be the first row of data, as in a CSV file.
-    `row_ranges` reads the rows in ranges, if the format has a way.
+    `row_ranges` reads the rows in ranges, if the format has a way. See `Layout` for `pads_with_nulls`.
 
     Raises:
         InputError: If the text could be in several columns, or in none.
@@ -75,7 +78,7 @@ def open_table(
     with closing(read_rows(Counter())) as rows:  # type: ignore[type-var]
         sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
     if _is_chat(reading, sample):
-        layout = _chat_layout(url, reading, sample)
+        layout = replace(_chat_layout(url, reading, sample), pads_with_nulls=pads_with_nulls)
     else:
         layout = _find_layout(url, reading, sample, header_is_guessed)
         layout = replace(layout, keeps_spacing=reading.as_written and not reading.split_sentences)
@@ -105,7 +108,7 @@ def open_table(
         columns,
         guessed_column=guessed_column,
         notes=_numbered_tag_notes(layout, sample),
-        key={"is_chat": layout.is_chat or None, "keeps_spacing": layout.keeps_spacing or None},
+        key={"whole_messages": layout.is_chat or None, "keeps_spacing": layout.keeps_spacing or None},
         ranges=ranges,
     )
 
@@ -123,20 +126,20 @@ def cells_by_name(value: Any) -> Cells:
 
 
 def _is_chat(reading: FileReading, sample: list[Cells]) -> bool:
-    """Tell whether to read a table's `messages`. Another column of text comes first, except with --encode text."""
+    """Tell whether to read a table's `messages`. Another column of text comes first, unless those are preferred."""
     if not chat.are_conversations(sample):
         return False
     if reading.text_column:
         return column_key(reading.text_column) == "messages"
-    others = [name for name in _names_in(sample) if name != "messages"]
+    others = [name for name in _names_in(sample) if name not in chat.CHAT_COLUMNS]
     has_other_text = any(name in _USUAL_TEXT_NAMES or _has_prose(name, sample) for name in others)
-    return reading.as_written or not has_other_text
+    return reading.prefers_messages or not has_other_text
 
 
 def _chat_layout(url: str, reading: FileReading, sample: list[Cells]) -> Layout:
     if reading.split_sentences:
         raise InputError(f"{url} holds conversations, which the model reads whole. Leave out --split-sentences.")
-    names = [name for name in _names_in(sample) if name not in ("messages", chat.ROLE)]
+    names = [name for name in _names_in(sample) if name not in (*chat.CHAT_COLUMNS, chat.ROLE)]
     others = dict.fromkeys(_other_columns(names, "text", sample), False)
     return Layout("text", guessed=False, has_value_per_word=others | {chat.MESSAGES: False}, is_chat=True)
 
@@ -251,7 +254,7 @@ def _other_columns(names: list[str], text_column: str, sample: list[Cells]) -> d
 def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str]) -> Iterator[Sentence]:
     """Make a sentence of each row that has text. Count the rows without, and those with a column that is not kept."""
     known_columns = {layout.text_column, *layout.has_value_per_word}
-    for line, row in chat.as_text_rows(rows, url) if layout.is_chat else rows:
+    for line, row in chat.as_text_rows(rows, url, layout.pads_with_nulls) if layout.is_chat else rows:
         where = f"{url}, line {line}"
         value = row.get(layout.text_column)
         if _is_nested(value):
@@ -270,7 +273,7 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
         tally[OTHER_KEYS] += any(row[name] not in (None, []) for name in row.keys() - known_columns)
         sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
         if layout.keeps_spacing:
-            sentence[WITH_SPACING] = written.strip().replace("\r\n", "\n")
+            sentence[WITH_SPACING] = with_spacing(written)
         yield sentence
 
 

@@ -150,10 +150,23 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+class Number(str):
+    """A number of JSON, as the text that it was written as."""
+
+
+def with_numbers(value: Any) -> Any:
+    """Turn each `Number` in what `parse_json` gave back into an int or a float."""
+    if isinstance(value, Number):
+        return json.loads(value)
+    if isinstance(value, list):
+        return [with_numbers(item) for item in value]
+    return {name: with_numbers(item) for name, item in value.items()} if isinstance(value, dict) else value
+
+
 def parse_json(text: str, where: str) -> Any:
     """Parse JSON, keeping each number as the text that it was written as. `where` names the place in errors."""
     try:
-        return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+        return json.loads(text, parse_int=Number, parse_float=Number, parse_constant=Number)
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in text else ""
         raise InputError(f"{where} is not valid JSON: {error.msg}, at {line}character {error.colno}.") from None

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.corpus.chat import MESSAGES, ROLE, parse_messages
+from lc_ray.corpus.chat import MESSAGES, ROLE, Chat, text_of
 from lc_ray.corpus.languages import LANGUAGE_CODE
 from lc_ray.errors import InputError
 
@@ -106,8 +106,8 @@ def _with_words_of_messages(block: pa.Table, splitters: Sequence[Callable[[str],
     for stored, split in zip(block[MESSAGES].to_pylist(), splitters, strict=True):
         words.append([])
         roles.append([])
-        for message in parse_messages(stored):
-            of_message = split(message["content"])
+        for message in Chat.parse(stored).messages:
+            of_message = split(text_of(message))
             words[-1] += of_message
             roles[-1] += [message["role"]] * len(of_message)
     for name, values in {"words": words, ROLE: roles}.items():

@@ -1,13 +1,12 @@
 """Finding an occurrence in its sentence as that was written, before it was split into words."""
 
-import json
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, parse_messages
+from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, Chat, text_of
 
 # For --encode text, this column has a table's text with its line breaks and runs of spaces, which `text` lacks.
 WITH_SPACING = "text with spacing"
@@ -23,6 +22,11 @@ class Excerpt(NamedTuple):
     before: str
     marked: str
     after: str
+
+
+def with_spacing(text: str) -> str:
+    """Give a text as the column `WITH_SPACING` holds it: the same whichever system saved it."""
+    return text.strip().replace("\r\n", "\n")
 
 
 def excerpt(text: str | None, words: Sequence[str], position: int, length: int = 1, context: int = 40) -> Excerpt:
@@ -83,12 +87,12 @@ def edited(row: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, s
 
     `row` and the result have the columns `WRITTEN`. An empty text takes a word out, with a space beside it.
     """
-    messages = parse_messages(row[MESSAGES]) if row.get(MESSAGES) else []
-    parts = [message["content"] for message in messages]
-    spans = word_spans(BETWEEN_MESSAGES.join(parts), words) if messages else None
+    chat = Chat.parse(row[MESSAGES]) if row.get(MESSAGES) else None
+    parts = [text_of(message) for message in chat.messages] if chat else []
+    spans = word_spans(chat.text, words) if chat else None
     if spans is None:
         text, spans, _ = text_with_spans(row, words)
-        messages = []
+        chat = None
         parts = [text]
     starts = [0, *accumulate(len(part) + len(BETWEEN_MESSAGES) for part in parts)]
     # Going backwards, a change moves none of the words that are still to come.
@@ -102,7 +106,8 @@ def edited(row: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, s
         elif not changes[position] and not after[:1].strip():
             before = before.rstrip()
         parts[number] = before + changes[position] + after
-    if not messages:
+    if chat is None:
         return {"text": parts[0]}
-    rewritten = [message | {"content": part} for message, part in zip(messages, parts, strict=True)]
-    return {"text": BETWEEN_MESSAGES.join(parts), MESSAGES: json.dumps(rewritten)}
+    pairs = zip(chat.messages, parts, strict=True)
+    rewritten = [message if part == text_of(message) else message | {"content": part} for message, part in pairs]
+    return {"text": BETWEEN_MESSAGES.join(parts), MESSAGES: Chat(rewritten, chat.arguments).to_json()}

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.cluster.normalize import normalized
+from lc_ray.cluster.normalize import MOST_VARIANCE, normalized
 from lc_ray.devices import clustering_device
 from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, trees_to_spread, vectors_device
-from lc_ray.discovery.concentration import concentration_note, lacks_decoder_preset
+from lc_ray.discovery.concentration import concentration_note
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
 from lc_ray.discovery.ward_on_workers import SpreadTree, StoredRows
@@ -24,14 +24,12 @@ from lc_ray.store.folder import Folder
 if TYPE_CHECKING:
     from lc_ray.cluster.methods import Clustering
 
-# The user is warned where a few dimensions, or the sentences' first words, hold more than this share of the variance.
-_MOST_VARIANCE = 0.5
-
 
 @dataclass(frozen=True)
 class _LayerToCluster:
     slot: Slot
     vectors: Result
+    plan: ClusteringPlan
 
 
 def cluster_layers(
@@ -41,18 +39,19 @@ def cluster_layers(
 
     def make(unfinished: dict[int, Slot]) -> list[Result]:
         engine = context.engine
-        layers = [_LayerToCluster(slot, vectors[layer]) for layer, slot in unfinished.items()]
+        layers = [_LayerToCluster(slot, vectors[layer], plans[layer]) for layer, slot in unfinished.items()]
         steps = len(layers) * (plan.shape[0] - 1)
         with context.reporter.task("Clustering", steps, plan.unit) as advance:
             together = layers_to_spread(context, plan, len(layers))
-            on_one_worker = partial(_cluster_on_one_worker, plan, occurrences)
-            results = [
-                _cluster_on_all_workers(context, plan, occurrences, layer, advance) for layer in layers[:together]
-            ]
+            on_one_worker = partial(_cluster_on_one_worker, occurrences)
+            results = [_cluster_on_all_workers(context, occurrences, layer, advance) for layer in layers[:together]]
             return results + list(engine.map_on_devices(on_one_worker, layers[together:], advance))
 
-    settings = plan.settled(context.settings)
-    slots = {layer: CLUSTERS.slot(context.folder, settings, vectors=result.digest) for layer, result in vectors.items()}
+    plans = {layer: plan.for_layer(context, layer) for layer in vectors}
+    slots = {
+        layer: CLUSTERS.slot(context.folder, plans[layer].settled(context.settings), vectors=result.digest)
+        for layer, result in vectors.items()
+    }
     results = context.results(CLUSTERS.name, slots, make)
     _warn_of_concentration(context, results)
     return results
@@ -96,13 +95,12 @@ def clustering_tables(clustering: "Clustering") -> dict[str, pa.Table]:
     return {"tree": tree_table(clustering.tree)}
 
 
-def _cluster_on_one_worker(
-    plan: ClusteringPlan, occurrences: Result, layer: _LayerToCluster, device: str, advance: Advance
-) -> Result:
+def _cluster_on_one_worker(occurrences: Result, layer: _LayerToCluster, device: str, advance: Advance) -> Result:
     from lc_ray.cluster.methods import cluster
     from lc_ray.cluster.normalize_on_device import moments_on, normalized_on
 
     folder = layer.slot.folder
+    plan = layer.plan
     holding_device = vectors_device(plan, device)
     x = normalized_on(holding_device, read_vectors(folder, layer.vectors.parts), plan.normalize)
     clustering = cluster(
@@ -119,9 +117,10 @@ def _cluster_on_one_worker(
 
 
 def _cluster_on_all_workers(
-    context: RunContext, plan: ClusteringPlan, occurrences: Result, layer: _LayerToCluster, advance: Advance
+    context: RunContext, occurrences: Result, layer: _LayerToCluster, advance: Advance
 ) -> Result:
     folder = layer.slot.folder
+    plan = layer.plan
     is_first_word = first_words(folder, occurrences)
     engine = context.engine
     if plan.method == "ward":
@@ -140,13 +139,14 @@ def _warn_of_concentration(context: RunContext, results: dict[int, Result]) -> N
     in_first_words = {}
     for layer, result in results.items():
         shares = CLUSTERS.facts(result)
-        if shares.in_dimensions > _MOST_VARIANCE:
+        if shares.in_dimensions > MOST_VARIANCE:
             in_dimensions[layer] = shares.in_dimensions
         # Where most occurrences are first words, it is no surprise that they hold most of the variance.
-        if shares.in_first_words > max(_MOST_VARIANCE, 2 * shares.first_words):
+        if shares.in_first_words > max(MOST_VARIANCE, 2 * shares.first_words):
             in_first_words[layer] = shares.in_first_words
     dimensions = CLUSTERS.facts(next(iter(results.values()))).dimensions
-    lacks_preset = lacks_decoder_preset(context, context.state.resolved.model)
-    note = concentration_note(in_dimensions, dimensions, in_first_words, context.settings.normalize, lacks_preset)
+    is_decoder = bool(context.state.resolved.model and context.state.resolved.model.is_decoder)
+    normalize = context.settings.normalize
+    note = concentration_note(in_dimensions, dimensions, in_first_words, normalize, is_decoder)
     if note:
         context.note(note)

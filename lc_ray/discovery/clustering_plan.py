@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -30,7 +30,7 @@ Settings = TypeVar("Settings", bound=Base)
 
 @dataclass(frozen=True)
 class ClusteringPlan:
-    """The settings of clustering, with nothing left at `auto`, and the size of a layer."""
+    """The settings of clustering, and the size of a layer. Only `normalize` may be `auto`, until `for_layer`."""
 
     method: str
     backend: str
@@ -51,8 +51,18 @@ class ClusteringPlan:
         return math.prod(self.shape) * self.itemsize
 
     def settled(self, settings: Settings) -> Settings:
-        """Put the plan's K and back end in place of `auto` in the settings, so that keys can be made from them."""
-        return settings.model_copy(update={"k": self.k, "backend": self.backend})
+        """Put the plan's choices in place of `auto` in the settings, so that keys can be made from them."""
+        return settings.model_copy(update={"k": self.k, "backend": self.backend, "normalize": self.normalize})
+
+    def for_layer(self, context: RunContext, layer: int) -> "ClusteringPlan":
+        """Settle how one layer is normalised, which is known once it has been extracted."""
+        normalize = context.state.resolved.normalize(self.normalize, layer)
+        return replace(self, normalize=normalize, itemsize=value_bytes(context.settings.store_dtype, normalize))
+
+
+def value_bytes(store_dtype: str, normalize: str) -> int:
+    """Give the bytes of a value as it is clustered. Normalising gives float32, and `auto` leaves most layers be."""
+    return np.dtype(store_dtype).itemsize if normalize in ("none", "auto") else 4
 
 
 def auto_k(n: int) -> int:
@@ -76,8 +86,9 @@ def plan_clustering(context: RunContext, occurrences: Result, width: int) -> Clu
             f"-k is {settings.k:,}, and only {count:,} occurrences were selected. Lower it, use -k auto, or select "
             "more with more text, a higher --max-occurrences or --keep-all."
         )
-    # Normalising gives float32.
-    itemsize = np.dtype(settings.store_dtype).itemsize if settings.normalize == "none" else 4
+    # A decoder is likely to have a layer that `auto` standardises, so there must be room for that.
+    may_standardise = settings.normalize == "auto" and resolved.model is not None and resolved.model.is_decoder
+    itemsize = value_bytes(settings.store_dtype, "standardize" if may_standardise else settings.normalize)
     if resolved.backend is None:
         resolved.backend = _choose_backend(context, count * width * itemsize)
     k = settings.k or context.previous.resolved.auto_k.get(occurrences.digest) or auto_k(count)

@@ -1,6 +1,7 @@
 """The main job: from a corpus to explained concepts. `run_stages` lists its stages in order."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -10,11 +11,11 @@ from lc_ray.corpus.units import SENTENCE
 from lc_ray.discovery import clustering_plan
 from lc_ray.discovery.alignment import align
 from lc_ray.discovery.clustering import cluster_layers
-from lc_ray.discovery.concentration import suggest_preset
 from lc_ray.discovery.concepts import cut_layers
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.occurrences import Listed
 from lc_ray.discovery.report import report_page
+from lc_ray.discovery.rescaling import settle_normalising
 from lc_ray.discovery.sharing import find_sharing
 from lc_ray.discovery.stability import score_stability
 from lc_ray.discovery.start import Start
@@ -23,7 +24,7 @@ from lc_ray.discovery.supplied_labels import notes_on_earlier_answers
 from lc_ray.discovery.tagging.choosing import choose_tagsets
 from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.discovery.tagging.stage import Tagging
-from lc_ray.discovery.units import choose_phrase_source, resolve_pooling
+from lc_ray.discovery.units import choose_phrase_source, with_pooling
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.encode.reading import Reading
 from lc_ray.progress import Reporter
@@ -41,9 +42,9 @@ from lc_ray.stages.ingest import ingest
 from lc_ray.stages.languages import count_languages, languages_of_files
 from lc_ray.stages.model import Model, resolve_layers, with_model
 from lc_ray.stages.precision import resolve_dtype
-from lc_ray.stages.reading import layers_with_site, plain_reading, with_template_and_site
+from lc_ray.stages.reading import known_reading, layers_with_site, plain_reading, with_site, with_template
 from lc_ray.stages.sentences import split_sentences
-from lc_ray.stages.sources import Corpus, Source, find_sources
+from lc_ray.stages.sources import Corpus, Source, find_sources, may_have_spacing
 from lc_ray.stages.vectors import extract
 from lc_ray.store.folder import Folder
 from lc_ray.tags.tag_set import TagSet
@@ -128,35 +129,52 @@ class Inputs:
 def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> Inputs:
     """Check all that can be checked without work, before the folder is touched."""
     settings = context.settings
+    # An iterator can be gone through only once.
+    corpus = list(corpus) if isinstance(corpus, Iterator) else corpus
     start = find_start(context, has_new_corpus=corpus is not None)
-    sources = find_sources(context, corpus, as_written=settings.encode == "text")
+    wants_text = settings.encode == "text"
+    # A corpus that can't be used is reported before a model is looked for.
+    sources = find_sources(context, corpus, wants_text, wants_text)
+    get_model = cache(partial(start.model, adopted))
+    if settings.encode is None and may_have_spacing(sources):
+        sources = _sources_for(context, corpus, get_model(), sources)
     listed_words = word_list(context, "words", settings.words) if settings.words else []
     labels = CorpusLabels(sources)
     file_languages = languages_of_files(context, sources, labels.has_languages)
     listed = Listed(listed_words, choose_phrase_source(context, labels.word_columns))
     # A mistake in --tagset is reported before a model is looked for, unless the tag set needs the model.
-    get_model = cache(partial(start.model, adopted))
     tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
     model = get_model()
     layers = resolve_layers(settings.layers, model.spec)
-    reading = _resolve_reading(context, model, layers, labels.is_chat)
+    reading = _resolve_reading(context, model, layers, labels.is_chat, corpus is not None)
     context.state.resolved.reading = reading
     layers = layers_with_site(model.spec, reading.site, layers, settings.layers is not None)
     context.state.resolved.speaker_tagset = ROLE if labels.is_chat else None
-    suggest_preset(context, model.spec)
     return Inputs(start, sources, listed, tagsets, model, layers, file_languages)
 
 
-def _resolve_reading(context: RunContext, model: Model, layers: list[int], is_chat: bool) -> Reading:
+def _sources_for(context: RunContext, corpus: Corpus | None, model: Model, plain: list[Source]) -> list[Source]:
+    """Open the corpus as this model needs it under `--encode auto`. `plain` is the corpus without its spacing."""
+    if not plain_reading(context, model).as_written:
+        return plain
+    known = known_reading(context, model)
+    if known and context.unchanged("encode"):
+        prefers_messages = known.chat_template is not None
+    else:
+        prefers_messages = bool(model.source.tokenizer().chat_template)
+    return find_sources(context, corpus, as_written=True, prefers_messages=prefers_messages)
+
+
+def _resolve_reading(context: RunContext, model: Model, layers: list[int], is_chat: bool, is_named: bool) -> Reading:
     """Settle how the run reads text, but for its languages, which are known once the corpus has been read."""
     settings = context.settings
-    reading = replace(
-        plain_reading(context),
-        unit=settings.unit,
-        drops_first_word=settings.drop_first_word and settings.unit != SENTENCE,
-        pooling=resolve_pooling(context, model),
-    )
-    return with_template_and_site(context, reading, model, layers, is_chat)
+    drops_first_word = model.spec.is_decoder if settings.drop_first_word is None else settings.drop_first_word
+    # Imported occurrences were chosen by another tool.
+    is_ours = settings.unit != SENTENCE and not context.state.resolved.imported
+    reading = replace(plain_reading(context, model), unit=settings.unit, drops_first_word=drops_first_word and is_ours)
+    if is_chat:
+        reading = with_template(context, reading, model, is_named)
+    return with_pooling(context, with_site(context, reading, model, layers), model)
 
 
 def run_stages(context: RunContext, inputs: Inputs) -> None:
@@ -182,6 +200,7 @@ def run_stages(context: RunContext, inputs: Inputs) -> None:
     extraction = partial(extract, context, sentences, occurrences, model, layers, for_taggers, memory)
     vectors = start.vectors(layers, extraction)
 
+    settle_normalising(context, vectors)
     concepts = start.concepts(occurrences, layers)
     unclustered = {layer: vectors[layer] for layer in layers if layer not in concepts}
     if unclustered:

@@ -108,7 +108,7 @@ def _estimate(
     occurrences = _grown(fewer, more, "occurrences", used)
     to_encode = min(used, occurrences, _grown(fewer, more, "encoded", used))
     k = settings.k or auto_k(occurrences)
-    cost = time_clustering(large.vectors(settings.normalize), occurrences, settings, clusters_on)
+    cost = time_clustering(large.vectors(), occurrences, settings, clusters_on)
     advance(1)
 
     def stage(name: str, runs: tuple[SmallRun, SmallRun], by: str, units: float, times: int = 1) -> StageEstimate:

@@ -13,7 +13,7 @@ import numpy as np
 from lc_ray.cluster.methods import cluster
 from lc_ray.cluster.ward import memory_needed
 from lc_ray.discovery.clustering import load_layer
-from lc_ray.discovery.clustering_plan import auto_k
+from lc_ray.discovery.clustering_plan import auto_k, value_bytes
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.discover import Inputs, run_stages
 from lc_ray.discovery.report import report_page
@@ -60,9 +60,10 @@ class SmallRun:
     occurrences: int
     memory: int
 
-    def vectors(self, normalize: str) -> np.ndarray:
+    def vectors(self) -> np.ndarray:
         """Read the vectors of its one layer, as they would be clustered."""
-        return load_layer(self.stored.folder, self.stored.vectors(self.stored.layers[0]), normalize)
+        layer = self.stored.layers[0]
+        return load_layer(self.stored.folder, self.stored.vectors(layer), self.stored.normalize(layer))
 
 
 class SmallRuns:
@@ -174,7 +175,7 @@ def time_clustering(x: np.ndarray, n: int, settings: RunSettings, device: str) -
 
 def clustering_memory(settings: RunSettings, n: int, width: int, device: str, workers: int = 1) -> int:
     """Estimate the bytes that each of some workers needs on its device, to cluster n vectors."""
-    itemsize = np.dtype(settings.store_dtype).itemsize if settings.normalize == "none" else 4
+    itemsize = value_bytes(settings.store_dtype, settings.normalize)
     if settings.method == "ward":
         return memory_needed(n, width, device, itemsize, workers=workers)
     return n * width * (itemsize + 4) // workers

@@ -15,8 +15,14 @@ from lc_ray.run.stored import Stored
 from lc_ray.web import citations
 from lc_ray.web.citations import in_prose, layers_in_prose
 
-_POOLINGS = {"mean": "the mean over its pieces", "first": "that of its first piece", "last": "that of its last piece"}
+_POOLINGS = {
+    "mean": "the mean over its pieces",
+    "first": "that of its first piece",
+    "last": "that of its last piece",
+    "modules": "what the model's Sentence Transformers modules make of the layer",
+}
 _NORMALISING = {
+    "auto": "",
     "none": "",
     "standardize": "standardised each dimension and ",
     "l2": "scaled the vectors to unit length and ",
@@ -117,6 +123,8 @@ def _about_vectors(stored: Stored) -> str:
     )
     if stored.reading.as_written:
         text += " The model read each text as it was written."
+    if stored.reading.embedder and stored.reading.embedder.prompt:
+        text += f" Its own prompt, {stored.reading.embedder.prompt!r}, came before each."
     return text
 
 
@@ -132,6 +140,12 @@ def _about_clustering(stored: Stored) -> str:
         f"We {_NORMALISING[settings.normalize]}clustered {vectors}{where} into {k} concepts, by "
         f"{_METHODS[settings.method]} on Euclidean distances."
     )
+    standardised = stored.state.resolved.standardised
+    if standardised:
+        text += (
+            f" At {layers_in_prose(standardised)}, where a few dimensions held most of the variance, we first "
+            "standardised each dimension."
+        )
     if settings.stability:
         text += f" We scored each concept's stability by clustering a subsample again, {_times(settings.stability)}."
     return text

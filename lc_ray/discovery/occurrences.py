@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from lc_ray.corpus import select
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery import span_occurrences
-from lc_ray.discovery.blocks import map_blocks
+from lc_ray.discovery.blocks import HIDDEN, OverBlocks, map_shown_blocks
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.units import PhraseSource
+from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import OCCURRENCES, SENTENCES
 from lc_ray.run.facts import OccurrenceFacts, PhraseCount, Tally
@@ -44,12 +45,14 @@ def choose_occurrences(context: RunContext, sentences: Result, listed: Listed, m
     rule = select.Rule(**settings.model_dump(include=set(RULE_SETTINGS)), always=always)
     phrases = asdict(listed.phrases) if listed.phrases else None
     inputs = {"sentences": sentences.digest, "model": model.spec.revision, "always": always, "phrases": phrases}
-    slot = OCCURRENCES.slot(context.folder, settings, **inputs)
+    reading = context.state.resolved.reading
+    of_reading = {"drop_first_word": reading.drops_first_word or None, **reading.template_key}
+    slot = OCCURRENCES.slot(context.folder, settings, **inputs, **of_reading)
     make = partial(_select, context, slot, sentences, rule, listed.phrases, model)
     result = context.result(OCCURRENCES.name, slot, make)
     facts = OCCURRENCES.facts(result)
     _add_notes(context, facts)
-    if settings.drop_first_word:
+    if reading.drops_first_word:
         context.note(f"The first words of the {SENTENCES.facts(sentences).sentences:,} sentence(s) are left out.")
     if facts.phrases and facts.absent_phrases:
         _note_phrases(context, facts.phrases, facts.absent_phrases)
@@ -91,7 +94,9 @@ def _select(
 ) -> Result:
     """Read the sentences twice: to count the words, and then to choose among the occurrences of those kept."""
     cap = rule.max_occurrences
-    counts = select.total_counts(map_blocks(context, sentences, "Counting", ["words"], select.count_words))
+    over_blocks = _over_shown_blocks(context, sentences, model)
+    with_hidden = select.total_counts(over_blocks("Counting", ["words"], select.count_words))
+    counts = with_hidden.filter(pc.field("word") != HIDDEN)
     vocabulary = sort_by_pieces(select.eligible(counts, rule), model)
     if not vocabulary.kept.num_rows:
         raise InputError(_explain_nothing_left(counts, vocabulary.erased, rule))
@@ -100,7 +105,7 @@ def _select(
     find_candidates = partial(
         select.candidates, words=words, cap=cap, seed=context.settings.seed, first_position=first_position
     )
-    candidates = map_blocks(context, sentences, "Selecting", ["sentence_id", "text", "words"], find_candidates)
+    candidates = over_blocks("Selecting", ["sentence_id", "text", "words"], find_candidates)
     tokens = select.choose(candidates, words, cap)
     kept = vocabulary.kept
     if first_position:
@@ -116,15 +121,26 @@ def _select(
         word_types=len(kept),
         erased=tally(vocabulary.erased, cap),
         unknown=tally(vocabulary.unknown, cap),
+        hidden=int(with_hidden["count"].to_numpy().sum() - counts["count"].to_numpy().sum()),
         absent=listed.filter(pc.invert(occurs)).to_pylist(),
     )
     tables = {"tokens": tokens, "vocabulary": kept}
     if phrases is None:
         return slot.publish(tables=tables, info=info, content=occurrences_digest(sentences, tokens))
-    chosen = span_occurrences.choose_phrases(context, sentences, phrases, counts, cap)
+    chosen = span_occurrences.choose_phrases(context, over_blocks, phrases, counts, cap)
     tables, info = _with_phrases(tables, info, chosen, phrases, model)
     content = digest(occurrences_digest(sentences, tables["tokens"]), tables["tokens"]["length"].to_numpy())
     return slot.publish(tables=tables, info=info, content=content)
+
+
+def _over_shown_blocks(context: RunContext, sentences: Result, model: Model) -> OverBlocks:
+    """Prepare to read the sentences without the words that the run's chat template doesn't show, if it has one."""
+    reading = context.state.resolved.reading
+    if reading.chat_template is None:
+        return partial(map_shown_blocks, context, sentences, None)
+    from lc_ray.encode.chat_templates import ChatTemplate
+
+    return partial(map_shown_blocks, context, sentences, ChatTemplate.of_reading(reading, model.source.tokenizer()))
 
 
 def _with_phrases(
@@ -203,6 +219,8 @@ def _add_notes(context: RunContext, facts: OccurrenceFacts) -> None:
     # Erased words are mostly invisible characters, so they are shown by their codes.
     note_words(facts.erased, ascii, "erases them, so they are left out")
     note_words(facts.unknown, repr, "knows them only as unknown")
+    if facts.hidden:
+        context.note(NOTES["hidden"].format(facts.hidden))
     absent = facts.absent
     if absent:
         context.note(f"{len(absent):,} of the --words never occur, such as {', '.join(map(repr, absent[:3]))}.")

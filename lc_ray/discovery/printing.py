@@ -81,14 +81,22 @@ def _rows_of_figures(layers: list[dict[str, Any]], tagsets: list[str], unit: str
 def _show_concepts(path: str, layer: int) -> None:
     from lc_ray.run.reading import open_run
 
-    concepts = sorted(open_run(path).summary(layer).to_pylist(), key=_readability)
+    concepts = open_run(path).summary(layer).to_pylist()
+    aligned = [concept for concept in concepts if concept["tags"]]
+    others = [concept for concept in concepts if not concept["tags"]]
+    shown = min(_CONCEPTS_SHOWN, len(concepts))
+    of_aligned = round(shown * len(aligned) / len(concepts))
+    # The best few would make any layer look good. So those without a tag get their share, and aren't picked.
+    by_size = sorted(others, key=lambda concept: -concept["size"])
+    of_others = shown - of_aligned
+    typical = [by_size[(2 * row + 1) * len(by_size) // (2 * of_others)] for row in range(of_others)]
     is_scored = any(concept["stability"] is not None for concept in concepts)
-    say(f"Some concepts of layer {layer}:")
+    say(f"Some concepts of layer {layer}, of which {len(aligned):,} align with a tag and {len(others):,} don't:")
     header = ["#", "Size", "Words", "Tags"]
     if is_scored:
         header.append("Stability")
     rows = []
-    for concept in concepts[:_CONCEPTS_SHOWN]:
+    for concept in sorted(aligned, key=_readability)[:of_aligned] + typical:
         words = " ".join(word.replace(" ", "_") for word in concept["words"][:_WORDS_SHOWN])
         tags = " ".join(concept["tags"][-3:])
         row = [concept["concept"], concept["size"], words[:200], tags[:200]]
@@ -98,12 +106,11 @@ def _show_concepts(path: str, layer: int) -> None:
     show_table(header, rows, left=(2, 3))
 
 
-def _readability(concept: dict[str, Any]) -> tuple[bool, bool, bool, float]:
-    """Rank a concept for showing, lowest first. Explained ones with several words read best."""
+def _readability(concept: dict[str, Any]) -> tuple[bool, bool, float]:
+    """Rank a concept for showing, lowest first. Those with several words read best."""
     is_narrow = concept["types"] < 5
-    is_unexplained = not concept["tags"]
     is_catch_all = concept["types"] > 40
-    return is_narrow, is_unexplained, is_catch_all, -concept["size"] / concept["types"] ** 0.5
+    return is_narrow, is_catch_all, -concept["size"] / concept["types"] ** 0.5
 
 
 def _show_ending(summary: Summary) -> None:

@@ -78,13 +78,13 @@ def _facts(stored: Stored) -> list[list[str]]:
     method = "exact Ward" if settings.method == "ward" else f"{settings.method} ({resolved.backend})"
     facts = {
         "Model revision": stored.model.revision[:12],
-        "Words": _selection_in_words(settings),
+        "Words": _selection_in_words(settings, stored.reading.drops_first_word),
         "Phrases": posixpath.basename(settings.phrases or "collocations") if stored.unit == PHRASE else None,
         "The model reads": "the text as it was written" if stored.reading.as_written else None,
         "Site": stored.reading.site.name if stored.reading.site else None,
         "Pooling": stored.reading.pooling.replace("_", ": "),
         "Precision": f"{resolved.dtype}, stored as {settings.store_dtype}",
-        "Normalisation": settings.normalize,
+        "Normalisation": stored.normalising,
         "Clustering": method,
         "Stability": f"{settings.stability} subsamples" if settings.stability else None,
         "Fewest word types to align": str(settings.min_types) if settings.min_types > 1 else None,
@@ -100,10 +100,10 @@ def _facts(stored: Stored) -> list[list[str]]:
     return [[name, value] for name, value in facts.items() if value]
 
 
-def _selection_in_words(settings: RunSettings) -> str:
+def _selection_in_words(settings: RunSettings, drops_first_word: bool) -> str:
     if settings.unit == SENTENCE:
         return "whole sentences"
-    but_first = ", but no sentence's first word" if settings.drop_first_word else ""
+    but_first = ", but no sentence's first word" if drops_first_word else ""
     if settings.keep_all:
         return f"every occurrence{but_first}"
     limits = [f"seen at least {settings.min_count} times"]

@@ -22,7 +22,9 @@ class VectorSettings(Base):
     column: str | None = setting(
         None, "NAME", "The column of vectors, where a table has several.", affects=Indirect("clusters")
     )
-    normalize: Normalize = borrowed("normalize", RunSettings, affects=always("clusters"))
+    normalize: Normalize = setting(
+        "none", None, "Rescale each dimension, or each vector, before clustering.", affects=always("clusters")
+    )
     method: Method = borrowed("method", RunSettings, affects=always("clusters"))
     backend: Backend = setting(
         "auto", None, "The library that clusters.", affects=always("clusters", when=backend_matters)

@@ -11,7 +11,7 @@ from lc_ray.corpus import collocations, select
 from lc_ray.corpus.phrases import PhraseList, tagged_phrases
 from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.spans import Spans
-from lc_ray.discovery.blocks import map_blocks
+from lc_ray.discovery.blocks import OverBlocks, map_blocks
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.units import PhraseSource
 from lc_ray.run.records import Result
@@ -37,10 +37,10 @@ def every_sentence(context: RunContext, sentences: Result) -> Chosen:
 
 
 def choose_phrases(
-    context: RunContext, sentences: Result, source: PhraseSource, word_counts: pa.Table, cap: int | None
+    context: RunContext, over_blocks: OverBlocks, source: PhraseSource, word_counts: pa.Table, cap: int | None
 ) -> Chosen:
     """Choose at most `cap` occurrences of each phrase, however rare it is. `word_counts` has every word's count."""
-    find = _finder(context, sentences, source, word_counts)
+    find = _finder(over_blocks, source, word_counts)
     if context.state.resolved.reading.drops_first_word:
         find = partial(_after_first_word, find)
     rows = partial(_span_rows, find, context.settings.seed)
@@ -54,7 +54,7 @@ def choose_phrases(
         counts[is_first] = totals["count"].to_numpy()
         return kept.drop_columns("count").append_column("count", [counts])
 
-    chosen = fold(map_blocks(context, sentences, "Finding phrases", None, rows), shrink)
+    chosen = fold(over_blocks("Finding phrases", None, rows), shrink)
     return Chosen(chosen.select(_COLUMNS), select.total_counts([chosen.select(["word", "count"])]))
 
 
@@ -71,13 +71,13 @@ def absent_phrases(source: PhraseSource, found: pa.Table) -> list[str]:
     return [phrase for phrase in source.listed or [] if phrase not in present]
 
 
-def _finder(context: RunContext, sentences: Result, source: PhraseSource, word_counts: pa.Table) -> _Finder:
+def _finder(over_blocks: OverBlocks, source: PhraseSource, word_counts: pa.Table) -> _Finder:
     if source.column:
         return partial(_tagged, source.column)
     if source.listed:
         return partial(_listed, PhraseList(source.listed, ignore_case=True))
     count_runs = partial(collocations.count_runs, joinable=collocations.joinable_words(word_counts))
-    run_counts = select.total_counts(map_blocks(context, sentences, "Counting pairs", ["words"], count_runs))
+    run_counts = select.total_counts(over_blocks("Counting pairs", ["words"], count_runs))
     return partial(_listed, PhraseList(collocations.collocations(word_counts, run_counts), ignore_case=False))
 
 

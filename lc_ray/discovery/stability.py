@@ -25,6 +25,7 @@ class _LayerToScore:
     vectors: Result
     concepts: Result
     rounds: int  # how many subsamples to cluster
+    plan: ClusteringPlan
 
 
 def score_stability(
@@ -41,26 +42,33 @@ def score_stability(
 
     def make(unfinished: dict[int, Slot]) -> list[Result]:
         engine = context.engine
-        layers = [_LayerToScore(slot, vectors[layer], concepts[layer], rounds) for layer, slot in unfinished.items()]
+        layers = [
+            _LayerToScore(slot, vectors[layer], concepts[layer], rounds, plans[layer])
+            for layer, slot in unfinished.items()
+        ]
         with context.reporter.task("Resampling", len(layers) * rounds, "subsamples") as advance:
             together = layers_to_spread(context, plan, len(layers))
-            results = [_score_on_all_workers(context, plan, occurrences, layer, advance) for layer in layers[:together]]
-            return results + list(
-                engine.map_on_devices(partial(_score_on_one_worker, plan), layers[together:], advance)
-            )
+            results = [_score_on_all_workers(context, occurrences, layer, advance) for layer in layers[:together]]
+            return results + list(engine.map_on_devices(_score_on_one_worker, layers[together:], advance))
 
-    settings = plan.settled(context.settings)
+    plans = {layer: plan.for_layer(context, layer) for layer in concepts}
     slots = {
-        layer: STABILITY.slot(context.folder, settings, vectors=vectors[layer].digest, concepts=result.digest)
+        layer: STABILITY.slot(
+            context.folder,
+            plans[layer].settled(context.settings),
+            vectors=vectors[layer].digest,
+            concepts=result.digest,
+        )
         for layer, result in concepts.items()
     }
     context.results(STABILITY.name, slots, make)
 
 
-def _score_on_one_worker(plan: ClusteringPlan, layer: _LayerToScore, device: str, advance: Advance) -> Result:
+def _score_on_one_worker(layer: _LayerToScore, device: str, advance: Advance) -> Result:
     from lc_ray.cluster.stability import resampled_overlap
 
     folder = layer.slot.folder
+    plan = layer.plan
 
     def load() -> Any:
         return load_layer(folder, layer.vectors, plan.normalize, vectors_device(plan, device))
@@ -71,12 +79,11 @@ def _score_on_one_worker(plan: ClusteringPlan, layer: _LayerToScore, device: str
     return _publish(layer.slot, resampled_overlap(assignment, cluster_again, layer.rounds, plan.seed, advance))
 
 
-def _score_on_all_workers(
-    context: RunContext, plan: ClusteringPlan, occurrences: Result, layer: _LayerToScore, advance: Advance
-) -> Result:
+def _score_on_all_workers(context: RunContext, occurrences: Result, layer: _LayerToScore, advance: Advance) -> Result:
     from lc_ray.cluster.stability import resampled_overlap
 
     folder = layer.slot.folder
+    plan = layer.plan
     engine = context.engine
     if plan.method == "ward":
         rows = stored_rows(context, plan, layer.vectors)

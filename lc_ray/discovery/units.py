@@ -1,18 +1,25 @@
 """What --unit asks for: where a run's phrases come from, and which pieces give a sentence's vector."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.phrases import read_phrases
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.word_lists import word_list
-from lc_ray.encode.spec import OF_SENTENCE
+from lc_ray.encode.reading import Reading
+from lc_ray.encode.spec import BY_MODULES, OF_SENTENCE
 from lc_ray.errors import InputError
 from lc_ray.settings import flag
 from lc_ray.stages.model import Model
+from lc_ray.stages.reading import known_reading
 
-_POOLED_PIECES = {"first": "that of its first piece", "last": "that of its last piece", "mean": "its pieces' mean"}
+_POOLED_PIECES = {
+    "first": "that of its first piece",
+    "last": "that of its last piece",
+    "mean": "its pieces' mean",
+    "modules": "what the model's Sentence Transformers modules make of the layer",
+}
 # Each of these settings has a meaning for only one unit.
 _UNIT_OF_SETTING = {"phrases": PHRASE, "sentence_pooling": SENTENCE}
 
@@ -48,19 +55,36 @@ def choose_phrase_source(context: RunContext, word_columns: set[str]) -> PhraseS
     return PhraseSource(listed=word_list(context, "phrases", settings.phrases, read_phrases))
 
 
-def resolve_pooling(context: RunContext, model: Model) -> str:
-    """Settle which pieces give an occurrence's vector. For a sentence, `auto` means those that the head reads."""
+def with_pooling(context: RunContext, reading: Reading, model: Model) -> Reading:
+    """Settle which pieces give an occurrence's vector, and what a Sentence Transformers model adds to the text."""
     settings = context.settings
-    if settings.unit != SENTENCE:
-        return settings.pooling
-    previous = context.previous.resolved
-    if settings.sentence_pooling != "auto":
-        pieces: str = settings.sentence_pooling
-    elif previous.reading.unit == SENTENCE and previous.model == model.spec and context.unchanged("sentence_pooling"):
-        pieces = previous.reading.pooling.removeprefix(OF_SENTENCE)
+    is_automatic = settings.unit == SENTENCE and settings.sentence_pooling == "auto"
+    known = known_reading(context, model)
+    is_as_before = context.unchanged("unit", "sentence_pooling", "encode", "site")
+    # A folder that is named again may have other modules, which its revision doesn't cover.
+    if known and is_as_before and not (known.embedder and model.verified):
+        reading = replace(reading, embedder=known.embedder, pooling=known.pooling if is_automatic else reading.pooling)
     else:
-        from lc_ray.encode.sentence_pooling import read_by_head
+        reading = _looked_up(reading, model, is_automatic)
+    if settings.unit != SENTENCE:
+        return reading
+    if not is_automatic:
+        reading = replace(reading, pooling=OF_SENTENCE + settings.sentence_pooling)
+    pieces = _POOLED_PIECES[reading.pooling.removeprefix(OF_SENTENCE)]
+    context.note(f"A sentence's vector is {pieces}. --sentence-pooling chooses another.")
+    return reading
 
-        pieces = read_by_head(model.source)
-    context.note(f"A sentence's vector is {_POOLED_PIECES[pieces]}. --sentence-pooling chooses another.")
-    return OF_SENTENCE + pieces
+
+def _looked_up(reading: Reading, model: Model, wants_own_pooling: bool) -> Reading:
+    """Add a model's embedder, if it is one and reads text as written, and its own pooling of a sentence if wanted."""
+    if not reading.as_written and not wants_own_pooling:
+        return reading
+    from lc_ray.encode.embedders import find_embedder
+    from lc_ray.encode.sentence_pooling import read_by_head
+
+    if reading.as_written and reading.chat_template is None:
+        reading = replace(reading, embedder=find_embedder(model.source, wants_own_pooling and reading.site is None))
+    if not wants_own_pooling:
+        return reading
+    has_modules = reading.embedder is not None and reading.embedder.width is not None
+    return replace(reading, pooling=BY_MODULES if has_modules else OF_SENTENCE + read_by_head(model.source))

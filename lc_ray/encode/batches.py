@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.encode.tokenising import Tokenised, are_conversations, as_written, word_by_word
 from lc_ray.encode.tokenising import ranges as ranges
 from lc_ray.encode.words import Words
+from lc_ray.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Layout:
         self.truncated = 0
         self.cut_short = 0
         # A chat template has put in the special pieces already.
-        is_chat = are_conversations(written)
+        is_chat = splitter.chat_template is not None and are_conversations(written)
         self._before = [] if is_chat else splitter.before
         self._after = [] if is_chat else splitter.after
         room = max_length - len(self._before) - len(self._after)
@@ -118,6 +120,8 @@ class Layout:
         offsets = words.sentences.offsets.to_numpy()
         chosen = offsets[sentence] - offsets[0] + words.position
         start = tokenised.start[chosen]
+        if (start < 0).any():
+            raise InputError("The run chose words that the chat template leaves out. Name the corpus again.")
         stop = tokenised.stop[chosen if words.length is None else chosen + words.length - 1]
         self.truncated = int((tokenised.is_too_long[chosen] | (stop - start > room)).sum())
         if words.length is not None:
@@ -188,7 +192,11 @@ class Layout:
         partial: list[tuple[int, ...]] = []
         for number, row, stop_row in zip(needed[too_long], first_row[too_long], end_row[too_long], strict=True):
             sentence_edges = tokenised.cuts_of(number)
-            partial += _windows(sentence_edges, start[row:stop_row], stop[row:stop_row], row, room)
+            # A chat template may write the messages in another order, and `_windows` only moves on.
+            going_back = row + 1 + np.flatnonzero(np.diff(start[row:stop_row]) < 0)
+            for first, after in pairwise([row, *going_back, stop_row]):
+                in_order = _windows(sentence_edges, start[first:after], stop[first:after], first, room)
+                partial += [(*window, window[-1] == stop_row) for window in in_order]
         return np.concatenate([whole[~too_long], np.array(partial, np.int64).reshape(-1, 5)])
 
     def batches(self, budget: int, padding: float, first: int = 0, end: int | None = None) -> Iterator[Batch]:
@@ -240,7 +248,7 @@ class Layout:
 
 
 def _windows(edge: np.ndarray, starts: np.ndarray, stops: np.ndarray, row: int, room: int) -> Iterator[tuple[int, ...]]:
-    """Cut one long sentence into windows of at most `room` pieces, as rows for `Layout.windows`.
+    """Cut one long sentence into windows of at most `room` pieces, as the first columns of `Layout.windows`.
 
     `edge` holds the bounds of the sentence's words among the pieces. `starts` and `stops` are those of its chosen
     words, of which the first gives the output row `row`. Each gets a quarter of a window as context on each side.
@@ -256,5 +264,5 @@ def _windows(edge: np.ndarray, starts: np.ndarray, stops: np.ndarray, row: int, 
         # The window also serves the later chosen words that have their full context in it.
         reach = end if end == edge[-1] else end - margin
         stop = max(done + 1, int(np.searchsorted(ends, reach, "right")))
-        yield begin, end, row + done, row + stop, stop == len(starts)
+        yield begin, end, row + done, row + stop
         done = stop

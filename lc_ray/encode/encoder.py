@@ -13,11 +13,13 @@ import torch
 from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_integers
+from lc_ray.encode.embedders import SentenceModules
 from lc_ray.encode.layers import Layers, odd_layers, pooled
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.reader import Reader
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.sites import SiteLayers
+from lc_ray.encode.spec import BY_MODULES
 from lc_ray.encode.transfers import Packed, Queued, transfers_for
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
@@ -106,6 +108,7 @@ class Encoder:
         model: Any = source.model(torch.float32 if dtype == "int16" else getattr(torch, dtype), device, highest)
         with _needing_text_alone(source.spec.name):
             self.reader = Reader(reading, tokenizer, model)
+        self._sentence_modules = _sentence_modules(source, device, self.reader)
         self.budget, self.padding = _CPU_BATCH if on_cpu else GPU_BATCH
         if on_cpu:
             self.budget *= min(max(1, _CPU_WIDTH // source.spec.width), 8)
@@ -118,7 +121,7 @@ class Encoder:
         short = next(probe.batches(1, 0.0, first=1))
         self._name = source.spec.name
         with _needing_text_alone(source.spec.name), self._attention(padded):
-            self._odd_layers = {} if site else odd_layers(model, depth, self.width, self._inputs(padded))
+            self._odd_layers = {} if site else odd_layers(model, depth, source.spec.width, self._inputs(padded))
         self._fallbacks: dict[str, int] = {}
         if highest is not None and highest + 1 < depth and source.spec.parameters > _LARGE_MODEL:
             self._fallbacks["loaded_whole"] = 1
@@ -205,7 +208,11 @@ class Encoder:
         """Encode a batch, and return False if memory ran out."""
 
         def pool(layer: int, state: torch.Tensor) -> None:
-            receive(layer, arrays["rows"], pooled(state, arrays["pooled"], arrays["starts"]))
+            if self._sentence_modules:
+                vectors = self._sentence_modules(state, {name: arrays[name] for name in batch.inputs})
+            else:
+                vectors = pooled(state, arrays["pooled"], arrays["starts"])
+            receive(layer, arrays["rows"], vectors)
 
         try:
             arrays = self.transfers.upload(packed)
@@ -276,6 +283,20 @@ class InTurn:
         """Abandon the jobs in flight, which stop before their next batch."""
         self.encoder.cancelled.set()
         self._model.shutdown(wait=False)
+
+
+def _sentence_modules(source: ModelSource, device: str, reader: Reader) -> SentenceModules | None:
+    """Load the modules that make a sentence's vector, if the reading has it made by those."""
+    embedder = reader.reading.embedder
+    if embedder is None or reader.reading.pooling != BY_MODULES:
+        return None
+    modules = SentenceModules(source, device, reader.splitter.prompt_length)
+    if embedder.digest and modules.digest and modules.digest != embedder.digest:
+        raise InputError(
+            f"The Sentence Transformers modules of {source.spec.name} have changed since the run was made. "
+            "Name the model with --model to redo the run with it."
+        )
+    return modules
 
 
 @contextmanager

@@ -20,9 +20,8 @@ def fetched(url: str, patterns: Iterable[str]) -> Path:
 
     fs, path = locate(url)
     with reaching(url):
-        listed = fs.ls(path, detail=True) if fs.exists(path) else []
-        named = {posixpath.basename(entry["name"]): entry["name"] for entry in listed if entry["type"] == "file"}
-        files = {name: named[name] for name in sorted(named) if any(fnmatch(name, pattern) for pattern in patterns)}
+        named = {posixpath.relpath(remote, path): remote for remote in fs.find(path, maxdepth=2)}
+        files = {name: named[name] for name in sorted(named) if any(_matches(name, pattern) for pattern in patterns)}
         if not files:
             raise UnusableModelError(f"{url} holds no model.", "Give --model a folder made by save_pretrained.")
         version = xxhash.xxh3_128_hexdigest(repr([url, *map(fs.ukey, files.values())]).encode())
@@ -33,6 +32,12 @@ def fetched(url: str, patterns: Iterable[str]) -> Path:
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
                 for name, remote in files.items():
+                    (partial / name).parent.mkdir(exist_ok=True)
                     fs.get_file(remote, str(partial / name))
                 partial.rename(folder)
     return folder
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Tell whether a file's path within a model's folder matches a pattern, whose `*` stands for no slash."""
+    return name.count("/") == pattern.count("/") and fnmatch(name, pattern)

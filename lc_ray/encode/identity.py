@@ -10,6 +10,8 @@ from lc_ray.encode.quantised import plain_tensors
 
 # A model's behaviour can depend on these files. Optimizer states and the like lie beside them, and are large.
 MODEL_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin", "*.json", "*.txt", "*.model", "*.py")
+# These matter to some runs only, whose `Reading` stands for them: chat templates, and Sentence Transformers' modules.
+READING_FILES = ("*.jinja", "additional_chat_templates/*.jinja", *(f"[0-9]*_*/{pattern}" for pattern in MODEL_FILES))
 _NOT_THE_MODEL = ("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json")
 _CHUNK_BYTES = 1 << 24
 
@@ -49,6 +51,18 @@ def hash_loaded(model: Any, tokenizer: Any) -> str:
         if hasattr(module, "base_layer"):
             switches = [getattr(module, name, None) for name in ("active_adapters", "disable_adapters", "scaling")]
             state.update(repr(switches).encode())
+    return _with_weights(state, model)
+
+
+def hash_modules(modules: list[Any]) -> str:
+    """Hash the settings and the weights of some loaded modules of Sentence Transformers."""
+    settings = [[type(module).__name__, module.get_config_dict()] for module in modules]
+    state = new_hash(json.dumps(settings, sort_keys=True, default=str).encode())
+    return _with_weights(state, torch.nn.ModuleList(modules))
+
+
+def _with_weights(state: Any, model: Any) -> str:
+    """Add a model's weights to a hash, and return the digest."""
     for key, value in model.state_dict().items():
         state.update(key.encode())
         for tensor in plain_tensors(value):

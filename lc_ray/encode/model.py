@@ -17,10 +17,10 @@ import transformers
 from torch.overrides import TorchFunctionMode
 from transformers.utils import cached_file
 
-from lc_ray.encode import adapters, placing, quantised
+from lc_ray.encode import adapters, embedders, placing, quantised
 from lc_ray.encode.architectures import cast, encoder_of, how_to_load, is_decoder, overflows_float16, text_config
 from lc_ray.encode.fetching import fetched
-from lc_ray.encode.identity import MODEL_FILES, hash_folder, hash_loaded, new_hash
+from lc_ray.encode.identity import MODEL_FILES, READING_FILES, hash_folder, hash_loaded, new_hash
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL, ModelSpec
 from lc_ray.errors import FaultError, InputError, UnusableModelError
 from lc_ray.urls import is_url
@@ -63,7 +63,7 @@ class ModelSource:
         """The hub name or the local folder that Transformers loads on this node."""
         spec = self.spec
         if spec.origin == "folder" and is_url(spec.name):
-            local = fetched(spec.name, MODEL_FILES)
+            local = fetched(spec.name, MODEL_FILES + READING_FILES)
             if hash_folder(local) != self._revision_of_files():
                 raise InputError(f"The model in {spec.name} has changed meanwhile. Name it with --model to start anew.")
             return str(local)
@@ -165,7 +165,7 @@ class ModelSource:
 def find(name: str, revision: str | None = None, trust_remote_code: bool = False) -> ModelSpec:
     """Identify a hub model, a folder or its URL, without loading its weights."""
     if is_url(name):
-        local = str(fetched(name, MODEL_FILES))
+        local = str(fetched(name, MODEL_FILES + READING_FILES))
         try:
             return replace(find(local, None, trust_remote_code), name=name.rstrip("/"))
         except UnusableModelError as error:
@@ -252,6 +252,8 @@ def _find_adapter(name: str, revision: str | None, config: dict[str, Any], trust
 
 def adopt(model: Any, tokenizer: Any = None) -> ModelSource:
     """Identify a model that the caller has loaded, by its weights and tokenizer."""
+    if embedders.is_sentence_transformer(model):
+        return adopt(embedders.take_transformer(sharing_weights(model)), tokenizer or model.tokenizer)
     if not hasattr(model, "state_dict") or not hasattr(model, "config"):
         raise InputError(f"model is a {type(model).__name__}. Give a name, a folder or a transformers model.")
     name = getattr(model, "name_or_path", "")

@@ -1,22 +1,25 @@
 """Splitting words into the model's pieces.
 
-By default each word is tokenised alone, as it would be after a space. So its pieces are known exactly, and a word
-type is tokenised once however often it occurs, which keeps the tokenizer ahead of a GPU. `--encode text` tokenises
-whole texts instead.
+With `--encode words` each word is tokenised alone, as it would be after a space. So a word type is tokenised once
+however often it occurs, which keeps the tokenizer ahead of a GPU. `--encode text` tokenises whole texts instead.
 """
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Tokenizer, normalizers
 
 from lc_ray.corpus.words import rows_of
+
+if TYPE_CHECKING:
+    from lc_ray.encode.chat_templates import ChatTemplate
+    from lc_ray.encode.reading import Embedder
 
 _CACHED_TYPES = 1_000_000
 # One task of the tokenizer's threads takes this many types.
@@ -47,15 +50,19 @@ class Splitter:
     Any thread may call `split`. Its work is done in Arrow and in the tokenizer, which both release the GIL.
 
     Attributes:
-        chat_template: The template for conversations, if it is not the tokenizer's own.
+        chat_template: The template for conversations. Without one they are plain text.
+        prompt: The text that comes before each text that is tokenised whole.
         before: The special pieces that open a sentence, such as [CLS].
         after: The special pieces that close a sentence.
         segments: The segment ids before, inside and after the text, if the model has any but 0, as XLNet does.
     """
 
-    def __init__(self, tokenizer: Any, chat_template: str | None = None) -> None:
+    def __init__(
+        self, tokenizer: Any, chat_template: "ChatTemplate | None" = None, embedder: "Embedder | None" = None
+    ) -> None:
         self.tokenizer = tokenizer
         self.chat_template = chat_template
+        self.prompt = embedder.prompt if embedder else ""
         masks = {} if tokenizer.mask_token_id is None else {MASK: [tokenizer.mask_token_id]}
         self._always_known = _Types(pa.array(list(masks), pa.large_string()), pa.array(list(masks.values()), _PIECES))
         self._known = self._always_known
@@ -63,6 +70,9 @@ class Splitter:
         self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._backend.no_padding()
         self._backend.no_truncation()
+        if embedder and embedder.lower_case:
+            own = [] if self._backend.normalizer is None else [self._backend.normalizer]
+            self._backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *own])
         # Despite its name, this makes `[SEP]` in a corpus ordinary text.
         self._backend.encode_special_tokens = True
         self.unknown_id: int | None = tokenizer.unk_token_id
@@ -84,6 +94,21 @@ class Splitter:
         segment_ids = framed.get("token_type_ids")
         if segment_ids and any(segment_ids):
             self.segments = (segment_ids[:start], segment_ids[start], segment_ids[stop:])
+
+    @property
+    def sees_spaces(self) -> bool:
+        """Whether the pieces show where a text has spaces beside its punctuation. With BERT's they don't."""
+        texts = ['He said, "no".', 'He said , " no " .']
+        written, word_by_word = self._backend.encode_batch(texts, add_special_tokens=False)
+        return written.ids != word_by_word.ids
+
+    @property
+    def prompt_length(self) -> int:
+        """The number of pieces before a text's own, as Sentence Transformers counts them. It is 0 without a prompt."""
+        if not self.prompt:
+            return 0
+        pieces = [*self.before, *self._template_backend.encode(self.prompt, add_special_tokens=False).ids, *self.after]
+        return len(pieces) - (pieces[-1] in self.tokenizer.all_special_ids)
 
     def split(self, words: Sequence[str] | pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Return all the words' piece ids in a row, and each word's number of pieces: 0 if the tokenizer erases it."""

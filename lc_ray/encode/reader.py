@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lc_ray.corpus.chat import MESSAGES
+from lc_ray.corpus.chat import Chat
 from lc_ray.encode.architectures import text_config
 from lc_ray.encode.batches import Layout
+from lc_ray.encode.chat_templates import ChatTemplate
 from lc_ray.encode.pieces import Splitter
-from lc_ray.encode.reading import OWN_TEMPLATE, Reading
+from lc_ray.encode.reading import Reading
+from lc_ray.encode.tokenising import are_conversations
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
 
@@ -36,14 +38,20 @@ class Reader:
     def __init__(self, reading: Reading, tokenizer: Any, model: Any) -> None:
         """Prepare to read for `model`, which is a stack of layers without its head."""
         self.reading = reading
-        self.splitter = Splitter(tokenizer, None if reading.chat_template == OWN_TEMPLATE else reading.chat_template)
-        self.max_length = _max_length(model, tokenizer)
+        self.splitter = Splitter(tokenizer, ChatTemplate.of_reading(reading, tokenizer), reading.embedder)
+        of_embedder = reading.embedder and reading.embedder.max_length
+        self.max_length = _max_length(model, of_embedder or tokenizer.model_max_length)
         self._vocabulary_size = model.get_input_embeddings().weight.shape[0]
 
     def studied(self, given: Words) -> Studied:
-        """Leave out the words that the tokenizer erases, and first words if the reading drops those."""
-        words, rows = given.readable(self.splitter)
-        counts = {"erased": len(given.sentence) - len(rows)}
+        """Leave out the words that the tokenizer erases or a chat template hides, and any dropped first words."""
+        have_pieces = given.have_pieces(self.splitter)
+        are_hidden = given.are_hidden(self.splitter)
+        rows = np.flatnonzero(have_pieces & ~are_hidden)
+        words = given.take(rows)
+        counts = {"erased": int((~have_pieces).sum()), "hidden": int((have_pieces & are_hidden).sum())}
+        if self.reading.as_written and self.splitter.chat_template is None and are_conversations(given.written):
+            counts["no_template"] = len(given.sentences)
         if not self.reading.drops_first_word:
             return Studied(words, rows, counts)
         later = np.flatnonzero(words.position > 0)
@@ -62,10 +70,7 @@ class Reader:
 
         An output belongs to the text that the user gave. Word by word, a byte-level model would be given another.
         """
-        written = words.as_written()
-        if MESSAGES in written.column_names and not self.reading.as_written:
-            written = written.drop_columns(MESSAGES)
-        return self._checked(Layout(self.splitter, words, self.max_length, pooling, written, one_window))
+        return self._checked(Layout(self.splitter, words, self.max_length, pooling, words.as_written(), one_window))
 
     def probe_layout(self, sentences: list[list[str]]) -> Layout:
         """Lay out the first word of some plain sentences, as a small input on which to try the model."""
@@ -74,12 +79,10 @@ class Reader:
 
     def prompt(self, text: str) -> list[int]:
         """Give the pieces of a text for a decoder to go on from. In a run of conversations it is a user's turn."""
-        tokenizer = self.splitter.tokenizer
-        if self.reading.chat_template is None:
-            return tokenizer(text, verbose=False)["input_ids"]
-        from lc_ray.encode.chat_templates import write_out
-
-        conversation = write_out(self.splitter, [{"role": "user", "content": text}], for_reply=True)
+        template = self.splitter.chat_template
+        if template is None or self.reading.chat_template is None:
+            return self.splitter.tokenizer(text, verbose=False)["input_ids"]
+        conversation = template.write_out(Chat([{"role": "user", "content": text}], {}), for_reply=True)
         (pieces,) = self.splitter.split_texts([conversation.text], [conversation.own_parts], has_special_pieces=True)
         return pieces.ids.tolist()
 
@@ -94,7 +97,7 @@ class Reader:
         return layout
 
 
-def _max_length(model: Any, tokenizer: Any) -> int:
+def _max_length(model: Any, of_tokenizer: int) -> int:
     """Find the most pieces that the model takes at once, from what its config and its tokenizer state."""
     positions = getattr(text_config(model.config), "max_position_embeddings", None) or -1
     embeddings = getattr(model, "embeddings", None)
@@ -104,5 +107,5 @@ def _max_length(model: Any, tokenizer: Any) -> int:
     if padding_index is not None:
         positions -= padding_index + 1
     # A tokenizer that knows no limit states an enormous one.
-    stated = [limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < 10**9]
+    stated = [limit for limit in (positions, of_tokenizer) if 0 < limit < 10**9]
     return int(min(*stated, _LONGEST_WINDOW)) if stated else _WINDOW_IF_UNSTATED

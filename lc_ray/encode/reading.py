@@ -5,7 +5,7 @@ words from the record's methods, and its pieces from a `Reader` of the record, s
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import pyarrow as pa
@@ -40,6 +40,25 @@ class Site:
 
 
 @dataclass(frozen=True)
+class Embedder:
+    """How a Sentence Transformers model reads a text.
+
+    Attributes:
+        prompt: The text that comes before each.
+        max_length: The most pieces that it reads at once, if it states that apart from its tokenizer.
+        lower_case: Whether the text is put in lower case first.
+        width: The length of a sentence's vector, if the model's modules make that.
+        digest: Stands for those modules, where the model's revision doesn't.
+    """
+
+    prompt: str = ""
+    max_length: int | None = None
+    lower_case: bool = False
+    width: int | None = None
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
 class Reading:
     """How text is read. A field's default is what a stored record means if it lacks the field.
 
@@ -50,10 +69,13 @@ class Reading:
         word_splitter: The value of --word-splitter.
         as_written: Whether the model is given each text whole, and not word by word.
         chat_template: The template that conversations are written out with, if the run's corpus was conversations.
+        template_for_tools: The model's other template, for conversations with tools, if it has one.
         unit: What gets a vector: a word, a word or a phrase, or a sentence.
         drops_first_word: Whether a word or phrase that begins its sentence is left out.
         pooling: Which pieces give a vector: "mean", "first" or "last", for a sentence after `spec.OF_SENTENCE`.
+            It may also be `spec.BY_MODULES`.
         site: Where the vectors are read, if that is not the residual stream.
+        embedder: What a Sentence Transformers model adds to the text as it was written.
     """
 
     pretokenized: bool = False
@@ -62,19 +84,30 @@ class Reading:
     word_splitter: str = SIMPLE
     as_written: bool = False
     chat_template: str | None = None
+    template_for_tools: str | None = None
     unit: str = WORD
     drops_first_word: bool = False
     pooling: str = "mean"
     site: Site | None = None
+    embedder: Embedder | None = None
 
     @property
     def vector_key(self) -> dict[str, Any]:
         """The part of a key that stands for how chosen words become vectors. None stays out of a key."""
         site = self.site.module if self.site else None
-        return {"pooling": self.pooling, "as_written": self.as_written or None, "site": site}
+        of_text = {"as_written": self.as_written or None, "embedder": self.embedder and astuple(self.embedder)}
+        return {"pooling": self.pooling, "site": site, **of_text, **self.template_key}
+
+    @property
+    def template_key(self) -> dict[str, Any]:
+        """The part of a key that stands for the chat template, which a model's revision doesn't cover."""
+        is_kept = self.chat_template not in (None, OWN_TEMPLATE)
+        return {"templates": [self.chat_template, self.template_for_tools] if is_kept else None}
 
     def width(self, model: ModelSpec) -> int:
         """Give the length of the vectors that are read from a model."""
+        if self.embedder and self.embedder.width:
+            return self.embedder.width
         return self.site.width if self.site else model.width
 
     def split(self, block: pa.Table) -> pa.Table:

@@ -11,6 +11,8 @@ NEEDS_MODEL = (
 
 # A pooling such as "sentence_first" gives one vector for a whole sentence, from its special pieces too.
 OF_SENTENCE = "sentence_"
+# With this pooling, a sentence's vector is what the modules of a Sentence Transformers model give.
+BY_MODULES = OF_SENTENCE + "modules"
 RESIDUAL = "residual"
 
 # The user gets one of these notes for each count that encoding returns, unless it is zero.
@@ -19,7 +21,11 @@ NOTES = {
     "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
     "cut_short": "{:,} sentence(s) exceed the model's length, and only their beginnings were read.",
     "respaced": "{:,} sentence(s) have words that their text lacks, and were read as their words with spaces between.",
-    "chat_kept": "The chat template would edit a message in {:,} conversation(s). Those messages were read unedited.",
+    "chat_adapted": "The chat template can't take the contents of {:,} conversation(s) as they are, such as null or in "
+    "parts, and was given them in the form that it takes.",
+    "no_template": "The model has no chat template, so {:,} conversation(s) were read as plain text.",
+    "hidden": "{:,} word(s) of the messages are left out: the chat template drops them, as some do with earlier "
+    "reasoning, or takes them for its own markup, such as <think>.",
     "first_words": "{:,} word(s) begin a sentence, and get no concept, since the run left such words out.",
     "loaded_whole": "This model's blocks can't be loaded apart, so those above the highest layer took memory too.",
     "out_of_memory": "The device ran out of memory {:,} time(s), and went on with smaller batches.",

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, parse_messages
-from lc_ray.corpus.written import text_with_spans, word_spans
+from lc_ray.corpus.chat import MESSAGES
+from lc_ray.corpus.written import text_with_spans
 from lc_ray.encode.pieces import MASK, Splitter
-from lc_ray.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Tokenised:
 
     Attributes:
         pieces: The piece ids of all the sentences, laid end to end.
-        start: Each word's first piece.
+        start: Each word's first piece, or -1 for a word that a chat template doesn't show.
         stop: The piece after each word's last.
         is_too_long: Whether a word has more pieces than a window. It keeps its first ones.
         bounds: Each sentence's first piece, and then the number of pieces.
@@ -66,22 +65,23 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
 
     `written` has a row for each sentence, with those of the columns `corpus.written.WRITTEN` that the corpus has.
     """
-    is_chat = are_conversations(written)
-    has_special_pieces = is_chat
-    counts = {"respaced": 0, "chat_kept": 0}
+    template = splitter.chat_template if are_conversations(written) else None
+    has_special_pieces = template is not None or bool(splitter.prompt)
+    counts = {"respaced": 0, "chat_adapted": 0}
     texts = []
     spans = []
     own_parts = []
     for sentence, row in zip(words.to_pylist(), written.to_pylist(), strict=True):
-        if is_chat:
-            text, places, own, is_exact = _conversation(splitter, row[MESSAGES], sentence)
-            counts["chat_kept"] += not is_exact
+        if template:
+            (text, _, own, is_adapted), places = template.with_words(row[MESSAGES], sentence)
+            counts["chat_adapted"] += is_adapted
         else:
             text, found, is_respaced = text_with_spans(row, sentence)
             counts["respaced"] += is_respaced
-            places = np.array(found, np.int64).reshape(-1, 2)
-            own = [(0, len(text))]
-        if MASK in sentence:
+            text = splitter.prompt + text
+            places = np.array(found, np.int64).reshape(-1, 2) + len(splitter.prompt)
+            own = [(len(splitter.prompt), len(text))]
+        if MASK in sentence and MASK in text:
             has_special_pieces = True
             text, places, own = _with_mask_token(text, places, own, splitter.tokenizer.mask_token)
         texts.append(text)
@@ -95,7 +95,7 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
     for (ids, offsets), places in zip(splitter.split_texts(texts, own_parts, has_special_pieces), spans, strict=True):
         start, stop = _overlapping(offsets, places)
         pieces.append(ids)
-        starts.append(bounds[-1] + start)
+        starts.append(np.where(places[:, 0] < 0, -1, bounds[-1] + start))
         stops.append(bounds[-1] + stop)
         bounds.append(bounds[-1] + len(ids))
     start = np.concatenate(starts)
@@ -123,24 +123,6 @@ def _with_mask_token(
 def are_conversations(written: pa.Table | None) -> bool:
     """Tell whether every one of some sentences is a conversation."""
     return written is not None and MESSAGES in written.column_names and not written[MESSAGES].null_count
-
-
-def _conversation(
-    splitter: Splitter, stored: str, words: list[str]
-) -> tuple[str, np.ndarray, list[tuple[int, int]], bool]:
-    """Write a conversation out. Return its text, where its words and its messages are in that, and `is_exact`."""
-    from lc_ray.encode.chat_templates import write_out
-
-    messages = parse_messages(stored)
-    conversation = write_out(splitter, messages)
-    joined = BETWEEN_MESSAGES.join(message["content"] for message in messages)
-    found = word_spans(joined, words)
-    if found is None:
-        raise InputError(f"The words of the conversation {joined!r:.100} aren't its pieces. Give --pretokenized.")
-    places = np.array(found, np.int64).reshape(-1, 2)
-    starts, _, shifts = np.array(conversation.stretches).T
-    message_of_word = np.searchsorted(starts, places[:, 0], "right") - 1
-    return conversation.text, places + shifts[message_of_word, None], conversation.own_parts, conversation.is_exact
 
 
 def _overlapping(offsets: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

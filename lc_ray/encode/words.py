@@ -12,7 +12,7 @@ from lc_ray.corpus.spans import Spans
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.written import WRITTEN, edited
 from lc_ray.encode.pieces import MASK, Splitter
-from lc_ray.encode.tokenising import ranges
+from lc_ray.encode.tokenising import are_conversations, ranges
 
 
 @dataclass(frozen=True)
@@ -101,15 +101,29 @@ class Words:
         return Words(self.sentences, self.sentence[rows], self.position[rows], length, self.written)
 
     def readable(self, splitter: Splitter) -> tuple["Words", np.ndarray]:
-        """Drop the words that the tokenizer erases, and return the others with their former row numbers."""
+        """Drop the words that the model isn't given, and return the others with their former row numbers."""
+        kept = np.flatnonzero(self.have_pieces(splitter) & ~self.are_hidden(splitter))
+        return self.take(kept), kept
+
+    def are_hidden(self, splitter: Splitter) -> np.ndarray:
+        """Mark the chosen words that a chat template doesn't show, and the phrases with one. No sentence is marked."""
+        if self.written is None or splitter.chat_template is None or not are_conversations(self.written):
+            return np.zeros(len(self.sentence), bool)
+        hidden_before = np.r_[0, np.cumsum(splitter.chat_template.hidden_words(self.sentences, self.written))]
+        offsets = self.sentences.offsets.to_numpy()
+        first_words = offsets[self.sentence] - offsets[0] + self.position
+        has_hidden = hidden_before[first_words + self.spans.length] > hidden_before[first_words]
+        return has_hidden if self.length is None else has_hidden & (self.length < np.diff(offsets)[self.sentence])
+
+    def have_pieces(self, splitter: Splitter) -> np.ndarray:
+        """Mark the chosen words that the tokenizer doesn't erase."""
         if self.length is None:
             pieces = _count_pieces(self.texts, splitter)
         else:
             pieces_before = np.r_[0, np.cumsum(_count_pieces(self.sentences.values, splitter))]
             first_words = self.sentences.offsets.to_numpy()[self.sentence] + self.position
             pieces = pieces_before[first_words + self.length] - pieces_before[first_words]
-        kept = np.flatnonzero(pieces)
-        return self.take(kept), kept
+        return pieces > 0
 
 
 def _count_pieces(words: pa.Array, splitter: Splitter) -> np.ndarray:

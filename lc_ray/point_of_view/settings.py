@@ -58,11 +58,12 @@ class PovSettings(ReadSettings):
     layers: Annotated[list[int] | Literal["all"] | None, BeforeValidator(_middle_and_last)] = setting(
         None, "auto|all|6,12", "auto is the middle layer and the last.", affects=Indirect("vectors")
     )
-    encode: Literal["words", "text"] = setting(
-        "words",
+    encode: Literal["auto", "words", "text"] = setting(
+        "auto",
         None,
-        "Tokenise each word alone, or the text as it was written.",
+        "Tokenise each word alone, or the text as it was written. auto is text, but for models such as BERT.",
         affects=[Indirect("instances"), Indirect("vectors")],
+        absent="words",
     )
     dtype: Dtype = borrowed("dtype")
     store_dtype: Literal["float16", "float32"] = borrowed("store_dtype")

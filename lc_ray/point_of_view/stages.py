@@ -75,7 +75,7 @@ def pov(
         masks = _masks(context, chosen)
         sources = find_sources(context, corpus)
         studied = resolve_model(context, adopted)
-        context.state.resolved.reading = plain_reading(context)
+        context.state.resolved.reading = plain_reading(context, studied)
         layers = _layers(chosen, studied)
         _check_mask_token(context, chosen, studied)
         with context.writing():
@@ -95,7 +95,9 @@ def _run_stages(
         corpus = [clean_tweets(context, corpus)]
     split = sentences.split_sentences(context, corpus)
     tags = _tag_source(context, settings, split)
-    rules = InstanceRules(masks, bool(settings.clean), tags, settings.seed, settings.encode == "text" or None)
+    rules = InstanceRules(
+        masks, bool(settings.clean), tags, settings.seed, context.state.resolved.reading.as_written or None
+    )
     instances = make_instances(context, split, rules, settings, model)
     # Finding the structure holds the vectors, and all distances within the sample for the silhouettes, in float32.
     count = INSTANCES.facts(instances).instances

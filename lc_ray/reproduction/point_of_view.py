@@ -44,6 +44,7 @@ def _study(workshop: Workshop, name: str, corpus: str, **targets: Any) -> Study:
     settings = workshop.settings
     workshop.reporter.say(f"The study {name}")
     options: dict[str, Any] = {"model": settings.pov_model, "dtype": settings.dtype, "budget": settings.size}
+    options["encode"] = "words"
     return pov(corpus, workshop.place(name), **options, **targets, **workshop.engine)
 
 

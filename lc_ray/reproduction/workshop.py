@@ -91,6 +91,9 @@ class Workshop:
         """Make or resume a run by the first paper's recipe, on the news unless `corpus` is given."""
         recipe: dict[str, Any] = {
             "preset": "dalvi2022",
+            # The paper gave every model its words one by one, and clustered the vectors as they came.
+            "encode": "words",
+            "normalize": "none",
             "model": self.settings.model,
             "sample": self.settings.sentences or self.size.sentences,
             "k": self.settings.k or self.size.k,

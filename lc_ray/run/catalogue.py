@@ -15,6 +15,7 @@ VECTORS = Stage("vectors", 1, facts.VectorFacts, Kept.IF_LISTED)
 # A run
 IMPORT = Stage("imported", 1, facts.ImportFacts, Kept.ALWAYS)
 OCCURRENCES = Stage("occurrences", 1, facts.OccurrenceFacts, Kept.IF_LISTED)
+VARIANCE = Stage("variance", 1, facts.ClusterFacts, Kept.IF_LISTED)
 CLUSTERS = Stage("clusters", 1, facts.ClusterFacts, Kept.IF_LISTED)
 CONCEPTS = Stage("concepts", 1, facts.ConceptFacts, Kept.IF_LISTED)
 TAGS = Stage("tags", 1, facts.Facts, Kept.IF_LISTED)

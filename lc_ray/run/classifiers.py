@@ -53,4 +53,4 @@ def _pointer_path(stored: Stored, layer: int) -> str:
     """
     concepts = stored[f"concepts/{layer}"]
     vectors = stored.vectors(layer)
-    return f"classifiers/{layer}-{digest(concepts.digest, vectors.digest, stored.settings.normalize)}.json"
+    return f"classifiers/{layer}-{digest(concepts.digest, vectors.digest, stored.normalize(layer))}.json"

@@ -92,7 +92,8 @@ class Context(ExitStack, Generic[S, Kind]):
 
     def unchanged(self, *names: str) -> bool:
         """Tell whether these settings are as in the previous pass, so that what it resolved them to still holds."""
-        return all(self.previous.settings.get(name) == getattr(self.settings, name) for name in names)
+        before = self.settings.completed(self.previous.settings) if self.previous.settings else {}
+        return all(before.get(name) == getattr(self.settings, name) for name in names)
 
     def note(self, text: str) -> None:
         """Tell the user something now, and again in the summary and the report."""

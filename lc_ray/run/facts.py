@@ -78,6 +78,7 @@ class OccurrenceFacts(Facts):
     unit: str | None = None  # None where every occurrence is one word
     erased: Tally | None = None  # by the tokenizer
     unknown: Tally | None = None  # to the tokenizer
+    hidden: int = 0  # the words that the chat template doesn't show
     absent: list[str] = field(default_factory=list)  # the listed words that never occur
     phrases: PhraseCount | None = None
     absent_phrases: PhraseCount | None = None

@@ -34,7 +34,7 @@ class Geometry:
 def geometry(stored: Stored, layer: int) -> Geometry:
     """Find the centroids of a layer's concepts."""
     rows = _stored_or_made(stored, layer, CENTROIDS, lambda: _centroids_and_scale(stored, layer))
-    return Geometry(centroids=rows[:-1], scale=rows[-1], unit=stored.settings.normalize == "l2")
+    return Geometry(centroids=rows[:-1], scale=rows[-1], unit=stored.normalize(layer) == "l2")
 
 
 def concept_map(stored: Stored, layer: int, centroids: np.ndarray) -> np.ndarray:
@@ -44,7 +44,7 @@ def concept_map(stored: Stored, layer: int, centroids: np.ndarray) -> np.ndarray
 
 def _centroids_and_scale(stored: Stored, layer: int) -> np.ndarray:
     """Compute (K + 1, width): a row for each centroid, and last each dimension's scale. One part is read at a time."""
-    normalize = stored.settings.normalize
+    normalize = stored.normalize(layer)
     assignment = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
     sizes = np.bincount(assignment)
     sums = np.zeros((len(sizes), stored.width))
@@ -84,7 +84,7 @@ def _stored_or_made(stored: Stored, layer: int, stage: Stage, make: Callable[[],
         None,
         vectors=stored.vectors(layer).digest,
         concepts=stored[f"concepts/{layer}"].digest,
-        normalize=stored.settings.normalize,
+        normalize=stored.normalize(layer),
     )
     result = slot.finished()
     if result:

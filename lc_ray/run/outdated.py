@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lc_ray.encode.reading import OWN_TEMPLATE
 from lc_ray.run import catalogue
 from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifiers, trained_with
@@ -41,6 +42,11 @@ def outdated_notes(stored: Stored) -> list[str]:
         notes.append(
             f"The reading of the corpus of {run} is outdated: it may have merged rows of TSV, or taken pieces or tags "
             f"for words. `lc-ray run CORPUS -o {run}` reads it again, and redoes only what then differs."
+        )
+    if stored.reading.chat_template == OWN_TEMPLATE:
+        notes.append(
+            f"The reading of the conversations of {run} is outdated: the chat template got only roles and contents, "
+            f"and no tools, calls or reasoning. `lc-ray run CORPUS -o {run}` reads them again."
         )
     if first_versions & predictions:
         notes.append(

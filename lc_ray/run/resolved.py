@@ -77,6 +77,7 @@ class RunResolved(SharedResolved):
     imported: Supplied | None = None
     backend: str | None = None  # the library that clustered
     auto_k: dict[str, int] = field(default_factory=dict)  # what `-k auto` became, by the digest of the occurrences
+    standardised: list[int] = field(default_factory=list)  # the layers that `--normalize auto` standardises
     lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
     sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers
     tagger_dtypes: dict[str, str] = field(default_factory=dict)  # what `auto` became for other models, by content
@@ -89,6 +90,12 @@ class RunResolved(SharedResolved):
     def without_unions(self) -> list[str]:
         """The tag sets whose few tags cover every word, so that POSITIVE + NEGATIVE would explain anything."""
         return [*self.sentence_tagsets, *([self.speaker_tagset] if self.speaker_tagset else [])]
+
+    def normalize(self, setting: str, layer: int) -> str:
+        """Tell what the value `setting` of --normalize means for a layer."""
+        if setting != "auto":
+            return setting
+        return "standardize" if layer in self.standardised else "none"
 
     def to_json(self) -> dict[str, Any]:
         """Give the record as JSON values. A tag set of words is written as format 1 first had it."""

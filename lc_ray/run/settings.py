@@ -65,8 +65,8 @@ class _Preset(Base):
     preset: Annotated[Literal["dalvi2022", "decoder"] | None, word_for_none("none")] = setting(
         None,
         "dalvi2022|decoder",
-        "dalvi2022 is the paper's recipe: 250,000 sentences, rare open-class words, K=1000. decoder suits GPT-2, "
-        "Llama and their like.",
+        "dalvi2022 is the paper's recipe: 250,000 sentences, rare open-class words, K=1000. decoder reads as "
+        "the defaults for a decoder do, and standardises every layer.",
         affects=Indirect("occurrences"),
     )
 
@@ -86,7 +86,7 @@ class SelectionSettings(Base):
     sentence_pooling: Literal["auto", "first", "last", "mean"] = setting(
         "auto",
         None,
-        "Which pieces give the vector of --unit sentence; auto is what the model's head reads.",
+        "Which pieces give the vector of --unit sentence; auto is what the model's head or its own library takes.",
         affects=Indirect("vectors"),
     )
     min_count: Count = setting(2, "N", "Drop words seen fewer times.", affects=always("occurrences"))
@@ -101,8 +101,12 @@ class SelectionSettings(Base):
         None, "FILE|none", "Words to keep whatever their count, one a line.", affects=Indirect("occurrences")
     )
     keep_all: bool = setting(False, None, "Keep every occurrence of every word.", affects=Indirect("occurrences"))
-    drop_first_word: bool = setting(
-        False, None, "Leave out each sentence's first word, where a decoder keeps a huge vector.", affects="occurrences"
+    drop_first_word: bool | None = setting(
+        None,
+        None,
+        "Leave out each sentence's first word. That is the default for a decoder, which keeps a huge vector there.",
+        affects=Indirect("occurrences"),
+        absent=False,
     )
 
 
@@ -112,7 +116,8 @@ class EncodingSettings(Base):
     encode: Annotated[Literal["words", "text"] | None, word_for_none("auto")] = setting(
         None,
         "words|text|auto",
-        "Tokenise each word alone, or the text as it was written. auto is words, except for conversations.",
+        "Tokenise each word alone, or the text as it was written. auto is text, but for models such as BERT, to "
+        "which the two are the same.",
         affects=Indirect("vectors"),
     )
     site: Annotated[str, Field(min_length=1)] = setting(
@@ -132,11 +137,13 @@ class ClusteringSettings(Base):
         "Concepts a layer; auto is twice the square root of the occurrences.",
         affects=[always("clusters", when=has_no_tree), always("concepts"), always("stability", when=has_no_tree)],
     )
-    normalize: Normalize = setting(
-        "none",
+    normalize: Literal["auto", Normalize] = setting(
+        "auto",
         None,
-        "Rescale each dimension, or each vector, before clustering.",
+        "Rescale each dimension, or each vector, before clustering. auto standardises the layers whose variance lies "
+        "mostly in a few dimensions.",
         affects=[always("clusters"), always("stability")],
+        absent="none",
     )
     method: Method = setting("ward", None, "How to cluster.", affects=[always("clusters"), always("stability")])
     backend: Literal[Backend, "sharded"] = setting(

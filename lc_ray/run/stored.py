@@ -102,6 +102,18 @@ class Stored(StoredPass[RunResolved]):
             raise MissingPartError(f"Layer {layer} has no vectors. {NEEDS_MODEL}")
         return self[f"vectors/{layer}"]
 
+    @property
+    def normalising(self) -> str:
+        """How the run rescales its layers, in a few words."""
+        standardised = self.state.resolved.standardised
+        if self.settings.normalize != "auto":
+            return self.settings.normalize
+        return f"standardize at layer {', '.join(map(str, standardised))}" if standardised else "none"
+
+    def normalize(self, layer: int) -> str:
+        """Tell how a layer's vectors are rescaled before they are clustered: "none", "standardize" or "l2"."""
+        return self.state.resolved.normalize(self.settings.normalize, layer)
+
     def has_tree(self, layer: int) -> bool:
         """Tell whether the run clustered a layer, by a method that gives a tree."""
         clusters = self.find(f"clusters/{layer}")

@@ -70,13 +70,13 @@ class RunOptions(_Studies, total=False):
     drop_closed_class: bool
     words: Location | None
     keep_all: bool
-    drop_first_word: bool
+    drop_first_word: bool | None
     pooling: Literal["mean", "first", "last"]
     encode: Literal["words", "text", "auto"] | None
     site: str
     gpus_per_model: int
     k: CountOrAuto
-    normalize: Normalize
+    normalize: Literal["auto", Normalize]
     method: Method
     backend: Backend | Literal["sharded"]
     stability: int
@@ -96,7 +96,7 @@ class PovOptions(_Studies, total=False):
     unmasked: bool
     clean: Literal["tweets", "none"] | None
     preset: Literal["schuster2022", "none"] | None
-    encode: Literal["words", "text"]
+    encode: Literal["auto", "words", "text"]
     max_k: int
     probes: Names
     budget: Literal["quick", "full"]

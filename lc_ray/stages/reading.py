@@ -3,49 +3,81 @@
 from dataclasses import replace
 from typing import Any
 
-from lc_ray.encode.reading import Reading, Site
+from lc_ray.encode.reading import OWN_TEMPLATE, Reading, Site
 from lc_ray.encode.spec import IMPORTED, RESIDUAL, ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.run.context import Context
 from lc_ray.stages.model import Model
 
 
-def plain_reading(context: Context[Any, Any]) -> Reading:
+def plain_reading(context: Context[Any, Any], model: Model) -> Reading:
     """Make a reading of the settings that every command with a corpus has, and of --encode."""
     settings = context.shared
     return Reading(
         pretokenized=settings.pretokenized,
         language=settings.language,
         word_splitter=settings.word_splitter,
-        as_written=context.settings.encode == "text",
+        as_written=_is_as_written(context, model),
         pooling=settings.pooling,
     )
 
 
-def with_template_and_site(
-    context: Context[Any, Any], reading: Reading, model: Model, layers: list[int], is_chat: bool
-) -> Reading:
-    """Add what must be looked up in the model, unless the previous pass has done so for the same one."""
-    if model.spec.origin == IMPORTED:
-        return replace(reading, as_written=False)
+def known_reading(context: Context[Any, Any], model: Model) -> Reading | None:
+    """Return the previous pass's reading, if what that looked up in the model still holds."""
     previous = context.previous.resolved
-    known = previous.reading if previous.model and previous.model.revision == model.spec.revision else Reading()
-    if is_chat and context.settings.encode != "words":
-        reading = replace(reading, as_written=True, chat_template=known.chat_template or _template_of(model))
-    elif context.settings.encode is None and context.unchanged("encode") and known.chat_template is None:
-        # `auto` keeps the meaning that it had.
-        reading = replace(reading, as_written=known.as_written)
-    name = context.settings.site
-    if name == RESIDUAL:
+    is_same_model = previous.model is not None and previous.model.revision == model.spec.revision
+    return previous.reading if is_same_model else None
+
+
+def _is_as_written(context: Context[Any, Any], model: Model) -> bool:
+    """Settle --encode. `auto` keeps the meaning that it had, and otherwise gives a model what its library would."""
+    if model.spec.origin == IMPORTED:
+        return False
+    if context.settings.encode in ("words", "text"):
+        return context.settings.encode == "text"
+    known = known_reading(context, model)
+    if known and known.chat_template is None and context.unchanged("encode"):
+        return known.as_written
+    if model.spec.is_decoder:
+        return True
+    from lc_ray.encode.embedders import find_embedder
+    from lc_ray.encode.pieces import Splitter
+
+    is_embedder = find_embedder(model.source, with_modules=False) is not None
+    return is_embedder or Splitter(model.source.tokenizer()).sees_spaces
+
+
+def with_template(context: Context[Any, Any], reading: Reading, model: Model, is_read_again: bool) -> Reading:
+    """Add the model's chat template to the reading of conversations. `is_read_again` says that a corpus was named."""
+    if model.spec.origin == IMPORTED or context.settings.encode == "words":
         return reading
+    known = known_reading(context, model) or Reading()
+    is_outdated = is_read_again and known.chat_template == OWN_TEMPLATE
+    # A model's revision doesn't cover its template, so a model that has been looked up again is asked again.
+    may_have_changed = model.verified and known.chat_template != OWN_TEMPLATE
+    if known.chat_template and not is_outdated and not may_have_changed:
+        default, for_tools = known.chat_template, known.template_for_tools
+    else:
+        from lc_ray.encode.chat_templates import ChatTemplate
+
+        template = ChatTemplate.of(model.source.tokenizer())
+        if template is None:
+            raise InputError(
+                f"The corpus holds conversations, and {model.spec.name} has no chat template. Give --model a chat "
+                "model, or --encode words to read the messages as plain text."
+            )
+        default, for_tools = template.default, template.for_tools
+    return replace(reading, as_written=True, chat_template=default, template_for_tools=for_tools)
+
+
+def with_site(context: Context[Any, Any], reading: Reading, model: Model, layers: list[int]) -> Reading:
+    """Add the place that --site names, which the previous pass may have found already."""
+    name = context.settings.site
+    if name == RESIDUAL or model.spec.origin == IMPORTED:
+        return reading
+    known = known_reading(context, model) or Reading()
     is_known = known.site is not None and known.site.name == name
     return replace(reading, site=known.site if is_known else _find_site(model, name, layers))
-
-
-def _template_of(model: Model) -> str:
-    from lc_ray.encode.chat_templates import template_of
-
-    return template_of(model.source.tokenizer(), model.spec.name)
 
 
 def _find_site(model: Model, name: str, layers: list[int]) -> Site:

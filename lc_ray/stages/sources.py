@@ -40,27 +40,42 @@ class Source:
     location: str | None = None  # a file's absolute URL
 
 
-def find_sources(context: Context, corpus: Corpus | None, as_written: bool = False) -> list[Source]:
+def find_sources(
+    context: Context, corpus: Corpus | None, as_written: bool = False, prefers_messages: bool = False
+) -> list[Source]:
     """List the sources of a pass's corpus. None stands for the corpus that the folder already holds.
 
-    With `as_written`, a table's text is also stored with its line breaks.
+    With `as_written`, a table's text is also stored with its line breaks. With `prefers_messages`, a table's
+    conversations are read even if it has other text.
     """
     settings = context.shared
     if corpus is not None:
-        return named_sources(context.folder, corpus, settings, settings.language, as_written)
+        return named_sources(context.folder, corpus, settings, settings.language, as_written, prefers_messages)
     sources = _stored_sources(context)
     for name in context.given & {"text_column", "split_sentences", "read_as", "quoting"}:
         before = ReadSettings.completed(context.previous.settings)[name]
         if getattr(settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
     has_tables = any(format_of(source.name) in _TABLES for source in sources)
-    if as_written and has_tables and not context.unchanged("encode"):
-        raise InputError("--encode text keeps the line breaks in a table's text. Name the corpus again.")
+    if as_written and has_tables and not context.previous.resolved.reading.as_written:
+        raise InputError("The model is to read a table's text with its line breaks. Name the corpus again.")
     return sources
 
 
+def may_have_spacing(sources: list[Source]) -> bool:
+    """Tell whether some sources are tables or lists, which are stored otherwise for a model that reads text whole."""
+    read_as = (source.file.reading.read_as if source.file else None for source in sources)
+    forms = [given or format_of(source.name) for source, given in zip(sources, read_as, strict=True)]
+    return sources[0].name == "<list>" or any(form in _TABLES for form in forms)
+
+
 def named_sources(
-    folder: Folder, corpus: Corpus, settings: ReadSettings, language: str, as_written: bool = False
+    folder: Folder,
+    corpus: Corpus,
+    settings: ReadSettings,
+    language: str,
+    as_written: bool = False,
+    prefers_messages: bool | None = None,
 ) -> list[Source]:
     """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
     reading = FileReading(
@@ -71,6 +86,7 @@ def named_sources(
         read_as=settings.read_as,
         quoting=settings.quoting,
         as_written=as_written,
+        prefers_messages=as_written if prefers_messages is None else prefers_messages,
     )
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:
@@ -135,8 +151,9 @@ def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, r
         raise InputError("The corpus mixes files and sentences. Give one kind or the other.")
     content = hashlib.sha256(json.dumps(sentences, default=repr).encode()).hexdigest()
     # Python's strings have no encoding.
-    slot = _slot_of(folder, settings, {"sentences": content, "encoding": None, **reading.key})
-    return Source("<list>", slot, [], open_list(sentences, "<list>", reading))
+    file = open_list(sentences, "<list>", reading)
+    slot = _slot_of(folder, settings, {"sentences": content, "encoding": None, **reading.key, **file.key})
+    return Source("<list>", slot, [], file)
 
 
 def _file_source(folder: Folder, file: CorpusFile, settings: ReadSettings) -> Source:

@@ -1,4 +1,4 @@
-"""`--encode text`, conversations and `--preset decoder`, against the whole model and the tokenizer's own offsets."""
+"""`--encode text`, conversations and a decoder's defaults, against the whole model and the tokenizer's own offsets."""
 
 import json
 
@@ -13,10 +13,19 @@ import torch
 
 import lc_ray
 from lc_ray import InputError
+from lc_ray.discovery.printing import _show_concepts
 from lc_ray.encode.pieces import Splitter
+from lc_ray.encode.reading import Reading
 
 TEXTS = ['She said, "no (never)."', "Don't pay $3.50 for naïve café-au-lait!", "One.\n\nTwo  spaces, 😀 and\ta tab"]
-EXACT = {"keep_all": True, "store_dtype": "float32", "layers": [2], "k": 3, "tagset": "casing"}
+EXACT = {
+    "keep_all": True,
+    "drop_first_word": False,
+    "store_dtype": "float32",
+    "layers": [2],
+    "k": 3,
+    "tagset": "casing",
+}
 CHATS = [
     [{"role": "user", "content": " user is the boss. "}, {"role": "assistant", "content": "yes,\nthe boss"}],
     [{"role": "user", "content": [{"type": "text", "text": "Hi!"}]}, {"role": "assistant", "content": None}],
@@ -50,17 +59,19 @@ def expected(run, texts, model, tokenizer, pooling="mean", starts=None):
     return np.stack([vectors[row["sentence_id"], row["position"]] for row in run.tokens().to_pylist()])
 
 
-@pytest.mark.parametrize(("kind", "pooling"), [("gpt2", "mean"), ("roberta", "last"), ("bert", "first")])
+@pytest.mark.parametrize(
+    ("kind", "pooling"), [("gpt2", "mean"), ("roberta", "last"), ("xlnet", "mean"), ("bert", "first")]
+)
 def test_the_model_reads_the_original_string(kind, pooling, discover, tmp_path):
     model, tokenizer = tiny.build(kind)
     corpus = write_rows(tmp_path / "a.jsonl", [{"text": text} for text in TEXTS])
-    run = discover(corpus, model=model, tokenizer=tokenizer, encode="text", pooling=pooling, **EXACT)
+    run = discover(corpus, model=model, tokenizer=tokenizer, pooling=pooling, **EXACT)
     np.testing.assert_allclose(run.vectors(2), expected(run, TEXTS, model, tokenizer, pooling), atol=1e-4)
 
 
 def test_the_two_ways_are_kept_apart_and_a_table_must_be_read_again(decoder, discover, tmp_path):
     corpus = write_rows(tmp_path / "a.jsonl", [{"text": text} for text in TEXTS])
-    by_word = discover(corpus, model=decoder[2], **EXACT).vectors(2)
+    by_word = discover(corpus, model=decoder[2], encode="words", **EXACT).vectors(2)
     with pytest.raises(InputError, match="Name the corpus again"):
         discover(None, model=decoder[2], encode="text")
     assert not np.allclose(discover(corpus, model=decoder[2], encode="text").vectors(2), by_word, atol=0.01)
@@ -138,13 +149,11 @@ def test_conversations_that_cannot_be_read_are_refused(decoder, discover, tmp_pa
     assert len(discover(good, tmp_path / "plain", encode="words", **EXACT).tokens()) == 9
 
 
-def test_the_preset_holds_from_the_run_to_its_bcn(decoder, discover, tmp_path):
+def test_a_decoders_defaults_hold_from_the_run_to_its_bcn(decoder, discover, tmp_path):
     _, tokenizer, folder = decoder
     texts = [text for text in tiny.SAMPLE if len(tokenizer(text)["input_ids"]) < tiny.LENGTH][:60]
     settings = {"model": folder, "layers": [2], "k": 4, "tagset": "casing", "store_dtype": "float32"}
-    assert sum("--preset decoder" in note for note in discover(texts, **settings).notes) >= 1
-    run = discover(texts, preset="decoder", **settings)
-    assert not any("--preset decoder" in note for note in run.notes)
+    run = discover(texts, **settings)
     tokens = run.tokens().to_pandas()
     assert tokens["position"].min() == 1 and lc_ray.status(run)["counts"]["word_types"] == tokens["word"].nunique()
 
@@ -161,7 +170,7 @@ def test_the_preset_holds_from_the_run_to_its_bcn(decoder, discover, tmp_path):
 
 def test_ablating_measures_the_loss_on_the_text_as_it_was_written(discover, tmp_path):
     model, tokenizer = planted.with_head("gpt2", "causal")
-    settings = EXACT | {"model": planted.saved((model, tokenizer), tmp_path / "model"), "preset": "decoder"}
+    settings = EXACT | {"model": planted.saved((model, tokenizer), tmp_path / "model"), "drop_first_word": True}
     run = discover(tiny.SAMPLE[:5], **settings | {"pooling": "last"})
     found = lc_ray.ablate(run, ["The city."], tmp_path / "out", layer=2, assign="nearest", progress=False).effects
     encoding = tokenizer("The city.", return_tensors="pt")
@@ -174,8 +183,43 @@ def test_ablating_measures_the_loss_on_the_text_as_it_was_written(discover, tmp_
     assert np.abs(found["effect"].to_numpy() - rise).min() < 1e-4 < abs(rise)
 
 
-def test_an_encoder_is_not_told_of_the_preset(news_run):
-    assert not any("--preset decoder" in note for note in news_run.notes)
+def test_bert_keeps_the_papers_recipe(news_run):
+    stored = news_run._stored
+    assert stored.reading == Reading()
+    assert {stored.normalize(layer) for layer in news_run.layers} == {"none"}
+
+
+def test_strings_in_python_keep_their_line_breaks(decoder, discover):
+    run = discover(TEXTS, model=decoder[2], **EXACT)
+    np.testing.assert_allclose(run.vectors(2), expected(run, TEXTS, *decoder[:2]), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["ward", pytest.param("kmeans", marks=pytest.mark.slow)])
+def test_only_a_layer_with_a_few_huge_dimensions_is_standardised(method, discover, tmp_path, cli):
+    model, tokenizer = tiny.build("gpt2")
+    with torch.no_grad():
+        model.ln_f.weight[0] = 100
+    settings = {"model": planted.saved((model, tokenizer), tmp_path / "model"), "layers": [1, 3], "k": 6}
+    settings |= {"tagset": "casing", "method": method, "stability": 1}
+    run = discover(tiny.SAMPLE[:60], **settings)
+    assert any(note.startswith("At layer 3, 1 dimension(s) hold most") for note in run.notes)
+    for layer, how in {1: "none", 3: "standardize"}.items():
+        fixed = discover(tiny.SAMPLE[:60], tmp_path / how, normalize=how, **settings)
+        assert run.summary(layer).equals(fixed.summary(layer))
+        for each in (run, fixed):
+            lc_ray.train_classifier(each, layer=layer, progress=False)
+        ours, theirs = (lc_ray.open_run(each.path).assign(TEXTS, layer=layer) for each in (run, fixed))
+        assert ours.equals(theirs)
+    assert "At layer 3, where a few dimensions" in (tmp_path / "run/report.html").read_text()
+
+
+def test_the_summarys_examples_show_unexplained_concepts_in_their_share(news_run, capsys):
+    _show_concepts(news_run.path, 3)
+    tags = news_run.summary(3)["tags"].to_pylist()
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    shown = [int(row[0]) for row in rows if len(row) > 2 and row[0].isdigit() and row[1].isdigit()]
+    assert len(shown) == 8
+    assert sum(not tags[concept] for concept in shown) == 8 - round(8 * np.mean([bool(tag) for tag in tags])) > 0
 
 
 @pytest.mark.slow

@@ -238,3 +238,17 @@ def test_real_models(discover, tmp_path, monkeypatch, name):
         for layer in run.layers:
             error = np.linalg.norm(run.vectors(layer) - expected[layer], axis=1)
             assert (error <= 2**-11 * np.linalg.norm(expected[layer], axis=1)).all()
+
+
+@pytest.mark.models
+def test_the_concepts_of_MiniLM_are_those_of_its_own_sentence_vectors(discover):
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from sentence_transformers import SentenceTransformer
+    from sklearn.metrics import adjusted_rand_score
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    texts = [*tiny.SAMPLE[:150], " ".join(tiny.SAMPLE[:40])]
+    run = discover(texts, model=name, unit="sentence", layers=[6], k=15)
+    own = SentenceTransformer(name, device="cpu").encode(texts)
+    np.testing.assert_allclose(run.vectors(6), own, atol=1e-3)
+    assert adjusted_rand_score(run.concepts(6), fcluster(linkage(own, "ward"), 15, "maxclust")) > 0.99

@@ -1,6 +1,7 @@
 """Under every way of reading, every feature shows the model the run's own pieces and finds the same concepts."""
 
 import json
+import shutil
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import fields
@@ -37,12 +38,22 @@ OPTIONS = {
     "by_language": {"languages": "de,en"},
     "word_splitter": {"language": "zh", "word_splitter": "icu"},
     "as_written": {"encode": "text"},
-    "chat_template": {},
+    "chat_template": {"encode": "auto"},
+    "template_for_tools": {"encode": "auto"},
+    "embedder": {"encode": "auto"},
     "unit": {"unit": "phrase", "phrases": "phrases.txt"},
     "unit of sentences": {"unit": "sentence"},
-    "drops_first_word": {"drop_first_word": True},
+    "drops_first_word": {"encode": "auto", "drop_first_word": None},
     "pooling": {"pooling": "last"},
     "site": {"site": "mlp.c_fc"},
+}
+# These fields come from files of the model.
+MODEL_FILES = {
+    "template_for_tools": {"additional_chat_templates/tool_use.jinja": "{{ tools[0].name }}" + TEMPLATE},
+    "embedder": {
+        "modules.json": '[{"path": "", "type": "sentence_transformers.models.Transformer"}]',
+        "config_sentence_transformers.json": '{"prompts": {"query": "Find: "}, "default_prompt_name": "query"}',
+    },
 }
 
 
@@ -93,7 +104,11 @@ def write_corpus(name, texts, are_conversations):
         Path(name + ".txt").write_text("\n".join(texts), "utf-8")
         return name + ".txt"
     rows = (
-        {"messages": [{"role": "user", "content": text}, {"role": "assistant", "content": "Yes."}]} for text in texts
+        {
+            "messages": [{"role": "user", "content": text}, {"role": "assistant", "content": "Yes."}],
+            "tools": [{"name": "map"}],
+        }
+        for text in texts
     )
     Path(name + ".jsonl").write_text("\n".join(map(json.dumps, rows)))
     return name + ".jsonl"
@@ -112,10 +127,16 @@ def test_every_feature_reads_as_the_run_did(option, classifier, tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     folder, _, tokenizer = classifier
     Path("phrases.txt").write_text("old town\n")
-    is_chat = option == "chat_template"
+    is_chat = option in ("chat_template", "template_for_tools")
+    if option in MODEL_FILES:
+        folder = shutil.copytree(folder, "model")
+        for name, text in MODEL_FILES[option].items():
+            Path(folder, name).parent.mkdir(exist_ok=True)
+            Path(folder, name).write_text(text)
     file = write_corpus("de", [TEXT], is_chat)
     others = write_corpus("others", tiny.SAMPLE[:60], is_chat)
     settings = {"layers": [LAYER], "k": 8, "keep_all": True, "store_dtype": "float32", "tagset": "casing"}
+    settings |= {"encode": "words", "drop_first_word": False}
     with pieces_shown(tokenizer) as shown_by_run:
         run = lc_ray.discover([file, others], "run", model=folder, progress=False, **settings | OPTIONS[option])
     stored = open_finished("run")
@@ -153,9 +174,9 @@ def test_every_feature_reads_as_the_run_did(option, classifier, tmp_path, monkey
     features = [built, explained]
     # A typed text has no file to give it roles or a language, and is raw even where the corpus came split.
     given = TEXT.split() if option == "pretokenized" else TEXT
-    if option not in ("chat_template", "by_language"):
+    if not is_chat and option != "by_language":
         features += [lambda: units_of(run.assign([given]).to_pylist()), packed]
-    if option not in ("chat_template", "by_language", "pretokenized"):
+    if not is_chat and option not in ("by_language", "pretokenized"):
         features.append(explored)
     for feature in features:
         with pieces_shown(tokenizer) as shown:

@@ -72,7 +72,7 @@ class Assigner:
         if how == NEAREST:
             phrases = read_phrase_list(stored.folder, stored["occurrences"].tables.get("phrases"))
             digest = [stored[f"{stage}/{checked_layer}"].digest for stage in ("concepts", "vectors")]
-            digest.append(stored.settings.normalize)
+            digest.append(stored.normalize(checked_layer))
             weights = _nearest_centroid(geometry(stored, checked_layer)).to_bytes()
             return cls(checked_layer, stored.reading, phrases, weights, None, digest)
         try:

@@ -157,7 +157,7 @@ def fit_layer(context: Context[TrainSettings, RunResolved], stored: Stored, laye
     settings = context.settings
     vectors = stored.vectors(layer)
     concepts = stored[f"concepts/{layer}"]
-    normalize = stored.settings.normalize
+    normalize = stored.normalize(layer)
     slot = FIT.slot(stored.folder, settings, splits=targets.digest, normalize=normalize)
     if not slot.finished():
         shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]

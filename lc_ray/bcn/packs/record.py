@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.select import closed_class_spellings
 from lc_ray.corpus.units import PHRASE, SENTENCE, WORD
-from lc_ray.encode.spec import OF_SENTENCE
+from lc_ray.encode.spec import BY_MODULES, OF_SENTENCE
 from lc_ray.labels.answers import MOST_LABELS, clean_label
 from lc_ray.run.upgrading import upgraded_classifier
 from lc_ray.settings.fields import Dtype, language_code
@@ -109,13 +109,14 @@ class PackRecord(_Record):
             raise ValueError(f"its classifier has {min(unknown)!r:.40}, which only a later lc-ray may know")
         reading = spec.reading
         prefix = OF_SENTENCE if reading.unit == SENTENCE else ""
+        by_modules = [BY_MODULES] if prefix and reading.embedder else []
         is_valid = {
             "k": spec.k == len(self.concepts) and spec.k > 1,
             "layer": 0 <= spec.layer <= spec.model.depth,
             "threshold": 0 <= spec.threshold <= 1,
             "unit": reading.unit in (WORD, PHRASE, SENTENCE),
             "phrases": (reading.unit == PHRASE) == (self.phrases is not None),
-            "pooling": reading.pooling in [prefix + pooling for pooling in _POOLINGS],
+            "pooling": reading.pooling in [*(prefix + pooling for pooling in _POOLINGS), *by_modules],
             "dtype": spec.dtype in get_args(Dtype),
             "word_splitter": reading.word_splitter in ("simple", "icu"),
             "language": reading.language == language_code(reading.language),

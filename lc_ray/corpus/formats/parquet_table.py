@@ -31,7 +31,9 @@ def open_parquet(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     with _parquet_file(url) as file:
         class_names = _class_names(file.schema_arrow)
     row_ranges = Ranges(partial(_cut, url), partial(_parse, url, class_names))
-    corpus_file = open_table(url, reading, lambda _: _rows(url, class_names), row_ranges=row_ranges)
+    corpus_file = open_table(
+        url, reading, lambda _: _rows(url, class_names), row_ranges=row_ranges, pads_with_nulls=True
+    )
     return replace(corpus_file, key=corpus_file.key | {"class_names": class_names or None})
 
 

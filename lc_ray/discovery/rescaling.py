@@ -1,0 +1,54 @@
+"""Stage `variance`: which layers `--normalize auto` standardises.
+
+Standardising rescues a layer whose variance lies mostly in a few dimensions, and costs the others some of their
+concepts. docs/decoders.md has the measurements.
+"""
+
+import operator
+from functools import partial, reduce
+
+import numpy as np
+
+from lc_ray.cluster.normalize import MOST_VARIANCE, Moments
+from lc_ray.discovery.context import RunContext
+from lc_ray.run.catalogue import VARIANCE
+from lc_ray.run.records import Part, Result, Slot
+from lc_ray.store.folder import Folder
+from lc_ray.web.citations import layers_in_prose
+
+# The variance is measured on about so many of a layer's vectors, evenly spaced.
+_MEASURED_ROWS = 50_000
+
+
+def settle_normalising(context: RunContext, vectors: dict[int, Result]) -> None:
+    """Record which of these layers are standardised, if the run leaves that to us, and tell the user."""
+    resolved = context.state.resolved
+    # Imported vectors are clustered as their own tool would cluster them.
+    if context.settings.normalize != "auto" or resolved.imported:
+        return
+
+    def make(unfinished: dict[int, Slot]) -> list[Result]:
+        return [slot.publish(info=_concentration(context, vectors[layer])) for layer, slot in unfinished.items()]
+
+    slots = {layer: VARIANCE.slot(context.folder, None, vectors=result.digest) for layer, result in vectors.items()}
+    measured = {layer: VARIANCE.facts(result) for layer, result in context.results(VARIANCE.name, slots, make).items()}
+    resolved.standardised = [layer for layer, facts in measured.items() if facts.in_dimensions > MOST_VARIANCE]
+    if resolved.standardised:
+        shares = ", ".join(f"{measured[layer].in_dimensions:.0%}" for layer in resolved.standardised)
+        context.note(
+            f"At {layers_in_prose(resolved.standardised)}, {measured[resolved.standardised[0]].dimensions} "
+            f"dimension(s) hold most of the variance ({shares}), so each dimension is standardised before clustering. "
+            "--normalize none leaves them as they are."
+        )
+
+
+def _concentration(context: RunContext, vectors: Result) -> dict[str, float]:
+    step = max(1, vectors.parts[-1].stop // _MEASURED_ROWS)
+    moments = context.engine.map(partial(_moments_of_part, context.folder, step), vectors.parts)
+    return reduce(operator.add, moments).concentration()
+
+
+def _moments_of_part(folder: Folder, step: int, part: Part) -> Moments:
+    """Add up those of a part's vectors whose rows in the whole layer are multiples of `step`."""
+    x = folder.get_vectors(part.file)[-part.start % step :: step]
+    return Moments.of(x, np.zeros(len(x), bool))
