@@ -1,6 +1,6 @@
 """Train tiny sparse autoencoders with SAELens and sparsify, and store them with those libraries' own results.
 
-This writes tests/stored/autoencoders.zip. It needs `pip install sae-lens eai-sparsify`, which the tests don't:
+This writes tests/stored/autoencoders.zip. Run it as:
 
     python tests/autoencoder_peers.py
 

@@ -70,14 +70,17 @@ def _show_matching(matching: list[dict[str, Any]]) -> None:
 def sae(
     run: RunArgument = None,
     autoencoder: Annotated[
-        str | None, typer.Argument(metavar="SAE", help="A checkpoint's folder, or OWNER/REPOSITORY/FOLDER on the hub.")
+        str | None,
+        typer.Argument(
+            metavar="SAE", help="RELEASE/ID in SAELens's registry, a folder, or OWNER/REPOSITORY/FOLDER on the hub."
+        ),
     ] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")] = None,
     **given: Any,
 ) -> Summary:
     """Match a layer's concepts with the features of a sparse autoencoder from SAELens or sparsify."""
     run = required(run, "a run folder")
-    autoencoder = required(autoencoder, "a sparse autoencoder's folder")
+    autoencoder = required(autoencoder, "a sparse autoencoder")
     output = required(output, "a folder with -o DIR")
     from lc_ray.comparison.autoencoders.matching import compare_sae
 
@@ -103,5 +106,11 @@ def _show_sae(summary: Summary) -> None:
 
 COMMANDS = [
     Command("compare", compare, _show, "lc-ray compare runs/bert runs/roberta -o figures", CompareSettings),
-    Command("sae", sae, _show_sae, "lc-ray sae runs/gpt2 saes/layers.5 -o matches", AutoencoderSettings),
+    Command(
+        "sae",
+        sae,
+        _show_sae,
+        "lc-ray sae runs/gpt2 gpt2-small-res-jb/blocks.8.hook_resid_pre -o matches",
+        AutoencoderSettings,
+    ),
 ]

@@ -1,8 +1,8 @@
 """The settings of `lc-ray compare` and `lc-ray sae`."""
 
 from lc_ray.settings import borrowed
-from lc_ray.settings.effects import WRITTEN_ANEW, Indirect
-from lc_ray.settings.fields import Base, Count, Whole, setting
+from lc_ray.settings.effects import NO_RESULT, WRITTEN_ANEW, Indirect
+from lc_ray.settings.fields import Base, Count, PathText, Whole, setting
 from lc_ray.settings.shared import OnEngine
 
 
@@ -32,3 +32,8 @@ class AutoencoderSettings(OnEngine):
     )
     min_firings: Count = setting(5, "N", "Leave out features that fire on fewer occurrences.", affects=WRITTEN_ANEW)
     seed: int = borrowed("seed", affects=WRITTEN_ANEW)
+    model: PathText | None = setting(
+        None, "DIR", "Where the run's model is now, if it has moved. It must be unchanged.", affects=NO_RESULT
+    )
+    trust_remote_code: bool = borrowed("trust_remote_code")
+    gpus_per_model: int = borrowed("gpus_per_model")

@@ -114,7 +114,7 @@ def _about_vectors(stored: Stored) -> str:
     if model.origin == IMPORTED:
         return f"What we studied at {layers} was imported from another tool."
     name = model.name if model.origin == "hub" else posixpath.basename(model.name)
-    place = f"the output of {stored.reading.site.name} in {layers}" if stored.reading.site else layers
+    place = f"{stored.reading.site.description} in {layers}" if stored.reading.site else layers
     embeddings = ", where layer 0 is the embeddings" if 0 in stored.layers else ""
     unit = "A sentence's" if stored.unit == SENTENCE else "An occurrence's"
     text = (

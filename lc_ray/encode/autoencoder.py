@@ -1,78 +1,76 @@
-"""A sparse autoencoder, which writes a vector as a sum of a few of its many features."""
+"""A sparse autoencoder, which writes a vector as a sum of a few of its many features. Its own library computes them."""
 
-from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+import json
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import torch
+import xxhash
 
 # A batch's activations take at most about so many bytes.
 _BATCH_BYTES = 2**27
-_LAYER_NORM_MARGIN = 1e-5
+# SAELens keeps a batch's norms on the autoencoder between encoding and decoding, so two threads must take turns.
+_ONE_BATCH_AT_A_TIME = threading.Lock()
 
 
 class Encoding(NamedTuple):
-    """Some vectors' activations, of (rows, features), and each vector's squared distance from its reconstruction."""
+    """Some vectors' activations, of (rows, features), and each vector's squared distance from its reconstruction.
+
+    An inactive feature is exactly 0. A transcoder predicts other vectors than it reads, so it has no distances.
+    """
 
     activations: torch.Tensor
-    squared_errors: torch.Tensor
+    squared_errors: torch.Tensor | None
 
 
 @dataclass(frozen=True)
 class Autoencoder:
-    """The weights of a sparse autoencoder in float32, in one form for all the kinds that are read.
+    """An autoencoder of SAELens or sparsify in float32, and what is known of the vectors that it was trained on.
 
     Attributes:
-        encoder: (width, features).
-        encoder_bias: (features,).
-        decoder: (features, width).
-        decoder_bias: (width,).
-        subtracts_bias: Whether the decoder's bias is taken off a vector before it is encoded.
-        rescaling: How a vector is rescaled first: "none", "constant_norm_rescale" or "layer_norm".
-        is_centred: Whether the model that it was trained on had each vector's own mean taken off.
-        top_k: How many features may be active, if that is limited.
-        by_groups: Whether those are the strongest of each of `top_k` groups, and not the strongest of all.
-        threshold: For each feature, what its input must exceed for it to be active. Without one, that is 0.
-        magnitude: For a gated autoencoder, the factor and the bias that turn a feature's gate into its size.
+        module: The library's module, which has `encode` and `decode` for dense activations.
+        width: The length of the vectors that it reads.
+        features: The number of its features.
+        settings: All that decides the activations besides the weights.
+        is_transcoder: Whether it predicts other vectors than those that it reads.
         hook: The name of the place in the model that it reads, if the checkpoint says.
         model: The name of that model, if the checkpoint says.
-        checksum: Stands for all this in a key.
+        weight_changes: What TransformerLens did to that model's weights, such as `center_writing_weights`.
+        is_centred: Whether each vector's own mean is taken off before it is encoded.
+        has_opening_piece: Whether each text that it was trained on began with the tokenizer's `bos_token`.
+        notes: What the user should know about how it was loaded.
     """
 
-    encoder: torch.Tensor
-    encoder_bias: torch.Tensor
-    decoder: torch.Tensor
-    decoder_bias: torch.Tensor
-    subtracts_bias: bool = True
-    rescaling: str = "none"
-    is_centred: bool = False
-    top_k: int | None = None
-    by_groups: bool = False
-    threshold: torch.Tensor | None = None
-    magnitude: torch.Tensor | None = None
+    module: Any
+    width: int
+    features: int
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    is_transcoder: bool = False
     hook: str | None = None
     model: str | None = None
-    checksum: str = ""
-
-    @property
-    def width(self) -> int:
-        """The length of the vectors that it reads."""
-        return self.encoder.shape[0]
-
-    @property
-    def features(self) -> int:
-        """The number of its features."""
-        return self.encoder.shape[1]
+    weight_changes: tuple[str, ...] = ()
+    is_centred: bool = False
+    has_opening_piece: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def batch_rows(self) -> int:
         """The number of vectors to encode at once."""
         return max(1, _BATCH_BYTES // (4 * self.features))
 
+    def checksum(self) -> str:
+        """Hash the weights and the settings, to stand for the autoencoder in a key."""
+        facts = [self.settings, self.hook, self.weight_changes, self.has_opening_piece]
+        state = xxhash.xxh3_128(json.dumps(facts, sort_keys=True, default=str).encode())
+        for _, tensor in sorted(self.module.state_dict().items()):
+            state.update(tensor.cpu().contiguous().numpy().data)
+        return state.hexdigest()
+
     def to(self, device: str) -> "Autoencoder":
-        """Copy the weights to a device."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        moved = {name: value.to(device) for name, value in values.items() if isinstance(value, torch.Tensor)}
-        return replace(self, **moved)  # type: ignore[arg-type]
+        """Move the weights to a device."""
+        return replace(self, module=self.module.to(device))
 
     def as_trained(self, vectors: torch.Tensor) -> torch.Tensor:
         """Turn a model's vectors into those of the model that the autoencoder was trained on."""
@@ -80,35 +78,9 @@ class Autoencoder:
         return vectors - vectors.mean(1, keepdim=True) if self.is_centred else vectors
 
     def encode(self, vectors: torch.Tensor) -> Encoding:
-        """Compute the features of (rows, width) vectors that are `as_trained`. An inactive feature is exactly 0."""
-        scaled, factor = self._rescaled(vectors)
-        products = (scaled - self.decoder_bias if self.subtracts_bias else scaled) @ self.encoder
-        inputs = products + self.encoder_bias
-        if self.magnitude is not None:
-            size_factor, size_bias = self.magnitude
-            activations = (inputs > 0) * (products * size_factor + size_bias).relu()
-        elif self.threshold is not None:
-            activations = (inputs > self.threshold) * inputs.relu()
-        else:
-            activations = self._strongest(inputs.relu())
-        errors = (activations @ self.decoder + self.decoder_bias - scaled) / factor
-        return Encoding(activations, errors.square().sum(1))
-
-    def _rescaled(self, vectors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | float]:
-        """Rescale vectors, and return the factor by which each has grown."""
-        if self.rescaling == "constant_norm_rescale":
-            lengths = vectors.norm(dim=1, keepdim=True)
-            factor = torch.where(lengths > 0, self.width**0.5 / lengths, 1.0)
-            return vectors * factor, factor
-        if self.rescaling == "layer_norm":
-            factor = 1 / (vectors.std(1, keepdim=True) + _LAYER_NORM_MARGIN)
-            return (vectors - vectors.mean(1, keepdim=True)) * factor, factor
-        return vectors, 1.0
-
-    def _strongest(self, activations: torch.Tensor) -> torch.Tensor:
-        """Set all but the `top_k` strongest features of each row to 0."""
-        if self.top_k is None:
-            return activations
-        candidates = activations.unflatten(1, (self.top_k, -1)) if self.by_groups else activations
-        values, places = candidates.topk(1 if self.by_groups else self.top_k, dim=-1, sorted=False)
-        return torch.zeros_like(candidates).scatter_(-1, places, values).flatten(1)
+        """Compute the features of (rows, width) vectors that are `as_trained`."""
+        with _ONE_BATCH_AT_A_TIME, torch.no_grad():
+            activations = self.module.encode(vectors)
+            if self.is_transcoder:
+                return Encoding(activations, None)
+            return Encoding(activations, (self.module.decode(activations) - vectors).square().sum(1))

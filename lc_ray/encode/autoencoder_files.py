@@ -1,154 +1,113 @@
-"""Reading the checkpoints of SAELens and sparsify. Each is a folder with `cfg.json` and a file of weights."""
+"""Finding the sparse autoencoder that a user names: in a folder, in SAELens's registry, or on the hub."""
 
-import json
+import difflib
 import posixpath
-from dataclasses import replace
+import tempfile
 from pathlib import Path
-from typing import Any
-
-import safetensors.torch
-import torch
-import xxhash
-from safetensors import SafetensorError
 
 from lc_ray.encode.autoencoder import Autoencoder
+from lc_ray.encode.autoencoder_libraries import (
+    SCALER,
+    Published,
+    load_published,
+    load_saelens,
+    load_sparsify,
+    registry,
+)
 from lc_ray.errors import InputError
 from lc_ray.urls import is_url, locate, reaching, redacted
 
 _CONFIG = "cfg.json"
 _SAELENS = "sae_weights.safetensors"
 _SPARSIFY = "sae.safetensors"
-_ARCHITECTURES = ("standard", "gated", "jumprelu", "topk")
-# SAELens works this one into the weights when training ends.
-_RESCALED_IN_WEIGHTS = "expected_average_only_in"
-_RESCALINGS = ("none", "constant_norm_rescale", "layer_norm")
-_WANTED = f"Give the folder in which SAELens or sparsify saved {_CONFIG}, beside {_SAELENS} or {_SPARSIFY}."
-Weights = dict[str, torch.Tensor]
+_FILES = (_CONFIG, _SAELENS, _SPARSIFY, SCALER)
+_WANTED = (
+    f"Give RELEASE/ID from SAELens's registry, or the folder in which SAELens or sparsify saved {_CONFIG}, "
+    f"beside {_SAELENS} or {_SPARSIFY}."
+)
 
 
 def read_autoencoder(place: str) -> Autoencoder:
-    """Read a checkpoint from a folder, a URL, or the hub as OWNER/REPOSITORY/FOLDER.
+    """Load from a folder, its URL, RELEASE/ID in SAELens's registry, or OWNER/REPOSITORY/FOLDER on the hub.
 
     Raises:
         InputError: There is no checkpoint, it is damaged, or it is of a kind that isn't read.
     """
     name = redacted(place)
-    folder = _folder_of(place.rstrip("/").removesuffix(f"/{_CONFIG}"))
+    place = place.rstrip("/").removesuffix(f"/{_CONFIG}")
+    if is_url(place) or Path(place.partition("/")[0] or "/").expanduser().exists():
+        return _from_folder(name, place)
+    published = _named_in_registry(place)
+    return load_published(name, published) if published else _from_folder(name, _downloaded(place))
+
+
+def _from_folder(name: str, folder: str) -> Autoencoder:
     file_system, path = locate(folder)
-    with reaching(folder):
-        present = [file for file in (_SAELENS, _SPARSIFY) if file_system.isfile(f"{path}/{file}")]
-        if not present or not file_system.isfile(f"{path}/{_CONFIG}"):
-            inside = sorted(
-                posixpath.dirname(file).removeprefix(f"{path}/") for file in file_system.glob(f"{path}/*/{_CONFIG}")
+    with tempfile.TemporaryDirectory() as scratch:
+        with reaching(folder):
+            present = [file for file in _FILES if file_system.isfile(f"{path}/{file}")]
+            if _CONFIG not in present or not {_SAELENS, _SPARSIFY} & set(present):
+                configs = sorted(file_system.glob(f"{path}/*/{_CONFIG}"))
+                inside = [posixpath.dirname(file).removeprefix(f"{path}/") for file in configs]
+                hint = f" Its folders {', '.join(inside):.300} may." if inside else ""
+                raise InputError(f"{name} holds no sparse autoencoder.{hint} {_WANTED}")
+            # The libraries read only this machine's files.
+            for file in present if is_url(folder) else ():
+                file_system.get_file(f"{path}/{file}", f"{scratch}/{file}")
+        local = Path(scratch if is_url(folder) else path)
+        if _SAELENS in present:
+            return load_saelens(name, local, _original_of(path))
+        return load_sparsify(name, local, hook=posixpath.basename(path))
+
+
+def _named_in_registry(place: str) -> Published | None:
+    """Find RELEASE/ID, or OWNER/REPOSITORY/FOLDER, in the registry. Raises InputError if a release lacks the ID."""
+    releases = registry()
+    release, _, wanted = place.partition("/")
+    if release in releases:
+        ids = list(releases[release].saes_map)
+        if wanted not in ids:
+            likely = ", ".join(difflib.get_close_matches(wanted, ids, n=6, cutoff=0))
+            raise InputError(
+                f"{place} is no autoencoder. Give {release}/ID with one of {len(ids):,}, such as {likely}."
             )
-            hint = f" Its folders {', '.join(inside):.300} may." if inside else ""
-            raise InputError(f"{name} holds no sparse autoencoder.{hint} {_WANTED}")
-        content = file_system.cat_file(f"{path}/{present[0]}")
-        config_bytes = file_system.cat_file(f"{path}/{_CONFIG}")
-    try:
-        config = json.loads(config_bytes)
-        weights = {key: tensor.float() for key, tensor in safetensors.torch.load(content).items()}
-        if present[0] == _SAELENS:
-            autoencoder = _from_saelens(name, config, weights)
-        else:
-            autoencoder = _from_sparsify(name, config, weights, hook=posixpath.basename(path))
-        _check_shapes(autoencoder)
-    except (SafetensorError, KeyError, TypeError, AttributeError, RuntimeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
-        raise InputError(f"The sparse autoencoder in {name} can't be read: {cause:.200}. Save it again.") from None
-    if not all(tensor.isfinite().all() for tensor in weights.values()):
-        raise InputError(f"The sparse autoencoder in {name} has weights that are not finite.")
-    state = xxhash.xxh3_128(content)
-    state.update(json.dumps([config, autoencoder.hook], sort_keys=True).encode())
-    return replace(autoencoder, checksum=state.hexdigest())
+        return Published(release, wanted)
+    for release, lookup in releases.items():
+        for sae_id, folder in lookup.saes_map.items():
+            if place.lower() == f"{lookup.repo_id}/{folder}".lower():
+                return Published(release, sae_id)
+    return None
 
 
-def _folder_of(place: str) -> str:
-    """Return a folder's path or URL as it is. Anything else is looked for on the hub, and downloaded."""
-    parts = place.split("/")
-    if is_url(place) or len(parts) < 2 or not parts[0] or Path(parts[0]).expanduser().exists():
-        return place
+def _original_of(path: str) -> Published | None:
+    """Find the published autoencoder of which a folder is a copy, by the names of the folders that it lies in.
+
+    Those are the repository's, as a clone or the hub's cache has it, or the release's.
+    """
+    parents = set(path.split("/"))
+    for release, lookup in registry().items():
+        names = {release, posixpath.basename(lookup.repo_id), "models--" + lookup.repo_id.replace("/", "--")}
+        for sae_id, folder in lookup.saes_map.items() if names & parents else ():
+            if path.endswith((f"/{folder}", f"/{release}/{sae_id}")):
+                return Published(release, sae_id)
+    return None
+
+
+def _downloaded(place: str) -> str:
+    """Download OWNER/REPOSITORY/FOLDER from the hub, and return its path."""
     from huggingface_hub import snapshot_download
 
+    parts = place.split("/")
+    similar = difflib.get_close_matches(parts[0], registry(), n=3, cutoff=0.8)
+    hint = f" The registry has {', '.join(similar)}." if similar else ""
+    if len(parts) < 2:
+        raise InputError(f"{place} is no folder here.{hint} {_WANTED}")
     inside = "/".join(parts[2:])
-    patterns = [posixpath.join(inside, file) for file in (_CONFIG, _SAELENS, _SPARSIFY)]
+    patterns = [posixpath.join(inside, file) for file in _FILES]
     try:
         return posixpath.join(snapshot_download("/".join(parts[:2]), allow_patterns=patterns), inside).rstrip("/")
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
-        raise InputError(f"{place} is no folder here, and the hub doesn't give it ({cause:.200}). {_WANTED}") from None
-
-
-def _from_saelens(name: str, config: dict[str, Any], weights: Weights) -> Autoencoder:
-    # Before version 6, the facts about the model stood beside the others, and some had other names.
-    facts = config | (config.get("metadata") or {})
-    activation = config.get("activation_fn_str") or config.get("activation_fn") or "relu"
-    options = config.get("activation_fn_kwargs") or {}
-    architecture = "topk" if activation == "topk" else config.get("architecture", "standard")
-    rescaling = config.get("normalize_activations") or "none"
-    rescaling = "none" if rescaling in (True, _RESCALED_IN_WEIGHTS) else rescaling
-    unsupported = [
-        *([architecture] if architecture not in _ARCHITECTURES else []),
-        *([activation] if activation not in ("relu", "topk") else []),
-        *([rescaling] if rescaling not in _RESCALINGS else []),
-        *(["signed top-k"] if options.get("signed") else []),
-    ]
-    if unsupported:
         raise InputError(
-            f"The sparse autoencoder in {name} uses {unsupported[0]!s:.60}, which isn't read. The kinds that are read "
-            f"are {', '.join(_ARCHITECTURES)}. SAELens's save_inference_model turns batchtopk into jumprelu."
-        )
-    encoder = weights["W_enc"]
-    bias = weights["b_gate" if architecture == "gated" else "b_enc"]
-    decoder = weights["W_dec"]
-    if config.get("rescale_acts_by_decoder_norm"):
-        lengths = decoder.norm(dim=1)
-        encoder = encoder * lengths
-        bias = bias * lengths
-        decoder = decoder / lengths[:, None]
-    threshold = None
-    if architecture == "jumprelu":
-        threshold = weights["log_threshold"].exp() if "log_threshold" in weights else weights["threshold"]
-    hook = facts.get("hook_name") or facts.get("hook_point")
-    centres = (facts.get("model_from_pretrained_kwargs") or {}).get("center_writing_weights", False)
-    return Autoencoder(
-        encoder,
-        bias,
-        decoder,
-        weights["b_dec"],
-        subtracts_bias=bool(config.get("apply_b_dec_to_input", True)),
-        rescaling=rescaling,
-        is_centred=bool(centres),
-        top_k=(config.get("k") or options["k"]) if architecture == "topk" else None,
-        threshold=threshold,
-        magnitude=torch.stack([weights["r_mag"].exp(), weights["b_mag"]]) if architecture == "gated" else None,
-        hook=str(hook) if hook else None,
-        model=str(facts["model_name"]) if facts.get("model_name") else None,
-    )
-
-
-def _from_sparsify(name: str, config: dict[str, Any], weights: Weights, hook: str) -> Autoencoder:
-    """Read sparsify's checkpoint, whose folder is named after the module that it reads."""
-    activation = config.get("activation", "topk")
-    if config.get("transcode") or config.get("skip_connection") or config.get("signed"):
-        raise InputError(f"{name} is a transcoder, or has a skip connection or signs. Give a plain sparse autoencoder.")
-    if activation not in ("topk", "groupmax"):
-        raise InputError(f"The sparse autoencoder in {name} uses {activation!s:.60}. Give one with topk or groupmax.")
-    return Autoencoder(
-        weights["encoder.weight"].T.contiguous(),
-        weights["encoder.bias"],
-        weights["W_dec"],
-        weights["b_dec"],
-        top_k=config["k"],
-        by_groups=activation == "groupmax",
-        hook=hook,
-    )
-
-
-def _check_shapes(autoencoder: Autoencoder) -> None:
-    """Raise RuntimeError unless the weights fit together."""
-    if autoencoder.encoder.ndim != 2 or autoencoder.decoder.shape != autoencoder.encoder.T.shape:
-        raise RuntimeError("its encoder and its decoder differ in shape")
-    autoencoder.encode(torch.ones(2, autoencoder.width))
+            f"{place} is no folder here, and the hub doesn't give it ({cause:.200}).{hint} {_WANTED}"
+        ) from None

@@ -130,11 +130,11 @@ class Encoder:
         if on_cpu:
             self._fallbacks |= speed_up(model, self._inputs(padded))
         with self._attention(padded):
-            self.layers = SiteLayers(model, depth, site.module) if site else Layers(model, depth, self._inputs(padded))
+            self.layers = SiteLayers(model, depth, site) if site else Layers(model, depth, self._inputs(padded))
         highest_usable = max(set(range(depth + 1)) - self._odd_layers.keys(), default=0)
         if site:
             # Not every block need have the module.
-            highest_usable = site.only_layer or highest or depth
+            highest_usable = max(layer for layer in range((highest or depth) + 1) if site.place_in(layer))
         if self._padding_leaks(padded, short, highest_usable, 1e-2 if dtype == "int16" else 1e-4):
             self.padding = 0.0
         self.map_batches = side_by_side(model) if on_cpu and self.layers.stops_early else map

@@ -3,13 +3,16 @@
 Extraction reads at hook points, and `explain`, `ablate` and `steer` read and edit at the same ones.
 """
 
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.utils.hooks import RemovableHandle
 
+from lc_ray.encode.places import Place, Site
 from lc_ray.errors import InputError
 
 # This takes a tensor, and returns the one that the model goes on with.
@@ -58,6 +61,40 @@ class HookPoint:
         return self.module.register_forward_hook(on_output)
 
 
+@dataclass(frozen=True)
+class BlockPoint:
+    """A `Place` in a loaded block. `point` is its tensor before any scale, and without the stream."""
+
+    block: torch.nn.Module
+    point: HookPoint
+    place: Place
+
+    def attach(self, edit: Edit) -> ExitStack:
+        """Pass the place's vectors through `edit` whenever the block is called, until the result is closed."""
+        entered = threading.local()
+        scale = self.place.scale
+
+        def keep_stream(state: torch.Tensor) -> torch.Tensor:
+            entered.stream = state
+            return state
+
+        def change(state: torch.Tensor) -> torch.Tensor:
+            if scale == 1 and not self.place.with_stream:
+                edited = edit(state)
+                # Falcon adds to this tensor in place, which must not change one that the caller gave.
+                return state if edited is state else edited.clone()
+            stream = vars(entered).pop("stream").reshape(state.shape) if self.place.with_stream else 0
+            vectors = stream + state * scale
+            edited = edit(vectors)
+            return state if edited is vectors else (edited - stream) / scale
+
+        hooks = ExitStack()
+        if self.place.with_stream:
+            hooks.enter_context(HookPoint(self.block, is_input=True).attach(keep_stream))
+        hooks.enter_context(self.point.attach(change))
+        return hooks
+
+
 def find_blocks(model: Any, depth: int) -> torch.nn.ModuleList | None:
     """Find a model's stack of blocks: of its lists of `depth` modules, the one with the most parameters."""
     lists = [module for module in model.modules() if isinstance(module, torch.nn.ModuleList) and len(module) == depth]
@@ -76,13 +113,14 @@ def blocks_of(model: Any, depth: int) -> torch.nn.ModuleList:
     return blocks
 
 
-def points_in_blocks(model: Any, depth: int, module: str) -> dict[int, HookPoint]:
-    """Find the output of a module in each block that has it, by layer. Layer L is made by block L - 1."""
+def points_in_blocks(model: Any, depth: int, site: Site) -> dict[int, BlockPoint]:
+    """Find a site in each block that has it, by layer. Layer L is made by block L - 1."""
     points = {}
     for layer, block in enumerate(blocks_of(model, depth), 1):
-        found = dict(block.named_modules(remove_duplicate=False)).get(module)
-        if found is not None:
-            points[layer] = HookPoint(found, is_input=False)
+        place = site.place_in(layer)
+        module = dict(block.named_modules(remove_duplicate=False)).get(place.module) if place else None
+        if place and module is not None:
+            points[layer] = BlockPoint(block, HookPoint(module, place.is_input), place)
     return points
 
 

@@ -6,30 +6,29 @@ Where a model computes `hidden_states[L]` is found by watching it read a small b
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from lc_ray.encode.architectures import encoder_of
-from lc_ray.encode.hooks import Edit, HookPoint, find_blocks, points_in_blocks
+from lc_ray.encode.hooks import BlockPoint, Edit, HookPoint, find_blocks, points_in_blocks
 from lc_ray.encode.layers import Inputs
-from lc_ray.encode.reading import Site
+from lc_ray.encode.places import Site, lacking_site
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Call(NamedTuple):
     """A hook point, and which of its module's calls in one pass is meant, from 0. ALBERT calls one for every layer."""
 
     point: HookPoint
-    call: int = 0
+    number: int
 
 
 class Intervention:
-    """Reads and replaces one layer's states in a whole model: its residual stream, or the output of a `site`.
+    """Reads and replaces one layer's states in a whole model: its residual stream, or the vectors of a `site`.
 
     Attributes:
         skips_layers_below: Whether `resume` runs only the layers above. If not, it runs them all, to the same result.
@@ -45,13 +44,16 @@ class Intervention:
         self._site = site
         self.skips_layers_below = False
         if site:
-            points = points_in_blocks(encoder_of(model.module), model.spec.depth, site.module)
-            self._place = _Place(points[layer])
+            points = points_in_blocks(encoder_of(model.module), model.spec.depth, site)
+            if layer not in points:
+                raise lacking_site(site.name, layer, list(points))
+            self._point: HookPoint | BlockPoint = points[layer]
+            self._call = 0
             return
         with torch.inference_mode():
             output = model.run(model.probe, output_hidden_states=True)
             state = output.hidden_states[layer]
-            self._place = self._find_place(state)
+            self._point, self._call = self._find_call(state)
             self.skips_layers_below = bool(self._blocks) and self._skipping_gives(state, output.logits.float())
 
     def read(self, inputs: Inputs) -> tuple[torch.Tensor, torch.Tensor]:
@@ -99,14 +101,14 @@ class Intervention:
         def apply(state: torch.Tensor) -> torch.Tensor:
             nonlocal calls
             calls += 1
-            if calls != self._place.call + 1:
+            if calls != self._call + 1:
                 return state
             by_piece = state.reshape(windows, -1, state.shape[-1]).to(self._model.device)
             return edit(by_piece).to(state.device, state.dtype).reshape(state.shape)
 
         with (
             self._model.module.register_forward_pre_hook(begin_pass, with_kwargs=True),
-            self._place.point.attach(apply),
+            self._point.attach(apply),
         ):
             yield
 
@@ -116,15 +118,15 @@ class Intervention:
                 restoring.enter_context(_passing_on(block, self._tuple_lengths[block]))
             return self._model.logits(inputs)
 
-    def _find_place(self, expected: torch.Tensor) -> _Place:
+    def _find_call(self, expected: torch.Tensor) -> _Call:
         """Find where the probe's pass holds `expected`: between two blocks if it can, or else where it is made."""
-        found: list[_Place] = []
+        found: list[_Call] = []
         calls: Counter[HookPoint] = Counter()
 
         def compare(point: HookPoint, state: torch.Tensor) -> torch.Tensor:
             for length_first in (False, True):
                 if state.ndim == 3 and _close(state.transpose(0, 1) if length_first else state, expected):
-                    found.append(_Place(replace(point, length_first=length_first), calls[point]))
+                    found.append(_Call(replace(point, length_first=length_first), calls[point]))
             calls[point] += 1
             return state
 
@@ -143,8 +145,8 @@ class Intervention:
         is_last = self._layer == self._model.spec.depth
         beside = self._blocks[-1:] if is_last else self._blocks[self._layer : self._layer + 1]
         between_blocks = [one for one in found if one.point.module in beside and one.point.is_input != is_last]
-        for place in between_blocks + [one for one in found if not one.point.is_input]:
-            return place
+        for call in between_blocks + [one for one in found if not one.point.is_input]:
+            return call
         raise InputError(f"Layer {self._layer} of {self._model.spec.name} can't be changed from outside. Try another.")
 
     def _skipping_gives(self, state: torch.Tensor, expected: torch.Tensor) -> bool:

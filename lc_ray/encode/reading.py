@@ -15,28 +15,12 @@ from lc_ray.corpus.phrases import PhraseList
 from lc_ray.corpus.readers import read_list
 from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import ENGLISH, SIMPLE, with_words
+from lc_ray.encode.places import Site
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.encode.words import Words
 
 # This stands for the tokenizer's chat template in a run that kept no copy of it.
 OWN_TEMPLATE = "the tokenizer's"
-
-
-@dataclass(frozen=True)
-class Site:
-    """A place inside each block where vectors are read, in place of the residual stream.
-
-    Attributes:
-        name: What --site called it.
-        module: The path of the module whose output is read, within a block.
-        width: The length of that output.
-        only_layer: The one layer that the name stands for, if it is a module's full name.
-    """
-
-    name: str
-    module: str
-    width: int
-    only_layer: int | None = None
 
 
 @dataclass(frozen=True)
@@ -94,7 +78,7 @@ class Reading:
     @property
     def vector_key(self) -> dict[str, Any]:
         """The part of a key that stands for how chosen words become vectors. None stays out of a key."""
-        site = self.site.module if self.site else None
+        site = self.site.key if self.site else None
         of_text = {"as_written": self.as_written or None, "embedder": self.embedder and astuple(self.embedder)}
         return {"pooling": self.pooling, "site": site, **of_text, **self.template_key}
 

@@ -2,19 +2,21 @@
 
 from typing import Any
 
+from lc_ray.encode.places import Site
 from lc_ray.encode.reading import OWN_TEMPLATE
 from lc_ray.run import catalogue
 from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifiers, trained_with
 from lc_ray.run.records import Result
+from lc_ray.run.resolved import parse_record
 from lc_ray.run.stored import Stored
-from lc_ray.tags.catalogue import PREDICTION
+from lc_ray.tags.catalogue import AUTOENCODER, PREDICTION
 
 _WITH_CHANCE = ("alignment", "sharing")
 # What is wrong in the files that version 0.1 wrote, by the kind of folder.
 _WRONG_IN_0_1 = {
     "ablation": "its tests took a repeated sentence for new evidence",
-    "autoencoder": "its matches by chance are too few",
+    "autoencoder": "its matches by chance are too few, and the autoencoder may have been given the wrong vectors",
     "comparison": "its chance levels are too low, and its totals may count different tag sets for each run",
     "explanation": "a byte-level model was given other spaces than its texts have",
     "pov": "its report credits parts of speech with what is position, and a repeated sentence counted each time",
@@ -24,6 +26,12 @@ _WRONG_IN_0_1 = {
 def has_wrong_chance(result: Result) -> bool:
     """Tell whether the chance levels of an alignment, or of shared languages, are from shuffles that split words."""
     return result.version < 2
+
+
+def outdated_feature_tags(stored: Stored) -> list[str]:
+    """Name a run's tag sets of an autoencoder that are from before its own library read it."""
+    sources = stored.state.resolved.sources
+    return [name for name in sources if sources[name].rule == AUTOENCODER and _is_first_version(stored, f"tags/{name}")]
 
 
 def outdated_notes(stored: Stored) -> list[str]:
@@ -38,6 +46,12 @@ def outdated_notes(stored: Stored) -> list[str]:
         for name in first_versions
     )
     notes = []
+    site = stored.state.resolved.reading.site
+    if site and site.is_unchecked:
+        notes.append(
+            f"The --site of {run} is outdated: {_doubt_about(site)}. `lc-ray run -o {run}` checks it, and makes the "
+            "vectors and concepts again only if it was wrong."
+        )
     if is_from_files:
         notes.append(
             f"The reading of the corpus of {run} is outdated: it may have merged rows of TSV, or taken pieces or tags "
@@ -52,6 +66,11 @@ def outdated_notes(stored: Stored) -> list[str]:
         notes.append(
             f"The predictions among the tags of {run} are outdated: the model may have been given other spaces than "
             f"the text has. `lc-ray run -o {run}` makes them again, and keeps concepts and labels."
+        )
+    for name in outdated_feature_tags(stored):
+        notes.append(
+            f"The tag set {name} of {run} is outdated: its autoencoder may have been given vectors without the "
+            f"scaling, centring or opening piece of its training. `lc-ray run -o {run}` makes it again."
         )
     if any(name.split("/")[0] in _WITH_CHANCE for name in first_versions):
         notes.append(
@@ -68,6 +87,13 @@ def outdated_notes(stored: Stored) -> list[str]:
     return notes
 
 
+def _doubt_about(site: Site) -> str:
+    return (
+        f"it read the module `{site.module}`, which is not what the block adds to the stream in Gemma 2 and 3, "
+        "OLMo 2, MPT, Granite, BLOOM and others"
+    )
+
+
 def _is_first_version(stored: Stored, name: str) -> bool:
     """Tell whether a result is of a stage that has been corrected, and from before that."""
     result = stored.find(name) if name.split("/")[0] in ("corpus", "tags", *_WITH_CHANCE) else None
@@ -76,6 +102,11 @@ def _is_first_version(stored: Stored, name: str) -> bool:
 
 def outdated_files(record: dict[str, Any]) -> list[str]:
     """Say what is outdated in a folder that isn't a run, if anything. `record` is its manifest."""
+    if record["kind"] == "bcn" and record["current"]:
+        stored_site = record["current"]["resolved"]["spec"]["reading"].get("site")
+        site = parse_record(Site, stored_site) if stored_site else None
+        if site and site.is_unchecked:
+            return [f"The --site of this BCN's run was outdated: {_doubt_about(site)}. If so, make both again."]
     wrong = _WRONG_IN_0_1.get(record["kind"])
     if not wrong or not record["current"]:
         return []

@@ -123,7 +123,7 @@ class EncodingSettings(Base):
     site: Annotated[str, Field(min_length=1)] = setting(
         "residual",
         "residual|mlp|attention|MODULE",
-        "Read each layer's output, or what one of its modules gives.",
+        "Read each layer's output, what its MLP or attention adds, or a module. Also heads, middle and mlp_input.",
         affects=Indirect("vectors"),
     )
 

@@ -288,6 +288,8 @@ class AutoencoderOptions(_OnEngine, total=False):
     match: float
     min_firings: int
     seed: int
+    trust_remote_code: bool
+    gpus_per_model: int
 
 
 class TaggerUseOptions(TypedDict, total=False):

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from lc_ray.encode.reading import OWN_TEMPLATE, Reading, Site
+from lc_ray.encode.places import ROLES, Site, lacking_site
+from lc_ray.encode.reading import OWN_TEMPLATE, Reading
 from lc_ray.encode.spec import IMPORTED, RESIDUAL, ModelSpec
 from lc_ray.errors import InputError
 from lc_ray.run.context import Context
@@ -76,7 +77,7 @@ def with_site(context: Context[Any, Any], reading: Reading, model: Model, layers
     if name == RESIDUAL or model.spec.origin == IMPORTED:
         return reading
     known = known_reading(context, model) or Reading()
-    is_known = known.site is not None and known.site.name == name
+    is_known = known.site is not None and known.site.name == name and not known.site.is_unchecked
     return replace(reading, site=known.site if is_known else _find_site(model, name, layers))
 
 
@@ -84,18 +85,22 @@ def _find_site(model: Model, name: str, layers: list[int]) -> Site:
     """Find what --site names. This loads the model's first blocks."""
     import torch
 
-    from lc_ray.encode.sites import block_number, find_site
+    from lc_ray.encode.sites import block_number, find_module, find_role
 
     spec = model.spec
     block = block_number(name)
-    layer = max(1, layers[0]) if block is None else block + 1
+    layer = next(filter(None, layers), 1) if block is None else block + 1
     if layer > spec.depth:
         raise InputError(f"--site is {name}, and {spec.name} has blocks 0 to {spec.depth - 1}.")
     source = replace(model.source, gpus=1)
     pieces = source.tokenizer()(["the a the"] * 2, return_tensors="pt")["input_ids"]
-    # Half the memory of float32 is enough here, since only the output's shape matters.
-    loaded = source.model(torch.bfloat16, "cpu", highest=layer)
-    return find_site(loaded, source.loaded_depth(layer), {"input_ids": pieces}, name, layer)
+    # A family of models whose higher blocks can be left unloaded has blocks that are all alike.
+    highest = 1 if name in ROLES else layer
+    # A quantised model that is loaded already would be copied whole to move it.
+    device = str(source.loaded[0].device) if source.loaded and spec.is_quantised else "cpu"
+    loaded = source.model(torch.bfloat16, device, highest=highest)
+    find = find_role if name in ROLES else find_module
+    return find(loaded, source.loaded_depth(highest), spec.depth, {"input_ids": pieces.to(device)}, name, layer)
 
 
 def layers_with_site(spec: ModelSpec, site: Site | None, layers: list[int], were_named: bool) -> list[int]:
@@ -107,4 +112,8 @@ def layers_with_site(spec: ModelSpec, site: Site | None, layers: list[int], were
     if others and were_named:
         which = f"only layer {site.only_layer}" if site.only_layer else "the layers from 1 up, as 0 is the embeddings"
         raise InputError(f"--layers has {others[0]}, and --site {site.name} is in {which}. Change one of the two.")
-    return [layer for layer in layers if layer in possible]
+    kept = [layer for layer in layers if layer in possible]
+    for layer in kept:
+        if not site.place_in(layer):
+            raise lacking_site(site.name, layer, [other for other in possible if site.place_in(other)])
+    return kept

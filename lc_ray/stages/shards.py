@@ -130,6 +130,12 @@ def plan(
     return list(_jobs(slots, sentences, _gaps_in(slots, len(sentence_id)), [batch], size))
 
 
+def every_shard(folder: Folder, sentences: Result, occurrences: Result, size: int) -> Iterator[ShardJob]:
+    """Cut all the occurrences into jobs of `size` sentences, for work that stores nothing in slots."""
+    everything: Gap = Gap(0, OCCURRENCES.facts(occurrences).occurrences, [])
+    return _jobs({}, sentences, [everything], place_batches(folder, occurrences), size)
+
+
 def _gaps_in(slots: Mapping[Name, Slot], total: int) -> list[Gap[Name]]:
     return list(gaps({name: slot.parts() for name, slot in slots.items()}, total))
 

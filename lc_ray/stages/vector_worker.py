@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from lc_ray.corpus.written import WRITTEN
-from lc_ray.encode.encoder import Encoder, InTurn
+from lc_ray.encode.encoder import Encoded, Encoder, InTurn
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
@@ -43,20 +43,25 @@ class Extractor(InTurn):
         self._read = lru_cache(2)(partial(folder.get_table, columns=columns))
 
     def __call__(self, job: ShardJob[int], advance: Advance) -> None:
+        encoded = self.vectors_of(job, list(job.slots), advance)
+        for layer, slot in job.slots.items():
+            slot.add_part(job.start, job.stop, encoded.vectors[layer], **encoded.counts)
+
+    def vectors_of(self, job: ShardJob, layers: list[int], advance: Advance) -> Encoded:
+        """Compute a shard's vectors in these layers. Raises InputError if one is not finite."""
         sentences = job.sentences(self._read)
         words = Words(sentences["words"].combine_chunks(), job.sentence, job.position, job.length)
         words = words.written_as(sentences)
         if self._masked:
             words = words.masked()
-        encoded = self.encode(words, list(job.slots), self._store_dtype, advance)
+        encoded = self.encode(words, layers, self._store_dtype, advance)
         if encoded.not_finite is not None:
             has_nan = any(np.isnan(vectors).any() for vectors in encoded.vectors.values())
             if self._store_dtype == "float16" and not has_nan:
                 raise BeyondFloat16Error("A vector has a value beyond float16, which ends at 65,504.")
             sentence = sentences.slice(job.sentence[encoded.not_finite], 1).to_pylist()[0]
             raise InputError(self._explain_not_finite(sentence, job.position[encoded.not_finite]))
-        for layer, slot in job.slots.items():
-            slot.add_part(job.start, job.stop, encoded.vectors[layer], **encoded.counts)
+        return encoded
 
     def _explain_not_finite(self, sentence: dict, position: int) -> str:
         remedy = "The model's weights may be damaged."

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,17 @@ from sklearn.metrics import precision_recall_fscore_support, r2_score
 
 import lc_ray
 from lc_ray import InputError
+from lc_ray.discovery.tagging import stage
+from lc_ray.encode.autoencoder import Autoencoder
 from lc_ray.encode.autoencoder_files import read_autoencoder
+from lc_ray.run.catalogue import TAGS
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import open_finished
 
 KINDS = ["standard", "gated", "jumprelu", "topk", "batchtopk", "layer_norm", "constant_norm", "average_norm", "older"]
 KINDS += ["sparsify_topk/h.1", "sparsify_groupmax/h.1"]
+# One process imports SAELens for all these tests.
+pytestmark = pytest.mark.xdist_group("autoencoders")
 
 
 @pytest.fixture(scope="module")
@@ -94,13 +100,47 @@ def test_each_concepts_best_features_are_scored_as_scikit_learn_does(kind, run, 
     assert len(pd.read_parquet(tmp_path / "features.parquet")) == len(kept) and sides["layer"] == 2
 
     vectors = run.vectors(2).astype(np.float32)
-    loaded = read_autoencoder(str(saved / kind))
-    rebuilt = activations(saved / kind, run) @ loaded.decoder.numpy() + loaded.decoder_bias.numpy()
+    (weights,) = map(safetensors.torch.load_file, (saved / kind).glob("sae*.safetensors"))
+    rebuilt = activations(saved / kind, run) @ weights["W_dec"].numpy() + weights["b_dec"].numpy()
     assert sides["variance_explained"] == pytest.approx(
         r2_score(vectors, rebuilt, multioutput="variance_weighted"), abs=1e-3
     )
     strongest = run.tokens()["word"][int(activations(saved / kind, run)[:, kept[0]].argmax())].as_py()
     assert found.features["words"][0].as_py().startswith(strongest)
+
+
+@pytest.mark.parametrize("reason", ["too rarely", "never"])
+def test_an_autoencoder_without_a_feature_that_fires_often_enough_has_a_report(reason, cli, run, saved, tmp_path):
+    folder = changed(saved, tmp_path, "standard")
+    if reason == "never":
+        weights = safetensors.torch.load_file(saved / "standard/sae_weights.safetensors")
+        safetensors.torch.save_file(weights | {"b_enc": weights["b_enc"] - 1e4}, folder / "sae_weights.safetensors")
+    shown = cli(
+        "sae", run.path, folder, "-o", tmp_path / "out", "--min-firings", 10**6 if reason == "too rarely" else 5
+    )
+    assert shown.code == 0
+    assert "64 feature(s) fire on fewer" in shown.out + shown.err
+    assert pd.read_parquet(tmp_path / "out/concepts.parquet")["feature"].isna().tolist() == [True] * 10
+    assert "f1" in pd.read_csv(tmp_path / "out/features.csv").columns
+
+
+def test_a_stored_tag_set_from_before_the_libraries_is_made_again(run, saved, tmp_path, monkeypatch):
+    copy = shutil.copytree(run.path, tmp_path / "run")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(stage._STAGES, "sae", TAGS)
+        earlier.setattr(Autoencoder, "checksum", lambda _: "of the files")
+        earlier.setattr(Autoencoder, "as_trained", lambda _, vectors: -vectors.float())
+        lc_ray.discover(None, copy, tagset=f"top=sae:{saved / 'topk'}", progress=False)
+    assert any("tag set top" in note and "outdated" in note for note in lc_ray.status(copy)["notes"])
+    again = lc_ray.discover(None, copy, progress=False)
+    assert again.tags("top")["tag"].to_pylist() == [f"f{n}" for n in activations(saved / "topk", run).argmax(1)]
+    assert not any("outdated" in note for note in lc_ray.status(copy)["notes"])
+
+
+def test_without_the_extra_the_error_says_how_to_get_it(saved, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sparsify", None)
+    with pytest.raises(InputError, match=r"pip install 'lc-ray\[sae\]'"):
+        read_autoencoder(str(saved / "sparsify_topk/h.1"))
 
 
 def test_the_command_prints_both_sides_and_writes_a_page(cli, run, saved, tmp_path):
@@ -109,15 +149,12 @@ def test_the_command_prints_both_sides_and_writes_a_page(cli, run, saved, tmp_pa
     assert "Features that no concept matches" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("where", [pytest.param("ray", marks=pytest.mark.slow), "cuda"])
-def test_every_engine_and_device_finds_the_same(where, request, run, saved, tmp_path):
-    request.getfixturevalue("shared_ray" if where == "ray" else "cuda")
-    settings = {"engine": "ray", "workers": 1} if where == "ray" else {"device": "cuda"}
+def test_a_gpu_finds_the_same(cuda, run, saved, tmp_path):
     here = lc_ray.compare_sae(run, saved / "topk", tmp_path / "here", device="cpu", progress=False)
-    there = lc_ray.compare_sae(run, saved / "topk", tmp_path / "there", progress=False, **settings)
+    there = lc_ray.compare_sae(run, saved / "topk", tmp_path / "there", device="cuda", progress=False)
     assert there.concepts.equals(here.concepts) and there.features.equals(here.features)
     copy = shutil.copytree(run.path, tmp_path / "run")
-    tagged = lc_ray.discover(None, copy, tagset=f"top=sae:{saved / 'topk'}", progress=False, **settings)
+    tagged = lc_ray.discover(None, copy, tagset=f"top=sae:{saved / 'topk'}", device="cuda", progress=False)
     assert tagged.tags("top")["tag"].to_pylist() == [f"f{n}" for n in activations(saved / "topk", run).argmax(1)]
 
 
@@ -143,9 +180,17 @@ def test_chosen_features_are_a_tag_set_even_from_a_layer_that_is_not_studied(run
         ("topk", {"metadata": {"hook_name": "blocks.9.hook_resid_pre"}}, "has only 3 blocks"),
         ("topk", {"metadata": {}}, "Give --layer"),
         ("topk", {"k": 1000}, "can't be read"),
-        ("topk", {"architecture": "matching_pursuit"}, "matching_pursuit, which isn't read"),
-        ("standard", {"architecture": "gated"}, "it lacks 'b_gate'"),
-        ("sparsify_topk/h.1", {"transcode": True}, "is a transcoder"),
+        ("topk", {"architecture": "batchtopk"}, "save_inference_model"),
+        ("topk", {"metadata": {"hook_name": "blocks.1.attn.hook_z"}}, "--site heads"),
+        ("topk", {"metadata": {"hook_name": "blocks.1.attn.hook_q"}}, "doesn't know that place"),
+        ("topk", {"metadata": {"hook_name": "blocks.1.attn.hook_z", "hook_head_index": 0}}, "a single head"),
+        ("topk", {"metadata": {"hook_name": "transformer.h.1.mlp"}}, "--site mlp.output"),
+        ("standard", {"normalize_activations": "expected_average_only_in"}, "doesn't say by how much"),
+        ("standard", {"normalize_activations": "covariance_whitening"}, "doesn't say by how much"),
+        ("older", {"normalize_activations": True}, "doesn't say by how much"),
+        ("sparsify_topk/h.1", {"signed": True}, "keeps the signs"),
+        ("standard", {"architecture": "gated"}, "Missing key.*b_gate"),
+        ("sparsify_topk/h.1", {"transcode": True}, "reads h.1.input.*--layers 1"),
     ],
 )
 def test_an_autoencoder_that_does_not_fit_the_run_is_refused(kind, values, cause, run, saved, tmp_path):

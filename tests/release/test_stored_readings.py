@@ -10,7 +10,8 @@ import tiny
 from released_readings import RUNS, TEXT
 
 import lc_ray
-from lc_ray.encode.reading import OWN_TEMPLATE, Reading, Site
+from lc_ray.encode.places import Site
+from lc_ray.encode.reading import OWN_TEMPLATE, Reading
 from lc_ray.run.stored import open_finished
 
 READINGS = {

@@ -1,4 +1,4 @@
-"""The worker that holds a sparse autoencoder, and counts where its features fire in a shard of stored vectors."""
+"""The worker that holds a sparse autoencoder, and counts where its features fire in a shard of occurrences."""
 
 import threading
 from dataclasses import dataclass
@@ -9,9 +9,10 @@ import torch
 from scipy import sparse
 
 from lc_ray.align.counts import cross
-from lc_ray.encode.autoencoder import Autoencoder
 from lc_ray.engine.base import Advance
-from lc_ray.run.records import Part
+from lc_ray.run.records import Result
+from lc_ray.stages.autoencoder_inputs import AutoencoderInputs, InputReader
+from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
 
 # A feature is shown by the words of so many of its strongest occurrences.
@@ -20,10 +21,11 @@ STRONGEST = 8
 
 @dataclass(frozen=True)
 class FiringJob:
-    """A stored part of a layer's vectors, with each row's concept."""
+    """The concepts of some occurrences from the token_id `start` on, and their `shard` if they are read again."""
 
-    part: Part
+    start: int
     concept: np.ndarray
+    shard: ShardJob | None = None
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,9 @@ class Firings:
 
     Attributes:
         together: (concepts, features): the occurrences of each concept on which each feature fires.
-        strongest: (STRONGEST, features): each feature's highest activations.
+        strongest: (STRONGEST, features): each feature's largest activations, without their signs.
         strongest_ids: The token_id of each of those.
-        squared_error: The sum of the vectors' squared distances from their reconstructions.
+        squared_error: The sum of the vectors' squared distances from their reconstructions. A transcoder has 0.
         squares: The sum of the vectors' squared lengths.
         total: The sum of the vectors.
     """
@@ -79,15 +81,15 @@ class Counted(NamedTuple):
 class FiringCounter:
     """A worker that returns what it has `Counted` in each job."""
 
-    def __init__(self, folder: Folder, autoencoder: Autoencoder, k: int, device: str) -> None:
-        self._folder = folder
-        self._autoencoder = autoencoder.to(device)
-        self._shape = (k, autoencoder.features)
+    def __init__(self, folder: Folder, inputs: AutoencoderInputs, stored: Result, k: int, device: str) -> None:
+        self._reader = InputReader(folder, inputs, stored, device)
+        self._autoencoder = inputs.autoencoder.to(device)
+        self._shape = (k, inputs.autoencoder.features)
         self._device = device
         self._cancelled = threading.Event()
 
     def __call__(self, job: FiringJob, advance: Advance) -> Counted:
-        vectors = self._folder.get_vectors(job.part.file)
+        vectors = self._reader.vectors(job.start, job.start + len(job.concept), job.shard)
         size = self._autoencoder.batch_rows
         firings = None
         fired = []
@@ -100,27 +102,28 @@ class FiringCounter:
             fired.append(of_batch.fired)
             advance(len(batch))
         assert firings is not None
-        return Counted(job.part.start, firings, sparse.vstack(fired, "csr"))
+        return Counted(job.start, firings, sparse.vstack(fired, "csr"))
 
     def close(self) -> None:
         """Abandon the jobs in flight."""
         self._cancelled.set()
+        self._reader.close()
 
     def _count(self, job: FiringJob, start: int, stored: torch.Tensor) -> Counted:
         """Count the firings on a batch, which begins at row `start` of the job."""
         vectors = self._autoencoder.as_trained(stored)
         activations, squared_errors = self._autoencoder.encode(vectors)
         row, feature = activations.nonzero().cpu().numpy().T
-        strongest, rows = activations.topk(min(STRONGEST, len(vectors)), dim=0)
+        strongest, rows = activations.abs().topk(min(STRONGEST, len(vectors)), dim=0)
         precise = vectors.cpu().double()
         firings = Firings(
             cross(job.concept[start + row], feature, self._shape).astype(np.int64),
             strongest.cpu().numpy(),
-            job.part.start + start + rows.cpu().numpy(),
-            float(squared_errors.cpu().double().sum()),
+            job.start + start + rows.cpu().numpy(),
+            0.0 if squared_errors is None else float(squared_errors.cpu().double().sum()),
             float(precise.square().sum()),
             precise.sum(0).numpy(),
         )
         places = (row.astype(np.int32), feature.astype(np.int32))
         fired = sparse.csr_array((np.ones(len(row), bool), places), shape=activations.shape)
-        return Counted(job.part.start + start, firings, fired)
+        return Counted(job.start + start, firings, fired)

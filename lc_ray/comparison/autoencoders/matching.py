@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from typing import Any, Unpack
 
@@ -24,11 +24,13 @@ from lc_ray.corpus.units import WORD
 from lc_ray.encode.autoencoder import Autoencoder
 from lc_ray.encode.autoencoder_files import read_autoencoder
 from lc_ray.encode.autoencoder_hooks import check_fits, hook_of
+from lc_ray.encode.model import ModelSource, recall
+from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context
 from lc_ray.run.manifest import REPORT
-from lc_ray.run.reading import RunLike, path_of
+from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored, open_finished
@@ -36,6 +38,8 @@ from lc_ray.run.tables import read_concepts
 from lc_ray.settings import checked
 from lc_ray.settings.options import AutoencoderOptions
 from lc_ray.spreadsheet import csv_bytes
+from lc_ray.stages import shards
+from lc_ray.stages.autoencoder_inputs import AutoencoderInputs
 from lc_ray.store.folder import Folder, parquet_bytes
 from lc_ray.urls import redacted
 
@@ -73,6 +77,8 @@ def compare_sae(
     autoencoder: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
+    model: Any = None,
+    tokenizer: Any = None,
     progress: bool = True,
     **settings: Unpack[AutoencoderOptions],
 ) -> FeatureMatches:
@@ -80,8 +86,12 @@ def compare_sae(
 
     Args:
         run: A finished run, or the path of its folder. It is only read.
-        autoencoder: The folder of a checkpoint of SAELens or sparsify, or OWNER/REPOSITORY/FOLDER on the hub.
+        autoencoder: RELEASE/ID in SAELens's registry, the folder of a checkpoint of SAELens or sparsify, or
+            OWNER/REPOSITORY/FOLDER on the hub.
         output: A folder for the page `report.html`, and for both tables as Parquet and CSV.
+        model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model. It is needed
+            only for an autoencoder that was trained with an opening piece, or on centred vectors.
+        tokenizer: The tokenizer of a loaded model.
         progress: Whether to show progress on stderr.
         **settings: The flags of `lc-ray sae` with underscores, such as `match=0.5`.
 
@@ -102,15 +112,18 @@ def compare_sae(
     loaded = read_autoencoder(os.fspath(autoencoder))
     check_fits(loaded, stored.model, stored.reading, name)
     layer = _layer_read(loaded, name, stored, chosen.layer)
+    get_source = cache(partial(_source_of, run, stored, model, tokenizer, chosen))
+    dtype = stored.state.resolved.dtype or "float32"
+    inputs = AutoencoderInputs.of(loaded, layer, stored.model, stored.reading, dtype, get_source)
     concept = read_concepts(stored.folder, stored[f"concepts/{layer}"].tables["concepts"])
     reporter = Reporter(not progress)
     with Context(Folder(output), AutoencoderResolved, chosen, reporter) as context, context.writing():
         written = context.outputs
-        firings, fired = _count_firings(stored, layer, concept, loaded, chosen, reporter)
+        firings, fired = _count_firings(stored, concept, inputs, chosen, reporter)
         by_chance = _matches_by_chance(Shuffling.of(stored, chosen.seed), concept, fired, chosen, reporter)
         sizes = np.bincount(concept)
         concepts, features = _tables(stored, layer, firings, sizes, chosen)
-        explained = firings.variance_explained(len(concept))
+        explained = None if loaded.is_transcoder else firings.variance_explained(len(concept))
         summary = {
             "autoencoder": name,
             "layer": layer,
@@ -120,18 +133,25 @@ def compare_sae(
             "all_features": loaded.features,
             "features_a_vector": float(firings.together.sum() / len(concept)),
             "variance_explained": explained,
-            "notes": list(_notes(stored, loaded, explained, loaded.features - len(features), chosen)),
+            "notes": [*inputs.notes, *_notes(stored, loaded, explained, loaded.features - len(features), chosen)],
             "report": written.folder.shown(REPORT),
         }
         for table_name, table in {"concepts": concepts, "features": features}.items():
             written.put(
                 {
                     f"{table_name}.parquet": bytes(parquet_bytes(table)),
-                    f"{table_name}.csv": csv_bytes(table.to_pylist()),
+                    f"{table_name}.csv": csv_bytes(table.to_pylist(), table.column_names),
                 }
             )
         written.put({REPORT: render_page(stored.model.name, summary, concepts, features)})
     return FeatureMatches(concepts, features, summary)
+
+
+def _source_of(run: RunLike, stored: Stored, model: Any, tokenizer: Any, settings: AutoencoderSettings) -> ModelSource:
+    """Find the run's model again: the one that is given, the one that `run` holds, or the one that it names."""
+    if model is None and isinstance(run, Run) and run._loaded:
+        model, tokenizer = run._loaded
+    return recall(stored.model, model, tokenizer, settings.trust_remote_code, settings.gpus_per_model)
 
 
 def _layer_read(autoencoder: Autoencoder, name: str, stored: Stored, asked: int | None) -> int:
@@ -150,19 +170,17 @@ def _layer_read(autoencoder: Autoencoder, name: str, stored: Stored, asked: int 
 
 def _count_firings(
     stored: Stored,
-    layer: int,
     concept: np.ndarray,
-    autoencoder: Autoencoder,
+    inputs: AutoencoderInputs,
     settings: AutoencoderSettings,
     reporter: Reporter,
 ) -> tuple[Firings, Tagged]:
-    """Have the workers encode the layer's stored vectors, and add up what they count.
+    """Have the workers encode the layer's vectors, and add up what they count.
 
     Also return the features that fire on each occurrence, as its tags. To save memory, these leave out the features
     that fire too often to match any concept.
     """
-    jobs = [FiringJob(part, concept[part.start : part.stop]) for part in stored.vectors(layer).parts]
-    make_worker = partial(FiringCounter, stored.folder, autoencoder, int(concept.max()) + 1)
+    make_worker = partial(FiringCounter, stored.folder, inputs, stored.vectors(inputs.layer), int(concept.max()) + 1)
     most_firings = most_firings_of_a_match(np.bincount(concept), settings.match)
     firings = None
     fired = {}
@@ -170,6 +188,7 @@ def _count_firings(
         engine.start_for(settings, reporter.say) as started,
         reporter.task("Encoding", len(concept), "vectors") as advance,
     ):
+        jobs = _jobs(stored, concept, inputs, started)
         for counted in started.pool(make_worker, jobs, advance):
             firings = counted.firings if firings is None else firings + counted.firings
             could_match = sparse.diags_array(firings.together.sum(0) <= most_firings, dtype=bool)
@@ -177,7 +196,20 @@ def _count_firings(
     assert firings is not None
     # The earlier parts still have the features that proved too common after them.
     holds = sparse.vstack([fired.pop(start) @ could_match for start in sorted(fired)], "csr").astype(np.int32)
-    return firings, Tagged(np.arange(len(concept)), holds, [f"f{number}" for number in range(autoencoder.features)])
+    names = [f"f{number}" for number in range(inputs.autoencoder.features)]
+    return firings, Tagged(np.arange(len(concept)), holds, names)
+
+
+def _jobs(stored: Stored, concept: np.ndarray, inputs: AutoencoderInputs, started: Engine) -> list[FiringJob]:
+    """Make a job of each stored part of the vectors, or of each shard of sentences if those are read again."""
+    if not inputs.rereading:
+        parts = stored.vectors(inputs.layer).parts
+        return [FiringJob(part.start, concept[part.start : part.stop]) for part in parts]
+    occurrences = stored["occurrences"]
+    sentence_count = shards.count_used_sentences(stored.folder, occurrences)
+    size = shards.shard_size(started.device, started.workers, sentence_count, 4 * stored.width * len(concept))
+    every = shards.every_shard(stored.folder, stored["sentences"], occurrences, size)
+    return [FiringJob(shard.start, concept[shard.start : shard.stop], shard) for shard in every]
 
 
 def _matches_by_chance(
@@ -271,7 +303,7 @@ def _notes(
         trained_on = f" It was trained on {autoencoder.model}." if autoencoder.model else ""
         yield (
             f"The autoencoder explains only {explained:.0%} of these vectors' variance, so its features mean little "
-            f"here. Check the model and the layer, and for a decoder use --preset decoder.{trained_on}"
+            f"here. Check the model and the layer.{trained_on}"
         )
     if stored.reading.pooling.endswith("mean"):
         what = "words of several pieces" if stored.unit == WORD else "these occurrences"

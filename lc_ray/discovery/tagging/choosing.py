@@ -14,6 +14,8 @@ from lc_ray.discovery.tagging.flags import TagSource, parse_source, requested_ta
 from lc_ray.discovery.tagging.sources import identify
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.errors import InputError
+from lc_ray.run.outdated import outdated_feature_tags
+from lc_ray.run.stored import Stored
 from lc_ray.stages.model import Model
 from lc_ray.tags.catalogue import (
     AFFIX_SETS,
@@ -151,6 +153,9 @@ def _from_source(
         return context.state.resolved.sources[name]
     # Unless it is named again, a source is what it was, so a rerun elsewhere needs neither the file nor the model.
     kept = None if "tagset" in context.given else context.previous.resolved.sources.get(name)
+    earlier = Stored(context.folder, context.previous)
+    if kept and name in outdated_feature_tags(earlier):
+        kept = identify(context, name, TagSource(kept.rule, kept.source))
     tagset = kept or identify(context, name, source)
     context.state.resolved.sources[name] = tagset
     return tagset

@@ -1,4 +1,4 @@
-"""Tags that are the features of a sparse autoencoder, computed from the run's stored vectors.
+"""Tags that are the features of a sparse autoencoder.
 
 The source is the checkpoint's place, and may end in some features' numbers, as in `saes/layers.5#12,40`.
 """
@@ -15,7 +15,7 @@ from lc_ray.encode.autoencoder_hooks import hook_of
 from lc_ray.engine.base import Advance
 from lc_ray.errors import InputError
 from lc_ray.run.records import Result, digest
-from lc_ray.run.tables import read_vectors
+from lc_ray.stages.autoencoder_inputs import AutoencoderInputs, InputReader
 from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
 from lc_ray.tags.catalogue import AUTOENCODER
@@ -52,7 +52,7 @@ class FeatureTags:
     @property
     def content(self) -> str:
         """A hash of all that decides the tags, besides the vectors."""
-        return digest(self.autoencoder.checksum, self.features)
+        return digest(self.autoencoder.checksum(), self.features)
 
 
 def identify_autoencoder(name: str, source: str) -> TagSet:
@@ -66,30 +66,37 @@ def identify_autoencoder(name: str, source: str) -> TagSet:
 
 
 class FeatureTagger:
-    """A worker that tags each shard with the features that fire on its stored vectors."""
+    """A worker that tags each shard with the features that fire on it. `features` are as in `FeatureTags`."""
 
-    def __init__(self, folder: Folder, tagset: TagSet, tags: FeatureTags, vectors: Result, device: str) -> None:
-        self._folder = folder
+    def __init__(
+        self,
+        folder: Folder,
+        tagset: TagSet,
+        inputs: AutoencoderInputs,
+        features: list[int] | None,
+        vectors: Result,
+        device: str,
+    ) -> None:
+        self._reader = InputReader(folder, inputs, vectors, device)
         self._tagset = tagset
-        self._autoencoder = tags.autoencoder.to(device)
-        self._features = tags.features
-        self._vectors = vectors
+        self._autoencoder = inputs.autoencoder.to(device)
+        self._features = features
         self._device = device
 
     def __call__(self, job: ShardJob[str], advance: Advance) -> None:
-        parts = self._vectors.covering(job.start, job.stop)
-        first_id = parts[0].start
-        vectors = torch.from_numpy(read_vectors(self._folder, parts)[job.start - first_id : job.stop - first_id])
+        vectors = torch.from_numpy(self._reader.vectors(job.start, job.stop, job))
         labels = [label for batch in vectors.split(self._autoencoder.batch_rows) for label in self._labels(batch)]
         job.slots[self._tagset.name].add_part(job.start, job.stop, from_labels(labels, self._tagset, job.start))
         advance(len(job.sentence_ids))
 
     def close(self) -> None:
-        """Do nothing: a shard takes only a moment, so there is no need to abandon it."""
+        """Abandon the shards under way."""
+        self._reader.close()
 
     def _labels(self, vectors: torch.Tensor) -> list[str]:
         """Give each vector a label such as `f12|||f40`, which is empty if none of the features fires."""
-        activations = self._autoencoder.encode(self._autoencoder.as_trained(vectors.to(self._device))).activations
+        encoding = self._autoencoder.encode(self._autoencoder.as_trained(vectors.to(self._device)))
+        activations = encoding.activations.abs()
         if self._features is None:
             highest, strongest = activations.max(1)
             return [

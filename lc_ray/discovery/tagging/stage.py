@@ -17,7 +17,7 @@ from lc_ray.discovery.tagging.sources import features_of, label_file_of, lexicon
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.errors import InputError
-from lc_ray.run.catalogue import OCCURRENCES, PREDICTIONS, SENTENCES, TAGS
+from lc_ray.run.catalogue import FEATURE_TAGS, OCCURRENCES, PREDICTIONS, SENTENCES, TAGS
 from lc_ray.run.records import Result, Slot
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
@@ -30,6 +30,8 @@ from lc_ray.tags.lexicon import Lexicon
 from lc_ray.tags.tag_set import NGRAM, SETUP_COMMAND, TagSet
 
 _SHARD_SENTENCES = 4096
+# These kinds of tag set have versions of their own.
+_STAGES = {PREDICTION: PREDICTIONS, AUTOENCODER: FEATURE_TAGS}
 _BY_MODEL = ("tagger", PREDICTION)
 
 
@@ -97,7 +99,7 @@ class Tagging:
             for tagset in self._unfinished_with(PREDICTION):
                 self._tag_by_prediction(tagset, model)
             for tagset in self._unfinished_with(AUTOENCODER):
-                self._tag_by_features(tagset, vectors)
+                self._tag_by_features(tagset, model, vectors)
             if self._taggers:
                 self._tag_by_tagger(unfinished, model, vectors)
             return [
@@ -140,14 +142,21 @@ class Tagging:
         make_worker = partial(PredictionTagger, context.folder, source, tagset, reading, self._dtypes[tagset.name])
         tag_in_pool(context, {tagset.name: self._slots[tagset.name]}, self._sentences, self._occurrences, make_worker)
 
-    def _tag_by_features(self, tagset: TagSet, vectors: dict[int, Result]) -> None:
+    def _tag_by_features(self, tagset: TagSet, model: Model, vectors: dict[int, Result]) -> None:
         from lc_ray.discovery.tagging.from_autoencoder import FeatureTagger
+        from lc_ray.stages.autoencoder_inputs import AutoencoderInputs
 
         context = self._context
         tags = self._features[tagset.name]
         if tags.layer not in vectors:
             raise InputError(f"--tagset {tagset.name} reads layer {tags.layer}, and the run has no vectors for that.")
-        make_worker = partial(FeatureTagger, context.folder, tagset, tags, vectors[tags.layer])
+        reading = context.state.resolved.reading
+        inputs = AutoencoderInputs.of(
+            tags.autoencoder, tags.layer, model.spec, reading, self._dtype, lambda: model.source
+        )
+        for note in inputs.notes:
+            context.note(f"Tag set {tagset.name}: {note}")
+        make_worker = partial(FeatureTagger, context.folder, tagset, inputs, tags.features, vectors[tags.layer])
         slots = {tagset.name: self._slots[tagset.name]}
         tag_in_pool(context, slots, self._sentences, self._occurrences, make_worker, 4 * tags.autoencoder.width)
 
@@ -209,7 +218,7 @@ class Tagging:
     def _slot(self, tagset: TagSet, dtype: str | None) -> Slot:
         is_chat = self._context.state.resolved.reading.chat_template is not None
         return self._context.slot(
-            PREDICTIONS if tagset.rule == PREDICTION else TAGS,
+            _STAGES.get(tagset.rule, TAGS),
             occurrences=self._occurrences.digest,
             name=tagset.name,
             rule=tagset.rule,
