@@ -30,3 +30,7 @@ class MissingPartError(LookupError):
 
 class FaultError(OSError):
     """The store or the cluster failed, through no fault of the input. The same command resumes."""
+
+
+class BeyondFloat16Error(InputError):
+    """A worker has met a vector that float16 can't hold. Extraction then begins again, and stores float32."""

@@ -97,13 +97,13 @@ def find_embedder(source: "ModelSource", with_modules: bool) -> Embedder | None:
 
 def stated_pooling(source: "ModelSource") -> str | None:
     """Name whichever of "first", "last" and "mean" is nearest to a Sentence Transformers model's pooling."""
-    stated = _stated(source)
-    if stated is None:
-        return None
     if source.loaded:
-        configs = [module.get_config_dict() for module in stated.modules]
+        stated = _stated(source)
+        configs = [module.get_config_dict() for module in stated.modules[:1]] if stated else []
     else:
-        configs = [_json(source, f"{entry['path']}/config.json") for entry in stated.modules[:1]]
+        configs = [_json(source, "1_Pooling/config.json")]
+    if not any(configs):
+        return None
     for config in configs:
         for mode, pooling in _FIRST_OR_LAST.items():
             if config.get(f"pooling_mode_{mode}") or config.get("pooling_mode") == mode:

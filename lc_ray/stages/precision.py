@@ -6,12 +6,7 @@ from lc_ray.devices import has_bfloat16
 from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.engine.base import Advance, Engine
-from lc_ray.errors import InputError
 from lc_ray.run.context import Context, R
-
-
-class BeyondFloat16Error(InputError):
-    """A worker has met a vector that float16 can't hold. Extraction then begins again, and stores float32."""
 
 
 def dtype_on_workers(setting: str, model: ModelSpec, engine: Engine, for_outputs: bool = False) -> str:

@@ -10,8 +10,7 @@ from lc_ray.encode.model import ModelSource
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
-from lc_ray.errors import InputError
-from lc_ray.stages.precision import BeyondFloat16Error
+from lc_ray.errors import BeyondFloat16Error, InputError
 from lc_ray.stages.shards import ShardJob
 from lc_ray.store.folder import Folder
 

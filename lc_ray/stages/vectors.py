@@ -9,14 +9,14 @@ from functools import partial
 import numpy as np
 
 from lc_ray.encode.spec import NOTES
-from lc_ray.errors import InputError
+from lc_ray.errors import BeyondFloat16Error, InputError
 from lc_ray.progress import readable_size
 from lc_ray.run.catalogue import OCCURRENCES, VECTORS
 from lc_ray.run.context import Context
 from lc_ray.run.records import Result, Slot, digest
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
-from lc_ray.stages.precision import BeyondFloat16Error, resolve_dtype
+from lc_ray.stages.precision import resolve_dtype
 
 
 def extract(

@@ -111,7 +111,7 @@ def test_a_fall_in_one_layer_is_neither_hidden_nor_drawn_to_another_scale():
 
 def test_an_unstable_concept_is_never_particular(discover, corpus, news_run, tmp_path):
     model, tokenizer = tiny.build("gpt2")
-    other = discover(corpus, model=model, tokenizer=tokenizer, layers=[3], k=150, stability=2)
+    other = discover(corpus, model=model, tokenizer=tokenizer, layers=[3], k=150, stability=2, drop_first_word=False)
     matches = lc_ray.compare([other, news_run], tmp_path / "both", stability=2, progress=False).tables["matches"]
     ours, theirs = ([set(np.flatnonzero(run.concepts(3) == c)) for c in range(150)] for run in (other, news_run))
     for row, members in zip(matches.to_pylist()[:150], ours, strict=True):

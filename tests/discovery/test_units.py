@@ -40,7 +40,7 @@ def phrases_of(run):
         ("bert", {}, lambda x: x[0]),
         ("bert", {"sentence_pooling": "mean"}, lambda x: x.mean(0)),
         ("bert", {"pooling": "last"}, lambda x: x[-1]),
-        ("gpt2", {}, lambda x: x[-1]),
+        ("gpt2", {"encode": "words"}, lambda x: x[-1]),
     ],
 )
 def test_a_sentences_vector_is_what_the_head_reads(tmp_path, kind, asked, pool):

@@ -17,7 +17,14 @@ from lc_ray.encode.batches import _windows
 from lc_ray.encode.layers import Layers
 from lc_ray.encode.pieces import Splitter
 
-ALL = {"keep_all": True, "pretokenized": True, "tagset": ["casing"], "k": 2}
+ALL = {
+    "keep_all": True,
+    "pretokenized": True,
+    "tagset": ["casing"],
+    "k": 2,
+    "encode": "words",
+    "drop_first_word": False,
+}
 EXACT = ALL | {"store_dtype": "float32"}
 LINES = ["her 42nd e-bike", "unbuttoning coats", "Go .", "coats the Go", "The bank is by the river , she said ."]
 KINDS = ["bert", "roberta", "gpt2", "modernbert", "llama", "xlnet", "deberta", "deberta-v2", "albert", "convbert", "t5"]
@@ -109,7 +116,7 @@ def test_windows_hold_each_chosen_word_once_with_context(words, longest):
     edge = np.r_[0, np.cumsum(lengths)]
     positions = np.flatnonzero([chosen and length for length, chosen in words])
     rows = []
-    for begin, end, first, stop, _ in _windows(edge, edge[positions], edge[positions + 1], 0, room):
+    for begin, end, first, stop in _windows(edge, edge[positions], edge[positions + 1], 0, room):
         assert end - begin <= room and begin in edge and end in edge
         for word in positions[first:stop]:
             margin = room // 4 * (longest == 1)
@@ -157,8 +164,8 @@ def test_outlier_dimensions_and_first_positions_are_warned_of(discover, tmp_path
     model, tokenizer = tiny.build("gpt2")
     model.wpe.weight.data[0, 5] = 500
     options = {"model": model, "tokenizer": tokenizer, "layers": [0], **ALL}
-    notes = " ".join(discover(tiny.SAMPLE[:20], **options).notes)
-    assert "1 dimension(s) at layer 0" in notes and "first words" in notes and "--normalize standardize" in notes
+    notes = " ".join(discover(tiny.SAMPLE[:20], normalize="none", **options).notes)
+    assert "1 dimension(s) at layer 0" in notes and "first words" in notes and "--drop-first-word" in notes
     assert not any("variance" in note for note in discover(None, normalize="standardize", **options).notes)
 
 

@@ -29,6 +29,7 @@ def test_a_product_is_float32s_within_rounding_and_cannot_overflow(rows, inputs)
 def test_a_runs_vectors_are_near_the_float32_models(discover, kind):
     model, tokenizer = tiny.build(kind)
     settings = {"layers": [3], "tagset": "casing", "store_dtype": "float32", "device": "cpu", "sample": 10}
+    settings["encode"] = "words"
     run = discover(tiny.SAMPLE, model=model, tokenizer=tokenizer, dtype="int16", keep_all=True, **settings)
     expected = tiny.expected_vectors(run, model, tokenizer)[3]
     assert 1e-5 < np.linalg.norm(run.vectors(3) - expected) / np.linalg.norm(expected) < 1e-3

@@ -17,7 +17,7 @@ from lc_ray.bcn.building.restoring import restore_pins
 from lc_ray.bcn.building.shard_labeller import BANDS
 from lc_ray.bcn.building.shard_records import remove_shards, set_aside_unrecorded
 from lc_ray.bcn.packs.finding import is_pack
-from lc_ray.bcn.packs.pack import Pack, labelling_notes, open_pack, recall_for_pack
+from lc_ray.bcn.packs.pack import Pack, labelling_notes, open_pack, reading_of, recall_for_pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.encode.model import recall
 from lc_ray.encode.spec import NOTES
@@ -186,9 +186,10 @@ def check_has_classifier(origin: Stored | Pack, settings: BuildSettings) -> None
 
 def sources_for(origin: Stored | Pack, folder: Folder, corpus: Corpus, settings: BuildSettings) -> list[Source]:
     """Find the corpus's files, to be read as the run or the pack reads text."""
-    if isinstance(origin, Pack):
-        return named_sources(folder, corpus, settings, origin.card["language"], origin.card["as_written"])
-    return named_sources(folder, corpus, settings, origin.reading.language, origin.reading.as_written)
+    reading = reading_of(origin) if isinstance(origin, Pack) else origin.reading
+    return named_sources(
+        folder, corpus, settings, reading.language, reading.as_written, reading.chat_template is not None
+    )
 
 
 def _continue_or_pin(context: Context[BuildSettings, BcnPins], earlier: Bcn | None, origin: Stored | Pack) -> Bcn:

@@ -20,6 +20,7 @@ from lc_ray.urls import redacted
 
 if TYPE_CHECKING:
     from lc_ray.encode.model import ModelSource
+    from lc_ray.encode.reading import Reading
     from lc_ray.encode.spec import ModelSpec
 
 _WORDS_IN_NAME = 3
@@ -215,6 +216,11 @@ class Unpacked:
 
     spec: ClassifierSpec  # Its files are in that folder.
     record: PackRecord
+
+
+def reading_of(pack: Pack) -> "Reading":
+    """Tell how a pack reads text."""
+    return pack._record.spec.reading
 
 
 def unpack(pack: Pack, folder: Folder) -> Unpacked:
