@@ -7,15 +7,12 @@ ISOLATED := unshare --map-root-user --net --mount sh -c 'ip link set lo up && ex
 # Two processes share the cores, so idle threads must sleep and not spin.
 PYTEST_ON_TWO := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo install install-datasets test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check pack
+.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check pack
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
 
 install: .venv/installed
-
-install-datasets: .venv/installed-dev  ## Optional: one test loads an export with Hugging Face's library
-	$(BIN)/pip install --quiet --constraint constraints.txt datasets
 
 test: .venv/installed-dev  ## Needs no network and no GPU
 	$(PYTEST_ON_TWO)
