@@ -57,7 +57,8 @@ def with_template(context: Context[Any, Any], reading: Reading, model: Model, is
     # A model's revision doesn't cover its template, so a model that has been looked up again is asked again.
     may_have_changed = model.verified and known.chat_template != OWN_TEMPLATE
     if known.chat_template and not is_outdated and not may_have_changed:
-        default, for_tools = known.chat_template, known.template_for_tools
+        default = known.chat_template
+        for_tools = known.template_for_tools
     else:
         from lc_ray.encode.chat_templates import ChatTemplate
 
@@ -67,7 +68,8 @@ def with_template(context: Context[Any, Any], reading: Reading, model: Model, is
                 f"The corpus holds conversations, and {model.spec.name} has no chat template. Give --model a chat "
                 "model, or --encode words to read the messages as plain text."
             )
-        default, for_tools = template.default, template.for_tools
+        default = template.default
+        for_tools = template.for_tools
     return replace(reading, as_written=True, chat_template=default, template_for_tools=for_tools)
 
 

@@ -18,6 +18,9 @@ from lc_ray import InputError
 from lc_ray.discovery.tagging import stage
 from lc_ray.encode.autoencoder import Autoencoder
 from lc_ray.encode.autoencoder_files import read_autoencoder
+from lc_ray.encode.autoencoder_hooks import check_fits
+from lc_ray.encode.reading import Reading
+from lc_ray.encode.spec import BY_MODULES
 from lc_ray.run.catalogue import TAGS
 from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import open_finished
@@ -197,6 +200,12 @@ def test_an_autoencoder_that_does_not_fit_the_run_is_refused(kind, values, cause
     with pytest.raises(InputError, match=cause):
         lc_ray.compare_sae(run, changed(saved, tmp_path, kind, **values), tmp_path / "out", progress=False)
     assert not (tmp_path / "out").exists()
+
+
+def test_vectors_from_the_modules_of_sentence_transformers_are_refused(run, saved):
+    model = open_finished(run.path).model
+    with pytest.raises(InputError, match="--sentence-pooling"):
+        check_fits(read_autoencoder(str(saved / "topk")), model, Reading(pooling=BY_MODULES), "It")
 
 
 def test_a_wrong_folder_or_a_damaged_file_is_refused(saved, tmp_path):

@@ -157,6 +157,14 @@ def test_gpt2_is_read_with_its_opening_piece_and_centred(where, request, layouts
     assert tagged.tags("f")["tag"].to_pylist() == [f"f{number}" for number in features[strongest > 0].tolist()]
 
 
+@pytest.mark.slow
+def test_the_last_block_is_read_before_the_final_norm(gpt2, tmp_path):
+    sae = saelens_checkpoint(tmp_path / "sae", "TopKSAE", {"k": 4}, hook_name="blocks.2.hook_resid_post")
+    run = lc_ray.discover(TEXTS, tmp_path / "run", model=gpt2[0], tokenizer=gpt2[1], site="layers.2", **SETTINGS)
+    found = lc_ray.compare_sae(run, tmp_path / "sae", tmp_path / "out", min_firings=1, progress=False)
+    assert firings(found) == their_firings(sae, with_opening_piece(run, *gpt2, "h.2"))
+
+
 def saelens_checkpoint(folder, kind, options=None, **metadata):
     sae_lens = library("sae_lens")
     facts = library("sae_lens.saes.sae").SAEMetadata(prepend_bos=True, **metadata)
@@ -195,8 +203,8 @@ def test_gemma_is_read_at_each_hook_from_the_stored_vectors_and_never_centred(ho
     ("kind", "options"),
     [
         ("AbsTopKSAE", {"k": 4}),
-        ("MatchingPursuitSAE", {"max_iterations": 3}),
-        ("TopKBSF", {"k": 2, "block_size": 2}),
+        pytest.param("MatchingPursuitSAE", {"max_iterations": 3}, marks=pytest.mark.slow),
+        pytest.param("TopKBSF", {"k": 2, "block_size": 2}, marks=pytest.mark.slow),
         ("TopKTranscoder", {"k": 4, "d_out": 16, "apply_b_dec_to_input": False}),
     ],
 )
@@ -208,6 +216,7 @@ def test_signed_features_and_transcoders_fire_as_in_saelens(kind, options, run, 
     assert (found.summary["variance_explained"] is None) == ("Transcoder" in kind)
 
 
+@pytest.mark.slow
 def test_a_transcoder_of_sparsify_reads_its_modules_input(gpt2, tmp_path):
     sparsify = library("sparsify")
     coder = sparsify.SparseCoder(32, sparsify.SaeConfig(num_latents=64, k=4, transcode=True, skip_connection=True))
