@@ -24,7 +24,7 @@ def predict_sentences(model: WholeModel, sentences: pa.Table, advance: Callable[
     """Classify a table's sentences with a text classifier. Of one that is too long, the model reads the beginning."""
     layout = model.reader.layout_for_head(Words.of_sentences(sentences), OF_SENTENCE + "first")
     logits = logits_of_rows(model, layout, advance)
-    return Predicted(_chosen_classes(model, logits), {"cut_short": layout.cut_short})
+    return Predicted(chosen_classes(model, logits), {"cut_short": layout.cut_short})
 
 
 def predict_words(model: WholeModel, words: Words, advance: Callable[[int], None]) -> Predicted:
@@ -34,7 +34,7 @@ def predict_words(model: WholeModel, words: Words, advance: Callable[[int], None
     if not len(rows):
         return Predicted(classes, {"erased": len(classes)})
     logits = logits_of_rows(model, model.reader.layout_for_head(readable, "first"), advance)
-    for row, chosen in zip(rows, _chosen_classes(model, logits), strict=True):
+    for row, chosen in zip(rows, chosen_classes(model, logits), strict=True):
         classes[row] = chosen
     return Predicted(classes, {"erased": len(classes) - len(rows)})
 
@@ -54,7 +54,7 @@ def logits_of_rows(model: WholeModel, layout: Layout, advance: Callable[[int], N
     return model.check_finite(np.concatenate(found)[np.argsort(np.concatenate(rows))])
 
 
-def _chosen_classes(model: WholeModel, logits: np.ndarray) -> list[list[str]]:
+def chosen_classes(model: WholeModel, logits: np.ndarray) -> list[list[str]]:
     """Name each row's likeliest class, or for a multi-label model each class that is likelier than not."""
     if model.is_multi_label:
         return [[model.classes[number] for number in np.flatnonzero(row > 0)] for row in logits]

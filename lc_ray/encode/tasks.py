@@ -87,6 +87,11 @@ def class_names(source: ModelSource) -> list[str]:
     return [str(config.id2label[number]) for number in range(config.num_labels)]
 
 
+def is_multi_label(config: Any) -> bool:
+    """Tell whether a classifier decides on each class apart, and not on one of them all."""
+    return getattr(config, "problem_type", None) == "multi_label_classification"
+
+
 def load_with_head(source: ModelSource, task: Task, dtype: torch.dtype, device: str) -> Any:
     """Load the whole model, ready for inference. Changing it doesn't affect a model that the user has loaded.
 

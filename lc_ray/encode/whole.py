@@ -14,7 +14,7 @@ from lc_ray.encode.layers import Inputs, pooled, without_caches
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.reader import Reader
 from lc_ray.encode.reading import Reading
-from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, load_with_head
+from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, is_multi_label, load_with_head
 from lc_ray.errors import InputError
 
 # These are the pieces in a batch. A language model gives a logit for each piece of its vocabulary at each of them.
@@ -54,7 +54,7 @@ class WholeModel:
         if task is Task.SEQUENCE and getattr(config, "pad_token_id", None) is None:
             config.pad_token_id = _NO_PADDING
         self.classes = class_names(source) if task in CLASSIFIERS else []
-        self.is_multi_label = getattr(config, "problem_type", None) == "multi_label_classification"
+        self.is_multi_label = is_multi_label(config)
         self.reader = Reader(reading, self.tokenizer, self.module.base_model)
         self.budget = _CPU_PIECES
         if self.device.type != "cpu":

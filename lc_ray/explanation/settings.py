@@ -65,7 +65,9 @@ class ExplainSettings(_Texts, SubjectSettings):
     position: Whole | None = setting(None, "N", "For a token classifier, the word whose tag is explained, from 0.")
     label_column: Name = setting(None, "NAME|none", "A file's column of right answers. Default: the one that fits.")
     top: Count = setting(5, "N", "How many of a text's words count as those that drove it.")
-    steps: Annotated[Count, Field(ge=2, le=1000)] = setting(32, "N", "The steps of integrated gradients.")
+    steps: Annotated[Annotated[Count, Field(ge=2, le=1000)] | None, word_for_none("auto")] = setting(
+        None, "N|auto", "The steps of integrated gradients. auto adds steps until they converge.", absent=32
+    )
     seed: int = borrowed("seed")
 
 

@@ -12,7 +12,7 @@ from lc_ray.encode.model import ModelSource, recall
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.reading import Reading
-from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, require_task
+from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, is_multi_label, require_task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
 from lc_ray.explanation.settings import SubjectSettings
@@ -61,6 +61,11 @@ class Subject:
     def classes(self) -> list[str]:
         """The classes of a classifier. A language model has none."""
         return class_names(self.source) if self.task in CLASSIFIERS else []
+
+    @cached_property
+    def is_multi_label(self) -> bool:
+        """Whether a classifier decides on each class apart."""
+        return is_multi_label(self.source.loaded[0].config if self.source.loaded else self.source.config())
 
     @cached_property
     def first_piece_is_special(self) -> bool:

@@ -17,6 +17,9 @@ def headline(explanation: Mapping[str, Any]) -> str:
     other = "" if explanation["explained"] == explanation["prediction"] else f" Explaining {explanation['explained']}."
     # A language model may predict a line break.
     prediction = explanation["prediction"].strip() or repr(explanation["prediction"])
+    if not explanation["prediction"] or "|||" in prediction:
+        chosen = [f"{name} ({share:.1%})" for name, share in explanation["probabilities"].items() if share > 0.5]
+        return f"Prediction{where}: {', '.join(chosen) or 'no class'}.{other}"
     return f"Prediction{where}: {prediction} ({how_sure}).{other}"
 
 

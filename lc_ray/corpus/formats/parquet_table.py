@@ -56,16 +56,17 @@ def _explaining(url: str) -> Iterator[None]:
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """Find the columns in which Hugging Face `datasets` stored lists of class numbers, and the classes' names."""
+    """Find the columns in which Hugging Face `datasets` stored class numbers or lists of them, and the classes' names."""
     try:
         features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
     except (KeyError, TypeError, ValueError):
         return {}
     class_names = {}
     for column in schema:
-        item = _item_feature(features.get(column.name))
+        feature = features.get(column.name)
+        item = _item_feature(feature) or (feature if isinstance(feature, dict) else {})
         # Another tool may have changed the column, and kept the metadata.
-        holds_numbers = pa.types.is_integer(getattr(column.type, "value_type", pa.null()))
+        holds_numbers = pa.types.is_integer(getattr(column.type, "value_type", column.type))
         if holds_numbers and item.get("_type") == "ClassLabel" and item.get("names"):
             class_names[column.name] = [str(name) for name in item["names"]]
     return class_names
@@ -92,7 +93,9 @@ def _numbered_rows(
     with _explaining(url):
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), first_line):
             for column, names in class_names.items():
-                row[column] = _named(row[column] or [], names, f"{url}, line {number}: {column}")
+                cell = row[column]
+                where = f"{url}, line {number}: {column}"
+                row[column] = _named(cell, names, where) if isinstance(cell, list) else _named([cell], names, where)[0]
             yield number, cells_by_name(row)
 
 
@@ -118,7 +121,7 @@ def _parse(url: str, class_names: dict[str, list[str]], rows: _RowRange, first_l
 
 
 def _named(classes: list[int | None], names: list[str], where: str) -> list[str | None]:
-    """Replace class numbers by their names. A negative number, as in a test set, means that a word has no tag."""
+    """Replace class numbers by their names. A negative number, as in a test set, stands for no class."""
     tags: list[str | None] = []
     for number in classes:
         if number is None or number < 0:

@@ -2,9 +2,14 @@
 
 The pieces' embeddings move in a straight line from a blank text to the real one, and Captum adds up the gradients on
 the way. The attributions sum to the difference between the two texts' outputs, up to the error of the steps.
+
+That holds for each stretch of the line too. Nearly all of the error comes from a few short stretches where the output
+turns sharply, so those are halved until the error is small, and the others keep their few steps.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -13,6 +18,14 @@ from captum.attr import IntegratedGradients
 from lc_ray.encode.layers import Inputs
 from lc_ray.encode.whole import WholeModel
 from lc_ray.explanation.readout import LOG_ODDS, value_of
+
+# The stretches' errors may add up to this share of the change. Past the second share, the user is told.
+_TOLERANCE = 0.01
+_ROUGH = 0.05
+_FIRST_STRETCHES = 4
+_STEPS_IN_STRETCH = 8
+MOST_STEPS = 2048
+NOT_CONVERGED = "Leave out --steps if you gave it. Otherwise the output jumps on the way, as with experts or rounding."
 
 
 @dataclass(frozen=True)
@@ -25,14 +38,37 @@ class Output:
 
 @dataclass(frozen=True)
 class Attributed:
-    """Each piece's attribution in log-odds, and the change from the blank text that they should sum to."""
+    """Each piece's attribution in log-odds, and the change from the blank text that they should sum to.
+
+    `steps` counts the gradients that were computed, and `is_rough` says whether the sum is still far from the change.
+    """
 
     pieces: np.ndarray
     change: float
+    steps: int
+    is_rough: bool
 
 
-def attribute(model: WholeModel, inputs: Inputs, is_text: np.ndarray, output: Output, steps: int) -> Attributed:
-    """Attribute an output for one window to the pieces that `is_text` marks. The others are never blanked."""
+@dataclass(frozen=True)
+class _Stretch:
+    """A part of the line, from `start` to `stop` as shares of it, with the attributions and the change over it."""
+
+    start: float
+    stop: float
+    pieces: np.ndarray
+    change: float
+
+    @property
+    def error(self) -> float:
+        """How far the attributions are from summing to the change."""
+        return abs(float(self.pieces.sum()) - self.change)
+
+
+def attribute(model: WholeModel, inputs: Inputs, is_text: np.ndarray, output: Output, steps: int | None) -> Attributed:
+    """Attribute an output for one window to the pieces that `is_text` marks. The others are never blanked.
+
+    Without a number of `steps`, as many are taken as the attributions need to converge.
+    """
     embed = model.module.get_input_embeddings()
     piece_ids = inputs["input_ids"]
 
@@ -51,7 +87,47 @@ def attribute(model: WholeModel, inputs: Inputs, is_text: np.ndarray, output: Ou
         pad_id = model.tokenizer.pad_token_id
         padding = torch.zeros_like(real) if pad_id is None else embed(torch.full_like(piece_ids, pad_id)).float()
         blank = torch.where(torch.tensor(is_text, device=model.device)[None, :, None], padding, real)
-        ends = log_odds(torch.cat([real, blank])).cpu().numpy()
+        at_ends = model.check_finite(log_odds(torch.cat([blank, real])).cpu().numpy())
     at_once = max(1, model.budget // piece_ids.shape[1])
-    attributions = IntegratedGradients(log_odds).attribute(real, blank, n_steps=steps, internal_batch_size=at_once)
-    return Attributed(model.check_finite(attributions[0].sum(-1).detach().cpu().numpy()), float(ends[0] - ends[1]))
+    values = {0.0: float(at_ends[0]), 1.0: float(at_ends[1])}
+
+    def integrate(start: float, stop: float, count: int = _STEPS_IN_STRETCH) -> _Stretch:
+        points = {share: torch.lerp(blank, real, share) for share in (start, stop)}
+        with torch.no_grad():
+            values.update({share: log_odds(point).item() for share, point in points.items() if share not in values})
+        method = IntegratedGradients(log_odds)
+        found = method.attribute(points[stop], points[start], n_steps=count, internal_batch_size=at_once)
+        pieces = model.check_finite(found[0].sum(-1).detach().cpu().numpy())
+        return _Stretch(start, stop, pieces, values[stop] - values[start])
+
+    # The outputs themselves are no more exact than this, which matters in 16 bits.
+    rounding = 4 * torch.finfo(embed.weight.dtype).eps * max(1.0, float(np.abs(at_ends).max()))
+    stretches = [integrate(0.0, 1.0, steps)] if steps else _until_converged(integrate, rounding)
+    whole = _joined(stretches)
+    is_rough = whole.error > _ROUGH * _size(whole) + 2 * rounding
+    # Each halving throws the steps of one stretch away.
+    taken = steps or (2 * len(stretches) - _FIRST_STRETCHES) * _STEPS_IN_STRETCH
+    return Attributed(whole.pieces, values[1.0] - values[0.0], taken, is_rough)
+
+
+def _until_converged(integrate: Callable[[float, float], _Stretch], rounding: float) -> list[_Stretch]:
+    """Halve the stretch with the largest error until the errors are small. They count apart, so none can cancel."""
+    stretches = [integrate(*ends) for ends in pairwise(np.linspace(0, 1, _FIRST_STRETCHES + 1).tolist())]
+    for _ in range((MOST_STEPS // _STEPS_IN_STRETCH - _FIRST_STRETCHES) // 2):
+        if sum(max(0.0, stretch.error - rounding) for stretch in stretches) <= _TOLERANCE * _size(_joined(stretches)):
+            break
+        stretches.sort(key=lambda stretch: stretch.error)
+        worst = stretches.pop()
+        middle = (worst.start + worst.stop) / 2
+        stretches += [integrate(worst.start, middle), integrate(middle, worst.stop)]
+    return stretches
+
+
+def _joined(stretches: list[_Stretch]) -> _Stretch:
+    pieces = np.sum([stretch.pieces for stretch in stretches], 0, np.float64)
+    return _Stretch(0.0, 1.0, pieces, sum(stretch.change for stretch in stretches))
+
+
+def _size(whole: _Stretch) -> float:
+    """Give what errors are set against: the change, or a share of the attributions where those cancel each other."""
+    return max(abs(whole.change), 0.05 * float(np.abs(whole.pieces).sum()))

@@ -107,7 +107,7 @@ def _explain_corpus(
     # A folder that holds something else is refused before the work.
     context = None if output is None else Context(Folder(output), ExplanationResolved, settings, reporter)
     texts = read_texts(subject, corpus, settings)
-    answers = find_answers(subject, texts.table, settings.label_column)
+    answers = find_answers(subject, texts.table, settings.label_column, texts.class_names)
     question = question_of(subject, settings)
     layer = question.assigner.layer
     with engine.start_for(settings, reporter.say) as started:

@@ -16,12 +16,13 @@ from lc_ray.corpus.written import edited
 from lc_ray.encode.batches import Pieces
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.pieces import MASK
-from lc_ray.encode.predicting import logits_of_rows
+from lc_ray.encode.predicting import chosen_classes, logits_of_rows
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
+from lc_ray.explanation.explaining.answers import BETWEEN_CLASSES
 from lc_ray.explanation.explaining.attribution import Output, attribute
 from lc_ray.explanation.readout import PROBABILITY, value_of
 
@@ -32,6 +33,7 @@ _LISTED_CLASSES = 10
 _NO_ENTITY = "O"
 
 Record = dict[str, Any]
+Classes = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,14 @@ class Question:
         assigner: Finds the words' concepts.
         target: The class to explain, or None for the predicted one.
         position: The word whose tag is explained. By default it is the first wrong one, or else the surest entity.
-        steps: The steps of integrated gradients.
+        steps: The steps of integrated gradients, or None for as many as they need.
         seed: Decides the words that are removed at random, together with the text.
     """
 
     assigner: Assigner
     target: int | None
     position: int | None
-    steps: int
+    steps: int | None
     seed: int
 
 
@@ -73,10 +75,10 @@ class Explainer:
         """Load a model on a device, to explain its texts."""
         return cls(load_model(device), question)
 
-    def explain(self, text: pa.Table, answer: str | list[str | None] | None = None) -> Record | None:
+    def explain(self, text: pa.Table, answer: Classes | list[Classes | None] | None = None) -> Record | None:
         """Explain the text in a table's one row, or return None if the model can read none of it.
 
-        `answer` is the right class if that is known, or for a token classifier each word's right tag.
+        `answer` has the right classes if those are known, or for a token classifier each word's right tags.
         """
         model = self.model
         words = text["words"][0].as_py()
@@ -100,7 +102,9 @@ class Explainer:
             piece = len(all_logits) - 1
         logits = all_logits if piece is None else all_logits[piece]
         predicted = int(logits.argmax())
-        explained = predicted if self._question.target is None else self._question.target
+        chosen = chosen_classes(model, logits[None])[0] if model.classes else [self._name_of(predicted)]
+        right: Any = answer[position] if isinstance(answer, list) and position is not None else answer
+        explained = self._class_explained(logits, right)
 
         masks = pieces.masks(batch.inputs["input_ids"].shape[1])
         if model.task is Task.MASKED:
@@ -111,21 +115,35 @@ class Explainer:
         attributions[readable.position] = masks @ (attributed.pieces / np.maximum(masks.sum(0), 1))
 
         probabilities = self._probabilities(logits)
-        prediction = self._name_of(predicted)
-        right = answer[position] if isinstance(answer, list) and position is not None else answer
         record = {
-            "prediction": prediction,
+            "prediction": BETWEEN_CLASSES.join(chosen),
             "probability": float(probabilities[predicted]),
             "probabilities": self._likeliest(probabilities),
             "explained": self._name_of(explained),
             "position": position,
-            "answer": right,
-            "is_wrong": None if right is None else right != prediction,
+            "answer": None if right is None else BETWEEN_CLASSES.join(right),
+            "is_wrong": None if right is None else self._is_wrong(chosen, right),
             "change": attributed.change,
+            "steps": attributed.steps,
+            "is_rough": attributed.is_rough,
             "cut_short": bool(layout.cut_short),
             "faithfulness": self._faithfulness(readable, attributions, position, explained),
         }
         return record | self._units(text, attributions)
+
+    def _is_wrong(self, chosen: list[str], right: Classes) -> bool:
+        """Judge a prediction. A multi-label model must choose all the right classes, and any other one of them."""
+        return set(chosen) != set(right) if self.model.is_multi_label else chosen[0] not in right
+
+    def _class_explained(self, logits: np.ndarray, right: Classes | None) -> int:
+        """Choose the target, or else the likeliest of the wrongly chosen classes, or else the likeliest of all."""
+        if self._question.target is not None:
+            return self._question.target
+        if self.model.is_multi_label and right is not None:
+            is_mistake = (logits > 0) & ~np.isin(self.model.classes, right)
+            if is_mistake.any():
+                return int(np.where(is_mistake, logits, -np.inf).argmax())
+        return int(logits.argmax())
 
     def _row_explained(self, words: Words, pieces: Pieces, logits: np.ndarray, answer: Any) -> int | None:
         """Choose the word at which the output is read, as a row of `words`. Some heads read at no word."""
@@ -144,8 +162,9 @@ class Explainer:
             return positions.index(asked)
         probabilities = np.array([self._probabilities(row) for row in logits[pieces.start]])
         tags = [self.model.classes[number] for number in probabilities.argmax(1)]
+        chosen = chosen_classes(self.model, logits[pieces.start])
         for row, position in enumerate(positions):
-            if answer and answer[position] not in (None, tags[row]):
+            if answer and answer[position] is not None and self._is_wrong(chosen[row], answer[position]):
                 return row
         is_entity = np.array(tags) != _NO_ENTITY
         return int(np.argmax(is_entity + probabilities.max(1)))

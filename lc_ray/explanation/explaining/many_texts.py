@@ -16,8 +16,9 @@ from lc_ray.encode.spec import NOTES
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
 from lc_ray.explanation.explaining.answers import Answers
+from lc_ray.explanation.explaining.attribution import NOT_CONVERGED
 from lc_ray.explanation.explaining.explainer import Explainer, Record
-from lc_ray.explanation.explaining.one_text import drivers, is_rough
+from lc_ray.explanation.explaining.one_text import drivers
 from lc_ray.explanation.explaining.ranking import rank_concepts
 from lc_ray.explanation.intervals import mean_with_interval
 from lc_ray.progress import Reporter
@@ -37,6 +38,7 @@ _TEXTS = pa.schema(
         "top_words": pa.list_(pa.string()),
         "drop_without_top": pa.float64(),
         "drop_without_random": pa.float64(),
+        "explained": pa.string(),
     }
 )
 _WORDS = pa.schema(
@@ -59,7 +61,8 @@ class Explanations:
     Attributes:
         layer: The layer of the concepts.
         texts: A row for each text: its `prediction` and `probability`, the right `answer`, whether it `is_wrong`, its
-            `top_words`, and how far the probability falls without the top words and without random ones.
+            `top_words`, how far the probability falls without the top words and without random ones, and the class
+            that is `explained`.
         words: A row for each word and phrase: `text_id`, `position`, `length`, `word`, `attribution`, `concept` and
             `confidence`.
         concepts: A row for each concept that speaks for some prediction, with those behind wrong ones first. `share`
@@ -148,13 +151,12 @@ def gather(
     is_first = first_copies(copy_hashes(texts["text"]))
     measured = {text_id: record["faithfulness"] for text_id, record in records.items() if record["faithfulness"]}
     distinct = [drops for text_id, drops in measured.items() if is_first[text_id]]
+    rough = sum(record["is_rough"] for record in records.values())
     counts = {
         "{:,} text(s) repeat an earlier one, and are left out of the faithfulness.": len(measured) - len(distinct),
         "The tokenizer erases every word of {:,} text(s), which are left out.": len(texts) - len(records),
         NOTES["cut_short"]: sum(record["cut_short"] for record in records.values()),
-        "The attributions of {:,} text(s) are far from the sum that they should have. Raise --steps.": sum(
-            map(is_rough, records.values())
-        ),
+        "The attributions of {:,} text(s) are far from the sum that they should have. " + NOT_CONVERGED: rough,
     }
     verdicts = [record["is_wrong"] for record in records.values() if record["is_wrong"] is not None]
     return Explanations(

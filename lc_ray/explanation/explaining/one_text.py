@@ -7,14 +7,12 @@ import pyarrow as pa
 
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
+from lc_ray.explanation.explaining.attribution import NOT_CONVERGED
 from lc_ray.explanation.explaining.describing import SAMPLED_OCCURRENCES, describe_concepts
 from lc_ray.explanation.explaining.explainer import Explainer, Record
 from lc_ray.explanation.subject import Subject
 from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context
 from lc_ray.web.templating import fill
-
-# The user is told when the attributions miss the change that they should sum to by more than this share of their size.
-_LARGEST_GAP = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,10 +22,11 @@ class Explanation:
     Attributes:
         text: The text.
         layer: The layer of the concepts.
-        prediction: The predicted class, or the piece that a language model would write.
-        probability: Its probability. For a head with one output, that score.
+        prediction: The predicted class, or the piece that a language model would write. For a multi-label model it
+            is each class that is likelier than not, with `|||` between, and may be empty.
+        probability: The likeliest class's probability. For a head with one output, that score.
         probabilities: The ten likeliest classes, with their probabilities.
-        explained: The class whose log-odds the attributions add up to: the prediction, unless `target` was given.
+        explained: The class whose log-odds the attributions add up to: the likeliest, unless `target` was given.
         position: The word at which the output is read, for a token classifier or a blank.
         words: A dictionary for each word: `word`, `position`, `attribution`, `concept`, the classifier's
             `confidence` in that, and the concept's `name` and `label`. A word that the run would not study has none.
@@ -36,6 +35,7 @@ class Explanation:
         concepts: A dictionary for each concept of those: `concept`, `name`, `label`, `label_source`, `size`, `words`,
             `tags`, `examples`, and `class_shares` over as many occurrences as `counted` says.
         change: The log-odds of the text less those of a blank text, which the attributions should sum to.
+        steps: How many steps the integrated gradients took.
         faithfulness: How far the probability falls when the `top` words are `removed`, and when `random` ones are.
             It is None for a text that is too short for that.
         notes: Warnings, and counts of whatever was sampled or left out.
@@ -53,6 +53,7 @@ class Explanation:
     top: list[dict[str, Any]] = field(repr=False)
     concepts: list[dict[str, Any]] = field(repr=False)
     change: float = field(repr=False)
+    steps: int = field(repr=False)
     faithfulness: dict[str, Any] | None
     notes: list[str]
 
@@ -87,14 +88,16 @@ def explain_text(
     notes = [NOTES[name] for name in explainer.model.counts]
     if record["cut_short"]:
         notes.append(NOTES["cut_short"].format(1))
-    if is_rough(record):
+    if record["is_rough"]:
         total = sum(word["attribution"] for word in record["words"])
-        notes.append(f"The attributions sum to {total:.2f}, and should to {record['change']:.2f}. Raise --steps.")
+        notes.append(f"The attributions sum to {total:.2f}, and should to {record['change']:.2f}. {NOT_CONVERGED}")
     if any(0 < concept["counted"] < concept["size"] for concept in concepts):
         notes.append(
             f"Class shares are of {SAMPLED_OCCURRENCES} occurrences a concept. For all, add the tag set prediction."
         )
-    kept = {name: value for name, value in record.items() if name not in ("answer", "is_wrong", "cut_short")}
+    kept = {
+        name: value for name, value in record.items() if name not in ("answer", "is_wrong", "cut_short", "is_rough")
+    }
     return Explanation(text, layer, **kept, top=top_units, concepts=concepts, notes=notes)
 
 
@@ -102,9 +105,3 @@ def drivers(record: Record, count: int) -> list[Record]:
     """List a text's words and phrases with the highest positive attributions, at most `count` of them."""
     supporting = [unit for unit in record["words"] + record["phrases"] if unit["attribution"] > 0]
     return sorted(supporting, key=lambda unit: -unit["attribution"])[:count]
-
-
-def is_rough(record: Record) -> bool:
-    """Tell whether a text had too few steps, so that its attributions are far from the sum that they should have."""
-    attributions = [word["attribution"] for word in record["words"]]
-    return abs(sum(attributions) - record["change"]) > _LARGEST_GAP * max(sum(map(abs, attributions)), 0.01)

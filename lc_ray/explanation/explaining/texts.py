@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.chat import MESSAGES
+from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.formats import file_suffixes
-from lc_ray.corpus.readers import NOTES, read_list
+from lc_ray.corpus.readers import NOTES, CorpusFile, read_list
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.corpus.words import WORDS
 from lc_ray.corpus.written import WITH_SPACING
@@ -33,10 +34,14 @@ _PLACEHOLDER = "lcrayblank"
 
 @dataclass(frozen=True)
 class Texts:
-    """Texts with their `source`, `line`, `text`, `words` and other columns, and notes on how they were read."""
+    """Texts with their `source`, `line`, `text`, `words` and other columns, and notes on how they were read.
+
+    `class_names` has the names that the files record for the classes of some columns, in the order of their numbers.
+    """
 
     table: pa.Table
     notes: list[str]
+    class_names: dict[str, list[str]]
 
 
 def is_one_text(given: Any) -> bool:
@@ -89,7 +94,16 @@ def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> T
         notes.append(f"The text was taken from the column {column}. --text-column names another.")
     if len(kept) < total:
         notes.append(f"A sample of {len(kept):,} of the {total:,} texts is explained.")
-    return Texts(_split(subject, reading, kept, settings.pretokenized), notes)
+    return Texts(_split(subject, reading, kept, settings.pretokenized), notes, _class_names(files))
+
+
+def _class_names(files: list[CorpusFile]) -> dict[str, list[str]]:
+    """Gather the names that files record for their columns' classes. A column that they number differently has none."""
+    found: dict[str, list[str]] = {}
+    for file in files:
+        for column, names in (file.key.get("class_names") or {}).items():
+            found[column_key(column)] = names if found.get(column_key(column), names) == names else []
+    return found
 
 
 def _sampled(table: pa.Table, settings: ExplainSettings) -> pa.Table:
