@@ -103,6 +103,7 @@ class CorpusFile:
         sentences: Reads the sentences from the start, and counts what it leaves out in the tally that it is given.
         columns: The type of each column that the sentences have besides their text.
         companion: A second file that is read with this one, such as its labels.
+        text_column: The column of a table that holds the text.
         guessed_column: The column of a table that was taken for the text, if its name didn't say so.
         notes: What the user should know of how the file is read.
         key: What the reader found out that changes the sentences. It is part of the stage's key, so that a run doesn't
@@ -119,6 +120,7 @@ class CorpusFile:
     notes: tuple[str, ...] = ()
     key: dict[str, Any] = field(default_factory=dict)
     ranges: Ranges | None = None
+    text_column: str | None = None
 
     def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
         """Read the file as tables of bounded size, and count in `tally` what is left out."""

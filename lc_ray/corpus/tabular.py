@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from lc_ray.corpus import chat
 from lc_ray.corpus.delimited import column_key
+from lc_ray.corpus.pairs import USUAL_PAIRS
 from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, FileReading, Parsed, Ranges, Sentence, split_if_asked
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
@@ -106,6 +107,7 @@ def open_table(
         reading,
         sentences,
         columns,
+        text_column=layout.text_column,
         guessed_column=guessed_column,
         notes=_numbered_tag_notes(layout, sample),
         key={"whole_messages": layout.is_chat or None, "keeps_spacing": layout.keeps_spacing or None},
@@ -162,6 +164,9 @@ def _find_layout(url: str, reading: FileReading, sample: list[Cells], header_is_
         # Beside a column of prose, a numeric column called `words` or `tokens` holds counts.
         well_named = [name for name in well_named if name == "text" or not _is_numeric(name, sample)]
     choices = well_named or with_prose
+    if not reading.text_column and not well_named and len(choices) != 1:
+        # Of a pair the second is the text, as `sentence` is beside `question`.
+        choices = [second for first, second in USUAL_PAIRS if first in names and second in names][:1] or choices
     # A table may hold the same text twice: as it was written, and split into words.
     rivals = set(choices[1:]) - {"tokens", "words"}
     if not choices or rivals:
@@ -282,7 +287,10 @@ def _other_values(layout: Layout, row: Cells, words: list[str] | None, where: st
     values: dict[str, Any] = {}
     for name, per_word in layout.has_value_per_word.items():
         cell = row.get(name)
-        if cell is None or cell == []:
+        if cell == [] and not per_word:
+            # An empty list of labels says that none applies, which a missing one doesn't.
+            values[_stored_name(name)] = ""
+        elif cell is None or cell == []:
             values[_stored_name(name)] = None
         elif not per_word:
             values[_stored_name(name)] = _as_text(cell, where)

@@ -10,8 +10,11 @@ from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, Chat, text_of
 
 # For --encode text, this column has a table's text with its line breaks and runs of spaces, which `text` lacks.
 WITH_SPACING = "text with spacing"
+# For a pair of texts that `pairs.paired` has joined, this column has the `first`, the `second`, and `first_words`,
+# the number of words in the first. It is never stored.
+PAIR = "pair of texts"
 # These are all the columns that say how a sentence was written. A block always has the first.
-WRITTEN = ["text", WITH_SPACING, MESSAGES]
+WRITTEN = ["text", WITH_SPACING, MESSAGES, PAIR]
 # Splitting a text changes only its spaces, and drops its control characters.
 _KEPT = re.compile(r"[^\s\x00-\x1f]")
 
@@ -87,6 +90,8 @@ def edited(row: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, s
 
     `row` and the result have the columns `WRITTEN`. An empty text takes a word out, with a space beside it.
     """
+    if row.get(PAIR):
+        return _edited_pair(row[PAIR], words, changes)
     chat = Chat.parse(row[MESSAGES]) if row.get(MESSAGES) else None
     parts = [text_of(message) for message in chat.messages] if chat else []
     spans = word_spans(chat.text, words) if chat else None
@@ -111,3 +116,14 @@ def edited(row: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, s
     pairs = zip(chat.messages, parts, strict=True)
     rewritten = [message if part == text_of(message) else message | {"content": part} for message, part in pairs]
     return {"text": BETWEEN_MESSAGES.join(parts), MESSAGES: Chat(rewritten, chat.arguments).to_json()}
+
+
+def _edited_pair(pair: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, str]) -> dict[str, Any]:
+    """Do as `edited` does to each text of a pair."""
+    count = pair["first_words"]
+    in_first = {position: text for position, text in changes.items() if position < count}
+    in_second = {position - count: text for position, text in changes.items() if position >= count}
+    first = edited({"text": pair["first"]}, words[:count], in_first)["text"]
+    second = edited({"text": pair["second"]}, words[count:], in_second)["text"]
+    words_left = count - list(in_first.values()).count("")
+    return {"text": f"{first} {second}", PAIR: {"first": first, "second": second, "first_words": words_left}}

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from lc_ray.corpus.chat import ROLE
+from lc_ray.corpus.pairs import Partner
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.discovery import clustering_plan
 from lc_ray.discovery.alignment import align
@@ -22,6 +23,7 @@ from lc_ray.discovery.start import Start
 from lc_ray.discovery.supplied import find_start
 from lc_ray.discovery.supplied_labels import notes_on_earlier_answers
 from lc_ray.discovery.tagging.choosing import choose_tagsets
+from lc_ray.discovery.tagging.classifiers import partners_of
 from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.discovery.tagging.stage import Tagging
 from lc_ray.discovery.units import choose_phrase_source, with_pooling
@@ -124,6 +126,7 @@ class Inputs:
     model: Model
     layers: list[int]
     file_languages: list[str] | None
+    partners: list[Partner]
 
 
 def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> Inputs:
@@ -150,7 +153,7 @@ def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSour
     context.state.resolved.reading = reading
     layers = layers_with_site(model.spec, reading.site, layers, settings.layers is not None)
     context.state.resolved.speaker_tagset = ROLE if labels.is_chat else None
-    return Inputs(start, sources, listed, tagsets, model, layers, file_languages)
+    return Inputs(start, sources, listed, tagsets, model, layers, file_languages, partners_of(context, labels, tagsets))
 
 
 def _sources_for(context: RunContext, corpus: Corpus | None, model: Model, plain: list[Source]) -> list[Source]:
@@ -192,7 +195,7 @@ def run_stages(context: RunContext, inputs: Inputs) -> None:
 
     # Extraction is slow, so whatever may be refused about clustering and tagging is settled before it.
     plan = clustering_plan.plan_clustering(context, occurrences, reading.width(model.spec))
-    tagging = Tagging(context, inputs.tagsets, sentences, occurrences, resolve_dtype(context))
+    tagging = Tagging(context, inputs.tagsets, sentences, occurrences, resolve_dtype(context), inputs.partners)
     tagging.read_label_files(corpus)
 
     memory = partial(clustering_plan.memory_needed, context, plan)

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.written import PAIR
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.spec import OF_SENTENCE
-from lc_ray.encode.tokenising import Tokenised, are_conversations, as_written, word_by_word
+from lc_ray.encode.tokenising import Tokenised, are_conversations, as_pairs, as_written, word_by_word
 from lc_ray.encode.tokenising import ranges as ranges
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
@@ -89,16 +90,20 @@ class Layout:
         self.windowed = 0
         self.truncated = 0
         self.cut_short = 0
-        # A chat template has put in the special pieces already.
+        # A chat template puts in the special pieces itself, and so does tokenising a pair.
+        are_pairs = written is not None and PAIR in written.column_names
         is_chat = splitter.chat_template is not None and are_conversations(written)
-        self._before = [] if is_chat else splitter.before
-        self._after = [] if is_chat else splitter.after
+        self._before = [] if is_chat or are_pairs else splitter.before
+        self._after = [] if is_chat or are_pairs else splitter.after
         room = max_length - len(self._before) - len(self._after)
         if written is None:
             tokenised = word_by_word(splitter, words.sentences, room)
+        elif are_pairs:
+            tokenised = as_pairs(splitter, words.sentences, written, room)
         else:
             tokenised = as_written(splitter, words.sentences, written, room)
         self.pieces = tokenised.pieces
+        self._segments = tokenised.segments
 
         if pooling.startswith(OF_SENTENCE):
             windows = self._pool_sentences(tokenised.bounds[sentence], tokenised.bounds[sentence + 1], room, pooling)
@@ -130,10 +135,14 @@ class Layout:
             stop = cuts[np.searchsorted(cuts, np.minimum(stop, start + room), "right") - 1]
         bounds = tokenised.bounds
         ends = bounds[1:]
-        if one_window:
+        if tokenised.is_cut_off is not None:
+            last = chosen + words.spans.length - 1
+            self.kept = np.flatnonzero(~tokenised.is_cut_off[chosen] & ~tokenised.is_cut_off[last])
+        elif one_window:
             ends = np.minimum(ends, bounds[:-1] + room)
             self.cut_short = int((ends < bounds[1:])[np.unique(sentence)].sum())
             self.kept = np.flatnonzero(stop <= ends[sentence])
+        if self.rows < len(sentence):
             sentence, start, stop = (values[self.kept] for values in (sentence, start, stop))
         self._covered = (start, stop)
         self.word_start = stop - 1 if pooling == "last" else start
@@ -238,7 +247,9 @@ class Layout:
         # Padding goes on the right whatever the tokenizer prefers, so that positions are those of a lone sentence.
         inputs = {"input_ids": framed(before, self.pieces[ranges(begin, size)], after, self.splitter.pad_id)}
         inputs["attention_mask"] = framed([1] * lead, 1, [1] * len(after), 0)
-        if self.splitter.segments and (before or after):
+        if self._segments is not None:
+            inputs["token_type_ids"] = framed([], self._segments[ranges(begin, size)], [], 0)
+        elif self.splitter.segments and (before or after):
             inputs["token_type_ids"] = framed(*self.splitter.segments, 0)
         rows = ranges(first_row, end_row - first_row)
         widths = self.word_length[rows]

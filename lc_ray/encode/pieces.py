@@ -132,6 +132,18 @@ class Splitter:
         encodings = backend.encode_batch(texts, add_special_tokens=False)
         return [self._with_own_text(*pair) for pair in zip(encodings, own_parts, strict=True)]
 
+    def split_pairs(self, texts: list[tuple[str, str] | str], max_length: int) -> list[Encoding]:
+        """Tokenise as `tokenizer(first, second, truncation=True)` does, with the special pieces and the segments."""
+        with self._learning:
+            self._pair_backend.enable_truncation(max_length, direction=self.tokenizer.truncation_side)
+            return self._pair_backend.encode_batch(texts)
+
+    @cached_property
+    def _pair_backend(self) -> Tokenizer:
+        backend = Tokenizer.from_str(self._backend.to_str())
+        backend.encode_special_tokens = self.tokenizer.split_special_tokens
+        return backend
+
     @cached_property
     def _template_backend(self) -> Tokenizer:
         backend = Tokenizer.from_str(self._backend.to_str())

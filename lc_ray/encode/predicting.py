@@ -1,13 +1,15 @@
 """A classifier's predictions, for whole sentences or for chosen words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from lc_ray.corpus.pairs import Partner, paired
 from lc_ray.encode.batches import Layout
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
@@ -20,11 +22,15 @@ class Predicted(NamedTuple):
     counts: dict[str, int]
 
 
-def predict_sentences(model: WholeModel, sentences: pa.Table, advance: Callable[[int], None]) -> Predicted:
-    """Classify a table's sentences with a text classifier. Of one that is too long, the model reads the beginning."""
+def predict_sentences(
+    model: WholeModel, sentences: pa.Table, partners: Sequence[Partner], advance: Callable[[int], None]
+) -> Predicted:
+    """Classify a table's sentences, each with any other text of its pair. Of a long one, the beginning is read."""
+    # The words don't matter to a prediction, so the cheapest way of splitting serves.
+    sentences = paired(sentences, partners, Reading(pretokenized=True).split)
     layout = model.reader.layout_for_head(Words.of_sentences(sentences), OF_SENTENCE + "first")
     logits = logits_of_rows(model, layout, advance)
-    return Predicted(chosen_classes(model, logits), {"cut_short": layout.cut_short})
+    return Predicted(chosen_classes(model, logits), {"cut_short": layout.counts["cut_short"]})
 
 
 def predict_words(model: WholeModel, words: Words, advance: Callable[[int], None]) -> Predicted:

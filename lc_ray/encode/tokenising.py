@@ -1,4 +1,4 @@
-"""The two ways to turn a shard's sentences into pieces: word by word, or as the text was written."""
+"""The ways to turn a shard's sentences into pieces: word by word, as the text was written, or as pairs of texts."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.chat import MESSAGES
-from lc_ray.corpus.written import text_with_spans
+from lc_ray.corpus.written import PAIR, text_with_spans
 from lc_ray.encode.pieces import MASK, Splitter
 
 
@@ -22,6 +22,8 @@ class Tokenised:
         bounds: Each sentence's first piece, and then the number of pieces.
         cuts: The places where a window may begin or end, ascending.
         counts: The counts that `spec.NOTES` explains.
+        segments: For pairs, each piece's segment id, if the model takes those.
+        is_cut_off: For pairs, whether a word lost pieces when its pair was shortened to fit the model.
     """
 
     pieces: np.ndarray
@@ -31,6 +33,8 @@ class Tokenised:
     bounds: np.ndarray
     cuts: np.ndarray
     counts: dict[str, int] = field(default_factory=dict)
+    segments: np.ndarray | None = None
+    is_cut_off: np.ndarray | None = None
 
     def cuts_of(self, sentence: int) -> np.ndarray:
         """Select the cuts of one sentence, with both its bounds."""
@@ -103,6 +107,49 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
     kept_stop = np.minimum(stop, start + room)
     cuts = np.arange(bounds[-1] + 1)
     return Tokenised(np.concatenate(pieces), start, kept_stop, stop > kept_stop, np.array(bounds), cuts, counts)
+
+
+def as_pairs(splitter: Splitter, words: pa.ListArray, written: pa.Table, max_length: int) -> Tokenised:
+    """Tokenise each row's pair of texts as the tokenizer does, with its special pieces. Each fits in one window."""
+    texts: list[tuple[str, str] | str] = []
+    spans = []
+    for sentence, row in zip(words.to_pylist(), written.to_pylist(), strict=True):
+        pair = row[PAIR]
+        halves = [(row, sentence)]
+        if pair:
+            count = pair["first_words"]
+            halves = [({"text": pair["first"]}, sentence[:count]), ({"text": pair["second"]}, sentence[count:])]
+        found = [text_with_spans(*half) for half in halves]
+        texts.append((found[0][0], found[1][0]) if pair else found[0][0])
+        spans.append([np.array(places, np.int64).reshape(-1, 2) for _, places, _ in found])
+
+    encodings = splitter.split_pairs(texts, max_length)
+    bounds = np.cumsum([0, *map(len, encodings)])
+    starts = []
+    stops = []
+    cut_off = []
+    for encoding, of_halves, begin in zip(encodings, spans, bounds[:-1], strict=True):
+        for half, places in enumerate(of_halves):
+            own = np.flatnonzero(np.array(encoding.sequence_ids) == half)
+            offsets = np.array(encoding.offsets, np.int64).reshape(-1, 2)[own]
+            start, stop = _overlapping(offsets, places)
+            starts.append(begin + own[:1].sum() + start)
+            stops.append(begin + own[:1].sum() + stop)
+            is_read = (places[:, 0] >= offsets[:1, 0].sum()) & (places[:, 1] <= offsets[:, 1].max(initial=0))
+            cut_off.append(~is_read & bool(encoding.overflowing))
+    takes_segments = "token_type_ids" in splitter.tokenizer.model_input_names
+    is_cut_off = np.concatenate(cut_off)
+    return Tokenised(
+        pieces=np.concatenate([encoding.ids for encoding in encodings]).astype(np.int64),
+        start=np.concatenate(starts),
+        stop=np.concatenate(stops),
+        is_too_long=np.zeros_like(is_cut_off),
+        bounds=bounds,
+        cuts=np.arange(bounds[-1] + 1),
+        counts={"cut_short": sum(bool(encoding.overflowing) for encoding in encodings)},
+        segments=np.concatenate([encoding.type_ids for encoding in encodings]) if takes_segments else None,
+        is_cut_off=is_cut_off,
+    )
 
 
 def _with_mask_token(

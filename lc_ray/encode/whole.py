@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,15 @@ class WholeModel:
         self.counts: dict[str, int] = {}
         if self.device.type == "cpu":
             self.counts |= speed_up(self.module, self.probe, for_gradients)
+
+    @cached_property
+    def embeds_length_first(self) -> bool:
+        """Whether the model holds its embeddings as (length, windows, width), as XLNet does."""
+        shapes = []
+        embed = self.module.get_input_embeddings()
+        with torch.no_grad(), embed.register_forward_hook(lambda _, __, output: shapes.append(output.shape[:2])):
+            self.run(self.probe)
+        return shapes[0] != self.probe["input_ids"].shape
 
     def batches(self, layout: Layout) -> Iterator[Batch]:
         """Group a layout's windows into batches without padding."""

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from lc_ray.run.settings import RunSettings
 from lc_ray.settings import OnEngine, ReadSettings, borrowed
 from lc_ray.settings.effects import NO_RESULT, WRITTEN_ANEW, Indirect, always
 from lc_ray.settings.fields import (
@@ -52,6 +53,7 @@ class _Texts(OnEngine, ReadSettings):
         affects=Indirect("sentences"),
     )
     sample: Annotated[Count | None, word_for_none("all")] = borrowed("sample")
+    pair_column: Annotated[Name, word_for_none("auto")] = borrowed("pair_column", RunSettings, Indirect("trials"))
 
 
 class ExplainSettings(_Texts, SubjectSettings):
@@ -61,6 +63,7 @@ class ExplainSettings(_Texts, SubjectSettings):
     assign: Assign = setting(
         "classifier", None, "Give a word its concept by the classifier of `bcn train`, or by the nearest centroid."
     )
+    pair: Name = setting(None, "TEXT", "A second text, which a classifier reads together with the one given.")
     target: Name = setting(None, "CLASS", "Explain this class instead of the predicted one.")
     position: Whole | None = setting(None, "N", "For a token classifier, the word whose tag is explained, from 0.")
     label_column: Name = setting(None, "NAME|none", "A file's column of right answers. Default: the one that fits.")

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+import pyarrow as pa
+
+from lc_ray.corpus.pairs import NO_PAIRS, Partner, columns_beside_text, find_partners
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.devices import local_device
 from lc_ray.encode.model import ModelSource, recall
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.precision import choose_dtype
 from lc_ray.encode.reading import Reading
+from lc_ray.encode.spec import BY_MODULES
 from lc_ray.encode.tasks import CLASSIFIERS, Task, class_names, is_multi_label, require_task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
@@ -19,6 +23,9 @@ from lc_ray.explanation.settings import SubjectSettings
 from lc_ray.run.catalogue import CONCEPTS
 from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.stored import Stored, open_finished
+from lc_ray.settings import ReadSettings
+from lc_ray.stages.sources import Corpus, Source, named_sources
+from lc_ray.store.folder import Folder
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,13 @@ class Subject:
             model, tokenizer = run._loaded
         source = recall(stored.model, model, tokenizer, settings.trust_remote_code, settings.gpus_per_model)
         return cls(stored, source, require_task(source, purpose))
+
+    def __post_init__(self) -> None:
+        if self.reading.pooling == BY_MODULES:
+            raise InputError(
+                "This run's vectors are made by the model's Sentence Transformers modules, so its layers don't hold "
+                "them. Make a run with another --sentence-pooling, such as mean."
+            )
 
     @property
     def reading(self) -> Reading:
@@ -78,6 +92,27 @@ class Subject:
             return False
         splitter = Splitter(self.source.tokenizer())
         return not splitter.before and not splitter.after
+
+    def sources(self, folder: Folder, corpus: Corpus, settings: ReadSettings) -> list[Source]:
+        """Find a corpus's files, to be read as the run reads text."""
+        reading = self.reading
+        prefers_messages = reading.chat_template is not None
+        return named_sources(folder, corpus, settings, reading.language, reading.as_written, prefers_messages)
+
+    def partners(self, sources: list[Source], text_column: str | None, pair_column: str | None) -> list[Partner]:
+        """Find the columns that make pairs with a corpus's text. Only a classifier of texts reads pairs."""
+        if self.task is not Task.SEQUENCE:
+            if pair_column not in (None, NO_PAIRS):
+                self.require_pairs("--pair-column")
+            return []
+        files = [source.file for source in sources if source.file]
+        columns = {name for file in files for name in columns_beside_text(pa.schema(file.columns))}
+        return find_partners(columns, {file.text_column or "" for file in files}, text_column, pair_column)
+
+    def require_pairs(self, asked_by: str) -> None:
+        """Raise InputError unless the model can be given a pair of texts."""
+        if self.task is not Task.SEQUENCE:
+            raise InputError(f"{asked_by} is for text classifiers, and this model is a {self.task.value}.")
 
     def class_number(self, name: str | None) -> int | None:
         """Find the class that --target names, in any case or by its number. None stands for the predicted class."""

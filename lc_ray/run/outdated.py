@@ -15,10 +15,10 @@ from lc_ray.tags.catalogue import AUTOENCODER, PREDICTION
 _WITH_CHANCE = ("alignment", "sharing")
 # What is wrong in the files that version 0.1 wrote, by the kind of folder.
 _WRONG_IN_0_1 = {
-    "ablation": "its tests took a repeated sentence for new evidence",
+    "ablation": "its tests took a repeated sentence for new evidence, and it read half of any pair",
     "autoencoder": "its matches by chance are too few, and the autoencoder may have been given the wrong vectors",
     "comparison": "its chance levels are too low, and its totals may count different tag sets for each run",
-    "explanation": "a byte-level model was given other spaces than its texts have",
+    "explanation": "the model may have been given other spaces or half of a pair, and its answers be misjudged",
     "pov": "its report credits parts of speech with what is position, and a repeated sentence counted each time",
 }
 
@@ -65,7 +65,7 @@ def outdated_notes(stored: Stored) -> list[str]:
     if first_versions & predictions:
         notes.append(
             f"The predictions among the tags of {run} are outdated: the model may have been given other spaces than "
-            f"the text has. `lc-ray run -o {run}` makes them again, and keeps concepts and labels."
+            f"the text has, or half of a pair. `lc-ray run -o {run}` makes them again, and keeps concepts and labels."
         )
     for name in outdated_feature_tags(stored):
         notes.append(

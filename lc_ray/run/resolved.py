@@ -80,6 +80,7 @@ class RunResolved(SharedResolved):
     standardised: list[int] = field(default_factory=list)  # the layers that `--normalize auto` standardises
     lists: dict[str, list[str]] = field(default_factory=dict)  # the words of each word list, by its URL
     sources: dict[str, TagSet] = field(default_factory=dict)  # the tag sets that come from files and taggers
+    text_columns: list[str] | None = None  # the columns that the corpus's text came from, which tell its pairs
     tagger_dtypes: dict[str, str] = field(default_factory=dict)  # what `auto` became for other models, by content
     tagsets: dict[str, str] | None = None  # each tag set's description, by its name
     sentence_tagsets: list[str] = field(default_factory=list)  # those whose tags belong to whole sentences

@@ -168,6 +168,12 @@ class AlignmentSettings(Base):
         "Bare names keep only those named. Repeat the flag.",
         affects=Indirect("tags"),
     )
+    pair_column: Annotated[str | None, word_for_none("auto"), BeforeValidator(number_as_text)] = setting(
+        None,
+        "NAME|auto|none",
+        "A column whose text a classifier reads together with the corpus's. auto knows the usual names of pairs.",
+        affects=Indirect("tags"),
+    )
     threshold: Annotated[float, BeforeValidator(not_a_switch)] = setting(
         0.9,
         "SHARE",

@@ -81,6 +81,7 @@ class RunOptions(_Studies, total=False):
     backend: Backend | Literal["sharded"]
     stability: int
     tagset: Names
+    pair_column: str | None
     threshold: float
     min_types: int
     union: int
@@ -246,6 +247,7 @@ class SteerOptions(PromoteOptions, total=False):
 class _Questions(PromoteOptions, _Reads, _Workers, total=False):
     pretokenized: bool | None
     sample: CountOrAll
+    pair_column: str | None
     layer: OneLayer
     assign: Literal["classifier", "nearest"]
     target: str | int | None
@@ -258,7 +260,8 @@ class ExplainOptions(_Questions, total=False):
     position: int | None
     label_column: str | None
     top: int
-    steps: int
+    steps: int | Literal["auto"] | None
+    pair: str | None
 
 
 class AblateOptions(_Questions, total=False):

@@ -82,15 +82,20 @@ CASES = {
             "encode": "text",
             "site": "mlp",
             "languages": "fr",
+            "pair_column": "id",
         },
-        before={"phrases": {"unit": "phrase"}, "sentence_pooling": {"unit": "sentence"}},
+        before={
+            "phrases": {"unit": "phrase"},
+            "sentence_pooling": {"unit": "sentence"},
+            "pair_column": {"model": "classifier", "tagset": "prediction"},
+        },
     ),
     "ablate": Case(
         "with-head news.csv -o {}",
         {"layer": 1, "assign": "nearest", "sample": 3},
         READING
         | {"layer": 2, "concepts": 1, "assign": "classifier", "measure": "log-odds", "target": 0}
-        | {"sample": 4, "seed": 1, "dtype": "bfloat16"},
+        | {"sample": 4, "seed": 1, "dtype": "bfloat16", "pair_column": "id"},
     ),
     "cluster": Case(
         "vectors.parquet -o {}",

@@ -56,7 +56,7 @@ def _explaining(url: str) -> Iterator[None]:
 
 
 def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
-    """Find the columns in which Hugging Face `datasets` stored class numbers or lists of them, and the classes' names."""
+    """Find the columns in which Hugging Face `datasets` stored classes as numbers, and the classes' names."""
     try:
         features = dict(json.loads(schema.metadata[b"huggingface"])["info"]["features"])
     except (KeyError, TypeError, ValueError):

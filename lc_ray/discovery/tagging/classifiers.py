@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from lc_ray.corpus.pairs import NO_PAIRS, Partner, find_partners
 from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.tagging.corpus_labels import CorpusLabels
 from lc_ray.encode.spec import IMPORTED, NEEDS_MODEL
 from lc_ray.errors import InputError
 from lc_ray.stages.model import Model
@@ -53,6 +55,19 @@ def other_classifier(context: RunContext, tagset: TagSet) -> "ModelSource":
             "Give the --tagset flags again to use it as it is now."
         )
     return source
+
+
+def partners_of(context: RunContext, labels: CorpusLabels, tagsets: list[TagSet]) -> list[Partner]:
+    """Find the columns that make pairs with the corpus's text, if a classifier of texts is to read it."""
+    settings = context.settings
+    resolved = context.state.resolved
+    is_named = labels.text_columns is not None
+    resolved.text_columns = labels.text_columns if is_named else context.previous.resolved.text_columns
+    if not any(tagset.rule == PREDICTION and tagset.of_sentences for tagset in tagsets):
+        if "pair_column" in context.given and settings.pair_column not in (None, NO_PAIRS):
+            raise InputError("--pair-column is for a text classifier's predictions. Add --tagset prediction.")
+        return []
+    return find_partners(labels.sentence_columns, resolved.text_columns, settings.text_column, settings.pair_column)
 
 
 def _found(context: RunContext, place: str) -> "ModelSource":

@@ -38,6 +38,12 @@ class CorpusLabels:
         columns = {column for source in self._sources for column in _columns_of(source)}
         return columns - self.word_columns - _ALWAYS_THERE
 
+    @property
+    def text_columns(self) -> list[str] | None:
+        """The columns that the tables' text is taken from, or None if the corpus is the run's own copy."""
+        files = [source.file for source in self._sources if source.file]
+        return sorted({file.text_column for file in files if file.text_column}) if files else None
+
     @cached_property
     def has_languages(self) -> bool:
         """Whether some file has a column of languages."""

@@ -5,6 +5,7 @@ from functools import partial
 
 import torch
 
+from lc_ray.corpus.pairs import Partner
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.discovery.tagging.shard_tags import occurrences_of
 from lc_ray.encode.model import ModelSource
@@ -23,9 +24,17 @@ class PredictionTagger:
     """A worker that tags each shard with a model's predictions, and stores the tags."""
 
     def __init__(
-        self, folder: Folder, source: ModelSource, tagset: TagSet, reading: Reading, dtype: str, device: str
+        self,
+        folder: Folder,
+        source: ModelSource,
+        tagset: TagSet,
+        reading: Reading,
+        partners: list[Partner],
+        dtype: str,
+        device: str,
     ) -> None:
-        self._read = partial(folder.get_table, columns=["words", *WRITTEN])
+        self._read = partial(folder.get_table, columns=["words", *WRITTEN, *(partner.column for partner in partners)])
+        self._partners = partners
         self._model = WholeModel(source, Task.SEQUENCE if tagset.of_sentences else Task.TOKEN, dtype, device, reading)
         self._tagset = tagset
         self._unit = reading.unit
@@ -39,7 +48,7 @@ class PredictionTagger:
         with self._lock:
             torch.set_num_threads(self._threads)
             if self._tagset.of_sentences:
-                predicted = predict_sentences(self._model, sentences, advance)
+                predicted = predict_sentences(self._model, sentences, self._partners, advance)
                 table = occurrences.from_sentences(predicted.classes)
             else:
                 words = Words(word_lists, occurrences.sentence, occurrences.position).written_as(sentences)

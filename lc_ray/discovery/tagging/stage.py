@@ -1,11 +1,13 @@
 """Stage `tags`: one result for each tag set, for the chosen occurrences only."""
 
+from dataclasses import astuple
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.align.counts import combinations
+from lc_ray.corpus.pairs import Partner, pair_note
 from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
@@ -39,16 +41,26 @@ class Tagging:
     """The stage, in steps, since some of them belong before extraction.
 
     Making the object opens the sources of the unfinished tag sets. `read_label_files` and `layers_wanted` come before
-    extraction, and `finish` after it. `dtype` is the precision that the run's own model runs in.
+    extraction, and `finish` after it. `dtype` is the precision that the run's own model runs in. A
+    classifier of texts reads each sentence together with the text in one of the `partners`.
     """
 
     def __init__(
-        self, context: RunContext, tagsets: list[TagSet], sentences: Result, occurrences: Result, dtype: str
+        self,
+        context: RunContext,
+        tagsets: list[TagSet],
+        sentences: Result,
+        occurrences: Result,
+        dtype: str,
+        partners: list[Partner],
     ) -> None:
         self._context = context
         self._sentences = sentences
         self._occurrences = occurrences
         self._dtype = dtype
+        self._partners = partners
+        if partners:
+            context.note(pair_note(partners))
         self._unit = context.settings.unit
 
         # N-grams belong to concepts, so this stage stores nothing for them.
@@ -139,7 +151,9 @@ class Tagging:
         if source.spec.revision != model.spec.revision:
             # The run's chat template and its site are those of its own model.
             reading = Reading(unit=reading.unit)
-        make_worker = partial(PredictionTagger, context.folder, source, tagset, reading, self._dtypes[tagset.name])
+        make_worker = partial(
+            PredictionTagger, context.folder, source, tagset, reading, self._partners, self._dtypes[tagset.name]
+        )
         tag_in_pool(context, {tagset.name: self._slots[tagset.name]}, self._sentences, self._occurrences, make_worker)
 
     def _tag_by_features(self, tagset: TagSet, model: Model, vectors: dict[int, Result]) -> None:
@@ -217,6 +231,7 @@ class Tagging:
 
     def _slot(self, tagset: TagSet, dtype: str | None) -> Slot:
         is_chat = self._context.state.resolved.reading.chat_template is not None
+        reads_pairs = tagset.rule == PREDICTION and tagset.of_sentences and self._partners
         return self._context.slot(
             _STAGES.get(tagset.rule, TAGS),
             occurrences=self._occurrences.digest,
@@ -226,6 +241,7 @@ class Tagging:
             content=tagset.content,
             coarse=True if tagset.coarse else None,
             dtype=dtype,
+            pairs=[astuple(partner) for partner in self._partners] if reads_pairs else None,
             as_conversations=True if tagset.rule == PREDICTION and is_chat else None,
             vectors=self._how_vectors_are_made() if tagset.rule == AUTOENCODER else None,
             # The sentences' digest leaves out which files they came from, and their path doesn't.

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.bcn.classifier.assigner import Assigner
+from lc_ray.corpus.pairs import Partner, both_texts, pair_note
 from lc_ray.corpus.sample import copy_hashes, first_copies
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.spec import NOTES
@@ -38,7 +39,7 @@ from lc_ray.stages.ingest import ingest
 from lc_ray.stages.precision import resolve_dtype
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.shards import whole_parts
-from lc_ray.stages.sources import Corpus, named_sources
+from lc_ray.stages.sources import Corpus
 from lc_ray.store.folder import Folder, parquet_bytes
 
 # A sentence has about as many trials as words, so a shard is far shorter than one of extraction.
@@ -145,15 +146,18 @@ def ablate(
     in_force = checked(given | from_run, _InForce)
     context = Context(folder, AblationResolved, in_force, Reporter(not progress), given)
     design = _design(subject, layer, chosen)
-    sources = named_sources(folder, corpus, chosen, reading.language, reading.as_written)
+    sources = subject.sources(folder, corpus, chosen)
+    partners = subject.partners(sources, chosen.text_column, chosen.pair_column)
 
     context.state.resolved.model = subject.source.spec
     with context, context.writing():
         context.state.resolved.reading = reading
         context.state.resolved.run = stored.folder.url
         sentences = split_sentences(context, ingest(context, sources))
-        is_tried = _without_copies(context, sentences)
-        trials = _run_trials(context, subject, design, sentences, is_tried)
+        if partners:
+            context.note(pair_note(partners))
+        is_tried = _without_copies(context, sentences, partners)
+        trials = _run_trials(context, subject, design, sentences, partners, is_tried)
         effects = _effects(context, subject, sentences, trials, is_tried)
         measured = _measured(subject, design)
         context.outputs.put(_files(effects, measured))
@@ -204,16 +208,24 @@ def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
     )
 
 
-def _without_copies(context: _Context, sentences: Result) -> np.ndarray:
+def _without_copies(context: _Context, sentences: Result, partners: list[Partner]) -> np.ndarray:
     """Mark the sentences that repeat no earlier one. A copy's trials would pass for further evidence."""
-    texts = (context.folder.get_table(part.file, ["text"])["text"] for part in sentences.parts)
-    is_first = first_copies(np.concatenate([copy_hashes(block) for block in texts]))
+    columns = ["text", *(partner.column for partner in partners)]
+    blocks = (context.folder.get_table(part.file, columns) for part in sentences.parts)
+    is_first = first_copies(np.concatenate([copy_hashes(both_texts(block, partners)) for block in blocks]))
     if not is_first.all():
         context.note(f"{(~is_first).sum():,} sentence(s) repeat an earlier one, and are left out.")
     return is_first
 
 
-def _run_trials(context: _Context, subject: Subject, design: Design, sentences: Result, is_tried: np.ndarray) -> Result:
+def _run_trials(
+    context: _Context,
+    subject: Subject,
+    design: Design,
+    sentences: Result,
+    partners: list[Partner],
+    is_tried: np.ndarray,
+) -> Result:
     """Return the outcome of every trial, running those of the shards that no earlier pass stored."""
     settings = context.settings
     total = SENTENCES.facts(sentences).sentences
@@ -221,6 +233,7 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
     slot = context.slot(
         TRIALS,
         dtype=dtype,
+        pairs=[astuple(partner) for partner in partners] or None,
         sentences=sentences.digest,
         model=subject.source.spec.revision,
         vectors=subject.stored.vectors(design.assigner.layer).digest,
@@ -238,7 +251,9 @@ def _run_trials(context: _Context, subject: Subject, design: Design, sentences: 
                 stop = min(start + size, gap.stop)
                 ids = start + np.flatnonzero(is_tried[start:stop])
                 jobs.append(TrialJob(start, stop, sentences.covering(start, stop), ids))
-        make_worker = partial(TrialWorker, slot, subject.loader(dtype), design)
+        make_worker = partial(
+            TrialWorker, slot, subject.loader(dtype), design, partners, context.state.resolved.reading
+        )
         with context.reporter.task("Ablating", sum(len(job.ids) for job in jobs), "sentences") as advance:
             if jobs:
                 for _ in engine.pool(make_worker, jobs, advance):

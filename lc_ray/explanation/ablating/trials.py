@@ -11,13 +11,16 @@ import pyarrow as pa
 import torch
 
 from lc_ray.bcn.classifier.assigner import Assigner
+from lc_ray.corpus.pairs import halves_of
 from lc_ray.corpus.units import SENTENCE
+from lc_ray.corpus.written import PAIR
 from lc_ray.encode.batches import Batch, Pieces
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.layers import Inputs
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
+from lc_ray.explanation.assigning import concepts_of
 from lc_ray.explanation.readout import LOG_PROBABILITY, value_of
 
 TRIALS = pa.schema(
@@ -92,26 +95,47 @@ class Ablator:
     ) -> tuple[pa.Table, dict[str, int]]:
         """Run every trial of a table's sentences. Returns a table of `TRIALS`, and counts of what was left out."""
         reader = self._model.reader
-        assigner = self._design.assigner
-        words = reader.studied(assigner.reading.units(table, assigner.phrases)).words
+        words, concepts = self._occurrences(table)
         tables = [TRIALS.empty_table()]
         counts = {"unreadable": len(table)}
         if len(words.sentence):
-            layout = reader.layout(words, one_window=True)
+            if PAIR in table.column_names:
+                layout = reader.layout_for_head(words, reader.reading.pooling, one_window=True)
+            else:
+                layout = reader.layout(words, one_window=True)
             words = words.take(layout.kept)
             counts = {"unreadable": len(table) - len(layout.windows), **layout.counts}
             with torch.inference_mode():
                 for batch in self._model.batches(layout):
                     pieces = layout.pieces_of(batch)
-                    tables.append(self._batch_trials(batch, pieces, words.take(batch.rows), sentence_ids))
+                    known = None if concepts is None else concepts[layout.kept[batch.rows]]
+                    tables.append(self._batch_trials(batch, pieces, words.take(batch.rows), known, sentence_ids))
                     advance(batch.sentences)
         advance(counts["unreadable"])
         trials = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
         fallbacks = self._model.counts | {"all_layers": int(not self._intervention.skips_layers_below)}
         return trials, counts | fallbacks
 
-    def _batch_trials(self, batch: Batch, pieces: Pieces, words: Words, sentence_ids: np.ndarray) -> pa.Table:
-        """Run the trials of one batch. `words` are its occurrences."""
+    def _occurrences(self, table: pa.Table) -> tuple[Words, np.ndarray | None]:
+        """Choose the units that the run would study. Also give their concepts if the trials' own pass can't.
+
+        That is so for the words of pairs, since the run's concepts are those of texts that were read alone.
+        """
+        assigner = self._design.assigner
+        reader = self._model.reader
+        if PAIR not in table.column_names or self._of_sentences:
+            return reader.studied(assigner.reading.units(table, assigner.phrases)).words, None
+        halves = halves_of(table)
+        units = reader.studied(assigner.reading.units(halves.table, assigner.phrases)).words
+        units, concepts, _ = concepts_of(self._model, self._intervention, self._classify, units)
+        position = units.position + halves.position[units.sentence]
+        in_pairs = Words(table["words"].combine_chunks(), halves.row[units.sentence], position, units.length)
+        return in_pairs.written_as(table), concepts
+
+    def _batch_trials(
+        self, batch: Batch, pieces: Pieces, words: Words, concepts: np.ndarray | None, sentence_ids: np.ndarray
+    ) -> pa.Table:
+        """Run the trials of one batch. `words` are its occurrences, and `concepts` theirs if those are known."""
         piece_ids = batch.inputs["input_ids"]
         windows, length = piece_ids.shape
         masks = pieces.masks(length)
@@ -130,8 +154,10 @@ class Ablator:
         inputs = self._model.upload(batch.inputs | {"input_ids": np.where(hidden, mask_id, piece_ids)})
         state, logits = self._intervention.read(inputs)
         scoring = self._scoring(logits, piece_ids, pieces, hidden)
-        concepts, confidences = (values.cpu().numpy() for values in self._classify(self._model.pool(state, batch)))
-        self._model.check_finite(confidences)
+        if concepts is None:
+            found, confidences = self._classify(self._model.pool(state, batch))
+            concepts = found.cpu().numpy()
+            self._model.check_finite(confidences.cpu().numpy())
 
         is_open = ~(masks & hidden[pieces.window]).any(1)
         can_be_control = is_word & ((pieces.start > 0) | (not self._design.spares_first_piece))

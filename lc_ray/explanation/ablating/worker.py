@@ -8,7 +8,9 @@ from functools import lru_cache, partial
 import numpy as np
 import torch
 
+from lc_ray.corpus.pairs import Partner, paired
 from lc_ray.corpus.written import WRITTEN
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.whole import WholeModel
 from lc_ray.engine.base import Advance
 from lc_ray.explanation.ablating.trials import TRIALS, Ablator, Design
@@ -27,13 +29,25 @@ class TrialJob:
 
 
 class TrialWorker:
-    """Stores the trials of each shard that it is called with, as a part of `slot`."""
+    """Stores the trials of each shard that it is called with, as a part of `slot`.
 
-    def __init__(self, slot: Slot, load_model: Callable[[str], WholeModel], design: Design, device: str) -> None:
+    A sentence is read together with the text in one of the `partners`, which `reading` splits.
+    """
+
+    def __init__(
+        self,
+        slot: Slot,
+        load_model: Callable[[str], WholeModel],
+        design: Design,
+        partners: list[Partner],
+        reading: Reading,
+        device: str,
+    ) -> None:
         self._slot = slot
         self._model = load_model(device)
         self._ablator = Ablator(self._model, design)
-        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=["words", *WRITTEN]))
+        self._pair = partial(paired, partners=partners, split=reading.split)
+        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=None if partners else ["words", *WRITTEN]))
         self._lock = threading.Lock()
         self._threads = torch.get_num_threads()
 
@@ -41,7 +55,7 @@ class TrialWorker:
         if not len(job.ids):
             self._slot.add_part(job.start, job.stop, TRIALS.empty_table())
             return
-        sentences = take_rows(self._read, job.blocks, job.ids)
+        sentences = self._pair(take_rows(self._read, job.blocks, job.ids))
         with self._lock:
             torch.set_num_threads(self._threads)
             trials, counts = self._ablator.trials(sentences, job.ids, advance)

@@ -75,7 +75,8 @@ def attribute(model: WholeModel, inputs: Inputs, is_text: np.ndarray, output: Ou
     def log_odds(embeddings: torch.Tensor) -> torch.Tensor:
         # The model still gets the real ids, from which some models find the positions and the last piece.
         repeated = {name: values.repeat(len(embeddings), 1) for name, values in inputs.items()}
-        with embed.register_forward_hook(lambda _, __, real: embeddings.to(real.dtype).clone()):
+        given = embeddings.transpose(0, 1) if model.embeds_length_first else embeddings
+        with embed.register_forward_hook(lambda _, __, real: given.to(real.dtype).clone()):
             logits = model.logits(repeated)
         if output.piece is not None:
             logits = logits[:, output.piece]
@@ -124,7 +125,7 @@ def _until_converged(integrate: Callable[[float, float], _Stretch], rounding: fl
 
 
 def _joined(stretches: list[_Stretch]) -> _Stretch:
-    pieces = np.sum([stretch.pieces for stretch in stretches], 0, np.float64)
+    pieces = np.array([stretch.pieces for stretch in stretches], np.float64).sum(0)
     return _Stretch(0.0, 1.0, pieces, sum(stretch.change for stretch in stretches))
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.corpus.pairs import columns_beside_text, find_partners
 from lc_ray.corpus.words import WORDS
 from lc_ray.corpus.written import excerpt
 from lc_ray.encode.predicting import predict_sentences, predict_words
@@ -16,6 +17,7 @@ from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
 from lc_ray.explanation.subject import Subject
 from lc_ray.run.concepts import Concept
+from lc_ray.run.tables import take_rows
 from lc_ray.tags.catalogue import PREDICTION
 
 # Without the run's own predictions, a concept's class shares come from this many of its occurrences.
@@ -37,7 +39,9 @@ def describe_concepts(subject: Subject, model: WholeModel, layer: int, numbers: 
         concept = subject.run.concept(layer, number)
         examples = [_example(row) for row in _spread(concept.occurrences, _EXAMPLES).to_pylist()]
         facts = {"size": concept.size, "words": concept.words[:_WORDS], "tags": concept.tags, "examples": examples}
-        described.append({"concept": number, **titles[number], **facts, **_class_shares(concept, model, predictions)})
+        described.append(
+            {"concept": number, **titles[number], **facts, **_class_shares(subject, concept, model, predictions)}
+        )
     return described
 
 
@@ -50,14 +54,16 @@ def _prediction_tagset(subject: Subject) -> str | None:
     return None
 
 
-def _class_shares(concept: Concept, model: WholeModel, predictions: pa.Table | None) -> dict[str, Any]:
+def _class_shares(
+    subject: Subject, concept: Concept, model: WholeModel, predictions: pa.Table | None
+) -> dict[str, Any]:
     """Find the share of a concept's occurrences for which each class is predicted, and how many were counted."""
     if len(model.classes) < 2:
         return {"class_shares": {}, "counted": 0}
     if predictions is None:
         sample = _spread(concept.occurrences, SAMPLED_OCCURRENCES)
         counted = len(sample)
-        counts = Counter(name for names in _predict(model, sample) for name in names)
+        counts = Counter(name for names in _predict(subject, model, sample) for name in names)
     else:
         counted = concept.size
         tagged = predictions.filter(pc.field("token_id").isin(concept.occurrences["token_id"].combine_chunks()))
@@ -70,9 +76,17 @@ def _class_shares(concept: Concept, model: WholeModel, predictions: pa.Table | N
     }
 
 
-def _predict(model: WholeModel, occurrences: pa.Table) -> list[list[str]]:
+def _predict(subject: Subject, model: WholeModel, occurrences: pa.Table) -> list[list[str]]:
     if model.task is Task.SEQUENCE:
-        return predict_sentences(model, occurrences, lambda _: None).classes
+        stored = subject.stored
+        ids, rows = np.unique(occurrences["sentence_id"].to_numpy(), return_inverse=True)
+        texts = take_rows(stored.folder.get_table, stored["sentences"].parts, ids).take(rows)
+        settings = stored.settings
+        text_columns = stored.state.resolved.text_columns
+        partners = find_partners(
+            columns_beside_text(texts.schema), text_columns, settings.text_column, settings.pair_column
+        )
+        return predict_sentences(model, texts, partners, lambda _: None).classes
     sentences = occurrences["words"].combine_chunks().cast(WORDS)
     words = Words(sentences, np.arange(len(sentences)), occurrences["position"].to_numpy()).written_as(occurrences)
     return predict_words(model, words, lambda _: None).classes

@@ -49,6 +49,7 @@ def explain(
     Args:
         run: A run whose model has a head, or the path of its folder.
         text: One text, or a corpus in any form that `discover` takes. A string is a text unless it names a file.
+            For a pair of texts give the second as `pair`, and for several give a list of tuples.
         output: A folder for the tables of a corpus. It is new, empty, or an earlier explanation.
         model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
         tokenizer: The tokenizer of a loaded model.
@@ -79,11 +80,12 @@ def explain(
         raise InputError(
             f"-o is for the tables of a file, and there is no file {text!r:.80}. For one text, use --json."
         )
-    split = one_text(subject, text, chosen.pretokenized)
+    split = one_text(subject, text, chosen.pretokenized, chosen.pair)
+    whole_text = text if chosen.pair is None else f"{text} {chosen.pair}"
     question = question_of(subject, chosen)
     with reporter.task("Explaining", 1, "text") as advance:
         explainer = Explainer(subject.load(chosen.dtype, chosen.device, for_gradients=True), question)
-        explanation = explain_text(subject, explainer, question.assigner.layer, text, split, chosen.top)
+        explanation = explain_text(subject, explainer, question.assigner.layer, whole_text, split, chosen.top)
         advance(1)
     return explanation
 
@@ -104,6 +106,8 @@ def _explain_corpus(
     settings: ExplainSettings,
     reporter: Reporter,
 ) -> Explanations:
+    if settings.pair is not None:
+        raise InputError("--pair goes with one text. For the pairs in a file, name their column with --pair-column.")
     # A folder that holds something else is refused before the work.
     context = None if output is None else Context(Folder(output), ExplanationResolved, settings, reporter)
     texts = read_texts(subject, corpus, settings)

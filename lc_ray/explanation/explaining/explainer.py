@@ -10,9 +10,10 @@ import torch
 from scipy import special
 
 from lc_ray.bcn.classifier.assigner import Assigner
+from lc_ray.corpus.pairs import halves_of
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.corpus.units import SENTENCE
-from lc_ray.corpus.written import edited
+from lc_ray.corpus.written import PAIR, edited
 from lc_ray.encode.batches import Pieces
 from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.pieces import MASK
@@ -22,6 +23,7 @@ from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
+from lc_ray.explanation.assigning import concepts_of
 from lc_ray.explanation.explaining.answers import BETWEEN_CLASSES
 from lc_ray.explanation.explaining.attribution import Output, attribute
 from lc_ray.explanation.readout import PROBABILITY, value_of
@@ -115,18 +117,20 @@ class Explainer:
         attributions[readable.position] = masks @ (attributed.pieces / np.maximum(masks.sum(0), 1))
 
         probabilities = self._probabilities(logits)
+        pair = text[PAIR][0].as_py() if PAIR in text.column_names else None
         record = {
             "prediction": BETWEEN_CLASSES.join(chosen),
             "probability": float(probabilities[predicted]),
             "probabilities": self._likeliest(probabilities),
             "explained": self._name_of(explained),
             "position": position,
+            "second_starts": pair["first_words"] if pair else None,
             "answer": None if right is None else BETWEEN_CLASSES.join(right),
             "is_wrong": None if right is None else self._is_wrong(chosen, right),
             "change": attributed.change,
             "steps": attributed.steps,
             "is_rough": attributed.is_rough,
-            "cut_short": bool(layout.cut_short),
+            "cut_short": bool(layout.counts["cut_short"]),
             "faithfulness": self._faithfulness(readable, attributions, position, explained),
         }
         return record | self._units(text, attributions)
@@ -173,18 +177,14 @@ class Explainer:
         """Yield the position and the length of each unit that the run would study, with its concept and confidence."""
         model = self.model
         assigner = self._question.assigner
-        units = model.reader.studied(assigner.reading.units(text, assigner.phrases)).words
-        if not len(units.position):
-            return
-        layout = model.reader.layout(units, one_window=True)
-        spans = units.take(layout.kept).spans
-        for batch in model.batches(layout):
-            with torch.no_grad():
-                state, _ = self._layer.read(model.upload(batch.inputs))
-                concepts, confidences = (values.cpu().numpy() for values in self._classify(model.pool(state, batch)))
-            for row, concept, confidence in zip(batch.rows, concepts, model.check_finite(confidences), strict=True):
-                known = None if assigner.threshold is None else float(confidence)
-                yield int(spans.position[row]), int(spans.length[row]), {"concept": int(concept), "confidence": known}
+        halves = halves_of(text)
+        units = model.reader.studied(assigner.reading.units(halves.table, assigner.phrases)).words
+        units, concepts, confidences = concepts_of(model, self._layer, self._classify, units)
+        spans = units.spans
+        positions = spans.position + halves.position[spans.sentence]
+        for position, length, concept, confidence in zip(positions, spans.length, concepts, confidences, strict=True):
+            known = None if assigner.threshold is None else float(confidence)
+            yield int(position), int(length), {"concept": int(concept), "confidence": known}
 
     def _units(self, text: pa.Table, attributions: np.ndarray) -> Record:
         """List the `words` and the `phrases`, with their concepts. In a run of sentences, a word has its sentence's."""

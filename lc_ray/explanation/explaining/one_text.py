@@ -20,7 +20,8 @@ class Explanation:
     """Why a model gave one text its prediction. A notebook shows it as the text with its words coloured.
 
     Attributes:
-        text: The text.
+        text: The text. Of a pair, it has both with a space between.
+        second_starts: In a pair, the position of the second text's first word.
         layer: The layer of the concepts.
         prediction: The predicted class, or the piece that a language model would write. For a multi-label model it
             is each class that is likelier than not, with `|||` between, and may be empty.
@@ -52,6 +53,7 @@ class Explanation:
     phrases: list[dict[str, Any]] = field(repr=False)
     top: list[dict[str, Any]] = field(repr=False)
     concepts: list[dict[str, Any]] = field(repr=False)
+    second_starts: int | None = field(repr=False)
     change: float = field(repr=False)
     steps: int = field(repr=False)
     faithfulness: dict[str, Any] | None
