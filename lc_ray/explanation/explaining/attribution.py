@@ -115,7 +115,9 @@ def _until_converged(integrate: Callable[[float, float], _Stretch], rounding: fl
     """Halve the stretch with the largest error until the errors are small. They count apart, so none can cancel."""
     stretches = [integrate(*ends) for ends in pairwise(np.linspace(0, 1, _FIRST_STRETCHES + 1).tolist())]
     for _ in range((MOST_STEPS // _STEPS_IN_STRETCH - _FIRST_STRETCHES) // 2):
-        if sum(max(0.0, stretch.error - rounding) for stretch in stretches) <= _TOLERANCE * _size(_joined(stretches)):
+        whole = _joined(stretches)
+        errors = sum(max(0.0, stretch.error - rounding) for stretch in stretches)
+        if max(errors, whole.error - rounding) <= _TOLERANCE * _size(whole):
             break
         stretches.sort(key=lambda stretch: stretch.error)
         worst = stretches.pop()
