@@ -107,11 +107,15 @@ def plain_score(model, inputs, task, replaced, mean, classes):
 
 
 @pytest.mark.parametrize(("kind", "task"), [("bert", "sequence"), ("bert", "token"), ("gpt2", "causal")])
-def test_effects_and_controls_are_those_of_a_plain_loop(random_run, tmp_path, kind, task):
+def test_effects_and_controls_are_those_of_a_plain_loop(random_run, discover, tmp_path, kind, task):
     run, model, tokenizer = random_run(kind, task)
+    if task == "causal":
+        # The loop below reads word by word, and checks that no control takes a first word that has a concept.
+        plainly = {"encode": "words", "drop_first_word": False, "normalize": "none", "store_dtype": "float32"}
+        run = discover(tiny.SAMPLE[:40], model=run.settings["model"], layers=[2], k=6, tagset="casing", **plainly)
     sentences = [line.split()[:6] for line in tiny.SAMPLE[100:106]]
-    lc_ray.ablate(run, sentences, tmp_path, layer=2, assign="nearest", device="cpu")
-    trials = trials_in(tmp_path).set_index(["sentence_id", "concept"])
+    lc_ray.ablate(run, sentences, tmp_path / "out", layer=2, assign="nearest", device="cpu")
+    trials = trials_in(tmp_path / "out").set_index(["sentence_id", "concept"])
 
     vectors = run.vectors(2)
     centroids = pd.DataFrame(vectors).groupby(run.concepts(2)).mean().to_numpy()
