@@ -6,6 +6,10 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from lc_ray.corpus.chat import BETWEEN_MESSAGES, MESSAGES, Chat, text_of
 
 # For --encode text, this column has a table's text with its line breaks and runs of spaces, which `text` lacks.
@@ -17,6 +21,8 @@ PAIR = "pair of texts"
 WRITTEN = ["text", WITH_SPACING, MESSAGES, PAIR]
 # Splitting a text changes only its spaces, and drops its control characters.
 _KEPT = re.compile(r"[^\s\x00-\x1f]")
+# This says the same of each code point. All those above U+3000 are kept, and share the last entry.
+_IS_KEPT = np.array([bool(_KEPT.match(chr(code))) for code in range(0x3002)])
 
 
 class Excerpt(NamedTuple):
@@ -83,6 +89,56 @@ def text_with_spans(row: Mapping[str, Any], words: Sequence[str]) -> tuple[str, 
         return text, spans, False
     text = " ".join(words)
     return text, word_spans(text, words) or [], True
+
+
+def texts_with_spans(written: pa.Table, words: pa.ListArray) -> tuple[list[str], np.ndarray, int]:
+    """Do as `text_with_spans` does for many sentences, mostly without Python, so that a GPU isn't kept waiting.
+
+    Returns:
+        The texts; each word's start and stop in its text, as (words, 2); and how many texts were made from words.
+    """
+    column = pc.coalesce(*(written[name] for name in (WITH_SPACING, "text") if name in written.column_names))
+    texts = column.to_pylist()
+    first_words = words.offsets.to_numpy() - words.offsets[0].as_py()
+    spans, is_found = _plain_spans(column.combine_chunks(), words.flatten(), first_words)
+    respaced = 0
+    for row in np.flatnonzero(~is_found):
+        texts[row], found, is_respaced = text_with_spans({"text": texts[row]}, words[row].as_py())
+        spans[first_words[row] : first_words[row + 1]] = np.reshape(found, (-1, 2))
+        respaced += is_respaced
+    return texts, spans, respaced
+
+
+def _plain_spans(texts: pa.Array, words: pa.Array, first_words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the spans in the usual sentence, whose words are just its text without the spaces. Also mark those."""
+    text_codes, text_edges = _code_points(texts)
+    word_codes, word_edges = _code_points(words)
+    kept = np.flatnonzero(_IS_KEPT[np.minimum(text_codes, len(_IS_KEPT) - 1)])
+    kept_edges = np.searchsorted(kept, text_edges)
+    is_found = np.diff(kept_edges) == np.diff(word_edges[first_words])
+    lengths = np.diff(word_edges)
+    if not len(kept) or not len(word_codes):
+        return np.zeros((len(words), 2), np.int64), np.zeros_like(is_found)
+    sentence = np.repeat(np.arange(len(texts)), np.diff(first_words))
+    # A word starts at the kept character that has as many before it as the words before it have.
+    shift = kept_edges[:-1] - word_edges[first_words[:-1]]
+    starts = kept.take(word_edges[:-1] + shift[sentence], mode="clip")
+    in_text = np.arange(len(word_codes)) + np.repeat(starts - word_edges[:-1], lengths)
+    differs = text_codes.take(in_text, mode="clip") != word_codes
+    differs |= ~_IS_KEPT[np.minimum(word_codes, len(_IS_KEPT) - 1)]
+    is_found[sentence[np.searchsorted(word_edges, np.flatnonzero(differs), "right") - 1]] = False
+    is_found[sentence[lengths == 0]] = False
+    starts -= text_edges[sentence]
+    return np.stack([starts, starts + lengths], 1), is_found
+
+
+def _code_points(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Lay some strings' code points end to end, and give the edges between the strings."""
+    texts = texts.cast(pa.large_string())
+    all_in_one = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+    joined = pc.binary_join(all_in_one, pa.scalar("", pa.large_string()))[0].as_py()
+    edges = np.r_[0, np.cumsum(pc.utf8_length(texts).to_numpy(), dtype=np.int64)]
+    return np.frombuffer(joined.encode("utf-32-le"), np.uint32), edges
 
 
 def edited(row: Mapping[str, Any], words: Sequence[str], changes: Mapping[int, str]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -37,11 +38,18 @@ class _Types:
     pieces: pa.LargeListArray
 
 
-class PiecesOfText(NamedTuple):
-    """A text's piece ids, and for each the range of characters that it stands for, as an array of (pieces, 2)."""
+class PiecesOfTexts(NamedTuple):
+    """Some texts' pieces, laid end to end.
+
+    Attributes:
+        ids: The piece ids.
+        offsets: The range of its text's characters that each piece stands for, as (pieces, 2).
+        bounds: Each text's first piece, and then the number of pieces.
+    """
 
     ids: np.ndarray
     offsets: np.ndarray
+    bounds: np.ndarray
 
 
 class Splitter:
@@ -119,7 +127,7 @@ class Splitter:
 
     def split_texts(
         self, texts: list[str], own_parts: list[list[tuple[int, int]]], has_special_pieces: bool
-    ) -> list[PiecesOfText]:
+    ) -> PiecesOfTexts:
         """Tokenise whole texts, without adding special pieces.
 
         Args:
@@ -130,7 +138,14 @@ class Splitter:
         """
         backend = self._template_backend if has_special_pieces else self._backend
         encodings = backend.encode_batch(texts, add_special_tokens=False)
-        return [self._with_own_text(*pair) for pair in zip(encodings, own_parts, strict=True)]
+        ids = [encoding.ids for encoding in encodings]
+        offsets = [encoding.offsets for encoding in encodings]
+        for number in range(len(texts)):
+            if not self._special.isdisjoint(ids[number]):
+                self._spell_out_own(ids[number], offsets[number], own_parts[number])
+        bounds = np.cumsum([0, *map(len, ids)])
+        all_offsets = np.fromiter(chain.from_iterable(chain.from_iterable(offsets)), np.int64, 2 * bounds[-1])
+        return PiecesOfTexts(np.fromiter(chain.from_iterable(ids), np.int64), all_offsets.reshape(-1, 2), bounds)
 
     def split_pairs(self, texts: list[tuple[str, str] | str], max_length: int) -> list[Encoding]:
         """Tokenise as `tokenizer(first, second, truncation=True)` does, with the special pieces and the segments."""
@@ -151,23 +166,20 @@ class Splitter:
         return backend
 
     @cached_property
-    def _special(self) -> list[int]:
+    def _special(self) -> set[int]:
         """The control pieces, with those that only a chat template uses."""
         added = {piece for piece, token in self._backend.get_added_tokens_decoder().items() if token.special}
-        return sorted({*self._control, *added} - {self.unknown_id})
+        return {*self._control, *added} - {self.unknown_id}
 
-    def _with_own_text(self, encoding: Encoding, own_parts: list[tuple[int, int]]) -> PiecesOfText:
-        """Spell out the special pieces that a text's own parts happen to contain."""
-        ids = encoding.ids
-        offsets = encoding.offsets
-        for place in np.flatnonzero(np.isin(ids, self._special))[::-1]:
+    def _spell_out_own(self, ids: list[int], offsets: list[tuple[int, int]], own_parts: list[tuple[int, int]]) -> None:
+        """Spell out, in place, the special pieces that a text's own parts happen to contain."""
+        for place in np.flatnonzero(np.isin(ids, list(self._special)))[::-1]:
             first, last = offsets[place]
             # A special piece may take the spaces beside it along, so its middle decides where it is.
             if any(start <= (first + last) // 2 < stop for start, stop in own_parts):
                 spelled = self._spell_out(ids[place])
                 ids[place : place + 1] = spelled
                 offsets[place : place + 1] = [offsets[place]] * len(spelled)
-        return PiecesOfText(np.array(ids, np.int64), np.array(offsets, np.int64).reshape(-1, 2))
 
     def _pieces_of(self, types: pa.LargeStringArray) -> pa.LargeListArray:
         """Look up the pieces of distinct words, tokenising and remembering those that are new."""

@@ -83,7 +83,7 @@ class Reader:
         if template is None or self.reading.chat_template is None:
             return self.splitter.tokenizer(text, verbose=False)["input_ids"]
         conversation = template.write_out(Chat([{"role": "user", "content": text}], {}), for_reply=True)
-        (pieces,) = self.splitter.split_texts([conversation.text], [conversation.own_parts], has_special_pieces=True)
+        pieces = self.splitter.split_texts([conversation.text], [conversation.own_parts], has_special_pieces=True)
         return pieces.ids.tolist()
 
     def _checked(self, layout: Layout) -> Layout:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus.chat import MESSAGES
-from lc_ray.corpus.written import PAIR, text_with_spans
+from lc_ray.corpus.written import PAIR, text_with_spans, texts_with_spans
 from lc_ray.encode.pieces import MASK, Splitter
 
 
@@ -70,43 +70,37 @@ def as_written(splitter: Splitter, words: pa.ListArray, written: pa.Table, room:
     `written` has a row for each sentence, with those of the columns `corpus.written.WRITTEN` that the corpus has.
     """
     template = splitter.chat_template if are_conversations(written) else None
-    has_special_pieces = template is not None or bool(splitter.prompt)
-    counts = {"respaced": 0, "chat_adapted": 0}
-    texts = []
-    spans = []
-    own_parts = []
-    for sentence, row in zip(words.to_pylist(), written.to_pylist(), strict=True):
-        if template:
-            (text, _, own, is_adapted), places = template.with_words(row[MESSAGES], sentence)
-            counts["chat_adapted"] += is_adapted
-        else:
-            text, found, is_respaced = text_with_spans(row, sentence)
-            counts["respaced"] += is_respaced
-            text = splitter.prompt + text
-            places = np.array(found, np.int64).reshape(-1, 2) + len(splitter.prompt)
-            own = [(len(splitter.prompt), len(text))]
-        if MASK in sentence and MASK in text:
-            has_special_pieces = True
-            text, places, own = _with_mask_token(text, places, own, splitter.tokenizer.mask_token)
-        texts.append(text)
-        spans.append(places)
-        own_parts.append(own)
+    if template:
+        found = list(map(template.with_words, written[MESSAGES].to_pylist(), words.to_pylist()))
+        texts = [conversation.text for conversation, _ in found]
+        places = np.concatenate([spans for _, spans in found])
+        own_parts = [conversation.own_parts for conversation, _ in found]
+        counts = {"chat_adapted": sum(conversation.is_adapted for conversation, _ in found)}
+    else:
+        texts, places, respaced = texts_with_spans(written, words)
+        texts = [splitter.prompt + text for text in texts]
+        places += len(splitter.prompt)
+        own_parts = [[(len(splitter.prompt), len(text))] for text in texts]
+        counts = {"respaced": respaced}
+    first_words = words.offsets.to_numpy() - words.offsets[0].as_py()
+    masked = [row for row, text in enumerate(texts) if MASK in text and MASK in words[row].as_py()]
+    for row in masked:
+        of_row = slice(first_words[row], first_words[row + 1])
+        spelled = _with_mask_token(texts[row], places[of_row], own_parts[row], splitter.tokenizer.mask_token)
+        texts[row], places[of_row], own_parts[row] = spelled
 
-    pieces = []
-    starts = []
-    stops = []
-    bounds = [0]
-    for (ids, offsets), places in zip(splitter.split_texts(texts, own_parts, has_special_pieces), spans, strict=True):
-        start, stop = _overlapping(offsets, places)
-        pieces.append(ids)
-        starts.append(np.where(places[:, 0] < 0, -1, bounds[-1] + start))
-        stops.append(bounds[-1] + stop)
-        bounds.append(bounds[-1] + len(ids))
-    start = np.concatenate(starts)
-    stop = np.concatenate(stops)
+    pieces, offsets, bounds = splitter.split_texts(texts, own_parts, bool(template or splitter.prompt or masked))
+    # With the texts laid end to end, a character apart, one search serves them all.
+    text_starts = np.cumsum([0, *(len(text) + 1 for text in texts)])
+    sentence = np.repeat(np.arange(len(texts)), np.diff(first_words))
+    offsets += np.repeat(text_starts[:-1], np.diff(bounds))[:, None]
+    start, stop = _overlapping(offsets, places + text_starts[sentence, None])
+    # A word without any piece at the end of its text gets that text's last.
+    start = np.maximum(np.minimum(start, bounds[sentence + 1] - 1), bounds[sentence])
+    stop = np.maximum(np.minimum(stop, bounds[sentence + 1]), start + 1)
     kept_stop = np.minimum(stop, start + room)
-    cuts = np.arange(bounds[-1] + 1)
-    return Tokenised(np.concatenate(pieces), start, kept_stop, stop > kept_stop, np.array(bounds), cuts, counts)
+    start[places[:, 0] < 0] = -1
+    return Tokenised(pieces, start, kept_stop, stop > kept_stop, bounds, np.arange(bounds[-1] + 1), counts)
 
 
 def as_pairs(splitter: Splitter, words: pa.ListArray, written: pa.Table, max_length: int) -> Tokenised:

@@ -127,7 +127,7 @@ def test_a_conversation_goes_through_the_chat_template(suffix, decoder, discover
 def test_a_message_cannot_forge_the_templates_special_pieces(decoder):
     tokenizer = decoder[1]
     text = "<s>user\na </s> b</s>"
-    (pieces,) = Splitter(tokenizer).split_texts([text], [[(8, 16)]], has_special_pieces=True)
+    pieces = Splitter(tokenizer).split_texts([text], [[(8, 16)]], has_special_pieces=True)
     assert pieces.ids.tolist().count(tokenizer.eos_token_id) == 1 and pieces.ids[0] == tokenizer.bos_token_id
     assert "".join(tokenizer.convert_ids_to_tokens(pieces.ids.tolist())) == "<s>userĊaĠ</s>Ġb</s>"
 
