@@ -27,7 +27,7 @@ def choose_dtype(
     Raises:
         InputError: The model was loaded with quantised weights, in another precision than the setting names.
     """
-    if model.is_quantised and model.origin == "memory":
+    if model.has_fixed_precision:
         if setting not in ("auto", model.saved_in):
             raise InputError(
                 f"{model.name} was loaded with quantised weights and {model.saved_in} arithmetic, and can't be cast to "

@@ -68,6 +68,11 @@ class ModelSpec:
     is_quantised: bool = field(default=False, compare=False)
 
     @property
+    def has_fixed_precision(self) -> bool:
+        """Whether the user has loaded it with quantised weights, so that it can't be cast."""
+        return self.is_quantised and self.origin == "memory"
+
+    @property
     def key(self) -> dict[str, Any]:
         """The fields that stand for the model in a key."""
         return {

@@ -28,7 +28,7 @@ def resolve_dtype(context: Context[Any, R], for_outputs: bool = False) -> str:
     resolved = context.state.resolved
     assert resolved.model
     setting = context.shared.dtype
-    if setting != "auto":
+    if setting != "auto" or resolved.model.has_fixed_precision:
         # The device doesn't matter then, and a rerun with nothing to compute starts no engine.
         resolved.dtype = choose_dtype(setting, resolved.model, "cpu")
     elif resolved.dtype is None:

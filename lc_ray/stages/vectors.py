@@ -83,6 +83,7 @@ def extract(
         "occurrences": occurrences.digest,
         "model": model.spec.revision,
         "dtype": dtype,
+        "quantised": model.spec.is_quantised or None,
         "masked": True if masked else None,
         **reading.vector_key,
     }

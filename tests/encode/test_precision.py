@@ -93,6 +93,7 @@ def test_a_driver_without_a_gpu_asks_a_worker(answer, expected, tmp_path):
     assert dtype_on_workers("auto", checkpoint(tmp_path).spec, engine) == expected
 
 
+@pytest.mark.slow
 def test_values_beyond_float16_are_computed_in_bfloat16_and_stored_whole(simulated, discover, tmp_path):
     source = checkpoint(tmp_path / "wide", scale=1e7)
     run = discover(LINES, model=source.spec.name, device="cuda", encode="words", **SMALL_RUN)
@@ -194,6 +195,14 @@ def test_a_loaded_quantised_model_keeps_its_precision_and_refuses_another(fp8, d
         discover(LINES, model=fp8, tokenizer=tiny.wordpiece(), dtype="float16", **SMALL_RUN)
 
 
+def test_a_rerun_redoes_the_vectors_of_a_quantised_model_that_was_cast(fp8, discover, monkeypatch):
+    loaded = {"model": fp8, "tokenizer": tiny.wordpiece()}
+    with monkeypatch.context() as earlier:
+        earlier.setattr("lc_ray.encode.quantised.is_quantised", lambda _: False)
+        discover(LINES, **loaded, **SMALL_RUN)
+    assert "vectors/1" in lc_ray.status(discover(None, **loaded))["computed"]
+
+
 def test_an_fp8_checkpoint_is_read_on_the_cpu_beside_a_gpu(fp8, tmp_path, simulated):
     fp8.config.quantization_config = {"quant_method": "fp8", "weight_block_size": [128, 128]}
     source = saved(fp8, tmp_path)
@@ -280,7 +289,14 @@ def with_towers(kind):
     return hf.AutoModelForImageTextToText.from_config(config).eval()
 
 
-@pytest.mark.parametrize("kind", ["gemma3", "qwen2_vl", "qwen2_5_vl", "qwen3_vl", "mistral3", "llava"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "gemma3",
+        "qwen2_5_vl",
+        *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("qwen2_vl", "qwen3_vl", "mistral3", "llava")),
+    ],
+)
 def test_of_a_decoder_that_reads_images_only_the_needed_blocks_are_loaded(kind, tmp_path):
     model = with_towers(kind)
     source = saved(model, tmp_path)

@@ -231,6 +231,8 @@ class Tagging:
 
     def _slot(self, tagset: TagSet, dtype: str | None) -> Slot:
         is_chat = self._context.state.resolved.reading.chat_template is not None
+        model = self._context.state.resolved.model
+        is_own_prediction = tagset.rule == PREDICTION and not tagset.source
         reads_pairs = tagset.rule == PREDICTION and tagset.of_sentences and self._partners
         return self._context.slot(
             _STAGES.get(tagset.rule, TAGS),
@@ -241,6 +243,7 @@ class Tagging:
             content=tagset.content,
             coarse=True if tagset.coarse else None,
             dtype=dtype,
+            quantised=True if is_own_prediction and model and model.is_quantised else None,
             pairs=[astuple(partner) for partner in self._partners] if reads_pairs else None,
             as_conversations=True if tagset.rule == PREDICTION and is_chat else None,
             vectors=self._how_vectors_are_made() if tagset.rule == AUTOENCODER else None,
