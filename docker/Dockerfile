@@ -19,7 +19,7 @@ WORKDIR /home/ray
 # boto3 and Google's client are for the autoscaler, which runs on the head.
 FROM base AS cpu
 RUN pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch \
-    && pip install '/opt/lc-ray[cluster,s3,gcs,peft,faiss]' boto3 google-api-python-client
+    && pip install '/opt/lc-ray[cluster,s3,gcs,peft,sae,faiss]' boto3 google-api-python-client
 USER 1000
 ENV HOME=/home/ray
 RUN lc-ray setup
@@ -32,7 +32,7 @@ ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=/usr/local/nvidia/bin:$PATH
 RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/* \
-    && pip install '/opt/lc-ray[cluster,s3,gcs,peft,cuda]'
+    && pip install '/opt/lc-ray[cluster,s3,gcs,peft,sae,cuda]'
 USER 1000
 ENV HOME=/home/ray
 RUN lc-ray setup
