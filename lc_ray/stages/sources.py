@@ -75,7 +75,7 @@ def named_sources(
     settings: ReadSettings,
     language: str,
     as_written: bool = False,
-    prefers_messages: bool | None = None,
+    prefers_messages: bool = False,
 ) -> list[Source]:
     """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
     reading = FileReading(
@@ -86,7 +86,7 @@ def named_sources(
         read_as=settings.read_as,
         quoting=settings.quoting,
         as_written=as_written,
-        prefers_messages=as_written if prefers_messages is None else prefers_messages,
+        prefers_messages=prefers_messages,
     )
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:
