@@ -12,7 +12,8 @@ import numpy as np
 from lc_ray.cluster.normalize import MOST_VARIANCE, Moments
 from lc_ray.discovery.context import RunContext
 from lc_ray.run.catalogue import VARIANCE
-from lc_ray.run.records import Part, Result, Slot
+from lc_ray.run.facts import ClusterFacts
+from lc_ray.run.records import Part, Result
 from lc_ray.store.folder import Folder
 from lc_ray.web.citations import layers_in_prose
 
@@ -26,12 +27,7 @@ def settle_normalising(context: RunContext, vectors: dict[int, Result]) -> None:
     # Imported vectors are clustered as their own tool would cluster them.
     if context.settings.normalize != "auto" or resolved.imported:
         return
-
-    def make(unfinished: dict[int, Slot]) -> list[Result]:
-        return [slot.publish(info=_concentration(context, vectors[layer])) for layer, slot in unfinished.items()]
-
-    slots = {layer: VARIANCE.slot(context.folder, None, vectors=result.digest) for layer, result in vectors.items()}
-    measured = {layer: VARIANCE.facts(result) for layer, result in context.results(VARIANCE.name, slots, make).items()}
+    measured = {layer: _concentration(context, result) for layer, result in vectors.items()}
     resolved.standardised = [layer for layer, facts in measured.items() if facts.in_dimensions > MOST_VARIANCE]
     if resolved.standardised:
         shares = ", ".join(f"{measured[layer].in_dimensions:.0%}" for layer in resolved.standardised)
@@ -42,10 +38,15 @@ def settle_normalising(context: RunContext, vectors: dict[int, Result]) -> None:
         )
 
 
-def _concentration(context: RunContext, vectors: Result) -> dict[str, float]:
-    step = max(1, vectors.parts[-1].stop // _MEASURED_ROWS)
-    moments = context.engine.map(partial(_moments_of_part, context.folder, step), vectors.parts)
-    return reduce(operator.add, moments).concentration()
+def _concentration(context: RunContext, vectors: Result) -> ClusterFacts:
+    """Measure where a layer's variance lies, unless an earlier pass has."""
+    slot = VARIANCE.slot(context.folder, None, vectors=vectors.digest)
+    result = slot.finished()
+    if result is None:
+        step = max(1, vectors.parts[-1].stop // _MEASURED_ROWS)
+        moments = context.engine.map(partial(_moments_of_part, context.folder, step), vectors.parts)
+        result = slot.publish(info=reduce(operator.add, moments).concentration())
+    return VARIANCE.facts(result)
 
 
 def _moments_of_part(folder: Folder, step: int, part: Part) -> Moments:

@@ -15,7 +15,6 @@ VECTORS = Stage("vectors", 1, facts.VectorFacts, Kept.IF_LISTED)
 # A run
 IMPORT = Stage("imported", 1, facts.ImportFacts, Kept.ALWAYS)
 OCCURRENCES = Stage("occurrences", 1, facts.OccurrenceFacts, Kept.IF_LISTED)
-VARIANCE = Stage("variance", 1, facts.ClusterFacts, Kept.IF_LISTED)
 CLUSTERS = Stage("clusters", 1, facts.ClusterFacts, Kept.IF_LISTED)
 CONCEPTS = Stage("concepts", 1, facts.ConceptFacts, Kept.IF_LISTED)
 TAGS = Stage("tags", 1, facts.Facts, Kept.IF_LISTED)
@@ -27,6 +26,7 @@ STABILITY = Stage("stability", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 RESAMPLES = Stage("resamples", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 
 # Made in a run when first asked for
+VARIANCE = Stage("variance", 1, facts.ClusterFacts, Kept.WITH_ITS_SOURCES)
 CENTROIDS = Stage("centroids", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 MAP = Stage("map", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 MEANS = Stage("means", 1, facts.Facts, Kept.WITH_ITS_SOURCES)

@@ -42,6 +42,7 @@ def untrained(trained_run, tmp_path):
     return copy
 
 
+@pytest.mark.slow
 def test_the_fit_is_scikit_learns_and_the_figures_are_a_plain_count(trained_run):
     run, found = trained_run
     x, y, split = run.vectors(3), run.concepts(3), stored(run.path, "splits/*/*.parquet")["split"].to_numpy()

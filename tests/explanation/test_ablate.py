@@ -173,6 +173,7 @@ def test_a_concept_of_sentences_is_set_beside_other_sentences(sentiment_run, tmp
     assert [row["beats_control"] for row in found] == [True, True]
 
 
+@pytest.mark.slow
 def test_an_interrupted_ablation_resumes_and_agrees_with_ray(sentiment_run, shared_ray, tmp_path, monkeypatch):
     work = TrialWorker.__call__
     done = []

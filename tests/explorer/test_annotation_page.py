@@ -10,6 +10,8 @@ from lc_ray.run.clusterings import current_clustering
 from lc_ray.run.stored import open_finished
 from lc_ray.store.folder import Folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def url(serve, own_run):

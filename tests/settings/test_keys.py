@@ -276,6 +276,7 @@ def test_every_setting_declares_what_it_affects():
 
 
 @pytest.mark.parametrize(("command", "name"), KEYED)
+@pytest.mark.slow
 def test_changing_a_setting_changes_the_key_of_each_stage_that_it_declares(inputs, usual_output, command, name):
     case = CASES[command]
     before = case.before.get(name, {})
