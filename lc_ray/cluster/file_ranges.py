@@ -10,6 +10,8 @@ import pyarrow.parquet as pq
 import xxhash
 
 from lc_ray.cluster import files
+from lc_ray.cluster.columns import from_table
+from lc_ray.corpus.arrow_rows import ARROW_SUFFIXES, arrow_batches
 from lc_ray.errors import InputError
 
 _BLOCK_BYTES = 2**24
@@ -68,17 +70,20 @@ def _blocks(
 ) -> Iterator[np.ndarray]:
     """Yield the rows from `start` up to `stop`, or to the end, in the file's own type."""
     suffix = files.checked_suffix(url, column)
+    if suffix in files.READ_WHOLE:
+        yield files.read_vector_file(url, column, note)[start:stop]
+        return
     with files.opened(url, suffix) as file:
         if suffix == ".npy":
             yield from _array_blocks(file, start, stop)
             return
-        for first_row, batch in _arrow_batches(file) if suffix in files.ARROW else _parquet_batches(file, start):
+        for first_row, batch in _arrow_batches(file) if suffix in ARROW_SUFFIXES else _parquet_batches(file, start):
             if stop is not None and first_row >= stop:
                 return
             skipped = max(start - first_row, 0)
             wanted = pa.Table.from_batches([batch])[skipped : None if stop is None else stop - first_row]
             if wanted.num_rows:
-                yield files.from_table(wanted, url, column, note, first_row + skipped)
+                yield from_table(wanted, url, column, note, first_row + skipped)
 
 
 def _array_blocks(file: IO[bytes], start: int, stop: int | None) -> Iterator[np.ndarray]:
@@ -124,6 +129,6 @@ def _parquet_batches(file: IO[bytes], start: int) -> Iterator[tuple[int, pa.Reco
 def _arrow_batches(file: IO[bytes]) -> Iterator[tuple[int, pa.RecordBatch]]:
     """Yield every batch with the number of its first row. Arrow doesn't say beforehand how long a batch is."""
     first_row = 0
-    for batch in files.arrow_batches(file):
+    for batch in arrow_batches(file):
         yield first_row, batch
         first_row += batch.num_rows

@@ -1,26 +1,33 @@
-"""Reading a user's own vectors: .npy, Parquet or Arrow."""
+"""Reading a user's own vectors: arrays of NumPy or safetensors, and tables of Parquet, Arrow or CSV."""
 
-from collections.abc import Callable, Iterator
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import csv
 
+from lc_ray.cluster.columns import from_table
+from lc_ray.corpus.arrow_rows import ARROW_SUFFIXES, arrow_batches
 from lc_ray.errors import InputError
 from lc_ray.urls import locate
 
-ARROW = (".arrow", ".feather", ".ipc", ".arrows")
-_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+# These formats can't be read a block at a time.
+READ_WHOLE = (".npz", ".safetensors", ".csv", ".tsv")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
+_PRINTED_NUMBERS = r"^\[[-+\d.eE,\s]+\]$"
 
 
 def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) -> np.ndarray:
     """Read a file's vectors as an (n, d) array, in the file's order and type.
 
-    `column` chooses among a table's columns of lists. `note` is told of columns that are left out.
+    `column` chooses among a table's columns or a file's arrays. `note` is told which were used.
 
     Raises:
         InputError: If the file can't be read, or doesn't plainly hold one set of vectors.
@@ -29,7 +36,14 @@ def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) 
     with opened(url, suffix) as file:
         if suffix == ".npy":
             return np.lib.format.read_array(file, allow_pickle=False)
-        batches = list(arrow_batches(file)) if suffix in ARROW else pq.ParquetFile(file).read().to_batches()
+        if suffix == ".npz":
+            return _one_array(dict(np.lib.npyio.NpzFile(file, allow_pickle=False)), url, column, note)
+        if suffix == ".safetensors":
+            return _read_tensors(file, url, column, note)
+        if suffix in ARROW_SUFFIXES:
+            batches = list(arrow_batches(file))
+        else:
+            batches = (_read_delimited(file) if suffix in READ_WHOLE else pq.ParquetFile(file).read()).to_batches()
     if not any(batch.num_rows for batch in batches):
         raise InputError(f"{url} has no rows. Give a table with a vector a row.")
     return from_table(pa.Table.from_batches(batches), url, column, note)
@@ -53,10 +67,10 @@ def checked_vectors(x: np.ndarray, url: str, first_row: int | None = None) -> np
 def checked_suffix(url: str, column: str | None) -> str:
     """Return the suffix of a file of vectors. Raises InputError for another format, or a `column` of an array."""
     suffix = PurePosixPath(url.lower()).suffix
-    if suffix not in (".npy", ".parquet", ".pq", *ARROW):
-        raise InputError(f"{url}: give vectors as .npy, .parquet or .arrow. For a NumPy array, use numpy.save.")
+    if suffix not in (".npy", ".parquet", ".pq", *ARROW_SUFFIXES, *READ_WHOLE):
+        raise InputError(f"{url}: give vectors as .npy, .npz, .safetensors, .parquet, .arrow or .csv.")
     if suffix == ".npy" and column:
-        raise InputError(f"--column is for Parquet and Arrow, and {url} is an array. Leave it out.")
+        raise InputError(f"--column chooses among several, and {url} is one array. Leave it out.")
     return suffix
 
 
@@ -69,65 +83,56 @@ def opened(url: str, suffix: str) -> Iterator[IO[bytes]]:
             yield file
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, ImportError, MemoryError) as error:
+    except (OSError, ValueError, EOFError, ImportError, MemoryError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Can't read {url}: {cause}. It must be a whole {suffix} file of numbers.") from None
 
 
-def arrow_batches(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
-    """Read Arrow's file form or its stream form. Hugging Face datasets saves the latter under the same suffix."""
-    is_file_form = file.read(6) == b"ARROW1"
+def _one_array(arrays: Mapping[str, Any], url: str, name: str | None, note: Callable[[str], None]) -> Any:
+    """Choose among the named arrays of a file: the one that --column names, or else its only matrix of fractions."""
+    matrices = [key for key, array in arrays.items() if array.ndim == 2 and "float" in str(array.dtype)]
+    chosen = [name] if name else matrices or [key for key in arrays if len(arrays) == 1]
+    if len(chosen) != 1 or chosen[0] not in arrays:
+        raise InputError(f"{url} has the arrays {', '.join(arrays):.300}. Choose one of them with --column.")
+    note(f"The vectors are the array {chosen[0]}.")
+    return arrays[chosen[0]]
+
+
+def _read_tensors(file: IO[bytes], url: str, name: str | None, note: Callable[[str], None]) -> np.ndarray:
+    """Read a .safetensors file. NumPy lacks bfloat16 and float8, whose values float32 holds exactly."""
+    import safetensors.torch
+    import torch
+
+    try:
+        tensor = _one_array(safetensors.torch.load(file.read()), url, name, note)
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from None
+    is_foreign = tensor.is_floating_point() and tensor.dtype not in (torch.float16, torch.float32, torch.float64)
+    return (tensor.float() if is_foreign else tensor).numpy()
+
+
+def _read_delimited(file: IO[bytes]) -> pa.Table:
+    """Read CSV or TSV, with or without a header. A column of printed lists, such as "[0.1, 0.2]", becomes lists."""
+    first_line = file.readline().decode("utf-8-sig").strip()
     file.seek(0)
-    if not is_file_form:
-        return iter(pa.ipc.open_stream(file))
-    reader = pa.ipc.open_file(file)
-    return map(reader.get_batch, range(reader.num_record_batches))
+    separator = next((mark for mark in "\t;," if mark in first_line), " ")
+    cells = first_line.split(separator)
+    # pandas calls columns without names 0, 1, 2 and so on.
+    is_data = all(map(_NUMBER.fullmatch, cells)) and cells != list(map(str, range(len(cells))))
+    uses_decimal_comma = separator == ";" and b"," in file.read(2**16)
+    file.seek(0)
+    table = csv.read_csv(
+        file,
+        csv.ReadOptions(autogenerate_column_names=is_data, block_size=2**26),
+        csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+        csv.ConvertOptions(decimal_point="," if uses_decimal_comma else "."),
+    )
+    return pa.table(list(map(_with_lists, table.columns)), table.column_names)
 
 
-def from_table(
-    table: pa.Table, url: str, column: str | None, note: Callable[[str], None], first_row: int = 0
-) -> np.ndarray:
-    """Take the vectors from a table's column of lists, or else from a column for each dimension."""
-    lists = [field.name for field in table.schema if _is_list_of_numbers(field.type)]
-    if column is not None and column not in lists:
-        raise InputError(f"{url} has no column {column!r} of lists of numbers. It has: {', '.join(lists) or 'none'}.")
-    if column is None and len(lists) > 1:
-        raise InputError(f"{url} has several columns of vectors: {', '.join(lists)}. Choose one with --column.")
-    if lists:
-        return _from_lists(table[column or lists[0]], url, first_row)
-    return _from_columns(table, url, note)
-
-
-def _from_columns(table: pa.Table, url: str, note: Callable[[str], None]) -> np.ndarray:
-    """Stack a table's numeric columns as the dimensions. Whole numbers beside fractions are taken for ids or labels."""
-    # pandas saves its index as a column too.
-    fields = [field for field in table.schema if not field.name.startswith("__index_level_")]
-    fractions = [field.name for field in fields if pa.types.is_floating(field.type)]
-    numbers = [field.name for field in fields if _is_number(field.type)]
-    used = fractions or numbers
-    if not used:
-        raise InputError(f"{url} holds no numbers. Give a column of lists, or a column for each dimension.")
-    others = [field.name for field in fields if field.name not in used]
-    if others:
-        note(f"{len(used)} columns are the dimensions; {len(others)} are left out: {', '.join(others[:8])}.")
-    # A null becomes NaN, which the check of the vectors refuses, naming its row.
-    return np.stack([table[name].to_numpy() for name in used], 1)
-
-
-def _from_lists(column: pa.ChunkedArray, url: str, first_row: int) -> np.ndarray:
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    odd = np.flatnonzero((lengths != lengths.max()) | (lengths == 0))
-    if len(odd):
-        raise InputError(
-            f"{url}, row {first_row + odd[0]}: the vector has {lengths[odd[0]]} values, and the longest has "
-            f"{lengths.max()}. Drop or mend such rows."
-        )
-    return pc.list_flatten(column).to_numpy().reshape(len(lengths), -1)
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
-
-
-def _is_list_of_numbers(kind: pa.DataType) -> bool:
-    return isinstance(kind, _LISTS) and _is_number(kind.value_type)
+def _with_lists(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type != pa.string() or not pc.all(pc.match_substring_regex(column, _PRINTED_NUMBERS)).as_py():
+        return column
+    numbers = pc.split_pattern_regex(pc.utf8_trim(column, "[] \n"), r"[,\s]+")
+    has_fractions = pc.any(pc.match_substring_regex(column, "[.eE]")).as_py()
+    return numbers.cast(pa.list_(pa.float64() if has_fractions else pa.int64()))

@@ -1,4 +1,4 @@
-"""Conversations: rows with a list of `messages`, each of which has a `role` and a `content`.
+"""Conversations: lists of messages, each of which has a `role` and a `content`. `chat_forms.py` finds them in a row.
 
 A whole conversation is one sentence of the corpus, so that the model reads each message after those before it. Only
 the messages' contents have words. All else that a row says is kept for the model's chat template.
@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from lc_ray.corpus.chat_forms import ChatForm
 from lc_ray.corpus.text import composed, parse_json, with_numbers
 from lc_ray.errors import InputError
 
@@ -16,9 +17,7 @@ MESSAGES = "chat messages"
 # This one gives each word its speaker's role.
 ROLE = "role"
 # These columns of a row are arguments of the chat template.
-_FOR_TEMPLATE = ("tools", "documents", "chat_template_kwargs")
-# These are all the columns that make up a conversation.
-CHAT_COLUMNS = ("messages", *_FOR_TEMPLATE)
+FOR_TEMPLATE = ("tools", "documents", "chat_template_kwargs")
 # A conversation's text is its messages' contents, joined by this.
 BETWEEN_MESSAGES = "\n"
 # Chat templates know these roles only in this spelling.
@@ -74,14 +73,8 @@ def text_of(message: Message) -> str:
     return "".join(parts_of(message))
 
 
-def are_conversations(rows: list[dict[str, Any]]) -> bool:
-    """Tell whether a table's first rows are conversations."""
-    lists = [row.get("messages") for row in rows if row.get("messages")]
-    return bool(lists) and all(isinstance(messages, list) and isinstance(messages[0], dict) for messages in lists)
-
-
 def as_text_rows(
-    rows: Iterable[tuple[int, dict[str, Any]]], url: str, pads_with_nulls: bool
+    rows: Iterable[tuple[int, dict[str, Any]]], url: str, form: ChatForm, pads_with_nulls: bool
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """Give each numbered row a `text`, and its conversation as JSON. Raises InputError for a malformed message.
 
@@ -89,18 +82,17 @@ def as_text_rows(
     """
     for line, row in rows:
         where = f"{url}, line {line}"
-        given = row.get("messages") or []
-        messages = [_checked(message, where) for message in (given if isinstance(given, list) else [given])]
+        messages = [_checked(message, where) for message in form.messages(row)]
         chat = Chat(with_numbers(messages), with_numbers(_arguments(row, where)))
         if pads_with_nulls:
             chat = Chat(*map(_without_nulls, chat))
-        others = {name: cell for name, cell in row.items() if name not in (*CHAT_COLUMNS, ROLE)}
+        others = {name: cell for name, cell in row.items() if name not in (*form.columns, *FOR_TEMPLATE, ROLE)}
         yield line, others | {"text": chat.text, MESSAGES: chat.to_json()}
 
 
 def _arguments(row: dict[str, Any], where: str) -> dict[str, Any]:
     """Collect what a row has for the template beside its messages."""
-    arguments = {name: _unpacked(row[name], f"{where}: {name}") for name in _FOR_TEMPLATE if row.get(name)}
+    arguments = {name: _unpacked(row[name], f"{where}: {name}") for name in FOR_TEMPLATE if row.get(name)}
     named = arguments.pop("chat_template_kwargs", None) or {}
     are_lists = all(
         isinstance(value, list) and all(isinstance(item, dict) for item in value) for value in arguments.values()
@@ -138,6 +130,8 @@ def _checked(message: Any, where: str) -> Message:
         checked["tool_calls"] = _unpacked(message["tool_calls"], f"{where}: tool_calls")
     # Some templates take a message for a tool call if it has that field at all.
     others = {name: value for name, value in message.items() if name not in checked and value not in (None, [])}
+    if not checked.keys() & {"content", "tool_calls"} and others.keys() & {"text", "value", "parts", "message"}:
+        raise InputError(f'{where} has the message {message!r:.80}. Give its text as "content".')
     return checked | others
 
 

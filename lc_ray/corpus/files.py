@@ -4,15 +4,23 @@ import glob
 import posixpath
 import re
 
+from lc_ray.corpus.hub import check_data_set, is_on_hub
 from lc_ray.corpus.parallel import label_file
 from lc_ray.errors import InputError
-from lc_ray.urls import locate, reaching
+from lc_ray.urls import locate, reaching, redacted
 
 # Each file system reports a file's size and its last change under some of these names.
-_STAMPS = ("size", "mtime", "ETag", "etag", "LastModified", "updated", "created")
+_STAMPS = ("size", "mtime", "ETag", "etag", "LastModified", "updated", "created", "blob_id")
 _LITTER = ("_SUCCESS", "Thumbs.db", "desktop.ini")
-# Sense-tagged XML comes with key files, schemas and notices, which are not corpora.
+# Sense-tagged XML comes with key files and schemas, which are not corpora.
 _BESIDE_XML = re.compile(r"(?i)(\.key\.\w+|/(README|LICEN[CS]E|INSTALL)(\.\w+)?|\.(xsd|dtd))$")
+# A data set's folder has these beside its data: notices, descriptions, scripts, pictures and `datasets`' own files.
+_PACKAGING = re.compile(
+    r"(?i:(README|LICEN[CS]E|COPYING|NOTICE|CITATION|CHANGELOG|SHA\d*SUMS|MD5SUMS)(\.(md|txt|rst|cff|bib))?)"
+    r"|(dataset_infos?|dataset_dict|state|croissant)\.json|cache-\w+\.arrow|_(common_)?metadata"
+    r"|.*\.(py|ipynb|sh|ya?ml|png|jpe?g|gif|svg|lock|crc|md5|sha256)"
+)
+_SPLIT = re.compile(r"(?:^|[/._-])(train|validation|valid|dev|test)(?=[/._-]|$)")
 
 
 def files_at(url: str) -> list[str]:
@@ -23,6 +31,8 @@ def files_at(url: str) -> list[str]:
     """
     fs, path = locate(url)
     with reaching(url):
+        if is_on_hub(url):
+            check_data_set(fs, path, url)
         # Unlike `isfile`, `exists` doesn't take a failing store for an empty one.
         exists = fs.exists(path)
         if exists and fs.isfile(path):
@@ -39,6 +49,26 @@ def files_at(url: str) -> list[str]:
     if "://" in url:
         return sorted(fs.unstrip_protocol(name) for name in found)
     return sorted(posixpath.relpath(name) for name in found)
+
+
+def data_files_at(url: str) -> tuple[list[str], list[str]]:
+    """Do as `files_at` does, without a data set's packaging. Also word notes on what a folder or a pattern held."""
+    found = files_at(url)
+    packaging = [name for name in found if _PACKAGING.fullmatch(posixpath.basename(name))]
+    if found == [url] or (len(packaging) == len(found) and glob.has_magic(url)):
+        return found, []
+    names = ", ".join(map(posixpath.basename, packaging[:3]))
+    if len(packaging) == len(found):
+        raise InputError(f"{url} holds no data, but only files such as {names}. To study those, name them.")
+    notes = [f"{len(packaging):,} file(s) of {url} are no data, and were left out: {names}."] if packaging else []
+    data = sorted(set(found) - set(packaging))
+    shared = len(posixpath.dirname(posixpath.commonprefix(data)))
+    splits = sorted({split for name in data for split in _SPLIT.findall(name[shared:])[:1]})
+    if len(splits) > 1:
+        notes.append(
+            f"{url} holds the splits {', '.join(splits)}, and all are read. A pattern such as '*train*' names one."
+        )
+    return data, [redacted(note) for note in notes]
 
 
 def without_companions(urls: list[str]) -> list[str]:

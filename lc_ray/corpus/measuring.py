@@ -8,7 +8,6 @@ import pyarrow.parquet as pq
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from lc_ray.corpus.formats import format_of
 from lc_ray.corpus.formats.json_table import is_one_value
 from lc_ray.corpus.ranges import count_lines, size_of
 from lc_ray.corpus.readers import CorpusFile
@@ -37,7 +36,7 @@ def estimate_length(file: CorpusFile, encoding: str) -> Length:
     lines = [sentence["line"] for sentence in islice(sentences, COUNTED_SENTENCES + 1)]
     if len(lines) <= COUNTED_SENTENCES:
         return Length(len(lines), is_exact=True)
-    all_lines = _estimate_lines(file.name, file.reading.read_as or format_of(file.name), encoding)
+    all_lines = None if file.name.startswith("<") else _estimate_lines(file.name, file.file_format, encoding)
     if not all_lines:
         return Length(len(lines) + sum(1 for _ in sentences), is_exact=True)
     return Length(max(len(lines), round(len(lines) * all_lines / lines[-1])), is_exact=False)

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.corpus import prose
+from lc_ray.corpus import packaging, prose
 from lc_ray.corpus.delimited import SEVERAL_LINES
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
 from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
@@ -109,6 +110,7 @@ class CorpusFile:
         key: What the reader found out that changes the sentences. It is part of the stage's key, so that a run doesn't
             reuse a reading that was made without it.
         ranges: How to read the file in ranges, if its format has a way.
+        file_format: The name of the format that it is read as.
     """
 
     name: str
@@ -121,6 +123,13 @@ class CorpusFile:
     key: dict[str, Any] = field(default_factory=dict)
     ranges: Ranges | None = None
     text_column: str | None = None
+    file_format: str = "text"
+
+    def check_is_prose(self) -> None:
+        """Refuse the file if its first sentences look like records or markup, unless --read-as has settled that."""
+        if not self.reading.read_as:
+            texts = [sentence["text"] for sentence in islice(self.sentences(Counter()), packaging.LOOK_AHEAD)]
+            packaging.check_is_prose(texts, redacted(self.name), self.file_format)
 
     def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
         """Read the file as tables of bounded size, and count in `tally` what is left out."""

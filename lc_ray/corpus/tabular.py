@@ -13,8 +13,10 @@ from typing import Any
 import pyarrow as pa
 
 from lc_ray.corpus import chat
+from lc_ray.corpus.chat_forms import ChatForm, form_of
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.pairs import USUAL_PAIRS
+from lc_ray.corpus.printed_lists import is_printed, parse_printed
 from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, FileReading, Parsed, Ranges, Sentence, split_if_asked
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
@@ -35,7 +37,7 @@ _SAMPLE_ROWS = 100
 _MOST_COLUMNS = 200
 _NUMERIC = re.compile(r"[-+.,\d]*")
 _TAG_COLUMN = re.compile(r"(^|_)(tags?|labels?|ner|[ux]?pos)$")
-_PRINTED_LIST = re.compile(r"\[(['\"]).*\1\]")
+_QUOTE = re.compile("['\"]")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -47,7 +49,8 @@ class Layout:
         text_column: The column that holds the text.
         guessed: Whether that column was chosen by its content, because no column has a usual name.
         has_value_per_word: For each other column that is kept, whether it has a value a word and not one a row.
-        is_chat: Whether each row is a conversation, whose text is made from its messages.
+        chat_form: How each row holds a conversation, if it does. The text is then made from its messages.
+        printed: The columns whose cells are lists that were saved as strings.
         keeps_spacing: Whether the text is also stored with its line breaks and runs of spaces.
         pads_with_nulls: Whether the file gives every object the fields of all the others, as Parquet does.
     """
@@ -55,7 +58,8 @@ class Layout:
     text_column: str
     guessed: bool
     has_value_per_word: dict[str, bool]
-    is_chat: bool = False
+    chat_form: ChatForm | None = None
+    printed: tuple[str, ...] = ()
     keeps_spacing: bool = False
     pads_with_nulls: bool = False
 
@@ -78,17 +82,24 @@ def open_table(
     """
     with closing(read_rows(Counter())) as rows:  # type: ignore[type-var]
         sample = [cells for _, cells in islice(rows, _SAMPLE_ROWS)]
-    if _is_chat(reading, sample):
-        layout = replace(_chat_layout(url, reading, sample), pads_with_nulls=pads_with_nulls)
+    chat_form = _chat_form(reading, sample)
+    if chat_form:
+        layout = replace(_chat_layout(url, reading, sample, chat_form), pads_with_nulls=pads_with_nulls)
     else:
         layout = _find_layout(url, reading, sample, header_is_guessed)
+        printed = _printed_columns(layout, sample)
+        if printed:
+            sample = [cells for _, cells in _with_lists(url, printed, enumerate(sample, 1))]
+            _check_text(url, layout.text_column, sample)
+            others = _other_columns(_names_in(sample), layout.text_column, sample)
+            layout = replace(layout, has_value_per_word=others, printed=printed)
         layout = replace(layout, keeps_spacing=reading.as_written and not reading.split_sentences)
         if not reading.read_as:
             _check_rows_are_sentences(url, layout, sample)
     columns = {}
     for name, per_word in layout.has_value_per_word.items():
         columns[_stored_name(name)] = WORDS if per_word else pa.string()
-    if layout.is_chat:
+    if layout.chat_form:
         columns[chat.ROLE] = WORDS
     if layout.keeps_spacing:
         columns[WITH_SPACING] = pa.string()
@@ -110,7 +121,11 @@ def open_table(
         text_column=layout.text_column,
         guessed_column=guessed_column,
         notes=_numbered_tag_notes(layout, sample),
-        key={"whole_messages": layout.is_chat or None, "keeps_spacing": layout.keeps_spacing or None},
+        key={
+            "whole_messages": bool(chat_form) or None,
+            "printed": layout.printed or None,
+            "keeps_spacing": layout.keeps_spacing or None,
+        },
         ranges=ranges,
     )
 
@@ -127,23 +142,43 @@ def cells_by_name(value: Any) -> Cells:
     return {"text": value}
 
 
-def _is_chat(reading: FileReading, sample: list[Cells]) -> bool:
-    """Tell whether to read a table's `messages`. Another column of text comes first, unless those are preferred."""
-    if not chat.are_conversations(sample):
-        return False
+def _chat_form(reading: FileReading, sample: list[Cells]) -> ChatForm | None:
+    """Find the form of a table's conversations, if they are to be read. Other text comes first, unless told."""
+    form = form_of(sample)
+    if form is None:
+        return None
     if reading.text_column:
-        return column_key(reading.text_column) == "messages"
-    others = [name for name in _names_in(sample) if name not in chat.CHAT_COLUMNS]
+        return form if (column_key(reading.text_column),) == form.required else None
+    others = [name for name in _names_in(sample) if name not in (*form.columns, *chat.FOR_TEMPLATE)]
     has_other_text = any(name in _USUAL_TEXT_NAMES or _has_prose(name, sample) for name in others)
-    return reading.prefers_messages or not has_other_text
+    return form if reading.prefers_messages or not has_other_text else None
 
 
-def _chat_layout(url: str, reading: FileReading, sample: list[Cells]) -> Layout:
+def _chat_layout(url: str, reading: FileReading, sample: list[Cells], form: ChatForm) -> Layout:
     if reading.split_sentences:
         raise InputError(f"{url} holds conversations, which the model reads whole. Leave out --split-sentences.")
-    names = [name for name in _names_in(sample) if name not in (*chat.CHAT_COLUMNS, chat.ROLE)]
+    names = [name for name in _names_in(sample) if name not in (*form.columns, *chat.FOR_TEMPLATE, chat.ROLE)]
     others = dict.fromkeys(_other_columns(names, "text", sample), False)
-    return Layout("text", guessed=False, has_value_per_word=others | {chat.MESSAGES: False}, is_chat=True)
+    return Layout("text", guessed=False, has_value_per_word=others | {chat.MESSAGES: False}, chat_form=form)
+
+
+def _printed_columns(layout: Layout, sample: list[Cells]) -> tuple[str, ...]:
+    """List the columns of printed lists, if the text is a printed list of words."""
+    printed = []
+    for name in (layout.text_column, *layout.has_value_per_word):
+        cells = [row[name] for row in sample if row.get(name)]
+        if cells and all(map(is_printed, cells)):
+            printed.append(name)
+    has_words = layout.text_column in printed and any(
+        _QUOTE.search(row.get(layout.text_column) or "") for row in sample
+    )
+    return tuple(printed) if has_words else ()
+
+
+def _with_lists(url: str, printed: tuple[str, ...], rows: Iterable[Row]) -> Iterator[Row]:
+    """Turn the printed lists in some columns of each row into lists."""
+    for line, row in rows:
+        yield line, row | {name: parse_printed(row.get(name), f"{url}, line {line}: {name}") for name in printed}
 
 
 def _names_in(sample: list[Cells]) -> list[str]:
@@ -205,7 +240,7 @@ def _is_numeric(name: str, sample: list[Cells]) -> bool:
 
 
 def _check_text(url: str, name: str, sample: list[Cells]) -> None:
-    """Refuse a column of text whose cells are lists of sentences, or lists that were saved as strings."""
+    """Refuse a column of text whose cells are lists of sentences."""
     cells = [row[name] for row in sample if row.get(name)]
     words = []
     for cell in cells:
@@ -214,8 +249,6 @@ def _check_text(url: str, name: str, sample: list[Cells]) -> None:
     with_spaces = sum(" " in word.strip() for word in words)
     if 2 * with_spaces > len(words):
         raise InputError(f"{url}: the lists in {name} hold sentences, and not words. Give a row for each.")
-    if cells and all(isinstance(cell, str) and _PRINTED_LIST.fullmatch(cell) for cell in cells):
-        raise InputError(f"{url}: {name} holds printed lists. Save it as JSON Lines or Parquet, or join the words.")
 
 
 def _check_rows_are_sentences(url: str, layout: Layout, sample: list[Cells]) -> None:
@@ -259,7 +292,11 @@ def _other_columns(names: list[str], text_column: str, sample: list[Cells]) -> d
 def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str]) -> Iterator[Sentence]:
     """Make a sentence of each row that has text. Count the rows without, and those with a column that is not kept."""
     known_columns = {layout.text_column, *layout.has_value_per_word}
-    for line, row in chat.as_text_rows(rows, url, layout.pads_with_nulls) if layout.is_chat else rows:
+    if layout.chat_form:
+        rows = chat.as_text_rows(rows, url, layout.chat_form, layout.pads_with_nulls)
+    if layout.printed:
+        rows = _with_lists(url, layout.printed, rows)
+    for line, row in rows:
         where = f"{url}, line {line}"
         value = row.get(layout.text_column)
         if _is_nested(value):

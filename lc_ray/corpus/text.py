@@ -4,15 +4,17 @@ import io
 import json
 import lzma
 import re
+import sys
 import unicodedata
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import resources
+from importlib import import_module, resources
 from typing import IO, Any
 
+from lc_ray.corpus.hub import explain_refusal, is_on_hub
 from lc_ray.errors import FaultError, InputError
 from lc_ray.urls import is_url, locate, reaching
 
@@ -54,13 +56,23 @@ def _explaining(url: str, encoding: str | None) -> Iterator[None]:
                 f"{url} is not {encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name a "
                 "corpus's encoding with --encoding (such as cp1252 or utf-16). A gzipped file's name must end in .gz."
             ) from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *_zstd_errors(url)) as error:
             cause = getattr(error, "strerror", None) or error
+            if is_on_hub(url) and hasattr(error, "response"):
+                explain_refusal(url, error)
+                raise
             # A store that fails or refuses is no fault of the file, so `reaching` reports it.
             store_failed = is_url(url) and type(error) in (OSError, PermissionError)
             if store_failed or isinstance(error, FaultError):
                 raise
             raise InputError(f"Can't read {url}: {cause}. Check the path, and that the file is whole.") from None
+
+
+def _zstd_errors(url: str) -> tuple[type[Exception], ...]:
+    """Name the error of a damaged .zst file. Its library is imported only for such a file."""
+    if not url.endswith(".zst"):
+        return ()
+    return (import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd").ZstdError,)
 
 
 def read_lines(

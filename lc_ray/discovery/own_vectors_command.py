@@ -11,7 +11,9 @@ from lc_ray.settings import checked
 
 
 def cluster(
-    vectors: Annotated[str | None, typer.Argument(metavar="VECTORS", help="A .npy, Parquet or Arrow file.")] = None,
+    vectors: Annotated[
+        str | None, typer.Argument(metavar="VECTORS", help="A .npy, .npz, safetensors, Parquet, Arrow or CSV file.")
+    ] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder.")] = None,
     **given: Any,
 ) -> Summary:

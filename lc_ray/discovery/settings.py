@@ -20,7 +20,10 @@ class VectorSettings(Base):
 
     k: Auto = borrowed("k", RunSettings, affects=always("clusters", when=has_no_tree))
     column: str | None = setting(
-        None, "NAME", "The column of vectors, where a table has several.", affects=Indirect("clusters")
+        None,
+        "NAME",
+        "The column or array of vectors, or the dimensions' columns with commas between.",
+        affects=Indirect("clusters"),
     )
     normalize: Normalize = setting(
         "none", None, "Rescale each dimension, or each vector, before clustering.", affects=always("clusters")

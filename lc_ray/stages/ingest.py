@@ -64,6 +64,7 @@ def read_source(source: Source, advance: Callable[[int], None] = lambda _: None)
     """Read one source into its slot. `advance` is told how many sentences each block has."""
     if source.file is None:
         raise InputError("The run's copy of its corpus is incomplete. Name the corpus again.")
+    source.file.check_is_prose()
     left_out: Counter[str] = Counter()
 
     def stored(blocks: Iterable[pa.Table]) -> Iterator[StoredBlock]:
@@ -86,6 +87,7 @@ def _is_large(source: Source) -> bool:
 def _read_by_ranges(source: Source, engine: Engine, advance: Callable[[int], None]) -> Result:
     """Read a source on all the workers. If that proves impossible halfway, take back the progress that was shown."""
     assert source.file
+    source.file.check_is_prose()
     left_out: Counter[str] = Counter()
     shown = 0
 

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeGuard
 
-from lc_ray.corpus.files import files_at, stamp, without_companions
-from lc_ray.corpus.formats import file_suffixes, format_of, open_file
+from lc_ray.corpus.files import data_files_at, stamp, without_companions
+from lc_ray.corpus.formats import all_formats, file_suffixes, format_of, open_file
+from lc_ray.corpus.in_memory import open_in_memory, tables_in
 from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, open_list
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import CORPUS
@@ -21,8 +22,8 @@ from lc_ray.urls import locate, redacted
 
 # Some sound readings of a file are stored under the first version's key. See `upgrading.version_of_result`.
 _FIRST_CORPUS = replace(CORPUS, version=1)
-_TABLES = ("csv", "json", "parquet")
-Corpus = Location | Iterable[Location] | Iterable[Sequence[str]]
+# This may also be a table, such as a DataFrame; see `corpus/in_memory.py`.
+Corpus = Location | Iterable[Any]
 
 
 class Files(list[str]):
@@ -38,6 +39,11 @@ class Source:
     word_columns: list[str]  # the columns that have a value for each word
     file: CorpusFile | None  # None where the run's own copy is all there is
     location: str | None = None  # a file's absolute URL
+
+
+def is_named(corpus: Corpus | None) -> TypeGuard[Corpus]:
+    """Tell whether a corpus was given. None and an empty list stand for none, and a DataFrame has no truth value."""
+    return bool(tables_in(corpus) or corpus)
 
 
 def find_sources(
@@ -56,7 +62,7 @@ def find_sources(
         before = ReadSettings.completed(context.previous.settings)[name]
         if getattr(settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
-    has_tables = any(format_of(source.name) in _TABLES for source in sources)
+    has_tables = any(is_table(source) for source in sources)
     if as_written and has_tables and not context.previous.resolved.reading.as_written:
         raise InputError("The model is to read a table's text with its line breaks. Name the corpus again.")
     return sources
@@ -64,9 +70,14 @@ def find_sources(
 
 def may_have_spacing(sources: list[Source]) -> bool:
     """Tell whether some sources are tables or lists, which are stored otherwise for a model that reads text whole."""
-    read_as = (source.file.reading.read_as if source.file else None for source in sources)
-    forms = [given or format_of(source.name) for source, given in zip(sources, read_as, strict=True)]
-    return sources[0].name == "<list>" or any(form in _TABLES for form in forms)
+    return sources[0].name == "<list>" or any(map(is_table, sources))
+
+
+def is_table(source: Source) -> bool:
+    """Tell whether a source is a table, in a file or in Python."""
+    if source.name.startswith("<"):
+        return source.name != "<list>"
+    return all_formats()[source.file.file_format if source.file else format_of(source.name)].is_table
 
 
 def named_sources(
@@ -88,16 +99,23 @@ def named_sources(
         as_written=as_written,
         prefers_messages=prefers_messages,
     )
+    tables = tables_in(corpus)
+    if tables:
+        return [_table_source(folder, table, name, settings, reading) for name, table in tables.items()]
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:
         raise InputError("The corpus is an empty list. Give files, or sentences.")
     are_files = isinstance(corpus, str | Files) or all(map(_names_a_file, items))
     if not are_files:
         return [_list_source(folder, items, settings, reading)]
-    urls = [url for item in items for url in files_at(os.fspath(item))]
+    listings = [data_files_at(os.fspath(item)) for item in items]
+    urls = [url for files, _ in listings for url in files]
+    notes = tuple(note for _, of_item in listings for note in of_item)
     by_slot: dict[str, Source] = {}
     for url in without_companions(urls):
-        source = _file_source(folder, open_file(url, settings.encoding, reading), settings)
+        file = open_file(url, settings.encoding, reading)
+        # The first file carries what there is to say of them all.
+        source = _file_source(folder, file if by_slot else replace(file, notes=(*notes, *file.notes)), settings)
         if source.slot.path in by_slot:
             raise InputError(f"The corpus names {url} twice. Name each file once.")
         by_slot[source.slot.path] = source
@@ -156,14 +174,23 @@ def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, r
     return Source("<list>", slot, [], file)
 
 
+def _table_source(folder: Folder, table: Any, name: str, settings: ReadSettings, reading: FileReading) -> Source:
+    file, content = open_in_memory(table, name, reading)
+    slot = _slot_of(folder, settings, {"table": [name, content], "encoding": None, **reading.key, **file.key})
+    return Source(name, slot, _word_columns(file), replace(file, file_format="arrow"))
+
+
+def _word_columns(file: CorpusFile) -> list[str]:
+    return [name for name, kind in file.columns.items() if kind == WORDS and name != "words"]
+
+
 def _file_source(folder: Folder, file: CorpusFile, settings: ReadSettings) -> Source:
     file_system, path = locate(file.name)
     location = redacted(file_system.unstrip_protocol(path))
     # This key only says "this file has been read". Later stages are keyed by the digest of what the file held.
     inputs: dict[str, Any] = {"file": location, **stamp(file.name), **file.reading.key, **file.key}
     slot = _slot_of(folder, settings, inputs | {"keys": stamp(file.companion) if file.companion else None})
-    word_columns = [name for name, kind in file.columns.items() if kind == WORDS and name != "words"]
-    return Source(redacted(file.name), slot, word_columns, file, location)
+    return Source(redacted(file.name), slot, _word_columns(file), file, location)
 
 
 def _slot_of(folder: Folder, settings: ReadSettings, inputs: dict[str, Any]) -> Slot:

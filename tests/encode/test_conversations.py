@@ -16,6 +16,7 @@ from transformers.utils import chat_template_utils
 
 import lc_ray
 from lc_ray.corpus.chat import MESSAGES, as_text_rows
+from lc_ray.corpus.chat_forms import form_of
 from lc_ray.encode.chat_templates import DATE, ChatTemplate
 
 EXACT = {"keep_all": True, "drop_first_word": False, "store_dtype": "float32", "layers": [2], "k": 2, "tagset": "role"}
@@ -82,7 +83,7 @@ def expected(run, rows, decoder):
 
 
 def written_out(decoder, template, row):
-    ((_, stored),) = as_text_rows([(1, row)], "a.jsonl", False)
+    ((_, stored),) = as_text_rows([(1, row)], "a.jsonl", form_of([row]), False)
     words = re.findall(r"\w+|\S", stored["text"])
     conversation, places = ChatTemplate(decoder[1], template).with_words(stored[MESSAGES], words)
     return conversation, [conversation.text[start:stop] for start, stop in places if start >= 0]

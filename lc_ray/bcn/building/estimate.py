@@ -25,7 +25,7 @@ from lc_ray.stages.estimating import (
     peak_memory,
     summarize,
 )
-from lc_ray.stages.sources import Corpus
+from lc_ray.stages.sources import Corpus, is_named
 from lc_ray.store.folder import Folder
 
 _FEWEST_SENTENCES = 16
@@ -78,7 +78,7 @@ def estimate_bcn(
     check_has_classifier(origin, chosen)
     here = {"engine": "local", "address": None, "workers": None, "workers_per_gpu": 1, "include_training": True}
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-        sources = sources_for(origin, Folder(scratch), corpus, chosen) if corpus else []
+        sources = sources_for(origin, Folder(scratch), corpus, chosen) if is_named(corpus) else []
         sample = CorpusSample(sources, chosen.encoding)
 
         def build(sentences: int) -> _Build:

@@ -30,7 +30,7 @@ from lc_ray.run.reading import Run
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import checked, layered
 from lc_ray.settings.options import BuildOptions
-from lc_ray.stages.sources import Corpus, Source, named_sources
+from lc_ray.stages.sources import Corpus, Source, is_named, named_sources
 from lc_ray.store.folder import Folder
 
 # `yield` is a keyword, so a class can't declare it.
@@ -113,9 +113,9 @@ def build_bcn(
         chosen = layered(BuildSettings, {}, settings, last_build.settings)
     else:
         check_has_classifier(origin, chosen)
-        if not corpus:
+        if not is_named(corpus):
             raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
-    sources = sources_for(origin, folder, corpus, chosen) if corpus else []
+    sources = sources_for(origin, folder, corpus, chosen) if is_named(corpus) else []
     return build_from_sources(origin, sources, folder, model, tokenizer, settings, reporter, chosen)
 
 

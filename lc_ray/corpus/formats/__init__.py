@@ -9,7 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import PurePosixPath
 
@@ -22,9 +22,9 @@ from lc_ray.errors import InputError
 from lc_ray.urls import locate
 
 PLAIN_TEXT = "text"
-_COMPRESSIONS = (".gz", ".bz2", ".xz", ".lzma", ".zip")
-_OTHER_PACKINGS = (".zst", ".lz4", ".7z", ".rar", ".tar", ".tgz", ".tar.gz")
-_DOCUMENTS = (".xlsx", ".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf")
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".lzma", ".zst", ".zip")
+_OTHER_PACKINGS = (".lz4", ".7z", ".rar", ".tar", ".tgz", *(f".tar{suffix}" for suffix in _COMPRESSIONS))
+_DOCUMENTS = (".xls", ".ods", ".docx", ".doc", ".odt", ".rtf", ".pdf")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Format:
         open: Opens a file, given its URL, its encoding and the reading settings. It reads the first lines at most.
         suffixes: The endings, in lower case, that mark such a file. A suffix of compression may follow them.
         archives: The whole names, in lower case, of archives that `open` unpacks by itself.
+        is_table: Whether a file has rows, whose text can be kept with its line breaks.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Format:
     open: Callable[[str, str, FileReading], CorpusFile]
     suffixes: tuple[str, ...] = ()
     archives: tuple[str, ...] = ()
+    is_table: bool = False
 
 
 @cache
@@ -88,7 +90,7 @@ def open_file(url: str, encoding: str, reading: FileReading = DEFAULT_READING) -
     file_format = all_formats()[reading.read_as or format_of(url)]
     if not file_format.archives:
         _check_compression(url)
-    return file_format.open(url, encoding, reading)
+    return replace(file_format.open(url, encoding, reading), file_format=file_format.name)
 
 
 def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
@@ -99,9 +101,9 @@ def read_file(url: str, encoding: str) -> Iterator[pa.Table]:
 def _check_compression(url: str) -> None:
     """Refuse a file that can't be unpacked as it is read, and a zip archive that isn't one file of its format."""
     name = url.lower()
-    # fsspec reads .zst and .lz4 only if their libraries are installed, and would take a .tar.gz for one gzipped file.
-    if name.endswith(_OTHER_PACKINGS) and infer_compression(url) in (None, "gzip"):
-        raise InputError(f"{url} is packed in a way that can't be read. Unpack it, or use gzip, bzip2 or xz.")
+    # fsspec reads .lz4 only if its library is installed, and would take a .tar.gz for one gzipped file.
+    if name.endswith(_OTHER_PACKINGS) and infer_compression(url) != "lz4":
+        raise InputError(f"{url} is packed in a way that can't be read. Unpack it, or use gzip, zstd, bzip2 or xz.")
     if name.endswith(".zip"):
         fs, path = locate(url)
         # A broken archive is reported when it is read.

@@ -16,6 +16,8 @@ from lc_ray.errors import InputError
 _LOOK_AHEAD = 1000
 _SAMPLE_SENTENCES = 20
 _FEWEST_IDS = 3
+# A tag has no small letters, unless they follow B- or the like.
+_TAG = re.compile(r"[^a-z=]+|[BIESLU][-_]\S+")
 _ID = re.compile(r"\d+([-_.:]\d+)*")
 
 
@@ -64,11 +66,16 @@ def open_conll(url: str, encoding: str, reading: FileReading) -> CorpusFile:
         lambda tally: _sentences(url, encoding, columns, tally),
         {f"column{number}": WORDS for number in columns.tags},
         notes=tuple(notes),
-        key={} if columns.words == 1 else {"words_in": columns.words},
+        key={"words_in": None if columns.words == 1 else columns.words, "has_comments": _has_comments(url, encoding)},
     )
 
 
 FORMAT = Format("conll", "A word a line, with its tags in columns beside it", open_conll, suffixes=(".conll",))
+
+
+def _has_comments(url: str, encoding: str) -> bool | None:
+    """Tell whether a file's first lines may hold comments. If they don't, return None, which stays out of a key."""
+    return any(line.startswith("# ") for _, line in islice(read_lines(url, encoding), _LOOK_AHEAD)) or None
 
 
 def first_sentences(url: str, encoding: str) -> list[Rows]:
@@ -124,6 +131,7 @@ def sentence_rows(lines: Iterable[tuple[int, str]], source: str) -> Iterator[tup
     check_is_not_conllu(first_word_line, source)
     separator = "\t" if "\t" in first_word_line else None
     width = len(first_word_line.split(separator))
+    last_cells = {line.split()[-1] for _, line in head if _is_plain_word(line)}
 
     rows: Rows = []
     first_line = 0
@@ -135,7 +143,7 @@ def sentence_rows(lines: Iterable[tuple[int, str]], source: str) -> Iterator[tup
                 yield first_line, rows
             rows = []
             continue
-        if not rows and _is_comment(row, width):
+        if not rows and _is_comment(row, width, last_cells):
             continue
         if len(row) != width:
             raise InputError(
@@ -163,6 +171,14 @@ def _cells(line: str, separator: str | None, width: int) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _is_comment(row: list[str], width: int) -> bool:
-    """Tell a comment from the word `#` or a hashtag, which have the same columns as the other words."""
-    return row[0].startswith("#") and (len(row) != width or " " in row[0] or "=" in row[1:-1])
+def _is_comment(row: list[str], width: int, last_cells: set[str]) -> bool:
+    """Tell a comment from the word `#` or a hashtag, which has the same columns as the other words, and a tag last.
+
+    `last_cells` has what the last column holds for the file's first words.
+    """
+    if not row[0].startswith("#"):
+        return False
+    if len(row) != width or " " in row[0] or "=" in row[1:-1]:
+        return True
+    ends_in_tag = row[-1] in last_cells or _TAG.fullmatch(row[-1])
+    return row[0] == "#" and width > 1 and not ends_in_tag

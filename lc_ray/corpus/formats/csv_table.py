@@ -22,4 +22,4 @@ def open_csv(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     return open_table(url, reading, rows, header_is_guessed=True)
 
 
-FORMAT = Format("csv", "A table with a header row and a column of text", open_csv, suffixes=(".csv", ".tsv"))
+FORMAT = Format("csv", "A table with a header row and a column of text", open_csv, (".csv", ".tsv"), is_table=True)

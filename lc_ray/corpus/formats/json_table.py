@@ -19,7 +19,9 @@ def open_json(url: str, encoding: str, reading: FileReading) -> CorpusFile:
     return open_table(url, reading, partial(_rows, url, encoding, reading), row_ranges=ranges)
 
 
-FORMAT = Format("json", "JSON Lines, or one JSON list of rows", open_json, suffixes=(".json", ".jsonl", ".ndjson"))
+FORMAT = Format(
+    "json", "JSON Lines, or one JSON list of rows", open_json, (".json", ".jsonl", ".ndjson"), is_table=True
+)
 
 
 def _rows(url: str, encoding: str, reading: FileReading, tally: Counter[str]) -> Iterator[Row]:

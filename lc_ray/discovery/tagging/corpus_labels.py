@@ -11,7 +11,7 @@ from lc_ray.corpus.formats import PLAIN_TEXT, format_of
 from lc_ray.corpus.languages import LANGUAGE_COLUMNS
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.errors import InputError
-from lc_ray.stages.sources import Source
+from lc_ray.stages.sources import Source, is_table
 from lc_ray.tags.catalogue import SOURCE, from_column, from_files, from_sentence_column
 from lc_ray.tags.tag_set import TagSet
 
@@ -48,7 +48,11 @@ class CorpusLabels:
     def has_languages(self) -> bool:
         """Whether some file has a column of languages."""
         # The run's copy of plain text isn't opened, since it has no columns.
-        tables = [source for source in self._sources if source.file or format_of(source.name) != PLAIN_TEXT]
+        tables = [
+            source
+            for source in self._sources
+            if source.file or is_table(source) or format_of(source.name) != PLAIN_TEXT
+        ]
         return any(set(LANGUAGE_COLUMNS) & set(_columns_of(source)) for source in tables)
 
     @cached_property

@@ -129,6 +129,8 @@ class Tagging:
                 context.note(f"The classifier of {name} read only the beginnings of {cut_short:,} long sentence(s).")
             if not result.tables["combinations"].rows:
                 context.note(f"No occurrence has a tag from the tag set {name}.")
+            if name in context.state.resolved.sentence_tagsets:
+                _note_cases(context, name, result)
         return results
 
     def _tag_by_rule(self, slots: dict[str, Slot]) -> None:
@@ -249,6 +251,20 @@ class Tagging:
             vectors=self._how_vectors_are_made() if tagset.rule == AUTOENCODER else None,
             # The sentences' digest leaves out which files they came from, and their path doesn't.
             files=self._sentences.path if tagset.rule == SOURCE else None,
+        )
+
+
+def _note_cases(context: RunContext, name: str, result: Result) -> None:
+    """Tell the user of labels that differ only in their letter case, which count as different tags."""
+    spellings: dict[str, set[str]] = {}
+    for tags in context.folder.get_table(result.tables["combinations"])["tags"].to_pylist():
+        for tag in tags.split("\t"):
+            spellings.setdefault(tag.casefold(), set()).add(tag)
+    several = [" and ".join(map(repr, sorted(found))) for found in spellings.values() if len(found) > 1]
+    if several:
+        context.note(
+            f"The tag set {name} has labels that differ only in their letter case, such as {several[0]:.200}. "
+            "They count as different tags. If they mean the same, spell them alike."
         )
 
 

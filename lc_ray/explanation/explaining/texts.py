@@ -12,6 +12,7 @@ import pyarrow as pa
 from lc_ray.corpus.chat import MESSAGES
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.formats import file_suffixes
+from lc_ray.corpus.in_memory import tables_in
 from lc_ray.corpus.pairs import Partner, pair_note, paired
 from lc_ray.corpus.readers import NOTES, CorpusFile, read_list
 from lc_ray.corpus.sample import text_hashes
@@ -120,7 +121,7 @@ def _apart(corpus: Corpus) -> tuple[Corpus, list[str]]:
 
     Two strings are a sentence of two words unless some have spaces, which no word has.
     """
-    if isinstance(corpus, str | os.PathLike | Files):
+    if isinstance(corpus, str | os.PathLike | Files) or tables_in(corpus):
         return corpus, []
     items: list[Any] = list(corpus)
     pairs = [item for item in items if isinstance(item, list | tuple) and [type(text) for text in item] == [str, str]]
