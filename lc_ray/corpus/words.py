@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -33,12 +33,12 @@ HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\
 @cache
 def _splitter(language: str, word_splitter: str = SIMPLE) -> Callable[[str], list[str]]:
     """Make the function that splits a sentence of this language into words."""
-    from sacremoses import MosesTokenizer
+    from lc_ray.corpus.moses import Moses
 
     if word_splitter == ICU and language in (*_BY_CHARACTER, *_IN_DICTIONARIES):
         return _by_dictionary(language)
     if language not in _BY_CHARACTER:
-        return partial(MosesTokenizer(language).tokenize, escape=False)
+        return Moses(language)
     # Moses would take a whole clause for one word.
     return lambda text: _splitter(ENGLISH)(HAN_OR_KANA.sub(r" \g<0> ", text))
 
