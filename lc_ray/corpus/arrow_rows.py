@@ -50,7 +50,9 @@ def explaining(url: str) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OverflowError) as error:
-        raise InputError(f"{url} is not a whole Parquet or Arrow file, or has a value out of range: {error}") from None
+        raise InputError(
+            f"{url} is not a whole Parquet file or Arrow file, or has a value out of range: {error}"
+        ) from None
 
 
 def numbered_rows(

@@ -18,6 +18,8 @@ MESSAGES = "chat messages"
 ROLE = "role"
 # These columns of a row are arguments of the chat template.
 FOR_TEMPLATE = ("tools", "documents", "chat_template_kwargs")
+# With this argument, a template ends with the opening of the assistant's turn.
+FOR_REPLY = "add_generation_prompt"
 # A conversation's text is its messages' contents, joined by this.
 BETWEEN_MESSAGES = "\n"
 # Chat templates know these roles only in this spelling.

@@ -1,6 +1,11 @@
 """The forms in which conversations are published. Each turns a row into a list of messages with roles and contents."""
 
+import ast
+import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 Cells = dict[str, Any]
@@ -35,21 +40,25 @@ class ChatForm(NamedTuple):
 def form_of(rows: list[Cells]) -> ChatForm | None:
     """Find the form of a table's conversations from its first rows, or return None if it has none."""
     for name in ("messages", "conversations", "conversation"):
-        lists = [row[name] for row in rows if row.get(name)]
-        if lists and all(isinstance(turns, list) and isinstance(turns[0], dict) for turns in lists):
-            return ChatForm((name,), ("system",), _TurnsIn(name))
+        lists = [turns for row in rows if (turns := _turns_in(name, row))]
+        if lists and all(isinstance(turns[0], dict) for turns in lists):
+            return ChatForm((name,), ("system",), partial(_turns_in, name))
     names = {name for row in rows for name in row}
     return next((form for form in _IN_COLUMNS if names.issuperset(form.required)), None)
 
 
-class _TurnsIn(NamedTuple):
-    """Reads the messages out of one column."""
+def _turns_in(column: str, row: Cells) -> list[Any]:
+    turns = _unpacked(row.get(column)) or []
+    return list(map(_unpacked, turns)) if isinstance(turns, list) else [turns]
 
-    column: str
 
-    def __call__(self, row: Cells) -> list[Any]:
-        turns = row.get(self.column) or []
-        return turns if isinstance(turns, list) else [turns]
+def _unpacked(cell: Any) -> Any:
+    """Read messages that were saved as a string: of JSON, or as pandas prints them into CSV. Other text stays text."""
+    if isinstance(cell, str) and re.match(r"""\s*(\[\s*\]\s*$|\[?\s*\{\s*["'])""", cell):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(cell)
+    return cell
 
 
 def _with_usual_names(turn: Any) -> Any:

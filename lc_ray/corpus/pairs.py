@@ -117,7 +117,7 @@ def _other_texts(table: pa.Table, partners: Sequence[Partner]) -> list[tuple[str
         cells = table[partner.column].to_pylist() if partner.column in table.column_names else []
         for row, cell in enumerate(cells):
             if cell and cell.strip():
-                others[row] = (with_spacing(cell), partner.comes_first)
+                others[row] = (with_spacing(cell.strip()), partner.comes_first)
     return others
 
 

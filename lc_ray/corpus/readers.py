@@ -194,7 +194,7 @@ def open_list(
     sentences: Sequence[str | Sequence[str]], source: str, reading: FileReading = DEFAULT_READING
 ) -> CorpusFile:
     """Open sentences that were given in Python, each a string or a list of words, as a file called `source`."""
-    has_spacing = any(isinstance(item, str) and item.strip() != " ".join(item.split()) for item in sentences)
+    has_spacing = any(isinstance(item, str) and item != " ".join(item.split()) for item in sentences)
     keeps_spacing = has_spacing and reading.as_written and not reading.split_sentences
     return CorpusFile(
         source,

@@ -53,6 +53,7 @@ class Layout:
         printed: The columns whose cells are lists that were saved as strings.
         keeps_spacing: Whether the text is also stored with its line breaks and runs of spaces.
         pads_with_nulls: Whether the file gives every object the fields of all the others, as Parquet does.
+        is_typed_in: Whether the file is a sheet or CSV, in which spaces around a cell mean nothing.
     """
 
     text_column: str
@@ -62,6 +63,7 @@ class Layout:
     printed: tuple[str, ...] = ()
     keeps_spacing: bool = False
     pads_with_nulls: bool = False
+    is_typed_in: bool = False
 
 
 def open_table(
@@ -94,6 +96,7 @@ def open_table(
             others = _other_columns(_names_in(sample), layout.text_column, sample)
             layout = replace(layout, has_value_per_word=others, printed=printed)
         layout = replace(layout, keeps_spacing=reading.as_written and not reading.split_sentences)
+        layout = replace(layout, is_typed_in=header_is_guessed)
         if not reading.read_as:
             _check_rows_are_sentences(url, layout, sample)
     columns = {}
@@ -315,7 +318,7 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
         tally[OTHER_KEYS] += any(row[name] not in (None, []) for name in row.keys() - known_columns)
         sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
         if layout.keeps_spacing:
-            sentence[WITH_SPACING] = with_spacing(written)
+            sentence[WITH_SPACING] = with_spacing(written.strip() if layout.is_typed_in else written)
         yield sentence
 
 

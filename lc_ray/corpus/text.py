@@ -56,7 +56,7 @@ def _explaining(url: str, encoding: str | None) -> Iterator[None]:
                 f"{url} is not {encoding} text ({getattr(error, 'reason', error)}). Save it as UTF-8, or name a "
                 "corpus's encoding with --encoding (such as cp1252 or utf-16). A gzipped file's name must end in .gz."
             ) from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, *_zstd_errors(url)) as error:
+        except _reading_errors(url) as error:
             cause = getattr(error, "strerror", None) or error
             if is_on_hub(url) and hasattr(error, "response"):
                 explain_refusal(url, error)
@@ -68,11 +68,12 @@ def _explaining(url: str, encoding: str | None) -> Iterator[None]:
             raise InputError(f"Can't read {url}: {cause}. Check the path, and that the file is whole.") from None
 
 
-def _zstd_errors(url: str) -> tuple[type[Exception], ...]:
-    """Name the error of a damaged .zst file. Its library is imported only for such a file."""
+def _reading_errors(url: str) -> tuple[type[Exception], ...]:
+    """List the errors of a file that can't be read or unpacked. zstd's library is imported only for its own files."""
+    usual = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
     if not url.endswith(".zst"):
-        return ()
-    return (import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd").ZstdError,)
+        return usual
+    return (*usual, import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd").ZstdError)
 
 
 def read_lines(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.corpus.chat import MESSAGES, ROLE, Chat, text_of
+from lc_ray.corpus.chat import MESSAGES, ROLE, Chat, parts_of
 from lc_ray.corpus.languages import LANGUAGE_CODE
 from lc_ray.errors import InputError
 
@@ -107,7 +107,7 @@ def _with_words_of_messages(block: pa.Table, splitters: Sequence[Callable[[str],
         words.append([])
         roles.append([])
         for message in Chat.parse(stored).messages:
-            of_message = split(text_of(message))
+            of_message = [word for part in parts_of(message) for word in split(part)]
             words[-1] += of_message
             roles[-1] += [message["role"]] * len(of_message)
     for name, values in {"words": words, ROLE: roles}.items():

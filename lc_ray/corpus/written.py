@@ -34,8 +34,8 @@ class Excerpt(NamedTuple):
 
 
 def with_spacing(text: str) -> str:
-    """Give a text as the column `WITH_SPACING` holds it: the same whichever system saved it."""
-    return text.strip().replace("\r\n", "\n")
+    """Give a text as the column `WITH_SPACING` holds it: whole, and the same whichever system saved it."""
+    return text.replace("\r\n", "\n")
 
 
 def excerpt(text: str | None, words: Sequence[str], position: int, length: int = 1, context: int = 40) -> Excerpt:

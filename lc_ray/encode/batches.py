@@ -134,20 +134,27 @@ class Layout:
             cuts = tokenised.cuts
             stop = cuts[np.searchsorted(cuts, np.minimum(stop, start + room), "right") - 1]
         bounds = tokenised.bounds
+        begins = bounds[:-1]
         ends = bounds[1:]
         if tokenised.is_cut_off is not None:
             last = chosen + words.spans.length - 1
             self.kept = np.flatnonzero(~tokenised.is_cut_off[chosen] & ~tokenised.is_cut_off[last])
         elif one_window:
-            ends = np.minimum(ends, bounds[:-1] + room)
-            self.cut_short = int((ends < bounds[1:])[np.unique(sentence)].sum())
-            self.kept = np.flatnonzero(stop <= ends[sentence])
+            self.cut_short = int((ends - begins > room)[np.unique(sentence)].sum())
+            begins, ends = self._cut_to_fit(begins, ends, room)
+            self.kept = np.flatnonzero((begins[sentence] <= start) & (stop <= ends[sentence]))
         if self.rows < len(sentence):
             sentence, start, stop = (values[self.kept] for values in (sentence, start, stop))
         self._covered = (start, stop)
         self.word_start = stop - 1 if pooling == "last" else start
         self.word_length = stop - start if pooling == "mean" else np.ones_like(start)
-        return self._word_windows(tokenised, ends, sentence, start, stop, room)
+        return self._word_windows(tokenised, begins, ends, sentence, start, stop, room)
+
+    def _cut_to_fit(self, begin: np.ndarray, end: np.ndarray, room: int) -> tuple[np.ndarray, np.ndarray]:
+        """Shorten ranges of pieces to at most `room`, on the side where the tokenizer cuts a text."""
+        if self.splitter.tokenizer.truncation_side == "left":
+            return np.maximum(begin, end - room), end
+        return begin, np.minimum(end, begin + room)
 
     def pieces_of(self, batch: Batch) -> Pieces:
         """Find all the pieces of each of a batch's words, whichever of them are pooled."""
@@ -161,7 +168,7 @@ class Layout:
         before = len(self._before)
         after = len(self._after)
         self.cut_short = int((end - begin > room).sum())
-        end = np.minimum(end, begin + room)
+        begin, end = self._cut_to_fit(begin, end, room)
         if not before + after:
             # A model can't read nothing, so a sentence without any piece is read as one piece of padding.
             is_empty = begin == end
@@ -180,6 +187,7 @@ class Layout:
     def _word_windows(
         self,
         tokenised: Tokenised,
+        begins: np.ndarray,
         ends: np.ndarray,
         sentence: np.ndarray,
         start: np.ndarray,
@@ -188,12 +196,12 @@ class Layout:
     ) -> np.ndarray:
         """Make the windows for chosen words whose pieces go from `start` up to `stop`. Other sentences get none.
 
-        `ends` says how far each sentence is read.
+        `begins` and `ends` say which pieces of each sentence are read.
         """
         first_row = np.flatnonzero(np.diff(sentence, prepend=-1))
         end_row = first_row + np.diff(first_row, append=len(sentence))
         needed = sentence[first_row]
-        begin = tokenised.bounds[needed]
+        begin = begins[needed]
         end = ends[needed]
         whole = np.stack([begin, end, first_row, end_row, np.ones_like(begin)], 1)
         too_long = end - begin > room

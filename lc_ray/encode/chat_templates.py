@@ -97,8 +97,8 @@ class ChatTemplate:
             return cls(tokenizer, str(reading.chat_template), reading.template_for_tools)
         return cls.of(tokenizer) if reading.as_written else None
 
-    def write_out(self, chat: Chat, for_reply: bool = False) -> Conversation:
-        """Apply the template. With `for_reply`, the text ends with the opening of the assistant's turn.
+    def write_out(self, chat: Chat) -> Conversation:
+        """Apply the template.
 
         Raises:
             InputError: The template refuses the conversation.
@@ -108,8 +108,8 @@ class ChatTemplate:
         for messages in _forms(chat.messages):
             marked_messages, stretches = self._marked(messages, chat.messages)
             try:
-                text = self._rendered(messages, chat.arguments, for_reply)
-                marked = self._rendered(marked_messages, chat.arguments, for_reply)
+                text = self._rendered(messages, chat.arguments)
+                marked = self._rendered(marked_messages, chat.arguments)
             except Exception as error:  # A template is a program, and can fail in any way.
                 failures.append(error)
                 continue
@@ -154,10 +154,10 @@ class ChatTemplate:
         pairs = zip(written[MESSAGES].to_pylist(), words.to_pylist(), strict=True)
         return np.concatenate([np.zeros(0, bool), *(self.with_words(*pair)[1][:, 0] < 0 for pair in pairs)])
 
-    def _rendered(self, messages: list[Message], arguments: dict[str, Any], for_reply: bool) -> str:
+    def _rendered(self, messages: list[Message], arguments: dict[str, Any]) -> str:
         source = self.default if self.for_tools is None or arguments.get("tools") is None else self.for_tools
-        # A row's arguments may set the template's variables, and nothing else.
-        fixed = {"chat_template": _STOPPED_CLOCK + source, "add_generation_prompt": for_reply, "tokenize": False}
+        # A row's arguments can't replace these.
+        fixed = {"chat_template": _STOPPED_CLOCK + source, "tokenize": False}
         return self.tokenizer.apply_chat_template(messages, **arguments | fixed)
 
     @cached_property

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lc_ray.corpus.chat import Chat
+from lc_ray.corpus.chat import FOR_REPLY, Chat
 from lc_ray.encode.architectures import text_config
 from lc_ray.encode.batches import Layout
 from lc_ray.encode.chat_templates import ChatTemplate
@@ -82,7 +82,7 @@ class Reader:
         template = self.splitter.chat_template
         if template is None or self.reading.chat_template is None:
             return self.splitter.tokenizer(text, verbose=False)["input_ids"]
-        conversation = template.write_out(Chat([{"role": "user", "content": text}], {}), for_reply=True)
+        conversation = template.write_out(Chat([{"role": "user", "content": text}], {FOR_REPLY: True}))
         pieces = self.splitter.split_texts([conversation.text], [conversation.own_parts], has_special_pieces=True)
         return pieces.ids.tolist()
 

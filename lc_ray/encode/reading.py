@@ -10,11 +10,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from lc_ray.corpus.chat import FOR_REPLY, MESSAGES, Chat
 from lc_ray.corpus.languages import LANGUAGE_CODE, language_in_name, with_languages
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.corpus.readers import read_list
 from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import ENGLISH, SIMPLE, with_words
+from lc_ray.corpus.written import WITH_SPACING
 from lc_ray.encode.places import Site
 from lc_ray.encode.spec import ModelSpec
 from lc_ray.encode.words import Words
@@ -107,7 +109,18 @@ class Reading:
 
     def split_typed(self, sentences: Iterable[str | Sequence[str]], source: str = "<list>") -> Iterator[pa.Table]:
         """Make blocks of sentences that a person gives. A string is raw text, and a list of words is split already."""
-        return map(self.for_typed_text.split, read_list(list(sentences), source))
+        return map(self.as_user_turns, map(self.for_typed_text.split, read_list(list(sentences), source)))
+
+    def as_user_turns(self, block: pa.Table) -> pa.Table:
+        """In a run of conversations, make each typed text a user's turn that the assistant is about to answer.
+
+        A run that kept no copy of its template goes on reading typed text as it did.
+        """
+        if self.chat_template in (None, OWN_TEMPLATE):
+            return block
+        texts = (row.get(WITH_SPACING) or row["text"] for row in block.to_pylist())
+        turns = [Chat([{"role": "user", "content": text}], {FOR_REPLY: True}).to_json() for text in texts]
+        return block.append_column(MESSAGES, [turns])
 
     @property
     def for_typed_text(self) -> "Reading":

@@ -19,7 +19,8 @@ RESIDUAL = "residual"
 NOTES = {
     "windowed": "{:,} sentence(s) exceed the model's length and were read in overlapping windows.",
     "truncated": "{:,} word(s) exceed the model's length by themselves; their vectors come from their first pieces.",
-    "cut_short": "{:,} sentence(s) exceed the model's length, and only their beginnings were read.",
+    "cut_short": "{:,} sentence(s) exceed the model's length, and only their beginnings were read, or their ends "
+    "if the tokenizer cuts on the left.",
     "respaced": "{:,} sentence(s) have words that their text lacks, and were read as their words with spaces between.",
     "chat_adapted": "The chat template can't take the contents of {:,} conversation(s) as they are, such as null or in "
     "parts, and was given them in the form that it takes.",

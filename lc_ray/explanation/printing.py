@@ -37,8 +37,9 @@ def _show_text(summary: Summary) -> None:
             say(f"    {in_context(example)}")
     drops = summary["faithfulness"]
     if drops:
+        output = "score" if len(summary["probabilities"]) == 1 else "probability"
         say(
-            f"Without the top {drops['removed']} word(s) the probability falls by {drops['top']:.3f}, and without "
+            f"Without the top {drops['removed']} word(s) the {output} falls by {drops['top']:.3f}, and without "
             f"random ones by {drops['random']:.3f}."
         )
 
@@ -62,8 +63,8 @@ def _show_file(summary: Summary) -> None:
     drops = summary["faithfulness"]
     if drops:
         say(
-            f"Without its top words a text's probability falls by {drops['top']:.3f}, and without random ones by "
-            f"{drops['random']:.3f}.{_verdict(drops, 'The attributions', '.3f')}"
+            f"Without its top words a text's probability or score falls by {drops['top']:.3f}, and without random "
+            f"ones by {drops['random']:.3f}.{_verdict(drops, 'The attributions', '.3f')}"
         )
     _show_files(summary)
 

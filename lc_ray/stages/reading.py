@@ -66,7 +66,8 @@ def with_template(context: Context[Any, Any], reading: Reading, model: Model, is
         if template is None:
             raise InputError(
                 f"The corpus holds conversations, and {model.spec.name} has no chat template. Give --model a chat "
-                "model, or --encode words to read the messages as plain text."
+                "model, or --encode words to read the messages as plain text. To read another column, name the corpus "
+                "again with --text-column."
             )
         default = template.default
         for_tools = template.for_tools

@@ -63,7 +63,7 @@ def test_gzip_and_other_encodings(tmp_path):
         ("a.txt.gz", gzip.compress(CLEAN.encode() * 99, mtime=0)[:-20], "Can't read .*a.txt.gz"),
         ("a.txt.gz", CLEAN.encode(), "Can't read .*a.txt.gz"),
         ("a.txt", row(1, "Go").encode(), "line 1 looks like CoNLL-U"),
-        ("a.xlsx", b"PK", ".xlsx files can't be read"),
+        ("a.xls", b"PK", ".xls files can't be read"),
         ("a.conllu", (row(1, "Go") + "2 on _ X\n").encode(), "line 2: a CoNLL-U word has 10 columns"),
         ("a.conllu", (row(1, "Go") + row(3, "on")).encode(), "line 2: expected word 2"),
     ],

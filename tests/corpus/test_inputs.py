@@ -141,7 +141,6 @@ def test_a_guessed_column_is_named_and_another_can_be_given(discover, tmp_path):
         ("a.tsv", "pos\tgreat movie overall\nneg\tfar too long", "no header row"),
         ("a.json", '{"text": ["The cat sat.", "The dog ran."]}', "hold sentences"),
         ("a.json", '{\n"data": []}', "one JSON object"),
-        ("a.csv", "tokens\n\"['EU', 'rejects']\"", "printed lists"),
         ("a.parquet", FRAME.to_parquet()[:-20], "not a whole Parquet file"),
     ],
     ids=range(15),

@@ -10,7 +10,16 @@ from sacremoses import MosesTokenizer
 
 from lc_ray.corpus.moses import Moses
 
-PIECES = [*" . ' , \" ` - 1 a B é Ж ’ \t \xa0 \x01 😀".split(" "), " ", " ", "Mr", "No", "U.S", "s", "DOTMULTI"]
+PIECES = [
+    *["", ".", "'", ",", '"', "`", "-", "1", "a", "B", "é", "Ж", "’", "\t", "\xa0", "\x01", "😀"],
+    " ",
+    " ",
+    "Mr",
+    "No",
+    "U.S",
+    "s",
+    "DOTMULTI",
+]
 
 
 @cache

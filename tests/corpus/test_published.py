@@ -204,6 +204,9 @@ def test_a_comment_as_wide_as_the_columns_is_no_word_and_the_word_hash_is_one(re
     [
         {"conversations": [{"from": "human", "value": "Hot?\n\nThe kiln"}, {"from": "gpt", "value": "No."}]},
         {"conversation": TURNS},
+        {"messages": json.dumps(TURNS)},
+        {"messages": str(TURNS)},
+        {"messages": list(map(json.dumps, TURNS))},
         {"prompt": TURNS[:1], "completion": TURNS[1:]},
         {"prompt": "Hot?\n\nThe kiln", "completion": "No."},
         {"instruction": "Hot?", "input": "The kiln", "output": "No."},

@@ -190,8 +190,28 @@ def test_bert_keeps_the_papers_recipe(news_run):
 
 
 def test_strings_in_python_keep_their_line_breaks(decoder, discover):
-    run = discover(TEXTS, model=decoder[2], **EXACT)
-    np.testing.assert_allclose(run.vectors(2), expected(run, TEXTS, *decoder[:2]), atol=1e-4)
+    texts = [*TEXTS, "\n   an indent"]
+    run = discover(texts, model=decoder[2], **EXACT)
+    np.testing.assert_allclose(run.vectors(2), expected(run, texts, *decoder[:2]), atol=1e-4)
+
+
+@pytest.mark.parametrize("case", ["line break", "cut on the left", "conversation"])
+def test_a_typed_texts_next_piece_is_the_models_own(case, discover, tmp_path):
+    model, tokenizer = planted.with_head("gpt2", "causal")
+    corpus = tiny.SAMPLE[:5]
+    text = shown = " The city:\n"
+    if case == "cut on the left":
+        tokenizer.truncation_side = "left"
+        text = shown = " ".join(tiny.SAMPLE[:6])
+    if case == "conversation":
+        tokenizer.chat_template = "<s>{{ messages[0].content }}</s>{{ 'A:' if add_generation_prompt }}"
+        corpus = write_rows(tmp_path / "a.jsonl", [{"messages": chat} for chat in CHATS])
+        shown = f"<s>{text}</s>A:"
+    loaded = {"model": model, "tokenizer": tokenizer}
+    run = discover(corpus, **EXACT | loaded)
+    found = lc_ray.explain(run, text, assign="nearest", steps=2, progress=False, **loaded)
+    inputs = tokenizer(shown, truncation=True, max_length=tiny.LENGTH, return_tensors="pt")
+    assert found.probability == pytest.approx(model(inputs["input_ids"]).logits[0, -1].softmax(0).max().item(), 1e-3)
 
 
 @pytest.mark.parametrize("method", ["ward", pytest.param("kmeans", marks=pytest.mark.slow)])

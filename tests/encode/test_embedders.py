@@ -13,7 +13,7 @@ from lc_ray import InputError
 
 # Importing the library takes many seconds.
 pytestmark = pytest.mark.slow
-TEXTS = [*tiny.SAMPLE[:8], "Yes.", 'She said, "No".\nThen  she left.']
+TEXTS = [*tiny.SAMPLE[:8], "Yes.\n", 'She said, "No".\nThen  she left.']
 EXACT = {"unit": "sentence", "store_dtype": "float32", "layers": [3], "k": 2}
 
 
@@ -65,6 +65,12 @@ def test_the_length_limit_and_lower_case_of_an_older_model_hold(discover, tmp_pa
     run = discover(TEXTS, model=folder, **EXACT)
     np.testing.assert_allclose(run.vectors(3), SentenceTransformer(folder).encode(TEXTS), atol=1e-4)
     assert any("only their beginnings" in note for note in run.notes)
+
+
+def test_a_tokenizer_may_cut_on_the_left(discover, tmp_path):
+    model, _ = embedder(tmp_path, transformer={"max_seq_length": 9})
+    model.tokenizer.truncation_side = "left"
+    np.testing.assert_allclose(discover(TEXTS, model=model, **EXACT).vectors(3), model.encode(TEXTS), atol=1e-4)
 
 
 def test_a_loaded_model_and_one_in_a_bucket_give_the_same(discover, tmp_path):

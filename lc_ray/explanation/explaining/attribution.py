@@ -17,6 +17,7 @@ from captum.attr import IntegratedGradients
 
 from lc_ray.encode.layers import Inputs
 from lc_ray.encode.whole import WholeModel
+from lc_ray.errors import InputError
 from lc_ray.explanation.readout import LOG_ODDS, value_of
 
 # The stretches' errors may add up to this share of the change. Past the second share, the user is told.
@@ -69,6 +70,8 @@ def attribute(model: WholeModel, inputs: Inputs, is_text: np.ndarray, output: Ou
 
     Without a number of `steps`, as many are taken as the attributions need to converge.
     """
+    if any(type(module).__module__.startswith("torch.ao.nn.quant") for module in model.module.modules()):
+        raise InputError("torch's quantised layers have no gradients, which explain needs. `ablate` needs none.")
     embed = model.module.get_input_embeddings()
     piece_ids = inputs["input_ids"]
 

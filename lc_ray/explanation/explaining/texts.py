@@ -67,7 +67,9 @@ def one_text(subject: Subject, text: str, pretokenized: bool | None, pair: str |
         raise InputError("The text holds a NUL, which is no character of text. Remove it.")
     for block in read_list([text], "The text"):
         if pair is None:
-            return _split(subject, subject.reading.for_typed_text, block, pretokenized, [])
+            return subject.reading.as_user_turns(
+                _split(subject, subject.reading.for_typed_text, block, pretokenized, [])
+            )
         subject.require_pairs("--pair")
         if not pair.strip():
             raise InputError("--pair is empty. Give the second text, or leave the flag out.")
