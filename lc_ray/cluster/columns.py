@@ -68,6 +68,8 @@ def _chosen(table: pa.Table, url: str, first_row: int) -> list[str]:
         return vectors
     if not numbers:
         raise InputError(f"{url} holds no numbers. Give a column of lists, or a column for each dimension.")
+    if not first_row:
+        _check_for_spoilt_numbers(table, url)
     numbered = _numbered(numbers)
     if len(numbered) > max(1, len(set(fractions or numbers) - set(numbered))):
         return numbered
@@ -82,6 +84,18 @@ def _numbered(names: list[str]) -> list[str]:
     stems = {name: found[1] for name in names if (found := _NUMBERED.fullmatch(name))}
     commonest = [stem for stem, _ in Counter(stems.values()).most_common(1)]
     return [name for name, stem in stems.items() if stem in commonest]
+
+
+def _check_for_spoilt_numbers(table: pa.Table, url: str) -> None:
+    """Refuse a column of fractions that some other cells have turned into text, or its dimension would be lost."""
+    for name in (field.name for field in table.schema if pa.types.is_string(field.type)):
+        is_number = pc.match_substring_regex(table[name], r"^\s*[-+]?\d*[.,]\d+([eE][-+]?\d+)?\s*$").fill_null(False)
+        if 0.25 < pc.mean(is_number).as_py() < 1:
+            row = pc.index(is_number, False).as_py()
+            raise InputError(
+                f"{url}, row {row}: {name} has {table[name][row].as_py()!r:.40} among its numbers. Mend it, or name "
+                "the dimensions, as in --column x,y,z."
+            )
 
 
 def _check_all_are_measures(table: pa.Table, url: str, names: list[str]) -> None:

@@ -61,6 +61,12 @@ def test_a_doubtful_file_is_refused_until_its_vectors_are_named(name, write, cau
     assert np.array_equal(read_vector_file(url, column or "input_ids", print), X if column else IDS)
 
 
+def test_a_dimension_with_a_spoilt_cell_is_not_dropped(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z\n0.5,1.5,2.5\n0.25,#VALUE!,0.5\n")
+    with pytest.raises(InputError, match="row 1: y has '#VALUE!'"):
+        read_vector_file(str(tmp_path / "a.csv"), None, print)
+
+
 @pytest.mark.parametrize("name", ["a.npz", "a.safetensors", "a.csv"])
 def test_a_damaged_file_is_refused(name, tmp_path):
     (tmp_path / name).write_bytes(b"1,2\n3\xff")
