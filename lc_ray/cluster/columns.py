@@ -81,7 +81,7 @@ def _chosen(table: pa.Table, url: str, first_row: int) -> list[str]:
 
 def _numbered(names: list[str]) -> list[str]:
     """Select the largest family of names that differ only in a final number, such as dim_0, dim_1 and dim_2."""
-    stems = {name: found[1] for name in names if (found := _NUMBERED.fullmatch(name))}
+    stems = {found[0]: found[1] for found in map(_NUMBERED.fullmatch, names) if found}
     commonest = [stem for stem, _ in Counter(stems.values()).most_common(1)]
     return [name for name, stem in stems.items() if stem in commonest]
 

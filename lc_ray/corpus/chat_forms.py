@@ -40,7 +40,7 @@ class ChatForm(NamedTuple):
 def form_of(rows: list[Cells]) -> ChatForm | None:
     """Find the form of a table's conversations from its first rows, or return None if it has none."""
     for name in ("messages", "conversations", "conversation"):
-        lists = [turns for row in rows if (turns := _turns_in(name, row))]
+        lists = list(filter(None, (_turns_in(name, row) for row in rows)))
         if lists and all(isinstance(turns[0], dict) for turns in lists):
             return ChatForm((name,), ("system",), partial(_turns_in, name))
     names = {name for row in rows for name in row}

@@ -112,7 +112,7 @@ class Reading:
         return map(self.as_user_turns, map(self.for_typed_text.split, read_list(list(sentences), source)))
 
     def as_user_turns(self, block: pa.Table) -> pa.Table:
-        """In a run of conversations, make each typed text a user's turn that the assistant is about to answer.
+        """Make each typed text a user's turn that is about to be answered, if the run is of conversations.
 
         A run that kept no copy of its template goes on reading typed text as it did.
         """

@@ -62,7 +62,7 @@ def read(tmp_path):
         ("a.json", json.dumps(TEXTS)),
         ("a.parquet", FRAME.to_parquet()),
     ],
-    ids=range(15),
+    ids=range(14),
 )
 def test_every_form_gives_the_same_sentences(read, name, content):
     assert [row["text"] for row in read(name, content)] == TEXTS

@@ -43,7 +43,8 @@ def test_every_format_gives_scipys_clusters_in_the_inputs_order(cli, tmp_path, n
     expected = linkage(X.astype(float), "ward")
     assert adjusted_rand_score(concepts(tmp_path / "out")["concept"], fcluster(expected, 7, "maxclust")) == 1
     np.testing.assert_allclose(pd.read_parquet(summary["tree"]), expected)
-    assert ["left out: id" in note for note in summary["notes"]] == [True] * (name == "wide.parquet")
+    assert len(summary["notes"]) == (not name.endswith(".npy"))
+    assert name != "wide.parquet" or "left out: id" in summary["notes"][0]
 
 
 def test_another_k_reuses_the_tree_and_other_vectors_or_methods_do_not(cli, tmp_path):
@@ -75,7 +76,7 @@ def test_too_few_distinct_points(cli, tmp_path):
         ("a.npy", np.array([{}]), "Object arrays"),
         ("a.npy", b"1,2\n3,4\n", "Can't read"),
         ("a.npy", None, "No such file"),
-        ("a.csv", b"1,2\n", ".npy, .parquet or .arrow"),
+        ("a.txt", b"1,2\n", ".arrow or .csv"),
         ("a.parquet", b"PAR1", "Can't read"),
         ("a.parquet", {"v": [[1.0, 2], [3.0], [4.0, 5]]}, "row 1: the vector has 1 values"),
         ("a.parquet", {"v": [[1.0], [2.0], None]}, "row 2"),

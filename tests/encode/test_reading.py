@@ -218,7 +218,7 @@ def test_a_conversation_longer_than_the_window_is_ablated_from_its_beginning(dis
     run = discover(write_corpus("a", tiny.SAMPLE[:20], True), model=decoder[0], layers=[LAYER], k=4, tagset="role")
     long = write_corpus("long", [" ".join(tiny.SAMPLE[:20])], True)
     found = lc_ray.ablate(run, long, "ablated", layer=LAYER, assign="nearest", progress=False)
-    assert "1 sentence(s) exceed the model's length, and only their beginnings were read." in found.notes
+    assert found.notes[0].startswith("1 sentence(s) exceed the model's length, and only their beginnings were read")
     assert 20 < sum(found.effects["occurrences"].to_pylist()) < 128
 
 
