@@ -62,7 +62,7 @@ def read(tmp_path):
         ("a.json", json.dumps(TEXTS)),
         ("a.parquet", FRAME.to_parquet()),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_every_form_gives_the_same_sentences(read, name, content):
     assert [row["text"] for row in read(name, content)] == TEXTS
@@ -143,7 +143,7 @@ def test_a_guessed_column_is_named_and_another_can_be_given(discover, tmp_path):
         ("a.json", '{\n"data": []}', "one JSON object"),
         ("a.parquet", FRAME.to_parquet()[:-20], "not a whole Parquet file"),
     ],
-    ids=range(15),
+    ids=range(14),
 )
 def test_an_ambiguous_or_broken_table_names_the_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):
