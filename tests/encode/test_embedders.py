@@ -91,8 +91,8 @@ def test_new_text_and_a_pack_are_read_as_the_run_was(discover, tmp_path):
     assert not assigned["concept"].null_count
     found = lc_ray.build_bcn(run, texts, tmp_path / "bcn", threshold=0, include_training=True, progress=False)
     assert found["instances"] == len(texts)
-    lc_ray.pack_concepts(run, tmp_path / "a.lcpack", progress=False)
-    packed = lc_ray.open_pack(tmp_path / "a.lcpack", model=folder).assign(texts)
+    lc_ray.pack_concepts(run, tmp_path / "a.lcpack")
+    packed = lc_ray.open_pack(tmp_path / "a.lcpack").assign(texts, model=folder)
     np.testing.assert_allclose(packed["confidence"], assigned["confidence"], atol=1e-2)
 
 
