@@ -2,6 +2,7 @@ import gc
 import importlib.util
 import json
 import shutil
+import signal
 import sys
 from contextlib import ExitStack
 
@@ -21,6 +22,12 @@ def pytest_collection_modifyitems(items):
 def pytest_sessionfinish():
     """Undo the explorer's `gc.freeze`, or else Triton reports its frozen objects as leaks when Python exits."""
     gc.unfreeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts a background job with Ctrl-C ignored, and the programs that tests interrupt would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
