@@ -11,13 +11,14 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from lc_ray.corpus.text import LONGEST_LINE
+from lc_ray.corpus.words import UNICODE
 
 _FULL_WIDTH_STOP = re.compile(r"[。！？]+[”’」』）]*")
 # About this many characters of a paragraph are split at once.
 _CHUNK = 20_000
 
 
-def sentences_in(text: str, language: str) -> list[tuple[int, str]]:
+def sentences_in(text: str, language: str, splitter: str = UNICODE) -> list[tuple[int, str]]:
     """Split a text into sentences, and return each one's offset in the text and the sentence."""
     starts = {0}
     starts.update(start for start, _ in _punkt(language).span_tokenize(text))
@@ -30,7 +31,9 @@ def sentences_in(text: str, language: str) -> list[tuple[int, str]]:
     return sentences
 
 
-def from_paragraphs(lines: Iterable[tuple[int, str]], language: str) -> Iterator[dict[str, Any]]:
+def from_paragraphs(
+    lines: Iterable[tuple[int, str]], language: str, splitter: str = UNICODE
+) -> Iterator[dict[str, Any]]:
     """Split numbered lines into sentences. A sentence may run over several lines, but not past a blank one."""
     pending: list[tuple[int, str]] = []
     size = 0
@@ -42,7 +45,7 @@ def from_paragraphs(lines: Iterable[tuple[int, str]], language: str) -> Iterator
             size += len(text) + 1
         paragraph_ended = not text
         if pending and (paragraph_ended or size >= size_to_split):
-            sentences = _split(pending, language)
+            sentences = _split(pending, language, splitter)
             _, last_sentence = sentences[-1]
             pending = []
             size = 0
@@ -53,13 +56,13 @@ def from_paragraphs(lines: Iterable[tuple[int, str]], language: str) -> Iterator
             # What is held back is split again only once it has doubled, which keeps the work linear.
             size_to_split = max(_CHUNK, 2 * size)
             yield from ({"line": first_line, "text": sentence} for first_line, sentence in sentences)
-    yield from ({"line": first_line, "text": sentence} for first_line, sentence in _split(pending, language))
+    yield from ({"line": first_line, "text": sentence} for first_line, sentence in _split(pending, language, splitter))
 
 
-def _split(lines: list[tuple[int, str]], language: str) -> list[tuple[int, str]]:
+def _split(lines: list[tuple[int, str]], language: str, splitter: str) -> list[tuple[int, str]]:
     """Join numbered lines, split them into sentences, and give each the number of the line where it starts."""
     ends = list(accumulate(len(text) + 1 for _, text in lines))
-    found = sentences_in(" ".join(text for _, text in lines), language)
+    found = sentences_in(" ".join(text for _, text in lines), language, splitter)
     numbers = [number for number, _ in lines]
     return [(numbers[bisect_right(ends, start)], sentence) for start, sentence in found]
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from lc_ray.corpus import packaging, prose
 from lc_ray.corpus.delimited import SEVERAL_LINES
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
-from lc_ray.corpus.words import ENGLISH, HAN_OR_KANA, WORDS
+from lc_ray.corpus.words import ENGLISH, UNICODE, UNSPACED, WORDS
 from lc_ray.corpus.written import WITH_SPACING, with_spacing
 from lc_ray.errors import InputError
 from lc_ray.urls import redacted
@@ -49,6 +49,7 @@ class FileReading:
     split_sentences: bool = False
     skip_long_lines: bool = False
     language: str = ENGLISH
+    splitter: str = UNICODE  # the value of --word-splitter, which also says where sentences end
     read_as: str | None = None
     quoting: str = "auto"
     # These two matter only to tables, which put what follows from them in their own keys.
@@ -61,6 +62,7 @@ class FileReading:
         return {
             "text_column": self.text_column,
             "sentences_in": self.language if self.split_sentences else None,
+            "splitter": UNICODE if self.split_sentences and self.splitter == UNICODE else None,
             "skip_long_lines": self.skip_long_lines or None,
             "read_as": self.read_as,
             "quoting": None if self.quoting == "auto" else self.quoting,
@@ -185,8 +187,8 @@ def _characters(sentence: Sentence) -> int:
 
 
 def _longest_word(text: str) -> int:
-    # Chinese and Japanese are written without spaces, so a long run of their characters is not one word.
-    words = HAN_OR_KANA.sub(" ", text).split()
+    # Chinese, Thai and others are written without spaces, so a long run of their characters is not one word.
+    words = UNSPACED.sub(" ", text).split()
     return max(map(len, words), default=0)
 
 
@@ -230,7 +232,7 @@ def split_if_asked(rows: Iterable[Sentence], reading: FileReading) -> Iterator[S
     """Apply --split-sentences to each row that isn't split into words. Its sentences share its other columns."""
     for row in rows:
         if reading.split_sentences and row.get("words") is None:
-            for _, text in prose.sentences_in(row["text"], reading.language):
+            for _, text in prose.sentences_in(row["text"], reading.language, reading.splitter):
                 yield row | {"text": text}
         else:
             yield row

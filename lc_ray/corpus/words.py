@@ -17,7 +17,8 @@ ENGLISH = "en"
 _BY_CHARACTER = ("zh", "ja", "yue")
 _IN_DICTIONARIES = ("th", "lo", "km", "my")
 _WITHOUT_SPACES = (*_IN_DICTIONARIES, "bo")
-# These are the values of --word-splitter.
+# These are the values of --word-splitter. The last two are what version 0.1 had, and its runs keep them.
+UNICODE = "unicode"
 SIMPLE = "simple"
 ICU = "icu"
 _INSTALL_ICU = "pip install 'lc-ray[words]'"
@@ -28,6 +29,8 @@ UNSPLIT_NOTE = (
     f"--language zh, ja or th, or a `language` column. Then run `{_INSTALL_ICU}` and give --word-splitter icu."
 )
 HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\uff1a-\uff1f\U00020000-\U000323af]")
+# This matches a character of Chinese, Japanese, Thai, Lao, Tibetan, Burmese or Khmer, where no spaces part the words.
+UNSPACED = re.compile(HAN_OR_KANA.pattern[:-1] + "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]")
 
 
 @cache

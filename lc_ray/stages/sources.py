@@ -11,6 +11,7 @@ from lc_ray.corpus.files import data_files_at, stamp, without_companions
 from lc_ray.corpus.formats import all_formats, file_suffixes, format_of, open_file
 from lc_ray.corpus.in_memory import open_in_memory, tables_in
 from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, open_list
+from lc_ray.corpus.words import UNICODE
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import CORPUS
 from lc_ray.run.context import Context
@@ -56,12 +57,17 @@ def find_sources(
     """
     settings = context.shared
     if corpus is not None:
-        return named_sources(context.folder, corpus, settings, settings.language, as_written, prefers_messages)
+        return named_sources(
+            context.folder, corpus, settings, settings.language, as_written, prefers_messages, settings.word_splitter
+        )
     sources = _stored_sources(context)
     for name in context.given & {"text_column", "split_sentences", "read_as", "quoting"}:
         before = ReadSettings.completed(context.previous.settings)[name]
         if getattr(settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
+    were_split_by = context.previous.resolved.reading.word_splitter
+    if settings.split_sentences and (settings.word_splitter == UNICODE) != (were_split_by == UNICODE):
+        raise InputError("--word-splitter changes where the sentences end. Name the corpus again.")
     has_tables = any(is_table(source) for source in sources)
     if as_written and has_tables and not context.previous.resolved.reading.as_written:
         raise InputError("The model is to read a table's text with its line breaks. Name the corpus again.")
@@ -87,6 +93,7 @@ def named_sources(
     language: str,
     as_written: bool = False,
     prefers_messages: bool = False,
+    splitter: str = UNICODE,
 ) -> list[Source]:
     """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
     reading = FileReading(
@@ -94,6 +101,7 @@ def named_sources(
         split_sentences=settings.split_sentences,
         skip_long_lines=settings.skip_long_lines,
         language=language,
+        splitter=splitter,
         read_as=settings.read_as,
         quoting=settings.quoting,
         as_written=as_written,

@@ -187,8 +187,9 @@ def check_has_classifier(origin: Stored | Pack, settings: BuildSettings) -> None
 def sources_for(origin: Stored | Pack, folder: Folder, corpus: Corpus, settings: BuildSettings) -> list[Source]:
     """Find the corpus's files, to be read as the run or the pack reads text."""
     reading = reading_of(origin) if isinstance(origin, Pack) else origin.reading
+    prefers_messages = reading.chat_template is not None
     return named_sources(
-        folder, corpus, settings, reading.language, reading.as_written, reading.chat_template is not None
+        folder, corpus, settings, reading.language, reading.as_written, prefers_messages, reading.word_splitter
     )
 
 

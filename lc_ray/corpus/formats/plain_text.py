@@ -57,7 +57,7 @@ def _checked_lines(url: str, encoding: str, reading: FileReading, tally: Counter
 def _sentences(url: str, encoding: str, reading: FileReading, tally: Counter[str]) -> Iterator[Sentence]:
     lines = _checked_lines(url, encoding, reading, tally)
     if reading.split_sentences:
-        return prose.from_paragraphs(lines, reading.language)
+        return prose.from_paragraphs(lines, reading.language, reading.splitter)
     return sentence_per_line(lines, url)
 
 
