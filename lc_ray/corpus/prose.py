@@ -1,6 +1,7 @@
 """Splitting paragraphs into sentences, for `--split-sentences`.
 
-The splitter is NLTK's Punkt. It is given Moses's abbreviations for the language, so that nothing is downloaded.
+`sentence_ends.py` has the rules. A run that keeps the splitter of version 0.1 uses NLTK's Punkt instead, which is given
+a list of abbreviations so that nothing is downloaded.
 """
 
 import re
@@ -10,6 +11,7 @@ from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
+from lc_ray.corpus.sentence_ends import abbreviations, sentence_ends
 from lc_ray.corpus.text import LONGEST_LINE
 from lc_ray.corpus.words import UNICODE
 
@@ -21,8 +23,11 @@ _CHUNK = 20_000
 def sentences_in(text: str, language: str, splitter: str = UNICODE) -> list[tuple[int, str]]:
     """Split a text into sentences, and return each one's offset in the text and the sentence."""
     starts = {0}
-    starts.update(start for start, _ in _punkt(language).span_tokenize(text))
-    starts.update(stop.end() for stop in _FULL_WIDTH_STOP.finditer(text))
+    if splitter == UNICODE:
+        starts.update(sentence_ends(text, language))
+    else:
+        starts.update(start for start, _ in _punkt(language).span_tokenize(text))
+        starts.update(stop.end() for stop in _FULL_WIDTH_STOP.finditer(text))
     sentences = []
     for start, stop in pairwise([*sorted(starts), len(text)]):
         sentence = text[start:stop].lstrip()
@@ -70,7 +75,6 @@ def _split(lines: list[tuple[int, str]], language: str, splitter: str) -> list[t
 @cache
 def _punkt(language: str) -> Any:
     from nltk.tokenize.punkt import PunktLanguageVars, PunktParameters, PunktSentenceTokenizer
-    from sacremoses.corpus import NonbreakingPrefixes
 
     class Marks(PunktLanguageVars):
         """Keeps a typographic closing quote with the sentence that it closes."""
@@ -78,6 +82,5 @@ def _punkt(language: str) -> Any:
         re_boundary_realignment = re.compile(r"[\"')\]}”’“»]+?(?:\s+|(?=--)|$)", re.MULTILINE)
 
     parameters = PunktParameters()
-    parameters.abbrev_types = {word.lower() for word in NonbreakingPrefixes().words(language) if "#" not in word}
-    parameters.abbrev_types |= {"u.s", "u.k", "u.n", "a.m", "p.m", "inc", "z.b", "d.h"}
+    parameters.abbrev_types = set(abbreviations(language))
     return PunktSentenceTokenizer(parameters, lang_vars=Marks())
