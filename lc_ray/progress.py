@@ -13,6 +13,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, Ti
 from lc_ray.urls import redacted
 
 _LOG_SECONDS = 15.0
+# A task's size: a number, None if it isn't known, or a function that gives the present estimate.
+Total = int | Callable[[], int | None] | None
 _is_silenced = ContextVar("is_silenced", default=False)
 
 
@@ -49,10 +51,10 @@ class Reporter:
         self._console.print(printable(text), style=style, soft_wrap=True)
 
     @contextmanager
-    def task(self, name: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+    def task(self, name: str, total: Total, unit: str) -> Iterator[Callable[[int], None]]:
         """Show the progress of a block of work, and its time at the end.
 
-        The block gets a function `advance(steps)`, which any thread may call. `total` is None if it isn't known.
+        The block gets a function `advance(steps)`, which any thread may call.
         """
         name = printable(name)
         began = time.monotonic()
@@ -75,19 +77,22 @@ class Reporter:
             redirect_stdout=False,
         )
 
+        def size() -> int | None:
+            return total() if callable(total) else total
+
         def count() -> str:
-            return f"{done:,} {unit}" if total is None else f"{done:,} of {total:,} {unit}"
+            return f"{done:,} {unit}" if size() is None else f"{done:,} of {size():,} {unit}"
 
         def advance(steps: int) -> None:
             nonlocal done, last_logged
             with lock:
                 done += steps
-                bar.update(row, completed=done, count=count())
+                bar.update(row, completed=done, total=size(), count=count())
                 if not can_draw and time.monotonic() - last_logged > _LOG_SECONDS:
                     last_logged = time.monotonic()
                     self.say(f"{name}: {count()}")
 
-        row = bar.add_task(name, total=total, count=count())
+        row = bar.add_task(name, total=size(), count=count())
         if can_draw:
             with bar:
                 yield advance

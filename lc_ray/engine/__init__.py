@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Protocol
 
 from lc_ray.devices import gpu_count
@@ -91,6 +91,6 @@ def start(
     with marked(folders) as setup, connected(address):
         from lc_ray.engine.on_ray import RayEngine
 
-        started = RayEngine(workers, device, per_gpu, setup, say, per_model)
-        say(f"On Ray: up to {started.workers} worker(s) on {started.device}")
-        yield started
+        with closing(RayEngine(workers, device, per_gpu, setup, say, per_model)) as started:
+            say(f"On Ray: up to {started.workers} worker(s) on {started.device}")
+            yield started

@@ -110,7 +110,9 @@ class Engine(Protocol):
     ) -> Iterator[Any]:
         """Make workers with `build(device)`, give them the jobs, and yield the results in any order.
 
-        Jobs are drawn as workers have room for them. Give their `count` if they have no length.
+        Jobs are drawn in the caller's thread, as workers have room for them. A draw may be slow: the jobs drawn so far
+        go on meanwhile. No more workers are made than there are jobs, so they start sooner if the jobs have a length
+        or a `count`.
         """
 
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> AbstractContextManager[MapShards]:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain, islice
 from typing import Any
 
 from lc_ray.devices import local_device
@@ -55,10 +56,13 @@ class LocalEngine:
     def pool(
         self, build: Callable[[str], Worker], jobs: Iterable[Any], advance: Advance, count: int | None = None
     ) -> Iterator[Any]:
-        """Build one worker, and yield the results of the jobs, which it takes from several threads."""
-        worker = build(self.device)
+        """Build one worker if there is a job, and yield the results. It takes the jobs from several threads."""
         threads = jobs_in_flight(self.device, os.cpu_count() or 1)
-        return _in_threads(lambda job: worker(job, advance), jobs, threads, worker.close)
+        later = iter(jobs)
+        first = list(islice(later, 1))
+        if first:
+            worker = build(self.device)
+            yield from _in_threads(lambda job: worker(job, advance), chain(first, later), threads, worker.close)
 
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
@@ -128,6 +132,9 @@ def _in_threads(
             if len(running) == threads:
                 yield running.popleft().result()
             running.append(executor.submit(function, item))
+            # The next item may be slow to come, so what has ended is passed on first.
+            while running and running[0].done():
+                yield running.popleft().result()
         while running:
             yield running.popleft().result()
     except KeyboardInterrupt:

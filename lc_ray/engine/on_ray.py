@@ -3,10 +3,11 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, cast
+from weakref import WeakSet
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -56,11 +57,17 @@ class RayEngine:
             self.memories = min(self.workers, sum(cpus > 0 for cpus, _ in nodes))
         self._setup = setup
         self._shared_setup = ray.put(setup)
+        self._pools: WeakSet[Generator[Any, None, None]] = WeakSet()
         # The present nodes check now that they see the folders. Those that come later check as they take work.
         if setup.markers and len(capacity.alive()) > 1:
             for call in on_each_node(setup, lambda: None).values():
                 with suppress(LostError):
                     get(call)
+
+    def close(self) -> None:
+        """End the pools that their callers have left unfinished, whose threads must not outlive Ray."""
+        for results in list(self._pools):
+            results.close()
 
     def map(self, function: Callable[[Item], Out], items: Iterable[Item]) -> Iterator[Out]:
         """Yield `function(item)` for each item, in order, from tasks of one CPU each."""
@@ -105,9 +112,9 @@ class RayEngine:
     ) -> Iterator[Any]:
         """Yield the jobs' results in any order, from a `Pool` of actors."""
         pool = Pool(self._current_placement, self._shared_setup, build, advance, self._say)
-        if count is None:
-            count = len(cast(Sized, jobs))
-        return pool.results(jobs, count)
+        results = pool.results(jobs, len(jobs) if isinstance(jobs, Sized) else count)
+        self._pools.add(results)
+        return results
 
     @contextmanager
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> Iterator[MapShards]:
@@ -191,7 +198,7 @@ class RayEngine:
         items_in_flight: deque[Item] = deque()
 
         def result_of_oldest() -> Out:
-            while not _ends_soon(calls[0]):
+            while not _ends_within(calls[0], _POLL_SECONDS):
                 patience.check(any(cpus >= cpus_a_call for cpus, _ in capacity.present()))
             patience.check(True)
             return get(calls.popleft())
@@ -210,7 +217,8 @@ class RayEngine:
             for number, item in enumerate(items):
                 calls.append(remote_for(number).remote(self._shared_setup, shared, item))
                 items_in_flight.append(item)
-                if len(calls) >= 2 * self.cpus:
+                # The next item may be slow to come, so what has ended is passed on first.
+                while calls and (len(calls) >= 2 * self.cpus or _ends_within(calls[0], 0)):
                     yield take_oldest()
             while calls:
                 yield take_oldest()
@@ -265,9 +273,9 @@ class RayEngine:
             ray.util.remove_placement_group(group)
 
 
-def _ends_soon(call: Any) -> bool:
-    """Wait a moment for a call, and tell whether it has ended."""
-    done, _ = ray.wait([call], timeout=_POLL_SECONDS)
+def _ends_within(call: Any, seconds: float) -> bool:
+    """Wait at most so many seconds for a call, and tell whether it has ended."""
+    done, _ = ray.wait([call], timeout=seconds)
     return bool(done)
 
 

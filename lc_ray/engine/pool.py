@@ -1,20 +1,25 @@
 """Actors that each hold a model. The pool takes on nodes as they come, and a lost actor's jobs go to the others."""
 
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
 import ray
 
-from lc_ray.engine.actors import PoolActor
+from lc_ray.engine.actors import Finished, PoolActor
 from lc_ray.engine.base import Advance, jobs_in_flight
 from lc_ray.engine.capacity import Placement
 from lc_ray.engine.faults import RETRIES, LostError, Patience, get
 
 # The pool looks for new nodes this often.
 _LOOK_SECONDS = 5.0
+_PROGRESS_SECONDS = 0.5
+# A job that has just been drawn waits at most this long to be dealt.
+_TURN_SECONDS = 0.05
 # A call is Ray's reference to the result of an actor's method.
 Call = Any
 
@@ -67,6 +72,9 @@ class _PoolWorker:
 class Pool:
     """Deals jobs out to actors, for `Engine.pool`.
 
+    The caller's thread draws the jobs and takes the results. Another thread looks after the actors, so that a slow
+    draw holds up neither the jobs that have been drawn, nor their progress, nor the repair of a loss.
+
     Args:
         plan: Plans the workers for the nodes as they are at the time.
         setup: The `Setup` for each actor, or Ray's reference to it.
@@ -87,44 +95,85 @@ class Pool:
         self._advance = advance
         self._say = say
         self._workers: list[_PoolWorker] = []
-        self._to_repeat: deque[_Assignment] = deque()
-        self._undrawn = 0
+        self._queued: deque[_Assignment] = deque()
+        self._ended: SimpleQueue[Finished | BaseException] = SimpleQueue()
+        self._drawn = 0
+        self._finished = 0
+        self._count: int | None = None
         self._false_starts = 0
+        self._stopping = threading.Event()
 
-    def results(self, jobs: Iterable[Any], count: int) -> Iterator[Any]:
-        """Run the `count` jobs, and yield their results as they come. The actors are ended afterwards."""
-        assignments = (_Assignment(number, job) for number, job in enumerate(jobs))
-        self._undrawn = count
-        patience = Patience(self._placement.needs)
+    def results(self, jobs: Iterable[Any], count: int | None) -> Generator[Any, None, None]:
+        """Run the jobs, of which there are `count` if that is known, and yield their results. Then end the actors."""
+        self._count = count
+        taken = 0
+        manager = threading.Thread(target=self._manage, daemon=True)
+        manager.start()
         try:
-            while self._unfinished:
-                self._grow()
-                self._deal(assignments)
-                awaited = self._awaited_calls()
-                done, _ = ray.wait(list(awaited), timeout=0.5)
-                if not done:
-                    patience.check(self._any_has_room())
-                    self._follow_progress()
-                    continue
-                call = done[0]
-                worker = awaited[call]
-                if worker.is_up:
-                    patience.check(True)
-                    yield from self._finish_job(worker, call)
-                else:
-                    self._finish_start(worker)
+            for job in jobs:
+                self._queued.append(_Assignment(self._drawn, job))
+                self._drawn += 1
+                # Each worker has its jobs in flight, and one more in reserve.
+                while self._drawn - taken >= self._placement.workers * (self._overlap + 1) or not self._ended.empty():
+                    yield self._next_result()
+                    taken += 1
+            self._count = self._drawn
+            for _ in range(self._drawn - taken):
+                yield self._next_result()
         finally:
+            self._stopping.set()
+            manager.join()
             if ray.is_initialized():
                 for worker in self._workers:
                     ray.kill(worker.actor)
 
-    @property
-    def _waiting(self) -> int:
-        return self._undrawn + len(self._to_repeat)
+    def _next_result(self) -> Any:
+        """Wait for a job to end, and return its result. If the other thread has failed, raise its error."""
+        ended = self._ended.get()
+        if isinstance(ended, BaseException):
+            raise ended
+        return ended.result
+
+    def _manage(self) -> None:
+        """Start actors, deal out the drawn jobs and collect their results, until told to stop."""
+        patience = Patience(self._placement.needs)
+        followed_at = time.monotonic()
+        try:
+            while not self._stopping.is_set():
+                self._grow()
+                self._deal()
+                self._attend_to_next_call()
+                if time.monotonic() - followed_at > _PROGRESS_SECONDS:
+                    followed_at = time.monotonic()
+                    patience.check(not self._workers or self._any_has_room())
+                    self._follow_progress()
+        except BaseException as error:
+            self._ended.put(error)
+
+    def _attend_to_next_call(self) -> None:
+        """Wait a moment for an actor to come up or for a job to end, and deal with that."""
+        awaited = self._awaited_calls()
+        if not awaited:
+            self._stopping.wait(_TURN_SECONDS)
+            return
+        done, _ = ray.wait(list(awaited), timeout=_TURN_SECONDS)
+        for call in done:
+            worker = awaited[call]
+            if worker.is_up:
+                self._finish_job(worker, call)
+            else:
+                self._finish_start(worker)
 
     @property
     def _unfinished(self) -> int:
-        return self._waiting + sum(len(worker.running) for worker in self._workers)
+        """How many jobs are known to remain."""
+        return max(self._drawn, self._count or 0) - self._finished
+
+    @property
+    def _is_near_the_end(self) -> bool:
+        """Whether fewer jobs are left to deal than there are workers."""
+        running = sum(len(worker.running) for worker in self._workers)
+        return self._count is not None and self._unfinished - running < len(self._workers)
 
     def _grow(self) -> None:
         """Ask for the actors that the plan lacks. One without room stays pending, which makes the autoscaler act."""
@@ -141,20 +190,16 @@ class Pool:
             building = actor.build.remote(self._setup, self._build, placement.device, placement.threads)
             self._workers.append(_PoolWorker(actor, placing, building))
 
-    def _deal(self, new_assignments: Iterator[_Assignment]) -> None:
+    def _deal(self) -> None:
         """Give jobs to the least busy workers. Only those that are up get any, so a slow start holds up no job."""
         ready = [worker for worker in self._workers if worker.is_up]
-        while self._waiting and ready:
+        while self._queued and ready:
             worker = min(ready, key=lambda candidate: len(candidate.running))
             # The last jobs are kept for whoever is idle first, rather than queued behind others.
-            most_in_flight = self._overlap if self._waiting >= len(self._workers) else 1
+            most_in_flight = 1 if self._is_near_the_end else self._overlap
             if len(worker.running) >= most_in_flight:
                 return
-            if self._to_repeat:
-                assignment = self._to_repeat.popleft()
-            else:
-                assignment = next(new_assignments)
-                self._undrawn -= 1
+            assignment = self._queued.popleft()
             call = worker.actor.run.remote(assignment.number, assignment.job)
             worker.running[call] = assignment
 
@@ -185,8 +230,8 @@ class Pool:
         worker.up_since = time.monotonic()
         self._false_starts = 0
 
-    def _finish_job(self, worker: _PoolWorker, call: Call) -> Iterator[Any]:
-        """Yield the result of a call that has ended. If its worker was lost, yield nothing and repeat its jobs."""
+    def _finish_job(self, worker: _PoolWorker, call: Call) -> None:
+        """Pass on the result of a call that has ended. If its worker was lost, repeat that worker's jobs instead."""
         try:
             finished = get(call)
         except LostError as error:
@@ -194,7 +239,8 @@ class Pool:
             return
         assignment = worker.running.pop(call)
         self._report(assignment, finished.steps)
-        yield finished.result
+        self._finished += 1
+        self._ended.put(finished)
 
     def _take_back_jobs(self, worker: _PoolWorker, error: LostError) -> None:
         """Drop a lost worker and queue its jobs again, or raise `error` if one of them has been lost too often."""
@@ -209,7 +255,7 @@ class Pool:
                 assignment.lost_at = time.monotonic()
             if assignment.losses > RETRIES:
                 raise error
-            self._to_repeat.append(assignment)
+            self._queued.appendleft(assignment)
         self._say(f"Ray lost a worker. Its {len(worker.running)} shard(s) are done again.")
 
     def _follow_progress(self) -> None:
