@@ -16,7 +16,7 @@ _MARK = r"\p{M}\u200c\u200d"
 _LETTER = rf"\p{{Alphabetic}}{_MARK}"
 _IN_WORD = rf"{_LETTER}\p{{Nd}}"
 # These stand for ' where they are inside a word. Elsewhere they are quotes or accents.
-_TYPOGRAPHIC = "’‘´＇"  # noqa: RUF001
+_TYPOGRAPHIC = "’‘´＇"
 # These are part of a word that goes on after them: the soft hyphen and other invisible signs, Hebrew's mark of an
 # acronym, Armenian's marks of tone, and the separators in Arabic numbers.
 _INSIDE = r"\p{Word_Break=Format}\u05f4\u055b\u055c\u055e\u066b\u066c"

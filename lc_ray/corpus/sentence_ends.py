@@ -12,7 +12,7 @@ import regex
 
 # This matches a mark with the quotes and brackets that it closes. French puts a space before the quote.
 _LATIN_END = re.compile(
-    r"""([.?!]) ([\"')\]}’‘”“»«›]*) (?: \s+ [\"')\]}’”“»›]+ (?=\s|$) )?+ (?= \s+ (\S) )""",  # noqa: RUF001
+    r"""([.?!]) ([\"')\]}’‘”“»«›]*) (?: \s+ [\"')\]}’”“»›]+ (?=\s|$) )?+ (?= \s+ (\S) )""",
     re.VERBOSE,
 )
 # Unicode lists the Burmese comma among the terminals, and leaves out Tibetan's shad.
@@ -42,7 +42,7 @@ _UNWRAPPED_LINE = 200
 # No abbreviation is longer.
 _LOOK_BACK = 40
 # This matches what is left of a word without the quotes and brackets before it.
-_BARE_WORD = re.compile(r"""(?:[^"'`()\[\]{}:;*@?!‘’“”«»]|(?<=\w)['’](?=[st]$))*$""")  # noqa: RUF001
+_BARE_WORD = re.compile(r"""(?:[^"'`()\[\]{}:;*@?!‘’“”«»]|(?<=\w)['’](?=[st]$))*$""")
 _NUMBER = re.compile(r"-?[.,]?\d[\d,.-]*")
 _INITIALS = re.compile(r"(?:[^\W\d]{1,2}\.)+[^\W\d]")
 # In these scripts one character may be a whole sentence.
@@ -70,7 +70,8 @@ def sentence_ends(text: str, language: str) -> Iterator[int]:
 def _is_full_stop(text: str, dot: int, following: str, known: frozenset[str]) -> bool:
     """Tell whether the dot at an offset ends a sentence. `following` is the next character that isn't a space."""
     before = text[max(0, dot - _LOOK_BACK) : dot]
-    if following == "." or before.endswith((".", ". ")):
+    # These dots are an ellipsis.
+    if following == "." or before.endswith((".", ". . ")):
         return False
     if not before or before[-1].isspace():
         return True
