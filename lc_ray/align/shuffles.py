@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lc_ray.align.counts import Tagged, in_fewest_bytes
+from lc_ray.corpus.letter_case import all_loosely_lowered
 
 WORDS = "words"
 SENTENCES = "sentences"
@@ -146,7 +146,7 @@ def shufflers(
         document: A number for each occurrence's document in the same way, or None if each sentence stands alone.
         seed: Decides the shuffles.
     """
-    caseless = in_fewest_bytes(pc.utf8_lower(spellings).dictionary_encode().indices.to_numpy(), len(spellings))
+    caseless = in_fewest_bytes(all_loosely_lowered(spellings).dictionary_encode().indices.to_numpy(), len(spellings))
     # A word and a phrase can begin at one position, and differ then in their spelling.
     in_sentence = _numbered(position, spelling)
     found = {

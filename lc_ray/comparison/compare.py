@@ -245,7 +245,7 @@ def _matches(sides: list[Side], matcher: Matcher, notes: list[str]) -> Iterator[
         if rows is None or len(rows[0]) < _LEAST_COMMON * most:
             notes.append(
                 f"{pair} aren't over the same occurrences, so their concepts are not matched. "
-                "Give both the same corpus, --sample, --seed and selection."
+                "Give both the same corpus, --sample, --seed, --word-splitter and selection."
             )
             continue
         if not layers:

@@ -7,9 +7,10 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.letter_case import folded, has_dotless_i
 from lc_ray.corpus.spans import Spans
 from lc_ray.corpus.text import read_lines
-from lc_ray.corpus.words import HAN_OR_KANA
+from lc_ray.corpus.words import ENGLISH, UNSPACED
 from lc_ray.errors import InputError
 
 # These limits are stated in docs/units.md.
@@ -27,20 +28,21 @@ _UNDERSCORE_BETWEEN_WORDS = re.compile(r"(?<=\S)_(?=\S)")
 class PhraseList:
     """Phrases to look for. One matches however its punctuation was split: `St. Mary's` finds `St. Mary 's`."""
 
-    def __init__(self, phrases: Iterable[str], ignore_case: bool) -> None:
-        self._ignore_case = ignore_case
-        self._phrases = {_atoms(phrase, ignore_case) for phrase in phrases}
+    def __init__(self, phrases: Iterable[str], ignore_case: bool, language: str = ENGLISH) -> None:
+        self._case_of = language if ignore_case else None
+        self._phrases = {_atoms(phrase, self._case_of) for phrase in phrases}
         self._beginnings = {atoms[:stop] for atoms in self._phrases for stop in range(1, len(atoms))}
 
     def __contains__(self, text: str) -> bool:
-        return _atoms(text, self._ignore_case) in self._phrases
+        return _atoms(text, self._case_of) in self._phrases
 
     def find(self, sentences: pa.ListArray) -> Spans:
         """Find every listed phrase of two words or more, also where it overlaps another."""
-        return _as_spans(self._places_in(words) for words in sentences.to_pylist())
+        return find_each([self] * len(sentences), sentences)
 
-    def _places_in(self, words: list[str]) -> Iterator[Place]:
-        atoms_of_words = [_atoms(word, self._ignore_case) for word in words]
+    def places_in(self, words: list[str]) -> Iterator[Place]:
+        """Yield the places of the listed phrases in one sentence."""
+        atoms_of_words = [_atoms(word, self._case_of) for word in words]
         for start, atoms in enumerate(atoms_of_words):
             stop = start + 1
             while atoms in self._beginnings and stop < min(len(words), start + LONGEST_PHRASE):
@@ -50,11 +52,26 @@ class PhraseList:
                     yield start, stop - start
 
 
+def lists_by_language(phrases: Sequence[str], languages: Sequence[str]) -> dict[str, PhraseList]:
+    """Make a list that ignores letter case for each language. Those with the same capitals share one."""
+    by_capitals: dict[bool, PhraseList] = {}
+    for language in languages:
+        if has_dotless_i([language]) not in by_capitals:
+            by_capitals[has_dotless_i([language])] = PhraseList(phrases, ignore_case=True, language=language)
+    return {language: by_capitals[has_dotless_i([language])] for language in languages}
+
+
+def find_each(lists: Sequence[PhraseList], sentences: pa.ListArray) -> Spans:
+    """Find the phrases of some sentences, of which each has its own list."""
+    return _as_spans(listed.places_in(words) for listed, words in zip(lists, sentences.to_pylist(), strict=True))
+
+
 @lru_cache(2**16)
-def _atoms(text: str, ignore_case: bool) -> tuple[str, ...]:
-    text = text.casefold() if ignore_case else text
-    # Chinese and Japanese are split into characters.
-    spaced = HAN_OR_KANA.sub(r" \g<0> ", text.replace("’", "'"))
+def _atoms(text: str, case_of: str | None) -> tuple[str, ...]:
+    """Split a text into atoms, without its letter case if `case_of` names its language."""
+    text = folded(text, case_of) if case_of else text
+    # In a script without spaces, a word may end after any character.
+    spaced = UNSPACED.sub(r" \g<0> ", text.replace("’", "'"))
     return tuple(_ATOM.findall(spaced))
 
 
@@ -79,7 +96,7 @@ def read_phrases(url: str) -> list[str]:
             phrases.add(" ".join(words))
         if len(phrases) > MOST_PHRASES:
             raise InputError(f"{url} has over {MOST_PHRASES:,} phrases. Give a shorter list.")
-    if all(len(_atoms(phrase, False)) < 2 for phrase in phrases):
+    if all(len(_atoms(phrase, None)) < 2 for phrase in phrases):
         raise InputError(f"{url} holds no phrase of several words. Give one a line, such as New York.")
     return sorted(phrases)
 

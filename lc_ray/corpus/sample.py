@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from lc_ray.corpus.letter_case import all_loosely_lowered
+
 
 def text_hashes(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
     """Hash each text's UTF-8 bytes with XXH3-64."""
@@ -89,7 +91,7 @@ def copy_hashes(texts: pa.ChunkedArray) -> np.ndarray:
 
     Copies are one observation and not several, so a test of significance must count them once.
     """
-    return spaceless_hashes(pc.utf8_lower(texts))
+    return spaceless_hashes(all_loosely_lowered(texts))
 
 
 def first_copies(*keys: np.ndarray) -> np.ndarray:

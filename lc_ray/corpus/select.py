@@ -48,7 +48,12 @@ def total_counts(counts: Iterable[pa.Table]) -> pa.Table:
 
 def closed_class_spellings() -> set[str]:
     """List each function word in lower case, with a capital, and in upper case."""
-    return {spelling for word in shipped_list("closed_class") for spelling in (word, word.capitalize(), word.upper())}
+    return {spelling for word in _closed_class() for spelling in (word, word.capitalize(), word.upper())}
+
+
+def _closed_class() -> list[str]:
+    """List the function words in lower case, with either apostrophe."""
+    return sorted({spelling for word in shipped_list("closed_class") for spelling in (word, word.replace("'", "’"))})
 
 
 def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
@@ -57,7 +62,7 @@ def eligible(vocabulary: pa.Table, rule: Rule) -> pa.Table:
     if rule.drop_above is not None:
         keep &= pc.field("count") <= rule.drop_above
     if rule.drop_closed_class:
-        keep &= ~pc.utf8_lower(pc.field("word")).isin(shipped_list("closed_class"))
+        keep &= ~pc.utf8_lower(pc.field("word")).isin(_closed_class())
     if rule.always:
         keep |= pc.field("word").isin(list(rule.always))
     return vocabulary.filter(keep)

@@ -10,79 +10,74 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus.chat import MESSAGES, ROLE, Chat, parts_of
 from lc_ray.corpus.languages import LANGUAGE_CODE
-from lc_ray.errors import InputError
 
 WORDS = pa.list_(pa.string())
 ENGLISH = "en"
 _BY_CHARACTER = ("zh", "ja", "yue")
 _IN_DICTIONARIES = ("th", "lo", "km", "my")
-_WITHOUT_SPACES = (*_IN_DICTIONARIES, "bo")
+_BY_SYLLABLE = ("bo", "dz")
 # These are the values of --word-splitter. The last two are what version 0.1 had, and its runs keep them.
 UNICODE = "unicode"
 SIMPLE = "simple"
 ICU = "icu"
-_INSTALL_ICU = "pip install 'lc-ray[words]'"
+SPLITTERS = (UNICODE, SIMPLE, ICU)
 # Hardly a word or name in these scripts is so long.
 _UNSPACED_RUN = r"[\p{Han}\p{Hiragana}\p{Katakana}]{8}|\p{Thai}{20}"
+_REMEDY = f"For better words, give --word-splitter {UNICODE}."
 UNSPLIT_NOTE = (
-    "{:,} sentence(s) have Chinese, Japanese or Thai text, in which a whole clause now counts as one word. Give "
-    f"--language zh, ja or th, or a `language` column. Then run `{_INSTALL_ICU}` and give --word-splitter icu."
+    f"{{:,}} sentence(s) have Chinese, Japanese or Thai text, in which a whole clause now counts as one word. {_REMEDY}"
 )
-HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\uff1a-\uff1f\U00020000-\U000323af]")
+_HAN_OR_KANA = re.compile("[\u3001-\u30ff\u3400-\u9fff\uf900-\ufaff\uff01-\uff0f\uff1a-\uff1f\U00020000-\U000323af]")
 # This matches a character of Chinese, Japanese, Thai, Lao, Tibetan, Burmese or Khmer, where no spaces part the words.
-UNSPACED = re.compile(HAN_OR_KANA.pattern[:-1] + "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]")
+UNSPACED = re.compile(_HAN_OR_KANA.pattern[:-1] + "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u31f0-\u31ff\uff66-\uff9f]")
 
 
 @cache
-def _splitter(language: str, word_splitter: str = SIMPLE) -> Callable[[str], list[str]]:
+def _splitter(language: str, word_splitter: str) -> Callable[[str], list[str]]:
     """Make the function that splits a sentence of this language into words."""
     from lc_ray.corpus.moses import Moses
 
-    if word_splitter == ICU and language in (*_BY_CHARACTER, *_IN_DICTIONARIES):
-        return _by_dictionary(language)
+    has_dictionary = language in (*_BY_CHARACTER, *_IN_DICTIONARIES)
+    if word_splitter == UNICODE:
+        from lc_ray.corpus.scripts import AnyScript
+
+        # What such a text has in other scripts is most often English.
+        return AnyScript(ENGLISH if has_dictionary else language)
+    if word_splitter == ICU and has_dictionary:
+        from icu4py.breakers import WordBreaker
+
+        return lambda text: [word for segment in WordBreaker(text, language) for word in segment.split()]
     if language not in _BY_CHARACTER:
         return Moses(language)
     # Moses would take a whole clause for one word.
-    return lambda text: _splitter(ENGLISH)(HAN_OR_KANA.sub(r" \g<0> ", text))
+    return lambda text: _splitter(ENGLISH, SIMPLE)(_HAN_OR_KANA.sub(r" \g<0> ", text))
 
 
-def _by_dictionary(language: str) -> Callable[[str], list[str]]:
-    try:
-        from icu4py.breakers import WordBreaker
-    except ModuleNotFoundError:
-        raise InputError(f"--word-splitter icu needs a package that is missing. Run `{_INSTALL_ICU}`.") from None
-    return lambda text: [word for segment in WordBreaker(text, language) for word in segment.split()]
-
-
-def splitting_note(language: str, word_splitter: str = SIMPLE) -> str | None:
+def splitting_note(language: str, word_splitter: str) -> str | None:
     """Write a note for the user if this language is split into words only roughly, or else return None."""
     from sacremoses.corpus import NonbreakingPrefixes
 
-    remedy = "split the text first and give --pretokenized"
     if language in (*_BY_CHARACTER, *_IN_DICTIONARIES):
-        if word_splitter == ICU:
-            return None
-        remedy = f"run `{_INSTALL_ICU}` and give --word-splitter icu, or {remedy}"
-    if language in _BY_CHARACTER:
-        how = "each character counts as a word"
-    elif language in _WITHOUT_SPACES:
-        how = "all between two spaces counts as a word"
+        how = "each character" if language in _BY_CHARACTER else "all between two spaces"
+        return f"For --language {language}, {how} counts as a word. {_REMEDY}" if word_splitter == SIMPLE else None
+    if language in _BY_SYLLABLE:
+        how = "each syllable counts as a word"
     elif language not in NonbreakingPrefixes().available_langs:
         how = "Moses has no rules, and goes by English abbreviations"
     else:
         return None
-    return f"For --language {language}, {how}. For better words, {remedy}."
+    return f"For --language {language}, {how}. For better words, split the text first and give --pretokenized."
 
 
 def count_unsplit(block: pa.Table, language: str) -> int:
-    """Count the sentences in Chinese, Japanese or Thai script that are taken for a language with spaces."""
+    """Count the sentences in Chinese, Japanese or Thai script that an older splitter takes for spaced text."""
     codes = block[LANGUAGE_CODE] if LANGUAGE_CODE in block.column_names else pa.repeat(language, len(block))
-    has_spaces = pc.invert(pc.is_in(codes, pa.array([*_BY_CHARACTER, *_WITHOUT_SPACES])))
+    has_spaces = pc.invert(pc.is_in(codes, pa.array([*_BY_CHARACTER, *_IN_DICTIONARIES, *_BY_SYLLABLE])))
     suspects = block["text"].filter(pc.and_not(has_spaces, pc.string_is_ascii(block["text"])))
     return pc.sum(pc.match_substring_regex(suspects, _UNSPACED_RUN)).as_py() or 0
 
 
-def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH, word_splitter: str = SIMPLE) -> pa.Table:
+def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH, word_splitter: str = UNICODE) -> pa.Table:
     """Fill in `words` where the reader left it null: at spaces if pretokenized, or else by the language's rules.
 
     If the block has the column `LANGUAGE_CODE`, that takes the place of `language`.

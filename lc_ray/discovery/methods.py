@@ -5,6 +5,7 @@ from typing import Any
 
 from lc_ray.align.shuffles import DOCUMENTS, SENTENCES, WORDS
 from lc_ray.corpus.units import PHRASE, SENTENCE
+from lc_ray.corpus.words import ICU, UNICODE
 from lc_ray.encode.spec import IMPORTED, OF_SENTENCE
 from lc_ray.run import catalogue
 from lc_ray.run.catalogue import ALIGNMENT, CONCEPTS
@@ -67,8 +68,13 @@ def _about_corpus(stored: Stored) -> str:
         which = f"The {raw:,} sentences that came as raw text were"
     else:
         which = "Raw text was"
-    dictionaries = ", or with ICU's dictionaries" if stored.reading.word_splitter == "icu" else ""
-    return f"The corpus had {size}. {which} split into words with the Moses tokeniser{dictionaries}."
+    additions = {
+        UNICODE: ", extended to Unicode's letters, marks, emoji and apostrophes, and with ICU's dictionaries for any "
+        "script that has no spaces",
+        ICU: ", or with ICU's dictionaries",
+    }
+    addition = additions.get(stored.reading.word_splitter, "")
+    return f"The corpus had {size}. {which} split into words with the Moses tokeniser{addition}."
 
 
 def _about_selection(stored: Stored) -> str:

@@ -1,14 +1,16 @@
 """Stage `occurrences`: count the words, and choose which occurrences to study."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.corpus import select
+from lc_ray.corpus.letter_case import has_dotless_i
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery import span_occurrences
 from lc_ray.discovery.blocks import HIDDEN, OverBlocks, map_shown_blocks
@@ -22,6 +24,7 @@ from lc_ray.run.records import Result, Slot, digest
 from lc_ray.run.settings import RunSettings
 from lc_ray.settings import flag
 from lc_ray.stages.model import Model
+from lc_ray.stages.sentences import languages_of
 
 # The settings that make up the rule of selection, with the values that --keep-all gives them.
 _KEEP_ALL = {"min_count": 1, "max_occurrences": None, "drop_above": None, "drop_closed_class": False}
@@ -43,12 +46,19 @@ def choose_occurrences(context: RunContext, sentences: Result, listed: Listed, m
     settings = _settings_in_force(context)
     always = [] if settings.keep_all else listed.words
     rule = select.Rule(**settings.model_dump(include=set(RULE_SETTINGS)), always=always)
-    phrases = asdict(listed.phrases) if listed.phrases else None
-    inputs = {"sentences": sentences.digest, "model": model.spec.revision, "always": always, "phrases": phrases}
     reading = context.state.resolved.reading
+    source = listed.phrases and replace(listed.phrases, languages=languages_of(sentences, reading))
+    phrases = source and {"listed": source.listed, "column": source.column}
+    inputs: dict[str, Any] = {
+        "sentences": sentences.digest,
+        "model": model.spec.revision,
+        "always": always,
+        "phrases": phrases,
+    }
+    inputs["dotless_i"] = True if source and source.listed and has_dotless_i(source.languages) else None
     of_reading = {"drop_first_word": reading.drops_first_word or None, **reading.template_key}
     slot = OCCURRENCES.slot(context.folder, settings, **inputs, **of_reading)
-    make = partial(_select, context, slot, sentences, rule, listed.phrases, model)
+    make = partial(_select, context, slot, sentences, rule, source, model)
     result = context.result(OCCURRENCES.name, slot, make)
     facts = OCCURRENCES.facts(result)
     _add_notes(context, facts)

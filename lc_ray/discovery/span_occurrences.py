@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from lc_ray.corpus import collocations, select
-from lc_ray.corpus.phrases import PhraseList, tagged_phrases
+from lc_ray.corpus.languages import LANGUAGE_CODE
+from lc_ray.corpus.phrases import PhraseList, find_each, lists_by_language, tagged_phrases
 from lc_ray.corpus.sample import fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.spans import Spans
 from lc_ray.discovery.blocks import OverBlocks, map_blocks
@@ -67,15 +68,15 @@ def numbered(*tokens: pa.Table) -> pa.Table:
 
 def absent_phrases(source: PhraseSource, found: pa.Table) -> list[str]:
     """List the phrases of the user's list that aren't in the vocabulary `found`."""
-    present = PhraseList(found["word"].to_pylist(), ignore_case=True)
-    return [phrase for phrase in source.listed or [] if phrase not in present]
+    present = set(lists_by_language(found["word"].to_pylist(), source.languages).values())
+    return [phrase for phrase in source.listed or [] if not any(phrase in listed for listed in present)]
 
 
 def _finder(over_blocks: OverBlocks, source: PhraseSource, word_counts: pa.Table) -> _Finder:
     if source.column:
         return partial(_tagged, source.column)
     if source.listed:
-        return partial(_listed, PhraseList(source.listed, ignore_case=True))
+        return partial(_listed_by_language, lists_by_language(source.listed, source.languages))
     count_runs = partial(collocations.count_runs, joinable=collocations.joinable_words(word_counts))
     run_counts = select.total_counts(over_blocks("Counting pairs", ["words"], count_runs))
     return partial(_listed, PhraseList(collocations.collocations(word_counts, run_counts), ignore_case=False))
@@ -92,6 +93,12 @@ def _whole_sentences(block: pa.Table) -> Spans:
 
 def _listed(phrases: PhraseList, block: pa.Table) -> Spans:
     return phrases.find(block["words"].combine_chunks())
+
+
+def _listed_by_language(lists: dict[str, PhraseList], block: pa.Table) -> Spans:
+    if LANGUAGE_CODE not in block.column_names:
+        return _listed(next(iter(lists.values())), block)
+    return find_each([lists[code] for code in block[LANGUAGE_CODE].to_pylist()], block["words"].combine_chunks())
 
 
 def _tagged(column: str, block: pa.Table) -> Spans:

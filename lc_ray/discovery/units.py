@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.phrases import read_phrases
 from lc_ray.corpus.units import PHRASE, SENTENCE
+from lc_ray.corpus.words import ENGLISH
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.word_lists import word_list
 from lc_ray.encode.reading import Reading
@@ -30,6 +31,7 @@ class PhraseSource:
 
     listed: list[str] | None = None
     column: str | None = None
+    languages: tuple[str, ...] = (ENGLISH,)  # those of the sentences, whose capitals a list must match
 
 
 def choose_phrase_source(context: RunContext, word_columns: set[str]) -> PhraseSource | None:

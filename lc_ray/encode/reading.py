@@ -52,7 +52,7 @@ class Reading:
         pretokenized: Whether the text of a corpus is split at spaces. A text that a person types never is.
         language: The code of the language whose rules split a text.
         by_language: Whether a sentence is split by its own language, where its row or its file's name gives one.
-        word_splitter: The value of --word-splitter.
+        word_splitter: The value of --word-splitter, which also says where --split-sentences ends a sentence.
         as_written: Whether the model is given each text whole, and not word by word.
         chat_template: The template that conversations are written out with, if the run's corpus was conversations.
         template_for_tools: The model's other template, for conversations with tools, if it has one.

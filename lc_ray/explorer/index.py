@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.corpus.letter_case import all_loosely_lowered
 from lc_ray.explorer.explaining import Explainer
 from lc_ray.explorer.lazy import lazy_property
 from lc_ray.run.excerpts import Excerpts, Quote
@@ -86,8 +87,9 @@ class Index:
 
 
 def _folded(texts: pa.Array) -> pa.Array:
-    """Spell texts so that letter case doesn't count, nor whether an accent is a character of its own."""
-    return pc.utf8_lower(pc.utf8_normalize(texts, "NFD"))
+    """Spell texts so that letter case doesn't count, nor an apostrophe's shape, nor how an accent is encoded."""
+    small = all_loosely_lowered(pc.utf8_normalize(texts, "NFC"))
+    return pc.replace_substring(pc.utf8_normalize(small, "NFD"), "’", "'")
 
 
 def _shortened(quote: Quote) -> dict[str, Any]:

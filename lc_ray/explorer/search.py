@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lc_ray.corpus.letter_case import loosely_lowered
 from lc_ray.errors import InputError
 from lc_ray.explorer.groups import Groups, TrialConcepts
 from lc_ray.explorer.index import Index
@@ -54,7 +55,7 @@ def select(index: Index, groups: Groups, labels: Labels, query: str, only: str, 
 
 def search_terms(query: str) -> list[str]:
     """Split a query into terms in lower case. A name's commas are dropped, and "concept 7" means "#7"."""
-    query = re.sub(r"\bconcept\s+#?(\d+)\b", r"#\1", query.lower())
+    query = re.sub(r"\bconcept\s+#?(\d+)\b", r"#\1", loosely_lowered(query))
     terms = list(dict.fromkeys(term.removesuffix(",") or term for term in query.split()))
     if len(terms) > _MOST_TERMS:
         raise InputError(f"A search takes up to {_MOST_TERMS} terms. The Sentence view reads a whole sentence.")
@@ -136,5 +137,5 @@ def _texts(groups: Groups, labels: Labels) -> list[str]:
             lines += [tag, f"{tagset}:{tag}"]
         for tagset, tags, _ in explanation.unions:
             lines += [*tags, f"{tagset}:{' + '.join(tags)}"]
-        texts.append("\n".join(["", *lines, ""]).lower())
+        texts.append(loosely_lowered("\n".join(["", *lines, ""])))
     return texts

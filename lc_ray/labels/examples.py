@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.corpus.letter_case import loosely_folded
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.encode.words import Words
 from lc_ray.labels.prompts import SHOWN_SENTENCES, SHOWN_WORDS, TRIALS, Task
@@ -50,7 +51,7 @@ def tasks_for(stored: Stored, layer: int, concepts: Sequence[int], seed: int) ->
 
     tasks = []
     for concept, draw in draws.items():
-        held_back = {member.casefold() for member, _ in draw.trials}
+        held_back = {loosely_folded(member) for member, _ in draw.trials}
         snippets = []
         for token in examples[concept]:
             snippets.append(_snippet(sentences[sentence_id[token]], position[token], length[token], held_back))
@@ -68,10 +69,10 @@ def _words_of_sentences(tokens: pa.Table) -> pa.Table:
 
 def _draw(words: list[str], neighbours: list[list[str]], random: np.random.Generator) -> _Draw:
     """Hold back up to a third of a concept's words, never its commonest, and pair each with a neighbour's word."""
-    members = {word.casefold() for word in words}
+    members = {loosely_folded(word) for word in words}
     shuffled = []
     for neighbour in neighbours:
-        outsiders = [word for word in neighbour[:SHOWN_WORDS] if word.casefold() not in members]
+        outsiders = [word for word in neighbour[:SHOWN_WORDS] if loosely_folded(word) not in members]
         shuffled.append(random.permutation(outsiders).tolist())
     # The neighbours take turns to give a word.
     others = [word for word in chain(*zip_longest(*shuffled)) if word]
@@ -85,7 +86,7 @@ def _one_of_each(words: list[str]) -> list[str]:
     """Keep only the first spelling of each word, or else `the` would give away a `The` that is held back."""
     first: dict[str, str] = {}
     for word in words:
-        first.setdefault(word.casefold(), word)
+        first.setdefault(loosely_folded(word), word)
     return list(first.values())
 
 
@@ -94,6 +95,6 @@ def _snippet(words: list[str], position: int, length: int, held_back: set[str]) 
     words = [*words[:position], " ".join(words[position : position + length]), *words[position + length :]]
     shown = []
     for index in range(max(0, position - _CONTEXT), min(len(words), position + 1 + _CONTEXT)):
-        word = "..." if words[index].casefold() in held_back else words[index][:_LONGEST_WORD]
+        word = "..." if loosely_folded(words[index]) in held_back else words[index][:_LONGEST_WORD]
         shown.append(f"[{word}]" if index == position else word)
     return "- " + " ".join(shown)

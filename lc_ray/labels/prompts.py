@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from lc_ray.corpus.letter_case import loosely_folded
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import clean_label
 
@@ -161,13 +162,13 @@ def _without_thoughts(reply: str) -> str:
 
 def _pick(reply: str, member: str, other: str) -> bool | None:
     """Tell whether a reply names `member` or `other`: True, False, or None if it names both or neither."""
-    reply = _without_thoughts(reply).casefold()
+    reply = loosely_folded(_without_thoughts(reply))
     bare_reply = reply.strip(" \"'`*.“”")
-    if bare_reply in (member.casefold(), other.casefold()):
-        return bare_reply == member.casefold()
+    if bare_reply in (loosely_folded(member), loosely_folded(other)):
+        return bare_reply == loosely_folded(member)
     names_member = _mentions(reply, member)
     return None if names_member == _mentions(reply, other) else names_member
 
 
 def _mentions(reply: str, word: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(word.casefold())}(?!\w)", reply))
+    return bool(re.search(rf"(?<!\w){re.escape(loosely_folded(word))}(?!\w)", reply))

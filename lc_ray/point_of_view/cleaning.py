@@ -4,9 +4,9 @@ from collections import Counter
 from functools import partial
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lc_ray.corpus import tweets
+from lc_ray.corpus.letter_case import all_loosely_lowered
 from lc_ray.corpus.readers import WORDS
 from lc_ray.corpus.sample import text_hashes
 from lc_ray.errors import InputError
@@ -53,7 +53,7 @@ def clean_tweets(context: StudyContext, corpus: list[Result]) -> Result:
 def _unseen_rows(table: pa.Table, seen: set[int]) -> list[int]:
     """List the rows whose text, in any letter case, is not among the hashes `seen`, and add theirs."""
     rows = []
-    for row, text_hash in enumerate(text_hashes(pc.utf8_lower(table["text"]), 0).tolist()):
+    for row, text_hash in enumerate(text_hashes(all_loosely_lowered(table["text"]), 0).tolist()):
         if text_hash not in seen:
             seen.add(text_hash)
             rows.append(row)

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor, nn
 
+from lc_ray.corpus.letter_case import all_loosely_lowered
 from lc_ray.encode.batches import ranges
 
 REACH = 64  # words on each side of the target that a frame holds
@@ -48,7 +49,7 @@ class Contexts:
             count=len(words),
             instance=instance[is_context],
             distance=distance[is_context],
-            words=pc.utf8_lower(words.flatten().filter(pa.array(is_context))),
+            words=all_loosely_lowered(words.flatten().filter(pa.array(is_context))),
             tags=None if tags is None else tags.flatten().filter(pa.array(is_context)),
             training=training,
         )

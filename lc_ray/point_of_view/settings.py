@@ -47,6 +47,7 @@ class PovSettings(ReadSettings):
     )
     pretokenized: bool = borrowed("pretokenized")
     language: str = borrowed("language")
+    word_splitter: Literal["unicode", "simple", "icu"] = borrowed("word_splitter")
     sample: Count | None = borrowed("sample")
     seed: int = borrowed(
         "seed",

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lc_ray.corpus import tweets
+from lc_ray.corpus.letter_case import all_loosely_lowered
 from lc_ray.corpus.readers import WORDS
 from lc_ray.corpus.sample import copy_hashes, occurrence_hashes, percentiles, text_hashes
 from lc_ray.point_of_view.masks import Mask, Sentence, Span
@@ -106,7 +106,7 @@ def write_instances(slot: Slot, rules: InstanceRules, job: BlockTargets) -> Part
             rows.append(_instance(sentence, target, rules))
             letters.append("".join(sentence.words[target["first"] : target["last"]]))
     # The split goes by the sentence's letters, so that its instances and its copies all share one.
-    ranks = percentiles(pc.utf8_lower(pa.chunked_array([letters], pa.string())), rules.seed)
+    ranks = percentiles(all_loosely_lowered(pa.chunked_array([letters], pa.string())), rules.seed)
     split = pa.array(SPLITS).take(np.searchsorted(_SPLIT_EDGES, ranks, "right"))
     schema = _INSTANCES.append(pa.field("text", pa.string())) if rules.with_text else _INSTANCES
     instances = pa.Table.from_pylist(rows, schema).append_column("split", split)

@@ -39,7 +39,9 @@ KINDS = {
     "explanation": "`lc-ray explain`",
     "ablation": "`lc-ray ablate`",
 }
-_LIBRARIES = "torch triton transformers tokenizers sacremoses nltk numpy scipy scikit-learn pyarrow dask ray"
+_LIBRARIES = (
+    "torch triton transformers tokenizers sacremoses regex icu4py nltk numpy scipy scikit-learn pyarrow dask ray"
+)
 _NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}
 # These kinds keep all their results under keys, so their commands find them again without a manifest.
 _TELLTALE_STAGES = {"concepts": "occurrences", "pov": "instances"}

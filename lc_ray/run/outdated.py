@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lc_ray.corpus.letter_case import has_dotless_i
 from lc_ray.encode.places import Site
 from lc_ray.encode.reading import OWN_TEMPLATE
 from lc_ray.run import catalogue
@@ -10,7 +11,7 @@ from lc_ray.run.classifiers import classifiers, trained_with
 from lc_ray.run.records import Result
 from lc_ray.run.resolved import parse_record
 from lc_ray.run.stored import Stored
-from lc_ray.tags.catalogue import AUTOENCODER, PREDICTION
+from lc_ray.tags.catalogue import AFFIX_SETS, AUTOENCODER, LEXICONS, PREDICTION
 
 _WITH_CHANCE = ("alignment", "sharing")
 # What is wrong in the files that version 0.1 wrote, by the kind of folder.
@@ -62,6 +63,11 @@ def outdated_notes(stored: Stored) -> list[str]:
             f"The reading of the conversations of {run} is outdated: the chat template got only roles and contents, "
             f"and no tools, calls or reasoning. `lc-ray run CORPUS -o {run}` reads them again."
         )
+    if _has_wrong_capitals(stored):
+        notes.append(
+            f"The phrases and the tags from word lists in {run} are outdated: they took I for the capital of i, which "
+            f"it isn't in Turkish or Azeri. `lc-ray run -o {run}` makes them again."
+        )
     if first_versions & predictions:
         notes.append(
             f"The predictions among the tags of {run} are outdated: the model may have been given other spaces than "
@@ -85,6 +91,18 @@ def outdated_notes(stored: Stored) -> list[str]:
                 f"`lc-ray bcn train {run} --layer {layer}` chooses it again, without a new fit."
             )
     return notes
+
+
+def _has_wrong_capitals(stored: Stored) -> bool:
+    """Tell whether version 0.1 matched a list of phrases, words or affixes against Turkish or Azeri text."""
+    sentences = stored.find("sentences")
+    if sentences is None or not stored.state.versions.get("lc-ray", "0.1.0").startswith("0.1."):
+        return False
+    if not has_dotless_i(catalogue.SENTENCES.facts(sentences).languages or [stored.reading.language]):
+        return False
+    resolved = stored.state.resolved
+    has_lexicon = any(tagset.rule in LEXICONS for tagset in resolved.sources.values())
+    return has_lexicon or bool(stored.settings.phrases) or not set(resolved.tagsets or ()).isdisjoint(AFFIX_SETS)
 
 
 def _doubt_about(site: Site) -> str:

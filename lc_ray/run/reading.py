@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from lc_ray.align.overlap import flow
 from lc_ray.cluster.tree import cut, distinct_points
+from lc_ray.corpus.letter_case import all_lowered
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.errors import InputError, MissingPartError
@@ -646,7 +647,8 @@ class Run:
 
         typed = composed(" ".join(word.split()))
         words = self._tokens["word"]
-        in_any_case = matches(pc.utf8_lower(typed).as_py(), pc.utf8_lower(words))
+        language = self._stored.reading.language
+        in_any_case = matches(all_lowered(pa.array([typed]), language)[0].as_py(), all_lowered(words, language))
         found = in_any_case if ignore_case else matches(typed, words)
         if not len(found):
             hint = "It may be too rare, or absent from the corpus."

@@ -48,6 +48,7 @@ class _Extracts(_Reads, _OnEngine, total=False):
 class _Studies(_Extracts, total=False):
     pretokenized: bool
     language: str
+    word_splitter: Literal["unicode", "simple", "icu"]
     sample: CountOrAll
     seed: int
     revision: str | None
@@ -59,7 +60,6 @@ class RunOptions(_Studies, total=False):
     """The settings of `discover` and `estimate`."""
 
     preset: Literal["dalvi2022", "decoder", "none"] | None
-    word_splitter: Literal["simple", "icu"]
     languages: str
     unit: Literal["word", "sentence", "phrase"]
     phrases: Location | None

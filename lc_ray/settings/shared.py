@@ -74,11 +74,12 @@ class SentenceSettings(Base):
         "The corpus's language, such as de or zh: for splitting, and for which tag sets apply.",
         affects=InKey("sentences", when=lambda settings: not settings.pretokenized),
     )
-    word_splitter: Literal["simple", "icu"] = setting(
-        "simple",
+    word_splitter: Literal["unicode", "simple", "icu"] = setting(
+        "unicode",
         None,
-        "icu finds Chinese, Japanese and Thai words in a dictionary. It needs lc-ray[words].",
+        "unicode finds words and sentences in any script. simple and icu split as version 0.1 did.",
         affects=InKey("sentences", when=lambda settings: not settings.pretokenized),
+        absent="simple",
     )
     sample: Annotated[Count | None, word_for_none("all")] = setting(
         None, "N|all", "Use this many sentences, chosen by a seeded hash of their text.", affects=Indirect("sentences")

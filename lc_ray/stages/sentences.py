@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus.languages import LANGUAGE_CODE, LANGUAGE_COLUMNS, equal_shares, with_languages
 from lc_ray.corpus.sample import lowest_rows, lowest_rows_of_groups, text_hashes
-from lc_ray.corpus.words import ENGLISH, UNSPLIT_NOTE, count_unsplit, splitting_note
+from lc_ray.corpus.words import ENGLISH, UNICODE, UNSPLIT_NOTE, count_unsplit, splitting_note
 from lc_ray.encode.reading import Reading
 from lc_ray.run.catalogue import SENTENCES
 from lc_ray.run.context import Context
@@ -78,6 +78,11 @@ def split_sentences(context: Context, corpus: list[Result], languages: Languages
     if unsplit:
         context.note(UNSPLIT_NOTE.format(unsplit))
     return result
+
+
+def languages_of(sentences: Result, reading: Reading) -> tuple[str, ...]:
+    """List the languages of the stage's sentences."""
+    return tuple(SENTENCES.facts(sentences).languages or [reading.language])
 
 
 def _add_notes(context: Context, total: int, shares: dict[str, int] | None) -> None:
@@ -159,7 +164,7 @@ def _split(slot: Slot, reading: Reading, block: _BlockToSplit) -> Part:
     if block.language:
         table = with_languages(table, block.language)
     raw = 0 if reading.pretokenized else table["words"].null_count
-    unsplit = count_unsplit(table, reading.language) if raw else 0
+    unsplit = count_unsplit(table, reading.language) if raw and reading.word_splitter != UNICODE else 0
     table = reading.split(table)
     stop = block.start + table.num_rows
     table = table.add_column(0, "sentence_id", [np.arange(block.start, stop)])

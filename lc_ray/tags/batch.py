@@ -26,13 +26,28 @@ class OccurrenceBatch:
     """
 
     def __init__(
-        self, sentences: "pa.Table", sentence: "np.ndarray", position: "np.ndarray", lexicons: Mapping[str, "Lexicon"]
+        self,
+        sentences: "pa.Table",
+        sentence: "np.ndarray",
+        position: "np.ndarray",
+        lexicons: Mapping[str, "Lexicon"],
+        language: str = "en",
     ) -> None:
         self.table = sentences
+        self._language = language
         self.lexicons = lexicons
         self.sentences: list[list[str]] = sentences["words"].to_pylist()
         self.places: list[tuple[int, int]] = list(zip(sentence.tolist(), position.tolist(), strict=True))
         self.words: list[str] = self.pick(self.sentences)
+
+    @cached_property
+    def languages(self) -> list[str]:
+        """Each sentence's language: its own if the table has that, or else the batch's."""
+        from lc_ray.corpus.languages import LANGUAGE_CODE
+
+        if LANGUAGE_CODE in self.table.column_names:
+            return self.table[LANGUAGE_CODE].to_pylist()
+        return [self._language] * len(self.sentences)
 
     def pick(self, by_sentence: Sequence[Sequence[str] | None]) -> list:
         """Pick each occurrence's value from a list for each sentence. A sentence without a list gives None."""

@@ -1,10 +1,12 @@
 """Looking words up in a lexicon, whose entries may be phrases and may end in the wildcard `*`."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from lc_ray.corpus.letter_case import folded, has_dotless_i
+from lc_ray.corpus.text import composed
+from lc_ray.corpus.words import ENGLISH
 from lc_ray.errors import InputError
 from lc_ray.tags.lexicon_files import Entry, read_dictionary, read_table
 
@@ -23,11 +25,14 @@ class Lexicon:
         skipped: How many conditional entries the file had, which are not used.
     """
 
-    def __init__(self, entries: Iterable[Entry], skipped: int = 0) -> None:
+    def __init__(self, entries: Iterable[Entry], skipped: int = 0, language: str = ENGLISH) -> None:
         self.skipped = skipped
+        self._language = language
+        self._as_given = list(entries)
+        self._by_capitals = {has_dotless_i([language]): self}
         self.entries: dict[Phrase, set[str]] = defaultdict(set)
-        for text, categories in entries:
-            phrase = tuple(_UNDERSCORE_BETWEEN_WORDS.sub(" ", _folded(text)).split())
+        for text, categories in self._as_given:
+            phrase = tuple(_UNDERSCORE_BETWEEN_WORDS.sub(" ", _folded(text, language)).split())
             if phrase and categories:
                 self.entries[phrase].update(" ".join(name.split()) for name in categories)
         self._phrases_by_first_word: dict[str, list[Phrase]] = defaultdict(list)
@@ -41,6 +46,13 @@ class Lexicon:
     def categories(self) -> list[str]:
         """The names of all the categories, sorted."""
         return sorted(set().union(*self.entries.values()))
+
+    def for_language(self, language: str) -> "Lexicon":
+        """Return the lexicon that ignores case as a language has it."""
+        is_dotless = has_dotless_i([language])
+        if is_dotless not in self._by_capitals:
+            self._by_capitals[is_dotless] = Lexicon(self._as_given, self.skipped, language)
+        return self._by_capitals[is_dotless]
 
     def tags(self, words: Sequence[str], position: int) -> list[str]:
         """List the categories of the word at `position` in a sentence, and of each phrase that the word is part of."""
@@ -72,13 +84,13 @@ class Lexicon:
 
     def _patterns(self, word: str) -> list[str]:
         """List the entries that would match a word, from the word itself down to its first letter and `*`."""
-        word = _folded(word)
+        word = _folded(word, self._language)
         stem_lengths = range(min(len(word), self._longest_word), 0, -1)
         return [word, *(word[:length] + "*" for length in stem_lengths)]
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold()).replace("’", "'")
+def _folded(text: str, language: str) -> str:
+    return composed(folded(composed(text), language)).replace("’", "'")
 
 
 def read_lexicon(url: str, kind: str) -> Lexicon:

@@ -47,7 +47,7 @@ def part_of_speech(words: list[str]) -> list[str]:
             respelled.append("''" if inside_quotes else "``")
             inside_quotes = not inside_quotes
         else:
-            respelled.append(_TREEBANK.get(word, word))
+            respelled.append(_TREEBANK.get(word, word.replace("’", "'") if word.startswith("’") else word))
     return [tag for _, tag in _tagger().tag(respelled)]
 
 

@@ -171,7 +171,7 @@ def test_the_language_reaches_moses_and_english_tag_sets_step_aside(discover, tm
     assert any("left out, since --language is de: prefix, suffix, pos" in note for note in run.notes)
     with pytest.raises(InputError, match="suffix is for English"):
         discover(None, tagset="suffix")
-    run = discover(["我爱GPU，好。"], tmp_path / "zh", language="zh", **SMALL)
+    run = discover(["我爱GPU，好。"], tmp_path / "zh", language="zh", word_splitter="simple", **SMALL)
     assert run.sentences()["words"].to_pylist() == [["我", "爱", "GPU", "，", "好", "。"]]
 
 

@@ -1,7 +1,6 @@
 """A corpus of several languages: its sample, its words, its tags, and the concepts that the languages share."""
 
 import json
-import sys
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,8 @@ import lc_ray
 from lc_ray import InputError, MissingPartError
 from lc_ray.align.languages import kinds_of_concepts
 from lc_ray.corpus.languages import code_of, equal_shares, language_in_name
+from lc_ray.run.outdated import outdated_notes
+from lc_ray.run.stored import open_finished
 
 ENGLISH = tiny.SAMPLE[:60]
 GERMAN = [f"Er sagte, dass die {noun} am {day}. Mai kommen." for noun in ("Kinder", "Hunde") for day in range(1, 11)]
@@ -109,21 +110,70 @@ def test_a_run_from_before_languages_keeps_its_results(discover, tmp_path):
     assert again.tokens().equals(tokens) and any("--languages auto" in note for note in again.notes)
 
 
-def test_text_without_spaces_gets_words_or_the_name_of_a_splitter(discover, tmp_path, monkeypatch):
-    texts = {"zh": "我们今天在大学学习。", "ja": "私は東京の大学で勉強します。", "th": "ฉันรักภาษาไทยและอาหารไทยมาก"}
+EVERY_WORD = {"layers": [0], "k": 2, "keep_all": True, "tagset": "casing"}
+
+
+def test_text_without_spaces_gets_words_with_no_flag(discover, tmp_path):
+    texts = ["我们今天在大学学习。", "私は東京の大学で勉強します。", "ฉันรักภาษาไทยและอาหารไทยมาก"]
+    run = discover(texts, **EVERY_WORD)
+    chinese, japanese, thai = words = run.sentences()["words"].to_pylist()
+    assert chinese == ["我们", "今天", "在", "大学", "学习", "。"]
+    assert "東京" in japanese
+    assert "ภาษา" in thai
+    assert not any("--word-splitter" in note for note in run.notes)
+    assert any("--word-splitter unicode" in note for note in discover(None, word_splitter="simple").notes)
+    assert discover(None, word_splitter="icu", language="zh").sentences()["words"].to_pylist() == words
+
+
+def test_a_stored_run_keeps_its_words_and_its_sentences(discover, tmp_path):
+    corpus = tmp_path / "a.txt"
+    corpus.write_text("नदी बहती है। I don’t row. नाव जाती है।")
+    stored = discover(corpus, split_sentences=True, word_splitter="simple", **EVERY_WORD).sentences()
+    assert len(stored) == 2
+    assert "’" in stored["words"][0].as_py()
+    manifest = json.loads((tmp_path / "run/manifest.json").read_text())
+    del manifest["current"]["settings"]["word_splitter"]
+    (tmp_path / "run/manifest.json").write_text(json.dumps(manifest))
+    assert discover(corpus).sentences().equals(stored)
+    with pytest.raises(InputError, match="Name the corpus again"):
+        discover(None, word_splitter="unicode")
+    renewed = discover(corpus, word_splitter="unicode").sentences()["words"].to_pylist()
+    assert renewed == [["नदी", "बहती", "है", "।"], ["I", "don", "’t", "row", "."], ["नाव", "जाती", "है", "।"]]
+
+
+def test_lists_ignore_case_as_each_sentences_language_does(discover, tmp_path):
+    rows = [("tr", "ILIK SU var"), ("tr", "İlik su değil"), ("az", "Ilık su"), ("en", "ILIK SU here")]
     corpus = tmp_path / "a.jsonl"
-    corpus.write_text("\n".join(json.dumps({"text": text, "lang": code}) for code, text in texts.items()))
-    settings = {"layers": [0], "k": 2, "keep_all": True}
-    for languages, notes in {"none": 1, "auto": 3}.items():
-        assert sum("lc-ray[words]" in note for note in discover(corpus, languages=languages, **settings).notes) == notes
-    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"lc-ray\[words\]"):
-        patch.setitem(sys.modules, "icu4py.breakers", None)
-        lc_ray.corpus.words._splitter.cache_clear()
-        discover(corpus, word_splitter="icu")
-    run = discover(corpus, word_splitter="icu")
-    chinese, japanese, thai = run.sentences()["words"].to_pylist()
-    assert chinese == ["我们", "今天", "在", "大学", "学习", "。"] and "東京" in japanese and "ภาษา" in thai
-    assert not any("lc-ray[words]" in note for note in run.notes)
+    corpus.write_text("\n".join(json.dumps({"text": text, "lang": code}) for code, text in rows))
+    (tmp_path / "phrases.txt").write_text("ılık su\n")
+    (tmp_path / "words.tsv").write_text("word\tcategory\nılık\twarm\nİlik\tmarrow\n")
+    (tmp_path / "prefixes.txt").write_text("ıl\n")
+    tagsets = [f"kind={tmp_path / 'words.tsv'}", f"prefix={tmp_path / 'prefixes.txt'}"]
+    run = discover(corpus, **EVERY_WORD | {"tagset": tagsets}, unit="phrase", phrases=str(tmp_path / "phrases.txt"))
+    tokens = run.tokens().to_pylist()
+    assert [(row["sentence_id"], row["word"]) for row in tokens if row["length"] > 1] == [
+        (0, "ILIK SU"),
+        (2, "Ilık su"),
+    ]
+
+    def of_words(tagset):
+        tagged = [(tokens[row["token_id"]], row["tag"]) for row in run.tags(tagset).to_pylist()]
+        return [(token["sentence_id"], tag) for token, tag in tagged if token["length"] == 1]
+
+    assert of_words("kind") == [(0, "warm"), (1, "marrow"), (2, "warm"), (3, "marrow")]
+    assert of_words("prefix") == [(0, "ıl"), (2, "ıl")]
+
+
+def test_turkish_phrases_of_the_first_version_are_outdated(discover, tmp_path):
+    (tmp_path / "phrases.txt").write_text("ışık hızı\n")
+    settings = {"language": "tr", "unit": "phrase", "phrases": str(tmp_path / "phrases.txt")}
+    run = discover(["Işık hızı sabittir.", "Bu ışık hızı değil."], **EVERY_WORD, **settings)
+    assert len(run.concepts_of("IŞIK", ignore_case=True))
+    assert not outdated_notes(open_finished(run.path))
+    manifest = json.loads((tmp_path / "run/manifest.json").read_text())
+    manifest["current"]["versions"]["lc-ray"] = "0.1.0"
+    (tmp_path / "run/manifest.json").write_text(json.dumps(manifest))
+    assert "Turkish" in outdated_notes(open_finished(run.path))[0]
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.letter_case import loosely_lowered
 from lc_ray.corpus.sample import percentiles
 
 # The numbers of the three splits, as they are stored.
@@ -28,6 +29,6 @@ def sentence_splits(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
 def unseen_words(words: pa.ChunkedArray, seed: int) -> np.ndarray:
     """Mark the occurrences of the word types that the first fit never sees. `The` and `the` go together."""
     encoded = words.combine_chunks().dictionary_encode()
-    lowercase_types = [word.lower() for word in encoded.dictionary.to_pylist()]
+    lowercase_types = [loosely_lowered(word) for word in encoded.dictionary.to_pylist()]
     type_is_unseen = percentiles(pa.chunked_array([lowercase_types], pa.string()), seed) < _UNSEEN_PERCENT
     return type_is_unseen[encoded.indices.to_numpy()]

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.corpus.select import closed_class_spellings
 from lc_ray.corpus.units import PHRASE, SENTENCE, WORD
+from lc_ray.corpus.words import SPLITTERS
 from lc_ray.encode.spec import BY_MODULES, OF_SENTENCE
 from lc_ray.labels.answers import MOST_LABELS, clean_label
 from lc_ray.run.upgrading import upgraded_classifier
@@ -118,7 +119,7 @@ class PackRecord(_Record):
             "phrases": (reading.unit == PHRASE) == (self.phrases is not None),
             "pooling": reading.pooling in [*(prefix + pooling for pooling in _POOLINGS), *by_modules],
             "dtype": spec.dtype in get_args(Dtype),
-            "word_splitter": reading.word_splitter in ("simple", "icu"),
+            "word_splitter": reading.word_splitter in SPLITTERS,
             "language": reading.language == language_code(reading.language),
             "model": spec.model.origin in ("hub", "folder", "memory"),
             "base model": spec.model.base is None or len(spec.model.base) == 4,

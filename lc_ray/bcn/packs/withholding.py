@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lc_ray.bcn.packs.record import PackedConcept, PackRecord, Withheld
+from lc_ray.corpus.letter_case import loosely_folded
 from lc_ray.corpus.select import closed_class_spellings
 from lc_ray.labels.consolidated import AUTOMATIC, MODEL
 
@@ -65,7 +66,7 @@ def quoting_none(labels: Sequence[str], words: Sequence[str]) -> list[str]:
 
 def _letters(text: str) -> str:
     """Spell a text as its runs of letters and digits in lower case, with a space on both sides of each."""
-    runs = re.findall(r"[^\W_]+", text.casefold())
+    runs = re.findall(r"[^\W_]+", loosely_folded(text))
     return f" {' '.join(runs)} "
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lc_ray.corpus.chat import ROLE
+from lc_ray.corpus.letter_case import lowered
 from lc_ray.corpus.text import shipped_list
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import ENGLISH
@@ -124,7 +125,7 @@ def _available_tagsets(
 def _affixes(context: RunContext, name: str, url: str | None) -> tuple[str, ...]:
     """Read the prefixes or suffixes from the user's file, or else from the list that comes with lc-ray."""
     words = shipped_list(name) if url is None else word_list(context, "tagset", url)
-    return tuple(sorted({word.strip("-").lower() for word in words}))
+    return tuple(sorted({lowered(word.strip("-"), context.settings.language) for word in words}))
 
 
 def _by_bare_name(

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.align.counts import combinations
+from lc_ray.corpus.letter_case import has_dotless_i
 from lc_ray.corpus.pairs import Partner, pair_note
 from lc_ray.corpus.units import WORD
 from lc_ray.corpus.words import ENGLISH
@@ -24,6 +25,7 @@ from lc_ray.run.records import Result, Slot
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
 from lc_ray.stages.precision import dtype_on_workers
+from lc_ray.stages.sentences import languages_of
 from lc_ray.store.folder import Folder, StoredFile
 from lc_ray.tags import sentence_label, tagging
 from lc_ray.tags.batch import OccurrenceBatch
@@ -138,7 +140,9 @@ class Tagging:
         jobs = shards.Jobs(context.folder, slots, self._sentences, self._occurrences, _SHARD_SENTENCES)
         if not jobs:
             return
-        tag_shard = partial(_tag_shard, self._unfinished, self._lexicons, self._for_english, self._unit)
+        tag_shard = partial(
+            _tag_shard, self._unfinished, self._lexicons, self._for_english, self._unit, context.settings.language
+        )
         sentence_counts = context.engine.map(tag_shard, jobs)
         with context.reporter.task("Tagging", jobs.sentence_count, "sentences") as advance:
             for count in sentence_counts:
@@ -236,6 +240,8 @@ class Tagging:
         model = self._context.state.resolved.model
         is_own_prediction = tagset.rule == PREDICTION and not tagset.source
         reads_pairs = tagset.rule == PREDICTION and tagset.of_sentences and self._partners
+        languages = languages_of(self._sentences, self._context.state.resolved.reading)
+        ignores_case = tagset.rule in LEXICONS or tagset.affixes
         return self._context.slot(
             _STAGES.get(tagset.rule, TAGS),
             occurrences=self._occurrences.digest,
@@ -243,6 +249,7 @@ class Tagging:
             rule=tagset.rule,
             affixes=tagset.affixes,
             content=tagset.content,
+            dotless_i=True if ignores_case and has_dotless_i(languages) else None,
             coarse=True if tagset.coarse else None,
             dtype=dtype,
             quantised=True if is_own_prediction and model and model.is_quantised else None,
@@ -276,7 +283,12 @@ def _note_other_languages(context: RunContext, sentences: Result, names: list[st
 
 
 def _tag_shard(
-    tagsets: dict[str, TagSet], lexicons: dict[str, Lexicon], english: list[str], unit: str, job: shards.ShardJob[str]
+    tagsets: dict[str, TagSet],
+    lexicons: dict[str, Lexicon],
+    english: list[str],
+    unit: str,
+    language: str,
+    job: shards.ShardJob[str],
 ) -> int:
     """Tag one shard by rules and store the tags. Returns how many sentences the shard has.
 
@@ -285,7 +297,7 @@ def _tag_shard(
     folder = next(iter(job.slots.values())).folder
     sentences = job.sentences(folder.get_table)
     shard = occurrences_of(job, sentences, unit)
-    batch = OccurrenceBatch(sentences, shard.sentence, shard.position, lexicons)
+    batch = OccurrenceBatch(sentences, shard.sentence, shard.position, lexicons, language)
     for name, slot in job.slots.items():
         tagset = tagsets[name]
         if tagset.of_sentences:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import torch
 import transformers
 
+from lc_ray.corpus.letter_case import folded
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.corpus.units import PHRASE
 from lc_ray.corpus.words import WORDS
@@ -56,8 +57,9 @@ class Continuer:
         """Prepare to write `length` pieces after `prompt`, and to count the concept's `words` in them."""
         self._model = model
         self._intervention = intervention
-        self._words = {word.casefold() for word in words}
-        self._phrases = PhraseList((word for word in words if " " in word), ignore_case=True)
+        self._language = model.reader.reading.language
+        self._words = {folded(word, self._language) for word in words}
+        self._phrases = PhraseList((word for word in words if " " in word), ignore_case=True, language=self._language)
         self._length = length
         self._seed = seed
         self._prompt = model.reader.prompt(prompt)
@@ -104,7 +106,7 @@ class Continuer:
         table = pa.table({"source": [""] * len(texts), "text": spaced, "words": pa.nulls(len(texts), WORDS)})
         sentences = self._model.reader.reading.for_typed_text.split(table)["words"].combine_chunks()
         units = Words.every_unit(sentences, PHRASE, self._phrases)
-        is_of_concept = [text.casefold() in self._words for text in units.texts.to_pylist()]
+        is_of_concept = [folded(text, self._language) in self._words for text in units.texts.to_pylist()]
         word_counts = np.diff(sentences.offsets.to_numpy())
         return np.bincount(units.sentence, is_of_concept, len(texts)) / np.maximum(word_counts, 1)
 

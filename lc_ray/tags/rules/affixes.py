@@ -1,7 +1,7 @@
 """Prefixes and suffixes from a list. Case is ignored, and an affix must be shorter than its word."""
 
 from collections.abc import Callable, Set
-from functools import partial
+from functools import cache, partial
 
 from lc_ray.tags.batch import OccurrenceBatch
 from lc_ray.tags.of_spans import of_first_word, of_last_word
@@ -10,23 +10,30 @@ from lc_ray.tags.tag_set import TagSet
 
 
 def prefixes(word: str, listed: Set[str], longest: int) -> list[str]:
-    """List the prefixes of a word that are in `listed`, whose longest entry has `longest` characters."""
-    word = word.lower()
+    """List the prefixes of a word in lower case that are in `listed`, whose longest entry has `longest` characters."""
     lengths = range(1, min(len(word), longest + 1))
     return [word[:length] for length in lengths if word[:length] in listed]
 
 
 def suffixes(word: str, listed: Set[str], longest: int) -> list[str]:
-    """List the suffixes of a word that are in `listed`, whose longest entry has `longest` characters."""
-    word = word.lower()
+    """List the suffixes of a word in lower case that are in `listed`, whose longest entry has `longest` characters."""
     lengths = range(1, min(len(word), longest + 1))
     return [word[-length:] for length in lengths if word[-length:] in listed]
 
 
 def _tag(find: Callable[[str, Set[str], int], list[str]], batch: OccurrenceBatch, tagset: TagSet) -> TagsByOccurrence:
+    # The rule is imported to list the tag sets, which must not wait for Arrow.
+    from lc_ray.corpus.letter_case import lowered
+
     listed = set(tagset.affixes or ())
     longest = max(map(len, listed))
-    return batch.tag_by_type(lambda word: find(word, listed, longest))
+
+    @cache
+    def affixes_of(word: str, language: str) -> list[str]:
+        return find(lowered(word, language), listed, longest)
+
+    for word, (sentence, _) in zip(batch.words, batch.places, strict=True):
+        yield affixes_of(word, batch.languages[sentence])
 
 
 PREFIX = Rule(

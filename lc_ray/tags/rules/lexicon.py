@@ -6,8 +6,9 @@ from lc_ray.tags.tag_set import TagSet
 
 
 def _tag(batch: OccurrenceBatch, tagset: TagSet) -> TagsByOccurrence:
+    lexicons = {language: batch.lexicons[tagset.name].for_language(language) for language in set(batch.languages)}
     for sentence, position in batch.places:
-        yield batch.lexicons[tagset.name].tags(batch.sentences[sentence], position)
+        yield lexicons[batch.languages[sentence]].tags(batch.sentences[sentence], position)
 
 
 DICTIONARY = Rule("dic", "The categories of a dictionary in LIWC's format", _tag, built_in=False)

@@ -2,9 +2,9 @@
 
 const MOST_PIECES = 6;
 
-// Letter case doesn't count, nor whether an accent is a character of its own.
+// Letter case doesn't count, nor an apostrophe's shape, nor how an accent is encoded. Turkish's İ and ı count as i.
 function folded(text) {
-  return text.normalize("NFD").toLowerCase();
+  return text.normalize("NFC").replace(/[İı]/g, "i").normalize("NFD").toLowerCase().replaceAll("’", "'");
 }
 
 // A name's commas are dropped, and "concept 7" means "#7".
