@@ -83,7 +83,7 @@ def _damage_in(summary: dict[str, Any]) -> list[Damage]:
 def _resume(path: str, manifest: dict[str, Any]) -> None:
     """Run the command that made a run, a study or a BCN again, with the settings that the folder has."""
     import lc_ray
-    from lc_ray.bcn.building.intake import files_to_copy_again
+    from lc_ray.bcn.building.opening import files_to_copy_again
 
     if manifest["kind"] == "concepts":
         lc_ray.discover(None, path)

@@ -126,17 +126,23 @@ def show_build(summary: Summary) -> None:
     if summary.get("dry_run"):
         show_estimate(summary)
         return
-    terminal.say(
-        f"{summary['folder']}: {summary['instances']:,} instances of layer {summary['layer']} at "
-        f"{summary['threshold']:g} or more, of {summary['classified']:,} words classified in "
-        f"{summary['sentences']:,} sentences from {summary['files']:,} file(s)."
+    layers = summary["layers"]
+    kept = (
+        f"layer {summary['layer']} at {summary['threshold']:g} or more" if len(layers) == 1 else f"{len(layers)} layers"
     )
+    terminal.say(
+        f"{summary['folder']}: {summary['instances']:,} instances of {kept}, of {summary['classified']:,} words "
+        f"classified in {summary['sentences']:,} sentences from {summary['files']:,} file(s)."
+    )
+    if len(layers) > 1:
+        by_layer = [[str(layer["layer"]), f"{layer['threshold']:g}", f"{layer['instances']:,}"] for layer in layers]
+        terminal.show_table(["Layer", "Threshold", "Instances"], by_layer)
+        terminal.say(f"In layer {summary['layer']}:")
     rows = []
     for band in summary["yield"]:
         classified = band["classified"]
-        kept = band["kept"]
         if classified:
-            rows.append([band["frequency"], f"{classified:,}", f"{kept:,}", percent(kept / classified)])
+            rows.append([band["frequency"], f"{classified:,}", f"{band['kept']:,}", percent(band["kept"] / classified)])
     if summary["yield"]:
         terminal.show_table(["Count in the run", "Classified", "Kept", "Yield"], rows)
     terminal.show_notes(summary)

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from lc_ray.settings import OnEngine, ReadSettings, borrowed
 from lc_ray.settings.effects import NO_RESULT, PINNED, WRITTEN_ANEW, Indirect, always
 from lc_ray.settings.fields import (
+    Amount,
     Base,
     Count,
     Dtype,
@@ -19,6 +20,7 @@ from lc_ray.settings.fields import (
     Whole,
     known_encoding,
     listed,
+    parse_layers,
     setting,
 )
 
@@ -32,6 +34,10 @@ def _moved_model() -> Any:
     return setting(
         None, "DIR", "Where the run's model is now, if it has moved. It must be unchanged.", affects=NO_RESULT
     )
+
+
+def _layers_or_all(value: Any) -> Any:
+    return value if isinstance(value, str) and value == "all" else parse_layers(value)
 
 
 class TrainSettings(OnEngine):
@@ -62,6 +68,12 @@ class BuildSettings(OnEngine, ReadSettings):
 
     layer: Layer = setting(
         None, "N|last", "Whose classifier to use; by default the last layer that has one.", affects=PINNED
+    )
+    layers: Annotated[list[Whole] | Literal["all"] | None, BeforeValidator(_layers_or_all)] = setting(
+        None, "all|8,16,24", "Several layers in one pass of the model; all that have a classifier.", affects=PINNED
+    )
+    max_words: Amount = setting(
+        None, "N|100M|all", "Stop reading once the BCN has so many words. A higher one goes on.", affects=NO_RESULT
     )
     threshold: Real | None = setting(
         None, "P", "The least confidence to keep; by default the classifier's.", affects=PINNED, ge=0, le=1
@@ -148,6 +160,10 @@ def _percentages(value: Any) -> Any:
     return [100 * share / round(total) for share in shares]
 
 
+def _column_names(value: Any) -> Any:
+    return [] if value == "none" else listed(value)
+
+
 class _ReadsLabels(Base):
     """The settings of the commands that read the labels of a BCN's concepts from its run."""
 
@@ -163,12 +179,19 @@ class ExportSettings(_ReadsLabels):
     format: Annotated[list[Literal["parquet", "jsonl", "parallel"]], Field(min_length=1), BeforeValidator(listed)] = (
         setting(["parquet"], "parquet,jsonl,parallel", "One or several.", affects=WRITTEN_ANEW)
     )
-    rows: Literal["instances", "sentences"] = setting(
+    rows: Literal["instances", "sentences", "documents"] = setting(
         "instances",
         None,
-        "A row for each instance, with its sentence; or for each sentence, with lists of its instances.",
+        "A row for each instance, with its sentence; or for each sentence or document, with lists of its instances.",
         affects=WRITTEN_ANEW,
     )
+    columns: Annotated[list[str] | None, BeforeValidator(_column_names)] = setting(
+        None,
+        "all|none|id,url",
+        "The corpus's columns to keep. By default all are, and with --no-text none.",
+        affects=WRITTEN_ANEW,
+    )
+    layer: Layer = setting(None, "N", "Of a BCN of several layers, only this one.", affects=WRITTEN_ANEW)
     label: Many = setting(
         [],
         "PREFIX",
@@ -211,6 +234,9 @@ class NeuronSettings(_ReadsLabels, OnEngine):
         None, "PREFIX", "Find the neurons of this label and those below it.", affects=_IN_FOLDER_NAME
     )
     concept: Whole | None = setting(None, "N", "Or of this concept.", affects=_IN_FOLDER_NAME)
+    layer: Layer = setting(
+        None, "N", "In a BCN of several layers, the one that --label or --concept is about.", affects="neurons"
+    )
     tag: str | None = setting(
         None, "TAGSET:TAG", "Or of this tag, among the run's own occurrences.", affects=_IN_FOLDER_NAME
     )

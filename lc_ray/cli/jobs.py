@@ -55,7 +55,7 @@ def paper(corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summ
 def bcn_job(run: RunArgument = None, corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summary:
     """Train the run's classifier, and label a corpus with it."""
     required(output, "a folder with -o DIR")
-    training_names = {"engine", "address", "workers", "device", "layer", "precision"}
+    training_names = {"engine", "address", "workers", "device", "layer", "layers", "precision"}
     for_training = {name: value for name, value in given.items() if name in training_names}
     for_building = {name: value for name, value in given.items() if name != "precision"}
     trained = bcn.train(run, **for_training)

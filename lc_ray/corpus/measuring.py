@@ -1,7 +1,6 @@
 """Estimating how many sentences a file has, from its beginning."""
 
 from collections import Counter
-from itertools import islice
 from typing import NamedTuple
 
 import pyarrow.parquet as pq
@@ -16,15 +15,22 @@ from lc_ray.urls import locate, reaching
 
 # A file of up to this many sentences is counted exactly.
 COUNTED_SENTENCES = 50_000
+# That is unless they have more characters than this.
+COUNTED_CHARACTERS = 2**23
 _BYTES_LOOKED_AT = 2**23
 _FORMATS_OF_LINES = ("text", "json", "csv", "conll", "conllu")
 
 
 class Length(NamedTuple):
-    """A number of sentences, and whether they were all counted."""
+    """A number of sentences with their characters, and whether they were all counted."""
 
     sentences: int
+    characters: int
     is_exact: bool
+
+    def times(self, factor: float) -> "Length":
+        """Estimate the length of so many times as much text."""
+        return Length(round(self.sentences * factor), round(self.characters * factor), is_exact=False)
 
 
 def estimate_length(file: CorpusFile, encoding: str) -> Length:
@@ -32,17 +38,21 @@ def estimate_length(file: CorpusFile, encoding: str) -> Length:
 
     A file whose lines say nothing of its sentences, such as XML or a zip archive, is read to its end.
     """
-    sentences = iter(file.sentences(Counter()))
-    lines = [sentence["line"] for sentence in islice(sentences, COUNTED_SENTENCES + 1)]
-    if len(lines) <= COUNTED_SENTENCES:
-        return Length(len(lines), is_exact=True)
-    all_lines = None if file.name.startswith("<") else _estimate_lines(file.name, file.file_format, encoding)
-    if not all_lines:
-        return Length(len(lines) + sum(1 for _ in sentences), is_exact=True)
-    return Length(max(len(lines), round(len(lines) * all_lines / lines[-1])), is_exact=False)
+    count = 0
+    characters = 0
+    may_scale = not file.name.startswith("<")
+    for sentence in file.sentences(Counter()):
+        count += 1
+        characters += len(sentence["text"])
+        if may_scale and (count > COUNTED_SENTENCES or characters > COUNTED_CHARACTERS):
+            all_lines = estimate_lines(file.name, file.file_format, encoding)
+            if all_lines:
+                return Length(count, characters, is_exact=False).times(max(1, all_lines / sentence["line"]))
+            may_scale = False
+    return Length(count, characters, is_exact=True)
 
 
-def _estimate_lines(url: str, file_format: str, encoding: str) -> float | None:
+def estimate_lines(url: str, file_format: str, encoding: str) -> float | None:
     """Estimate a file's lines or rows, or return None if that can't be done from its beginning."""
     if file_format == "parquet":
         with opened(url, None) as file:

@@ -1,15 +1,16 @@
 """Cutting a large file of lines into ranges that workers can parse side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 from fsspec.utils import infer_compression
 
 from lc_ray.corpus.text import LONGEST_LINE, opened
 from lc_ray.urls import in_bucket, locate, reaching
 
-RANGE_BYTES = 2**23
+Item = TypeVar("Item")
+RANGE_BYTES = 2**21
 # In these encodings, a byte that looks like a line feed always is one.
 _CUT_AT_ANY_LINE_FEED = ("utf-8", "ascii", "iso8859-1", "cp1252")
 # A character takes at most four bytes.
@@ -67,6 +68,21 @@ def line_ranges(url: str, encoding: str) -> Iterator[LineRange]:
                 return
             end_of_line, carried = _to_line_feed(file)
             yield LineRange(url, data=data + end_of_line)
+
+
+def grouped(items: Iterable[Item], bytes_in: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Gather the records of a file that has no lines into ranges."""
+    group: list[Item] = []
+    size = 0
+    for item in items:
+        group.append(item)
+        size += bytes_in(item)
+        if size >= RANGE_BYTES:
+            yield group
+            group = []
+            size = 0
+    if group:
+        yield group
 
 
 def count_lines(data: bytes) -> int:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from lc_ray.corpus import packaging, prose
 from lc_ray.corpus.delimited import SEVERAL_LINES
+from lc_ray.corpus.documents import STRETCH, with_stretches
 from lc_ray.corpus.text import LONGEST_LINE, LONGEST_WORD, SKIP_REMEDY, TOO_LONG, composed
 from lc_ray.corpus.words import ENGLISH, UNICODE, UNSPACED, WORDS
 from lc_ray.corpus.written import WITH_SPACING, with_spacing
@@ -55,6 +56,7 @@ class FileReading:
     # These two matter only to tables, which put what follows from them in their own keys.
     as_written: bool = False
     prefers_messages: bool = False  # whether conversations are read where a table has other text too
+    keeps_documents: bool = False  # whether each sentence has its `documents.STRETCH`
 
     @property
     def key(self) -> dict[str, Any]:
@@ -66,6 +68,7 @@ class FileReading:
             "skip_long_lines": self.skip_long_lines or None,
             "read_as": self.read_as,
             "quoting": None if self.quoting == "auto" else self.quoting,
+            "documents": self.keeps_documents or None,
         }
 
     def skipped_lines(self, tally: Counter[str]) -> Counter[str] | None:
@@ -127,11 +130,12 @@ class CorpusFile:
     text_column: str | None = None
     file_format: str = "text"
 
-    def check_is_prose(self) -> None:
-        """Refuse the file if its first sentences look like records or markup, unless --read-as has settled that."""
+    def check_is_prose(self) -> list[Sentence]:
+        """Return the first sentences. Refuse the file if they look like records or markup, unless --read-as is set."""
+        first = list(islice(self.sentences(Counter()), packaging.LOOK_AHEAD))
         if not self.reading.read_as:
-            texts = [sentence["text"] for sentence in islice(self.sentences(Counter()), packaging.LOOK_AHEAD)]
-            packaging.check_is_prose(texts, redacted(self.name), self.file_format)
+            packaging.check_is_prose([sentence["text"] for sentence in first], redacted(self.name), self.file_format)
+        return first
 
     def blocks(self, tally: Counter[str]) -> Iterator[pa.Table]:
         """Read the file as tables of bounded size, and count in `tally` what is left out."""
@@ -161,6 +165,8 @@ class CorpusFile:
 
     def _block(self, rows: list[Sentence]) -> pa.Table:
         schema = pa.schema({"line": pa.int64(), "text": pa.string(), "words": WORDS, **self.columns})
+        if self.reading.keeps_documents:
+            schema = schema.append(pa.field(STRETCH, pa.string()))
         source = pa.repeat(redacted(self.name), len(rows))
         return pa.Table.from_pylist(rows, schema).add_column(0, "source", source)
 
@@ -201,7 +207,7 @@ def open_list(
     return CorpusFile(
         source,
         reading,
-        lambda _: split_if_asked(_listed_sentences(sentences, source), reading),
+        lambda _: split_if_asked(_listed_sentences(sentences, source, reading), reading),
         {WITH_SPACING: pa.string()} if keeps_spacing else {},
         key={"keeps_spacing": keeps_spacing or None},
     )
@@ -218,13 +224,17 @@ def check_is_not_conllu(line: str, where: str) -> None:
         raise InputError(f"{where} looks like CoNLL-U. Give --read-as conllu, or end the file's name in .conllu.")
 
 
-def sentence_per_line(lines: Iterable[tuple[int, str]], source: str) -> Iterator[Sentence]:
+def sentence_per_line(
+    lines: Iterable[tuple[int, str]], source: str, reading: FileReading = DEFAULT_READING
+) -> Iterator[Sentence]:
     """Make a sentence of each numbered line that isn't blank."""
     for number, line in lines:
         if "\t" in line:
             check_is_not_conllu(line, f"{source}, line {number}")
         text = " ".join(line.split())
-        if text:
+        if text and text != line and reading.keeps_documents:
+            yield {"line": number, "text": text, STRETCH: line}
+        elif text:
             yield {"line": number, "text": text}
 
 
@@ -232,16 +242,23 @@ def split_if_asked(rows: Iterable[Sentence], reading: FileReading) -> Iterator[S
     """Apply --split-sentences to each row that isn't split into words. Its sentences share its other columns."""
     for row in rows:
         if reading.split_sentences and row.get("words") is None:
-            for _, text in prose.sentences_in(row["text"], reading.language, reading.splitter):
-                yield row | {"text": text}
+            found = prose.sentences_in(row["text"], reading.language, reading.splitter)
+            sentences = [row | {"text": text} for _, text in found]
+            yield from (
+                with_stretches(sentences, row.get(STRETCH) or row["text"]) if reading.keeps_documents else sentences
+            )
         else:
             yield row
 
 
-def _listed_sentences(sentences: Sequence[str | Sequence[str]], source: str) -> Iterator[Sentence]:
+def _listed_sentences(
+    sentences: Sequence[str | Sequence[str]], source: str, reading: FileReading
+) -> Iterator[Sentence]:
     for number, item in enumerate(sentences, 1):
         if isinstance(item, str):
             for sentence in sentence_per_line([(number, composed(item))], source):
+                if reading.keeps_documents and item != sentence["text"]:
+                    sentence[STRETCH] = item
                 yield sentence | {WITH_SPACING: with_spacing(composed(item))}
         elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):
             words = [composed(word) for word in item]

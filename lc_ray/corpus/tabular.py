@@ -15,6 +15,7 @@ import pyarrow as pa
 from lc_ray.corpus import chat
 from lc_ray.corpus.chat_forms import ChatForm, form_of
 from lc_ray.corpus.delimited import column_key
+from lc_ray.corpus.documents import STRETCH
 from lc_ray.corpus.pairs import USUAL_PAIRS
 from lc_ray.corpus.printed_lists import is_printed, parse_printed
 from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, FileReading, Parsed, Ranges, Sentence, split_if_asked
@@ -54,6 +55,7 @@ class Layout:
         keeps_spacing: Whether the text is also stored with its line breaks and runs of spaces.
         pads_with_nulls: Whether the file gives every object the fields of all the others, as Parquet does.
         is_typed_in: Whether the file is a sheet or CSV, in which spaces around a cell mean nothing.
+        keeps_documents: Whether the text is also stored exactly as the file has it.
     """
 
     text_column: str
@@ -64,6 +66,7 @@ class Layout:
     keeps_spacing: bool = False
     pads_with_nulls: bool = False
     is_typed_in: bool = False
+    keeps_documents: bool = False
 
 
 def open_table(
@@ -99,6 +102,7 @@ def open_table(
         layout = replace(layout, is_typed_in=header_is_guessed)
         if not reading.read_as:
             _check_rows_are_sentences(url, layout, sample)
+    layout = replace(layout, keeps_documents=reading.keeps_documents)
     columns = {}
     for name, per_word in layout.has_value_per_word.items():
         columns[_stored_name(name)] = WORDS if per_word else pa.string()
@@ -319,6 +323,8 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
         sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
         if layout.keeps_spacing:
             sentence[WITH_SPACING] = with_spacing(written.strip() if layout.is_typed_in else written)
+        if layout.keeps_documents and isinstance(value, str) and value != text:
+            sentence[STRETCH] = value
         yield sentence
 
 

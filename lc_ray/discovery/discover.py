@@ -40,13 +40,15 @@ from lc_ray.run.shuffling import Shuffling
 from lc_ray.run.stored import Stored
 from lc_ray.settings import checked
 from lc_ray.settings.options import RunOptions
+from lc_ray.stages.budget import within_budget
 from lc_ray.stages.ingest import ingest
 from lc_ray.stages.languages import count_languages, languages_of_files
 from lc_ray.stages.model import Model, resolve_layers, with_model
 from lc_ray.stages.precision import resolve_dtype
 from lc_ray.stages.reading import known_reading, layers_with_site, plain_reading, with_site, with_template
 from lc_ray.stages.sentences import split_sentences
-from lc_ray.stages.sources import Corpus, Source, find_sources, may_have_spacing
+from lc_ray.stages.sources import Corpus, Source, Unopened, find_sources, listed_for, may_have_spacing, open_all
+from lc_ray.stages.streaming import Split, files_ahead
 from lc_ray.stages.vectors import extract
 from lc_ray.store.folder import Folder
 from lc_ray.tags.tag_set import TagSet
@@ -127,23 +129,32 @@ class Inputs:
     layers: list[int]
     file_languages: list[str] | None
     partners: list[Partner]
+    files: list[Unopened]  # all that the command names, of which --max-words may leave only the first
 
 
-def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None") -> Inputs:
-    """Check all that can be checked without work, before the folder is touched."""
+def check_inputs(
+    context: RunContext, corpus: Corpus | None, adopted: "ModelSource | None", is_trial: bool = False
+) -> Inputs:
+    """Check all that can be checked without work, before the folder is touched.
+
+    Under --max-words, this counts the corpus's words as far as that. A trial gets the first files, uncounted.
+    """
     settings = context.settings
     # An iterator can be gone through only once.
     corpus = list(corpus) if isinstance(corpus, Iterator) else corpus
     start = find_start(context, has_new_corpus=corpus is not None)
     wants_text = settings.encode == "text"
     # A corpus that can't be used is reported before a model is looked for.
-    sources = find_sources(context, corpus, wants_text, wants_text)
+    files, sources = _open_corpus(context, corpus, wants_text, wants_text)
     get_model = cache(partial(start.model, adopted))
-    if settings.encode is None and may_have_spacing(sources):
-        sources = _sources_for(context, corpus, get_model(), sources)
+    if settings.encode is None and may_have_spacing(sources) and plain_reading(context, get_model()).as_written:
+        files, sources = _open_corpus(context, corpus, True, _prefers_messages(context, get_model()))
+    if files and settings.max_words and not is_trial:
+        sources = within_budget(files, settings.max_words, word_splitting(settings), context.reporter)
     listed_words = word_list(context, "words", settings.words) if settings.words else []
     labels = CorpusLabels(sources)
-    file_languages = languages_of_files(context, sources, labels.has_languages)
+    file_languages = languages_of_files(context, files or sources, labels.has_languages)
+    file_languages = file_languages and file_languages[: len(sources)]
     listed = Listed(listed_words, choose_phrase_source(context, labels.word_columns))
     # A mistake in --tagset is reported before a model is looked for, unless the tag set needs the model.
     tagsets = choose_tagsets(context, labels, start.tagsets(), get_model)
@@ -153,19 +164,32 @@ def check_inputs(context: RunContext, corpus: Corpus | None, adopted: "ModelSour
     context.state.resolved.reading = reading
     layers = layers_with_site(model.spec, reading.site, layers, settings.layers is not None)
     context.state.resolved.speaker_tagset = ROLE if labels.is_chat else None
-    return Inputs(start, sources, listed, tagsets, model, layers, file_languages, partners_of(context, labels, tagsets))
+    partners = partners_of(context, labels, tagsets)
+    return Inputs(start, sources, listed, tagsets, model, layers, file_languages, partners, files)
 
 
-def _sources_for(context: RunContext, corpus: Corpus | None, model: Model, plain: list[Source]) -> list[Source]:
-    """Open the corpus as this model needs it under `--encode auto`. `plain` is the corpus without its spacing."""
-    if not plain_reading(context, model).as_written:
-        return plain
+def _open_corpus(
+    context: RunContext, corpus: Corpus | None, as_written: bool, prefers_messages: bool
+) -> tuple[list[Unopened], list[Source]]:
+    """List the files that are named, and open the corpus. Under --max-words, only its first files are opened."""
+    if corpus is None:
+        return [], find_sources(context, None, as_written)
+    files = listed_for(context, corpus, as_written, prefers_messages)
+    return files, open_all(files[: files_ahead(files)] if context.settings.max_words else files)
+
+
+def _prefers_messages(context: RunContext, model: Model) -> bool:
+    """Tell whether a table's conversations are read before its other text, for a model that reads text whole."""
     known = known_reading(context, model)
     if known and context.unchanged("encode"):
-        prefers_messages = known.chat_template is not None
-    else:
-        prefers_messages = bool(model.source.tokenizer().chat_template)
-    return find_sources(context, corpus, as_written=True, prefers_messages=prefers_messages)
+        return known.chat_template is not None
+    return bool(model.source.tokenizer().chat_template)
+
+
+def word_splitting(settings: RunSettings) -> Split:
+    """Make the function that splits a block into words for a count, before the corpus's languages are known."""
+    by_language = settings.languages != "none"
+    return Reading(settings.pretokenized, settings.language, by_language, settings.word_splitter).split
 
 
 def _resolve_reading(context: RunContext, model: Model, layers: list[int], is_chat: bool, is_named: bool) -> Reading:

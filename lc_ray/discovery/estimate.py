@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from lc_ray.cluster.stability import SHARE_SAMPLED
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering_plan import auto_k
-from lc_ray.discovery.discover import check_inputs
+from lc_ray.discovery.discover import check_inputs, word_splitting
 from lc_ray.discovery.estimate_trials import SmallRun, SmallRuns, clustering_memory, time_clustering
 from lc_ray.discovery.report_size import LARGEST
 from lc_ray.engine.base import Advance
@@ -81,8 +81,8 @@ def estimate(
         Context(Folder(scratch), RunResolved, here, reporter, given) as context,
     ):
         context.previous = previous
-        inputs = check_inputs(context, corpus, adopted)
-        sample = CorpusSample(inputs.sources, chosen.encoding)
+        inputs = check_inputs(context, corpus, adopted, is_trial=True)
+        sample = CorpusSample(inputs.files, chosen.encoding, word_splitting(chosen), chosen.max_words)
         with reporter.task("Measuring", 6, "small runs") as advance:
             runs = SmallRuns(context, inputs, sample, Path(scratch), advance)
             width = context.state.resolved.reading.width(inputs.model.spec)
@@ -96,12 +96,12 @@ def _estimate(
     clusters_on = clustering_device(device)
     total = sample.length.sentences
     used = min(settings.sample or total, total)
-    selected = min(used, SELECTED_SENTENCES)
-    encoded = min(used, ENCODED_SENTENCES["cpu" if device == "cpu" else "cuda"])
+    selected = min(used, sample.as_long_as(SELECTED_SENTENCES))
+    encoded = min(used, sample.as_long_as(ENCODED_SENTENCES["cpu" if device == "cpu" else "cuda"]))
 
     # The first small run also imports the libraries and loads the model, as the real one will.
-    first = runs.whole(_FEWEST_SENTENCES)
-    small = runs.whole(_FEWEST_SENTENCES)
+    first = runs.whole(sample.as_long_as(_FEWEST_SENTENCES))
+    small = runs.whole(sample.as_long_as(_FEWEST_SENTENCES))
     large = runs.whole(encoded)
     fewer = runs.selection(selected // 4, may_be_empty=True)
     more = runs.selection(selected)

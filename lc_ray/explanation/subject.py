@@ -95,11 +95,7 @@ class Subject:
 
     def sources(self, folder: Folder, corpus: Corpus, settings: ReadSettings) -> list[Source]:
         """Find a corpus's files, to be read as the run reads text."""
-        reading = self.reading
-        prefers_messages = reading.chat_template is not None
-        return named_sources(
-            folder, corpus, settings, reading.language, reading.as_written, prefers_messages, reading.word_splitter
-        )
+        return named_sources(folder, corpus, settings, self.reading)
 
     def partners(self, sources: list[Source], text_column: str | None, pair_column: str | None) -> list[Partner]:
         """Find the columns that make pairs with a corpus's text. Only a classifier of texts reads pairs."""

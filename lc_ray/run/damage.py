@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 from lc_ray.run.manifest import MANIFEST, MANIFEST_COPY
@@ -83,7 +84,7 @@ def _read_records(folder: Folder, state: dict[str, Any], of_all_passes: bool) ->
 
     corpus_files = [file for file in state["resolved"].get("files", []) if isinstance(file, dict)]
     read_results([*recorded_results(state).values(), *(file["corpus"] for file in corpus_files)])
-    read([path for file in corpus_files for path in _shard_records(file)], "instances")
+    read([path for stretch in state["resolved"].get("stretches", []) for path in _shard_records(stretch)], "instances")
     unlisted = {directory: read(_jsons_in(folder, directory), key) for directory, key in _UNLISTED_RECORDS.items()}
     in_use = [pointer["classifier"] for pointer in unlisted["classifiers"]]
     classifiers = read_results(in_use + _finished_places(folder, "classifier"))
@@ -97,9 +98,9 @@ def _read_records(folder: Folder, state: dict[str, Any], of_all_passes: bool) ->
     return {path: record for path, record in records.items() if record is None or not path.startswith("ledger/")}
 
 
-def _shard_records(corpus_file: dict[str, Any]) -> list[str]:
-    """List the paths of the records that a finished BCN has for the shards of one of its files."""
-    starts = range(corpus_file["start"], corpus_file["start"] + corpus_file["sentences"], corpus_file["shard_size"])
+def _shard_records(stretch: dict[str, Any]) -> list[str]:
+    """List the paths of the records that a finished BCN has for the shards of one stretch of its ledger."""
+    starts = accumulate(stretch["shard_sizes"][:-1], initial=stretch["start"])
     return [f"shards/{start:012d}.json" for start in starts]
 
 

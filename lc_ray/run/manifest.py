@@ -146,7 +146,7 @@ def listed_places(record: dict[str, Any]) -> set[str]:
     for state in filter(None, (record["current"], record["pending"])):
         places.update(state.get("results", {}).values())
         if record["kind"] == "bcn":
-            places.update(file["corpus"] for file in state["resolved"]["files"])
+            places.update(file["corpus"] for file in state["resolved"].get("files", []))
     return places
 
 

@@ -121,7 +121,7 @@ def _is_first_version(stored: Stored, name: str) -> bool:
 def outdated_files(record: dict[str, Any]) -> list[str]:
     """Say what is outdated in a folder that isn't a run, if anything. `record` is its manifest."""
     if record["kind"] == "bcn" and record["current"]:
-        stored_site = record["current"]["resolved"]["spec"]["reading"].get("site")
+        stored_site = record["current"]["resolved"]["layers"][-1]["spec"]["reading"].get("site")
         site = parse_record(Site, stored_site) if stored_site else None
         if site and site.is_unchecked:
             return [f"The --site of this BCN's run was outdated: {_doubt_about(site)}. If so, make both again."]

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from lc_ray.settings import borrowed, layered
 from lc_ray.settings.effects import Indirect, always
 from lc_ray.settings.fields import (
+    Amount,
     Auto,
     Backend,
     Base,
@@ -219,6 +220,9 @@ class RunSettings(
         "Each file's language, in order. auto takes them from a `language` column or from names such as de.txt.",
         affects=Indirect("sentences"),
         absent="none",
+    )
+    max_words: Amount = setting(
+        None, "N|100M|all", "Read the corpus only as far as it has so many words.", affects=Indirect("corpus")
     )
     seed: int = borrowed(
         "seed",

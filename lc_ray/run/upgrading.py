@@ -26,7 +26,7 @@ def upgrade_manifest(record: Json) -> None:
     for state in filter(None, (record["current"], record["pending"])):
         resolved = state["resolved"]
         if record["kind"] == "bcn":
-            resolved["spec"] = upgraded_classifier(resolved["spec"])
+            _upgrade_bcn(resolved)
         elif record["kind"] in ("concepts", "pov", "ablation"):
             _gather_reading(state)
 
@@ -69,6 +69,19 @@ def upgraded_classifier(spec: Json) -> Json:
     reading |= {name: spec[old_name] for old_name, name in _READING_IN_CLASSIFIER.items() if old_name in spec}
     others = {name: value for name, value in spec.items() if name not in _READING_IN_CLASSIFIER}
     return others | {"model": model, "reading": reading}
+
+
+def _upgrade_bcn(pins: Json) -> None:
+    """List a BCN's one layer, and make a stretch of each file, which format 1 took in whole and cut evenly."""
+    layer = {"classifier": pins.pop("classifier"), "figures": pins.pop("figures")}
+    pins["layers"] = [
+        layer | {"spec": upgraded_classifier(pins.pop("spec")), "concepts": pins["tables"].pop("concepts")}
+    ]
+    pins["stretches"] = []
+    for number, file in enumerate(pins["files"]):
+        whole_shards, rest = divmod(file["sentences"], file["shard_size"])
+        sizes = [file["shard_size"]] * whole_shards + [rest] * bool(rest)
+        pins["stretches"].append({"file": number, "first_row": 0, "start": file["start"], "shard_sizes": sizes})
 
 
 def _gather_reading(state: Json) -> None:

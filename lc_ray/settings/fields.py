@@ -13,6 +13,7 @@ from lc_ray.settings.base import setting as setting
 
 _MOST_LAYERS = 10_000
 _MOST_CONCEPTS = 10_000_000
+_MULTIPLES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
 
 
 def word_for_none(word: str) -> BeforeValidator:
@@ -64,6 +65,18 @@ def _parse_numbers(value: Any, most: int, remedy: str) -> list[int] | None:
     return sorted(numbers)
 
 
+def parse_amount(value: Any) -> Any:
+    """Read a large number such as "100M", "1.5B", "2e6" or "1,000,000". "all" gives None."""
+    if not isinstance(value, str):
+        return value
+    if value == "all":
+        return None
+    found = re.fullmatch(r"(\d{1,3}(?:[,_]\d{3})+|\d{1,18}(?:\.\d+)?(?:e\d\d?)?) ?([kmbgt]?)", value.strip().lower())
+    if not found:
+        raise ValueError("give a number such as 500000, 500K, 100M or 2B, or `all`")
+    return round(float(re.sub("[,_]", "", found[1])) * _MULTIPLES[found[2]])
+
+
 def known_encoding(value: str) -> str:
     """Return Python's own name for a text encoding, so that two spellings give one key."""
     try:
@@ -103,6 +116,7 @@ EngineName = Literal["auto", "local", "ray"]
 Backend = Literal["auto", "torch", "sklearn", "cuml", "faiss"]
 Layers = Annotated[list[Whole] | None, BeforeValidator(parse_layers)]
 Layer = Annotated[Whole | None, BeforeValidator(_last_as_none)]
+Amount = Annotated[Count | None, BeforeValidator(parse_amount)]
 Auto = Annotated[Count | None, word_for_none("auto")]
 PathText = Annotated[str, Field(min_length=1), BeforeValidator(_path_as_text)]
 Many = Annotated[list[str], BeforeValidator(_text_as_list)]

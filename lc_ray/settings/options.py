@@ -61,6 +61,7 @@ class RunOptions(_Studies, total=False):
 
     preset: Literal["dalvi2022", "decoder", "none"] | None
     languages: str
+    max_words: int | str | None
     unit: Literal["word", "sentence", "phrase"]
     phrases: Location | None
     sentence_pooling: Literal["auto", "first", "last", "mean"]
@@ -179,6 +180,8 @@ class BuildOptions(_Extracts, total=False):
     """The settings of `build_bcn` and `estimate_bcn`."""
 
     layer: OneLayer
+    layers: Numbers
+    max_words: int | str | None
     threshold: float | None
     words: Literal["all", "similar", "selected"]
     include_training: bool
@@ -199,7 +202,9 @@ class ExportOptions(_ReadsBcn, total=False):
     """The settings of `export_bcn`."""
 
     format: str | Sequence[Literal["parquet", "jsonl", "parallel"]]
-    rows: Literal["instances", "sentences"]
+    rows: Literal["instances", "sentences", "documents"]
+    columns: Names | None
+    layer: OneLayer
     label: Names
     labelled_only: bool
     splits: str | Sequence[float]
@@ -215,6 +220,7 @@ class NeuronOptions(_ReadsBcn, total=False):
     device: str
     label: str | None
     concept: int | None
+    layer: OneLayer
     tag: str | None
     layers: Numbers
     size: int

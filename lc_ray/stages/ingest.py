@@ -107,21 +107,25 @@ def _publish(
     source: Source, blocks: Iterable[StoredBlock], left_out: Counter[str], advance: Callable[[int], None]
 ) -> Result:
     """Finish a source's result, once its blocks have all come. By then `left_out` has what the reader skipped."""
-    assert source.file
     parts: list[Part] = []
     content = hashlib.sha256()
     for block in blocks:
         parts.append(block.part)
         content.update(block.content)
         advance(block.part.file.rows)
-    info = CorpusFacts(
+    return source.slot.publish(parts=parts, info=corpus_facts(source, left_out), content=content.hexdigest()[:20])
+
+
+def corpus_facts(source: Source, left_out: Counter[str]) -> CorpusFacts:
+    """Gather what is stored of how a source was read. `left_out` has what the reader skipped."""
+    assert source.file
+    return CorpusFacts(
         source=source.name,
         word_columns=source.word_columns,
         left_out={reason: count for reason, count in left_out.items() if count > 0},
         guessed_column=source.file.guessed_column,
         notes=list(source.file.notes),
     )
-    return source.slot.publish(parts=parts, info=info, content=content.hexdigest()[:20])
 
 
 def length(result: Result) -> int:

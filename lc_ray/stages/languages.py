@@ -1,6 +1,7 @@
 """Stage `languages`: how many sentences each language of a corpus has."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from lc_ray.run.context import Context
 from lc_ray.run.facts import LanguageFacts
 from lc_ray.run.records import Result
 from lc_ray.settings.fields import listed
-from lc_ray.stages.sources import Source
+from lc_ray.stages.sources import Source, Unopened
 from lc_ray.store.folder import Folder, StoredFile
 
 MOST_LANGUAGES = 250
@@ -33,7 +34,9 @@ class Languages:
     counts: dict[str, int]
 
 
-def languages_of_files(context: Context[Any, Any], sources: list[Source], has_column: bool) -> list[str] | None:
+def languages_of_files(
+    context: Context[Any, Any], sources: Sequence[Source | Unopened], has_column: bool
+) -> list[str] | None:
     """Settle each file's language by --languages. Return None if the whole corpus is simply in --language."""
     settings = context.settings
     if settings.languages not in ("auto", "none"):

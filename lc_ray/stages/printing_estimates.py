@@ -10,8 +10,9 @@ def show_estimate(summary: Summary) -> None:
     about = "" if summary["sentences_counted"] else "about "
     unit = "occurrences" if "occurrences" in summary else "instances"
     terminal.say(
-        f"An estimate for {about}{summary['sentences']:,} sentences and about {summary[unit]:,} {unit}, from "
-        f"{summary['measured_sentences']:,} sentences on this machine ({summary['device']}). Nothing was stored."
+        f"An estimate for {about}{summary['sentences']:,} sentences, about {summary['words']:,} words and about "
+        f"{summary[unit]:,} {unit}, from {summary['measured_sentences']:,} sentences on this machine "
+        f"({summary['device']}). Nothing was stored."
     )
     rows = []
     for name, stage in summary["stages"].items():

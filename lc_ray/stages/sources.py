@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeGuard
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeGuard
 
 from lc_ray.corpus.files import data_files_at, stamp, without_companions
 from lc_ray.corpus.formats import all_formats, file_suffixes, format_of, open_file
 from lc_ray.corpus.in_memory import open_in_memory, tables_in
 from lc_ray.corpus.readers import WORDS, CorpusFile, FileReading, open_list
 from lc_ray.corpus.words import UNICODE
+from lc_ray.encode.reading import Reading
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import CORPUS
 from lc_ray.run.context import Context
@@ -42,6 +44,19 @@ class Source:
     location: str | None = None  # a file's absolute URL
 
 
+class Unopened(NamedTuple):
+    """A source that is only named so far. Opening it reads its first lines."""
+
+    name: str
+    location: str | None
+    open: Callable[[], Source]
+
+    @classmethod
+    def of(cls, source: Source) -> "Unopened":
+        """Stand for a source that is open already."""
+        return cls(source.name, source.location, lambda: source)
+
+
 def is_named(corpus: Corpus | None) -> TypeGuard[Corpus]:
     """Tell whether a corpus was given. None and an empty list stand for none, and a DataFrame has no truth value."""
     return bool(tables_in(corpus) or corpus)
@@ -50,20 +65,18 @@ def is_named(corpus: Corpus | None) -> TypeGuard[Corpus]:
 def find_sources(
     context: Context, corpus: Corpus | None, as_written: bool = False, prefers_messages: bool = False
 ) -> list[Source]:
-    """List the sources of a pass's corpus. None stands for the corpus that the folder already holds.
+    """Open the sources of a pass's corpus. None stands for the corpus that the folder already holds.
 
     With `as_written`, a table's text is also stored with its line breaks. With `prefers_messages`, a table's
     conversations are read even if it has other text.
     """
     settings = context.shared
     if corpus is not None:
-        return named_sources(
-            context.folder, corpus, settings, settings.language, as_written, prefers_messages, settings.word_splitter
-        )
+        return open_all(listed_for(context, corpus, as_written, prefers_messages))
     sources = _stored_sources(context)
-    for name in context.given & {"text_column", "split_sentences", "read_as", "quoting"}:
-        before = ReadSettings.completed(context.previous.settings)[name]
-        if getattr(settings, name) != before:
+    for name in context.given & {"text_column", "split_sentences", "read_as", "quoting", "max_words"}:
+        before = context.settings.completed(context.previous.settings)[name]
+        if getattr(context.settings, name) != before:
             raise InputError(f"{flag(name)} changes how the corpus is read. Name the corpus again.")
     were_split_by = context.previous.resolved.reading.word_splitter
     if settings.split_sentences and (settings.word_splitter == UNICODE) != (were_split_by == UNICODE):
@@ -72,6 +85,14 @@ def find_sources(
     if as_written and has_tables and not context.previous.resolved.reading.as_written:
         raise InputError("The model is to read a table's text with its line breaks. Name the corpus again.")
     return sources
+
+
+def listed_for(context: Context, corpus: Corpus, as_written: bool, prefers_messages: bool) -> list[Unopened]:
+    """Do as `find_sources` does for a corpus that is named, but open nothing."""
+    settings = context.shared
+    reading = Reading(language=settings.language, word_splitter=settings.word_splitter, as_written=as_written)
+    how = replace(file_reading(settings, reading), prefers_messages=prefers_messages)
+    return listed_sources(context.folder, corpus, settings, how)
 
 
 def may_have_spacing(sources: list[Source]) -> bool:
@@ -86,53 +107,66 @@ def is_table(source: Source) -> bool:
     return all_formats()[source.file.file_format if source.file else format_of(source.name)].is_table
 
 
-def named_sources(
-    folder: Folder,
-    corpus: Corpus,
-    settings: ReadSettings,
-    language: str,
-    as_written: bool = False,
-    prefers_messages: bool = False,
-    splitter: str = UNICODE,
-) -> list[Source]:
-    """List the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
-    reading = FileReading(
+def file_reading(settings: ReadSettings, reading: Reading) -> FileReading:
+    """Say how files are read under some settings, for a model that reads text in this way."""
+    return FileReading(
         text_column=settings.text_column,
         split_sentences=settings.split_sentences,
         skip_long_lines=settings.skip_long_lines,
-        language=language,
-        splitter=splitter,
+        language=reading.language,
+        splitter=reading.word_splitter,
         read_as=settings.read_as,
         quoting=settings.quoting,
-        as_written=as_written,
-        prefers_messages=prefers_messages,
+        as_written=reading.as_written,
+        prefers_messages=reading.chat_template is not None,
     )
+
+
+def named_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, reading: Reading) -> list[Source]:
+    """Open the sources of a corpus that is given as files or as sentences, with their slots in `folder`."""
+    return open_all(listed_sources(folder, corpus, settings, file_reading(settings, reading)))
+
+
+def listed_sources(folder: Folder, corpus: Corpus, settings: ReadSettings, reading: FileReading) -> list[Unopened]:
+    """List the sources of a corpus, without opening any."""
     tables = tables_in(corpus)
     if tables:
-        return [_table_source(folder, table, name, settings, reading) for name, table in tables.items()]
+        open_table = partial(_table_source, folder, settings, reading)
+        return [Unopened(name, None, cache(partial(open_table, table, name))) for name, table in tables.items()]
     items: list[Any] = [corpus] if isinstance(corpus, str | os.PathLike) else list(corpus)
     if not items:
         raise InputError("The corpus is an empty list. Give files, or sentences.")
     are_files = isinstance(corpus, str | Files) or all(map(_names_a_file, items))
     if not are_files:
-        return [_list_source(folder, items, settings, reading)]
+        return [Unopened("<list>", None, cache(partial(_list_source, folder, items, settings, reading)))]
     listings = [data_files_at(os.fspath(item)) for item in items]
     urls = [url for files, _ in listings for url in files]
     notes = tuple(note for _, of_item in listings for note in of_item)
-    by_slot: dict[str, Source] = {}
+    by_location: dict[str, Unopened] = {}
     for url in without_companions(urls):
-        file = open_file(url, settings.encoding, reading)
-        # The first file carries what there is to say of them all.
-        source = _file_source(folder, file if by_slot else replace(file, notes=(*notes, *file.notes)), settings)
-        if source.slot.path in by_slot:
+        location = location_of_file(url)
+        if location in by_location:
             raise InputError(f"The corpus names {url} twice. Name each file once.")
-        by_slot[source.slot.path] = source
-    sources = list(by_slot.values())
-    _check_columns_agree(sources)
+        # The first file carries what there is to say of them all.
+        opening = partial(_file_source, folder, url, settings, reading, () if by_location else notes)
+        by_location[location] = Unopened(url, location, opening)
+    return list(by_location.values())
+
+
+def open_all(files: list[Unopened]) -> list[Source]:
+    """Open sources that are to be read together."""
+    sources = [file.open() for file in files]
+    check_columns_agree(sources)
     return sources
 
 
-def _check_columns_agree(sources: list[Source]) -> None:
+def location_of_file(url: str) -> str:
+    """Give a file's absolute URL, without any secret."""
+    file_system, path = locate(url)
+    return redacted(file_system.unstrip_protocol(path))
+
+
+def check_columns_agree(sources: list[Source]) -> None:
     """Refuse a column that has a value for each word in one file, and for each sentence in another."""
     word_columns = {column for source in sources for column in source.word_columns}
     for source in sources:
@@ -182,7 +216,7 @@ def _list_source(folder: Folder, sentences: list[Any], settings: ReadSettings, r
     return Source("<list>", slot, [], file)
 
 
-def _table_source(folder: Folder, table: Any, name: str, settings: ReadSettings, reading: FileReading) -> Source:
+def _table_source(folder: Folder, settings: ReadSettings, reading: FileReading, table: Any, name: str) -> Source:
     file, content = open_in_memory(table, name, reading)
     slot = _slot_of(folder, settings, {"table": [name, content], "encoding": None, **reading.key, **file.key})
     return Source(name, slot, _word_columns(file), replace(file, file_format="arrow"))
@@ -192,9 +226,12 @@ def _word_columns(file: CorpusFile) -> list[str]:
     return [name for name, kind in file.columns.items() if kind == WORDS and name != "words"]
 
 
-def _file_source(folder: Folder, file: CorpusFile, settings: ReadSettings) -> Source:
-    file_system, path = locate(file.name)
-    location = redacted(file_system.unstrip_protocol(path))
+def _file_source(
+    folder: Folder, url: str, settings: ReadSettings, reading: FileReading, notes: tuple[str, ...]
+) -> Source:
+    file = open_file(url, settings.encoding, reading)
+    file = replace(file, notes=(*notes, *file.notes))
+    location = location_of_file(url)
     # This key only says "this file has been read". Later stages are keyed by the digest of what the file held.
     inputs: dict[str, Any] = {"file": location, **stamp(file.name), **file.reading.key, **file.key}
     slot = _slot_of(folder, settings, inputs | {"keys": stamp(file.companion) if file.companion else None})

@@ -15,7 +15,7 @@ import yaml
 from sklearn.linear_model import LogisticRegression
 
 import lc_ray
-from lc_ray.bcn.building import labelling, shard_labeller, shard_records
+from lc_ray.bcn.building import shard_labeller, shard_records
 from lc_ray.bcn.exporting import batches
 from lc_ray.bcn.exporting import stages as export
 from lc_ray.bcn.neurons import probing as neurons
@@ -61,7 +61,10 @@ def test_instances_are_the_confident_words_of_the_new_sentences(built, trained_r
     assert sentences["text"].tolist()[:-2] == NEW and sentences["sentence_id"].tolist() == list(range(20, 322))
     every = run.assign(sentences["text"].tolist()).to_pandas().dropna()
     expected = every[every["confidence"] >= 0.6].drop(columns="confident").reset_index(drop=True)
-    same(instances(folder), expected.assign(sentence_id=expected["sentence_id"] + 20).astype({"concept": "int32"}))
+    same(
+        instances(folder).iloc[:, :5],
+        expected.assign(sentence_id=expected["sentence_id"] + 20).astype({"concept": "int32"}),
+    )
     assert (summary["left_out"], summary["classified"], summary["instances"]) == (20, len(every), len(expected))
     counts = Counter(word for words in run.sentences()["words"].to_pylist() for word in words)
     assert summary["yield"][0]["kept"] == sum(word not in counts for word in expected["word"])
@@ -168,7 +171,7 @@ def test_an_interrupted_export_leaves_nothing_in_the_next(labelled, tmp_path, mo
 
 
 def test_moses_in_processes_changes_nothing(built, build, tmp_path, monkeypatch):
-    monkeypatch.setattr(labelling, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr("lc_ray.stages.streaming.WORTH_PROCESSES", 0)
     build(built[1], shard_size=70, workers=1)
     same(instances(tmp_path / "bcn"), instances(built[0]))
 
@@ -228,7 +231,7 @@ def test_every_format_holds_every_instance_with_todays_labels(built, labelled, t
     monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     (call, (a, b, _, d)), out = labelled, tmp_path / "out"
     summary, rows = call("--format", "parquet,jsonl,parallel").json, exported(out)
-    same(rows.iloc[:, :5], instances(built[0]))
+    same(rows.iloc[:, :8], instances(built[0]))
     assert all(words[at] == word for words, at, word in rows[["words", "position", "word"]].values)
     labels = {n: (list(own["labels"].iloc[0]), own["label_source"].iloc[0]) for n, own in rows.groupby("concept")}
     assert labels[a] == (["SEM:origin:europe:north sea", "=LEX|<b>", "SEM:origin:europe"], "consolidated")
@@ -311,7 +314,7 @@ def test_filters_caps_and_the_form_without_text(built, labelled, tmp_path, monke
     monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     (call, (a, b, c, _)), out, every = labelled, tmp_path / "out", instances(built[0])
     assert call("--label", "sem:origin", "--format", "jsonl,parquet").code == 0
-    same(exported(out).iloc[:, :5], every[every["concept"].isin([a, b])].reset_index(drop=True))
+    same(exported(out).iloc[:, :8], every[every["concept"].isin([a, b])].reset_index(drop=True))
     assert call("--labelled-only", "--max-per-word", "2", "--splits", "100,0,0").json["splits"].keys() == {"train"}
     capped = every[every["concept"].isin([a, b, c])]["word"].value_counts().clip(upper=2)
     assert exported(out)["word"].value_counts().to_dict() == capped.to_dict() and not list(out.glob("jsonl/*"))

@@ -103,7 +103,7 @@ def test_versions_of_one_file_in_one_build_count_once(build, bcn, tmp_path):
 def test_a_file_is_recognised_in_a_bcn_that_recorded_no_marks(build, bcn):
     build(NEW[:12])
     manifest = json.loads((bcn / "manifest.json").read_text())
-    for name in ("marks", "repeated"):
+    for name in ("marks", "repeated", "stamp"):
         del manifest["current"]["resolved"]["files"][0][name]
     (bcn / "manifest.json").write_text(json.dumps(manifest))
     build(NEW[:15])

@@ -19,6 +19,7 @@ from backports import zstd
 import lc_ray
 from lc_ray import InputError
 from lc_ray.corpus.chat import MESSAGES
+from lc_ray.encode.reading import Reading
 from lc_ray.settings import ReadSettings
 from lc_ray.stages import ingest
 from lc_ray.stages.sources import named_sources
@@ -36,7 +37,7 @@ def read(tmp_path):
 
     def call(corpus, **settings):
         folder = Folder(tmp_path / "out")
-        results = list(map(ingest.read_source, named_sources(folder, corpus, ReadSettings(**settings), "en")))
+        results = list(map(ingest.read_source, named_sources(folder, corpus, ReadSettings(**settings), Reading())))
         rows = [row for result in results for part in result.parts for row in folder.get_table(part.file).to_pylist()]
         return pd.DataFrame(rows), " ".join(ingest.reading_notes(results))
 
@@ -257,6 +258,6 @@ def test_a_file_on_the_hub_that_changes_is_read_again_although_its_size_is_the_s
     slots = set()
     for text in (b"One day.", b"One way."):
         stand_in.sets["town/kiln"]["a.txt"] = text
-        (source,) = named_sources(Folder(tmp_path), "hf://datasets/town/kiln/a.txt", ReadSettings(), "en")
+        (source,) = named_sources(Folder(tmp_path), "hf://datasets/town/kiln/a.txt", ReadSettings(), Reading())
         slots.add(source.slot.path)
     assert len(slots) == 2

@@ -10,6 +10,7 @@ import tiny
 
 from lc_ray import InputError, engine
 from lc_ray.corpus import ranges, readers
+from lc_ray.encode.reading import Reading
 from lc_ray.engine.local import LocalEngine
 from lc_ray.progress import Reporter
 from lc_ray.run.tables import read_table
@@ -42,7 +43,7 @@ def small(monkeypatch):
 def read(url, folder, monkeypatch, by_ranges, on=None, **settings):
     monkeypatch.setattr(ingest, "LARGE_BYTES", 0 if by_ranges else 2**40)
     folder = Folder(folder / str(by_ranges))
-    sources = named_sources(folder, Files([str(url)]), ReadSettings(**settings), "en")
+    sources = named_sources(folder, Files([str(url)]), ReadSettings(**settings), Reading())
     (result,) = ingest.read_sources(sources, on or LocalEngine(2, "cpu"), Reporter())
     edges = [(part.start, part.stop) for part in result.parts]
     return result.digest, result.info, edges, read_table(folder, result.parts).to_pylist()

@@ -3,10 +3,11 @@
 import os
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
-from lc_ray.bcn.building.stages import build_from_sources, check_has_classifier, open_origin, sources_for
+from lc_ray.bcn.building.stages import build_from_sources, check_has_classifier, files_for, open_origin, reading_for
 from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.devices import local_device
@@ -25,11 +26,11 @@ from lc_ray.stages.estimating import (
     peak_memory,
     summarize,
 )
-from lc_ray.stages.sources import Corpus, is_named
+from lc_ray.stages.sources import Corpus, Unopened, is_named
 from lc_ray.store.folder import Folder
 
-_FEWEST_SENTENCES = 16
-# The sample grows until labelling it takes this much longer than labelling the fewest sentences.
+_FEWEST_WORDS = 400
+# The sample grows until labelling it takes this much longer than labelling the fewest words.
 MEASURED_SECONDS = 8.0
 _MOST_GROWTH = 16
 
@@ -38,6 +39,7 @@ class _Build(NamedTuple):
     """What one small build took and gave."""
 
     sentences: int
+    words: int
     seconds: float
     bytes: int
     instances: int
@@ -77,29 +79,36 @@ def estimate_bcn(
     origin = open_origin(run)
     check_has_classifier(origin, chosen)
     here = {"engine": "local", "address": None, "workers": None, "workers_per_gpu": 1, "include_training": True}
+    here["max_words"] = None
+    reading = reading_for(origin)
+    if chosen.pretokenized is not None:
+        reading = replace(reading, pretokenized=chosen.pretokenized)
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
-        sources = sources_for(origin, Folder(scratch), corpus, chosen) if is_named(corpus) else []
-        sample = CorpusSample(sources, chosen.encoding)
+        files = files_for(origin, Folder(scratch), corpus, chosen) if is_named(corpus) else []
+        sample = CorpusSample(files, chosen.encoding, reading.split, chosen.max_words)
 
-        def build(sentences: int) -> _Build:
+        def build(words: int) -> _Build:
             folder = Folder(tempfile.mkdtemp(dir=scratch))
             began = time.monotonic()
-            few = sample.sources(folder, sentences)
+            few = list(map(Unopened.of, sample.sources_by_words(folder, words)))
             summary = build_from_sources(
                 origin, few, folder, model, tokenizer, dict(settings) | here, Reporter(quiet=True)
             )
             seconds = time.monotonic() - began
-            return _Build(summary["sentences"], seconds, bytes_under(Path(folder.root)), summary["instances"])
+            size = bytes_under(Path(folder.root))
+            return _Build(summary["sentences"], summary["words"], seconds, size, summary["instances"])
 
-        with Reporter(not progress).task("Measuring", None, "sentences") as advance:
-            first = build(_FEWEST_SENTENCES)
-            small = build(_FEWEST_SENTENCES)
+        with Reporter(not progress).task("Measuring", None, "words") as advance:
+            first = build(_FEWEST_WORDS)
+            small = build(_FEWEST_WORDS)
             large = small
-            while large.sentences < sample.available and large.seconds - small.seconds < MEASURED_SECONDS:
-                growth = min(_MOST_GROWTH, 1.5 * MEASURED_SECONDS / max(large.seconds - small.seconds, 1e-3))
-                larger = build(round(large.sentences * growth))
-                advance(larger.sentences - large.sentences)
-                if larger.sentences == large.sentences:
+            while large.words < sample.words and large.seconds - small.seconds < MEASURED_SECONDS:
+                # The smallest build's own labelling is in no difference, so it is taken for a fifth of its time.
+                labelling = max(0, large.seconds - small.seconds) + small.seconds / 5
+                growth = min(_MOST_GROWTH, max(2, 1.5 * MEASURED_SECONDS / labelling))
+                larger = build(min(round(large.words * growth), sample.words))
+                advance(larger.words - large.words)
+                if larger.words <= large.words:
                     break
                 large = larger
     return _summary(sample, chosen, first, small, large)
@@ -107,8 +116,8 @@ def estimate_bcn(
 
 def _summary(sample: CorpusSample, settings: BuildSettings, first: _Build, small: _Build, large: _Build) -> Estimate:
     def scaled(name: str) -> float:
-        trials = [Trial(getattr(build, name), build.sentences) for build in (small, large)]
-        return extended(trials[0], trials[1], sample.length.sentences)
+        trials = [Trial(getattr(build, name), build.words) for build in (small, large)]
+        return extended(trials[0], trials[1], sample.words)
 
     # The first build also imported the libraries, as the real one will.
     starting = max(first.seconds, small.seconds)

@@ -1,40 +1,32 @@
-"""Handing a BCN's unfinished shards to the workers: CPUs split the sentences, and the devices label the words."""
+"""Handing a BCN's unfinished shards to the workers, while the next round of the corpus is being read."""
 
-import math
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import lru_cache, partial
+from itertools import chain
 
-import numpy as np
-
-from lc_ray.bcn.building.ledger import Bcn, CorpusFile
+from lc_ray.bcn.building.intake import Intake, Round
+from lc_ray.bcn.building.ledger import Bcn, Stretch
 from lc_ray.bcn.building.shard_labeller import ShardLabeller
 from lc_ray.bcn.building.shard_records import Totals, Volume
-from lc_ray.bcn.building.shard_splitter import SplitJob, split_shard
+from lc_ray.bcn.building.shard_text import ShardJob
 from lc_ray.encode.model import ModelSource
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.records import Slot
 
-# Moses splits fewer sentences than this in less time than processes take to start.
-_WORTH_PROCESSES = 20_000
 
-# Marks the shards of each file that are still to be labelled.
-Unfinished = dict[CorpusFile, np.ndarray]
-
-
-def unfinished_shards(bcn: Bcn) -> tuple[Unfinished, Totals]:
-    """Find the shards that are still to be labelled, and add up the others. This brings the indices up to date."""
-    files = bcn.files
-    marks = [np.ones(math.ceil(file.sentences / file.shard_size), bool) for file in files]
+def finished_shards(bcn: Bcn) -> tuple[set[int], Totals]:
+    """Find where the finished shards start, and add them up. This brings the indices up to date."""
+    starts = set()
     totals = Totals()
     for volume in bcn.volumes:
         for shard in volume.index():
-            number = bisect_right(files, shard.start, key=lambda file: file.start) - 1
-            marks[number][(shard.start - files[number].start) // files[number].shard_size] = False
+            starts.add(shard.start)
             totals += Totals.of(shard)
-    return {file: marked for file, marked in zip(files, marks, strict=True) if marked.any()}, totals
+    return starts, totals
 
 
 def index_volumes(bcn: Bcn, engine: Engine) -> Totals:
@@ -48,58 +40,78 @@ def _index_and_add_up(volume: Volume) -> Totals:
     return sum(map(Totals.of, volume.index()), Totals())
 
 
+@contextmanager
+def reading_ahead(intake: Intake) -> Iterator[Iterator[Round]]:
+    """Give the intake's rounds. Once one has been drawn, a thread reads the next, and no further."""
+    rounds = intake.rounds()
+
+    def one_ahead(thread: ThreadPoolExecutor) -> Iterator[Round]:
+        # The first is read here, since that may start Ray.
+        current = next(rounds, None)
+        while current:
+            following = thread.submit(next, rounds, None)
+            yield current
+            current = following.result()
+
+    with closing(rounds), ThreadPoolExecutor(1) as thread:
+        try:
+            yield one_ahead(thread)
+        finally:
+            intake.stop.set()
+
+
 def label_shards(
     bcn: Bcn,
-    unfinished: Unfinished,
+    rounds: Iterator[Round],
     get_model: Callable[[], ModelSource],
     get_engine: Callable[[], Engine],
     reporter: Reporter,
 ) -> int:
-    """Label the shards that aren't finished, and return how many sentences they hold.
+    """Label the shards that aren't finished, set `bcn.totals`, and return how many sentences were labelled.
 
-    If nothing is left to do, the model is not looked for and the engine is not started.
+    The ledger has each of the `rounds` once that is drawn. If nothing is left to do, the model is not looked for and
+    the engine is not started.
     """
-    if not unfinished:
+    first = next(rounds)
+    finished, bcn.totals = finished_shards(bcn)
+    done_before = bcn.totals.covered
+    latest = first
+
+    def jobs() -> Generator[ShardJob, None, None]:
+        nonlocal latest
+        dealt = 0
+        for current in chain([first], rounds):
+            latest = current
+            yield from _jobs(bcn, current.stretches[dealt:], finished)
+            dealt = len(current.stretches)
+
+    def total() -> int | None:
+        return None if latest.expected is None else latest.expected - done_before
+
+    all_jobs = jobs()
+    first_job = next(all_jobs, None)
+    if first_job is None:
         return 0
-    shard_count = 0
-    sentences = 0
-    sentences_for_moses = 0
-    for file, shards in unfinished.items():
-        size = sum(len(rows) for rows in _rows_of(file, shards))
-        shard_count += int(shards.sum())
-        sentences += size
-        if not file.pretokenized:
-            sentences_for_moses += size
-
     engine = get_engine()
-    training_hashes = None if bcn.pins.include_training else bcn.pins.tables["training"]
-    split = partial(split_shard, bcn.folder, training_hashes, bcn.spec.reading)
-    jobs = _split_jobs(bcn, unfinished)
-    # No other process can see a folder that is in memory.
-    in_memory = "memory" in bcn.folder.fs.protocol
-    use_processes = engine.name == "ray" or (sentences_for_moses >= _WORTH_PROCESSES and not in_memory)
-    split_shards = engine.feed(split, jobs) if use_processes else engine.map(split, jobs)
-
-    make_labeller = partial(ShardLabeller, bcn, get_model())
-    with reporter.task("Labelling", sentences, "sentences") as advance:
+    make_labeller = partial(ShardLabeller, bcn.without_ledger(), get_model())
+    with reporter.task("Labelling", total, "sentences") as advance:
         # The workers store their results themselves, so this loop only waits for them.
-        for _ in engine.pool(make_labeller, split_shards, advance, shard_count):
+        for _ in engine.pool(make_labeller, chain([first_job], all_jobs), advance):
             pass
-    return sentences
+    bcn.totals = index_volumes(bcn, engine)
+    return bcn.length - done_before
 
 
-def _rows_of(file: CorpusFile, shards: np.ndarray) -> Iterator[range]:
-    """Yield the rows of each shard of a file that is marked."""
-    for start in map(int, np.flatnonzero(shards) * file.shard_size):
-        yield range(start, min(start + file.shard_size, file.sentences))
-
-
-def _split_jobs(bcn: Bcn, unfinished: Unfinished) -> Iterator[SplitJob]:
-    """Yield a job for each unfinished shard, with the stored blocks that hold its sentences."""
-    for file, shards in unfinished.items():
-        copy = Slot(bcn.folder, file.corpus).finished()
-        if copy is None:
-            raise InputError(f"The copy of {file.source} in {bcn.folder.url} is incomplete. Name that file again.")
-        for rows in _rows_of(file, shards):
-            blocks = copy.covering(rows.start, rows.stop)
-            yield SplitJob(file.start, rows.start, rows.stop, blocks, file.pretokenized, file.repeated)
+def _jobs(bcn: Bcn, stretches: list[Stretch], finished: set[int]) -> Iterator[ShardJob]:
+    """Yield a job for each unfinished shard of some stretches, with the stored blocks that hold its sentences."""
+    copy_at = lru_cache(1)(lambda place: Slot(bcn.folder, place).finished())
+    for stretch in stretches:
+        file = bcn.files[stretch.file]
+        for start, stop in stretch.shards():
+            if start in finished:
+                continue
+            copy = copy_at(file.corpus)
+            if copy is None:
+                raise InputError(f"The copy of {file.source} in {bcn.folder.url} is incomplete. Name that file again.")
+            row = stretch.first_row + start - stretch.start
+            yield ShardJob(start, stop, row, copy.covering(row, row + stop - start), file.pretokenized, file.repeated)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.bcn.building.ledger import Bcn, BcnPins, CorpusFile, PinnedPack
+from lc_ray.bcn.building.ledger import Bcn, BcnPins, PinnedLayer, PinnedPack
 from lc_ray.bcn.classifier.judging import score_fit
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs.pack import Pack, unpack
@@ -23,7 +23,7 @@ from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import CLASSIFIER
-from lc_ray.run.classifiers import classifiers
+from lc_ray.run.classifiers import classifier_of, classifiers
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored
 from lc_ray.settings import flag
@@ -38,57 +38,63 @@ class WordFilter:
     mode: Literal["only", "except"]
 
 
-def pin(
-    folder: Folder, stored: Stored, classifier: Result, settings: BuildSettings, engine: Engine, files: list[CorpusFile]
-) -> BcnPins:
-    """Copy a run's classifier and the tables that go with it into a BCN's folder, and return the record of them.
+def chosen_classifiers(stored: Stored, settings: BuildSettings) -> list[Result]:
+    """Find the classifiers that --layer or --layers asks for, in the order of their layers."""
+    if settings.layers is None:
+        return [classifier_of(stored, settings.layer)]
+    layers = sorted(classifiers(stored)) if settings.layers == "all" else settings.layers
+    return [classifier_of(stored, layer) for layer in layers] or [classifier_of(stored, None)]
+
+
+def pin(folder: Folder, stored: Stored, chosen: list[Result], settings: BuildSettings, engine: Engine) -> BcnPins:
+    """Copy a run's classifiers and the tables that go with them into a BCN's folder, and return the record of them.
 
     Args:
         folder: The BCN's folder.
         stored: The run.
-        classifier: One of the run's classifiers.
+        chosen: Some of the run's classifiers, in the order of their layers.
         settings: The build's settings.
         engine: Where the model will run, which decides what the dtype "auto" means.
-        files: The corpus files that the BCN has already taken in.
 
     Raises:
-        InputError: The classifier is incomplete.
+        InputError: A classifier is incomplete.
     """
-    run_folder = stored.folder
-    spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier).spec)
-    content = memoryview(run_folder.get_checked(spec.weights))
-    weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
-    phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
-    sentence_hashes = _hash_sentences(stored)
+    layers = [pin_layer(folder, stored, classifier, settings.threshold) for classifier in chosen]
     word_counts = count_run_words(stored)
-
-    # The classifier is scored again, because the BCN may have a threshold of its own.
-    threshold = spec.threshold if settings.threshold is None else settings.threshold
-    fit = Slot(run_folder, CLASSIFIER.facts(classifier).fit).finished()
-    if fit is None:
-        raise InputError(f"The classifier of {run_folder.url} is incomplete. Run `lc-ray bcn train` again.")
-    concept_names = run_folder.get_table(classifier.tables["concepts"])["name"]
-    scores = score_fit(run_folder, fit, concept_names, threshold)
-
     listed = word_filter(stored, word_counts, settings.words)
     tables = {
-        "concepts": scores.concepts,
-        "training": pa.table({"hash": sentence_hashes}),
+        "training": pa.table({"hash": _hash_sentences(stored)}),
         "words": word_counts,
         "listed": pa.table({"word": listed.words}),
     }
     return BcnPins(
-        files=files,
-        classifier=classifier.path,
-        spec=replace(spec, weights=weights, threshold=threshold, phrases=phrases),
-        figures=scores.figures,
-        dtype=spec.dtype_on(engine, settings.dtype),
+        layers=layers,
+        dtype=layers[-1].spec.dtype_on(engine, settings.dtype),
         words=settings.words,
         listed_are_kept=listed.mode == "only",
         include_training=settings.include_training,
         tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
         run=location_of(stored),
     )
+
+
+def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: float | None) -> PinnedLayer:
+    """Copy one classifier. A `threshold` of None stands for its own."""
+    run_folder = stored.folder
+    spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier).spec)
+    content = memoryview(run_folder.get_checked(spec.weights))
+    weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
+    phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
+
+    # The classifier is scored again, because the BCN may have a threshold of its own.
+    threshold = spec.threshold if threshold is None else threshold
+    fit = Slot(run_folder, CLASSIFIER.facts(classifier).fit).finished()
+    if fit is None:
+        raise InputError(f"The classifier of {run_folder.url} is incomplete. Run `lc-ray bcn train` again.")
+    concept_names = run_folder.get_table(classifier.tables["concepts"])["name"]
+    scores = score_fit(run_folder, fit, concept_names, threshold)
+    pinned = replace(spec, weights=weights, threshold=threshold, phrases=phrases)
+    return PinnedLayer(classifier.path, pinned, scores.figures, folder.put_table("pinned/concepts", scores.concepts))
 
 
 def location_of(origin: Stored | Pack) -> str:
@@ -148,9 +154,16 @@ def check_pins(bcn: Bcn, origin: Stored | Pack, settings: BuildSettings) -> list
             raise InputError(f"{url} was not built from {origin.name} as it is now. Give its own source, or a new -o.")
     elif not bcn.made_from(origin):
         raise InputError(f"{url} was built from another run than {origin.folder.url}. Give that run, or a new -o.")
+    asked = settings.layers or ([] if settings.layer is None else [settings.layer])
+    if asked not in ([], "all", bcn.layers):
+        name = "--layers" if settings.layers else "--layer"
+        raise InputError(
+            f"{url} was begun with {name} {','.join(map(str, bcn.layers))}, and can't go on with "
+            f"{','.join(map(str, asked))}. Leave out {name}, or give -o a new folder."
+        )
+    thresholds = {layer.spec.threshold for layer in bcn.pins.layers}
     pinned_settings = {
-        "layer": bcn.spec.layer,
-        "threshold": bcn.spec.threshold,
+        "threshold": bcn.spec.threshold if len(thresholds) == 1 else "for each layer",
         "words": bcn.pins.words,
         "include_training": bcn.pins.include_training,
         "dtype": bcn.pins.dtype,
@@ -166,8 +179,8 @@ def check_pins(bcn: Bcn, origin: Stored | Pack, settings: BuildSettings) -> list
             )
     if isinstance(origin, Pack):
         return []
-    current_classifier = classifiers(origin).get(bcn.spec.layer)
-    if current_classifier and current_classifier.path == bcn.pins.classifier:
+    current = classifiers(origin, None if asked == "all" else [n for n in bcn.layers if n in origin.layers])
+    if [result.path for result in current.values()] == [layer.classifier for layer in bcn.pins.layers]:
         return []
     return [f"The run's concepts or classifier have changed. {url} keeps to those it was begun with."]
 
@@ -177,11 +190,13 @@ def check_fits_pack(pack: Pack, settings: BuildSettings) -> None:
     layer = pack.card["layer"]
     if settings.layer not in (None, layer):
         raise InputError(f"--layer is {settings.layer}, and {pack.name} is for layer {layer}. Leave out --layer.")
+    if settings.layers not in (None, "all", [layer]):
+        raise InputError(f"{pack.name} is for layer {layer} alone. Leave out --layers.")
     if settings.words == "selected":
         raise InputError("--words selected needs the run's vocabulary, which a pack lacks. Give similar or all.")
 
 
-def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine, files: list[CorpusFile]) -> BcnPins:
+def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine) -> BcnPins:
     """Copy a pack's classifier and labels into a BCN's folder, and return the record of them. See `pin`."""
     check_fits_pack(pack, settings)
     unpacked = unpack(pack, folder)
@@ -195,15 +210,13 @@ def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine
     precisions = {row.threshold: row.precision for row in unpacked.record.thresholds}
     listed = unpacked.record.all_left_out_words if settings.words == "similar" else []
     tables = {
-        "concepts": concepts,
         "words": pa.table({"word": pa.array([], pa.string()), "count": pa.array([], pa.int64())}),
         "listed": pa.table({"word": pa.array(listed, pa.string())}),
     }
+    figures = {"held_out": {"precision": precisions.get(threshold)}}
+    layer = PinnedLayer("", replace(spec, threshold=threshold), figures, folder.put_table("pinned/concepts", concepts))
     return BcnPins(
-        files=files,
-        classifier="",
-        spec=replace(spec, threshold=threshold),
-        figures={"held_out": {"precision": precisions.get(threshold)}},
+        layers=[layer],
         dtype=spec.dtype_on(engine, settings.dtype),
         words=settings.words,
         listed_are_kept=False,

@@ -1,138 +1,116 @@
-"""Finding an earlier corpus file inside a new one, as when a file has both grown and moved.
-
-The new file's sentences are looked through once, for two sentences of each earlier file. Only where both stand at the
-right distance are the two files compared.
-"""
+"""Recognising text that a BCN has already: a file that has moved, has grown, or was joined to others."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import replace
-from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
+from lc_ray.bcn.building import fingerprints
+from lc_ray.bcn.building.fingerprints import OPENING
 from lc_ray.bcn.building.ledger import CorpusFile
-from lc_ray.corpus.sample import text_hashes
-from lc_ray.engine.base import Engine
-from lc_ray.run.records import Part, Result, Slot
-from lc_ray.run.tables import take_rows
+from lc_ray.run.records import Slot
 from lc_ray.store.folder import Folder
 
-# A shorter file is recognised only at the start of another. Elsewhere so few sentences may recur by chance.
-FEWEST_ANYWHERE = 10
-_ROWS_COMPARED_AT_ONCE = 10_000
 
+class Found(NamedTuple):
+    """What some sentences of a file repeat. Rows are counted from the first of them.
 
-def with_repeats(folder: Folder, known: list[CorpusFile], new: list[CorpusFile], engine: Engine) -> list[CorpusFile]:
-    """Return all the files, of which each new one says where it repeats the whole of another, in `repeated`.
-
-    A file whose copy the BCN has lost can't be recognised.
+    Attributes:
+        repeated: The start and stop of the rows that are the whole of another file.
+        decided: Nothing more can be found before this row, however the file goes on.
+        needed: It is no use to look again until there are so many rows.
     """
-    files = known + new
-    marked = iter(engine.map(partial(_with_marks, folder), [file for file in files if file.marks is None]))
-    files = [file if file.marks else next(marked) for file in files]
-    by_first_mark = defaultdict(list)
-    for file in sorted(files, key=lambda file: file.sentences, reverse=True):
+
+    repeated: list[tuple[int, int]]
+    decided: int
+    needed: int = 0
+
+
+class KnownFiles:
+    """A BCN's files, which can be looked up by their openings and their locations.
+
+    Attributes:
+        files: The files in the ledger's order. A file's place here is its *number*.
+    """
+
+    def __init__(self, folder: Folder, files: list[CorpusFile]) -> None:
+        self._folder = folder
+        self.files: list[CorpusFile] = []
+        self._by_opening: dict[int, set[int]] = defaultdict(set)
+        self._by_location: dict[str, int] = {}
+        self._holders: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for file in files:
+            copy = None if file.marks else Slot(folder, file.corpus).finished()
+            self.put(len(self.files), replace(file, marks=fingerprints.marks_of_copy(folder, copy)) if copy else file)
+
+    def put(self, number: int, file: CorpusFile) -> None:
+        """Add a file under the next number, or replace an earlier one."""
+        self.files[number : number + 1] = [file]
+        self._by_location |= dict.fromkeys(file.locations, number)
         if file.marks:
-            by_first_mark[file.marks[0]].append(file)
+            self._by_opening[file.marks.opening].add(number)
+        for opening, row in file.holds:
+            self._holders[opening].append((number, row))
 
-    marks = np.array([mark for file in files for mark in file.marks or ()], np.uint64)
-    new = files[len(known) :]
-    rows_by_mark: dict[str, dict[int, set[int]]] = {file.content: defaultdict(set) for file in new}
-    blocks = ((file.content, part) for file in new for part in _copy_of(folder, file).parts)
-    for content, found in engine.map(partial(_find_marks, folder, marks), blocks):
-        for row, mark in found:
-            rows_by_mark[content][mark].add(row)
+    def at(self, location: str | None) -> int | None:
+        """Find the file that has been seen at a location."""
+        return self._by_location.get(location or "")
 
-    checked = []
-    for file in new:
-        rows = rows_by_mark[file.content]
-        others = [other for mark in rows for other in by_first_mark[mark] if other.content != file.content]
-        checked.append(replace(file, repeated=_repeated_rows(folder, file, others, rows)))
-    return files[: len(known)] + checked
+    def opening_like(self, hashes: np.ndarray) -> list[int]:
+        """List the files whose openings these sentences begin with, longest first."""
+        openings = fingerprints.of_beginnings(hashes[:OPENING]).tolist()
+        return self._longest_first([number for opening in openings for number in self._by_opening.get(opening, ())])
 
+    def _longest_first(self, numbers: Collection[int]) -> list[int]:
+        return sorted(numbers, key=lambda number: (-self.files[number].sentences, number))
 
-def _copy_of(folder: Folder, file: CorpusFile) -> Result:
-    """Find the copy of a file that has just been read."""
-    copy = Slot(folder, file.corpus).record()
-    assert copy
-    return copy
+    def count_in(self, hashes: np.ndarray, number: int) -> int:
+        """Count the sentences of a file that some others begin with. See `Marks.count_in`."""
+        file = self.files[number]
+        return file.marks.count_in(hashes, file.sentences) if file.marks else 0
 
+    def holder_of(self, hashes: np.ndarray) -> tuple[int, int] | None:
+        """Find the file in which the opening of these sentences was seen with the most after it, and the row there."""
+        places = self._holders.get(fingerprints.fingerprint(hashes[:OPENING]), [])
+        return max(places, key=lambda place: self.files[place[0]].sentences - place[1], default=None)
 
-def _second_mark_row(file: CorpusFile) -> int:
-    """Give the row of a file's second mark. That isn't the last, which may have been half written."""
-    return max(0, file.sentences - 2)
+    def has_at(self, number: int, row: int, hashes: np.ndarray) -> bool:
+        """Tell whether a file has these sentences from a row on. Without its copy, that can't be told."""
+        file = self.files[number]
+        copy = Slot(self._folder, file.corpus).finished() if row + len(hashes) <= file.sentences else None
+        if copy is None:
+            return False
+        return np.array_equal(fingerprints.hashes_in_copy(self._folder, copy, row, row + len(hashes)), hashes)
 
+    def find_repeats(self, hashes: np.ndarray, own: int | None, is_start: bool, is_end: bool) -> Found:
+        """Look for whole files in some sentences of the file numbered `own`, which may be its first or its last.
 
-def _with_marks(folder: Folder, file: CorpusFile) -> CorpusFile:
-    """Return the file with its `marks`, if the BCN has its copy."""
-    copy = Slot(folder, file.corpus).finished()
-    if copy is None:
-        return file
-    read = partial(folder.get_table, columns=["text"])
-    texts = take_rows(read, copy.parts, np.array([0, _second_mark_row(file)]))["text"]
-    first, second = text_hashes(texts, 0).tolist()
-    return replace(file, marks=(first, second))
-
-
-def _find_marks(folder: Folder, marks: np.ndarray, block: tuple[str, Part]) -> tuple[str, list[tuple[int, int]]]:
-    """List the row and the hash of each sentence in a block that is one of the marks. The block's file is passed on."""
-    content, part = block
-    hashes = text_hashes(folder.get_table(part.file, ["text"])["text"], 0)
-    rows = np.flatnonzero(np.isin(hashes, marks))
-    return content, list(zip((rows + part.start).tolist(), hashes[rows].tolist(), strict=True))
-
-
-def _repeated_rows(
-    folder: Folder, file: CorpusFile, others: list[CorpusFile], rows: dict[int, set[int]]
-) -> tuple[tuple[int, int], ...]:
-    """Find the stretches of a file that are other files, longest first. `rows` says where it has each mark."""
-    stretches: list[tuple[int, int]] = []
-    for other in sorted(others, key=lambda other: other.sentences, reverse=True):
-        # Of two new files of one length, only the later can give way.
-        if other.sentences == file.sentences and other.start > file.start:
-            continue
-        for start in _possible_starts(file, other, rows):
-            if any(start < stop and first < start + other.sentences for first, stop in stretches):
-                continue
-            length = _repeated_length(folder, file, start, other)
+        A file that is shorter than an opening is recognised only at the start of another.
+        """
+        windows = fingerprints.of_windows(hashes).tolist()
+        candidates = {row: self._by_opening[window] for row, window in enumerate(windows) if window in self._by_opening}
+        if is_start:
+            candidates[0] = set(self.opening_like(hashes))
+        repeated: list[tuple[int, int]] = []
+        free = 0
+        for row in sorted(candidates):
+            others = self._longest_first(candidates[row] - {own}) if row >= free else []
+            if others and not is_end and row + self.files[others[0]].sentences > len(hashes):
+                return Found(repeated, row, row + self.files[others[0]].sentences)
+            length = next(filter(None, (self.count_in(hashes[row:], other) for other in others)), 0)
             if length:
-                stretches.append((start, start + length))
-    return tuple(sorted(stretches))
+                repeated.append((row, row + length))
+                free = row + length
+        return Found(repeated, len(hashes) if is_end else max(free, len(windows)))
 
 
-def _possible_starts(file: CorpusFile, other: CorpusFile, rows: dict[int, set[int]]) -> Iterator[int]:
-    """Yield the rows of a file from which on it has both marks of another file, and room for all of that."""
-    assert other.marks
-    first, second = other.marks
-    for start in sorted(rows[first]):
-        is_allowed = start == 0 or other.sentences >= FEWEST_ANYWHERE
-        has_room = start + other.sentences <= file.sentences
-        if is_allowed and has_room and start + _second_mark_row(other) in rows.get(second, ()):
-            yield start
-
-
-def _repeated_length(folder: Folder, file: CorpusFile, start: int, other: CorpusFile) -> int:
-    """Count the sentences of `other` that a file repeats from a row on, or return 0 if it doesn't repeat that file.
-
-    They are all of them, or all but the last if that has grown.
-    """
-    others_copy = Slot(folder, other.corpus).finished()
-    if others_copy is None:
-        return 0
-    copy = _copy_of(folder, file)
-    read = lru_cache(4)(partial(folder.get_table, columns=["text"]))
-
-    def texts(rows: np.ndarray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
-        return take_rows(read, others_copy.parts, rows)["text"], take_rows(read, copy.parts, rows + start)["text"]
-
-    last = other.sentences - 1
-    for first in range(0, last, _ROWS_COMPARED_AT_ONCE):
-        earlier, now = texts(np.arange(first, min(first + _ROWS_COMPARED_AT_ONCE, last)))
-        if not earlier.equals(now):
-            return 0
-    earlier_last, now_last = (column[0].as_py() for column in texts(np.array([last])))
-    if now_last == earlier_last:
-        return other.sentences
-    return last if now_last.startswith(earlier_last) else 0
+def find_openings(hashes: np.ndarray, openings: Collection[int], is_start: bool) -> dict[int, int]:
+    """Find the first row at which some sentences have each of these openings, if they do."""
+    wanted = np.array(list(openings), np.uint64)
+    windows = fingerprints.of_windows(hashes)
+    rows = np.flatnonzero(np.isin(windows, wanted))[::-1]
+    found = dict(zip(windows[rows].tolist(), rows.tolist(), strict=True))
+    short = fingerprints.of_beginnings(hashes[:OPENING]).tolist() if is_start else []
+    return found | {opening: 0 for opening in short if opening in openings}

@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import replace
 
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pinning import pin, pin_pack
+from lc_ray.bcn.building.pinning import pin, pin_layer, pin_pack
 from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.engine.local import LocalEngine
@@ -17,6 +17,8 @@ from lc_ray.store.folder import DAMAGED, Folder, StoredFile
 
 # These are made from the run's sentences, which may have changed. The others are made from the classifier alone.
 _OF_THE_RUNS_TEXT = ("training", "words", "listed")
+# A pinned file is known by the name that its path starts with, and by its layer if it has one.
+_Key = tuple[str, int | None]
 
 
 def restore_pins(bcn: Bcn, origin: Stored | Pack) -> tuple[BcnPins, list[str]]:
@@ -27,42 +29,55 @@ def restore_pins(bcn: Bcn, origin: Stored | Pack) -> tuple[BcnPins, list[str]]:
     """
     folder = bcn.folder
     files = _pinned_files(bcn.pins)
-    lost = [name for name, file in files.items() if folder.checksum(file.path) != file.checksum]
+    lost = [key for key, file in files.items() if folder.checksum(file.path) != file.checksum]
     if not lost:
         return bcn.pins, []
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as directory:
         scratch = Folder(directory)
         copies = _pinned_files(_pin_again(scratch, bcn, origin))
-        for name in lost:
-            copy = copies[name]
-            if copy != files[name] and name in _OF_THE_RUNS_TEXT:
-                _check_same_text(bcn, origin, files[name])
-            if folder.version(files[name].path):
-                folder.set_aside(files[name].path, DAMAGED)
+        for key in lost:
+            name, _ = key
+            copy = copies[key]
+            if copy != files[key] and name in _OF_THE_RUNS_TEXT:
+                _check_same_text(bcn, origin, files[key])
+            if folder.checksum(files[key].path) not in (None, files[key].checksum):
+                folder.set_aside(files[key].path, DAMAGED)
             suffix = posixpath.splitext(copy.path)[1].removeprefix(".")
             content = memoryview(scratch.get_checked(copy))
-            files[name] = folder.put_immutable(f"pinned/{name}", suffix, content, copy.rows)
-    spec = replace(bcn.spec, weights=files.pop("weights"), phrases=files.pop("phrases", None))
+            files[key] = folder.put_immutable(f"pinned/{name}", suffix, content, copy.rows)
+    layers = []
+    for number, layer in zip(bcn.layers, bcn.pins.layers, strict=True):
+        spec = replace(layer.spec, weights=files["weights", number], phrases=files.get(("phrases", number)))
+        layers.append(replace(layer, spec=spec, concepts=files["concepts", number]))
+    tables = {name: files[name, None] for name in bcn.pins.tables}
     note = f"{len(lost):,} pinned file(s) were missing or damaged, and have been copied again."
-    return replace(bcn.pins, spec=spec, tables=files), [note]
+    return replace(bcn.pins, layers=layers, tables=tables), [note]
 
 
-def _pinned_files(pins: BcnPins) -> dict[str, StoredFile]:
-    """Gather all the files that a BCN has pinned, by the names that their paths start with."""
-    phrases = {"phrases": pins.spec.phrases} if pins.spec.phrases else {}
-    return {"weights": pins.spec.weights, **phrases, **pins.tables}
+def _pinned_files(pins: BcnPins) -> dict[_Key, StoredFile]:
+    """Gather all the files that a BCN has pinned."""
+    files: dict[_Key, StoredFile] = {(name, None): file for name, file in pins.tables.items()}
+    for layer in pins.layers:
+        own = {"weights": layer.spec.weights, "phrases": layer.spec.phrases, "concepts": layer.concepts}
+        files |= {(name, layer.spec.layer): file for name, file in own.items() if file}
+    return files
 
 
 def _pin_again(scratch: Folder, bcn: Bcn, origin: Stored | Pack) -> BcnPins:
-    """Pin the BCN's own classifier, with the BCN's own settings, in another folder."""
+    """Pin the BCN's own classifiers, with the BCN's own settings, in another folder."""
     pins = bcn.pins
     settings = checked({"threshold": bcn.spec.threshold, "words": pins.words, "dtype": pins.dtype}, BuildSettings)
     engine = LocalEngine(None, "cpu")
     if isinstance(origin, Pack):
-        return pin_pack(scratch, origin, settings, engine, [])
-    classifier = Slot(origin.folder, pins.classifier).record()
-    assert classifier  # `check_pins` has found it.
-    return pin(scratch, origin, classifier, settings, engine, [])
+        return pin_pack(scratch, origin, settings, engine)
+    layers = []
+    for layer in pins.layers:
+        classifier = Slot(origin.folder, layer.classifier).record()
+        if classifier is None:
+            raise InputError(f"{origin.folder.url} no longer has the classifier of layer {layer.spec.layer}.")
+        layers.append(pin_layer(scratch, origin, classifier, layer.spec.threshold))
+    assert classifier
+    return replace(pin(scratch, origin, [classifier], settings, engine), layers=layers)
 
 
 def _check_same_text(bcn: Bcn, origin: Stored | Pack, file: StoredFile) -> None:

@@ -1,17 +1,17 @@
-"""The device's part of labelling a shard: encode, classify, and keep the confident occurrences."""
+"""Labelling a shard on a device: encode, classify, and keep the confident occurrences."""
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.bcn.building.ledger import Bcn
+from lc_ray.bcn.building.ledger import Bcn, PinnedLayer
 from lc_ray.bcn.building.shard_records import LabelledShard
-from lc_ray.bcn.building.shard_splitter import SplitShard
+from lc_ray.bcn.building.shard_text import ShardJob, ShardText, store_text
 from lc_ray.bcn.classifier.assigner import Assigner
-from lc_ray.bcn.classifier.labeller import Labeller
+from lc_ray.bcn.classifier.labeller import Assigned, Labeller
 from lc_ray.bcn.classifier.scores import reaches
 from lc_ray.corpus.words import rows_of
-from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.model import ModelSource
+from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
 from lc_ray.stages.shards import count_sentences
 from lc_ray.store.folder import parquet_bytes
@@ -22,66 +22,93 @@ BANDS = {"0": 0, "1": 1, "2-10": 2, "11-100": 11, "101-1,000": 101, "over 1,000"
 
 
 class ShardLabeller(Labeller):
-    """A worker that labels a BCN's shards on one device, and stores the results itself."""
+    """A worker that labels a BCN's shards on one device, at all its layers at once, and stores the results itself."""
 
     def __init__(self, bcn: Bcn, source: ModelSource, device: str) -> None:
-        spec = bcn.spec
-        word_counts = bcn.table("words")
-        super().__init__(Assigner.of_classifier(bcn.folder, spec), source, bcn.pins.dtype, device)
+        self._layers = bcn.pins.layers
+        assigners = [Assigner.of_classifier(bcn.folder, layer.spec) for layer in self._layers]
+        super().__init__(assigners[-1], source, bcn.pins.dtype, device)
+        self.use(*assigners)
         self._folder = bcn.folder
-        self._threshold = spec.threshold
+        word_counts = bcn.table("words")
         self._run_types = word_counts["word"].combine_chunks()
         bands = np.searchsorted(list(BANDS.values()), word_counts["count"].to_numpy(), "right") - 1
         # A word that the run never saw is looked up as row -1, so band 0 goes at the end.
         self._band_of_run_type = np.append(bands, 0)
         self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
-        self._labels = bcn.table("concepts")["labels"] if bcn.pins.pack else None
-        self._columns = ["sentence_id", "words", *(WRITTEN if spec.reading.as_written else [])]
+        self._labels = bcn.concepts()["labels"] if bcn.pins.pack else None
+        self._training_hashes = None if bcn.pins.include_training else bcn.table("training")["hash"].to_numpy()
 
-    def __call__(self, job: SplitShard, advance: Advance) -> None:
-        """Label one shard, store its instances, and then record it as finished."""
+    def __call__(self, job: ShardJob, advance: Advance) -> None:
+        """Label one shard, store its text and its instances, and then record it as finished."""
         shard_length = job.stop - job.start
-        sentences = self._folder.get_table(job.sentences, self._columns)
-        all_words = self.assigner.reading.units(sentences, self.assigner.phrases).by_type()
+        reading = self.assigner.reading
+        text = store_text(self._folder, job, reading, self._training_hashes)
+        read = text.sentences if reading.as_written else text.sentences.select(["words"])
+        all_words = reading.units(read, self.assigner.phrases).by_type()
         texts = all_words.texts.dictionary_encode()
         types = texts.dictionary
         type_of_word = texts.indices.to_numpy()
         type_is_listed = rows_of(types, self._listed) >= 0
         type_is_wanted = type_is_listed == self._listed_are_kept
         wanted_rows = np.flatnonzero(type_is_wanted[type_of_word])
-        assigned = self.assign(all_words.take(wanted_rows), advance)
+        by_layer = self.assign_at_each_layer(all_words.take(wanted_rows), advance)
+        last = by_layer[-1]
         # The encoder has reported its sentences. This reports those that needed no encoding.
-        advance(shard_length - count_sentences(assigned.words.sentence))
+        advance(shard_length - count_sentences(last.words.sentence))
 
-        is_confident = reaches(assigned.confidence, self._threshold)
-        kept = assigned.words.take(is_confident)
-        instances = pa.table(
-            {
-                "sentence_id": sentences["sentence_id"].to_numpy()[kept.sentence],
-                "position": kept.position.astype(np.int32),
-                "word": kept.texts.cast(pa.string()),
-                "concept": assigned.concept[is_confident],
-                "confidence": assigned.confidence[is_confident],
-            }
-        )
-        if kept.length is not None:
-            instances = instances.append_column("length", [kept.length.astype(np.int32)])
-        if self._labels is not None:
-            instances = instances.append_column("labels", self._labels.take(instances["concept"]))
+        tables = [self._instances(text, layer, found) for layer, found in zip(self._layers, by_layer, strict=True)]
+        instances = pa.concat_tables(tables)
+        if len(tables) > 1:
+            instances = instances.sort_by([("sentence_id", "ascending"), ("position", "ascending")])
 
         band_of_type = self._band_of_run_type[rows_of(types, self._run_types)]
-        classified_rows = wanted_rows[assigned.rows]
-        bands = band_of_type[type_of_word[classified_rows]]
+        bands = band_of_type[type_of_word[wanted_rows[last.rows]]]
         counts = {
-            **assigned.counts,
+            **last.counts,
             "words": len(all_words.sentences.values),
-            "left_out": shard_length - sentences.num_rows,
+            "left_out": shard_length - text.sentences.num_rows,
+            "without_offsets": instances["start"].null_count if text.documents_file else 0,
+            **{f"layer {layer.spec.layer}": len(table) for layer, table in zip(self._layers, tables, strict=True)},
             **_count_by_band("classified", bands),
-            **_count_by_band("kept", bands[is_confident]),
+            **_count_by_band("kept", bands[reaches(last.confidence, self._layers[-1].spec.threshold)]),
         }
         file = self._folder.put_as(f"instances/{job.start:012d}.parquet", parquet_bytes(instances), len(instances))
-        LabelledShard(job.start, job.stop, job.sentences, file, counts).save(self._folder)
+        LabelledShard(job.start, job.stop, text.sentences_file, file, counts, text.documents_file).save(self._folder)
+
+    def _instances(self, text: ShardText, layer: PinnedLayer, assigned: Assigned) -> pa.Table:
+        """Make the rows of the occurrences that one layer's classifier is confident of."""
+        is_confident = reaches(assigned.confidence, layer.spec.threshold)
+        kept = assigned.words.take(is_confident)
+        columns = {
+            "sentence_id": text.sentences["sentence_id"].to_numpy()[kept.sentence],
+            "position": kept.position.astype(np.int32),
+            "word": kept.texts.cast(pa.string()),
+            "concept": assigned.concept[is_confident],
+            "confidence": assigned.confidence[is_confident],
+        }
+        if kept.length is not None:
+            columns["length"] = kept.length.astype(np.int32)
+        if self._labels is not None:
+            columns["labels"] = self._labels.take(columns["concept"])
+        if len(self._layers) > 1:
+            columns["layer"] = np.full(len(kept.sentence), layer.spec.layer, np.int32)
+        return pa.table(columns | _places_in_documents(text, kept))
+
+
+def _places_in_documents(text: ShardText, kept: Words) -> dict[str, pa.Array]:
+    """Give each occurrence its `document_id`, and its `start` and `end` there, if the BCN keeps documents."""
+    if text.offsets is None:
+        return {}
+    first_words = kept.sentences.offsets.to_numpy()[kept.sentence] + kept.position
+    start = text.offsets[first_words, 0].astype(np.int32)
+    end = text.offsets[first_words + kept.spans.length - 1, 1].astype(np.int32)
+    return {
+        "document_id": pa.array(text.sentences["document_id"].to_numpy()[kept.sentence]),
+        "start": pa.array(start, mask=start < 0),
+        "end": pa.array(end, mask=start < 0),
+    }
 
 
 def _count_by_band(prefix: str, bands: np.ndarray) -> dict[str, int]:

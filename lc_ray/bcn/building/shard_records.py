@@ -17,7 +17,7 @@ from lc_ray.store.folder import DAMAGED, UNVERIFIED, Folder, StoredFile
 VOLUME_DIGITS = 6
 _RECORD_NAME = re.compile(r"\d{12}\.json")
 _DATA_NAME = re.compile(r"\d{12}\.parquet")
-_DATA_DIRECTORIES = ("sentences", "instances")
+_DATA_DIRECTORIES = ("sentences", "instances", "documents")
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,20 @@ class LabelledShard:
     sentences: StoredFile
     instances: StoredFile
     counts: dict[str, int]  # How many words were classified, kept, erased and so on.
+    documents: StoredFile | None = None
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "LabelledShard":
         """Rebuild a shard's record from the JSON that `save` wrote."""
         sentences = StoredFile(**record["sentences"])
         instances = StoredFile(**record["instances"])
-        return cls(record["start"], record["stop"], sentences, instances, record["counts"])
+        documents = StoredFile(**record["documents"]) if record.get("documents") else None
+        return cls(record["start"], record["stop"], sentences, instances, record["counts"], documents)
+
+    @property
+    def files(self) -> list[StoredFile]:
+        """The shard's data files."""
+        return [self.sentences, self.instances, *([self.documents] if self.documents else [])]
 
     def save(self, folder: Folder) -> None:
         """Write the record into a BCN's folder, which marks the shard as finished."""
@@ -97,7 +104,7 @@ class Volume:
         def is_whole(file: StoredFile) -> bool:
             return sizes.get(file.path) == file.size
 
-        return [shard for shard in self.recorded_shards() if is_whole(shard.sentences) and is_whole(shard.instances)]
+        return [shard for shard in self.recorded_shards() if all(map(is_whole, shard.files))]
 
     def index(self) -> list[LabelledShard]:
         """Write the index of the finished shards, and list them. Only the build that holds the folder may call this.
@@ -136,7 +143,7 @@ def remove_shards(folder: Folder, start: int, stop: int) -> None:
     for volume in _volumes_between(folder, start, stop):
         shards = [shard for shard in volume.recorded_shards() if shard.start >= start]
         for shard in shards:
-            for file in (shard.sentences, shard.instances):
+            for file in shard.files:
                 checksum = folder.checksum(file.path)
                 if checksum == file.checksum:
                     folder.remove(file.path)

@@ -9,28 +9,30 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from lc_ray import engine
-from lc_ray.bcn.building.intake import take_in
-from lc_ray.bcn.building.labelling import index_volumes, label_shards, unfinished_shards
+from lc_ray.bcn.building.intake import Intake, Round
+from lc_ray.bcn.building.labelling import label_shards, reading_ahead
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pinning import check_fits_pack, check_pins, location_of, pin, pin_pack
+from lc_ray.bcn.building.opening import files_left
+from lc_ray.bcn.building.pinning import check_fits_pack, check_pins, chosen_classifiers, location_of, pin, pin_pack
 from lc_ray.bcn.building.restoring import restore_pins
 from lc_ray.bcn.building.shard_labeller import BANDS
 from lc_ray.bcn.building.shard_records import remove_shards, set_aside_unrecorded
+from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs.finding import is_pack
 from lc_ray.bcn.packs.pack import Pack, labelling_notes, open_pack, reading_of, recall_for_pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.encode.model import recall
+from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import NOTES
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
-from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.context import Context
 from lc_ray.run.manifest import State, library_versions, manifest_to_continue
 from lc_ray.run.reading import Run
 from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import checked, layered
 from lc_ray.settings.options import BuildOptions
-from lc_ray.stages.sources import Corpus, Source, is_named, named_sources
+from lc_ray.stages.sources import Corpus, Files, Unopened, file_reading, is_named, listed_sources
 from lc_ray.store.folder import Folder
 
 # `yield` is a keyword, so a class can't declare it.
@@ -44,6 +46,7 @@ class BcnSummary(_Yield):
     layer: int
     clustering: str
     threshold: float
+    layers: list[dict[str, Any]]
     files: int
     sentences: int
     left_out: int
@@ -80,14 +83,16 @@ def build_bcn(
             Python, give that model.
         tokenizer: The tokenizer that goes with a loaded model.
         progress: Whether to show progress.
-        **settings: The flags of `lc-ray bcn build`, with underscores for hyphens, such as `layer`, `threshold` and
-            `words`. The run's own sentences are left out unless `include_training` is True.
+        **settings: The flags of `lc-ray bcn build`, with underscores for hyphens, such as `layers`, `threshold` and
+            `max_words`. The run's own sentences are left out unless `include_training` is True.
 
     Returns:
         The summary that `lc-ray bcn build --json` prints. `files`, `sentences`, `words` and `instances` count the
             whole BCN, and `labelled_now` counts the sentences that this call went through. `repeated` counts those
             that are left out because a file holds the whole of another. `yield` says how many words were classified
-            and kept, by how frequent they are in the run; it is empty with a pack. `notes` holds any warnings.
+            and kept, by how frequent they are in the run; it is empty with a pack. `layers` has each layer's
+            `clustering`, `threshold` and `instances`; `layer` and `yield` are about the last. `notes` holds any
+            warnings.
 
     Raises:
         InputError: A setting is not valid, the run has no classifier, its model can't be found, or the corpus is
@@ -105,23 +110,38 @@ def build_bcn(
         0
     """
     chosen = checked(settings, BuildSettings)
+    if chosen.layer is not None and chosen.layers:
+        raise InputError("--layer and --layers say the same thing. Give one of the two.")
     folder = Folder(output)
     reporter = Reporter(not progress)
     origin = open_origin(run)
-    last_build = manifest_to_continue(folder, BcnPins).newest
+    manifest = manifest_to_continue(folder, BcnPins)
+    last_build = manifest.newest
     if last_build:
-        chosen = layered(BuildSettings, {}, settings, last_build.settings)
+        # Either flag takes the place of both.
+        saved = last_build.settings | (
+            dict.fromkeys(["layer", "layers"]) if {"layer", "layers"} & set(settings) else {}
+        )
+        chosen = layered(BuildSettings, {}, settings, saved)
     else:
         check_has_classifier(origin, chosen)
         if not is_named(corpus):
             raise InputError("Give the corpus to label: lc-ray bcn build RUN CORPUS -o DIR.")
-    sources = sources_for(origin, folder, corpus, chosen) if is_named(corpus) else []
-    return build_from_sources(origin, sources, folder, model, tokenizer, settings, reporter, chosen)
+    earlier_state = manifest.current if chosen.drop_unfinished else last_build
+    earlier = Bcn(folder, earlier_state) if earlier_state else None
+    if earlier and not is_named(corpus):
+        has_same_budget = earlier.state.settings.get("max_words") == chosen.max_words
+        corpus = None if earlier_state is manifest.current and has_same_budget else Files(files_left(earlier))
+    named = files_for(origin, folder, corpus, chosen, earlier) if is_named(corpus) else None
+    if named and not earlier:
+        # A corpus that can't be opened leaves no folder.
+        named[0].open()
+    return build_from_sources(origin, named, folder, model, tokenizer, settings, reporter, chosen)
 
 
 def build_from_sources(
     origin: Stored | Pack,
-    sources: list[Source],
+    named: list[Unopened] | None,
     folder: Folder,
     model: Any,
     tokenizer: Any,
@@ -129,7 +149,10 @@ def build_from_sources(
     reporter: Reporter,
     chosen: BuildSettings | None = None,
 ) -> BcnSummary:
-    """Do the work of `build_bcn`. `chosen` has the `given` settings with those that they inherit, if any."""
+    """Do the work of `build_bcn`. `chosen` has the `given` settings with those that they inherit, if any.
+
+    `named` is None if the BCN is to take in nothing more.
+    """
     chosen = chosen or checked(given, BuildSettings)
     began = time.monotonic()
     with Context(folder, BcnPins, chosen, reporter, given) as context, context.writing():
@@ -150,18 +173,24 @@ def build_from_sources(
             partial(find_model, bcn.spec.model, model, tokenizer, chosen.trust_remote_code, chosen.gpus_per_model)
         )
 
-        take_in(bcn, sources, chosen, "pretokenized" in given, get_engine, reporter)
-        if earlier is None or bcn.length > earlier.length:
-            # Look for the model now, so that one that can't be found leaves no new files in the ledger.
-            get_model()
-        context.state = bcn.state
-        context.begin()
-        bcn.remove_unused_copies()
+        def record(taken: Round) -> Round:
+            """Make a round part of the ledger, before any of its shards is labelled."""
+            if taken.stretches[-1].stop > bcn.length:
+                # Look for the model now, so that one that can't be found leaves no new files in the ledger.
+                get_model()
+            bcn.pins.files = taken.files
+            bcn.pins.stretches = taken.stretches
+            bcn.pins.unread = bcn.pins.unread if named is None else taken.unread
+            context.state = bcn.state
+            context.begin()
+            return taken
 
-        unfinished, bcn.totals = unfinished_shards(bcn)
-        labelled = label_shards(bcn, unfinished, get_model, get_engine, reporter)
-        if labelled:
-            bcn.totals = index_volumes(bcn, context.engine)
+        bcn.state.notes += _notes_on_dropped_files(bcn, named)
+        intake = Intake(bcn, named or [], chosen, "pretokenized" in given, get_engine)
+        with reading_ahead(intake) as rounds:
+            labelled = label_shards(bcn, map(record, rounds), get_model, get_engine, reporter)
+        bcn.state.notes += intake.notes
+        bcn.remove_unused_copies()
         bcn.state.timed("labelling", time.monotonic() - began, labelled, "sentences")
         bcn.state.notes += _labelling_notes(bcn)
     return _summary(bcn, labelled)
@@ -181,16 +210,30 @@ def check_has_classifier(origin: Stored | Pack, settings: BuildSettings) -> None
     if isinstance(origin, Pack):
         check_fits_pack(origin, settings)
     else:
-        classifier_of(origin, settings.layer)
+        chosen_classifiers(origin, settings)
 
 
-def sources_for(origin: Stored | Pack, folder: Folder, corpus: Corpus, settings: BuildSettings) -> list[Source]:
-    """Find the corpus's files, to be read as the run or the pack reads text."""
-    reading = reading_of(origin) if isinstance(origin, Pack) else origin.reading
-    prefers_messages = reading.chat_template is not None
-    return named_sources(
-        folder, corpus, settings, reading.language, reading.as_written, prefers_messages, reading.word_splitter
-    )
+def files_for(
+    origin: Stored | Pack, folder: Folder, corpus: Corpus, settings: BuildSettings, earlier: Bcn | None = None
+) -> list[Unopened]:
+    """List the corpus's files, to be read as the BCN reads text, or as it will."""
+    reading = earlier.spec.reading if earlier and earlier.has_labelled_any() else reading_for(origin)
+    how = replace(file_reading(settings, reading), keeps_documents=earlier.pins.keeps_documents if earlier else True)
+    return listed_sources(folder, corpus, settings, how)
+
+
+def reading_for(origin: Stored | Pack) -> Reading:
+    """Tell how a run or a pack reads text."""
+    return reading_of(origin) if isinstance(origin, Pack) else origin.reading
+
+
+def _notes_on_dropped_files(bcn: Bcn, named: list[Unopened] | None) -> list[str]:
+    """Tell the user of the files that an earlier build was to read, and this one doesn't name."""
+    locations = {file.location for file in named or []}
+    dropped = [name for name, location in bcn.pins.unread if location not in locations]
+    if named is None or not dropped:
+        return []
+    return [f"{len(dropped):,} file(s) of an earlier build, such as {dropped[0]}, aren't named now, and stay unread."]
 
 
 def _continue_or_pin(context: Context[BuildSettings, BcnPins], earlier: Bcn | None, origin: Stored | Pack) -> Bcn:
@@ -213,11 +256,16 @@ def _continue_or_pin(context: Context[BuildSettings, BcnPins], earlier: Bcn | No
         context.manifest.current = None
         context.claim()
         remove_shards(folder, 0, ever_taken_in)
-        files = earlier.files if earlier else []
         if isinstance(origin, Pack):
-            pins = pin_pack(folder, origin, settings, context.engine, files)
+            pins = pin_pack(folder, origin, settings, context.engine)
         else:
-            pins = pin(folder, origin, classifier_of(origin, settings.layer), settings, context.engine, files)
+            pins = pin(folder, origin, chosen_classifiers(origin, settings), settings, context.engine)
+        pins.keeps_documents = earlier.pins.keeps_documents if earlier else True
+        # The copies have their sentences and words already, so they serve only the same reading.
+        if earlier and earlier.spec.reading == pins.layers[-1].spec.reading:
+            pins = replace(pins, files=earlier.files, stretches=earlier.pins.stretches, unread=earlier.pins.unread)
+        else:
+            earlier = None
     set_aside_unrecorded(folder, earlier.length if earlier else 0, ever_taken_in)
     if isinstance(origin, Pack):
         notes += labelling_notes(origin, uses_left_out_words=pins.words == "similar")
@@ -236,17 +284,22 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
     """List what the user should know about how a finished BCN was labelled."""
     counts = bcn.totals.counts
     notes = []
-    repeating = [file for file in bcn.files if file.repeated]
+    repeating = [file for file in bcn.files if file.repeated_count]
     if repeating:
         notes.append(
             f"{bcn.repeated:,} sentence(s) were left out where {len(repeating):,} file(s), such as "
-            f"{repeating[0].source}, hold the whole of another file that is here."
+            f"{repeating[0].source}, hold the whole of another file that is here, or are a part of one."
         )
     own = counts["left_out"] - bcn.repeated
     if own:
         notes.append(f"{own:,} sentence(s) are the run's own and were left out. See --include-training.")
     if counts["erased"]:
         notes.append(f"The tokenizer erases {counts['erased']:,} word(s), which get no concept.")
+    if counts["without_offsets"]:
+        notes.append(
+            f"{counts['without_offsets']:,} instance(s) have no `start` and `end`, since the corpus gives their "
+            "sentences words that aren't the pieces of the text."
+        )
     for name, text in NOTES.items():
         if counts[name]:
             notes.append(text.format(counts[name]))
@@ -260,7 +313,7 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
 
 def _pack_notes(bcn: Bcn) -> list[str]:
     """Say who made a pack's labels, and which words they were made for."""
-    makers = {row["made_by"] for row in bcn.table("concepts").to_pylist() if row["labels"]}
+    makers = {row["made_by"] for row in bcn.concepts().to_pylist() if row["labels"]}
     notes = [f"The labels are {'; '.join(sorted(makers))}."] if makers else []
     if bcn.pins.words == "all":
         notes.append("Every word was classified. --words similar keeps to the kind of word that the pack clustered.")
@@ -279,6 +332,7 @@ def _summary(bcn: Bcn, labelled: int) -> BcnSummary:
         "layer": bcn.spec.layer,
         "clustering": bcn.spec.clustering,
         "threshold": bcn.spec.threshold,
+        "layers": [_layer_summary(bcn, layer.spec) for layer in bcn.pins.layers],
         "files": len(bcn.files),
         "sentences": bcn.totals.sentences,
         "left_out": counts["left_out"] - bcn.repeated,
@@ -292,3 +346,8 @@ def _summary(bcn: Bcn, labelled: int) -> BcnSummary:
         "seconds": bcn.state.timings["labelling"],
         "notes": bcn.state.notes,
     }
+
+
+def _layer_summary(bcn: Bcn, spec: ClassifierSpec) -> dict[str, Any]:
+    instances = bcn.totals.counts[f"layer {spec.layer}"] if len(bcn.layers) > 1 else bcn.totals.instances
+    return {"layer": spec.layer, "clustering": spec.clustering, "threshold": spec.threshold, "instances": instances}

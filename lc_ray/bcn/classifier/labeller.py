@@ -33,24 +33,33 @@ class Labeller(InTurn):
         super().__init__(Encoder(source, dtype, device, assigner.reading, None if all_layers else assigner.layer))
         self.use(assigner)
 
-    def use(self, assigner: Assigner) -> None:
-        """Give the concepts of this assigner from now on. It must have the reading that the first one had."""
-        self.assigner = assigner
-        self._classifier = assigner.on(self.encoder.device)
+    def use(self, *assigners: Assigner) -> None:
+        """Give the concepts of these assigners from now on, which are in the order of their layers.
+
+        They must have the reading that the first one had. `assigner` is the last.
+        """
+        self.assigner = assigners[-1]
+        self._classifiers = {assigner.layer: assigner.on(self.encoder.device) for assigner in assigners}
 
     def assign(self, given: Words, advance: Callable[[int], None]) -> Assigned:
-        """Give each word its likeliest concept, and report the encoded sentences to `advance`.
+        """Do `assign_at_each_layer` for the last layer."""
+        return self.assign_at_each_layer(given, advance)[-1]
+
+    def assign_at_each_layer(self, given: Words, advance: Callable[[int], None]) -> list[Assigned]:
+        """Give each word its likeliest concept in one pass of the model, and report the sentences to `advance`.
 
         Raises:
             InputError: The model gives a vector that is not finite.
         """
         words, rows, counts = self.encoder.reader.studied(given)
         if not len(rows):
-            return Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)
+            return [Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)] * len(
+                self._classifiers
+            )
         prepared = self.encoder.prepare(words)
         results, encoder_counts = self.in_turn(self._launch, prepared, advance)
-        concept, confidence = results
-        not_finite = np.flatnonzero(np.isnan(confidence))
+        concepts, confidences = results
+        not_finite = np.flatnonzero(np.isnan(confidences).any(0))
         if len(not_finite):
             sentence_number = int(words.sentence[not_finite[0]])
             sentence = " ".join(words.sentences[sentence_number].as_py())
@@ -58,17 +67,19 @@ class Labeller(InTurn):
                 f"The model gives a value that is not finite for {sentence!r:.200}. float16 ends at 65,504: "
                 "build into a new folder with --dtype float32 or bfloat16."
             )
-        return Assigned(words, rows, concept, confidence, counts | encoder_counts)
+        counts |= encoder_counts
+        return [Assigned(words, rows, *of_layer, counts) for of_layer in zip(concepts, confidences, strict=True)]
 
     def _launch(self, prepared: Prepared, advance: Callable[[int], None]) -> Launched:
-        """Give the device a shard's work. The results are each row's concept and confidence."""
-        concepts = torch.empty(prepared.layout.rows, dtype=torch.int32, device=self.encoder.device)
+        """Give the device a shard's work. The results are the concepts and the confidences, as (layers, rows)."""
+        layers = list(self._classifiers)
+        concepts = torch.empty((len(layers), prepared.layout.rows), dtype=torch.int32, device=self.encoder.device)
         confidences = torch.empty_like(concepts, dtype=torch.float32)
 
-        def classify(_layer: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
-            concept, confidence = self._classifier(vectors)
-            concepts.index_copy_(0, rows, concept.int())
-            confidences.index_copy_(0, rows, confidence)
+        def classify(layer: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
+            concept, confidence = self._classifiers[layer](vectors)
+            concepts[layers.index(layer)].index_copy_(0, rows, concept.int())
+            confidences[layers.index(layer)].index_copy_(0, rows, confidence)
 
-        counts = self.encoder.stream(prepared, [self.assigner.layer], classify, advance)
+        counts = self.encoder.stream(prepared, layers, classify, advance)
         return Launched(self.encoder.transfers.queue(concepts, confidences), counts)

@@ -84,7 +84,7 @@ class Export:
         """Choose the instances within --max-per-word, which holds for the whole BCN, and give each batch its own."""
         apply_cap = partial(first_of_each, cap=self._writer.settings.max_per_word, by="word")
         kept = fold(self._on_workers("Choosing", self._writer.first_of_each_word, self._batches()), apply_cap)
-        kept = kept.select(place_columns(kept)).sort_by("sentence_id")
+        kept = kept.select(["concept", *place_columns(kept)]).sort_by("sentence_id")
         sentence_ids = kept["sentence_id"].to_numpy()
 
         def with_its_own(batch: Batch) -> Batch:

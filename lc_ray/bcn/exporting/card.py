@@ -31,6 +31,8 @@ def data_card(
     labels: Sequence[Mapping[str, Any]],
     concepts: Sequence[Mapping[str, Any]],
     notes: Sequence[str],
+    documents: str | None = None,
+    split_by: str = "sentence",
 ) -> bytes:
     """Write the data set's README.md.
 
@@ -41,11 +43,15 @@ def data_card(
         labels: The rows of the table of labels.
         concepts: The rows of the table of concepts.
         notes: Warnings for the reader.
+        documents: The pattern that matches the files of documents, if the data set has those apart.
+        split_by: What has its split by a hash of its text.
     """
     header: dict[str, Any] = {"pretty_name": "Latent concepts", "task_categories": ["token-classification"]}
     if data_files:
         listed = [{"split": split, "path": path} for split, path in data_files.items()]
         header["configs"] = [{"config_name": "default", "data_files": listed}]
+    if documents:
+        header["configs"].append({"config_name": "documents", "data_files": [{"split": "train", "path": documents}]})
     sections = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
         "# Latent concepts",
@@ -57,7 +63,7 @@ def data_card(
         "of other words, nor of whether a label is apt.",
         *(f"Note: {_escape(note)}" for note in notes),
         "## Splits",
-        "A sentence's split follows from a hash of its text, so copies of a sentence share one.",
+        f"A {split_by}'s split follows from a hash of its text, so copies of a {split_by} share one.",
         _table([{"split": name, "tokens": count} for name, count in splits.items()]),
         "## Labels",
         "\n".join(f"- `{name}`: {text}." for name, text in _SOURCES.items()),

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.building.shard_records import LabelledShard
+from lc_ray.bcn.exporting.layers import Numbering
 from lc_ray.corpus.sample import occurrence_hashes, text_hashes
 from lc_ray.errors import InputError
 from lc_ray.labels.answers import clean_label, is_under
@@ -49,17 +50,19 @@ def _suggest_labels(namings: Sequence[Naming], prefix: str) -> str:
 
 def hashed_instances(bcn: Bcn, wanted: np.ndarray, seed: int) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Yield `read_shard` of each of a BCN's shards."""
-    return (read_shard(bcn.folder, shard, wanted, seed) for shard in bcn.shards())
+    return (read_shard(bcn.folder, shard, Numbering.of(bcn), wanted, seed) for shard in bcn.shards())
 
 
-def read_shard(folder: Folder, shard: LabelledShard, wanted: np.ndarray, seed: int) -> tuple[pa.Table, pa.Table]:
-    """Read a shard's sentences, and its instances of the concepts that `wanted` marks.
+def read_shard(
+    folder: Folder, shard: LabelledShard, numbering: Numbering, wanted: np.ndarray, seed: int
+) -> tuple[pa.Table, pa.Table]:
+    """Read a shard's sentences, and its instances of the concepts that `wanted` marks, as `numbering` counts them.
 
     The instances get two more columns. `row` is the place of the instance's sentence in the shard. `hash` depends on
     the sentence's text, the position and the seed, and serves to draw instances at random.
     """
     sentences = folder.get_table(shard.sentences)
-    all_instances = folder.get_table(shard.instances)
+    all_instances = numbering.in_one_row(folder.get_table(shard.instances))
     if "labels" in all_instances.column_names:
         # These came from a pack. An export joins them again, in the same way as a run's.
         all_instances = all_instances.drop_columns("labels")

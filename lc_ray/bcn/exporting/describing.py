@@ -4,6 +4,7 @@
 """
 
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from pathlib import PurePath
 from typing import Any
@@ -12,17 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lc_ray.bcn.building.ledger import Bcn, CorpusFile
+from lc_ray.bcn.building.ledger import Bcn, CorpusFile, PinnedLayer
+from lc_ray.bcn.exporting.columns import Columns
+from lc_ray.bcn.exporting.layers import Numbering
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 
 _MOST_FILE_NAMES = 20
 
 
-def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
+def facts(bcn: Bcn, settings: ExportSettings, columns: Columns) -> dict[str, Any]:
     """List how the data set was made, as names and values. Files and folders are named without their paths."""
     spec = bcn.spec
-    held_out = bcn.pins.figures["held_out"]
     file_names = names_of_files(bcn.files)[:_MOST_FILE_NAMES]
     if len(bcn.files) > _MOST_FILE_NAMES:
         file_names.append("...")
@@ -32,21 +34,31 @@ def facts(bcn: Bcn, settings: ExportSettings) -> dict[str, Any]:
         "Concept pack": f"{PurePath(bcn.pins.run.partition('?')[0]).name}. {pack.about}" if pack else None,
         "Model": spec.model.name if spec.model.origin == "hub" else PurePath(spec.model.name).name,
         "Revision": spec.model.revision,
-        "Layer": str(spec.layer),
-        "Clustering": f"{spec.clustering}, {spec.k:,} concepts",
-        "Threshold": f"{spec.threshold:g}",
-        "Held-out precision": held_out["precision"],
+        **{name: value for layer in bcn.pins.layers for name, value in _layer_facts(bcn, layer).items()},
         "Corpus": ", ".join(file_names),
+        "The corpus's columns": ", ".join(columns.names) or None,
         "Sentences": bcn.totals.sentences,
         "Words labelled": bcn.pins.words,
         "The clustered sentences": None if pack else clustered_sentences,
         "Labels asked for": ", ".join(settings.label) or None,
         "Most instances of a word type": settings.max_per_word,
         "Text": None if settings.text else "left out; text_hash is XXH3-64 of the line, with single spaces",
-        "A row is": "a sentence, with lists of its instances" if settings.rows == "sentences" else None,
+        "A row is": None if settings.rows == "instances" else f"a {settings.rows[:-1]}, with lists of its instances",
         "Seed": str(settings.seed),
     }
     return {name: value for name, value in found.items() if value is not None}
+
+
+def _layer_facts(bcn: Bcn, layer: PinnedLayer) -> dict[str, Any]:
+    spec = layer.spec
+    found = {
+        "Clustering": f"{spec.clustering}, {spec.k:,} concepts",
+        "Threshold": f"{spec.threshold:g}",
+        "Held-out precision": layer.figures["held_out"]["precision"],
+    }
+    if len(bcn.layers) == 1:
+        return {"Layer": str(spec.layer), **found}
+    return {f"{name}, layer {spec.layer}": value for name, value in found.items()}
 
 
 def names_of_files(files: list[CorpusFile]) -> list[str]:
@@ -76,13 +88,17 @@ def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, word_count
     concepts = word_counts["concept"].to_numpy()
     tokens = np.bincount(concepts, weights=word_counts["tokens"].to_numpy(), minlength=k)
     types = np.bincount(concepts, minlength=k)
-    precision = bcn.table("concepts")["held_out_precision"].to_pylist()
+    tables = [bcn.only(layer).concepts() for layer in bcn.layers]
+    precision = [value for table in tables for value in table["held_out_precision"].to_pylist()]
+    numbering = Numbering.of(bcn)
     rows = []
     for concept in np.flatnonzero(wanted).tolist():
         naming = namings[concept]
+        place = bisect_right(numbering.edges, concept) - 1
         rows.append(
             {
-                "concept": concept,
+                **({"layer": bcn.layers[place]} if len(bcn.layers) > 1 else {}),
+                "concept": concept - numbering.edges[place],
                 "labels": "; ".join(naming.labels),
                 "label_source": naming.source,
                 "made_by": naming.made_by,
@@ -135,6 +151,7 @@ def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
     before = words[:start]
     after = words[start + instance.get("length", 1) :]
     return {
+        **({"layer": instance["layer"]} if "layer" in instance else {}),
         "concept": instance["concept"],
         "labels": "; ".join(instance["labels"]),
         "word": instance["word"],

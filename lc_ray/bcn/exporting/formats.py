@@ -27,20 +27,23 @@ class Rows(NamedTuple):
 
     Attributes:
         instances: The columns that an instance has, in order of `sentence_id`.
-        sentences: The columns that a sentence has: `words`, or else those that stand for the text. Each sentence has
-            an instance.
+        sentences: The columns that a sentence has: `words` or those that stand for the text, and its document's. Each
+            sentence has an instance.
         sentence: Each instance's row in `sentences`.
+        group: The column of ids that tells the rows of `sentences` apart. With "document_id" those are documents.
     """
 
     instances: pa.Table
     sentences: pa.Table
     sentence: np.ndarray
+    group: str = "sentence_id"
 
     def by_sentence(self) -> pa.Table:
         """Make a table with a row for each sentence, in which each column of the instances becomes a list."""
         edges = np.searchsorted(self.sentence, np.arange(len(self.sentences) + 1)).astype(np.int32)
-        columns = {"sentence_id": self.instances["sentence_id"].take(edges[:-1])}
-        for name in self.instances.drop_columns("sentence_id").column_names:
+        shared = [name for name in dict.fromkeys([self.group, "document_id"]) if name in self.instances.column_names]
+        columns = {name: self.instances[name].take(edges[:-1]) for name in shared}
+        for name in self.instances.drop_columns(shared).column_names:
             columns[name] = pa.ListArray.from_arrays(edges, self.instances[name].combine_chunks())
         return _beside(pa.table(columns), self.sentences)
 
@@ -50,22 +53,32 @@ class Rows(NamedTuple):
             yield _beside(self.instances, self.sentences.take(self.sentence))
             return
         contexts = Contexts.of(self.sentences["words"], self.sentence, self.instances)
+        others = {name: self.sentences[name].combine_chunks().dictionary_encode() for name in self._others}
         for piece in self._pieces(contexts):
-            yield contexts.beside(self.instances, piece).append_column("words", contexts.words(piece))
+            rows = contexts.beside(self.instances, piece).append_column("words", contexts.words(piece))
+            for name, column in others.items():
+                rows = rows.append_column(name, column.take(self.sentence[piece]))
+            yield rows
+
+    @property
+    def _others(self) -> list[str]:
+        """The names of the sentences' columns, but for `words`."""
+        return [name for name in self.sentences.column_names if name != "words"]
 
     def json_lines(self) -> Iterator[bytes]:
         """Yield a line of JSON for each instance. What the instances of a sentence share is encoded once."""
+        instances = self.instances
+        # Each of these has some keys with their values, for every instance.
+        shared = []
         if "words" in self.sentences.column_names:
             contexts = Contexts.of(self.sentences["words"], self.sentence, self.instances)
             instances = contexts.beside(self.instances, slice(0, len(self.instances)))
-            endings = (b'"words": %s}' % words for words in contexts.as_json())
-        else:
-            instances = self.instances
-            of_sentence = [json.dumps(row)[1:].encode() for row in _as_dicts(self.sentences)]
-            endings = (of_sentence[sentence] for sentence in self.sentence.tolist())
-        # A line is an instance's object without its "}", and its sentence's without its "{".
-        for row, ending in zip(_as_dicts(instances), endings, strict=True):
-            yield b"%s, %s\n" % (json.dumps(row)[:-1].encode(), ending)
+            shared.append(b'"words": %s' % words for words in contexts.as_json())
+        if self._others:
+            of_sentence = [json.dumps(row)[1:-1].encode() for row in _as_dicts(self.sentences.select(self._others))]
+            shared.append(of_sentence[sentence] for sentence in self.sentence.tolist())
+        for row, *endings in zip(_as_dicts(instances), *shared, strict=True):
+            yield b"%s, %s}\n" % (json.dumps(row)[:-1].encode(), b", ".join(endings))
 
     def _pieces(self, contexts: Contexts) -> list[slice]:
         """Divide the instances into runs whose contexts have about PIECE_WORDS words."""
@@ -92,10 +105,15 @@ def write_parquet(rows: Rows, by_sentence: bool, file: IO[bytes]) -> None:
             writer.write_table(table)
 
 
+def write_table_as_jsonl(table: pa.Table, file: IO[bytes]) -> None:
+    """Write a table as JSON, a row on each line. It is escaped to ASCII, since some readers end a line at U+2028."""
+    file.writelines(json.dumps(row).encode() + b"\n" for row in _as_dicts(table))
+
+
 def write_jsonl(rows: Rows, by_sentence: bool, file: IO[bytes]) -> None:
-    """Write the rows as JSON, one on each line. It is escaped to ASCII, since some readers end a line at U+2028."""
+    """Write the rows as JSON, with a line for each instance or for each sentence."""
     if by_sentence:
-        file.writelines(json.dumps(row).encode() + b"\n" for row in _as_dicts(rows.by_sentence()))
+        write_table_as_jsonl(rows.by_sentence(), file)
     else:
         file.writelines(rows.json_lines())
 

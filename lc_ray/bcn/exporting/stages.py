@@ -13,10 +13,12 @@ from lc_ray.bcn.building.ledger import Bcn, open_bcn
 from lc_ray.bcn.exporting.batches import Export
 from lc_ray.bcn.exporting.card import data_card
 from lc_ray.bcn.exporting.choosing import concepts_under
+from lc_ray.bcn.exporting.columns import Columns
 from lc_ray.bcn.exporting.contexts import LONGEST_WHOLE, REACH
 from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows, names_of_files
-from lc_ray.bcn.exporting.withholding import withhold_words
-from lc_ray.bcn.exporting.writing import SPLITS, DataWriter
+from lc_ray.bcn.exporting.layers import Numbering
+from lc_ray.bcn.exporting.withholding import Shared, withhold_words
+from lc_ray.bcn.exporting.writing import SPLITS, DataWriter, has_documents_apart
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.units import WORD
 from lc_ray.errors import InputError
@@ -85,23 +87,26 @@ def export_bcn(
 
 
 def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Reporter) -> ExportSummary:
-    namings = bcn.namings(settings.run, settings.suggestions)
-    if "parallel" in settings.format and not settings.text:
-        raise InputError("Parallel files are the text, and --no-text leaves it out. Give --format parquet or jsonl.")
-    if "parallel" in settings.format and bcn.spec.reading.unit != WORD:
-        raise InputError(
-            f"Parallel files label single words, and not a {bcn.spec.reading.unit}. Give --format parquet or jsonl."
-        )
+    if settings.layer is not None:
+        bcn = bcn.only(settings.layer)
+    _check_form(bcn, settings)
+    columns = Columns.chosen(bcn, settings)
+    numbering = Numbering.of(bcn)
+    namings = [naming for layer in bcn.layers for naming in bcn.only(layer).namings(settings.run, settings.suggestions)]
     wanted = _wanted_concepts(bcn, namings, settings)
-    shared = withhold_words(bcn, namings, wanted, settings)
+    shared = Shared([])
+    for layer in bcn.layers:
+        own = numbering.of_layer(layer)
+        shared += withhold_words(bcn.only(layer), namings[own], wanted[own], settings)
     namings = shared.namings
-    file_names = dict(zip((file.start for file in bcn.files), names_of_files(bcn.files), strict=True))
+    names = names_of_files(bcn.files)
+    file_names = {stretch.start: names[stretch.file] for stretch in bcn.pins.stretches}
 
     with Context(folder, ExportResolved, settings, reporter) as context, context.writing():
         out = context.outputs
         if not settings.text:
             _check_no_text_stays(out)
-        data_writer = DataWriter(bcn.folder, folder, namings, wanted, settings, file_names)
+        data_writer = DataWriter(bcn.folder, folder, namings, wanted, settings, file_names, numbering, columns)
         writer = Export(bcn, data_writer, context.engine, reporter)
         if not writer.has_instances():
             raise InputError(
@@ -114,10 +119,23 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
         labels = label_rows(namings, word_counts)
         split_sizes = {split: writer.split_sizes[split] for split in SPLITS if writer.split_sizes[split]}
         notes = bcn.notes + _export_notes(bcn, writer, namings, concepts) + shared.notes
-        card = data_card(facts(bcn, settings), _data_files(settings, split_sizes), split_sizes, labels, concepts, notes)
+        if columns.names:
+            notes.append(f"The corpus's columns are in the data set: {', '.join(columns.names)}. See --columns.")
+        made_by = facts(bcn, settings, columns)
+        data_files = _data_files(settings, split_sizes)
+        split_by = "document" if settings.rows == "documents" else "sentence"
+        card = data_card(
+            made_by, data_files, split_sizes, labels, concepts, notes, _document_files(bcn, settings), split_by
+        )
         out.put({"README.md": card, "concepts.csv": csv_bytes(concepts), "labels.csv": csv_bytes(labels)})
         if writer.audit_sample:
-            out.put({"audit.csv": csv_bytes([audit_row(row) for row in writer.audit_sample.to_pylist()])})
+            out.put(
+                {
+                    "audit.csv": csv_bytes(
+                        [audit_row(row) for row in numbering.by_layer(writer.audit_sample).to_pylist()]
+                    )
+                }
+            )
 
     with_instances = [row for row in concepts if row["tokens"]]
     return {
@@ -131,6 +149,24 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
         "files": [folder.shown(name) for name in out.files],
         "notes": notes,
     }
+
+
+def _check_form(bcn: Bcn, settings: ExportSettings) -> None:
+    """Raise InputError if the BCN can't be written in the form that is asked for."""
+    if settings.rows == "documents" and not bcn.pins.keeps_documents:
+        raise InputError(f"{bcn.folder.url} was begun by a release that kept no documents. Build into a new folder.")
+    if "parallel" not in settings.format:
+        return
+    if not settings.text:
+        raise InputError("Parallel files are the text, and --no-text leaves it out. Give --format parquet or jsonl.")
+    if bcn.spec.reading.unit != WORD:
+        raise InputError(
+            f"Parallel files label single words, and not a {bcn.spec.reading.unit}. Give --format parquet or jsonl."
+        )
+    if settings.rows == "documents":
+        raise InputError("Parallel files have a sentence a line. Leave out --rows documents, or that format.")
+    if len(bcn.layers) > 1:
+        raise InputError(f"Parallel files have one layer's labels, and {bcn.folder.url} has several. Give --layer.")
 
 
 def _wanted_concepts(bcn: Bcn, namings: list[Naming], settings: ExportSettings) -> np.ndarray:
@@ -163,6 +199,13 @@ def _data_files(settings: ExportSettings, splits: Iterable[str]) -> dict[str, st
     if "jsonl" in settings.format:
         return {split: f"jsonl/{split}-*.jsonl" for split in splits}
     return {}
+
+
+def _document_files(bcn: Bcn, settings: ExportSettings) -> str | None:
+    """Give the pattern of the files of documents, if the data set has those apart from its rows."""
+    if not bcn.pins.keeps_documents or not has_documents_apart(settings):
+        return None
+    return "documents/*.parquet" if "parquet" in settings.format else "documents/*.jsonl"
 
 
 def _export_notes(bcn: Bcn, writer: Export, namings: list[Naming], concepts: list[dict[str, Any]]) -> list[str]:

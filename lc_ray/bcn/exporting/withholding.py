@@ -26,6 +26,12 @@ class Shared:
     labels: int = 0  # a language model's
     has_vocabulary: bool = True  # Without the model, no word counts as an entry.
 
+    def __add__(self, other: "Shared") -> "Shared":
+        has_vocabulary = self.has_vocabulary and other.has_vocabulary
+        return Shared(
+            self.namings + other.namings, self.words + other.words, self.labels + other.labels, has_vocabulary
+        )
+
     @property
     def notes(self) -> list[str]:
         """What the reader must be told of what was withheld."""
@@ -48,7 +54,7 @@ def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings
     unchecked = [number for number in np.flatnonzero(wanted).tolist() if namings[number].source in (AUTOMATIC, MODEL)]
     if settings.text or settings.all_words or not unchecked:
         return Shared(namings)
-    names = bcn.table("concepts")["name"].to_pylist()
+    names = bcn.concepts()["name"].to_pylist()
     in_name: dict[int, list[str]] = {number: names[number].split(", ") if names[number] else [] for number in unchecked}
     # A pack's labels were made for sharing, and it has no run to look into.
     has_suggestions = not bcn.pins.pack and any(namings[number].source == MODEL for number in unchecked)

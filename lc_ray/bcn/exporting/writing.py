@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +13,16 @@ import pyarrow.compute as pc
 from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.exporting import formats
 from lc_ray.bcn.exporting.choosing import read_shard
+from lc_ray.bcn.exporting.columns import Columns
 from lc_ray.bcn.exporting.contexts import Contexts
+from lc_ray.bcn.exporting.layers import Numbering
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.sample import percentiles, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.corpus.spans import packed_places, place_columns
 from lc_ray.labels.consolidated import Naming
-from lc_ray.store.folder import Folder
+from lc_ray.run.tables import concat
+from lc_ray.store.folder import Folder, parquet_bytes
 from lc_ray.store.outputs import Staged, stage_streamed
 
 SPLITS = ("train", "validation", "test")
@@ -55,17 +58,22 @@ class DataWriter:
     namings: list[Naming]
     wanted: np.ndarray
     settings: ExportSettings
-    file_names: dict[int, str]  # The name of each corpus file, by its first sentence_id.
+    file_names: dict[int, str]  # The name of the corpus file of each stretch, by its first sentence_id.
+    numbering: Numbering
+    columns: Columns
 
     def has_wanted(self, batch: Batch) -> bool:
         """Tell whether a batch has any instance to write."""
-        concepts = (self.source.get_table(shard.instances, ["concept"])["concept"] for shard in batch.shards)
-        return any(self.wanted[column.to_numpy()].any() for column in concepts)
+        stored = (self.source.get_table(shard.instances, ["concept", "layer"]) for shard in batch.shards)
+        return any(self.wanted[self.numbering.in_one_row(table)["concept"].to_numpy()].any() for table in stored)
 
     def first_of_each_word(self, batch: Batch) -> pa.Table:
-        """Choose the instances of a batch that may be within the cap for their word type."""
+        """Choose the instances of a batch that may be within the cap for their word type, in their layer."""
         _, instances = self._read(batch)
-        instances = instances.select(["word", "hash", *place_columns(instances)])
+        types = instances["word"]
+        if "layer" in instances.column_names:
+            types = pc.binary_join_element_wise(instances["layer"].cast(pa.string()), types, " ")
+        instances = instances.select(["concept", "hash", *place_columns(instances)]).append_column("word", types)
         return first_of_each(instances, self.settings.max_per_word, by="word")
 
     def write(self, batch: Batch) -> Written:
@@ -73,50 +81,89 @@ class DataWriter:
         sentences, instances = self._read(batch)
         uncapped = len(instances)
         if batch.within_cap is not None:
-            instances = instances.filter(np.isin(packed_places(instances), packed_places(batch.within_cap)))
-        split_numbers = self._split_numbers(sentences)[instances["row"].to_numpy()]
-        files = []
+            instances = instances.filter(self._are_among(instances, batch.within_cap))
+        stored = [self.source.get_table(shard.documents) for shard in batch.shards if shard.documents]
+        documents = concat(stored) if stored else None
+        split_numbers = self._split_numbers(sentences, documents)[instances["row"].to_numpy()]
+        writers: list[tuple[str, Callable[[IO[bytes]], Any]]] = []
         split_sizes: Counter[str] = Counter()
         for number in np.unique(split_numbers):
-            rows = self._rows(sentences, instances.filter(split_numbers == number))
+            rows = self._rows(sentences, documents, instances.filter(split_numbers == number))
             split_sizes[SPLITS[number]] = len(rows.instances)
-            for path, write in self._files(rows, f"{SPLITS[number]}-{batch.number:05d}"):
-                files.append(stage_streamed(self.target, path, write))
+            writers += self._files(rows, f"{SPLITS[number]}-{batch.number:05d}")
+        if documents and len(instances) and has_documents_apart(self.settings):
+            used, _ = self._documents_of(documents, instances)
+            writers += self._document_files(used, f"documents/{batch.number:05d}")
+        files = [stage_streamed(self.target, path, write) for path, write in writers]
         ones = np.ones(len(instances), np.int64)
         word_counts = sum_tokens(instances.select(["concept", "word"]).append_column("tokens", [ones]))
         over_cap = uncapped - len(instances)
         in_long_lines = self._count_in_long_lines(sentences, instances)
         return Written(files, split_sizes, over_cap, in_long_lines, word_counts, self._audit(sentences, instances))
 
+    def _are_among(self, instances: pa.Table, chosen: pa.Table) -> np.ndarray:
+        """Mark the instances that have the place and the layer of a chosen one."""
+        marks = np.zeros(len(instances), bool)
+        for layer in map(self.numbering.of_layer, self.numbering.layers):
+            is_of_layer = (pc.field("concept") >= layer.start) & (pc.field("concept") < layer.stop)
+            concepts = instances["concept"].to_numpy()
+            is_chosen = np.isin(packed_places(instances), packed_places(chosen.filter(is_of_layer)))
+            marks |= is_chosen & (concepts >= layer.start) & (concepts < layer.stop)
+        return marks
+
     def _count_in_long_lines(self, sentences: pa.Table, instances: pa.Table) -> int:
         """Count the instances whose rows have only a part of their line as `words`."""
         settings = self.settings
-        if not settings.text or settings.rows == "sentences" or set(settings.format) == {"parallel"}:
+        if not settings.text or settings.rows != "instances" or set(settings.format) == {"parallel"}:
             return 0
         return Contexts.of(sentences["words"], instances["row"].to_numpy(), instances).count_partial()
 
     def _read(self, batch: Batch) -> tuple[pa.Table, pa.Table]:
         """Do `read_shard` for a whole batch."""
-        shards = [read_shard(self.source, shard, self.wanted, self.settings.seed) for shard in batch.shards]
-        sentences = pa.concat_tables(sentences for sentences, _ in shards).combine_chunks()
+        shards = [
+            read_shard(self.source, shard, self.numbering, self.wanted, self.settings.seed) for shard in batch.shards
+        ]
+        sentences = concat(sentences for sentences, _ in shards).combine_chunks()
         instances = pa.concat_tables(instances for _, instances in shards).drop_columns("row")
         rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
         return sentences, instances.append_column("row", [rows])
 
-    def _split_numbers(self, sentences: pa.Table) -> np.ndarray:
-        """Give each sentence its place in SPLITS, by a hash of its text without the spaces."""
-        edges = np.cumsum(self.settings.splits)[:2]
-        spaceless = pc.replace_substring(sentences["text"], " ", "")
-        return np.searchsorted(edges, percentiles(spaceless, self.settings.seed), "right")
+    def _split_numbers(self, sentences: pa.Table, documents: pa.Table | None) -> np.ndarray:
+        """Give each sentence its place in SPLITS, by a hash of its text or its document's, without the spaces."""
+        by_document = documents is not None and self.settings.rows == "documents"
+        texts = documents["text"] if documents is not None and by_document else sentences["text"]
+        spaceless = pc.replace_substring(texts, " ", "")
+        numbers = np.searchsorted(
+            np.cumsum(self.settings.splits)[:2], percentiles(spaceless, self.settings.seed), "right"
+        )
+        return numbers[_document_rows(documents, sentences)] if by_document else numbers
 
-    def _rows(self, sentences: pa.Table, instances: pa.Table) -> formats.Rows:
-        """Make the data set's rows: each instance with its concept's labels and its sentence."""
+    def _rows(self, sentences: pa.Table, documents: pa.Table | None, instances: pa.Table) -> formats.Rows:
+        """Make the data set's rows: each instance with its concept's labels, its sentence and its document."""
+        labelled = self.numbering.by_layer(self._with_labels(instances.drop_columns(["row", "hash"])))
+        if not self.settings.text:
+            # The instances' words are left out too, because they spell out much of the corpus.
+            labelled = labelled.drop_columns("word")
+        if documents is not None and self.settings.rows == "documents":
+            used_documents, document = self._documents_of(documents, instances)
+            return formats.Rows(labelled, used_documents.drop_columns("document_id"), document, "document_id")
         used, sentence = np.unique(instances["row"].to_numpy(), return_inverse=True)
-        labelled = self._with_labels(instances.drop_columns(["row", "hash"]))
+        own = sentences.take(used)
+        columns = {"words": own["words"]} if self.settings.text else self._without_text(own, "sentence_id")
+        if documents is not None:
+            short = self.columns.of(documents, only_short=True)
+            columns |= {name: column.take(_document_rows(documents, own)) for name, column in short.items()}
+        return formats.Rows(labelled, pa.table(columns), sentence)
+
+    def _documents_of(self, documents: pa.Table, instances: pa.Table) -> tuple[pa.Table, np.ndarray]:
+        """Make the data set's rows of the documents that hold some instances. Also give each instance's row there."""
+        used, document = np.unique(_document_rows(documents, instances), return_inverse=True)
+        own = documents.take(used)
         if self.settings.text:
-            return formats.Rows(labelled, sentences.select(["words"]).take(used), sentence)
-        # The instances' words are left out too, because they spell out much of the corpus.
-        return formats.Rows(labelled.drop_columns("word"), self._without_text(sentences.take(used)), sentence)
+            about = {"source": self._sources(own["document_id"]), "line": own["line"], "text": own["text"]}
+        else:
+            about = self._without_text(own, "document_id")
+        return pa.table({"document_id": own["document_id"], **about, **self.columns.of(own)}), document
 
     def _with_labels(self, instances: pa.Table) -> pa.Table:
         labels = pa.array([naming.labels for naming in self.namings], pa.list_(pa.string()))
@@ -124,16 +171,25 @@ class DataWriter:
         instances = instances.append_column("labels", labels.take(instances["concept"]))
         return instances.append_column("label_source", sources.take(instances["concept"]))
 
-    def _without_text(self, sentences: pa.Table) -> pa.Table:
-        """Give each sentence its file, line and hash, by which those who have the corpus can find the text."""
-        files = np.searchsorted(list(self.file_names), sentences["sentence_id"].to_numpy(), "right") - 1
-        sources = pa.array(self.file_names.values(), pa.string()).take(files)
-        hashes = [f"{value:016x}" for value in text_hashes(sentences["text"], 0).tolist()]
-        return pa.table({"source": sources, "line": sentences["line"], "text_hash": pa.array(hashes, pa.string())})
+    def _sources(self, sentence_ids: pa.ChunkedArray) -> pa.Array:
+        """Name the file of each sentence, without the folders that aren't needed to tell it."""
+        stretches = np.searchsorted(list(self.file_names), sentence_ids.to_numpy(), "right") - 1
+        return pa.array(self.file_names.values(), pa.string()).take(stretches)
+
+    def _without_text(self, texts: pa.Table, ids: str) -> dict[str, pa.Array]:
+        """Give each sentence or document its file, line and hash, by which those who have the corpus can find it."""
+        hashes = pa.array([f"{value:016x}" for value in text_hashes(texts["text"], 0).tolist()], pa.string())
+        return {"source": self._sources(texts[ids]), "line": texts["line"], "text_hash": hashes}
+
+    def _document_files(self, documents: pa.Table, stem: str) -> Iterator[tuple[str, Callable[[IO[bytes]], Any]]]:
+        if "parquet" in self.settings.format:
+            yield f"{stem}.parquet", lambda file: file.write(parquet_bytes(documents))
+        if "jsonl" in self.settings.format:
+            yield f"{stem}.jsonl", partial(formats.write_table_as_jsonl, documents)
 
     def _files(self, rows: formats.Rows, stem: str) -> Iterator[tuple[str, Callable[[IO[bytes]], None]]]:
         """Yield the path of each file that the rows go into, and the function that writes it."""
-        by_sentence = self.settings.rows == "sentences"
+        by_sentence = self.settings.rows != "instances"
         if "parquet" in self.settings.format:
             yield f"data/{stem}.parquet", partial(formats.write_parquet, rows, by_sentence)
         if "jsonl" in self.settings.format:
@@ -154,6 +210,16 @@ class DataWriter:
         contexts = Contexts.of(sentences["words"], drawn["row"].to_numpy(), drawn, _AUDIT_REACH, longest_whole=0)
         words = contexts.words(slice(None)).cast(pa.list_(pa.string()))
         return drawn.append_column("offset", [contexts.offset]).append_column("words", words)
+
+
+def has_documents_apart(settings: ExportSettings) -> bool:
+    """Tell whether the documents of a BCN that keeps them go into files of their own, beside the rows."""
+    return settings.text and settings.rows != "documents" and set(settings.format) != {"parallel"}
+
+
+def _document_rows(documents: pa.Table, others: pa.Table) -> np.ndarray:
+    """Find the document of each sentence or instance."""
+    return np.searchsorted(documents["document_id"].to_numpy(), others["document_id"].to_numpy())
 
 
 def sum_tokens(counts: pa.Table) -> pa.Table:

@@ -90,6 +90,12 @@ def find_neurons(
 def _find(path: str, output: Location | None, settings: NeuronSettings, reporter: Reporter) -> NeuronSummary:
     target = _name_target(settings)
     bcn = open_bcn(path)
+    if settings.layer is not None:
+        bcn = bcn.only(settings.layer)
+    elif len(bcn.layers) > 1 and not settings.tag:
+        raise InputError(
+            f"{bcn.folder.url} has instances of several layers. Say with --layer whose concepts are meant."
+        )
     spec = bcn.spec
     folder = Folder(output or posixpath.join(path, "neurons", _folder_name(target, settings)))
     context = Context(folder, NeuronsResolved, settings, reporter)

@@ -16,7 +16,9 @@ from lc_ray.corpus.readers import CorpusFile, FileReading, Parsed, Ranges
 from lc_ray.corpus.text import opened
 from lc_ray.urls import in_bucket
 
-_LARGEST_GROUP_BYTES = 2**27
+_LARGEST_GROUP_BYTES = 2**24
+# A column is read so many bytes at a time, so that a huge row group needn't be fetched before its first row.
+_BUFFER_BYTES = 2**20
 _MOST_RANGE_ROWS = 100_000
 # The number of a row group, or rows that the driver has read.
 _RowRange: TypeAlias = int | pa.RecordBatch
@@ -37,7 +39,7 @@ FORMAT = Format("parquet", "A Parquet table with a column of text", open_parquet
 def _parquet_file(url: str) -> Iterator[pq.ParquetFile]:
     """Open a Parquet file. Raises InputError if it is damaged, also while the caller reads it."""
     with opened(url, None) as file, explaining(url):
-        yield pq.ParquetFile(file)
+        yield pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
 
 
 def _batches(url: str) -> Iterator[pa.RecordBatch]:

@@ -58,7 +58,7 @@ def _sentences(url: str, encoding: str, reading: FileReading, tally: Counter[str
     lines = _checked_lines(url, encoding, reading, tally)
     if reading.split_sentences:
         return prose.from_paragraphs(lines, reading.language, reading.splitter)
-    return sentence_per_line(lines, url)
+    return sentence_per_line(lines, url, reading)
 
 
 def _cut(url: str, encoding: str, reading: FileReading) -> Iterator[LineRange]:
@@ -71,7 +71,7 @@ def _cut(url: str, encoding: str, reading: FileReading) -> Iterator[LineRange]:
 def _parse(encoding: str, reading: FileReading, lines: LineRange, first_line: int, tally: Counter[str]) -> Parsed:
     data = lines.read()
     numbered = lines_in(data, first_line, lines.url, encoding, reading.skipped_lines(tally))
-    return Parsed(sentence_per_line(numbered, lines.url), count_lines(data))
+    return Parsed(sentence_per_line(numbered, lines.url, reading), count_lines(data))
 
 
 def _labelled_sentences(url: str, labels: str, encoding: str) -> Iterator[Sentence]:
