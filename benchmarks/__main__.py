@@ -12,7 +12,7 @@ from lc_ray.cli.flags import add_commands
 from lc_ray.commands import Command, Summary, required
 from lc_ray.discovery.command import sample_corpus
 from lc_ray.settings import borrowed
-from lc_ray.settings.fields import setting
+from lc_ray.settings.fields import Count, setting
 
 
 class HostSettings(LimitSettings):
@@ -20,6 +20,13 @@ class HostSettings(LimitSettings):
 
     sizes: Sizes = setting([100_000], "N,N", "Numbers of sentences; the corpus is repeated as needed.")
     model: str = borrowed("model")
+
+
+class SplittingSettings(LimitSettings):
+    """The settings of `python -m benchmarks splitting`."""
+
+    lines: Count = setting(1_000_000, "N", "Use at most this many of the corpus's lines.")
+    language: str = borrowed("language")
 
 
 class ExplorerSettings(DeviceSettings):
@@ -36,11 +43,19 @@ class AlignSettings(DeviceSettings):
 
 
 def host(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
-    """Measure how many cores keep a GPU fed: `run` and `bcn build` on split text, with a model that costs nothing."""
+    """Measure how many cores keep a GPU fed: `run` and `bcn build`, with a model that costs nothing."""
     arguments = bench_arguments(HostSettings, output, given)
     from benchmarks.host import bench_host
 
     return bench_host(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
+
+
+def splitting(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
+    """Time splitting into words and sentences, against sacremoses, Punkt and the compiled tokenisers installed."""
+    arguments = bench_arguments(SplittingSettings, output, given)
+    from benchmarks.splitting import bench_splitting
+
+    return bench_splitting(corpus=required(corpus or sample_corpus(), "one corpus file"), **arguments)
 
 
 def explorer(output: Output = None, **given: Any) -> Summary:
@@ -61,6 +76,7 @@ def align(output: Output = None, **given: Any) -> Summary:
 
 COMMANDS = [
     Command("host", host, show_bench, "python -m benchmarks host news.txt --sizes 300000", HostSettings),
+    Command("splitting", splitting, show_bench, "python -m benchmarks splitting wmt.txt", SplittingSettings),
     Command("explorer", explorer, show_bench, "python -m benchmarks explorer --run runs/bert", ExplorerSettings),
     Command("align", align, show_bench, "python -m benchmarks align --sizes 500000,5000000", AlignSettings),
 ]

@@ -2,15 +2,18 @@
 
 Counted are the CPU seconds, user and system, of every thread and child process, from a gzipped file of split text to
 the stored result: reading, splitting, counting, selecting, tokenising, laying out and packing the batches, checksums,
-and writing into the system's file cache.
+and writing into the system's file cache. One row starts instead from raw documents, as JSON Lines in zstd, and so also
+counts parsing them and finding their sentences and words.
 
 Not counted are imports, loading the model, and what a GPU computes and copies: the model, pooling and the classifier.
 Nor are the torch calls that launch those. They have a thread to themselves, so one core is added for them.
 """
 
 import gzip
+import json
 import math
 import os
+import re
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -21,13 +24,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
+import pyarrow as pa
 
 from benchmarks.free import WIDTH, free_device, save_stand_in
+from benchmarks.splitting import DOCUMENT_LINES
 from lc_ray.bcn.building.stages import build_bcn
 from lc_ray.bcn.classifier.stages import train_classifier
 from lc_ray.bench.harness import OK, Caps, Row, measure
 from lc_ray.bench.record import Record
+from lc_ray.corpus.prose import sentences_in
 from lc_ray.corpus.text import read_lines
+from lc_ray.corpus.words import ENGLISH, UNICODE, splitter_for
 from lc_ray.discovery import occurrences
 from lc_ray.discovery.discover import discover
 from lc_ray.encode.model import ModelSource, find
@@ -49,6 +57,10 @@ _WARM_UP_SENTENCES = 40
 _PEER_SENTENCES = 20_000
 _PEER_BATCH = 1024
 _ON_THE_HOST: dict[str, Any] = {"engine": "local", "device": "cpu", "pretokenized": True, "shard_size": _SHARD}
+_RAW = {"pretokenized": False, "split_sentences": True}
+# This matches the spaces that splitting put beside punctuation.
+_ADDED_SPACE = re.compile(r" (?=[.,;:?!%)]|'\w)|(?<=[($]) ")
+_SPACED_QUOTATION = re.compile(r'" ([^"]*) "')
 
 
 def bench_host(output: str, corpus: str, sizes: Sequence[int], model: str, caps: Caps) -> dict[str, Any]:
@@ -62,6 +74,7 @@ def bench_host(output: str, corpus: str, sizes: Sequence[int], model: str, caps:
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
         save_stand_in(model, f"{scratch}/model")
         _write(f"{scratch}/warm-up.txt.gz", lines, min(_WARM_UP_SENTENCES, *sizes))
+        _write_documents(f"{scratch}/warm-up.jsonl.zst", lines, min(_WARM_UP_SENTENCES, *sizes))
         _train_classifier(scratch)
         for n in sorted(sizes):
             shared = {"scratch": scratch, "most_words": _write(f"{scratch}/corpus.txt.gz", lines, n)}
@@ -69,6 +82,9 @@ def bench_host(output: str, corpus: str, sizes: Sequence[int], model: str, caps:
             _add(record, "lc-ray run", n, measure(running, caps, **shared, keep_all=False))
             _add(record, "lc-ray run --keep-all", n, measure(running, caps, **shared, keep_all=True))
             _add(record, "lc-ray bcn build", n, measure(building, caps, **shared))
+            found, most_words = _write_documents(f"{scratch}/corpus.jsonl.zst", lines, n)
+            raw = measure(building, caps, scratch=scratch, most_words=most_words, is_raw=True)
+            _add(record, "lc-ray bcn build, from raw documents", found, raw)
             _add(record, "Transformers' tokenizer alone", few, measure(tokenising, caps, scratch=scratch, n=few))
     return record.finish()
 
@@ -80,6 +96,23 @@ def _write(path: str, lines: list[str], n: int) -> int:
         file.writelines(f"{line}\n" for line in chosen)
     lengths = sorted(len(line.split()) for line in chosen)
     return sum(lengths[-_SHARD:])
+
+
+def _write_documents(path: str, lines: list[str], n: int) -> tuple[int, int]:
+    """Join `n` of the lines into documents of running text, and write them as a data set on the web is published.
+
+    Returns the number of sentences that lc-ray finds in them, and the most words that a shard of those can have.
+    """
+    chosen = [_ADDED_SPACE.sub("", _SPACED_QUOTATION.sub(r'"\1"', line)) for line in islice(cycle(lines), n)]
+    split = splitter_for(ENGLISH, UNICODE)
+    lengths = []
+    with pa.CompressedOutputStream(path, "zstd") as file:
+        for start in range(0, n, DOCUMENT_LINES):
+            text = " ".join(chosen[start : start + DOCUMENT_LINES])
+            document = {"id": f"document-{start}", "url": f"https://example.org/news/{start}", "text": text}
+            file.write(f"{json.dumps(document)}\n".encode())
+            lengths += [len(split(sentence)) for _, sentence in sentences_in(text, ENGLISH)]
+    return len(lengths), sum(sorted(lengths)[-_SHARD:])
 
 
 def _train_classifier(scratch: str) -> None:
@@ -117,23 +150,24 @@ def _run_to_vectors(model: str, keep_all: bool, text: str, output: str) -> Row:
     return {"encoded": encoded, "vectors": sum(file.rows for file in stored.files), "stages": context.state.timings}
 
 
-def building(scratch: str, most_words: int) -> Row:
+def building(scratch: str, most_words: int, is_raw: bool = False) -> Row:
     """Measure `bcn build`. Every word is kept as an instance, which is the most that there can be to write."""
 
     def build(text: str, output: str) -> Row:
-        summary = build_bcn(f"{scratch}/run", text, output, threshold=0, progress=False, **_ON_THE_HOST)
+        settings = _ON_THE_HOST | _RAW if is_raw else _ON_THE_HOST
+        summary = build_bcn(f"{scratch}/run", text, output, threshold=0, progress=False, **settings)
         return {"instances": summary["instances"]}
 
-    return _on_free_device(scratch, most_words, build)
+    return _on_free_device(scratch, most_words, build, "jsonl.zst" if is_raw else "txt.gz")
 
 
-def _on_free_device(scratch: str, most_words: int, job: Callable[[str, str], Row]) -> Row:
+def _on_free_device(scratch: str, most_words: int, job: Callable[[str, str], Row], suffix: str = "txt.gz") -> Row:
     """Time `job(corpus file, output folder)`, after a call on a few sentences has imported all that it needs."""
     with tempfile.TemporaryDirectory(dir=scratch) as root, free_device(most_words, _CONCEPTS) as loading:
-        job(f"{scratch}/warm-up.txt.gz", f"{root}/warm-up")
+        job(f"{scratch}/warm-up.{suffix}", f"{root}/warm-up")
         loading.seconds = 0.0
         loading.cpu_seconds = 0.0
-        row = _timed(partial(job, f"{scratch}/corpus.txt.gz", f"{root}/output"))
+        row = _timed(partial(job, f"{scratch}/corpus.{suffix}", f"{root}/output"))
     row["seconds"] -= loading.seconds
     row["cpu_seconds"] -= loading.cpu_seconds
     return row
@@ -161,13 +195,21 @@ def tokenising(scratch: str, n: int) -> Row:
 
 
 def _timed(job: Callable[[], Row]) -> Row:
-    """Return the job's row with its times. Those of child processes count once the children have ended."""
+    """Return the job's row with its times. Those of child processes count too, with their imports."""
     began = time.perf_counter()
     began_on_cpu = time.process_time()
     before = os.times()
+    living_before = _seconds_of_living_children()
     row = job()
     after = os.times()
     own = time.process_time() - began_on_cpu  # finer than os.times
     children = after.children_user + after.children_system - before.children_user - before.children_system
+    children += _seconds_of_living_children() - living_before
     system = after.system + after.children_system - before.system - before.children_system
     return row | {"seconds": time.perf_counter() - began, "cpu_seconds": own + children, "system_seconds": system}
+
+
+def _seconds_of_living_children() -> float:
+    """Add up the CPU seconds of the child processes that are still running, which `os.times` leaves out."""
+    times = [child.cpu_times() for child in psutil.Process().children(recursive=True)]
+    return sum(spent.user + spent.system for spent in times)

@@ -33,7 +33,7 @@ UNSPACED = re.compile(_HAN_OR_KANA.pattern[:-1] + "\u0e00-\u0fff\u1000-\u109f\u1
 
 
 @cache
-def _splitter(language: str, word_splitter: str) -> Callable[[str], list[str]]:
+def splitter_for(language: str, word_splitter: str) -> Callable[[str], list[str]]:
     """Make the function that splits a sentence of this language into words."""
     from lc_ray.corpus.moses import Moses
 
@@ -50,7 +50,7 @@ def _splitter(language: str, word_splitter: str) -> Callable[[str], list[str]]:
     if language not in _BY_CHARACTER:
         return Moses(language)
     # Moses would take a whole clause for one word.
-    return lambda text: _splitter(ENGLISH, SIMPLE)(_HAN_OR_KANA.sub(r" \g<0> ", text))
+    return lambda text: splitter_for(ENGLISH, SIMPLE)(_HAN_OR_KANA.sub(r" \g<0> ", text))
 
 
 def splitting_note(language: str, word_splitter: str) -> str | None:
@@ -89,7 +89,7 @@ def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH, wor
         words = _split_at_spaces(block["text"].combine_chunks())
     else:
         codes = block[LANGUAGE_CODE].to_pylist() if LANGUAGE_CODE in block.column_names else [language] * len(block)
-        splitters = [str.split if pretokenized else _splitter(code, word_splitter) for code in codes]
+        splitters = [str.split if pretokenized else splitter_for(code, word_splitter) for code in codes]
         if is_chat:
             return _with_words_of_messages(block, splitters)
         rows = zip(block["text"].to_pylist(), block["words"].to_pylist(), splitters, strict=True)

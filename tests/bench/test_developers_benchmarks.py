@@ -33,12 +33,23 @@ def test_every_page_of_the_explorer_is_timed(tmp_path):
 @pytest.mark.slow
 def test_the_host_is_measured_on_all_of_its_work(model_dir, tmp_path):
     corpus = tmp_path / "split.txt"
-    corpus.write_text("one bank , one river\nthe bank\n")
+    corpus.write_text("one bank , one river !\nthe bank !\n")
     summary = benchmark("host", corpus, "--model", model_dir, "--sizes", 30, "-o", tmp_path)
-    selecting, keeping_all, building, _ = summary["rows"]
-    assert selecting["vectors"] == 5 * 10  # ten occurrences of each word
+    selecting, keeping_all, building, from_documents, _ = summary["rows"]
+    assert selecting["vectors"] == 6 * 10  # ten occurrences of each word
     assert keeping_all["encoded"] == 30
-    assert keeping_all["vectors"] == building["instances"] == 15 * 7
+    assert keeping_all["vectors"] == building["instances"] == from_documents["instances"] == 15 * 9
     for row in summary["rows"]:
         assert row["rate_a_core"] * row["cpu_seconds"] == pytest.approx(30)
         assert (row["cores_for_h100"] - 1) * row["rate_a_core"] >= 62_700
+
+
+@pytest.mark.slow
+def test_splitters_are_compared_with_sacremoses_and_with_the_lines(tmp_path):
+    corpus = tmp_path / "raw.txt"
+    corpus.write_text("A heading\nWe don’t row.\nThey don't sail.\n")
+    rows = {row["contender"]: row for row in benchmark("splitting", corpus, "-o", tmp_path)["rows"]}
+    assert rows["lc-ray"]["other_words"] == 1
+    assert rows["lc-ray --word-splitter simple"]["other_words"] == 0
+    assert rows["BlingFire"]["status"] in ("ok", "not installed")
+    assert (rows["sentences: lc-ray"]["precision"], rows["sentences: lc-ray"]["recall"]) == (1, 0.5)

@@ -19,7 +19,7 @@ from sklearn.metrics import silhouette_score
 import lc_ray
 from lc_ray.corpus import tweets
 from lc_ray.corpus.formats import read_file
-from lc_ray.corpus.words import _splitter
+from lc_ray.corpus.words import splitter_for
 from lc_ray.point_of_view import features, fitting, probing, search, structure
 from lc_ray.point_of_view.k_search import DistanceTable
 from lc_ray.point_of_view.masks import Sentence, parse_mask
@@ -46,7 +46,7 @@ KEYS = "t0 person%1:03:00::\r\nt1 person%1:03:00::\n\nt2 sing%2:36:00:: sing%2:3
 
 
 def spans(mask, text, **row):
-    sentence = Sentence({"text": text, "words": _splitter("en")(text)} | row, 0)
+    sentence = Sentence({"text": text, "words": splitter_for("en", "unicode")(text)} | row, 0)
     return [" ".join(sentence.words[start:stop]) for start, stop, _ in parse_mask(mask).find(sentence)]
 
 
@@ -202,7 +202,9 @@ def study(model_dir, tmp_path, monkeypatch):
 def test_each_instance_has_one_mask_in_its_own_copy(study, bert):
     found = study(tiny.SAMPLE[:60], mask=["regex:of the", "word:the"], store_dtype="float32")
     (model, tokenizer), rows = bert, found.instances().to_pandas()
-    assert len(rows) == sum(word.lower() == "the" for line in tiny.SAMPLE[:60] for word in _splitter("en")(line))
+    assert len(rows) == sum(
+        word.lower() == "the" for line in tiny.SAMPLE[:60] for word in splitter_for("en", "unicode")(line)
+    )
     assert rows.groupby("line")["split"].nunique().max() == 1 and rows["line"].duplicated().any()
     for i in (rows["mask"].eq("word:the").idxmax(), rows["mask"].eq("regex:of the").idxmax()):
         words, at = list(rows["words"][i]), rows["position"][i]
