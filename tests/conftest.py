@@ -167,6 +167,20 @@ def own_run(trained_run, tmp_path):
 
 
 @pytest.fixture
+def served_hub(monkeypatch):
+    """A stand-in for the hub, to which hf:// URLs lead."""
+    import fsspec
+    import hub
+
+    with hub.serving() as served:
+        monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": served.url})
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("time.sleep", lambda _: None)
+        monkeypatch.delenv("HF_TOKEN", raising=False)
+        yield served
+
+
+@pytest.fixture
 def serve():
     """Start an explorer on a free port of the loopback address, and return its URL."""
     from lc_ray.explorer.serve import open_explorer

@@ -19,6 +19,7 @@ class Hub:
         self.sets = {}
         self.gated = set()
         self.limited = set()
+        self.fetched = set()
         self.url = ""
 
     def answer(self, target, headers):
@@ -40,6 +41,7 @@ class Hub:
             return self._listing(files, path, parts.path, query)
         if name in self.gated and headers.get("Authorization") != f"Bearer {TOKEN}":
             return 401, {"X-Error-Code": "GatedRepo"}, b""
+        self.fetched.add(path)
         first, last = map(int, re.findall(r"\d+", headers["Range"]))
         return 206, {}, files[path][first : last + 1]
 

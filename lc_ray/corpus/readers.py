@@ -242,13 +242,18 @@ def split_if_asked(rows: Iterable[Sentence], reading: FileReading) -> Iterator[S
     """Apply --split-sentences to each row that isn't split into words. Its sentences share its other columns."""
     for row in rows:
         if reading.split_sentences and row.get("words") is None:
-            found = prose.sentences_in(row["text"], reading.language, reading.splitter)
-            sentences = [row | {"text": text} for _, text in found]
-            yield from (
-                with_stretches(sentences, row.get(STRETCH) or row["text"]) if reading.keeps_documents else sentences
-            )
+            yield from _sentences_of(row, reading)
         else:
             yield row
+
+
+def _sentences_of(row: Sentence, reading: FileReading) -> list[Sentence]:
+    """Split one row. Its `STRETCH`, if it has one, is its text with the line breaks, which may end sentences."""
+    document = row.pop(STRETCH, None) or row["text"]
+    text = composed(document) if reading.splitter == UNICODE else row["text"]
+    found = prose.sentences_in(text, reading.language, reading.splitter)
+    sentences = [row | {"text": " ".join(sentence.split())} for _, sentence in found]
+    return with_stretches(sentences, document) if reading.keeps_documents else sentences
 
 
 def _listed_sentences(
@@ -257,7 +262,7 @@ def _listed_sentences(
     for number, item in enumerate(sentences, 1):
         if isinstance(item, str):
             for sentence in sentence_per_line([(number, composed(item))], source):
-                if reading.keeps_documents and item != sentence["text"]:
+                if (reading.keeps_documents or reading.split_sentences) and item != sentence["text"]:
                     sentence[STRETCH] = item
                 yield sentence | {WITH_SPACING: with_spacing(composed(item))}
         elif isinstance(item, list | tuple) and all(isinstance(word, str) for word in item):

@@ -55,7 +55,7 @@ class Layout:
         keeps_spacing: Whether the text is also stored with its line breaks and runs of spaces.
         pads_with_nulls: Whether the file gives every object the fields of all the others, as Parquet does.
         is_typed_in: Whether the file is a sheet or CSV, in which spaces around a cell mean nothing.
-        keeps_documents: Whether the text is also stored exactly as the file has it.
+        keeps_original: Whether a row also has its text exactly as the file has it.
     """
 
     text_column: str
@@ -66,7 +66,7 @@ class Layout:
     keeps_spacing: bool = False
     pads_with_nulls: bool = False
     is_typed_in: bool = False
-    keeps_documents: bool = False
+    keeps_original: bool = False
 
 
 def open_table(
@@ -102,7 +102,7 @@ def open_table(
         layout = replace(layout, is_typed_in=header_is_guessed)
         if not reading.read_as:
             _check_rows_are_sentences(url, layout, sample)
-    layout = replace(layout, keeps_documents=reading.keeps_documents)
+    layout = replace(layout, keeps_original=reading.keeps_documents or reading.split_sentences)
     columns = {}
     for name, per_word in layout.has_value_per_word.items():
         columns[_stored_name(name)] = WORDS if per_word else pa.string()
@@ -323,7 +323,7 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
         sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
         if layout.keeps_spacing:
             sentence[WITH_SPACING] = with_spacing(written.strip() if layout.is_typed_in else written)
-        if layout.keeps_documents and isinstance(value, str) and value != text:
+        if layout.keeps_original and isinstance(value, str) and value != text:
             sentence[STRETCH] = value
         yield sentence
 

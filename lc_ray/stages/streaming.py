@@ -38,7 +38,7 @@ LOCAL_FILES_AHEAD = 200
 REMOTE_FILES_AHEAD = 8
 _OPENING_THREADS = 8
 # Threads read fewer bytes than this in less time than processes take to start.
-WORTH_PROCESSES = 2**21
+WORTH_PROCESSES = 2**23
 _MEASURES = pa.schema({"hash": pa.uint64(), "line": pa.int64(), "words": pa.int32(), "characters": pa.int32()})
 
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import unicodedata
 
 import pandas as pd
@@ -60,6 +61,7 @@ def write(path, lines):
 def small_rounds(monkeypatch):
     monkeypatch.setattr(intake, "FIRST_ROUND", 1500)
     monkeypatch.setattr(ranges, "RANGE_BYTES", 900)
+    monkeypatch.setattr(ranges, "_STEP_BYTES", 100)
     monkeypatch.setattr(readers, "BLOCK_SENTENCES", 7)
 
 
@@ -112,6 +114,15 @@ def test_documents_are_kept_as_the_corpus_has_them(small_rounds, build, table, t
     assert kept["line"].tolist() == list(range(1, 13))
     assert (summary["sentences"] > 40) == split_sentences
     assert_offsets_are_right(table("instances").merge(kept.drop(columns="word"), on="document_id"))
+
+
+def test_a_heading_is_a_sentence_of_its_own_in_a_run_and_a_bcn(build, table, discover):
+    corpus = pd.DataFrame({"text": [f"The news\n\n{line}" for line in NEW[:30]]})
+    build(corpus, split_sentences=True)
+    texts = table("sentences")["text"].tolist()
+    run = discover(corpus, split_sentences=True, layers=[0], k=3, tagset="casing")
+    assert texts.count("The news") == 30
+    assert run.sentences()["text"].to_pylist() == texts
 
 
 def test_a_web_page_is_one_document(small_rounds, build, table, tmp_path):
@@ -205,7 +216,6 @@ def test_a_fault_far_into_a_file_names_its_line_and_costs_no_work(small_rounds, 
 
 def test_a_file_that_turns_out_to_have_no_ranges_is_read_once(small_rounds, build, table, tmp_path, monkeypatch):
     monkeypatch.setattr(ranges, "_LONGEST_LINE_BYTES", 1000)
-    monkeypatch.setattr(ranges, "_STEP_BYTES", 100)
     lines = [*NEW[:60], " ".join(NEW[60:110]), *NEW[110:130]]
     build(write(tmp_path / "a.txt", lines))
     assert table("sentences")[["line", "text"]].values.tolist() == [list(pair) for pair in enumerate(lines, 1)]
@@ -277,22 +287,23 @@ def test_a_file_that_moved_halfway_goes_on_where_it_was(small_rounds, build, tab
     assert table("sentences")[["sentence_id", "text"]].values.tolist() == [list(pair) for pair in enumerate(NEW[:200])]
 
 
-def test_a_corpus_on_the_hub_is_fetched_only_as_far_as_the_budget(hub, build, table, tmp_path, monkeypatch):
+def test_a_corpus_on_the_hub_is_fetched_only_as_far_as_the_budget(served_hub, build, table, tmp_path, monkeypatch):
     monkeypatch.setattr(streaming, "REMOTE_FILES_AHEAD", 1)
-    monkeypatch.setattr(streaming, "WORTH_PROCESSES", 2**40)
     monkeypatch.setattr(intake.Outlook, "has_unknown_sizes", False)
     files = {f"data/{n:02d}.parquet": save(tmp_path / "a.parquet", documents(4, 4 * n)).read_bytes() for n in range(20)}
-    hub.sets["town/web"] = files | {"README.md": b"A card."}
-    hub.limited = {"later page", "resolve"}
+    served_hub.sets["town/web"] = files | {"README.md": b"A card."}
+    served_hub.limited = {"later page", "resolve"}
     summary = build("hf://datasets/town/web/data/*.parquet", split_sentences=True, max_words=600, workers=1)
     kept = table("documents")
     assert 500 < summary["words"] <= 600
     assert kept["id"].tolist() == [f"doc-{number}" for number in range(len(kept))]
-    assert len(hub.fetched) < 8
+    assert len(served_hub.fetched) < 8
 
 
-@pytest.fixture
-def layered_run(own_run):
+@pytest.fixture(scope="module")
+def layered_run(trained_run, tmp_path_factory):
+    own_run = shutil.copytree(trained_run[0].path, tmp_path_factory.mktemp("layers") / "run")
+    lc_ray.discover(None, own_run, layers=[0, 3], progress=False)
     lc_ray.train_classifier(own_run, layer=0, progress=False)
     return own_run
 

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 
-import fsspec
 import hub
 import numpy as np
 import openpyxl
@@ -226,15 +225,10 @@ def test_a_message_that_cannot_be_read_is_refused(message, read):
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
-    with hub.serving() as served:
-        monkeypatch.setitem(fsspec.config.conf, "hf", {"endpoint": served.url})
-        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
-        monkeypatch.setattr("time.sleep", lambda _: None)
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        shards = {f"data/train-{row}.parquet": parquet_bytes(TABLE.slice(row, 1)) for row in range(len(TEXTS))}
-        served.sets["town/kiln"] = shards | {"README.md": b"# Kiln"}
-        yield served
+def stand_in(served_hub):
+    shards = {f"data/train-{row}.parquet": parquet_bytes(TABLE.slice(row, 1)) for row in range(len(TEXTS))}
+    served_hub.sets["town/kiln"] = shards | {"README.md": b"# Kiln"}
+    return served_hub
 
 
 @pytest.mark.parametrize("files", ["/data/*.parquet", ""])

@@ -1,6 +1,6 @@
 """Handing a BCN's unfinished shards to the workers, while the next round of the corpus is being read."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import lru_cache, partial
@@ -13,7 +13,7 @@ from lc_ray.bcn.building.shard_records import Totals, Volume
 from lc_ray.bcn.building.shard_text import ShardJob
 from lc_ray.encode.model import ModelSource
 from lc_ray.engine.base import Engine
-from lc_ray.errors import InputError
+from lc_ray.errors import FaultError, InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.records import Slot
 
@@ -76,29 +76,35 @@ def label_shards(
     finished, bcn.totals = finished_shards(bcn)
     done_before = bcn.totals.covered
     latest = first
+    failures: list[Exception] = []
 
-    def jobs() -> Generator[ShardJob, None, None]:
+    def jobs() -> Iterator[ShardJob]:
         nonlocal latest
         dealt = 0
-        for current in chain([first], rounds):
-            latest = current
-            yield from _jobs(bcn, current.stretches[dealt:], finished)
-            dealt = len(current.stretches)
+        try:
+            for current in chain([first], rounds):
+                latest = current
+                yield from _jobs(bcn, current.stretches[dealt:], finished)
+                dealt = len(current.stretches)
+        except (InputError, FaultError) as error:
+            # The shards under way are sound, and are finished first.
+            failures.append(error)
 
     def total() -> int | None:
         return None if latest.expected is None else latest.expected - done_before
 
     all_jobs = jobs()
     first_job = next(all_jobs, None)
-    if first_job is None:
-        return 0
-    engine = get_engine()
-    make_labeller = partial(ShardLabeller, bcn.without_ledger(), get_model())
-    with reporter.task("Labelling", total, "sentences") as advance:
-        # The workers store their results themselves, so this loop only waits for them.
-        for _ in engine.pool(make_labeller, chain([first_job], all_jobs), advance):
-            pass
-    bcn.totals = index_volumes(bcn, engine)
+    if first_job:
+        make_labeller = partial(ShardLabeller, bcn.without_ledger(), get_model())
+        with reporter.task("Labelling", total, "sentences") as advance:
+            # The workers store their results themselves, so this loop only waits for them.
+            for _ in get_engine().pool(make_labeller, chain([first_job], all_jobs), advance):
+                pass
+    if failures:
+        raise failures[0]
+    if first_job:
+        bcn.totals = index_volumes(bcn, get_engine())
     return bcn.length - done_before
 
 
