@@ -43,6 +43,10 @@ class Moses:
         self._with_apostrophes_apart = _near_marks(self._APOSTROPHES, partial(self._spaced, apostrophes))
 
     def __call__(self, text: str) -> list[str]:
+        return self.with_words_apart(text).split()
+
+    def with_words_apart(self, text: str) -> str:
+        """Write a sentence with one space or more between each word and the next."""
         if "  " in text or not text.isprintable():
             text = self._without_controls(" ".join(text.split()))
         text = text.strip()
@@ -54,9 +58,7 @@ class Moses:
         if "'" in text or not is_ascii:
             text = self._with_apostrophes_apart(text)
         text = _FINAL_DOT.sub(self._spaced_dot, text).rstrip()
-        if text.endswith(".'"):
-            text = text[:-2] + " . '"
-        return text.split()
+        return text[:-2] + " . '" if text.endswith(".'") else text
 
     def _without_controls(self, text: str) -> str:
         return CONTROL.sub("", text)

@@ -70,6 +70,10 @@ def sentence_ends(text: str, language: str) -> Iterator[int]:
 def _is_full_stop(text: str, dot: int, following: str, known: frozenset[str]) -> bool:
     """Tell whether the dot at an offset ends a sentence. `following` is the next character that isn't a space."""
     before = text[max(0, dot - _LOOK_BACK) : dot]
+    _, _, word = before.rpartition(" ")
+    # Most dots follow a plain word, and need no more than this.
+    if len(word) > 1 and word.isascii() and word.isalpha():
+        return following != "." and word.lower() not in known
     # These dots are an ellipsis.
     if following == "." or before.endswith((".", ". . ")):
         return False

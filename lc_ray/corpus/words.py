@@ -35,6 +35,12 @@ UNSPACED = re.compile(_HAN_OR_KANA.pattern[:-1] + "\u0e00-\u0fff\u1000-\u109f\u1
 @cache
 def splitter_for(language: str, word_splitter: str) -> Callable[[str], list[str]]:
     """Make the function that splits a sentence of this language into words."""
+    return lambda text: _spacer(language, word_splitter)(text).split()
+
+
+@cache
+def _spacer(language: str, word_splitter: str) -> Callable[[str], str]:
+    """Make the function that puts spaces between the words of a sentence of this language."""
     from lc_ray.corpus.moses import Moses
 
     has_dictionary = language in (*_BY_CHARACTER, *_IN_DICTIONARIES)
@@ -42,15 +48,15 @@ def splitter_for(language: str, word_splitter: str) -> Callable[[str], list[str]
         from lc_ray.corpus.scripts import AnyScript
 
         # What such a text has in other scripts is most often English.
-        return AnyScript(ENGLISH if has_dictionary else language)
+        return AnyScript(ENGLISH if has_dictionary else language).with_words_apart
     if word_splitter == ICU and has_dictionary:
         from icu4py.breakers import WordBreaker
 
-        return lambda text: [word for segment in WordBreaker(text, language) for word in segment.split()]
+        return lambda text: " ".join(WordBreaker(text, language))
     if language not in _BY_CHARACTER:
-        return Moses(language)
+        return Moses(language).with_words_apart
     # Moses would take a whole clause for one word.
-    return lambda text: splitter_for(ENGLISH, SIMPLE)(_HAN_OR_KANA.sub(r" \g<0> ", text))
+    return lambda text: _spacer(ENGLISH, SIMPLE)(_HAN_OR_KANA.sub(r" \g<0> ", text))
 
 
 def splitting_note(language: str, word_splitter: str) -> str | None:
@@ -84,16 +90,19 @@ def with_words(block: pa.Table, pretokenized: bool, language: str = ENGLISH, wor
     """
     if not block["words"].null_count:
         return block
-    is_chat = MESSAGES in block.column_names
-    if pretokenized and not is_chat and block["words"].null_count == block.num_rows:
-        words = _split_at_spaces(block["text"].combine_chunks())
-    else:
-        codes = block[LANGUAGE_CODE].to_pylist() if LANGUAGE_CODE in block.column_names else [language] * len(block)
+    codes = block[LANGUAGE_CODE].to_pylist() if LANGUAGE_CODE in block.column_names else [language] * len(block)
+    if MESSAGES in block.column_names:
         splitters = [str.split if pretokenized else splitter_for(code, word_splitter) for code in codes]
-        if is_chat:
-            return _with_words_of_messages(block, splitters)
-        rows = zip(block["text"].to_pylist(), block["words"].to_pylist(), splitters, strict=True)
-        words = pa.array([split(text) if given is None else given for text, given, split in rows], WORDS)
+        return _with_words_of_messages(block, splitters)
+    texts = block["text"].combine_chunks()
+    if not pretokenized:
+        # Arrow cuts the texts at their spaces, since making a Python string of each word would take longer.
+        spacers = {code: _spacer(code, word_splitter) for code in set(codes)}
+        rows = zip(texts.to_pylist(), codes, strict=True)
+        texts = pa.array([spacers[code](text) for text, code in rows], pa.string())
+    words = _split_at_spaces(texts)
+    if block["words"].null_count < block.num_rows:
+        words = pc.coalesce(block["words"].combine_chunks().cast(WORDS), words)
     return block.set_column(block.schema.get_field_index("words"), "words", words)
 
 
