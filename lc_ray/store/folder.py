@@ -54,16 +54,27 @@ class StoredFile:
     checksum: str
 
 
-def parquet_bytes(table: pa.Table) -> memoryview:
-    """Write a table as a compressed Parquet file in memory."""
+def parquet_bytes(table: pa.Table, rising: Sequence[str] = ()) -> memoryview:
+    """Write a table as a compressed Parquet file in memory.
+
+    `rising` names any columns of integers that mostly grow in small steps. Stored as those, they take a third.
+    """
     flat = [field for field in table.schema if not pa.types.is_nested(field.type)]
+    in_steps = {name: "DELTA_BINARY_PACKED" for name in rising if name in table.column_names}
     listed = [f"{field.name}.list.element" for field in table.schema if pa.types.is_list(field.type)]
     # Floats seldom repeat: with a dictionary they take nine times as long to write, and more room.
-    repeating = [field.name for field in flat if not pa.types.is_floating(field.type)] + listed
+    repeating = [field.name for field in flat if not pa.types.is_floating(field.type) and field.name not in in_steps]
     # Readers skip rows by a column's least and greatest value, but not by those inside its lists.
     searchable = [field.name for field in flat]
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd", use_dictionary=repeating, write_statistics=searchable)
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        use_dictionary=repeating + listed,
+        write_statistics=searchable,
+        column_encoding=in_steps or None,
+    )
     return memoryview(sink.getvalue())
 
 

@@ -74,7 +74,8 @@ class ShardLabeller(Labeller):
             **_count_by_band("classified", bands),
             **_count_by_band("kept", bands[reaches(last.confidence, self._layers[-1].spec.threshold)]),
         }
-        file = self._folder.put_as(f"instances/{job.start:012d}.parquet", parquet_bytes(instances), len(instances))
+        content = parquet_bytes(instances, rising=["sentence_id", "start", "end"])
+        file = self._folder.put_as(f"instances/{job.start:012d}.parquet", content, len(instances))
         LabelledShard(job.start, job.stop, text.sentences_file, file, counts, text.documents_file).save(self._folder)
 
     def _instances(self, text: ShardText, layer: PinnedLayer, assigned: Assigned) -> pa.Table:

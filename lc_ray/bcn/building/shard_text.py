@@ -84,4 +84,4 @@ def store_text(folder: Folder, job: ShardJob, reading: Reading, training_hashes:
 
 
 def _put(folder: Folder, directory: str, job: ShardJob, table: pa.Table) -> StoredFile:
-    return folder.put_as(f"{directory}/{job.start:012d}.parquet", parquet_bytes(table), table.num_rows)
+    return folder.put_as(f"{directory}/{job.start:012d}.parquet", parquet_bytes(table, ["sentence_id"]), table.num_rows)
