@@ -1,8 +1,48 @@
-"""Which device to compute on. torch is imported only when the answer needs it."""
+"""Which device to compute on, and how long it has had work. torch is imported only when the answer needs it."""
 
 import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lc_ray.errors import InputError
+
+
+class BusyClock:
+    """Adds up the time in which a device has work. Work that overlaps counts once, and no device is asked."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._under_way = 0
+        self._since = 0.0
+        self._seconds = 0.0
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Count the block as a time in which the device has work. On a GPU it must end with the wait for results."""
+        self._count(1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+    def seconds(self) -> float:
+        """Return the time so far, with that of the work under way."""
+        return self._count(0)
+
+    def _count(self, change: int) -> float:
+        with self._lock:
+            now = time.monotonic()
+            if self._under_way:
+                self._seconds += now - self._since
+            self._since = now
+            self._under_way += change
+            return self._seconds
+
+
+# A process holds one worker, so one clock serves it.
+BUSY = BusyClock()
 
 
 def known_device(device: str) -> str:

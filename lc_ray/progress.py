@@ -1,20 +1,18 @@
 """Progress and notes, on stderr: bars in a terminal or notebook, an occasional line in a log."""
 
 import re
-import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from lc_ray.urls import redacted
+from lc_ray.watching import STARVED, Task, Total, every, in_words, open_tasks
 
 _LOG_SECONDS = 15.0
-# A task's size: a number, None if it isn't known, or a function that gives the present estimate.
-Total = int | Callable[[], int | None] | None
+_MEASURE_SECONDS = 0.25
 _is_silenced = ContextVar("is_silenced", default=False)
 
 
@@ -54,49 +52,45 @@ class Reporter:
     def task(self, name: str, total: Total, unit: str) -> Iterator[Callable[[int], None]]:
         """Show the progress of a block of work, and its time at the end.
 
-        The block gets a function `advance(steps)`, which any thread may call.
+        The block gets a function `advance(steps)`, which any thread may call. If `total` is a function, another thread
+        calls it now and then. Even a quiet reporter's task can be watched with `status`, and in Ray's metrics.
         """
         name = printable(name)
-        began = time.monotonic()
-        lock = threading.Lock()
+        task = Task(name, total, unit)
         can_draw = self._console.is_terminal or self._console.is_jupyter
-        done = 0
-        last_logged = began
-        columns = (
+        bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
-            TextColumn("{task.fields[count]}"),
-        )
-        bar = Progress(
-            *columns,
+            TextColumn("{task.fields[figures]}", markup=False),
             TimeElapsedColumn(),
-            TimeRemainingColumn(),
             console=self._console,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
         )
+        row = bar.add_task(name, total=task.figures["total"], figures=in_words(task.figures))
+        logged_at = 0.0
+        has_warned = False
 
-        def size() -> int | None:
-            return total() if callable(total) else total
+        def show() -> None:
+            nonlocal logged_at, has_warned
+            figures = task.measure()
+            if can_draw:
+                bar.update(row, completed=figures["done"], total=figures["total"], figures=in_words(figures))
+            elif figures["seconds"] - logged_at >= _LOG_SECONDS:
+                logged_at = figures["seconds"]
+                self.say(f"{name}: {in_words(figures)}")
+            if figures["starved"] and not has_warned:
+                has_warned = True
+                self.say(STARVED, "yellow")
 
-        def count() -> str:
-            return f"{done:,} {unit}" if size() is None else f"{done:,} of {size():,} {unit}"
-
-        def advance(steps: int) -> None:
-            nonlocal done, last_logged
-            with lock:
-                done += steps
-                bar.update(row, completed=done, total=size(), count=count())
-                if not can_draw and time.monotonic() - last_logged > _LOG_SECONDS:
-                    last_logged = time.monotonic()
-                    self.say(f"{name}: {count()}")
-
-        row = bar.add_task(name, total=size(), count=count())
-        if can_draw:
-            with bar:
-                yield advance
-        else:
-            yield advance
-        self.counted = done, unit
-        self.say(f"{name}: {done:,} {unit} in {time.monotonic() - began:.1f} s")
+        tasks = open_tasks()
+        tasks.append(task)
+        try:
+            with bar if can_draw else nullcontext(), every(_MEASURE_SECONDS, show):
+                yield task.advance
+            last = task.measure()
+        finally:
+            tasks.remove(task)
+        self.counted = last["done"], unit
+        self.say(f"{name}: {last['done']:,} {unit} in {last['seconds']:.1f} s")

@@ -16,9 +16,10 @@ class Status(TypedDict):
     """How far a folder has come. Only a run has `layers` and the other figures."""
 
     run: str
-    kind: str
-    made_by: str
+    kind: str | None
+    made_by: str | None
     state: str
+    progress: list[dict[str, Any]]
     report: str | None
     settings: dict[str, Any]
     stages: dict[str, dict[str, Any]]
@@ -51,6 +52,7 @@ def status(folder: RunLike, *, check: bool = False, repair: bool = False, progre
 
     Returns:
         The summary of `lc-ray status --json`. For a run, `layers` has each tag set's aligned concepts and chance level.
+            `progress` has the rate, the time left and the devices' busy share of each stage that is under way.
 
     Raises:
         InputError: lc-ray didn't write the folder.

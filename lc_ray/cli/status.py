@@ -13,6 +13,7 @@ from lc_ray.progress import readable_size
 from lc_ray.settings import checked
 from lc_ray.settings.effects import NO_RESULT
 from lc_ray.settings.fields import Base, setting
+from lc_ray.watching import STARVED, in_words
 
 _DAMAGE_SHOWN = 10
 # The command that resumes each kind of folder that can be resumed from the folder alone.
@@ -44,8 +45,12 @@ def status(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[],
 
 
 def _show(summary: Summary) -> None:
-    made_by = "" if summary["kind"] == "concepts" else f", made by `{summary['made_by']}`,"
+    made_by = "" if summary["kind"] in ("concepts", None) else f", made by `{summary['made_by']}`,"
     terminal.say(f"{summary['run']}{made_by} is {summary['state']}.{_how_to_resume(summary)}")
+    for figures in summary["progress"]:
+        terminal.say(f"{figures['stage']}: {in_words(figures)} (as of {figures['age']:.0f} s ago)")
+        if figures["starved"]:
+            terminal.say(STARVED)
     _show_damage(summary)
     rows = []
     for name, stage in summary["stages"].items():

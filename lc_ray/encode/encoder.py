@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lc_ray.devices import BUSY
 from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_integers
@@ -275,7 +276,7 @@ class InTurn:
 
     def in_turn(self, launch: Callable[..., Launched], *args: Any) -> tuple[list[np.ndarray], dict[str, int]]:
         """Call `launch(*args)` on the model's thread, and return its results on the host, and its counts."""
-        with self._room:
+        with self._room, BUSY.working():
             launched = self._model.submit(launch, *args).result()
             return self.encoder.transfers.download(launched.results), launched.counts
 

@@ -89,8 +89,10 @@ def start(
     if not address and inside_ray_job():
         address = "auto"
     with marked(folders) as setup, connected(address):
+        from lc_ray.engine.metrics import published
         from lc_ray.engine.on_ray import RayEngine
 
-        with closing(RayEngine(workers, device, per_gpu, setup, say, per_model)) as started:
+        started = RayEngine(workers, device, per_gpu, setup, say, per_model)
+        with closing(started), published(folders[0] if folders else ""):
             say(f"On Ray: up to {started.workers} worker(s) on {started.device}")
             yield started

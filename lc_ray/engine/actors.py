@@ -5,10 +5,12 @@ is, and not as a dead actor.
 """
 
 import socket
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from lc_ray.devices import BUSY
 from lc_ray.engine.base import Worker
 from lc_ray.engine.setup import Setup
 from lc_ray.errors import InputError
@@ -19,6 +21,14 @@ class Finished(NamedTuple):
 
     result: Any
     steps: int
+
+
+class ActorProgress(NamedTuple):
+    """The steps of each of an actor's jobs in flight, by the job's number, and the time since it last reported."""
+
+    steps_by_job: dict[int, int]
+    seconds: float
+    busy_seconds: float
 
 
 def call(setup: Setup, function: Callable[..., Any], *args: Any) -> Any:
@@ -66,6 +76,8 @@ class PoolActor:
         """Make the worker, which usually loads a model."""
         with on_device(setup, device, threads):
             self._worker = build(device)
+        self._reported_at = time.monotonic()
+        self._busy_reported = BUSY.seconds()
 
     def run(self, number: int, job: Any) -> Finished:
         """Run one job. Until it ends, `progress` lists its steps under `number`."""
@@ -77,9 +89,14 @@ class PoolActor:
         result = self._worker(job, advance)
         return Finished(result, self._steps_by_job.pop(number))
 
-    def progress(self) -> dict[int, int]:
-        """Return the steps that each job in flight has made so far, by the job's number."""
-        return dict(self._steps_by_job)
+    def progress(self) -> ActorProgress:
+        """Report how far the jobs in flight have come, and how long the device has had work since the last report."""
+        now = time.monotonic()
+        busy = BUSY.seconds()
+        report = ActorProgress(dict(self._steps_by_job), now - self._reported_at, busy - self._busy_reported)
+        self._reported_at = now
+        self._busy_reported = busy
+        return report
 
 
 class FeederActor:

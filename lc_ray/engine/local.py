@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
-from lc_ray.devices import local_device
+from lc_ray.devices import BUSY, local_device
 from lc_ray.engine.base import Advance, Item, MapShards, Out, Sums, Team, Worker, add_in_pairs, add_sums, jobs_in_flight
+from lc_ray.watching import DeviceUse, report_devices
 
 
 class LocalEngine:
@@ -62,6 +63,11 @@ class LocalEngine:
         first = list(islice(later, 1))
         if first:
             worker = build(self.device)
+            began = time.monotonic()
+            busy_before = BUSY.seconds()
+            report_devices(
+                advance, lambda: DeviceUse(self.device, 1, time.monotonic() - began, BUSY.seconds() - busy_before)
+            )
             yield from _in_threads(lambda job: worker(job, advance), chain(first, later), threads, worker.close)
 
     @contextmanager

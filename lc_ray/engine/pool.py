@@ -14,6 +14,7 @@ from lc_ray.engine.actors import Finished, PoolActor
 from lc_ray.engine.base import Advance, jobs_in_flight
 from lc_ray.engine.capacity import Placement
 from lc_ray.engine.faults import RETRIES, LostError, Patience, get
+from lc_ray.watching import DeviceUse, report_devices
 
 # The pool looks for new nodes this often.
 _LOOK_SECONDS = 5.0
@@ -102,10 +103,12 @@ class Pool:
         self._count: int | None = None
         self._false_starts = 0
         self._stopping = threading.Event()
+        self._use = DeviceUse(self._placement.device, 0, 0.0, 0.0)
 
     def results(self, jobs: Iterable[Any], count: int | None) -> Generator[Any, None, None]:
         """Run the jobs, of which there are `count` if that is known, and yield their results. Then end the actors."""
         self._count = count
+        report_devices(self._advance, lambda: self._use)
         taken = 0
         manager = threading.Thread(target=self._manage, daemon=True)
         manager.start()
@@ -268,17 +271,23 @@ class Pool:
         for worker in self._workers:
             if worker.is_up and worker.progress_request is None:
                 worker.progress_request = worker.actor.progress.remote()
+        gpus_a_worker = self._placement.needs.get("num_gpus") or 1
+        self._use = self._use._replace(
+            workers=sum(worker.is_up for worker in self._workers), workers_per_gpu=max(1, round(1 / gpus_a_worker))
+        )
 
     def _read_progress(self, worker: _PoolWorker) -> None:
         request = worker.progress_request
         worker.progress_request = None
         try:
-            steps_by_job = get(request)
+            steps_by_job, seconds, busy_seconds = get(request)
         except LostError:
             # The loss of a busy worker is dealt with when its jobs fail.
             if not worker.running:
                 self._workers.remove(worker)
             return
+        use = self._use
+        self._use = use._replace(seconds=use.seconds + seconds, busy_seconds=use.busy_seconds + busy_seconds)
         for assignment in worker.running.values():
             if assignment.number in steps_by_job:
                 self._report(assignment, steps_by_job[assignment.number])

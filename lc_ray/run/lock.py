@@ -1,25 +1,29 @@
 """Letting one command at a time write a folder. This only saves duplicate work: results are right without it.
 
 A disk has the operating system's lock. An object store has none, so there the writer keeps renewing a lease: a small
-file that says who holds the folder, and until when.
+file that says who holds the folder, and until when. The lease also has the figures of the work under way, for `status`.
+A disk's lock can't hold those, so there a lease is kept beside it.
 """
 
 import re
 import sys
-import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from lc_ray.errors import InputError
 from lc_ray.store.folder import TEMPORARY, Folder
 from lc_ray.urls import redacted
+from lc_ray.watching import Task, every, open_tasks
 
 LOCK = ".lock"
+LEASE_ON_DISK = ".progress.json"
 LEASE_SECONDS = 40.0
+_ON_DISK_SECONDS = 3.0
 _TEMPORARY_NAME = re.compile(re.escape(TEMPORARY) + "(output-)?[0-9a-f]{32}")
 _TAKEN = "Another lc-ray is working on {}. Wait for it to end, or give -o another folder."
 # `is_busy` holds the lock for an instant, so a writer waits this long before it gives up.
@@ -45,7 +49,22 @@ def is_busy(folder: Folder) -> bool:
         return True
     except OSError:
         # The folder can only be read.
-        return False
+        return _seconds_left(folder) > 0
+
+
+def work_under_way(folder: Folder) -> list[dict[str, Any]]:
+    """Read the `Figures` of each stage that a command is working on in a folder, each with its `age` in seconds.
+
+    A killed command leaves its figures behind. They don't count once its lock is free, or its lease has ended.
+    """
+    lease = _read_lease(folder)
+    if not lease.get("progress"):
+        return []
+    age = time.time() - (lease["expires"] - LEASE_SECONDS)
+    # The writer's clock may be ahead of this one.
+    if abs(age) >= LEASE_SECONDS or (folder.on_disk and not is_busy(folder)):
+        return []
+    return [figures | {"age": round(max(age, 0.0), 1)} for figures in lease["progress"]]
 
 
 @contextmanager
@@ -61,15 +80,46 @@ def _os_lock(folder: Folder) -> Iterator[None]:
         raise InputError(f"Can't write to {folder.url}: {error.strerror}. Give -o another folder.") from None
     try:
         for name in folder.sizes():
-            if _TEMPORARY_NAME.fullmatch(name):
+            if _TEMPORARY_NAME.fullmatch(name) or name == LEASE_ON_DISK:
                 folder.remove(name)
-        yield
+        with _lease_beside_lock(folder):
+            yield
     finally:
         lock.release()
 
 
+@contextmanager
+def _lease_beside_lock(folder: Folder) -> Iterator[None]:
+    """Keep the figures of this thread's tasks in a file on the disk, for as long as there are any."""
+    tasks = open_tasks()
+
+    def renew() -> None:
+        # The work doesn't depend on being watched.
+        with suppress(OSError):
+            if tasks:
+                folder.put_json(LEASE_ON_DISK, _new_lease(tasks))
+            else:
+                folder.remove(LEASE_ON_DISK)
+
+    try:
+        with every(_ON_DISK_SECONDS, renew):
+            yield
+    finally:
+        with suppress(OSError):
+            folder.remove(LEASE_ON_DISK)
+
+
+def _new_lease(tasks: list[Task]) -> dict[str, Any]:
+    return {"expires": time.time() + LEASE_SECONDS, "progress": [task.figures for task in list(tasks)]}
+
+
+def _read_lease(folder: Folder) -> dict[str, Any]:
+    lease = folder.get_json(LEASE_ON_DISK if folder.on_disk else LOCK)
+    return lease if isinstance(lease, dict) and "expires" in lease else {}
+
+
 def _seconds_left(folder: Folder) -> float:
-    lease = folder.get_json(LOCK)
+    lease = _read_lease(folder)
     return lease["expires"] - time.time() if lease else 0.0
 
 
@@ -93,25 +143,21 @@ def _lease(folder: Folder) -> Iterator[None]:
     """Hold a folder in an object store, with a thread that renews the lease."""
     _wait_for_lease_to_end(folder)
     owner = uuid.uuid4().hex
-    ended = threading.Event()
+    tasks = open_tasks()
 
     def renew() -> None:
-        folder.put_json(LOCK, {"owner": owner, "expires": time.time() + LEASE_SECONDS})
+        folder.put_json(LOCK, {"owner": owner} | _new_lease(tasks))
 
-    def keep_renewing() -> None:
-        while not ended.wait(LEASE_SECONDS / 4):
-            # One failure does no harm, since the next renewal comes well before the lease ends.
-            with suppress(OSError):
-                renew()
+    def try_to_renew() -> None:
+        # One failure does no harm, since the next renewal comes well before the lease ends.
+        with suppress(OSError):
+            renew()
 
     renew()
-    renewer = threading.Thread(target=keep_renewing, daemon=True)
-    renewer.start()
     try:
-        yield
+        with every(LEASE_SECONDS / 4, try_to_renew):
+            yield
     finally:
-        ended.set()
-        renewer.join()
         # The lease ends by itself, and a failure to remove it must not hide what went wrong before.
         with suppress(OSError):
             lease = folder.get_json(LOCK) or {}

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from lc_ray import __version__
 from lc_ray.errors import InputError
-from lc_ray.run.lock import LOCK
+from lc_ray.run.lock import LEASE_ON_DISK, LOCK
 from lc_ray.run.resolved import Resolved, parse_record
 from lc_ray.run.upgrading import upgrade_manifest
 from lc_ray.store.folder import TEMPORARY, Folder, StoredFile
@@ -46,7 +46,7 @@ _NAMES_IN_MESSAGES = {"concepts": "run", "bcn": "BCN"}
 # These kinds keep all their results under keys, so their commands find them again without a manifest.
 _TELLTALE_STAGES = {"concepts": "occurrences", "pov": "instances"}
 # A folder that holds only these counts as empty.
-_LITTER = {LOCK, ".DS_Store", "Thumbs.db", "desktop.ini"}
+_LITTER = {LOCK, LEASE_ON_DISK, ".DS_Store", "Thumbs.db", "desktop.ini"}
 # The files for people that a kind of folder may have and its manifest doesn't list, as patterns by directory.
 _UNLISTED_FILES = {
     "concepts": {"": r"report\.html"},

@@ -7,7 +7,7 @@ from typing import Any
 from lc_ray.run.catalogue import OCCURRENCES, SENTENCES
 from lc_ray.run.damage import EDITED, Damage, files_without_sums, find_damage, recorded_results
 from lc_ray.run.figures import layer_figures
-from lc_ray.run.lock import is_busy
+from lc_ray.run.lock import is_busy, work_under_way
 from lc_ray.run.manifest import KINDS, REPORT, State, read_record, require_manifest
 from lc_ray.run.outdated import outdated_files, outdated_notes
 from lc_ray.run.records import Slot
@@ -52,6 +52,9 @@ def status(path: str | os.PathLike[str], check_sums: bool = False) -> dict[str, 
     """
     folder = Folder(path)
     record = read_record(folder)
+    progress = work_under_way(folder)
+    if record is None and progress:
+        return _without_manifest(folder, progress)
     if record is None:
         require_manifest(folder, RunResolved)  # which explains what the folder lacks
     assert record is not None
@@ -68,11 +71,27 @@ def status(path: str | os.PathLike[str], check_sums: bool = False) -> dict[str, 
         "kind": record["kind"],
         "made_by": KINDS.get(record["kind"], "a later lc-ray").strip("`"),
         "state": _condition(folder, record, damage),
+        "progress": progress,
         "damage": [asdict(item) for item in damage],
         "edited": [item.path for item in differing if item.problem == EDITED],
         **summary,
         "outdated": bool(outdated),
         "notes": summary["notes"] + loss + unchecked + outdated,
+    }
+
+
+def _without_manifest(folder: Folder, progress: list[dict[str, Any]]) -> dict[str, Any]:
+    """Describe a new folder whose command is at work, and hasn't yet recorded what kind of folder it makes."""
+    return {
+        "run": folder.url,
+        "kind": None,
+        "made_by": None,
+        "state": "running",
+        "progress": progress,
+        "damage": [],
+        "edited": [],
+        **_other_figures(folder, {"pending": None, "current": None}),
+        "outdated": False,
     }
 
 

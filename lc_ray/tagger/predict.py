@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import torch
 
+from lc_ray.devices import BUSY
 from lc_ray.encode.encoder import Encoder
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.words import Words
@@ -56,7 +57,7 @@ class Predictor:
         """Return each named tagger's tag for each word, with None for a word that the tokenizer erases."""
         readable, readable_rows = words.readable(self.encoder.reader.splitter)
         tags_by_name = {name: np.full(len(words.sentence), None) for name in names}
-        with self._lock:
+        with self._lock, BUSY.working():
             torch.set_num_threads(self._threads)
             vectors = encode(self.encoder, readable, self._heads.layers(names), advance, self._vector_dtype)
             for name in names:

@@ -9,6 +9,7 @@ import torch
 from scipy import sparse
 
 from lc_ray.align.counts import cross
+from lc_ray.devices import BUSY
 from lc_ray.engine.base import Advance
 from lc_ray.run.records import Result
 from lc_ray.stages.autoencoder_inputs import AutoencoderInputs, InputReader
@@ -97,7 +98,8 @@ class FiringCounter:
             if self._cancelled.is_set():
                 raise InterruptedError
             batch = vectors[start : start + size]
-            of_batch = self._count(job, start, torch.tensor(batch, device=self._device))
+            with BUSY.working():
+                of_batch = self._count(job, start, torch.tensor(batch, device=self._device))
             firings = of_batch.firings if firings is None else firings + of_batch.firings
             fired.append(of_batch.fired)
             advance(len(batch))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from lc_ray.devices import BUSY
 from lc_ray.encode.autoencoder import Autoencoder
 from lc_ray.encode.autoencoder_files import read_autoencoder
 from lc_ray.encode.autoencoder_hooks import hook_of
@@ -85,7 +86,8 @@ class FeatureTagger:
 
     def __call__(self, job: ShardJob[str], advance: Advance) -> None:
         vectors = torch.from_numpy(self._reader.vectors(job.start, job.stop, job))
-        labels = [label for batch in vectors.split(self._autoencoder.batch_rows) for label in self._labels(batch)]
+        with BUSY.working():
+            labels = [label for batch in vectors.split(self._autoencoder.batch_rows) for label in self._labels(batch)]
         job.slots[self._tagset.name].add_part(job.start, job.stop, from_labels(labels, self._tagset, job.start))
         advance(len(job.sentence_ids))
 

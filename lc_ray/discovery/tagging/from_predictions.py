@@ -7,6 +7,7 @@ import torch
 
 from lc_ray.corpus.pairs import Partner
 from lc_ray.corpus.written import WRITTEN
+from lc_ray.devices import BUSY
 from lc_ray.discovery.tagging.shard_tags import occurrences_of
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.predicting import predict_sentences, predict_words
@@ -45,7 +46,7 @@ class PredictionTagger:
         sentences = job.sentences(self._read)
         occurrences = occurrences_of(job, sentences, self._unit)
         word_lists = sentences["words"].combine_chunks()
-        with self._lock:
+        with self._lock, BUSY.working():
             torch.set_num_threads(self._threads)
             if self._tagset.of_sentences:
                 predicted = predict_sentences(self._model, sentences, self._partners, advance)

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from lc_ray.devices import BUSY
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.tagging.shard_tags import occurrences_of, tag_in_pool
 from lc_ray.encode.words import Words
@@ -95,7 +96,8 @@ class _FromVectors:
         layers = self._heads.layers(list(job.slots))
         vectors = {layer: self._read_rows(layer, job.start, job.stop) for layer in layers}
         for name, slot in job.slots.items():
-            tags = self._heads.tags(name, vectors)
+            with BUSY.working():
+                tags = self._heads.tags(name, vectors)
             slot.add_part(job.start, job.stop, from_labels(tags, self._task.tagsets[name], job.start))
         advance(len(job.sentence_ids))
 

@@ -10,6 +10,7 @@ import torch
 
 from lc_ray.corpus.pairs import Partner, paired
 from lc_ray.corpus.written import WRITTEN
+from lc_ray.devices import BUSY
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.whole import WholeModel
 from lc_ray.engine.base import Advance
@@ -56,7 +57,7 @@ class TrialWorker:
             self._slot.add_part(job.start, job.stop, TRIALS.empty_table())
             return
         sentences = self._pair(take_rows(self._read, job.blocks, job.ids))
-        with self._lock:
+        with self._lock, BUSY.working():
             torch.set_num_threads(self._threads)
             trials, counts = self._ablator.trials(sentences, job.ids, advance)
         self._slot.add_part(job.start, job.stop, trials, **counts)

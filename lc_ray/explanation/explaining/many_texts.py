@@ -12,6 +12,7 @@ import torch
 
 from lc_ray.corpus.sample import copy_hashes, first_copies
 from lc_ray.corpus.written import WRITTEN
+from lc_ray.devices import BUSY
 from lc_ray.encode.spec import NOTES
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
@@ -102,7 +103,7 @@ class _Worker:
 
     def __call__(self, job: _Job, advance: Advance) -> dict[int, Record]:
         records = {}
-        with self._lock:
+        with self._lock, BUSY.working():
             torch.set_num_threads(self._threads)
             for row, answer in enumerate(job.answers):
                 record = self._explainer.explain(job.texts.slice(row, 1), answer)
