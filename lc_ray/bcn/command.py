@@ -104,6 +104,13 @@ def neurons(
 
 
 def _show_training(summary: Summary) -> None:
+    for number, of_layer in enumerate(summary.get("layers", [summary])):
+        if number:
+            terminal.say()
+        _show_classifier(of_layer)
+
+
+def _show_classifier(summary: Summary) -> None:
     terminal.say(f"Layer {summary['layer']}, {summary['k']:,} concepts. The threshold is {summary['threshold']:g}.")
     columns = {
         "accuracy": "Accuracy",

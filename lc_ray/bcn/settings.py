@@ -37,6 +37,7 @@ def _moved_model() -> Any:
 
 
 def _layers_or_all(value: Any) -> Any:
+    """Read some layers, and keep "all" apart from None, which means that the flag wasn't given."""
     return value if isinstance(value, str) and value == "all" else parse_layers(value)
 
 
@@ -45,6 +46,9 @@ class TrainSettings(OnEngine):
 
     layer: Layer = setting(
         None, "N|last", "The layer whose concepts are learned; by default the run's last.", affects=Indirect("splits")
+    )
+    layers: Annotated[list[Whole] | Literal["all"] | None, BeforeValidator(_layers_or_all)] = setting(
+        None, "8,16,24|all", "Several layers, each of which gets its own classifier.", affects=Indirect("splits")
     )
     threshold: Real | None = setting(
         None,

@@ -154,6 +154,7 @@ class TrainOptions(_OnEngine, total=False):
     """The settings of `train_classifier`."""
 
     layer: OneLayer
+    layers: Numbers
     threshold: float | None
     precision: float | None
     penalty: float

@@ -135,7 +135,7 @@ CASES = {
     "bcn train": Case(
         "{}",
         {},
-        {"layer": 1, "threshold": 0.5, "precision": 0.6, "penalty": 2, "seed": 1},
+        {"layer": 1, "layers": "all", "threshold": 0.5, "precision": 0.6, "penalty": 2, "seed": 1},
         starts_from="trained",
     ),
     "bcn build": Case(

@@ -1,8 +1,9 @@
 """`lc-ray bcn train`: the stages `splits`, `fit` and `classifier`, whose results go into the run's own folder."""
 
 import time
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, NotRequired, TypedDict, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +50,7 @@ class ClassifierSummary(TypedDict):
     seconds: float
     files: list[str]
     notes: list[str]
+    layers: NotRequired[list["ClassifierSummary"]]
 
 
 def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[TrainOptions]) -> ClassifierSummary:
@@ -62,14 +64,15 @@ def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[
         run: A finished run, or the path of its folder.
         progress: Whether to show progress.
         **settings: The flags of `lc-ray bcn train`, with underscores for hyphens. `layer` is by default the run's
-            last. `threshold` is the least confidence at which an occurrence is kept. Give `precision` instead to
-            have the threshold chosen for you.
+            last. `layers`, such as `[8, 16, 24]` or `"all"`, trains a classifier for each. `threshold` is the least
+            confidence at which an occurrence is kept. Give `precision` instead to have the threshold chosen for you.
 
     Returns:
         The summary that `lc-ray bcn train --json` prints. `threshold` is the threshold in use. `held_out` has the
             scores on sentences that the classifier didn't learn from, and `unseen` those on word types that were
             hidden from a first fit. Both hold `accuracy`, the share `kept` at the threshold, and the `precision` of
             what is kept. `files` lists the report's tables and plots, and `notes` holds any warnings.
+            With `layers`, that is the highest layer's summary, and its `layers` lists the summary of each.
 
     Raises:
         InputError: A setting is not valid, or both `threshold` and `precision` are given. The run is unfinished, has
@@ -82,26 +85,56 @@ def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[
         0.9
         >>> accuracy = summary["held_out"]["accuracy"]
     """
+    layers = settings.get("layers")
+    if isinstance(layers, Iterator):
+        # The settings are read once for each layer, and an iterator can be gone through only once.
+        settings["layers"] = list(layers)
     chosen = checked(settings, TrainSettings)
     reporter = Reporter(not progress)
     if chosen.threshold is not None and chosen.precision is not None:
         raise InputError("--precision picks the threshold. Give it or --threshold, not both.")
     stored = open_finished(path_of(run))
-    layer = stored.chosen_layer(chosen.layer)
-    _check_trainable(stored, layer)
-    # A threshold and a precision are two ways to set one thing, so giving either replaces both.
-    replaced = {"threshold": None, "precision": None} if {"threshold", "precision"} & settings.keys() else {}
-    chosen = layered(TrainSettings, {}, {**replaced, **settings}, trained_with(stored, layer))
+    by_layer = {layer: _settings_for(stored, layer, settings) for layer in _chosen_layers(stored, chosen)}
 
     began = time.monotonic()
-    # The classifier is kept beside the run's passes, and is no pass of its own.
+    # The classifiers are kept beside the run's passes, and are no pass of their own.
     with Context(stored.folder, RunResolved, chosen, reporter) as context, context.holding():
-        targets = split_layer(stored, layer, chosen)
-        fit = fit_layer(context, stored, layer, targets)
-        classifier = judge_fit(stored, layer, fit, chosen)
-        use_classifier(stored, layer, classifier, chosen.model_dump(include=_REMEMBERED_SETTINGS))
+        fits = _fit_layers(context, {layer: _plan_fit(stored, layer, own) for layer, own in by_layer.items()})
+        classifiers = _judge_fits(stored, fits, by_layer)
+        for layer, classifier in classifiers.items():
+            use_classifier(stored, layer, classifier, by_layer[layer].model_dump(include=_REMEMBERED_SETTINGS))
         context.note_files_set_aside()
-    return _summary(stored, fit, classifier, time.monotonic() - began)
+    seconds = time.monotonic() - began
+    summaries = [_summary(stored, fits[layer], classifiers[layer], seconds) for layer in by_layer]
+    return summaries[-1] if chosen.layers is None else {**summaries[-1], "layers": summaries}
+
+
+def _chosen_layers(stored: Stored, settings: TrainSettings) -> list[int]:
+    """List the layers that --layer or --layers names. Raises InputError unless each can have a classifier."""
+    if settings.layers is None:
+        layers = [stored.chosen_layer(settings.layer)]
+    elif settings.layer is not None:
+        raise InputError("Give --layer or --layers, not both.")
+    else:
+        # A run may also have the vectors of layers that only a tagger reads.
+        clustered = [layer for layer in stored.layers if stored.find(f"concepts/{layer}")]
+        layers = clustered if settings.layers == "all" else settings.layers
+        lacking = [layer for layer in layers if layer not in clustered]
+        if lacking:
+            raise InputError(
+                f"--layers has {lacking[0]}, and {stored.folder.url} has concepts at "
+                f"{', '.join(map(str, clustered))}. Give some of those, or all."
+            )
+    for layer in layers:
+        _check_trainable(stored, layer)
+    return layers
+
+
+def _settings_for(stored: Stored, layer: int, given: Mapping[str, Any]) -> TrainSettings:
+    """Lay the given settings over those of the layer's present classifier."""
+    # A threshold and a precision are two ways to set one thing, so giving either replaces both.
+    replaced = {"threshold": None, "precision": None} if {"threshold", "precision"} & given.keys() else {}
+    return layered(TrainSettings, {}, {**replaced, **given}, trained_with(stored, layer))
 
 
 def _check_trainable(stored: Stored, layer: int) -> None:
@@ -152,27 +185,62 @@ def _write_targets(stored: Stored, layer: int, slot: Slot, seed: int) -> Result:
     return slot.publish(parts=parts)
 
 
-def fit_layer(context: Context[TrainSettings, RunResolved], stored: Stored, layer: int, targets: Result) -> Result:
-    """Fit the classifier's weights to a layer. `targets` is the result of `split_layer`."""
-    settings = context.settings
-    vectors = stored.vectors(layer)
-    concepts = stored[f"concepts/{layer}"]
+def _plan_fit(stored: Stored, layer: int, settings: TrainSettings) -> FitPlan:
+    """Split a layer's occurrences, and gather what the workers need to fit its weights."""
+    targets = split_layer(stored, layer, settings)
     normalize = stored.normalize(layer)
     slot = FIT.slot(stored.folder, settings, splits=targets.digest, normalize=normalize)
-    if not slot.finished():
-        shards = [TrainingShard(*pair) for pair in zip(vectors.parts, targets.parts, strict=True)]
-        plan = FitPlan(slot, shards, CONCEPTS.facts(concepts).k, stored.width, normalize, settings.penalty)
+    shards = [TrainingShard(*pair) for pair in zip(stored.vectors(layer).parts, targets.parts, strict=True)]
+    k = CONCEPTS.facts(stored[f"concepts/{layer}"]).k
+    return FitPlan(slot, shards, k, stored.width, normalize, settings.penalty)
+
+
+def _fit_layers(context: Context[TrainSettings, RunResolved], plans: dict[int, FitPlan]) -> dict[int, Result]:
+    """Make the fits that are unfinished, and return each layer's. A team is slow to start, so one makes all."""
+    unfinished = [plan for plan in plans.values() if not plan.slot.finished()]
+    if unfinished:
         started = context.engine
-        with context.reporter.task("Training", None, "passes") as advance:
-            started.train(partial(_on_worker, plan), advance)
-    fit = slot.finished()
-    if fit is None or len(fit.parts) != len(vectors.parts):
-        raise InputError(f"The workers' files are missing from {stored.folder.url}. Every node must see that folder.")
-    return fit
+        title = "Training" if len(unfinished) == 1 else f"Training {len(unfinished)} layers"
+        with context.reporter.task(title, None, "passes") as advance:
+            started.train(partial(_each_in_turn, _on_worker, unfinished), advance)
+    fits = {}
+    for layer, plan in plans.items():
+        fit = plan.slot.finished()
+        if fit is None or len(fit.parts) != len(plan.shards):
+            url = context.folder.url
+            raise InputError(f"The workers' files are missing from {url}. Every node must see that folder.")
+        fits[layer] = fit
+    return fits
+
+
+def _each_in_turn(
+    take_part: Callable[[FitPlan, Team, Advance], None], plans: list[FitPlan], team: Team, advance: Advance
+) -> None:
+    """Take part in one fit after another. The engine calls this on every worker, and again after one is lost."""
+    for plan in plans:
+        # All the workers find the same, since a fit can't end before each has joined it.
+        if not plan.slot.finished():
+            take_part(plan, team, advance)
+
+
+def _judge_fits(stored: Stored, fits: dict[int, Result], settings: dict[int, TrainSettings]) -> dict[int, Result]:
+    """Score each layer's fit, and settle its threshold. Raises one InputError for all the layers that are refused."""
+    classifiers = {}
+    refusals = []
+    for layer, fit in fits.items():
+        try:
+            classifiers[layer] = judge_fit(stored, layer, fit, settings[layer])
+        except InputError as error:
+            if len(fits) == 1:
+                raise
+            refusals.append(f"Layer {layer}: {error}")
+    if refusals:
+        raise InputError("\n".join([*refusals, "No layer's classifier was changed. The fits are kept for a rerun."]))
+    return classifiers
 
 
 def _on_worker(plan: FitPlan, team: Team, advance: Advance) -> None:
-    """Do one worker's share of the training. The engine calls this on every worker."""
+    """Do one worker's share of a fit."""
     train(plan, team.rank, team.size, clustering_device(team.device), advance)
 
 
