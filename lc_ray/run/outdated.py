@@ -1,10 +1,12 @@
 """Recognising stored figures that are now known to be wrong. They still open, and a rerun makes them again."""
 
+from contextlib import suppress
 from typing import Any
 
 from lc_ray.corpus.letter_case import has_dotless_i
 from lc_ray.encode.places import Site
 from lc_ray.encode.reading import OWN_TEMPLATE
+from lc_ray.errors import InputError
 from lc_ray.run import catalogue
 from lc_ray.run.catalogue import CLASSIFIER
 from lc_ray.run.classifiers import classifiers, trained_with
@@ -12,6 +14,7 @@ from lc_ray.run.records import Result
 from lc_ray.run.resolved import parse_record
 from lc_ray.run.stored import Stored
 from lc_ray.tags.catalogue import AFFIX_SETS, AUTOENCODER, LEXICONS, PREDICTION
+from lc_ray.tags.sentence_label import respellings
 
 _WITH_CHANCE = ("alignment", "sharing")
 # What is wrong in the files that version 0.1 wrote, by the kind of folder.
@@ -33,6 +36,22 @@ def outdated_feature_tags(stored: Stored) -> list[str]:
     """Name a run's tag sets of an autoencoder that are from before its own library read it."""
     sources = stored.state.resolved.sources
     return [name for name in sources if sources[name].rule == AUTOENCODER and _is_first_version(stored, f"tags/{name}")]
+
+
+def _split_by_case(stored: Stored) -> list[str]:
+    """Name a run's tag sets of a sentences' column in which spellings of one label were taken for different tags."""
+    resolved = stored.state.resolved
+    names = []
+    for name in resolved.sentence_tagsets:
+        # The names of files and the classes of a model are exact, so their case matters.
+        is_column = resolved.tagsets.get(name, "").endswith(" column")
+        if is_column and _is_first_version(stored, f"tags/{name}"):
+            # A damaged table is reported as such.
+            with suppress(InputError):
+                combinations = stored.table(f"tags/{name}", "combinations")["tags"].to_pylist()
+                if respellings({tag: 1 for joined in combinations for tag in joined.split("\t")}):
+                    names.append(name)
+    return names
 
 
 def outdated_notes(stored: Stored) -> list[str]:
@@ -77,6 +96,11 @@ def outdated_notes(stored: Stored) -> list[str]:
         notes.append(
             f"The tag set {name} of {run} is outdated: its autoencoder may have been given vectors without the "
             f"scaling, centring or opening piece of its training. `lc-ray run -o {run}` makes it again."
+        )
+    for name in _split_by_case(stored):
+        notes.append(
+            f"The tag set {name} of {run} is outdated: labels that differ only in letter case are different tags. "
+            f"`lc-ray run -o {run}` makes them one, and keeps concepts and labels."
         )
     if any(name.split("/")[0] in _WITH_CHANCE for name in first_versions):
         notes.append(

@@ -1,16 +1,20 @@
 """Tags that belong to a whole sentence, and so to each of its occurrences: a column's value, or the source file."""
 
+from collections.abc import Mapping
+
 import pyarrow as pa
 
 from lc_ray.tags.tag_set import TagSet
 
 COLUMN = "sentence_column"
 FILE = "source"
-RULES = (COLUMN, FILE)
+# Under this rule, labels that differ only in letter case are different tags.
+CASED_COLUMN = "cased_sentence_column"
+RULES = (COLUMN, CASED_COLUMN, FILE)
 
 
-def tag_sentences(sentences: pa.Table, tagset: TagSet) -> list[list[str]]:
-    """List each sentence's tags, for a tag set that has one of these rules."""
+def tag_sentences(sentences: pa.Table, tagset: TagSet, respelled: Mapping[str, str]) -> list[list[str]]:
+    """List each sentence's tags, for a tag set that has one of these rules. `respelled` is from `respellings`."""
     if tagset.rule == FILE:
         # The tag set's source is the folder that all the files are in.
         labels = [name.removeprefix(tagset.source) for name in sentences["source"].to_pylist()]
@@ -19,7 +23,13 @@ def tag_sentences(sentences: pa.Table, tagset: TagSet) -> list[list[str]]:
     else:
         # In a corpus of several files, these sentences may be from one that lacks the column.
         labels = [None] * len(sentences)
-    return [sentence_tags(label) for label in labels]
+    return [list(dict.fromkeys(respelled.get(tag, tag) for tag in sentence_tags(label))) for label in labels]
+
+
+def respellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """Map each tag that has a commoner spelling in another letter case to that one. A tie goes to lower case."""
+    commonest = {tag.lower(): tag for tag in sorted(counts, key=lambda tag: (counts[tag], tag))}
+    return {tag: commonest[tag.lower()] for tag in sorted(counts) if tag != commonest[tag.lower()]}
 
 
 def sentence_tags(label: str | None) -> list[str]:

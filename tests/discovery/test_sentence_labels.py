@@ -113,3 +113,27 @@ def test_a_model_without_a_head_takes_another_models_predictions(discover, tmp_p
     )
     assert by_sentence(run, "a") == by_sentence(run, "b") == [label for _, label in rows]
     assert cli("run", "-o", run.path, "--json").json["computed"] == []
+
+
+def test_labels_that_differ_only_in_case_are_one_tag_unless_case_matters(discover, tmp_path):
+    labels = ["POSITIVE", "positive", "positive", "Été|||ÉTÉ", "Été", "Maße", "Masse"]
+    corpus = planted.write_csv(tmp_path / "x.csv", [(f"day {n}", label) for n, label in enumerate(labels)])
+    run = discover(corpus, tagset=["label", "exact=cased:label"], **SMALL)
+    assert by_sentence(run, "label") == ["positive"] * 3 + ["Été", "Été", "Maße", "Masse"]
+    assert by_sentence(run, "exact")[:2] == ["POSITIVE", "positive"]
+    (note,) = [note for note in discover(None).notes if "letter case" in note]
+    assert "2 label(s) differ from another only in letter case, and count as that one: 'POSITIVE' is 'positive'" in note
+    assert not lc_ray.status(run)["outdated"]
+
+
+def test_a_stored_tag_set_that_is_split_by_case_is_outdated_until_a_rerun(discover, tmp_path, monkeypatch):
+    rows = [("the city fell", "Sad", "x"), ("a fine day", "sad", "y")]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("lc_ray.discovery.tagging.stage._STAGES", {})
+        earlier.setattr("lc_ray.tags.sentence_label.respellings", lambda _: {})
+        corpus = planted.write_csv(tmp_path / "x.csv", rows, ("text", "mood", "topic"))
+        run = discover(corpus, tagset=["mood", "topic"], **SMALL)
+    (note,) = [note for note in lc_ray.status(run)["notes"] if "outdated" in note]
+    assert note.startswith("The tag set mood")
+    assert by_sentence(discover(None), "mood") == ["sad", "sad"]
+    assert not lc_ray.status(run)["outdated"]

@@ -118,3 +118,44 @@ def test_a_run_of_sentence_transformers_vectors_is_refused():
     stored = SimpleNamespace(reading=replace(Reading(), pooling=BY_MODULES))
     with pytest.raises(InputError, match="--sentence-pooling"):
         Subject(stored, None, Task.SEQUENCE)
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "expected"),
+    [
+        ("ab", ["0", "1", "-1"], [("a",), ("b",), None]),
+        ("ab", ["-1", "-1"], [None, None]),
+        ("ab", ["0.0", "-1.0"], [("a",), None]),
+        ("ab", ["1", "-100"], [("b",), None]),
+        ("abc", ["0", "2", "-1"], [("a",), ("c",), None]),
+        (["negative", "positive"], ["pos", "-1"], [("positive",), None]),
+        (["-1", "0", "1"], ["-1", "1"], [("-1",), ("1",)]),
+    ],
+)
+def test_minus_one_is_no_answer(classes, labels, expected):
+    assert answers({"label": labels}, list(classes), False) == expected
+
+
+def test_a_list_of_ticks_with_minus_one_is_no_answer():
+    assert answers({"labels": ["[0, 0, 1]", "[-1, -1, -1]", "[1, -1, 0]"]}) == [("sport",), None, None]
+
+
+@pytest.mark.parametrize(("classes", "labels"), [("abc", "-1 0 1"), ("ab", "-1 1"), ("abcde", "-2 -1 0 1 2")])
+def test_a_scale_around_zero_is_not_taken_for_the_models_numbers(classes, labels):
+    with pytest.raises(InputError, match="empty cell for no answer"):
+        answers({"label": labels.split()}, list(classes), False)
+
+
+def test_a_csv_with_minus_one_is_explained_with_a_note(sentiment_run, tmp_path):
+    corpus = planted.write_csv(tmp_path / "x.csv", zip(REVIEWS * 2, [1, 0, -1], strict=False))
+    found = lc_ray.explain(sentiment_run, corpus, steps=2)
+    assert found.texts["answer"].to_pylist() == ["POSITIVE", "NEGATIVE", None]
+    assert any("-1 is taken for no answer" in note for note in found.notes)
+
+
+def test_packaging_is_not_explained_unless_that_is_asked_for(sentiment_run, tmp_path):
+    file = tmp_path / "x.txt"
+    file.write_text("<p>the film was great</p>\n" * 3)
+    with pytest.raises(InputError, match="holds HTML or XML"):
+        lc_ray.explain(sentiment_run, file)
+    assert len(lc_ray.explain(sentiment_run, file, read_as="text", steps=2).texts) == 3

@@ -28,6 +28,7 @@ from lc_ray.tags.catalogue import (
     coarsened,
     from_column,
 )
+from lc_ray.tags.sentence_label import CASED_COLUMN, COLUMN
 from lc_ray.tags.tag_set import COARSE_POS, NGRAM, SETUP_COMMAND, TagSet
 
 # Each name that was given to --tagset, with its source if it has one.
@@ -143,12 +144,14 @@ def _from_source(
 ) -> TagSet:
     if source.kind == "nltk":
         return replace(BUILT_IN["pos"], name=name)
-    if source.kind == "column":
+    if source.kind in ("column", "cased"):
         of_column = labels.of_column(name, source.place)
         if of_column is None:
             hint = f"It has {', '.join(labels.columns)}." if labels.columns else "Tables and CoNLL files have them."
             raise InputError(f"--tagset {name}={source.place}: the corpus has no such column. {hint}")
-        return of_column
+        # A column of words' tags always keeps their case.
+        keeps_case = source.kind == "cased" and of_column.rule == COLUMN
+        return replace(of_column, rule=CASED_COLUMN) if keeps_case else of_column
     if source.kind == PREDICTION and not source.place:
         context.state.resolved.sources[name] = own_predictions(context, name, get_model())
         return context.state.resolved.sources[name]

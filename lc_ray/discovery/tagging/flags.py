@@ -10,7 +10,7 @@ from lc_ray.tags.catalogue import AUTOENCODER, DEFAULT_COLUMNS, PREDICTION
 from lc_ray.tags.tag_set import NGRAM
 
 _NAME = re.compile(r"[\w.-]{1,40}")
-_KINDS = ("tagger", "dic", "table", "labels", "column", "coarse", PREDICTION, AUTOENCODER)
+_KINDS = ("tagger", "dic", "table", "labels", "column", "cased", "coarse", PREDICTION, AUTOENCODER)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Stage `tags`: one result for each tag set, for the chosen occurrences only."""
 
+from collections import Counter
 from dataclasses import astuple
 from functools import partial
 
@@ -20,7 +21,7 @@ from lc_ray.discovery.tagging.sources import features_of, label_file_of, lexicon
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import OF_SENTENCE
 from lc_ray.errors import InputError
-from lc_ray.run.catalogue import FEATURE_TAGS, OCCURRENCES, PREDICTIONS, SENTENCES, TAGS
+from lc_ray.run.catalogue import COLUMN_TAGS, FEATURE_TAGS, OCCURRENCES, PREDICTIONS, SENTENCES, TAGS
 from lc_ray.run.records import Result, Slot
 from lc_ray.stages import shards
 from lc_ray.stages.model import Model
@@ -35,7 +36,12 @@ from lc_ray.tags.tag_set import NGRAM, SETUP_COMMAND, TagSet
 
 _SHARD_SENTENCES = 4096
 # These kinds of tag set have versions of their own.
-_STAGES = {PREDICTION: PREDICTIONS, AUTOENCODER: FEATURE_TAGS}
+_STAGES = {
+    PREDICTION: PREDICTIONS,
+    AUTOENCODER: FEATURE_TAGS,
+    sentence_label.COLUMN: COLUMN_TAGS,
+    sentence_label.CASED_COLUMN: COLUMN_TAGS,
+}
 _BY_MODEL = ("tagger", PREDICTION)
 
 
@@ -109,17 +115,16 @@ class Tagging:
 
         def make(unfinished: dict[str, Slot]) -> list[Result]:
             by_rule = self._unfinished_with(*tagging.RULES, *sentence_label.RULES)
-            self._tag_by_rule({tagset.name: unfinished[tagset.name] for tagset in by_rule})
+            respelled = {tagset.name: self._respellings(tagset) for tagset in by_rule}
+            self._tag_by_rule({tagset.name: unfinished[tagset.name] for tagset in by_rule}, respelled)
             for tagset in self._unfinished_with(PREDICTION):
                 self._tag_by_prediction(tagset, model)
             for tagset in self._unfinished_with(AUTOENCODER):
                 self._tag_by_features(tagset, model, vectors)
             if self._taggers:
                 self._tag_by_tagger(unfinished, model, vectors)
-            return [
-                _publish(context, slot, OCCURRENCES.facts(self._occurrences).occurrences)
-                for slot in unfinished.values()
-            ]
+            total = OCCURRENCES.facts(self._occurrences).occurrences
+            return [_publish(context, slot, total, respelled.get(name, {})) for name, slot in unfinished.items()]
 
         results = context.results(TAGS.name, self._slots, make)
         for name, result in results.items():
@@ -131,17 +136,27 @@ class Tagging:
                 context.note(f"The classifier of {name} read only the beginnings of {cut_short:,} long sentence(s).")
             if not result.tables["combinations"].rows:
                 context.note(f"No occurrence has a tag from the tag set {name}.")
-            if name in context.state.resolved.sentence_tagsets:
-                _note_cases(context, name, result)
+            _note_respellings(context, name, result)
         return results
 
-    def _tag_by_rule(self, slots: dict[str, Slot]) -> None:
+    def _respellings(self, tagset: TagSet) -> dict[str, str]:
+        """Find the labels of a sentences' column that are another's spelling in a different letter case."""
+        if tagset.rule != sentence_label.COLUMN:
+            return {}
+        files = [part.file for part in self._sentences.parts]
+        counts: Counter[str] = Counter()
+        for of_block in self._context.engine.map(partial(_count_labels, self._context.folder, tagset), files):
+            counts.update(of_block)
+        return sentence_label.respellings(counts)
+
+    def _tag_by_rule(self, slots: dict[str, Slot], respelled: dict[str, dict[str, str]]) -> None:
         context = self._context
         jobs = shards.Jobs(context.folder, slots, self._sentences, self._occurrences, _SHARD_SENTENCES)
         if not jobs:
             return
+        language = context.settings.language
         tag_shard = partial(
-            _tag_shard, self._unfinished, self._lexicons, self._for_english, self._unit, context.settings.language
+            _tag_shard, self._unfinished, self._lexicons, respelled, self._for_english, self._unit, language
         )
         sentence_counts = context.engine.map(tag_shard, jobs)
         with context.reporter.task("Tagging", jobs.sentence_count, "sentences") as advance:
@@ -261,17 +276,19 @@ class Tagging:
         )
 
 
-def _note_cases(context: RunContext, name: str, result: Result) -> None:
-    """Tell the user of labels that differ only in their letter case, which count as different tags."""
-    spellings: dict[str, set[str]] = {}
-    for tags in context.folder.get_table(result.tables["combinations"])["tags"].to_pylist():
-        for tag in tags.split("\t"):
-            spellings.setdefault(tag.casefold(), set()).add(tag)
-    several = [" and ".join(map(repr, sorted(found))) for found in spellings.values() if len(found) > 1]
-    if several:
+def _count_labels(folder: Folder, tagset: TagSet, block: StoredFile) -> Counter[str]:
+    """Count the sentences of a block that have each label, as it is spelled."""
+    by_sentence = sentence_label.tag_sentences(folder.get_table(block), tagset, {})
+    return Counter(tag for tags in by_sentence for tag in tags)
+
+
+def _note_respellings(context: RunContext, name: str, result: Result) -> None:
+    """Tell the user of labels that were made one tag because they differ only in their letter case."""
+    if result.info.get("respelled"):
+        written, tag = result.info["respelled_example"]
         context.note(
-            f"The tag set {name} has labels that differ only in their letter case, such as {several[0]:.200}. "
-            "They count as different tags. If they mean the same, spell them alike."
+            f"In the tag set {name}, {result.info['respelled']:,} label(s) differ from another only in letter case, "
+            f"and count as that one: {written!r:.80} is {tag!r:.80}. --tagset {name}=cased:COLUMN keeps them apart."
         )
 
 
@@ -285,6 +302,7 @@ def _note_other_languages(context: RunContext, sentences: Result, names: list[st
 def _tag_shard(
     tagsets: dict[str, TagSet],
     lexicons: dict[str, Lexicon],
+    respelled: dict[str, dict[str, str]],
     english: list[str],
     unit: str,
     language: str,
@@ -301,7 +319,7 @@ def _tag_shard(
     for name, slot in job.slots.items():
         tagset = tagsets[name]
         if tagset.of_sentences:
-            table = shard.from_sentences(sentence_label.tag_sentences(sentences, tagset))
+            table = shard.from_sentences(sentence_label.tag_sentences(sentences, tagset, respelled[name]))
         elif name in english:
             table = shard.from_words(batch.only_in_english(tagging.RULES[tagset.rule], tagset), tagset)
         else:
@@ -310,14 +328,16 @@ def _tag_shard(
     return len(job.sentence_ids)
 
 
-def _publish(context: RunContext, slot: Slot, total: int) -> Result:
+def _publish(context: RunContext, slot: Slot, total: int, respelled: dict[str, str]) -> Result:
     """Finish a tag set's result, with a table of every combination of tags that some occurrence has."""
     parts = shards.whole_parts(slot, total)
     seen: set[str] = set()
     for found in context.engine.map(partial(_combinations_in, slot.folder), [part.file for part in parts]):
         seen.update(found)
     table = pa.table({"tags": pa.array(sorted(seen), pa.string())})
-    info = {name: sum(part.counts[name] for part in parts) for name in ("erased", "cut_short")}
+    info: dict[str, object] = {name: sum(part.counts[name] for part in parts) for name in ("erased", "cut_short")}
+    if respelled:
+        info |= {"respelled": len(respelled), "respelled_example": list(min(respelled.items()))}
     return slot.publish(parts=parts, tables={"combinations": table}, info=info)
 
 

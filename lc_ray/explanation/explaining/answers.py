@@ -23,6 +23,8 @@ _NUMBER = re.compile(r"(-?\d{1,9})([.,]0+)?")
 _YES_OR_NO = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 _QUOTED = re.compile(r"\"([^\"]*)\"|'([^']*)'")
 _SHORTEST_ABBREVIATION = 3
+# Data sets give these numbers to a text or a word whose answer isn't known.
+_UNLABELLED = (-1, -100)
 
 
 @dataclass(frozen=True)
@@ -77,16 +79,26 @@ def _read_cells(
     notes = [f"The right answers are taken from the column {column}."]
     answer_of: dict[str, tuple[str, ...] | None] = {"": ()} if subject.is_multi_label else {}
     items = {cell: _items_in(cell, subject) for cell in cells}
+    marks = _marks_of_no_answer({value for listed in items.values() for value in listed}, subject)
+    if marks:
+        items = {cell: listed for cell, listed in items.items() if marks.isdisjoint(listed)}
+        notes.append(
+            f"In {column}, {' or '.join(sorted(marks))} is taken for no answer, and is neither right nor wrong."
+        )
+        if not items:
+            return answer_of, notes
     ticked = {cell: _ticked(values, classes) for cell, values in items.items()}
     if cells and None not in ticked.values():
-        return answer_of | ticked, [f"{notes[0]} It has a 0 or a 1 for each of {', '.join(classes):.200}."]
+        notes[0] += f" It has a 0 or a 1 for each of {', '.join(classes):.200}."
+        return answer_of | ticked, notes
 
     values = sorted({value for listed in items.values() for value in listed})
     class_of = _as_classes(values, classes, recorded)
     if not class_of:
         raise InputError(
             f"The column {column} holds {', '.join(values[:5]):.200}, and the model's classes are "
-            f"{', '.join(classes):.300}. Use their names or their numbers from 0, or give --label-column none."
+            f"{', '.join(classes):.300}. Use their names or their numbers from 0, with an empty cell for no "
+            "answer, or give --label-column none."
         )
     if any(_plain(value) != _plain(name) for value, name in class_of.items()):
         kind = "numbers" if _NUMBER.fullmatch(values[0]) else "names"
@@ -101,6 +113,16 @@ def _read_cells(
         if found or (subject.is_multi_label and not listed):
             answer_of[cell] = tuple(name for name in classes if name in found)
     return answer_of, notes
+
+
+def _marks_of_no_answer(values: set[str], subject: Subject) -> set[str]:
+    """Find the values that stand for no answer, unless -1 may be a class, as on a scale from -1 to 1."""
+    numbers = {value: int(found[1]) for value in values for found in [_NUMBER.fullmatch(value)] if found}
+    marks = {value for value, number in numbers.items() if number in _UNLABELLED and value not in subject.classes}
+    others = set(numbers.values()) - set(_UNLABELLED)
+    has_neutral = len(subject.classes) > 2 and not subject.is_multi_label
+    may_be_scale = others == {1} or (has_neutral and others in ({0}, {0, 1}))
+    return {value for value in marks if not (may_be_scale and numbers[value] == -1)}
 
 
 def _items_in(cell: str, subject: Subject) -> list[str]:

@@ -88,6 +88,8 @@ def read_texts(subject: Subject, corpus: Corpus, settings: ExplainSettings) -> T
     if seconds:
         subject.require_pairs("A list of pairs")
     files = [source.file for source in sources if source.file]
+    for file in files:
+        file.check_is_prose()
     left_out: Counter[str] = Counter()
     total = 0
 
