@@ -1,7 +1,6 @@
 """Passing the figures of the work under way to Ray's metrics, which each node serves to Prometheus."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -21,21 +20,20 @@ _DESCRIPTIONS = {
     "workers": "How many workers have loaded their model.",
     "busy": "The share of the last minute in which a worker's device had work.",
     "starved": "1 while the GPUs often wait for work, or else 0.",
-    "updated_at": "When these figures were measured, in seconds since 1970.",
 }
-# A gauge keeps its last value, so the others are withdrawn when the stage ends.
-_LASTING = ("done", "total", "updated_at")
+# Ray serves a value for some time after it was last set, so the others are withdrawn when the stage ends.
+_LASTING = ("done", "total")
 
 
 @contextmanager
 def published(folder: str) -> Iterator[None]:
-    """Keep gauges of this thread's tasks while the block lasts. A figure that isn't known is NaN."""
+    """Keep gauges of this thread's tasks while the block lasts. Setting NaN makes Ray leave a figure out."""
     gauges = {name: Gauge(f"lc_ray_{name}", text, ("folder", "stage", "unit")) for name, text in _DESCRIPTIONS.items()}
     tasks = open_tasks()
     last_seen: list[Task] = []
 
     def set_gauges(task: Task, has_ended: bool) -> None:
-        figures = cast(dict[str, Any], task.figures) | {"updated_at": time.time()}
+        figures = cast(dict[str, Any], task.figures)
         labels = {"folder": redacted(folder), "stage": figures["stage"], "unit": figures["unit"]}
         for name, gauge in gauges.items():
             is_known = figures[name] is not None and (name in _LASTING or not has_ended)

@@ -1,7 +1,6 @@
 """Watching a long job: its figures, in the log, in `status` and in Ray's metrics."""
 
 import json
-import math
 import os
 import subprocess
 import sys
@@ -230,5 +229,4 @@ def test_prometheus_can_scrape_the_figures_and_an_ended_stage_has_no_rate(shared
             figures = scrape()
         assert figures["total"] == 10_000
         assert figures["seconds_left"] == pytest.approx((10_000 - figures["done"]) / figures["per_second"], rel=0.5)
-        assert figures["updated_at"] == pytest.approx(time.time(), abs=60)
-        eventually(lambda: math.isnan(scrape().get("per_second", 0)))
+        eventually(lambda: "per_second" not in scrape())
