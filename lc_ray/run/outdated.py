@@ -44,7 +44,7 @@ def _split_by_case(stored: Stored) -> list[str]:
     names = []
     for name in resolved.sentence_tagsets:
         # The names of files and the classes of a model are exact, so their case matters.
-        is_column = resolved.tagsets.get(name, "").endswith(" column")
+        is_column = (resolved.tagsets or {}).get(name, "").endswith(" column")
         if is_column and _is_first_version(stored, f"tags/{name}"):
             # A damaged table is reported as such.
             with suppress(InputError):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pyarrow as pa
 
+from lc_ray.corpus.letter_case import lowered
 from lc_ray.tags.tag_set import TagSet
 
 COLUMN = "sentence_column"
@@ -28,8 +29,11 @@ def tag_sentences(sentences: pa.Table, tagset: TagSet, respelled: Mapping[str, s
 
 def respellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Map each tag that has a commoner spelling in another letter case to that one. A tie goes to lower case."""
-    commonest = {tag.lower(): tag for tag in sorted(counts, key=lambda tag: (counts[tag], tag))}
-    return {tag: commonest[tag.lower()] for tag in sorted(counts) if tag != commonest[tag.lower()]}
+    # Labels need not be in the corpus's language, so I is read as in Turkish only where another label bears that out.
+    turkish = {lowered(tag, "tr") for tag in counts if "ı" in tag}
+    small = {tag: lowered(tag, "tr" if lowered(tag, "tr") in turkish else "en") for tag in counts}
+    commonest = {small[tag]: tag for tag in sorted(counts, key=lambda tag: (counts[tag], tag.islower(), tag))}
+    return {tag: commonest[small[tag]] for tag in sorted(counts) if tag != commonest[small[tag]]}
 
 
 def sentence_tags(label: str | None) -> list[str]:

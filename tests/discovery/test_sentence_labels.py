@@ -9,6 +9,7 @@ import torch
 
 import lc_ray
 from lc_ray import InputError
+from lc_ray.tags.sentence_label import respellings
 
 SMALL = {"layers": [1], "k": 3, "keep_all": True}
 
@@ -124,6 +125,11 @@ def test_labels_that_differ_only_in_case_are_one_tag_unless_case_matters(discove
     (note,) = [note for note in discover(None).notes if "letter case" in note]
     assert "2 label(s) differ from another only in letter case, and count as that one: 'POSITIVE' is 'positive'" in note
     assert not lc_ray.status(run)["outdated"]
+
+
+def test_turkish_labels_keep_their_two_letters_apart():
+    counts = dict.fromkeys(["KIZGIN", "kızgın", "İYİ", "iyi", "sınır", "sinir", "NICE", "nice"], 1)
+    assert respellings(counts) == {"KIZGIN": "kızgın", "İYİ": "iyi", "NICE": "nice"}
 
 
 def test_a_stored_tag_set_that_is_split_by_case_is_outdated_until_a_rerun(discover, tmp_path, monkeypatch):
