@@ -62,6 +62,7 @@ nav:
       - The explorer: explorer.md
       - Labels: labels.md
       - BCN: bcn.md
+      - A web corpus: web.md
       - Concept packs: packs.md
       - Point of view: pov.md
       - Other tools: peers.md

@@ -356,3 +356,29 @@ def test_ray_reads_and_labels_the_same(shared_ray, small_rounds, build, table, t
     build(corpus, split_sentences=True, max_words=3500, engine="ray", workers=2, device="cpu")
     for directory in ("documents", "instances"):
         pd.testing.assert_frame_equal(table(directory), table(directory, "local"), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_the_manuals_example_from_the_hub_to_a_bucket(served_hub, s3, layered_run, cli, tmp_path, monkeypatch):
+    import datasets
+    import hub
+
+    rows = documents(40)
+    served_hub.sets["town/web"] = {
+        f"data/{n}.parquet": save(tmp_path / "a.parquet", rows[n : n + 5]).read_bytes() for n in range(0, 40, 5)
+    }
+    served_hub.gated = {"town/web"}
+    bcn = f"{s3.bucket()}/bcn"
+    command = ["bcn", "build", layered_run, "hf://datasets/town/web/data/*.parquet", "--layers", "0,3"]
+    command += ["--max-words", "1K", "--threshold", 0.5, "--json"]
+    assert "gated" in cli(*command, "-o", bcn).err
+    monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+    estimate = cli(*command, "--dry-run").json
+    built = cli(*command, "-o", bcn).json
+    assert 900 < built["words"] <= estimate["words"] == 1000
+    assert 0.7 < estimate["instances"] / built["instances"] < 1.4
+    assert cli("bcn", "export", bcn, "--layer", 3, "-o", tmp_path / "out").code == 0
+    loaded = datasets.load_dataset(str(tmp_path / "out"), "documents", cache_dir=tmp_path / "cache")["train"]
+    assert loaded[0]["text"] == rows[0]["text"]
+    instances = datasets.load_dataset(str(tmp_path / "out"), cache_dir=tmp_path / "cache")["train"].to_pandas()
+    assert_offsets_are_right(instances.merge(pd.DataFrame(rows)[["url", "text"]], on="url"))
