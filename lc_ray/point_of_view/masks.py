@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lc_ray.corpus.letter_case import has_dotless_i
 from lc_ray.corpus.sample import occurrence_hashes
 from lc_ray.corpus.tweets import is_word
+from lc_ray.corpus.words import ENGLISH, UNSPACED
 from lc_ray.errors import InputError
 
 KINDS = ("word", "regex", "pos", "synset", "random")
@@ -85,7 +87,7 @@ class Mask:
             yield from _random_word(sentence)
 
 
-def parse_mask(text: str) -> Mask:
+def parse_mask(text: str, language: str = ENGLISH) -> Mask:
     """Read a --mask flag such as word:bank. Raise InputError if it has no known form."""
     kind, _, value = text.partition(":")
     if kind != "regex":  # a space in a pattern counts
@@ -95,7 +97,7 @@ def parse_mask(text: str) -> Mask:
     if kind not in KINDS or bool(value) != needs_value:
         raise InputError(f"--mask is {text!r:.80}. Give word:WORD, regex:PATTERN, pos:TAG, synset:NAME or random.")
     if kind == "word":
-        return Mask(text, kind, (_word_pattern(value),))
+        return Mask(text, kind, (_word_pattern(value, language),))
     if kind == "synset" and "%" not in value:  # with a %, it is a sense key already
         from lc_ray.tags.nltk_tags import sense_keys
 
@@ -108,11 +110,19 @@ def parse_mask(text: str) -> Mask:
     return Mask(text, kind, (value,))
 
 
-def _word_pattern(phrase: str) -> str:
-    """Make a pattern for whole words, in any letter case."""
-    opening = r"\b" if re.match(r"\w", phrase[0]) else ""
-    closing = r"\b" if re.match(r"\w", phrase[-1]) else ""
-    return f"(?i){opening}{' '.join(map(re.escape, phrase.split()))}{closing}"
+def _word_pattern(phrase: str, language: str) -> str:
+    """Make a pattern for whole words, in any letter case and with either apostrophe."""
+    alike = dict.fromkeys("'’", "['’]")
+    if has_dotless_i([language]):
+        # `re` takes all four for one letter.
+        alike |= dict.fromkeys("iİ", "(?-i:[iİ])") | dict.fromkeys("ıI", "(?-i:[ıI])")
+    words = " ".join(map(re.escape, phrase.split())).translate(str.maketrans(alike))
+    return f"(?i){_boundary(phrase[0])}{words}{_boundary(phrase[-1])}"
+
+
+def _boundary(character: str) -> str:
+    """Make the pattern for a word's edge beside a character. In a script without spaces, the text doesn't show it."""
+    return r"\b" if re.match(r"\w", character) and not UNSPACED.match(character) else ""
 
 
 def _carried_over(edges: np.ndarray, source: str, target: str) -> np.ndarray:

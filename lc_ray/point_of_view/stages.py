@@ -134,7 +134,7 @@ def _masks(context: StudyContext, settings: PovSettings) -> list[Mask]:
     """Parse the --mask flags. A synset's sense keys are recorded, so that a rerun needs no WordNet."""
     kept = context.previous.resolved.synsets or {}
     masks = [
-        Mask(text, "synset", tuple(kept[text])) if text in kept else parse_mask(text)
+        Mask(text, "synset", tuple(kept[text])) if text in kept else parse_mask(text, settings.language)
         for text in dict.fromkeys(settings.mask)
     ]
     context.state.resolved.synsets = {mask.name: mask.values for mask in masks if mask.kind == "synset"}

@@ -45,9 +45,15 @@ RAGANATO = """<?xml version="1.0" encoding="UTF-8" ?>
 KEYS = "t0 person%1:03:00::\r\nt1 person%1:03:00::\n\nt2 sing%2:36:00:: sing%2:32:00::"
 
 
-def spans(mask, text, **row):
+def spans(mask, text, language="en", **row):
     sentence = Sentence({"text": text, "words": splitter_for("en", "unicode")(text)} | row, 0)
-    return [" ".join(sentence.words[start:stop]) for start, stop, _ in parse_mask(mask).find(sentence)]
+    return [" ".join(sentence.words[start:stop]) for start, stop, _ in parse_mask(mask, language).find(sentence)]
+
+
+def test_a_word_is_found_in_any_script():
+    assert spans("word:大学", "我们今天在大学学习。") == ["大学"]
+    assert spans("word:don't", "I don’t.") == ["don ’t"]
+    assert spans("word:kır", "KIR, kir ve KİR", "tr") == ["KIR"]
 
 
 def test_semcor_and_raganato_give_the_same_sentence(tmp_path):
