@@ -16,11 +16,12 @@ from lc_ray.cluster.ward.merges import MergeLog, Progress
 from lc_ray.cluster.ward.neighbours import Neighbours
 
 
-def ward(x: Any, *, device: str | None = None, progress: Progress | None = None) -> np.ndarray:
+def ward(x: Any, weights: Any = None, *, device: str | None = None, progress: Progress | None = None) -> np.ndarray:
     """Cluster the rows of `x` by Ward's method, exactly and in memory linear in their number.
 
     Args:
         x: An (n, d) array, tensor or nested list of real numbers. It is not modified.
+        weights: A positive number for each row, which then counts as so many equal rows.
         device: "cpu", "cuda" or "cuda:N". By default a tensor's own device, or else a GPU if there is one.
         progress: Called with the number of merges made since the last call, n - 1 in all.
 
@@ -41,17 +42,21 @@ def ward(x: Any, *, device: str | None = None, progress: Progress | None = None)
     check_fits(n, d, target, inputs.working_itemsize(matrix), loaded=inputs.is_in_place(matrix, target))
     vectors = inputs.to_device(matrix, target)
     with torch.inference_mode(), torch.cuda.device_of(vectors):  # Triton launches on the current device
-        return build_tree(vectors, kernels_for(vectors), progress)
+        return build_tree(
+            vectors, kernels_for(vectors), progress, None if weights is None else torch.tensor(weights).to(target)
+        )
 
 
-def build_tree(x: Tensor, kernels: Kernels, progress: Progress | None = None) -> np.ndarray:
+def build_tree(
+    x: Tensor, kernels: Kernels, progress: Progress | None = None, weights: Tensor | None = None
+) -> np.ndarray:
     """Return the linkage matrix of a contiguous float tensor, computed on its device."""
     largest = inputs.largest_magnitude(x)
     first = first_equal_row(x)
     x, exponent = inputs.into_range(x, largest)
     log = MergeLog(len(x), progress)
     log.add_duplicates(first)
-    clusters = kernels.clusters(x, torch.bincount(first, minlength=len(x)))
+    clusters = kernels.clusters(x, torch.bincount(first, weights, minlength=len(x)))
     if len(clusters.alive) > 1:
         copy = kernels.copy(clusters, float(np.ldexp(largest, -exponent)), kernels.turned)
         neighbours = Neighbours(kernels.lists(clusters, kernels.candidates), copy, kernels.search)

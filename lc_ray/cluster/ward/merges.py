@@ -39,8 +39,11 @@ class MergeLog:
         if self._progress and len(kept):
             self._progress(len(kept))
 
-    def linkage(self, exponent: int) -> np.ndarray:
-        """Sort the merges by cost and renumber the nodes. Heights are multiplied by 2**exponent."""
+    def linkage(self, exponent: int, is_zero_exact: bool = False) -> np.ndarray:
+        """Sort the merges by cost and renumber the nodes. Heights are multiplied by 2**exponent.
+
+        `is_zero_exact` says that a cost of 0 means equal rows, although `add_duplicates` didn't record those.
+        """
         n = self._n
         kept, absorbed, costs, sizes = (torch.cat(column) for column in zip(*self.rounds, strict=True))
         children = _children(kept, absorbed, n)
@@ -53,7 +56,7 @@ class MergeLog:
         if np.isinf(heights).any():
             raise InputError("The vectors are so large that the tree's heights overflow. Scale them down.")
         # Height 0 means equal rows, even where a cost underflows.
-        distinct = heights[self._duplicates :]
+        distinct = heights[int((costs == 0).sum()) if is_zero_exact else self._duplicates :]
         np.maximum(distinct, np.finfo(np.float64).smallest_subnormal, out=distinct)
         return np.column_stack([children.cpu().numpy(), heights, sizes[order].cpu().numpy()])
 
