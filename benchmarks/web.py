@@ -74,7 +74,7 @@ def measure(home: Path, files: list[Path]) -> dict[str, Any]:
     began = time.monotonic()
     driver = psutil.Popen([sys.executable, "-m", "lc_ray", *map(str, command), "--json"], stdout=subprocess.PIPE)
     figures = {"driver_bytes": 0.0, "all_processes_bytes": 0.0}
-    cpu_seconds = {}
+    cpu_seconds: dict[int, float] = {}
     while driver.poll() is None:
         if "first_shard_seconds" not in figures and any(output.glob("shards/*.json")):
             figures["first_shard_seconds"] = time.monotonic() - began

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -61,8 +62,17 @@ class VectorFile:
 
     def read(self, start: int, stop: int) -> Iterator[np.ndarray]:
         """Yield the rows start..stop-1, a block at a time."""
+        if files.checked_suffix(self.url, self.column) in files.READ_WHOLE:
+            yield _whole(self)[start:stop]
+            return
         for block in _blocks(self.url, self.column, lambda _: None, start, stop):
             yield np.ascontiguousarray(block, self.dtype)
+
+
+@lru_cache(1)
+def _whole(file: VectorFile) -> np.ndarray:
+    """Read a file that has no ranges, once in each process."""
+    return np.ascontiguousarray(files.read_vector_file(file.url, file.column, lambda _: None), file.dtype)
 
 
 def _blocks(

@@ -13,6 +13,7 @@ from lc_ray.discovery.clustering_plan import SHARDED, ClusteringPlan, trees_to_s
 from lc_ray.discovery.concentration import concentration_note
 from lc_ray.discovery.context import RunContext
 from lc_ray.discovery.kmeans_on_workers import ShardedLayer
+from lc_ray.discovery.ward_in_cells import CellTree, audit_note
 from lc_ray.discovery.ward_on_workers import SpreadTree, StoredRows
 from lc_ray.engine.base import Advance
 from lc_ray.run.catalogue import CLUSTERS
@@ -54,6 +55,9 @@ def cluster_layers(
     }
     results = context.results(CLUSTERS.name, slots, make)
     _warn_of_concentration(context, results)
+    for layer, result in results.items():
+        if plan.approximate:
+            context.note(f"Layer {layer}: {audit_note(result)}")
     return results
 
 
@@ -62,7 +66,7 @@ def layers_to_spread(context: RunContext, plan: ClusteringPlan, layers: int) -> 
     if plan.method != "ward":
         return layers if plan.backend == SHARDED else 0
     together = trees_to_spread(context.engine, plan, layers)
-    if together:
+    if together and not plan.approximate:
         context.reporter.say(f"The workers build the tree of {together} of {layers} layer(s) together.")
     return together
 
@@ -125,7 +129,8 @@ def _cluster_on_all_workers(
     engine = context.engine
     if plan.method == "ward":
         rows = stored_rows(context, plan, layer.vectors)
-        return SpreadTree(layer.slot, rows, plan.normalize, first_words=is_first_word).build(engine, advance)
+        kind = CellTree if plan.approximate else SpreadTree
+        return kind(layer.slot, rows, plan.normalize, first_words=is_first_word).build(engine, advance)
     count = len(is_first_word)
     sharded, moments = ShardedLayer(folder, layer.vectors, plan).measured(engine, is_first_word)
     assignment = sharded.kmeans(engine, np.arange(count), plan.k, plan.seed)

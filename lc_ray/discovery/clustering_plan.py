@@ -12,6 +12,7 @@ import psutil
 from lc_ray.cluster.backends import resolve_backend
 from lc_ray.devices import clustering_device
 from lc_ray.discovery.context import RunContext
+from lc_ray.discovery.ward_in_cells import cell_size_on
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import OCCURRENCES
@@ -24,6 +25,8 @@ SHARDED = "sharded"
 _WORTH_SPREADING = {"cpu": 100_000, "cuda": 3_000_000}
 # Workers that share a tree spend some of their time on passing vectors, and work at about this share of their speed.
 _SPREAD_EFFICIENCY = 0.75
+# An exact tree of more vectors than this takes one device over about a quarter of an hour.
+_LONG_WAIT = {"cpu": 500_000, "cuda": 15_000_000}
 Answer = TypeVar("Answer")
 Settings = TypeVar("Settings", bound=Base)
 
@@ -39,6 +42,7 @@ class ClusteringPlan:
     seed: int
     shape: tuple[int, int]  # of a layer's vectors
     itemsize: int  # the bytes of one value, once the vectors are normalised
+    approximate: bool = False
 
     @property
     def unit(self) -> str:
@@ -49,6 +53,10 @@ class ClusteringPlan:
     def size(self) -> int:
         """The bytes of a layer's vectors."""
         return math.prod(self.shape) * self.itemsize
+
+    def __post_init__(self) -> None:
+        if self.approximate and self.method != "ward":
+            raise InputError(f"--approximate is for --method ward. For {self.method}, give --no-approximate.")
 
     def settled(self, settings: Settings) -> Settings:
         """Put the plan's choices in place of `auto` in the settings, so that keys can be made from them."""
@@ -94,7 +102,14 @@ def plan_clustering(context: RunContext, occurrences: Result, width: int) -> Clu
     k = settings.k or context.previous.resolved.auto_k.get(occurrences.digest) or auto_k(count)
     resolved.auto_k = {} if settings.k else {occurrences.digest: k}
     return ClusteringPlan(
-        settings.method, resolved.backend, settings.normalize, k, settings.seed, (count, width), itemsize
+        settings.method,
+        resolved.backend,
+        settings.normalize,
+        k,
+        settings.seed,
+        (count, width),
+        itemsize,
+        settings.approximate,
     )
 
 
@@ -102,7 +117,14 @@ def memory_needed(context: RunContext, plan: ClusteringPlan) -> int:
     """Estimate the bytes that a worker needs to cluster a layer. Raises InputError if Ward or cuML won't fit."""
     if plan.backend == "cuml":
         _ask_a_worker(context, _check_cuml, plan)
+    if plan.approximate:
+        from lc_ray.cluster.ward import cells
+
+        return cells.memory_needed(*plan.shape, context.engine.device, cell_size_on(context.engine))
     if plan.method == "ward":
+        advice = advice_to_approximate(plan, context.engine.device)
+        if advice:
+            context.reporter.say(advice, "yellow")
         return _ward_memory(context, plan)
     if plan.backend == SHARDED:
         return plan.size // context.engine.workers
@@ -112,9 +134,23 @@ def memory_needed(context: RunContext, plan: ClusteringPlan) -> int:
     return plan.size + float32_copy
 
 
+def advice_to_approximate(plan: ClusteringPlan, device: str) -> str | None:
+    """Tell of --approximate, if an exact tree would take long."""
+    if (
+        plan.method != "ward"
+        or plan.approximate
+        or plan.shape[0] <= _LONG_WAIT["cuda" if device.startswith("cuda") else "cpu"]
+    ):
+        return None
+    return (
+        f"Exact Ward compares all pairs of the {plan.shape[0]:,} vectors, which takes long. --approximate builds "
+        "nearly as good a tree in near-linear time."
+    )
+
+
 def trees_to_spread(engine: Engine, plan: ClusteringPlan, trees: int) -> int:
     """Decide how many of some Ward trees to build over all the workers. The others get a worker each."""
-    if plan.backend == SHARDED:
+    if plan.backend == SHARDED or plan.approximate:
         return trees
     if engine.devices == 1:
         return 0

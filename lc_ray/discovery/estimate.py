@@ -142,7 +142,7 @@ def _estimate(
 
     to_cluster = clustering_memory(settings, occurrences, width, clusters_on)
     on_gpu = clusters_on != "cpu"
-    in_ram = occurrences * width * 4 if on_gpu else to_cluster
+    in_ram = occurrences * width * 4 if on_gpu and not settings.approximate else to_cluster
     summary = estimating.summarize(
         stages,
         sample,

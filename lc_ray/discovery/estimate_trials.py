@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lc_ray.cluster.methods import cluster
-from lc_ray.cluster.ward import memory_needed
+from lc_ray.cluster.ward import cells, memory_needed
+from lc_ray.cluster.ward.cells.levels import SHARE_LEFT, TOP_CELLS
 from lc_ray.discovery.clustering import load_layer
 from lc_ray.discovery.clustering_plan import auto_k, value_bytes
 from lc_ray.discovery.context import RunContext
@@ -99,7 +100,9 @@ class SmallRuns:
 
     def whole(self, sentences: int) -> SmallRun:
         """Take every occurrence of so many sentences through all the stages, at the last layer."""
-        context, inputs = self._begin(sentences, keep_all=True, k=None, stability=0, backend="auto", method="ward")
+        context, inputs = self._begin(
+            sentences, keep_all=True, k=None, stability=0, backend="auto", method="ward", approximate=False
+        )
         with context:
             run_stages(context, inputs)
             began = time.monotonic()
@@ -145,9 +148,15 @@ class ClusteringCost(NamedTuple):
     per_vector: float
     per_pair: float
     has_centres: bool
+    cell_size: int | None = None  # of an approximate tree
 
     def seconds(self, n: int, k: int) -> float:
         """Estimate the seconds to put n vectors into k clusters."""
+        if self.cell_size and n > TOP_CELLS * self.cell_size:
+            # Each level has a share of the points of the one before, and a point meets only those of its cell.
+            top = TOP_CELLS * self.cell_size
+            in_cells = (n - top) / (1 - SHARE_LEFT)
+            return in_cells * (self.per_vector + self.per_pair * self.cell_size) + self.seconds(top, k)
         return n * (self.per_vector + self.per_pair * (k if self.has_centres else n))
 
 
@@ -170,12 +179,19 @@ def time_clustering(x: np.ndarray, n: int, settings: RunSettings, device: str) -
     few, many = (auto_k(small), auto_k(large)) if has_centres else (small, large)
     # On a busy machine the two times may come out alike, but the pairs are never a small share at this size.
     in_pairs = np.clip((slow - quick) * many / max(many - few, 1), slow / 4, slow)
-    return ClusteringCost(slow - float(in_pairs), float(in_pairs) / many, has_centres)
+    cell_size = _cell_size(device) if settings.approximate else None
+    return ClusteringCost(slow - float(in_pairs), float(in_pairs) / many, has_centres, cell_size)
+
+
+def _cell_size(device: str) -> int:
+    return cells.CELL_SIZES[device.partition(":")[0]]
 
 
 def clustering_memory(settings: RunSettings, n: int, width: int, device: str, workers: int = 1) -> int:
     """Estimate the bytes that each of some workers needs on its device, to cluster n vectors."""
     itemsize = value_bytes(settings.store_dtype, settings.normalize)
+    if settings.approximate:
+        return cells.memory_needed(n, width, device, _cell_size(device))
     if settings.method == "ward":
         return memory_needed(n, width, device, itemsize, workers=workers)
     return n * width * (itemsize + 4) // workers

@@ -141,11 +141,19 @@ def _about_clustering(stored: Stored) -> str:
     if any(f"clusters/{layer}" not in stored.state.results for layer in stored.layers):
         return f"We imported a clustering into {k} concepts."
     where = "" if len(stored.layers) == 1 else " in each layer"
+    method = "approximate Ward linkage" if settings.approximate else _METHODS[settings.method]
     vectors = "them" if settings.normalize == "l2" else "the vectors"
     text = (
         f"We {_NORMALISING[settings.normalize]}clustered {vectors}{where} into {k} concepts, by "
-        f"{_METHODS[settings.method]} on Euclidean distances."
+        f"{method} on Euclidean distances."
     )
+    audits = [catalogue.CLUSTERS.facts(stored[f"clusters/{layer}"]).audit for layer in stored.layers]
+    if audits[0]:
+        cheapest = min(audit["cheapest"] for audit in audits if audit)
+        text += (
+            f" The tree was made from exact trees within cells of up to about {audits[0]['cell_size']:,.0f} points. "
+            f"Of a sample of its merges, {'at least ' if where else ''}{cheapest:.0%} were the cheapest available."
+        )
     standardised = stored.state.resolved.standardised
     if standardised:
         text += (

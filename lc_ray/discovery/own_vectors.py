@@ -20,9 +20,10 @@ from lc_ray.cluster.stability import resampled_overlap
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.devices import clustering_device, local_device
 from lc_ray.discovery.clustering import clustering_tables
-from lc_ray.discovery.clustering_plan import ClusteringPlan, auto_k, vectors_device
+from lc_ray.discovery.clustering_plan import ClusteringPlan, advice_to_approximate, auto_k, vectors_device
 from lc_ray.discovery.resamples import ClusterAgain, keeping_spread_trees, keeping_trees
 from lc_ray.discovery.settings import VectorSettings
+from lc_ray.discovery.ward_in_cells import CellTree, audit_note
 from lc_ray.discovery.ward_on_workers import SpreadTree
 from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
@@ -84,7 +85,7 @@ class OnWorkers:
     """Vectors that stay in their file, of which each worker reads a range. It has the members of `InThisProcess`."""
 
     def __init__(self, url: str, settings: VectorSettings, note: Note, started: Callable[[], Engine]) -> None:
-        if settings.method != "ward":
+        if settings.method != "ward" and not settings.approximate:
             raise InputError(
                 f"Only --method ward is spread over workers here. For {settings.method}, use --engine local."
             )
@@ -98,11 +99,12 @@ class OnWorkers:
 
     def cluster(self, slot: Slot, advance: Advance) -> Result:
         """Build one tree over all the workers, which publish it."""
-        return SpreadTree(slot, self._file, self.plan.normalize).build(self._engine(), advance)
+        kind = CellTree if self.plan.approximate else SpreadTree
+        return kind(slot, self._file, self.plan.normalize).build(self._engine(), advance)
 
     def cluster_again(self, folder: Folder) -> ClusterAgain:
         """Make the function that clusters a subsample."""
-        return keeping_spread_trees(folder, self.content, self._file, self.plan.normalize, self._engine)
+        return keeping_spread_trees(folder, self.content, self._file, self.plan, self._engine)
 
 
 def _open_vectors(
@@ -112,10 +114,11 @@ def _open_vectors(
     asks_for_workers = bool(settings.address) or (settings.workers or 1) > 1
     if settings.engine == "local" and asks_for_workers:
         raise InputError("--address and --workers are for Ray, and --engine is local. Leave out one or the other.")
-    if settings.engine != "ray" and not asks_for_workers:
+    uses_ray = settings.engine == "ray" or asks_for_workers
+    if not uses_ray and not settings.approximate:
         return InThisProcess(url, settings, note)
-    on_ray = settings.model_copy(update={"engine": "ray"})
-    started = cache(lambda: cleanup.enter_context(engine.start_for(on_ray, reporter.say, folder.url)))
+    chosen = settings.model_copy(update={"engine": "ray" if uses_ray else "local"})
+    started = cache(lambda: cleanup.enter_context(engine.start_for(chosen, reporter.say, folder.url)))
     return OnWorkers(url, settings, note, started)
 
 
@@ -123,7 +126,9 @@ def _plan(url: str, settings: VectorSettings, backend: str, shape: tuple[int, in
     k = settings.k or auto_k(shape[0])
     if k > shape[0]:
         raise InputError(f"-k is {k:,}, and {url} has {shape[0]:,} vectors. Lower it, or use -k auto.")
-    return ClusteringPlan(settings.method, backend, settings.normalize, k, settings.seed, shape, itemsize)
+    return ClusteringPlan(
+        settings.method, backend, settings.normalize, k, settings.seed, shape, itemsize, settings.approximate
+    )
 
 
 @dataclass
@@ -145,6 +150,7 @@ class ClusterSummary(TypedDict):
     k: int
     method: str
     backend: str
+    audit: dict[str, float] | None
     sizes: dict[str, float]
     median_stability: float | None
     computed: list[str]
@@ -170,9 +176,17 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> ClusterSumm
         context.claim()
         clusters = slot.finished()
         if clusters is None:
+            advice = advice_to_approximate(
+                plan, local_device(settings.device) if isinstance(vectors, InThisProcess) else "cpu"
+            )
+            if advice:
+                reporter.say(advice, "yellow")
             with reporter.task("Clustering", plan.shape[0] - 1, plan.unit) as advance:
                 clusters = vectors.cluster(slot, advance)
             state.computed.append(CLUSTERS.name)
+        audit = audit_note(clusters)
+        if audit:
+            context.note(audit)
 
         tree = None
         if "tree" in clusters.tables:
@@ -200,6 +214,7 @@ def cluster_file(url: str, output: str, settings: VectorSettings) -> ClusterSumm
         "k": len(sizes),
         "method": settings.method,
         "backend": plan.backend,
+        "audit": clusters.info.get("audit"),
         "sizes": {"smallest": int(sizes.min()), "median": float(np.median(sizes)), "largest": int(sizes.max())},
         "median_stability": None if scores is None else float(np.nanmedian(scores)),
         "computed": state.computed,

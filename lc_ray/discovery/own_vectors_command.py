@@ -28,9 +28,10 @@ def cluster(
 
 def _show(summary: Summary) -> None:
     sizes = summary["sizes"]
+    method = "approximate ward" if summary["audit"] else summary["method"]
     line = (
         f"{summary['vectors']:,} vectors in {summary['k']:,} concepts "
-        f"of {sizes['smallest']:,} to {sizes['largest']:,}, by {summary['method']} ({summary['backend']})."
+        f"of {sizes['smallest']:,} to {sizes['largest']:,}, by {method} ({summary['backend']})."
     )
     if summary["median_stability"] is not None:
         line += f" Median stability {summary['median_stability']:.2f}."

@@ -75,7 +75,8 @@ def _facts(stored: Stored) -> list[list[str]]:
     """List how the run was made, as [name, value]."""
     settings = stored.settings
     resolved = stored.state.resolved
-    method = "exact Ward" if settings.method == "ward" else f"{settings.method} ({resolved.backend})"
+    ward = "approximate Ward" if settings.approximate else "exact Ward"
+    method = ward if settings.method == "ward" else f"{settings.method} ({resolved.backend})"
     facts = {
         "Model revision": stored.model.revision[:12],
         "Words": _selection_in_words(settings, stored.reading.drops_first_word),

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from lc_ray.cluster.tree import cut, distinct_points
+from lc_ray.discovery.clustering_plan import ClusteringPlan
+from lc_ray.discovery.ward_in_cells import CellTree
 from lc_ray.discovery.ward_on_workers import Rows, SpreadTree
 from lc_ray.engine.base import Engine
 from lc_ray.run.catalogue import RESAMPLES
@@ -55,7 +57,7 @@ def keeping_trees(
 
 
 def keeping_spread_trees(
-    folder: Folder, content: Any, vectors: Rows, normalize: str, engine: Callable[[], Engine]
+    folder: Folder, content: Any, vectors: Rows, plan: ClusteringPlan, engine: Callable[[], Engine]
 ) -> ClusterAgain:
     """Do as `keeping_trees` does, for Ward trees that all the workers build together.
 
@@ -63,8 +65,10 @@ def keeping_spread_trees(
     """
 
     def cluster_again(rows: np.ndarray, k: int, seed: int) -> np.ndarray:
-        slot = RESAMPLES.slot(folder, None, vectors=[content, normalize], method="ward", rows=digest(rows))
-        kept = slot.finished() or SpreadTree(slot, vectors, normalize, sample=rows).build(engine(), lambda _: None)
+        inputs = {"vectors": [content, plan.normalize], "method": "ward", "approximate": plan.approximate or None}
+        slot = RESAMPLES.slot(folder, None, rows=digest(rows), **inputs)
+        tree = (CellTree if plan.approximate else SpreadTree)(slot, vectors, plan.normalize, sample=rows)
+        kept = slot.finished() or tree.build(engine(), lambda _: None)
         return _cut_stored(folder, kept, k)
 
     return cluster_again

@@ -29,6 +29,7 @@ class VectorSettings(Base):
         "none", None, "Rescale each dimension, or each vector, before clustering.", affects=always("clusters")
     )
     method: Method = borrowed("method", RunSettings, affects=always("clusters"))
+    approximate: bool = borrowed("approximate", RunSettings, affects="clusters")
     backend: Backend = setting(
         "auto", None, "The library that clusters.", affects=always("clusters", when=backend_matters)
     )

@@ -87,7 +87,7 @@ def _score_on_all_workers(context: RunContext, occurrences: Result, layer: _Laye
     engine = context.engine
     if plan.method == "ward":
         rows = stored_rows(context, plan, layer.vectors)
-        cluster_again = keeping_spread_trees(folder, layer.vectors.digest, rows, plan.normalize, lambda: engine)
+        cluster_again = keeping_spread_trees(folder, layer.vectors.digest, rows, plan, lambda: engine)
     else:
         sharded, _ = ShardedLayer(folder, layer.vectors, plan).measured(engine, first_words(folder, occurrences))
         cluster_again = partial(sharded.kmeans, engine)

@@ -93,12 +93,13 @@ class VectorFacts(Facts):
 
 @dataclass(frozen=True)
 class ClusterFacts(Facts):
-    """Where a layer's variance lies; see `Moments.concentration`."""
+    """Where a layer's variance lies; see `Moments.concentration`. An approximate tree has its `Audit` and cell size."""
 
     dimensions: int
     in_dimensions: float
     first_words: float
     in_first_words: float
+    audit: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ _RECORDS = re.compile(r"result\.json|parts/\d+-\d+\.json")
 _CHECKPOINTS = re.compile(
     r"trials\.json|outcome\.json|checkpoint\.safetensors"
     r"|checkpoint/(last\.json|\d+-\d+\.json|\d+-\d+-[0-9a-f]{8}\.safetensors)"
+    r"|cells-\d+/\d+-[a-z]+-\d+\.bundles"
 )
 _FILES_AT_ONCE = 8
 

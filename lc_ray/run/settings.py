@@ -147,6 +147,12 @@ class ClusteringSettings(Base):
         absent="none",
     )
     method: Method = setting("ward", None, "How to cluster.", affects=[always("clusters"), always("stability")])
+    approximate: bool = setting(
+        False,
+        None,
+        "Build Ward's tree from cells, in near-linear time. For over about 100,000 vectors.",
+        affects=["clusters", "stability"],
+    )
     backend: Literal[Backend, "sharded"] = setting(
         "auto",
         None,

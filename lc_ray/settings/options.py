@@ -62,6 +62,7 @@ class RunOptions(_Studies, total=False):
     preset: Literal["dalvi2022", "decoder", "none"] | None
     languages: str
     max_words: int | str | None
+    approximate: bool
     unit: Literal["word", "sentence", "phrase"]
     phrases: Location | None
     sentence_pooling: Literal["auto", "first", "last", "mean"]

@@ -243,14 +243,15 @@ class Folder:
 
     def put(self, path: str, data: bytes | memoryview, durable: bool = False) -> None:
         """Write a whole file, so that a reader sees all of it or none. `durable` is for what can't be made again."""
-        self._put_chunks(path, [data], durable)
+        self.put_chunks(path, [data], durable)
 
     def _make_parent(self, path: str) -> None:
         # In an object store, making the directories would make a bucket of a mistyped name.
         if not in_bucket(self.url):
             self.fs.makedirs(posixpath.dirname(self.full(path)), exist_ok=True)
 
-    def _put_chunks(self, path: str, chunks: Sequence[Bytes], durable: bool = False) -> None:
+    def put_chunks(self, path: str, chunks: Sequence[Bytes], durable: bool = False) -> None:
+        """Do as `put` does, for content that is in several pieces."""
         full = self.full(path)
         self._make_parent(path)
         if not self.on_disk:
@@ -342,7 +343,7 @@ class Folder:
         with suppress(FileNotFoundError):
             if checksum_of(self._get(file.path)) != file.checksum:
                 self.set_aside(file.path, DAMAGED)
-        self._put_chunks(file.path, chunks)
+        self.put_chunks(file.path, chunks)
         return file
 
     def get_checked(self, file: StoredFile) -> bytes:
@@ -356,6 +357,11 @@ class Folder:
         if checksum_of(data) != file.checksum:
             raise InputError(f"{shown} is damaged: its checksum differs from its record's. {remedy}")
         return data
+
+    def get_range(self, path: str, start: int, stop: int) -> bytes:
+        """Read some bytes of a file, unchecked."""
+        with reaching(self.url):
+            return self.fs.cat_file(self.full(path), start=start, end=stop)
 
     def _get(self, path: str) -> bytes:
         with reaching(self.url):

@@ -83,8 +83,10 @@ CASES = {
             "site": "mlp",
             "languages": "fr",
             "pair_column": "id",
+            "max_words": 2000,
         },
         before={
+            "approximate": {"method": "ward"},
             "phrases": {"unit": "phrase"},
             "sentence_pooling": {"unit": "sentence"},
             "pair_column": {"model": "classifier", "tagset": "prediction"},
@@ -102,6 +104,7 @@ CASES = {
         {"column": "a", "k": 3, "method": "kmeans", "backend": "torch"},
         {"column": "b", "k": 4, "normalize": "l2", "method": {"method": "ward", "backend": "auto"}}
         | {"backend": "sklearn", "seed": 1},
+        before={"approximate": {"method": "ward"}},
     ),
     "pov": Case(
         "news.csv -o {}",
@@ -141,14 +144,14 @@ CASES = {
     "bcn build": Case(
         "trained news.csv -o {}",
         {"threshold": 0, "include_training": True},
-        READING | {"layer": 1, "threshold": 0.5, "words": "selected", "dtype": "bfloat16"},
+        READING | {"layer": 1, "layers": 1, "threshold": 0.5, "words": "selected", "dtype": "bfloat16"},
         resumes=False,
     ),
     "bcn neurons": Case(
         "{}",
         {"tag": "casing:title", "layers": 0, "size": 100},
         {"tag": "first_word:first_word", "layers": 1, "size": 90, "max_per_word": 10, "margin": 0.02, "l1": 0.02}
-        | {"l2": 0.02, "seed": 1, "concept": 1, "label": "B"},
+        | {"l2": 0.02, "seed": 1, "layer": 2, "concept": 1, "label": "B"},
         before={"concept": {"tag": None, "concept": 0}, "label": {"tag": None, "label": "A"}},
         starts_from="built",
     ),
