@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
-from lc_ray.bench.clusterers import CONTENDERS, OURS, PORTABLE, QUADRATIC, timed
+from lc_ray.bench.alternatives import ALTERNATIVES
+from lc_ray.bench.clusterers import CONTENDERS, OTHER, OURS, PORTABLE, QUADRATIC, timed
 from lc_ray.bench.harness import OK, OUT_OF_MEMORY, OUT_OF_TIME, Caps, Row, measure
 from lc_ray.bench.record import Record
 from lc_ray.bench.synthetic import synthetic_vectors
@@ -81,7 +82,10 @@ def within_cluster_error(x: np.ndarray, labels: np.ndarray) -> float:
 
 def reason_to_skip(contender: tuple[str, str], n: int, caps: Caps, stopped: bool) -> str | None:
     """Say why a contender can't run on n vectors, or return None if it can."""
-    library = "torch" if contender == PORTABLE else contender[1].removesuffix("-vector")
+    method, backend = contender
+    library = (
+        ALTERNATIVES[backend][1] if method == OTHER else "torch" if contender == PORTABLE else backend.split("-")[0]
+    )
     if importlib.util.find_spec(library) is None:
         return "not installed"
     needed = QUADRATIC.get(contender, 0) * n * n

@@ -17,6 +17,7 @@ def show_bench(summary: Summary) -> None:
         "peak_bytes": ("RAM GiB", "{:.2f}", 2**30),
         "working_bytes": ("Working GiB", "{:.2f}", 2**30),
         "peak_gpu_bytes": ("GPU GiB", "{:.2f}", 2**30),
+        "clusters": ("Clusters", "{:,.0f}", 1),
         "error": ("Error", "{:.5g}", 1),
         "agreement": ("ARI", "{:.3f}", 1),
         "aligned": ("Aligned", "{:,.0f}", 1),

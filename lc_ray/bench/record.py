@@ -36,7 +36,7 @@ class Record:
             "unit": unit,
             "machine": _machine(device),
             "caps": {"seconds": caps.seconds, "bytes": caps.memory},
-            "versions": library_versions("fastcluster", "faiss-cpu", "faiss-gpu", "cuml-cu13"),
+            "versions": library_versions("fastcluster", "faiss-cpu", "faiss-gpu", "cuml-cu13", "genieclust", "evoc"),
             "files": [self._folder.shown(f"{name}.{suffix}") for suffix in ("json", "png")],
             "rows": self.rows,
         }

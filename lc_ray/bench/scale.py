@@ -17,7 +17,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from lc_ray import engine
 from lc_ray.bench import cluster
-from lc_ray.bench.clusterers import timed
+from lc_ray.bench.alternatives import ALTERNATIVES
+from lc_ray.bench.clusterers import OTHER, timed
 from lc_ray.bench.harness import OK, OUT_OF_MEMORY, OUT_OF_TIME, Caps, Row, measure, own_peaks
 from lc_ray.bench.record import Record
 from lc_ray.bench.scale_page import scale_files
@@ -35,6 +36,13 @@ from lc_ray.store.folder import Folder
 
 # Clustering this many vectors first compiles the kernels, which is then not timed.
 _WARM_UP_ROWS = 1500
+_SHOWN_AS = {
+    "approximate": "lc-ray --approximate",
+    "sample": "lc-ray on a sample",
+    "fastcluster-product": "fastcluster after a matrix product",
+    "mini-batch": "mini-batch k-means",
+    "faiss": "faiss k-means",
+}
 
 
 @dataclass(frozen=True)
@@ -53,11 +61,14 @@ def bench_scale(
     peers: Sequence[str],
     vectors: str | None,
     layer: int | None,
+    k: int | None,
     address: str | None,
     device: str,
     caps: Caps,
 ) -> dict[str, Any]:
     """Time Ward at each size on each number of workers, and each peer in a process of its own. Write scale.html."""
+    if k and k > min(sizes):
+        raise InputError(f"-k is {k:,}, and the smallest size is {min(sizes):,}. Lower -k or raise --sizes.")
     x, data = cluster.vectors_to_time(vectors, layer, max(sizes))
     record = Record("scale", output, caps, "cpu" if address else local_device(device), "vectors", data)
     record.summary |= {"threads_a_worker": threads, "on_a_cluster": bool(address)}
@@ -70,6 +81,7 @@ def bench_scale(
         for n in sorted(sizes):
             file = _store_vectors(scratch, x[:n])
             first_tree = None
+            clusters = k or auto_k(n)
             for count in sorted(set(workers)):
                 name = f"lc-ray, {count} worker{'s' if count > 1 else ''}"
                 if count in stopped:
@@ -79,11 +91,12 @@ def bench_scale(
                 first_tree = tree if first_tree is None else first_tree
                 if tree is not None:
                     row["same_tree"] = bool(np.array_equal(tree, first_tree))
+                    row |= _quality(x[:n], cut(tree, min(clusters, distinct_points(tree))))
                     if row["seconds"] > caps.seconds:
                         stopped.add(count)
                 record.add(name, n, row)
             for peer in peers:
-                record.add(peer, n, _time_peer(peer, x[:n], first_tree, caps, stopped))
+                record.add(_SHOWN_AS.get(peer, peer), n, _time_peer(peer, x[:n], clusters, first_tree, caps, stopped))
     return record.finish(scale_files(record.summary))
 
 
@@ -140,19 +153,25 @@ def _on_worker(trial: _Trial, memories: int, team: Team, advance: Advance) -> No
     tree.slot.folder.put_json(f"{tree.slot.path}/{team.rank}.json", figures)
 
 
-def _time_peer(peer: str, x: np.ndarray, tree: np.ndarray | None, caps: Caps, stopped: set[object]) -> Row:
+def _time_peer(peer: str, x: np.ndarray, k: int, tree: np.ndarray | None, caps: Caps, stopped: set[object]) -> Row:
     """Time a peer on this machine, and compare its clusters with our tree's. One that passes a cap joins `stopped`."""
-    reason = cluster.reason_to_skip(("ward", peer), len(x), caps, peer in stopped)
+    method = OTHER if peer in ALTERNATIVES else "ward"
+    reason = cluster.reason_to_skip((method, peer), len(x), caps, peer in stopped)
     if reason:
         return {"status": reason}
-    k = auto_k(len(x))
     with tempfile.TemporaryDirectory(prefix="lc-ray-") as scratch:
         paths = {"vectors": str(Path(scratch, "x.npy")), "labels": str(Path(scratch, "labels.npy"))}
         np.save(paths["vectors"], x)
-        row = measure(timed, caps, method="ward", backend=peer, k=k, device="cpu", **paths)
+        row = measure(timed, caps, method=method, backend=peer, k=k, device="cpu", **paths)
+        if row["status"] == OK:
+            row |= _quality(x, np.load(paths["labels"]))
         if row["status"] == OK and tree is not None:
             ours = cut(tree, min(k, distinct_points(tree)))
             row["agreement"] = adjusted_rand_score(ours, np.load(paths["labels"]))
     if row["status"] in (OUT_OF_TIME, OUT_OF_MEMORY):
         stopped.add(peer)
     return row
+
+
+def _quality(x: np.ndarray, labels: np.ndarray) -> Row:
+    return {"clusters": len(np.unique(labels)), "error": cluster.within_cluster_error(x, labels)}

@@ -12,12 +12,17 @@ from lc_ray.web.document import definitions, figure, joined, note, paragraph, ta
 from lc_ray.web.page import render_document
 
 _GIB = 2**30
+# There may be more contenders than colours.
+_MARKERS = "s^vDPX*"
 _TERMS = {
     "Seconds": "For lc-ray, from reading the vectors to the stored tree, with its checkpoints, on the slowest worker. "
     "Starting the workers and compiling are left out. For a peer, from an array in memory to its clusters.",
     "With start-up": "The same, with the time that Ray takes to start and end the workers.",
     "Peak": "The most RAM that one process held, its libraries included. For lc-ray that is the largest worker.",
     "Working": "What that worker needed for the tree: its peak less what it held before, or its peak on a GPU.",
+    "Clusters": "How many clusters it made. Not every peer can make as many as it is asked for.",
+    "Error": "The mean squared distance from a vector to its cluster’s mean. Lower is tighter. Ward and k-means aim at "
+    "that, and genieclust and EVoC at other things.",
     "Result": "Whether the tree has the same bits as that of the fewest workers. For a peer, the adjusted Rand index "
     "between its clusters and lc-ray’s, where 1 means the same clusters.",
 }
@@ -30,7 +35,7 @@ def scale_files(summary: dict[str, Any]) -> dict[str, bytes]:
     images = image_files("scale-vectors", partial(_draw_by_vectors, done))
     images |= image_files("scale-workers", partial(_draw_by_workers, ours))
     parts = [
-        tag("h1", "Exact Ward clustering at scale"),
+        tag("h1", "Ward clustering at scale"),
         paragraph(_setting(summary)),
         map(note, _warnings(ours)),
         figure(images, "scale-vectors", "wide", "Time and memory against vectors", "Both axes are logarithmic."),
@@ -43,7 +48,7 @@ def scale_files(summary: dict[str, Any]) -> dict[str, bytes]:
         ),
         tag("h2", "All the figures"),
         table(
-            ["", "Vectors", "Seconds", "With start-up", "Peak, GiB", "Working, GiB", "Result"],
+            ["", "Vectors", "Seconds", "With start-up", "Peak, GiB", "Working, GiB", "Clusters", "Error", "Result"],
             map(_cells, summary["rows"]),
         ),
         definitions(_TERMS),
@@ -76,7 +81,7 @@ def _cells(row: Row) -> list[str]:
     cells = [row["contender"], f"{row['size']:,}"]
     if row["status"] != OK:
         # A failure's message may name paths of the machine. It stays in scale.json.
-        return [*cells, "", "", "", "", "failed" if row["status"].startswith("failed") else row["status"]]
+        return [*cells, *[""] * 6, "failed" if row["status"].startswith("failed") else row["status"]]
     for name, unit, digits in (
         ("seconds", 1, 1),
         ("whole_seconds", 1, 1),
@@ -84,25 +89,28 @@ def _cells(row: Row) -> list[str]:
         ("working_bytes", _GIB, 2),
     ):
         cells.append(f"{row[name] / unit:,.{digits}f}" if name in row else "")
+    cells += [f"{row['clusters']:,}", f"{row['error']:.4g}"]
     if "same_tree" in row:
         return [*cells, "the same tree" if row["same_tree"] else "another tree"]
     return [*cells, f"{row['agreement']:.3f}" if "agreement" in row else ""]
 
 
 def _draw_by_vectors(rows: list[Row]) -> Any:
-    drawing, grid = panels(1, 2, 4.6, 3.4)
+    drawing, grid = panels(1, 2, 4.6, 4.2)
     contenders = list(dict.fromkeys(row["contender"] for row in rows))
     measures = (("seconds", 1, "seconds"), ("peak_bytes", _GIB, "peak RAM of one process, GiB"))
     for axes, (name, unit, label) in zip(grid[0], measures, strict=True):
         for number, contender in enumerate(contenders):
             points = [row for row in rows if row["contender"] == contender]
-            style = "o-" if "workers" in points[0] else "s:"
+            style = "o-" if "workers" in points[0] else _MARKERS[number % len(_MARKERS)] + ":"
             values = [row[name] / unit for row in points]
             axes.loglog([row["size"] for row in points], values, style, color=_colour(number), ms=4, label=contender)
         axes.set(xlabel="vectors", ylabel=label)
         _plain_ticks(axes, sorted({row["size"] for row in rows}))
     if rows:
-        grid[0][0].legend(frameon=False, fontsize=8)
+        drawing.legend(
+            *grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=8
+        )
     return drawing
 
 

@@ -10,8 +10,9 @@ from lc_ray.settings.fields import Auto, Base, Count, Dtype, EngineName, Method,
 
 _commas = BeforeValidator(listed)
 Sizes = Annotated[list[Count], Field(min_length=1), _commas]
-Backend = Literal["torch", "portable", "fastcluster", "fastcluster-vector", "scipy", "sklearn", "faiss", "cuml"]
-Peer = Literal["fastcluster", "fastcluster-vector", "scipy", "sklearn"]
+ExactPeer = Literal["fastcluster", "fastcluster-product", "fastcluster-vector", "scipy", "sklearn"]
+Backend = Literal["torch", "portable", ExactPeer, "faiss", "cuml"]
+Peer = Literal[ExactPeer, "approximate", "sample", "birch", "mini-batch", "faiss", "genieclust", "evoc"]
 
 
 def _none_as_empty(value: object) -> object:
@@ -51,10 +52,11 @@ class ScaleSettings(DeviceSettings):
     workers: Sizes = setting([1, 2], "N,N", "Numbers of workers that share one tree.")
     threads: Count = setting(1, "N", "Threads for each worker.")
     peers: Annotated[list[Peer], BeforeValidator(_none_as_empty), _commas] = setting(
-        ["fastcluster", "scipy"], "P,P|none", f"Of {', '.join(get_args(Peer))}."
+        ["fastcluster-product", "approximate", "sample", "mini-batch"], "P,P|none", f"Of {', '.join(get_args(Peer))}."
     )
     vectors: str | None = borrowed("vectors", ClusterSettings)
     layer: Whole | None = borrowed("layer", ClusterSettings)
+    k: Auto = borrowed("k", RunSettings)
     address: str | None = borrowed("address")
 
 

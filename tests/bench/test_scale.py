@@ -18,6 +18,7 @@ def test_every_number_of_workers_gives_the_peers_clusters(shared_ray, cli, tmp_p
 
 def test_the_page_says_what_was_not_run_or_not_fairly_timed():
     ours = {"status": "ok", "size": 9000, "peak_bytes": 2**30, "working_bytes": 2**29, "same_tree": True}
+    ours |= {"clusters": 190, "error": 41.5}
     rows = [
         ours | {"contender": "lc-ray, 1 worker", "workers": 1, "seconds": 12.34, "shares_cores": False},
         ours | {"contender": "lc-ray, 4 workers", "workers": 4, "seconds": 20.0, "shares_cores": True},
@@ -30,3 +31,27 @@ def test_the_page_says_what_was_not_run_or_not_fairly_timed():
     page = files["scale.html"].decode()
     assert "<td>12.3</td>" in page and "over the time cap" in page and "With 4 workers or more" in page
     assert page.count("data:image/png") == 2 and "<b>" not in page and "/home/me" not in page
+
+
+@pytest.mark.parametrize("peer", ["approximate", "sample", "birch", "mini-batch", "faiss", "genieclust", "evoc"])
+def test_each_alternative_finds_planted_clusters(peer, monkeypatch):
+    from sklearn.metrics import adjusted_rand_score
+
+    from lc_ray.bench import alternatives
+
+    find, library = alternatives.ALTERNATIVES[peer]
+    pytest.importorskip(library)
+    monkeypatch.setattr(alternatives, "_SAMPLE", 100)
+    planted = np.arange(400) % 2
+    x = 10 * np.eye(8)[planted] + np.random.default_rng(0).normal(size=(400, 8))
+    assert adjusted_rand_score(planted, find(x.astype(np.float32), 2)) == 1
+
+
+def test_the_best_peers_distances_are_scipys(monkeypatch):
+    from scipy.spatial.distance import pdist
+
+    from lc_ray.bench import clusterers
+
+    monkeypatch.setattr(clusterers, "_PRODUCT_ROWS", 7)
+    x = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float16)
+    np.testing.assert_allclose(clusterers._distances(x), pdist(x.astype(float)))

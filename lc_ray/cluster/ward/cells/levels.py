@@ -22,7 +22,7 @@ CELL_SIZES = {"cpu": 8192, "cuda": 131_072}
 # The last level is one exact tree, of at most so many cells' worth of points.
 TOP_CELLS = 4
 # A level leaves this share of its points.
-SHARE_LEFT = 0.4
+SHARE_LEFT = 0.3
 
 Step = Callable[[int, torch.device], None]
 # Calls a step for each of some items, on any workers, and yields how many more are done.
@@ -64,7 +64,10 @@ class _LevelDriver:
         self._run = run
         self._progress = progress
         self._stored = level.shelf.names()
-        self._wanted = max(TOP_CELLS * level.cell_size, math.ceil(level.points * SHARE_LEFT))
+        top = TOP_CELLS * level.cell_size
+        left = math.ceil(level.points * SHARE_LEFT)
+        # A few points above the top's size aren't worth another level.
+        self._wanted = left if left > 1.25 * top else top
         self._reported = 0
 
     def summary(self) -> Arrays:
