@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lc_ray.bcn.packs.pack import Pack as Pack
     from lc_ray.bcn.packs.pack import open_pack as open_pack
     from lc_ray.cli.calling import run_command as run_command
+    from lc_ray.cluster.agglomerative import AgglomerativeClustering as AgglomerativeClustering
     from lc_ray.cluster.kmeans import kmeans as kmeans
     from lc_ray.cluster.tree import cut as cut
     from lc_ray.cluster.ward import ward as ward

@@ -3,14 +3,16 @@
 Row i of a tree over n leaves is `(left, right, height, size)` and makes node n + i.
 """
 
+from numbers import Real
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lc_ray.errors import InputError
 
 
-def cut(tree: ArrayLike, k: int) -> np.ndarray:
-    """Cut a tree into exactly `k` clusters, by undoing its last merges.
+def cut(tree: ArrayLike, k: int | None = None, *, height: float | None = None) -> np.ndarray:
+    """Cut a tree into exactly `k` clusters, or at a height, by undoing its last merges.
 
     The first n - k merges are kept, so merges of equal height go by their order in the tree. Cutting is quick, so one
     tree can serve many values of `k`.
@@ -18,12 +20,13 @@ def cut(tree: ArrayLike, k: int) -> np.ndarray:
     Args:
         tree: A SciPy linkage matrix of shape (n - 1, 4), such as `ward` returns.
         k: The number of clusters, from 1 to n.
+        height: In place of `k`, keep the merges that are at most this high, as SciPy's `fcluster` does.
 
     Returns:
         The cluster of each of the n vectors, as int32. Clusters are numbered from 0 in the order of their first rows.
 
     Raises:
-        InputError: If the tree is malformed, or `k` is out of range.
+        InputError: If the tree is malformed, if `k` or `height` is out of range, or unless just one is given.
 
     Examples:
         >>> import lc_ray
@@ -32,8 +35,12 @@ def cut(tree: ArrayLike, k: int) -> np.ndarray:
         [0, 0, 1, 1]
         >>> lc_ray.cut(tree, 3).tolist()
         [0, 0, 1, 2]
+        >>> lc_ray.cut(tree, height=1.5).tolist()
+        [0, 0, 1, 2]
     """
-    return number_by_first_member(_roots(_children(tree), k))
+    if k is not None and height is not None:
+        raise InputError("Give either k or height, not both.")
+    return number_by_first_member(_roots(_children(tree), k if height is None else _clusters_at(tree, height)))
 
 
 def siblings(tree: ArrayLike, k: int) -> np.ndarray:
@@ -108,6 +115,16 @@ def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:
     return np.column_stack([np.sort(np.reshape(children, (-1, 2)), axis=1), levels[order], size[n:]])
 
 
+def _clusters_at(tree: ArrayLike, height: float) -> int:
+    """Count the clusters that are left after the merges of at most `height`."""
+    if isinstance(height, bool) or not isinstance(height, Real) or not height >= 0:
+        raise InputError(f"height must be a number, 0 or more; got {height!r}.")
+    heights = _matrix(tree)[:, 2]
+    if (heights[1:] < heights[:-1]).any():
+        raise InputError("This tree's heights don't ascend, so it can't be cut at a height. Give k instead.")
+    return int(np.count_nonzero(heights > height)) + 1
+
+
 def _matrix(tree: ArrayLike) -> np.ndarray:
     try:
         matrix = np.asarray(tree, np.float64)
@@ -136,7 +153,7 @@ def _children(tree: ArrayLike) -> np.ndarray:
     return children
 
 
-def _roots(children: np.ndarray, k: int) -> np.ndarray:
+def _roots(children: np.ndarray, k: int | None) -> np.ndarray:
     """Find the highest node above each leaf once the first n - k merges are made."""
     n = len(children) + 1
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= n:

@@ -3,7 +3,16 @@
 A cluster is named by its lowest row. Its centroid is that row plus a float64 offset, so rounding follows
 the cluster's own extent and not its distance from the origin. All arithmetic here is single IEEE
 operations in a fixed order, which is what makes the tree the same on every device.
+
+Both linkages have one form of cost, so the rounds and the kernels needn't tell them apart:
+
+    (squared distance of the centroids + variance[a] + variance[b]) / (1 / mass[a] + 1 / mass[b])
+
+For Ward, the mass is the size and the variance is left at 0. For average linkage the mass is 1, and the cost is half
+the mean squared distance between the two clusters' rows. On rows of length 1, that is their mean cosine distance.
 """
+
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -12,6 +21,22 @@ from lc_ray.cluster.ward.blocks import blocks
 
 # Squares are summed into this many running totals, which are then added by halves.
 LANES = 32
+
+Linkage = Literal["ward", "average"]
+
+
+def sum_rows(squares: Tensor) -> Tensor:
+    """Add up each row in the order that every kernel follows. This overwrites `squares`."""
+    totals = squares[:, :LANES]
+    for start in range(LANES, squares.shape[1], LANES):
+        chunk = squares[:, start : start + LANES]
+        totals[:, : chunk.shape[1]].add_(chunk)
+    half = LANES // 2
+    while half:
+        upper = totals[:, half : 2 * half]
+        totals[:, : upper.shape[1]].add_(upper)
+        half //= 2
+    return totals[:, 0]
 
 
 def median_row(x: Tensor) -> Tensor:
@@ -26,16 +51,16 @@ class Clusters:
     Attributes:
         x: The (n, d) vectors, which are only read.
         size: (n,) float64; 0 for a row that names no cluster.
+        mass, variance: (n,) float64, the terms of the cost. A variance is a mean squared distance to the centroid.
         alive: The names of the clusters, ascending.
         slot: (n,) the row of `offsets` that belongs to each cluster.
         offsets: Each centroid minus its cluster's row of `x`.
         centre: The origin of the searches' coordinates.
     """
 
-    def __init__(self, x: Tensor, size: Tensor, slots: int | None = None) -> None:
+    def __init__(self, x: Tensor, size: Tensor, slots: int | None = None, linkage: Linkage = "ward") -> None:
         self.x = x
-        self.size = size.double()
-        self.alive = size.nonzero()[:, 0]
+        self._start(size, linkage)
         # Slot 0 stays zero and serves every cluster that has not merged yet. A new slot is needed only
         # when two such clusters merge, which can happen at most n / 2 times.
         slots = slots or len(self.alive) // 2 + 1
@@ -45,11 +70,28 @@ class Clusters:
         self._last_slot = torch.zeros(1, dtype=torch.int64, device=x.device)
         self.centre = median_row(x)
 
+    def _start(self, size: Tensor, linkage: Linkage) -> None:
+        self.linkage = linkage
+        self.size = size.double()
+        self.mass = self.size if linkage == "ward" else torch.ones_like(self.size)
+        self.variance = torch.zeros_like(self.size)
+        self.alive = size.nonzero()[:, 0]
+
     def costs(self, a: Tensor, b: Tensor) -> Tensor:
-        """Return how much merging a[i] with b[i] would add to the sum of squared errors."""
-        size_a = self.size.take(a)
-        size_b = self.size.take(b)
-        return self.squared_distances(a, b) * (size_a * size_b / (size_a + size_b))
+        """Return the cost of merging a[i] with b[i]. Ward's is what that adds to the sum of squared errors."""
+        mass_a = self.mass.take(a)
+        mass_b = self.mass.take(b)
+        squares = self.squared_distances(a, b)
+        if self.linkage == "average":
+            squares += self.variance.take(a) + self.variance.take(b)
+        return squares * (mass_a * mass_b / (mass_a + mass_b))
+
+    def least_third_size(self) -> Tensor:
+        """Return the least size of a third cluster in Lance and Williams's formula for Ward.
+
+        With a size of 0, that formula is the one for average linkage.
+        """
+        return self.size.take(self.alive).min() if self.linkage == "ward" else self.size.new_zeros(())
 
     def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
         """Return the squared distance between the centroids of a[i] and b[i]."""
@@ -57,17 +99,7 @@ class Clusters:
         result = torch.empty(len(a), dtype=torch.float64, device=a.device)
         for part in blocks(len(a), d, a.device):
             gaps = self._gaps(a[part], b[part])
-            squares = gaps.mul_(gaps)
-            totals = squares[:, :LANES]
-            for start in range(LANES, d, LANES):
-                chunk = squares[:, start : start + LANES]
-                totals[:, : chunk.shape[1]].add_(chunk)
-            half = LANES // 2
-            while half:
-                upper = totals[:, half : 2 * half]
-                totals[:, : upper.shape[1]].add_(upper)
-                half //= 2
-            result[part] = totals[:, 0]
+            result[part] = sum_rows(gaps.mul_(gaps))
         return result
 
     def centred(self, ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -80,6 +112,8 @@ class Clusters:
         """Merge disjoint pairs. Nothing here waits for a GPU."""
         if not len(kept):
             return
+        if self.linkage == "average":
+            self._pool_variances(kept, absorbed)
         inherited = torch.maximum(self.slot.take(kept), self.slot.take(absorbed))
         needs_slot = inherited == 0
         new_slots = needs_slot.cumsum(0).add_(self._last_slot)
@@ -98,6 +132,14 @@ class Clusters:
         self.slot[kept] = target
         self.size[kept] = total
         self.size.index_fill_(0, absorbed, 0)
+
+    def _pool_variances(self, kept: Tensor, absorbed: Tensor) -> None:
+        """Give each kept cluster the variance of the pair. Every term is positive, so nothing cancels."""
+        total = self.size[kept] + self.size[absorbed]
+        kept_share = self.size[kept] / total
+        absorbed_share = self.size[absorbed] / total
+        within = kept_share * self.variance[kept] + absorbed_share * self.variance[absorbed]
+        self.variance[kept] = within + kept_share * absorbed_share * self.squared_distances(kept, absorbed)
 
     def _gaps(self, a: Tensor, b: Tensor) -> Tensor:
         """Return centroid b minus centroid a, (m, d)."""

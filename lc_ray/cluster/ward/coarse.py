@@ -1,4 +1,4 @@
-"""A 16-bit copy of the centroids, whose products give true lower bounds on Ward's costs.
+"""A 16-bit copy of the centroids, whose products give true lower bounds on the costs of merges.
 
 For clusters i and j, with `dot` the product of their rows of `values`,
 
@@ -39,7 +39,7 @@ class CoarseCopy:
 
     Attributes:
         values: (n, width) whole numbers. Times `step`, a row is a centroid, centred and multiplied by `scale`.
-        step, base, inverse_size: (n,) float32, the terms of the bound.
+        step, base, inverse_size: (n,) float32, the terms of the bound. The last is one over the cluster's mass.
         unit: The cost that a bound of 1 stands for.
         axes: The principal axes that the values lie along, if any. A search may then stop its products early.
         head: How many values of each row a search multiplies first. It is never below `least_head`.
@@ -91,14 +91,15 @@ class CoarseCopy:
             rounded = values.double()
             error = points.sub_(rounded).norm(dim=1).add_(2.0**-30) * exact_step + error * self.scale
             norm = rounded.norm(dim=1) * exact_step
-            base = norm.square() * (1 - self.product_error) - error.square() * (2.5 / SHARE)
+            squares = norm.square() + self.clusters.variance[rows] * self.scale**2
+            base = squares * (1 - self.product_error) - error.square() * (2.5 / SHARE)
             self.values[:, :d].index_copy_(0, rows, values)
             if self.axes:
                 parts = self.values[rows].view(len(rows), -1, PADDING).double().square_().sum(2)
                 self.tails[:-1, rows] = parts.flip(1).cumsum(1).flip(1).sqrt().float().T
             self.step[rows] = step
             self.base[rows] = (base - 2.0**-100).float()
-            self.inverse_size[rows] = self.clusters.size[rows].reciprocal().float()
+            self.inverse_size[rows] = self.clusters.mass[rows].reciprocal().float()
 
     def read_rows(self, ids: Tensor) -> list[Tensor]:
         """Return all that the copy holds of some clusters, for `write_rows` on another worker."""

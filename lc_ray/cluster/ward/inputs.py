@@ -34,11 +34,36 @@ def as_matrix(x: Any) -> np.ndarray | Tensor:
     if not real:
         raise InputError(f"The vectors must hold real numbers, not {matrix.dtype}.")
     if matrix.ndim != 2 or 0 in matrix.shape:
-        hint = " For points on a line, use x.reshape(-1, 1)." if matrix.ndim == 1 and len(matrix) else ""
+        hint = _advice_for_one_row(matrix) if matrix.ndim == 1 and len(matrix) else ""
         raise InputError(
             f"The vectors must have shape (n, d) with n and d at least 1, not {tuple(matrix.shape)}.{hint}"
         )
     return matrix
+
+
+def _advice_for_one_row(values: np.ndarray | Tensor) -> str:
+    """Say what to do with a flat array, which SciPy would read as the distances between all pairs of points."""
+    points = (1 + math.isqrt(1 + 8 * len(values))) // 2
+    if points < 3 or points * (points - 1) != 2 * len(values) or bool((values < 0).any()):
+        return " For points on a line, use x.reshape(-1, 1)."
+    return (
+        f" These may be the condensed distances of {points:,} points, as pdist gives them. lc-ray can't cluster "
+        "distances: pass the vectors that they were computed from, or give the distances to SciPy's linkage."
+    )
+
+
+def warn_of_square_distances(matrix: np.ndarray | Tensor) -> None:
+    """Warn if the rows are those of a distance matrix, which would be clustered as if they were vectors."""
+    n, d = matrix.shape
+    corner: Any = matrix[:100, :100]
+    if n != d or n < 3 or corner.diagonal().any() or not corner.any():
+        return
+    if (corner == corner.T).all() and (corner >= 0).all():
+        warnings.warn(
+            "This looks like a square matrix of distances, but its rows are clustered as vectors. "
+            "Pass the vectors that the distances were computed from.",
+            stacklevel=2,
+        )
 
 
 def resolve_device(device: str | torch.device | None) -> torch.device:

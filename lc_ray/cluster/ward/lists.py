@@ -2,7 +2,7 @@
 
 A cluster holds k candidates, each with a lower bound, and a floor for everything else. The invariant:
 its cost to another cluster is at least its floor, or at least the bound of a candidate that is now part
-of that cluster. Merges of other clusters preserve this, because Ward is reducible.
+of that cluster. Merges of other clusters preserve this, because both linkages are reducible.
 
 To *settle* a cluster is to measure its candidates until the cheapest is known. If that one costs less than
 the floor it is the nearest neighbour, and otherwise the cluster is *unsure* and needs a search.
@@ -70,8 +70,7 @@ class Lists:
     def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
         """Begin a round in which these pairs merge. Call this while the clusters still have their old sizes."""
         self.round += 1
-        least_size = self.clusters.size.take(self.clusters.alive).min()
-        self._join(kept, absorbed, cost, least_size)
+        self._join(kept, absorbed, cost, self.clusters.least_third_size())
         self.owner = self.owner.take(self.owner)
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:

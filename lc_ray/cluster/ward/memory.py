@@ -88,7 +88,11 @@ def check_fits(
     free, where = min(_headroom(target))
     if needed <= free:
         return
-    ways = ["cluster fewer vectors (--sample, --max-occurrences)", "use --method kmeans"]
+    ways = [
+        "build an approximate Ward tree (--approximate, or exact=False in Python)",
+        "cluster fewer vectors (--sample, --max-occurrences)",
+        "use --method kmeans",
+    ]
     if itemsize > 2:
         ways.append("store the vectors as float16")
     ways.append("use --device cpu or a larger GPU" if target.type == "cuda" else "give it more memory")

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lc_ray.cluster.ward.clusters import Linkage
 from lc_ray.errors import InputError
 
 Progress = Callable[[int], None]
@@ -18,7 +19,8 @@ class MergeLog:
         rounds: The arguments of each call to `add`. The first round joins the equal rows.
     """
 
-    def __init__(self, n: int, progress: Progress | None) -> None:
+    def __init__(self, n: int, progress: Progress | None, linkage: Linkage = "ward") -> None:
+        self._linkage = linkage
         self._n = n
         self._progress = progress
         self._duplicates = 0
@@ -39,6 +41,14 @@ class MergeLog:
         if self._progress and len(kept):
             self._progress(len(kept))
 
+    def count_rows(self) -> None:
+        """Replace the sizes that were recorded after `add_duplicates`, which may be weights, by numbers of rows."""
+        leaders = self.rounds[0][0]
+        rows = torch.bincount(leaders, minlength=self._n).double() + 1
+        for kept, absorbed, _, size in self.rounds[1:]:
+            torch.add(rows.take(kept), rows.take(absorbed), out=size)
+            rows.index_copy_(0, kept, size)
+
     def linkage(self, exponent: int, is_zero_exact: bool = False) -> np.ndarray:
         """Sort the merges by cost and renumber the nodes. Heights are multiplied by 2**exponent.
 
@@ -51,10 +61,11 @@ class MergeLog:
         renamed = torch.arange(2 * n - 1, device=order.device)
         renamed[n + order] = renamed[n:].clone()
         children = torch.stack(renamed[children[order]].aminmax(dim=1), 1)
+        heights = costs.cpu().numpy()
         with np.errstate(over="ignore", under="ignore"):
-            heights = np.ldexp(np.sqrt(2 * costs.cpu().numpy()), exponent)
+            heights = np.ldexp(np.sqrt(2 * heights) if self._linkage == "ward" else heights, exponent)
         if np.isinf(heights).any():
-            raise InputError("The vectors are so large that the tree's heights overflow. Scale them down.")
+            raise InputError("The vectors or weights are so large that the tree's heights overflow. Scale them down.")
         # Height 0 means equal rows, even where a cost underflows.
         distinct = heights[int((costs == 0).sum()) if is_zero_exact else self._duplicates :]
         np.maximum(distinct, np.finfo(np.float64).smallest_subnormal, out=distinct)

@@ -76,7 +76,7 @@ def _lower_bounds(clusters: Clusters, rows: Tensor) -> Iterator[tuple[slice, Ten
             right, right_base = _points(clusters, columns)
             # Neither autocast nor the TF32 settings touch float64.
             block = (left @ right.T).mul_(-2).add_(right_base).add_(left_base[:, None])
-            block.div_(clusters.size[own, None].reciprocal() + clusters.size[columns].reciprocal())
+            block.div_(clusters.mass[own, None].reciprocal() + clusters.mass[columns].reciprocal())
             block.mul_(1 - _SHARE)
             exclude_self(block, own, columns)
             yield part, columns, block
@@ -86,5 +86,6 @@ def _points(clusters: Clusters, ids: Tensor) -> tuple[Tensor, Tensor]:
     """Return the centred centroids, and the term that each adds to a bound."""
     points, error = clusters.centred(ids)
     product_error = (points.shape[1] + 16) * 2.0**-51
-    base = points.norm(dim=1).square() * (1 - product_error) - error.square() * (2 / _SHARE)
+    squares = points.norm(dim=1).square() + clusters.variance[ids]
+    base = squares * (1 - product_error) - error.square() * (2 / _SHARE)
     return points, base - 2.0**-1000  # for underflow

@@ -43,7 +43,7 @@ TIED = {
 CASES = {name: np.ascontiguousarray(x) for name, x in (UNTIED | TIED).items()}
 
 
-def assert_is_ward(x, tree):
+def assert_is_ward(x, tree, weights=None):
     """Replay the tree: each merge must be the cheapest available, and at its stated height.
 
     Costs follow Lance and Williams from the pairwise distances, so no centroid is ever formed.
@@ -51,17 +51,19 @@ def assert_is_ward(x, tree):
     n = len(x)
     assert tree.shape == (n - 1, 4) and tree.dtype == np.float64
     assert n == 1 or (hierarchy.is_valid_linkage(tree) and hierarchy.is_monotonic(tree))
-    cost = cdist(x, x, "sqeuclidean") / 2
+    size = np.ones(n) if weights is None else np.array(weights, float)
+    cost = cdist(x, x, "sqeuclidean") / np.add.outer(1 / size, 1 / size)
     np.fill_diagonal(cost, np.inf)
-    size, place = np.ones(n), list(range(n))
+    rows, place = np.ones(n), list(range(n))
     for step, (left, right, height, count) in enumerate(tree):
         a, b = place[int(left)], place[int(right)]
         assert cost[a, b] <= cost.min() * (1 + TOLERANCE), f"merge {step} is not the cheapest"
         assert abs(height**2 / 2 - cost[a, b]) <= cost[a, b] * TOLERANCE, f"merge {step} has a wrong height"
-        assert count == size[a] + size[b]
-        merged = ((size[a] + size) * cost[a] + (size[b] + size) * cost[b] - size * cost[a, b]) / (count + size)
+        assert count == rows[a] + rows[b]
+        total = size[a] + size[b]
+        merged = ((size[a] + size) * cost[a] + (size[b] + size) * cost[b] - size * cost[a, b]) / (total + size)
         cost[a], cost[:, a], cost[b], cost[:, b] = merged, merged, np.inf, np.inf
-        size[a] = count
+        size[a], rows[a] = total, count
         place.append(a)
 
 
@@ -71,10 +73,10 @@ def assert_is_scipys(x, tree):
     np.testing.assert_allclose(tree[:, 2], expected[:, 2], rtol=TOLERANCE)
 
 
-def half_merged(x, kernels=PORTABLE, device="cpu", turned=False):
+def half_merged(x, kernels=PORTABLE, device="cpu", turned=False, linkage="ward"):
     """Clusters of one, two and four rows, and their coarse copy."""
     vectors = torch.from_numpy(x).to(device)
-    clusters = kernels.clusters(vectors, torch.ones(len(x), device=device))
+    clusters = kernels.clusters(vectors, torch.ones(len(x), device=device), linkage=linkage)
     for count in (len(x) // 8, len(x) // 32):
         clusters.merge(clusters.alive[: 2 * count : 2], clusters.alive[1 : 2 * count : 2])
     return clusters, kernels.copy(clusters, float(np.abs(x).max()), turned)
@@ -83,13 +85,14 @@ def half_merged(x, kernels=PORTABLE, device="cpu", turned=False):
 def assert_bounds_hold(clusters, rows, ids, bounds, unit, tight=0.0):
     """A search's bounds are below the true costs, and typically above `tight` times them."""
     alive = clusters.alive.cpu().numpy()
-    x, size = clusters.x.cpu().double().numpy(), clusters.size.cpu().numpy()
+    x, mass = clusters.x.cpu().double().numpy(), clusters.mass.cpu().numpy()
+    variance = clusters.variance.cpu().numpy()
     offsets = clusters.offsets[clusters.slot].cpu().numpy()
     near = []
     for row, listed, bound in zip(rows.tolist(), ids.cpu().numpy(), bounds.cpu().double().numpy(), strict=True):
         gaps = (x[alive] - x[row]) + (offsets[alive] - offsets[row])
         cost = np.full(len(x), np.inf)
-        cost[alive] = (gaps**2).sum(1) / (1 / size[row] + 1 / size[alive])
+        cost[alive] = ((gaps**2).sum(1) + variance[row] + variance[alive]) / (1 / mass[row] + 1 / mass[alive])
         cost[row] = np.inf
         near.append(bound.min() * unit > tight * cost.min())
         candidates = listed[:-1][listed[:-1] != row]

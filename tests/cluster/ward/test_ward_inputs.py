@@ -79,7 +79,10 @@ def test_a_value_that_is_not_finite_is_located(value, dtype):
 @pytest.mark.parametrize(
     ("x", "message"),
     [
-        ([1, 2, 3], "reshape"),
+        ([1, 2, 3, 4], "reshape"),
+        ([1, -2, 3], "reshape"),
+        (np.ones(190), "condensed distances of 20 points.*pass the vectors"),
+        (torch.ones(6), "condensed distances of 4 points"),
         ([], "shape"),
         (np.zeros((0, 3)), r"\(0, 3\)"),
         (np.zeros((3, 0)), r"\(3, 0\)"),
@@ -107,7 +110,9 @@ def test_bad_devices(device):
 
 def test_a_job_that_cannot_fit_is_refused_before_it_is_read():
     x = np.broadcast_to(np.float32(1), (2 * 10**9, 768))
-    with pytest.raises(InputError, match=r"2,000,000,000 vectors.*needs about [\d,.]+ GiB.*kmeans"):
+    with pytest.raises(
+        InputError, match=r"2,000,000,000 vectors.*needs about [\d,.]+ GiB.*--approximate.*exact=False.*kmeans"
+    ):
         ward(x, device="cpu")
 
 

@@ -44,7 +44,7 @@ class GpuCopy(coarse.CoarseCopy):
         for_each(
             round_centroids,
             len(ids),
-            *(source.x, source.offsets, source.slot, source.size, source.centre),
+            *(source.x, source.offsets, source.slot, source.mass, source.variance, source.centre),
             *(self.values, self.step, self.base, self.inverse_size),
             *(ids.contiguous(), self._factors),
             WIDTH=source.x.shape[1],
@@ -133,7 +133,8 @@ def round_centroids(
     x,
     offsets,
     slots,
-    size,
+    mass,
+    variance,
     centre,
     values,
     steps,
@@ -178,8 +179,8 @@ def round_centroids(
         lost_squares += (point - rounded) * (point - rounded)
 
     error = (tl.sqrt(tl.sum(lost_squares, 1)) + 2.0**-30) * exact_step + centring_error * scale
-    squared_norm = tl.sum(rounded_squares, 1) * exact_step * exact_step
+    squared_norm = tl.sum(rounded_squares, 1) * exact_step * exact_step + tl.load(variance + row) * (scale * scale)
     base = squared_norm * (1 - product_error) - error * error * (2.5 / _SHARE) - 2.0**-100
     tl.store(steps + row, step, real)
     tl.store(bases + row, base.to(tl.float32), real)
-    tl.store(inverse_sizes + row, (1 / tl.load(size + row)).to(tl.float32), real)
+    tl.store(inverse_sizes + row, (1 / tl.load(mass + row)).to(tl.float32), real)

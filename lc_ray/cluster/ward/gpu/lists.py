@@ -46,7 +46,7 @@ class GpuLists(lists.Lists):
     def _state(self) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
         """Return the two groups of arrays that `_settle` reads and writes."""
         clusters = self.clusters
-        centroids = clusters.x, clusters.offsets, clusters.slot, clusters.size
+        centroids = clusters.x, clusters.offsets, clusters.slot, clusters.mass, clusters.variance
         return centroids, (self.candidates, self.bounds, self.floor, self.nearest, self.cost, self.unsure)
 
 
@@ -147,10 +147,11 @@ def _settle(
     row, needed, ids, bounds, floor, centroids, state, WIDTH: tl.constexpr, K: tl.constexpr, ROWS: tl.constexpr
 ):
     """Do `Lists._settle` for the rows that are `needed`. `ids` are living clusters, and may repeat."""
-    x, offsets, slot, size = centroids
+    x, offsets, slot, mass, variance = centroids
     candidates, stored_bounds, floors, nearest, costs, unsure = state
     name = row.to(tl.int32)
-    own_size = tl.load(size + row)
+    own_mass = tl.load(mass + row)
+    own_variance = tl.load(variance + row)
     bounds = tl.where(needed[:, None] & (ids != name[:, None]), bounds, _INFINITY)
 
     # Measure candidates from the lowest bound up, until no other can be as cheap as the best so far.
@@ -160,9 +161,10 @@ def _settle(
     bound, other = _lowest(ids, unmeasured)
     rival = bound < _INFINITY
     while tl.max(rival.to(tl.int32), 0) > 0:
-        other_size = tl.load(size + other)
+        other_mass = tl.load(mass + other)
         distance = squared_distance(x, offsets, slot, row, other.to(tl.int64), WIDTH, ROWS)
-        cost = distance * (own_size * other_size / (own_size + other_size))
+        squares = distance + (own_variance + tl.load(variance + other))
+        cost = squares * (own_mass * other_mass / (own_mass + other_mass))
         wins_tie = (cost == best_cost) & ((other ^ name) < (best ^ name))
         better = rival & ((cost < best_cost) | wins_tie)
         best_cost = tl.where(better, cost, best_cost)

@@ -21,8 +21,7 @@ class SpreadClusters(Clusters):
 
     def __init__(self, share: Share, size: Tensor, kernels: Kernels) -> None:
         self.share = share
-        self.size = size.double()
-        self.alive = size.nonzero()[:, 0]
+        self._start(size, "ward")
         own_size = size.new_zeros(len(share.x))
         own_size[: share.count] = size[share.names[: share.count]]
         # Slot 0 stays zero, and the next belong to the guests. About half of a share's rows may come to need one.

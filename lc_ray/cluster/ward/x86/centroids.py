@@ -57,12 +57,14 @@ class X86Clusters(Clusters):
             "offsets": self.offsets.numpy(),
             "slot": self.slot.numpy(),
             "size": self.size.numpy(),
+            "mass": self.mass.numpy(),
+            "variance": self.variance.numpy(),
         }
 
 
 def centroid_arguments(type_code: str) -> dict[str, str]:
     """Declare the arguments by which a kernel reads the centroids."""
-    return {"x": type_code, "d": "int", "offsets": "f8", "slot": "i8", "size": "f8"}
+    return {"x": type_code, "d": "int", "offsets": "f8", "slot": "i8", "size": "f8", "mass": "f8", "variance": "f8"}
 
 
 class Centroid:
@@ -104,6 +106,13 @@ def squared_distance(f: Function, a: Value, b: Value) -> Value:
         gap = right.minus(left, position, 1)
         totals[position - whole] = totals.vector(position - whole, 1) + gap * gap
     return totals.vector(0, LANES).sum()
+
+
+def merge_cost(f: Function, a: Value, b: Value) -> Value:
+    """Emit `Clusters.costs` for one pair."""
+    given = f.named
+    squares = squared_distance(f, a, b) + (given.variance[a] + given.variance[b])
+    return squares * (given.mass[a] * given.mass[b] / (given.mass[a] + given.mass[b]))
 
 
 @functools.cache

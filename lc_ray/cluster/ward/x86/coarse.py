@@ -79,7 +79,8 @@ class X86Copy(CoarseCopy):
                 points=points,
                 errors=errors,
                 d=d,
-                size=self.clusters.size.numpy(),
+                mass=self.clusters.mass.numpy(),
+                variance=self.clusters.variance.numpy(),
                 values=self.values.numpy(),
                 tails=self.tails.numpy() if self.axes else np.empty(0, np.float32),
                 tails_width=n if self.axes else 0,
@@ -188,7 +189,7 @@ def _centre(type_code: str) -> Callable[..., None]:
 @functools.cache
 def _round() -> Callable[..., None]:
     """Compile the rounding of `CoarseCopy.update`. A `tails_width` of 0 says that there are no tails to write."""
-    source = {"rows": "i8", "count": "int", "points": "f8", "errors": "f8", "d": "int", "size": "f8"}
+    source = {"rows": "i8", "count": "int", "points": "f8", "errors": "f8", "d": "int", "mass": "f8", "variance": "f8"}
     target = {"values": "i2", "tails": "f4", "tails_width": "int"}
     f = Function(**COPY_ARGUMENTS, **source, **target, scale="float", norm_share="float")
     given = f.named
@@ -211,11 +212,11 @@ def _round() -> Callable[..., None]:
 
         error = (lost_squares.root() + 2.0**-30) * exact_step + given.errors[i] * given.scale
         norm = kept_squares.root() * exact_step
-        base = norm * norm * given.norm_share - error * error * (2.5 / SHARE)
-        size = given.size[cluster]
+        squares = norm * norm + given.variance[cluster] * (given.scale * given.scale)
+        base = squares * given.norm_share - error * error * (2.5 / SHARE)
         given.step[cluster] = step
         given.base[cluster] = (base - 2.0**-100).cast("fptrunc", F32)
-        given.inverse_size[cluster] = (f.variable(F64, 1.0).value / size).cast("fptrunc", F32)
+        given.inverse_size[cluster] = (f.variable(F64, 1.0).value / given.mass[cluster]).cast("fptrunc", F32)
         with f.when(given.tails_width > 0):
             _write_tails(f, cluster)
     return f.compile()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.lists import SLACK, UNDERFLOW, Lists
 from lc_ray.cluster.ward.threads import run_all, shares
-from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, X86Clusters, centroid_arguments, squared_distance
+from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, X86Clusters, centroid_arguments, merge_cost
 from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, X86Copy, bound_fraction, row_product, terms_of
 from lc_ray.simd.jit import F32, F64, I8, I32, I64, Function, Value
 
@@ -159,9 +159,7 @@ def _cheapest(f: Function, row: Value, length: Value) -> tuple[Value, Value]:
     least = f.variable(F64, math.inf)
     with f.loop(0, length) as place, f.when(given.work_bounds[place] <= least.value * SLACK):
         candidate = given.work_ids[place]
-        our_size = given.size[row]
-        their_size = given.size[candidate]
-        cost = squared_distance(f, row, candidate) * (our_size * their_size / (our_size + their_size))
+        cost = merge_cost(f, row, candidate)
         given.work_bounds[place] = cost
         wins_tie = cost.equals(least.value) & ((candidate ^ row) < (nearest.value ^ row))
         with f.when((cost < least.value) | wins_tie):
