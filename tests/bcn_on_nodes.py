@@ -135,8 +135,11 @@ def _job(cluster, doomed_node, home, lines, sentences, tokenizer, shard_size):
     figures["bcn train"] = Driver("bcn", "train", f"{bucket}/run", "--threshold", 0.97, "--device", "cpu").end()
 
     def has_reached(share):
-        start = int(share * sentences) // shard_size * shard_size
-        return lambda: fs.exists(f"{bucket}/bcn/shards/{start:012d}.json")
+        def is_past():
+            names = fs.glob(f"{bucket}/bcn/shards/*.json")
+            return any(int(Path(name).stem) > share * sentences - shard_size for name in names)
+
+        return is_past
 
     build = ["bcn", "build", f"{bucket}/run", f"{bucket}/corpus.txt", "-o", f"{bucket}/bcn", "--shard-size", shard_size]
     first = Driver(*build, *on_nodes)

@@ -156,6 +156,10 @@ class CorpusFile:
         rows = list(self._kept(sentences, tally))
         return self._block(rows), np.array([_characters(sentence) for sentence in rows], np.int64)
 
+    def as_one_block(self, sentences: Iterable[Sentence], tally: Counter[str]) -> pa.Table:
+        """Do as `as_table` does, without counting characters."""
+        return self._block(list(self._kept(sentences, tally)))
+
     def _kept(self, sentences: Iterable[Sentence], tally: Counter[str]) -> Iterator[Sentence]:
         for sentence in sentences:
             if len(sentence["text"]) > LONGEST_WORD and self._must_skip(sentence):

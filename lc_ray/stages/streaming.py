@@ -140,14 +140,15 @@ def read_pieces(starts: Iterable[Start], feed: Feed, store: Store | None = None)
     """Read the files in order, as the pieces are asked for. Without `store`, the sentences are only measured."""
     in_flight: deque[_Sent] = deque()
 
-    def jobs() -> Iterator[_Job]:
+    def jobs() -> Generator[_Job, None, None]:
         for sent in chain.from_iterable(map(_cut, starts)):
             in_flight.append(sent)
             yield sent.job
 
     cursor = Cursor()
-    results: Any = feed(partial(_read_unless_faulty, store), jobs())
-    with closing(results):
+    all_jobs = jobs()
+    results: Any = feed(partial(_read_unless_faulty, store), all_jobs)
+    with closing(all_jobs), closing(results):
         for done in results:
             sent = in_flight.popleft()
             cursor = sent.cursor or cursor
@@ -238,7 +239,7 @@ def _read(store: Store | None, job: _Job, first_line: int) -> _Done:
     lines = 0
     if job.file and job.file.ranges:
         parsed = job.file.ranges.parse(job.content, first_line, left_out)
-        table, _ = job.file.as_table(parsed.items, left_out)
+        table = job.file.as_one_block(parsed.items, left_out)
         lines = parsed.lines
     if not table:
         return _Done([], _MEASURES.empty_table(), lines, left_out)

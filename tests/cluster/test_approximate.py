@@ -158,7 +158,7 @@ def stop_at(patch, step, level, item):
     patch.setattr(steps.Level, step, failing)
 
 
-@pytest.mark.parametrize(("step", "level", "item"), [("route", 0, 2), ("reduce", 0, 1), ("link", 1, 1)])
+@pytest.mark.parametrize(("step", "level", "item"), [("route", 0, 2), ("reduce", 0, 1), ("link", 0, 3)])
 def test_the_command_resumes_at_the_task_that_it_lost(command, tmp_path, monkeypatch, step, level, item):
     tree, found = cells.approximate_in_memory(blobs(), None, CPU)
     with monkeypatch.context() as patch:
