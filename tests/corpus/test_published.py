@@ -101,7 +101,7 @@ def test_a_table_in_python_is_read_by_its_rows(table, read):
 def test_a_data_frame_makes_a_run_and_a_bcn_and_an_edited_one_is_read_again(discover, tmp_path):
     frame = pd.DataFrame({"text": tiny.SAMPLE[:80], "label": ["yes", "YES", "no", "no"] * 20})
     run = discover(frame, layers=[1], k=4, tagset="label")
-    assert any("such as 'YES' and 'yes'" in note for note in run.notes)
+    assert any("only in letter case" in note for note in run.notes)
     assert lc_ray.status(discover(frame))["computed"] == []
     assert lc_ray.status(discover(None))["computed"] == []
     lc_ray.train_classifier(run, progress=False)
