@@ -77,14 +77,15 @@ class Value:
 
     def at_most(self, other: Any) -> "Value":
         """Return the smaller of the two values."""
-        return self._kept_if(self < other, other)
+        return (self < other).choose(self, other)
 
     def at_least(self, other: Any) -> "Value":
         """Return the larger of the two values."""
-        return self._kept_if(self > other, other)
+        return (self > other).choose(self, other)
 
-    def _kept_if(self, condition: "Value", otherwise: Any) -> "Value":
-        return Value(self.builder, self.builder.select(condition.raw, self.raw, _raw(otherwise, self.raw.type)))
+    def choose(self, if_true: "Value", otherwise: Any) -> "Value":
+        """Take one of two values by this condition, lane by lane and without a branch."""
+        return Value(self.builder, self.builder.select(self.raw, if_true.raw, _raw(otherwise, if_true.raw.type)))
 
     def fold(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
         """Reduce a vector to a number, by combining its lower half with its upper half until one lane is left."""
@@ -139,6 +140,23 @@ class Variable:
     def value(self, new: Any) -> None:
         """Emit a store to the variable."""
         self._slot[0] = new
+
+
+class Pinned:
+    """A contiguous array with its address. Passing a kernel this in place of the array saves looking that up again."""
+
+    __slots__ = ("address", "array", "dtype")
+
+    def __init__(self, array: np.ndarray) -> None:
+        flags = array.flags
+        if not flags.c_contiguous:
+            raise TypeError("A kernel takes only contiguous arrays.")
+        self.array = array
+        self.dtype = array.dtype
+        if flags.writeable and array.size:  # only these have a buffer, which is three times as quick to ask
+            self.address = ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+        else:
+            self.address = array.ctypes.data
 
 
 class Function:
@@ -224,9 +242,19 @@ class Function:
         with _COMPILING:
             kernel = self._machine_code()
         names = list(self._arguments)
+        codes = enumerate(self._arguments.values())
+        arrays = [(place, np.dtype(code)) for place, code in codes if code not in _SCALARS]
 
+        # NumPy's `ndpointer` would make the same checks, in more time than a small call's work takes.
         def call(*in_order: Any, **by_name: Any) -> None:
-            kernel(*in_order, *(by_name[name] for name in names[len(in_order) :]))
+            values = [*in_order, *map(by_name.__getitem__, names[len(in_order) :])]
+            for place, dtype in arrays:
+                value = values[place]
+                pinned = value if type(value) is Pinned else Pinned(value)
+                if pinned.dtype is not dtype and pinned.dtype != dtype:
+                    raise TypeError(f"{names[place]} must hold {dtype}, not {pinned.dtype}.")
+                values[place] = pinned.address
+            kernel(*values)
 
         return call
 
@@ -244,10 +272,7 @@ class Function:
         passes.getModulePassManager().run(module, passes)
         engine = binding.create_mcjit_compiler(module, machine)
         engine.finalize_object()
-        kinds: list[Any] = [
-            _C_SCALARS[code] if code in _C_SCALARS else np.ctypeslib.ndpointer(code, flags="C_CONTIGUOUS")
-            for code in self._arguments.values()
-        ]
+        kinds: list[Any] = [_C_SCALARS.get(code, ctypes.c_void_p) for code in self._arguments.values()]
         kernel: Any = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address("kernel"))
         kernel.engine = engine  # it owns the code
         return kernel

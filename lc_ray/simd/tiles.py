@@ -4,6 +4,7 @@ AVX2 and AVX-512 multiply those faster than float32, and exactly, but the BLAS t
 such product.
 """
 
+import functools
 from typing import Literal
 
 from llvmlite import binding, ir
@@ -21,6 +22,7 @@ Instruction = Literal["pmaddwd", "vpdpwssd", "vpdpbusd"]
 _PMADDWD_BY_LANES = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 
 
+@functools.cache
 def widest_lanes() -> int:
     """Count the int32 lanes of this processor's widest vectors. Return 0 if it lacks the instructions."""
     features = binding.get_host_cpu_features()
@@ -29,6 +31,7 @@ def widest_lanes() -> int:
     return 16 if features.get("avx512bw") else 8
 
 
+@functools.cache
 def has_vnni(lanes: int) -> bool:
     """Tell whether this processor has VNNI's instructions for vectors of that many int32 lanes."""
     features = binding.get_host_cpu_features()

@@ -12,6 +12,7 @@ For Ward, the mass is the size and the variance is left at 0. For average linkag
 the mean squared distance between the two clusters' rows. On rows of length 1, that is their mean cosine distance.
 """
 
+import math
 from typing import Literal
 
 import torch
@@ -41,7 +42,7 @@ def sum_rows(squares: Tensor) -> Tensor:
 
 def median_row(x: Tensor) -> Tensor:
     """Return a median of some rows, as the searches' origin. A few far rows would drag a mean away from the others."""
-    sample = x[:: len(x) // 256 + 1]
+    sample = x[:: max(len(x) // 256 + 1, math.isqrt(len(x)))]
     return sample.sort(dim=0).values[len(sample) // 2].double()
 
 
@@ -114,13 +115,25 @@ class Clusters:
             return
         if self.linkage == "average":
             self._pool_variances(kept, absorbed)
+        self.join(kept, absorbed, self._target_slots(kept, absorbed))
+        self.alive = self._survivors(len(absorbed))
+
+    def _target_slots(self, kept: Tensor, absorbed: Tensor) -> Tensor:
+        """Choose a slot for each pair: one that either cluster has, or else a new one."""
         inherited = torch.maximum(self.slot.take(kept), self.slot.take(absorbed))
         needs_slot = inherited == 0
         new_slots = needs_slot.cumsum(0).add_(self._last_slot)
         self._last_slot = new_slots[-1:]
-        self.join(kept, absorbed, torch.where(needs_slot, new_slots, inherited))
-        survivors = self.size.take(self.alive).nonzero_static(size=len(self.alive) - len(absorbed))
-        self.alive = self.alive.take(survivors[:, 0])
+        return torch.where(needs_slot, new_slots, inherited)
+
+    def _survivors(self, absorbed: int) -> Tensor:
+        """Return the clusters that still have a size, now that so many have been absorbed."""
+        survivors = self.size.take(self.alive).nonzero_static(size=len(self.alive) - absorbed)
+        return self.alive.take(survivors[:, 0])
+
+    def add_slots(self, count: int) -> None:
+        """Make room for more offsets."""
+        self.offsets = torch.cat([self.offsets, self.offsets.new_empty(count, self.offsets.shape[1])])
 
     def join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
         """Write each pair's joint centroid to the slot `target`, and give the kept cluster that slot and both sizes."""

@@ -11,7 +11,7 @@ from lc_ray.cluster.ward import inputs
 from lc_ray.cluster.ward.clusters import Clusters, Linkage
 from lc_ray.cluster.ward.directions import unit_rows
 from lc_ray.cluster.ward.duplicates import first_equal_row
-from lc_ray.cluster.ward.kernels import Kernels, kernels_for
+from lc_ray.cluster.ward.kernels import Kernels, kernels_for_next_tree
 from lc_ray.cluster.ward.memory import check_fits
 from lc_ray.cluster.ward.merges import MergeLog, Progress
 from lc_ray.cluster.ward.neighbours import Neighbours
@@ -69,7 +69,7 @@ def exact_tree(
     with torch.inference_mode(), torch.cuda.device_of(vectors):  # Triton launches on the current device
         if linkage == "average":
             vectors = unit_rows(vectors)
-        return build_tree(vectors, kernels_for(vectors), progress, weights, linkage)
+        return build_tree(vectors, kernels_for_next_tree(vectors), progress, weights, linkage)
 
 
 def audited_tree(
@@ -104,6 +104,13 @@ def build_tree(
 
     `weights` come from `as_weights`. For average linkage, the rows must have length 1.
     """
+    with kernels.threads():
+        return _build_tree(x, kernels, progress, weights, linkage)
+
+
+def _build_tree(
+    x: Tensor, kernels: Kernels, progress: Progress | None, weights: np.ndarray | None, linkage: Linkage
+) -> np.ndarray:
     largest = inputs.largest_magnitude(x)
     order = None if weights is None else working_order(weights)
     if weights is not None and order is not None:
@@ -121,7 +128,8 @@ def build_tree(
     clusters = kernels.clusters(x, size, linkage=linkage)
     if len(clusters.alive) > 1:
         copy = kernels.copy(clusters, float(np.ldexp(largest, -exponent)), kernels.turned)
-        neighbours = Neighbours(kernels.lists(clusters, kernels.candidates), copy, kernels.search)
+        lists = kernels.lists(clusters, kernels.candidates)
+        neighbours = Neighbours(lists, copy, kernels.search, kernels.float64_search)
         merge_all(clusters, neighbours, log)
 
     if weights is not None:

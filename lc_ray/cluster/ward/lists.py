@@ -9,7 +9,7 @@ the floor it is the nearest neighbour, and otherwise the cluster is *unsure* and
 """
 
 import math
-from collections.abc import Iterator
+import sys
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from torch import Tensor
 from lc_ray.cluster.ward.blocks import blocks
 from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.coarse import CoarseCopy
-from lc_ray.cluster.ward.precise import cheapest
+from lc_ray.cluster.ward.selection import cheapest
 
 # Reducibility holds for exact costs. A bound must clear a float64 cost by this factor to rule a pair out.
 SLACK = 1 + 2.0**-20
@@ -25,6 +25,24 @@ SLACK = 1 + 2.0**-20
 UNDERFLOW = 2.0**-1000
 # How many of its best candidates get fresh bounds when a cluster loses its neighbour.
 _REFRESHED = 8
+
+
+def measure_rivals(clusters: Clusters, rows: Tensor, ids: Tensor, bounds: Tensor, ceiling: Tensor) -> Tensor:
+    """Replace `bounds` by costs, in place, wherever the candidate may be its row's cheapest and within its `ceiling`.
+
+    Return the ceilings, lowered by what was measured. Every bound that remains is above its row's ceiling.
+    """
+    # Measure the most promising candidate, then only those that may still be as cheap.
+    lowest, first = bounds.min(1)
+    hopeful = ((lowest <= ceiling) & (lowest < math.inf)).nonzero()[:, 0]
+    first = first[hopeful]
+    costs = clusters.costs(rows[hopeful], ids[hopeful, first].long())
+    ceiling = ceiling.index_copy(0, hopeful, torch.minimum(ceiling[hopeful], costs * SLACK))
+    bounds[hopeful, first] = torch.full_like(costs, math.inf)
+    i, j = (bounds <= ceiling.clamp(max=sys.float_info.max)[:, None]).nonzero().T
+    bounds[hopeful, first] = costs
+    bounds[i, j] = clusters.costs(rows[i], ids[i, j].long())
+    return ceiling
 
 
 class Lists:
@@ -63,9 +81,30 @@ class Lists:
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
         """Replace the lists of `rows` by a search's, whose bounds count in `unit`s, and settle them."""
-        for part in self._blocks(len(rows), self.k):
+        for part in blocks(len(rows), self.k, rows.device):
             scaled = bounds[part].double().clamp(min=0) * unit
             self._settle(rows[part], ids[part, :-1], scaled[:, :-1], scaled[:, -1])
+
+    def adopt_certain(self, rows: Tensor, ids: Tensor, bounds: Tensor) -> None:
+        """Replace the lists of `rows` by a `Float64Search`'s, which begin with the nearest neighbour and its cost."""
+        held_at = self._place(rows)
+        self.candidates.index_copy_(0, held_at, ids[:, :-1])
+        self.bounds.index_copy_(0, held_at, bounds[:, :-1].clamp(min=0))
+        self.floor[rows] = bounds[:, -1].clamp(min=0)
+        self.nearest[rows] = ids[:, 0].long()
+        self.cost[rows] = bounds[:, 0]
+        self.unsure.index_fill_(0, rows, False)
+
+    def unsure_of(self, rows: Tensor) -> Tensor:
+        """Select the rows that need a search."""
+        return rows[self.unsure.take(rows)]
+
+    def mutual_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the clusters that are each other's nearest: lower ids (ascending), higher ids and costs."""
+        alive = self.clusters.alive
+        nearest = self.nearest.take(alive)
+        lower = alive[(self.nearest.take(nearest) == alive) & (alive < nearest)]
+        return lower, self.nearest.take(lower), self.cost.take(lower)
 
     def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
         """Begin a round in which these pairs merge. Call this while the clusters still have their old sizes."""
@@ -75,31 +114,25 @@ class Lists:
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:
         """Settle the round's new clusters, and every cluster whose nearest neighbour has merged."""
-        for part in self._blocks(len(kept), 2 * self.k):
+        for part in blocks(len(kept), 2 * self.k, kept.device):
             rows = kept[part]
-            ids = torch.cat([self.candidates[self._place(rows)], self._candidates_of_absorbed(absorbed[part])], 1)
+            ids = torch.cat([self.candidates[rows], self.candidates[absorbed[part]]], 1)
             ids = self.owner.take(ids.long())
             self._settle(rows, ids, self._copy.lower_bounds(rows, ids), self.floor[rows])
 
         bereft = self._bereft()
-        for part in self._blocks(len(bereft), self.k):
+        for part in blocks(len(bereft), self.k, kept.device):
             rows = bereft[part]
-            ids = self.owner.take(self.candidates[self._place(rows)].long())
-            bounds = self.bounds[self._place(rows)]
+            ids = self.owner.take(self.candidates[rows].long())
+            bounds = self.bounds[rows]
             # The leading candidates may have grown, and the coarse copy shows that for less than a measurement.
             fresh = self._copy.lower_bounds(rows, ids[:, :_REFRESHED])
             bounds[:, :_REFRESHED].clamp_(min=fresh)
             self._settle(rows, ids, bounds, self.floor[rows])
 
-    def _blocks(self, count: int, width: int) -> Iterator[slice]:
-        return blocks(count, width, self.cost.device)
-
     def _place(self, rows: Tensor) -> Tensor:
         """Return where the lists of `rows` are in `candidates` and `bounds`."""
         return rows
-
-    def _candidates_of_absorbed(self, absorbed: Tensor) -> Tensor:
-        return self.candidates[absorbed]
 
     def _bereft(self) -> Tensor:
         """Return the clusters that did not merge in this round, but whose nearest neighbour did."""
@@ -124,7 +157,13 @@ class Lists:
         self.owner[absorbed] = kept
 
     def _settle(self, rows: Tensor, ids: Tensor, bounds: Tensor, floor: Tensor) -> None:
-        """Pick each row's cheapest candidate, and keep its k best. `ids` and `bounds` are (len(rows), k or more).
+        """Pick each row's cheapest candidate, and keep its k best. `ids` and `bounds` are (len(rows), k or more)."""
+        ids, bounds = self._each_once(rows, ids, bounds)
+        measure_rivals(self.clusters, rows, ids, bounds, torch.full_like(floor, math.inf))
+        self._store(rows, ids, bounds, floor)
+
+    def _each_once(self, rows: Tensor, ids: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
+        """Name the candidates by their owners, and give an infinite bound to repeats and to the row itself.
 
         Where two candidates have come to share an owner, the one with the lower bound must stand first.
         """
@@ -135,16 +174,10 @@ class Lists:
         bounds = bounds.gather(1, keys & 0xFFFF)
         unused = ids == rows[:, None]
         unused[:, 1:] |= ids[:, 1:] == ids[:, :-1]
-        bounds.masked_fill_(unused, math.inf)
+        return ids, bounds.masked_fill_(unused, math.inf)
 
-        # Measure the most promising candidate, then only those that may still be as cheap.
-        first = bounds.argmin(1, keepdim=True)
-        ceiling = self.clusters.costs(rows, ids.gather(1, first)[:, 0])[:, None]
-        ceiling.masked_fill_(bounds.gather(1, first).isinf(), math.inf)
-        rivals = (bounds <= ceiling * SLACK) & (bounds < math.inf)
-        i, j = rivals.scatter_(1, first, False).nonzero().T
-        bounds.scatter_(1, first, ceiling)
-        bounds[i, j] = self.clusters.costs(rows.take(i), ids[i, j])
+    def _store(self, rows: Tensor, ids: Tensor, bounds: Tensor, floor: Tensor) -> None:
+        """Keep each row's k best candidates. Those that may be the cheapest have been measured."""
         cost, rank = cheapest(bounds, ids ^ rows[:, None])
 
         bounds, order = bounds.sort(dim=1)

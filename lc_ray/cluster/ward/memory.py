@@ -14,7 +14,7 @@ from lc_ray.errors import InputError
 # Candidate lists, one search's results, the tree and the arrays with one entry a cluster.
 _BYTES_PER_ROW = 1024
 # Where a tree is spread over workers, each keeps this much for every row: sizes, neighbours and the merges so far.
-_BYTES_KNOWN_TO_ALL = 160
+_BYTES_KNOWN_TO_ALL = 172
 # A guest's vector, offset and coarse row, in float64 values, and the same again in three buffers on the way.
 _VALUES_OF_A_GUEST = 8
 
@@ -47,7 +47,7 @@ def memory_needed(
     target = resolve_device(None) if device is None else torch.device(device)
     if workers > 1:
         share = math.ceil(n / workers)
-        guests = min(share, guest_count(d, target)) * d * 8 * _VALUES_OF_A_GUEST
+        guests = min(n, guest_count(d, target)) * d * 8 * _VALUES_OF_A_GUEST
         return memory_needed(share, d, target, itemsize) + n * _BYTES_KNOWN_TO_ALL + guests
     vectors = n * d * itemsize
     search_copy = n * (d + -d % 64) * 2

@@ -4,18 +4,53 @@ Centroids are rebuilt a block at a time, so these need no copy of their own.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.blocks import block_size
 from lc_ray.cluster.ward.clusters import Clusters
-from lc_ray.cluster.ward.selection import empty_lists, exclude_self, keep_lowest
+from lc_ray.cluster.ward.coarse import CoarseCopy
+from lc_ray.cluster.ward.lists import UNDERFLOW, measure_rivals
+from lc_ray.cluster.ward.selection import NO_RANK, Found, empty_lists, exclude_self, keep_lowest, put_first
 
 # As in the coarse copy: the share of a cost given up to make the margin quadratic in the rounding error.
 _SHARE = 2.0**-30
-NO_RANK = 2**62
+
+# (copy, rows, k, ceiling, names) -> lists like a `Search`'s over all living clusters, but in float64 costs and
+# ascending. If any cluster costs at most the row's ceiling, the list begins with the nearest one and its cost.
+# Ties go by `names`, which has the name of each id, or is None where the ids are the names.
+Float64Search = Callable[[CoarseCopy, Tensor, int, Tensor, Tensor | None], Found]
+
+
+def float64_search(copy: CoarseCopy, rows: Tensor, k: int, ceiling: Tensor, names: Tensor | None) -> Found:
+    """Do a `Float64Search` in plain torch."""
+    return search_by_products(copy.clusters, rows, k, ceiling, names)
+
+
+def search_by_products(
+    clusters: Clusters,
+    rows: Tensor,
+    k: int,
+    ceiling: Tensor,
+    names: Tensor | None,
+    last_resort: Callable[[Tensor, int, Tensor, Tensor | None], Found] | None = None,
+) -> Found:
+    """Do a `Float64Search` by products. The rows that those can't settle go to `last_resort`, or else are measured."""
+    ids, bounds = precise_search(clusters, rows, k)
+    ceiling = measure_rivals(clusters, rows, ids[:, :-1], bounds[:, :-1], ceiling)
+    ranks = _named(ids[:, :-1].long(), names) ^ _named(rows, names)[:, None]
+    by_rank = ranks.argsort(dim=1)
+    bounds[:, :-1], order = bounds.gather(1, by_rank).sort(dim=1, stable=True)
+    ids[:, :-1] = ids.gather(1, by_rank.gather(1, order))
+
+    unsure = (bounds[:, -1] <= ceiling + UNDERFLOW).nonzero()[:, 0]
+    if len(unsure):
+        search = last_resort or partial(exhaustive_search, clusters)
+        ids[unsure], bounds[unsure] = search(rows[unsure], k, ceiling[unsure], names)
+    return ids, bounds
 
 
 def precise_search(clusters: Clusters, rows: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -26,39 +61,27 @@ def precise_search(clusters: Clusters, rows: Tensor, k: int) -> tuple[Tensor, Te
     return ids, bounds
 
 
-def exhaustive_search(
-    clusters: Clusters, rows: Tensor, ceiling: Tensor, names: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Find each row's nearest cluster and its cost, by measuring every pair that may be below the row's `ceiling`.
-
-    If the clusters go by their places on one worker, give the `names` of those places, which decide ties.
-    """
-
-    def name(ids: Tensor) -> Tensor:
-        return ids if names is None else names[ids]
-
-    best = torch.full_like(ceiling, math.inf)
-    rank = torch.full_like(rows, NO_RANK)
+def exhaustive_search(clusters: Clusters, rows: Tensor, k: int, ceiling: Tensor, names: Tensor | None) -> Found:
+    """Do a `Float64Search` by measuring every pair that the products leave within its row's ceiling."""
+    ids, bounds = empty_lists(rows, k, torch.float64)
+    nearest = rows.clone()
     for part, columns, block in _lower_bounds(clusters, rows):
         own = rows[part]
-        i, j = (block <= ceiling[part, None]).nonzero().T
-        block.fill_(math.inf)
+        i, j = ((block <= ceiling[part, None]) & (block < math.inf)).nonzero().T
         block[i, j] = clusters.costs(own[i], columns[j])
-        block_best, block_rank = cheapest(block, name(own)[:, None] ^ name(columns))
-        costs = torch.stack([best[part], block_best], 1)
-        ranks = torch.stack([rank[part], block_rank], 1)
-        best[part], rank[part] = cheapest(costs, ranks)
-    return rank ^ name(rows), best
+        # The nearest so far competes in one more column.
+        rivals = torch.cat([nearest[part, None], columns.expand(len(own), -1)], 1)
+        costs = torch.cat([bounds[part, :1], block], 1)
+        ranks = _named(rivals, names) ^ _named(own, names)[:, None]
+        winner = ranks.masked_fill_(costs != costs.amin(1, keepdim=True), NO_RANK).argmin(1, keepdim=True)
+        nearest[part] = rivals.gather(1, winner)[:, 0]
+        keep_lowest(ids[part], bounds[part], columns, block)
+    put_first(ids, nearest)
+    return ids, bounds
 
 
-def cheapest(costs: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the lowest cost of each row, and the lowest rank among the places that have it.
-
-    This is the tie rule. A pair's rank is the XOR of its ids: both sides agree on it, and where many
-    clusters tie they pair off in one round, while "lowest id" would send them all to the same one.
-    """
-    best = costs.amin(1)
-    return best, ranks.masked_fill(costs != best[:, None], NO_RANK).amin(1)
+def _named(ids: Tensor, names: Tensor | None) -> Tensor:
+    return ids if names is None else names[ids]
 
 
 def _lower_bounds(clusters: Clusters, rows: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
@@ -75,11 +98,15 @@ def _lower_bounds(clusters: Clusters, rows: Tensor) -> Iterator[tuple[slice, Ten
         for columns in clusters.alive.split(max(1, size // max(height, d))):
             right, right_base = _points(clusters, columns)
             # Neither autocast nor the TF32 settings touch float64.
-            block = (left @ right.T).mul_(-2).add_(right_base).add_(left_base[:, None])
-            block.div_(clusters.mass[own, None].reciprocal() + clusters.mass[columns].reciprocal())
-            block.mul_(1 - _SHARE)
+            block = torch.addmm(right_base, left, right.T, alpha=-2).add_(left_base[:, None])
+            block.div_(_inverse_mass(clusters, own)[:, None] + _inverse_mass(clusters, columns))
             exclude_self(block, own, columns)
             yield part, columns, block
+
+
+def _inverse_mass(clusters: Clusters, ids: Tensor) -> Tensor:
+    """Return each cluster's term of a bound's denominator, raised so that the bound gives up its share."""
+    return (clusters.mass[ids] * (1 - _SHARE)).reciprocal_()
 
 
 def _points(clusters: Clusters, ids: Tensor) -> tuple[Tensor, Tensor]:

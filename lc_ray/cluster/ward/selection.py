@@ -9,6 +9,27 @@ from torch import Tensor
 GROUP_SIZE = 8
 # A search's (ids, bounds), as `Search` in coarse.py describes them.
 Found = tuple[Tensor, Tensor]
+NO_RANK = 2**62
+
+
+def cheapest(costs: Tensor, ranks: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the lowest cost of each row, and the lowest rank among the places that have it.
+
+    This is the tie rule. A pair's rank is the XOR of its ids: both sides agree on it, and where many
+    clusters tie they pair off in one round, while "lowest id" would send them all to the same one.
+    """
+    best = costs.amin(1)
+    return best, ranks.masked_fill(costs != best[:, None], NO_RANK).amin(1)
+
+
+def put_first(ids: Tensor, nearest: Tensor) -> None:
+    """Bring the winner of a tie to the front of each ascending list, in place.
+
+    If a list has no room for the winner, its floor is tied too, and so covers the candidate that gives way.
+    """
+    listed = ids[:, :-1]
+    listed.copy_(torch.where(listed == nearest[:, None], listed[:, :1], listed))
+    listed[:, 0] = nearest
 
 
 def empty_lists(rows: Tensor, k: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.clusters import Clusters
-from lc_ray.cluster.ward.lists import SLACK
-from lc_ray.cluster.ward.precise import exhaustive_search, precise_search
+from lc_ray.cluster.ward.precise import search_by_products
 from lc_ray.errors import InputError
 
 # The most that the total may be, in units of the lightest row. Inverse sizes and bounds then fit float32.
@@ -70,8 +69,8 @@ def nearest_of_first(x: Tensor, count: int) -> Tensor:
     clusters = Clusters(x, torch.ones(len(x), device=x.device), slots=1)
     rows = clusters.alive[count:]
     clusters.alive = clusters.alive[:count]
-    likely = precise_search(clusters, rows, 1)[0][:, 0].long()
-    return exhaustive_search(clusters, rows, clusters.costs(rows, likely) * SLACK)[0]
+    no_ceiling = torch.full_like(rows, math.inf, dtype=torch.float64)
+    return search_by_products(clusters, rows, 1, no_ceiling, None)[0][:, 0].long()
 
 
 def _range_of(weights: np.ndarray) -> float:

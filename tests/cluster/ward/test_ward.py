@@ -1,5 +1,7 @@
 """Ward's trees against SciPy and a float64 replay, with every set of CPU kernels."""
 
+import sys
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +20,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lc_ray.cluster.tree import distinct_points
-from lc_ray.cluster.ward import coarse, duplicates, neighbours, threads, ward
+from lc_ray.cluster.ward import coarse, duplicates, neighbours, precise, threads, ward
 from lc_ray.cluster.ward.coarse import blocked_search
-from lc_ray.cluster.ward.kernels import PORTABLE, x86_kernels
+from lc_ray.cluster.ward.kernels import PORTABLE, kernels_for_next_tree, x86_kernels
 from lc_ray.cluster.ward.linkage import build_tree
 from lc_ray.cluster.ward.lists import Lists
 from lc_ray.cluster.ward.precise import precise_search
@@ -253,10 +255,7 @@ def test_wide_vectors_give_scipys_tree_with_any_number_of_threads():
     np.testing.assert_array_equal(ward(x, device="cpu"), tree)
 
 
-@pytest.mark.parametrize("openmp", [True, False])
-def test_threads_return_results_in_order_and_pass_errors_on(openmp, monkeypatch):
-    if not openmp:
-        monkeypatch.setattr(threads, "_openmp_parallel", lambda: None)
+def test_threads_return_results_in_order_and_pass_errors_on():
     torch.set_num_threads(3)
     assert threads.run_all(str, range(50)) == [str(i) for i in range(50)]
     with pytest.raises(ValueError, match="three"):
@@ -310,9 +309,52 @@ def test_a_chain_takes_no_full_pass_a_round():
     assert sum(searched) < 2 * len(x)
 
 
-def test_ordinary_vectors_need_no_float64_search(kernels, monkeypatch):
-    monkeypatch.delattr(neighbours, "precise_search")
-    tree_by(kernels, CASES["plain"] + 1000)
+def test_ordinary_vectors_need_no_float64_search(kernels):
+    tree_by(kernels, CASES["plain"] + 1000, float64_search=None)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_float64_search_begins_each_list_with_the_nearest(case, kernels):
+    clusters, copy = half_merged(CASES[case], kernels)
+    rows = clusters.alive
+    everyone = rows.expand(len(rows), -1)
+    costs = clusters.costs(everyone.T.flatten(), everyone.flatten()).view_as(everyone).fill_diagonal_(np.inf)
+    least = costs.amin(1)
+    nearest = [
+        min(rows[tied].tolist(), key=row.__xor__)
+        for row, tied in zip(rows.tolist(), costs == least[:, None], strict=True)
+    ]
+    for some in (slice(None), slice(20)):
+        ids, bounds = kernels.float64_search(copy, rows[some], 3, least[some] * 1.5, None)
+        assert ids[:, 0].tolist() == nearest[some]
+        assert torch.equal(bounds[:, 0], least[some])
+        assert_bounds_hold(clusters, rows[some], ids, bounds, 1 - 1e-12)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [(normal(0, 600, 200) > 2.3) * 1.0, normal(1, 20, 40).repeat(30, 0) + normal(2, 600, 40) * 1e-5],
+    ids=["sparse bits", "near copies"],
+)
+def test_ties_and_near_copies_need_no_float64_products_on_x86(x86, x, monkeypatch):
+    monkeypatch.delattr(precise, "precise_search")
+    assert_is_ward(x, tree_by(x86, x))
+
+
+def test_a_tree_leaves_torchs_threads_idle_and_their_number_as_it_was(x86):
+    torch.set_num_threads(3)
+    counts = set()
+    build_tree(
+        torch.from_numpy(CASES["plain"]), x86, lambda _: counts.add((torch.get_num_threads(), threads.thread_count()))
+    )
+    assert counts == {(1, 3)} or sys.platform != "linux"
+    assert torch.get_num_threads() == 3
+
+
+def test_many_small_trees_come_to_use_compiled_kernels(monkeypatch):
+    compiled("avx2")
+    monkeypatch.setattr("lc_ray.cluster.ward.kernels._CLUSTERED", Counter())
+    assert [kernels_for_next_tree(torch.zeros(400, 2)) is PORTABLE for _ in range(4)] == [True, True, False, False]
 
 
 def test_copies_merge_at_once_and_at_height_zero():

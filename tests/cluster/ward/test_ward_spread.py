@@ -85,6 +85,26 @@ def test_hard_input_gives_one_devices_bits(number, case, monkeypatch):
     np.testing.assert_array_equal(spread(x, workers=2 + number % 3), ward(x, device="cpu"))
 
 
+@pytest.mark.parametrize("case", ["bits", "near copies", "uneven simplex", "groups tighter than a float64 product"])
+def test_compiled_kernels_give_the_same_bits_on_hard_input(case, monkeypatch):
+    using(monkeypatch, compiled("avx2"), candidates=3)
+    np.testing.assert_array_equal(spread(CASES[case], workers=3), ward(CASES[case], device="cpu"))
+
+
+@pytest.mark.parametrize(("case", "workers", "most"), [("plain", 2, 12), ("bits", 5, 15)])
+def test_a_round_takes_few_exchanges(case, workers, most, monkeypatch):
+    x = CASES[case][:100]
+    using(monkeypatch, PORTABLE, candidates=3)
+
+    def work(group):
+        counts = []
+        blocks = [Block(0, torch.from_numpy(x))] if group.rank == 0 else []
+        spread_ward(group, x.shape, torch.float64, blocks, lambda _: counts.append(group.calls))
+        return np.diff(counts[1:]).max()
+
+    assert Threads(workers).run(work, "cpu") == [most] * workers
+
+
 @pytest.mark.parametrize(("name", "workers", "turned"), [("avx2", 2, True), ("avx512-vnni", 3, False)])
 def test_compiled_kernels_give_scipys_tree(name, workers, turned, monkeypatch):
     x = (normal(0, 500, 130) * np.linspace(1, 0, 130) ** 8).astype(np.float16)

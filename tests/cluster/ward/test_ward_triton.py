@@ -7,7 +7,7 @@ import pytest
 import torch
 from cluster.ward.test_ward_cases import CASES, assert_bounds_hold, assert_is_scipys, half_merged, normal
 
-from lc_ray.cluster.ward import kernels, memory_needed, neighbours, ward
+from lc_ray.cluster.ward import kernels, memory_needed, precise, ward
 from lc_ray.cluster.ward.kernels import PORTABLE, triton_kernels
 from lc_ray.cluster.ward.linkage import build_tree
 
@@ -142,6 +142,6 @@ def test_a_gpu_gives_the_cpu_tree_on_hard_input(case):
 def test_a_gpu_gives_the_cpu_tree_on_sorted_groups(d, dtype, monkeypatch):
     x = (normal(0, 600, d).repeat(60, 0) + normal(1, 36_000, d)).astype(dtype)
     expected = ward(x, device="cpu")
-    monkeypatch.delattr(neighbours, "exhaustive_search")
+    monkeypatch.delattr(precise, "exhaustive_search")
     with torch.autocast("cuda", torch.bfloat16):
         np.testing.assert_array_equal(ward(torch.from_numpy(x).cuda()), expected)

@@ -105,7 +105,7 @@ def resume(checkpoints: Checkpoints, clusters: SpreadClusters, log: MergeLog) ->
         lists.candidates[share.place(names)] = candidates
         lists.bounds[share.place(names)] = bounds
         lists.floor[names], lists.nearest[names], lists.cost[names] = found
-        lists.tell_all(names)
+        lists.tell_all(names, counts=None)
     _merge_again([torch.cat(column) for column in zip(*merges, strict=True)], clusters, log)
     return lists
 

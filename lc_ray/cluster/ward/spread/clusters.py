@@ -33,19 +33,14 @@ class SpreadClusters(Clusters):
             Parcel(self._read_offsets, self._write_offsets, self._has_offset),
         ]
 
-    def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
-        """Measure this worker's pairs, which need not be those of any other."""
-        return self.share.measure(a, b, self.centroids, self.own.squared_distances)
-
     def merge(self, kept: Tensor, absorbed: Tensor) -> None:
         """Merge disjoint pairs, which every worker must give in full. The kept cluster's home does the work."""
         share = self.share
-        is_mine = share.holds(kept)
-        places = share.place(kept[is_mine])
-        partners = absorbed[is_mine]
+        by_home = share.by_home(kept)
+        places = share.place(kept[by_home[share.group.rank]])
         targets = self._slots_for(places)
-        for part in share.group.in_step(len(places), share.guests):
-            self.own.join(places[part], share.invite(partners[part], self.centroids), targets[part])
+        for part, partners in share.blocks([absorbed[pairs] for pairs in by_home]):
+            self.own.join(places[part], share.invite(partners, self.centroids), targets[part])
         self.size[kept] += self.size[absorbed]
         self.size.index_fill_(0, absorbed, 0)
         self.alive = self.alive[self.size[self.alive] > 0]
@@ -63,8 +58,7 @@ class SpreadClusters(Clusters):
         missing = int((free >= len(own.offsets)).sum())
         if missing:
             # Only input that is nearly all pairs comes here. A margin keeps the copies few.
-            more = own.offsets.new_empty(missing + len(own.offsets) // 16, own.offsets.shape[1])
-            own.offsets = torch.cat([own.offsets, more])
+            own.add_slots(missing + len(own.offsets) // 16)
         return slots.index_copy_(0, lacking, free)
 
     def _read(self, places: Tensor) -> Columns:
@@ -107,15 +101,6 @@ class SpreadCopy(CoarseCopy):
     def update(self, ids: Tensor) -> None:
         """Round the current centroids of those of `ids` that this worker holds."""
         self.own.update(self._share.place(self._share.mine(ids)))
-
-    def lower_bounds(self, rows: Tensor, ids: Tensor) -> Tensor:
-        """Bound the cost between rows[i] and each of ids[i]. Each worker gives rows of its own."""
-
-        def by_places(a: Tensor, b: Tensor) -> Tensor:
-            return self.own.lower_bounds(a, b[:, None])[:, 0]
-
-        repeated = rows[:, None].expand_as(ids).flatten()
-        return self._share.measure(repeated, ids.flatten(), self.rows, by_places).view(ids.shape)
 
 
 def _common_axes(clusters: SpreadClusters, largest: float, turned: bool) -> Axes | None:

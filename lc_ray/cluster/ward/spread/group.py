@@ -1,13 +1,25 @@
 """Passing rows of tensors between workers. Every worker must make the same calls in the same order."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 # A table: tensors of any types, with the same number of rows.
 Columns = Sequence[Tensor]
+# The bytes of the widest type that travels.
+_ALIGNMENT = 8
+
+
+class Shipment(NamedTuple):
+    """A table on its way: so many consecutive rows go to each worker, and so many come from each."""
+
+    columns: Columns
+    send_counts: list[int]
+    receive_counts: list[int]
 
 
 class Group:
@@ -40,22 +52,36 @@ class Group:
             request.wait()
 
     def swap(self, columns: Columns, send_counts: list[int], receive_counts: list[int]) -> list[Tensor]:
-        """Do `all_to_all` for a table. It travels as bytes, so that one call carries all its columns."""
+        """Do `all_to_all` for a table."""
+        return self.swap_all([Shipment(columns, send_counts, receive_counts)])[0]
+
+    def swap_all(self, shipments: Sequence[Shipment]) -> list[list[Tensor]]:
+        """Do `all_to_all` for several tables. They travel as bytes, so that one exchange carries them all."""
         if self.size == 1:
-            return list(columns)
-        if len(columns) == 1:
-            result = columns[0].new_empty(sum(receive_counts), *columns[0].shape[1:])
-            self.all_to_all(_as_bytes(result), _as_bytes(columns[0].contiguous()), receive_counts, send_counts)
-            return [result]
-        parts = [_as_bytes(column.contiguous()) for column in columns]
-        sent = torch.cat(parts, 1)
-        received = sent.new_empty(sum(receive_counts), sent.shape[1])
-        self.all_to_all(received, sent, receive_counts, send_counts)
-        del sent
-        results = [column.new_empty(len(received), *column.shape[1:]) for column in columns]
-        for result, part in zip(results, received.split([part.shape[1] for part in parts], 1), strict=True):
-            _as_bytes(result).copy_(part)
-        return results
+            return [list(shipment.columns) for shipment in shipments]
+        columns = [column for shipment in shipments for column in shipment.columns]
+        widths = [math.prod(column.shape[1:]) * column.element_size() for column in columns]
+        send_counts = [shipment.send_counts for shipment in shipments for _ in shipment.columns]
+        receive_counts = [shipment.receive_counts for shipment in shipments for _ in shipment.columns]
+
+        # A worker's message is its piece of every column, each padded so that the next can be read where it lies.
+        padding = torch.empty(_ALIGNMENT, dtype=torch.uint8, device=self.device)
+        outgoing = _layout(send_counts, widths)
+        as_bytes = [_as_bytes(column) for column in columns]
+        pieces = [padding[:0]]
+        for piece in outgoing.pieces:
+            pieces.append(as_bytes[piece.column][piece.start_in_column : piece.start_in_column + piece.length])
+            if piece.length % _ALIGNMENT:
+                pieces.append(padding[piece.length % _ALIGNMENT :])
+        incoming = _layout(receive_counts, widths)
+        received = padding.new_empty(sum(incoming.lengths))
+        self.all_to_all(received, torch.cat(pieces), incoming.lengths, outgoing.lengths)
+
+        parts: list[list[Tensor]] = [[] for _ in columns]
+        for piece in incoming.pieces:
+            parts[piece.column].append(received[piece.start : piece.start + piece.length])
+        results = map(_from_bytes, parts, columns)
+        return [list(itertools.islice(results, len(shipment.columns))) for shipment in shipments]
 
     def counts_for_me(self, counts: list[int]) -> list[int]:
         """Tell worker i the number counts[i], and return what each worker has told this one."""
@@ -67,11 +93,11 @@ class Group:
         """Return the largest of the workers' numbers."""
         return max(self.counts_for_me([number] * self.size))
 
-    def gather(self, *columns: Tensor) -> list[Tensor]:
-        """Give every worker all the workers' rows, in order of rank."""
-        counts = [len(columns[0])] * self.size
+    def gather(self, *columns: Tensor, counts: list[int] | None = None) -> list[Tensor]:
+        """Give every worker all the workers' rows, in order of rank. Knowing their `counts` saves an exchange."""
+        send_counts = [len(columns[0])] * self.size
         copies = [torch.cat([column] * self.size) for column in columns]
-        return self.swap(copies, counts, self.counts_for_me(counts))
+        return self.swap(copies, send_counts, counts or self.counts_for_me(send_counts))
 
     def from_first(self, tensor: Tensor) -> Tensor:
         """Give every worker the first worker's tensor. The others' must have its type, and rows of its shape."""
@@ -79,36 +105,49 @@ class Group:
 
     def send(self, hosts: Tensor, *columns: Tensor) -> list[Tensor]:
         """Send row i to the worker hosts[i], and return the rows that come here."""
-        order, send_counts, receive_counts = self._route(hosts)
-        return self.swap([column[order] for column in columns], send_counts, receive_counts)
-
-    def ask(self, hosts: Tensor, questions: Columns, answer: Callable[..., Columns]) -> list[Tensor]:
-        """Send row i of `questions` to the worker hosts[i], and return that worker's answer as row i.
-
-        Each worker calls `answer` once, with the columns of all the rows that have come to it. Rows that
-        are in order of their hosts save a copy of the answers.
-        """
-        order, send_counts, receive_counts = self._route(hosts)
-        arrived = self.swap([column[order] for column in questions], send_counts, receive_counts)
-        answers = self.swap(answer(*arrived), receive_counts, send_counts)
-        if torch.equal(hosts[order], hosts):
-            return answers
-        original_order = order.argsort()
-        return [column.index_select(0, original_order) for column in answers]
-
-    def in_step(self, count: int, length: int) -> Iterator[slice]:
-        """Cut `count` rows into slices of `length`. Every worker gets as many slices, so a slice may be empty."""
-        for start in range(0, self.largest(count), length):
-            yield slice(min(start, count), min(start + length, count))
-
-    def _route(self, hosts: Tensor) -> tuple[Tensor, list[int], list[int]]:
-        """Return the order that groups rows by host, and how many go to and come from each worker."""
+        order = hosts.argsort(stable=True)
         send_counts = torch.bincount(hosts, minlength=self.size).tolist()
-        return hosts.argsort(stable=True), send_counts, self.counts_for_me(send_counts)
+        return self.swap([column[order] for column in columns], send_counts, self.counts_for_me(send_counts))
+
+
+class _Piece(NamedTuple):
+    """What one worker's message holds of one column. The other fields count bytes."""
+
+    column: int
+    start_in_column: int
+    start: int  # from the beginning of the first worker's message
+    length: int
+
+
+class _Layout(NamedTuple):
+    pieces: list[_Piece]  # in order, and without the empty ones
+    lengths: list[int]  # of each worker's message
+
+
+def _layout(counts: list[list[int]], widths: list[int]) -> _Layout:
+    """Lay out all the workers' messages. Column c has counts[c][rank] rows for a worker, of widths[c] bytes each."""
+    layout = _Layout([], [])
+    taken = [0] * len(widths)
+    end = 0
+    for rows_by_column in zip(*counts, strict=True):
+        beginning = end
+        for column, rows in enumerate(rows_by_column):
+            length = rows * widths[column]
+            if length:
+                layout.pieces.append(_Piece(column, taken[column], end, length))
+            taken[column] += length
+            end += length + -length % _ALIGNMENT
+        layout.lengths.append(end - beginning)
+    return layout
 
 
 def _as_bytes(column: Tensor) -> Tensor:
-    """View a contiguous tensor as (rows, bytes a row)."""
-    row_bytes = math.prod(column.shape[1:]) * column.element_size()
-    flat = column.as_strided((column.numel(),), (1,))
-    return flat.view(torch.uint8).view(len(column), row_bytes)
+    return column.contiguous().as_strided((column.numel(),), (1,)).view(torch.uint8)
+
+
+def _from_bytes(parts: list[Tensor], like: Tensor) -> Tensor:
+    """Join pieces of a column that has the type and the rows of `like`. A single piece is not copied."""
+    if not parts:
+        return like.new_empty(0, *like.shape[1:])
+    joined = parts[0] if len(parts) == 1 else torch.cat(parts)
+    return joined.view(like.dtype).view(-1, *like.shape[1:])

@@ -41,17 +41,19 @@ def spread_ward(
     """
     log = MergeLog(shape[0], progress)
     with torch.inference_mode(), torch.cuda.device_of(torch.empty(0, device=group.device)):
-        exponent = _merge(Share(group, shape, dtype), blocks, log, checkpoints)
+        share = Share(group, shape, dtype)
+        largest = share.deal(blocks)
+        kernels = _common_kernels(share)
+        with kernels.threads():
+            exponent = _merge(share, largest, kernels, log, checkpoints)
         return log.linkage(exponent) if group.rank == 0 else None
 
 
-def _merge(share: Share, blocks: Iterable[Block], log: MergeLog, checkpoints: Checkpoints | None) -> int:
+def _merge(share: Share, largest: float, kernels: Kernels, log: MergeLog, checkpoints: Checkpoints | None) -> int:
     """Fill the log with all the merges. Return the power of two that the vectors were divided by."""
-    largest = share.deal(blocks)
     first = share.first_equal_rows()
     share.x, exponent = inputs.into_range(share.x, largest)
     log.add_duplicates(first)
-    kernels = _common_kernels(share)
     clusters = SpreadClusters(share, torch.bincount(first, minlength=share.n), kernels)
     if len(clusters.alive) == 1:
         return exponent

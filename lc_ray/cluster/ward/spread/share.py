@@ -11,7 +11,7 @@ from torch import Tensor
 from lc_ray.cluster.ward import inputs
 from lc_ray.cluster.ward.blocks import guest_count
 from lc_ray.cluster.ward.duplicates import first_equal, row_hashes
-from lc_ray.cluster.ward.spread.group import Columns, Group
+from lc_ray.cluster.ward.spread.group import Columns, Group, Shipment
 
 # 2**32 divided by the golden ratio. Its multiples follow no short pattern.
 _SCATTER = 0x9E3779B1
@@ -34,6 +34,8 @@ class Parcel(NamedTuple):
 
 
 Cargo = Sequence[Parcel]
+# A tensor for each worker, in order of rank.
+ByWorker = Sequence[Tensor]
 
 
 class Share:
@@ -41,6 +43,9 @@ class Share:
 
     Rows are dealt like cards, so that the shares shrink evenly as clusters merge. Each hand starts with another
     worker, since in regular input the lower row of every pair might otherwise fall to the same one.
+
+    Every worker knows which clusters take part in a step, and their homes. So it can work out what it will be sent,
+    and no exchange is spent on asking or on counts.
 
     Attributes:
         n: The number of rows of all the workers together.
@@ -55,15 +60,18 @@ class Share:
         self.group = group
         self.n, width = shape
         self.first_guest = math.ceil(self.n / group.size)
-        self.guests = min(guest_count(width, group.device), self.first_guest)
+        self._others = max(group.size - 1, 1)
+        self.guests = max(min(guest_count(width, group.device), self.first_guest * self._others), self._others)
         self.x = torch.zeros(self.first_guest + self.guests, width, dtype=dtype, device=group.device)
         places = torch.arange(len(self.x), device=group.device)
         self.names = places * group.size + (group.rank - _first_of_hand(places)) % group.size
         self.count = int((self.names[: self.first_guest] < self.n).sum())
+        everyone = torch.arange(self.n, device=group.device)
+        self._homes = ((everyone + _first_of_hand(self.place(everyone))) % group.size).int()
 
     def home(self, names: Tensor) -> Tensor:
         """Return the rank of the worker that holds each row."""
-        return (names + _first_of_hand(self.place(names))) % self.group.size
+        return self._homes.take(names)
 
     def place(self, names: Tensor) -> Tensor:
         """Return where each row is at its home. Places ascend with names."""
@@ -76,6 +84,24 @@ class Share:
     def mine(self, names: Tensor) -> Tensor:
         """Select the rows that this worker holds."""
         return names[self.holds(names)]
+
+    def by_home(self, names: Tensor) -> ByWorker:
+        """Return the positions in `names` of each worker's rows, ascending."""
+        homes = self.home(names)
+        return homes.argsort(stable=True).split(torch.bincount(homes, minlength=self.group.size).tolist())
+
+    def blocks(self, rows: ByWorker, to_all: bool = False) -> Iterator[tuple[slice, ByWorker]]:
+        """Cut each worker's rows into equally many blocks, so that none waits for another and the guests have room.
+
+        Yield this worker's slice of its rows, and every worker's block. `to_all` leaves room for all the blocks
+        to visit one worker together.
+        """
+        longest = self.guests // self._others if to_all else self.guests
+        lengths = [len(part) for part in rows]
+        count = math.ceil(max(lengths) / longest)
+        for number in range(count):
+            parts = [slice(length * number // count, length * (number + 1) // count) for length in lengths]
+            yield parts[self.group.rank], [whole[part] for whole, part in zip(rows, parts, strict=True)]
 
     def deal(self, blocks: Iterable[Block]) -> float:
         """Send the rows that this worker has read to their homes. Return the largest absolute value of any worker.
@@ -104,11 +130,12 @@ class Share:
             return (self.x[a] == self.x[b]).all(1)
 
         def are_equal(a: Tensor, b: Tensor) -> Tensor:
-            own = self.holds(a).nonzero()[:, 0]
+            by_home = self.by_home(a)
+            own = by_home[self.group.rank]
             same = torch.empty_like(own, dtype=torch.bool)
-            for part in self.group.in_step(len(own), self.guests):
-                pairs = own[part]
-                same[part] = equal_here(self.place(a[pairs]), self.invite(b[pairs], vectors))
+            for part, block in self.blocks(by_home):
+                guests = self.invite([b[pairs] for pairs in block], vectors)
+                same[part] = equal_here(self.place(a[own[part]]), guests)
             return self.known_to_all(own, same, len(a))
 
         return first_equal(hashes, are_equal)
@@ -118,46 +145,55 @@ class Share:
         indices, values = self.group.gather(indices, values)
         return values.new_empty(length).index_copy_(0, indices, values)
 
-    def invite(self, names: Tensor, cargo: Cargo) -> Tensor:
-        """Copy up to `guests` clusters here, in place of the last guests, and return their places.
+    def invite(self, wanted: ByWorker, cargo: Cargo) -> Tensor:
+        """Copy to each worker the clusters that it wants, in one exchange. Return the places of this worker's.
 
-        A cluster that this worker holds stays where it is.
+        A cluster that its home wants stays where it is.
         """
-        places = self.place(names)
-        homes, by_home = self.home(names).sort(stable=True)
-        is_stranger = homes != self.group.rank
-        strangers = by_home[is_stranger]
-        wanted = names[strangers]
-        guest_places = self.first_guest + torch.arange(len(wanted), device=names.device)
-        wanted_from = homes[is_stranger]
-        receive_counts = torch.bincount(wanted_from, minlength=self.group.size).tolist()
-        send_counts = self.group.counts_for_me(receive_counts)
-        (asked_for,) = self.group.swap([wanted], receive_counts, send_counts)
+        names = wanted[self.group.rank]
+        strangers = self.for_others(self.by_home(names))
+        leaving = self.for_others([self.mine(theirs) for theirs in wanted])
+        guest_places, _ = self._host(leaving, [names[positions] for positions in strangers], cargo, ())
+        return self.place(names).index_copy_(0, torch.cat(strangers), guest_places)
+
+    def visit(
+        self, leaving: ByWorker, coming: ByWorker, cargo: Cargo, luggage: Columns, receive: Callable[..., Columns]
+    ) -> list[Tensor]:
+        """Send clusters to other workers and return their answers, in two exchanges.
+
+        Args:
+            leaving: The names of the clusters that go to each worker.
+            coming: The names of those that each worker sends here.
+            cargo: What is copied of a cluster.
+            luggage: A table with a row for each cluster that leaves.
+            receive: Called with the places of the clusters that have come, and the columns of their luggage.
+        """
+        places, arrived = self._host(leaving, coming, cargo, luggage)
+        return self.group.swap(receive(places, *arrived), _counts(coming), _counts(leaving))
+
+    def for_others(self, rows: ByWorker) -> list[Tensor]:
+        """Empty this worker's own entry."""
+        return [part[:0] if rank == self.group.rank else part for rank, part in enumerate(rows)]
+
+    def _host(self, leaving: ByWorker, coming: ByWorker, cargo: Cargo, luggage: Columns) -> tuple[Tensor, Columns]:
+        """Take in the `coming` clusters, in place of the last guests. Return their places and their luggage."""
+        sent = torch.cat(list(leaving))
+        guests = torch.cat(list(coming))
+        send_counts = _counts(leaving)
+        receive_counts = _counts(coming)
+        places = torch.arange(self.first_guest, self.first_guest + len(guests), device=guests.device)
+        shipments = [Shipment(luggage, send_counts, receive_counts)]
+        targets = []
         for parcel in cargo:
-            sent, sent_counts = _those_with(parcel, asked_for, send_counts)
-            coming, coming_counts = _those_with(parcel, wanted, receive_counts)
-            arrived = self.group.swap(parcel.read(self.place(asked_for[sent])), sent_counts, coming_counts)
-            parcel.write(guest_places[coming], arrived)
-        self.names[guest_places] = wanted
-        return places.index_copy_(0, strangers, guest_places)
-
-    def measure(self, a: Tensor, b: Tensor, cargo: Cargo, by_places: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        """Compute a float64 for each pair of clusters a[i] and b[i], by calling `by_places` at the home of b[i].
-
-        A cluster that is repeated in a row in `a` travels to each worker only once.
-        """
-
-        def answer(a: Tensor, b: Tensor) -> Columns:
-            results = torch.empty(len(a), dtype=torch.float64, device=a.device)
-            visitors, visitor_of_pair = a.unique_consecutive(return_inverse=True)
-            for part in self.group.in_step(len(visitors), self.guests):
-                places = self.invite(visitors[part], cargo)
-                edges = torch.tensor([part.start, part.stop], device=a.device)
-                pairs = slice(*torch.searchsorted(visitor_of_pair, edges).tolist())
-                results[pairs] = by_places(places[visitor_of_pair[pairs] - part.start], self.place(b[pairs]))
-            return [results]
-
-        return self.group.ask(self.home(b), [a, b], answer)[0]
+            senders, sender_counts = _those_with(parcel, sent, send_counts)
+            receivers, receiver_counts = _those_with(parcel, guests, receive_counts)
+            shipments.append(Shipment(parcel.read(self.place(sent[senders])), sender_counts, receiver_counts))
+            targets.append(places[receivers])
+        arrived_luggage, *arrived = self.group.swap_all(shipments)
+        for parcel, target, columns in zip(cargo, targets, arrived, strict=True):
+            parcel.write(target, columns)
+        self.names[places] = guests
+        return places, arrived_luggage
 
     def _cut(self, blocks: Iterable[Block]) -> Iterator[Block]:
         """Cut blocks into pieces that are small enough to send at once."""
@@ -167,6 +203,10 @@ class Share:
 
     def _write_vectors(self, places: Tensor, columns: Columns) -> None:
         self.x[places] = columns[0]
+
+
+def _counts(rows: ByWorker) -> list[int]:
+    return [len(part) for part in rows]
 
 
 def _those_with(parcel: Parcel, names: Tensor, counts: list[int]) -> tuple[Tensor | slice, list[int]]:

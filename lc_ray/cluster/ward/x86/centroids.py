@@ -10,14 +10,16 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.clusters import LANES, Clusters
 from lc_ray.cluster.ward.threads import run_all, shares
-from lc_ray.simd.jit import F64, Array, Function, Value
+from lc_ray.simd.jit import F64, Array, Function, Pinned, Value
 
 # One float64 element of a centroid takes about as long as this many 16-bit products.
 FLOAT64_WORK = 64
+# The values of a centroid that a kernel takes at once, where the order of a sum is free.
+SPAN = 16
 
 
 class X86Clusters(Clusters):
-    """Clusters whose distances and merges are compiled."""
+    """Clusters whose distances and merges are compiled. NumPy does the rest, since it starts an operation sooner."""
 
     def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
         """Measure the pairs in compiled code, on all threads and without temporaries."""
@@ -37,29 +39,60 @@ class X86Clusters(Clusters):
         """Write the pairs' joint centroids in compiled code."""
         kernel = _join(self.type_code)
         state = self.arguments()
-        pairs = torch.stack([kept, absorbed, target], 1).numpy()
+        pairs = {"kept": kept.numpy(), "absorbed": absorbed.numpy(), "targets": target.numpy()}
 
         def join(part: slice) -> None:
-            kernel(**state, pairs=pairs[part], count=len(pairs[part]))
+            parts = {name: np.ascontiguousarray(column[part]) for name, column in pairs.items()}
+            kernel(**state, **parts, count=part.stop - part.start)
 
-        run_all(join, shares(len(pairs), FLOAT64_WORK * self.x.shape[1]))
+        run_all(join, shares(len(pairs["kept"]), FLOAT64_WORK * state["d"]))
 
-    @property
+    def centred(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute the centroids relative to `centre`, and their errors, in compiled code."""
+        points, errors = self.centred_in_numpy(ids.contiguous().numpy())
+        return torch.from_numpy(points), torch.from_numpy(errors)
+
+    def centred_in_numpy(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Do `centred` with NumPy's arrays."""
+        state = self.arguments()
+        points = np.empty((len(rows), state["d"]))
+        errors = np.empty(len(rows))
+        kernel = centring(self.type_code)
+        kernel(**state, centre=self.centre.numpy(), rows=rows, count=len(rows), points=points, errors=errors)
+        return points, errors
+
+    def add_slots(self, count: int) -> None:
+        """Make room for more offsets, which moves them."""
+        super().add_slots(count)
+        self._pinned["offsets"] = Pinned(self.offsets.numpy())
+
+    def _target_slots(self, kept: Tensor, absorbed: Tensor) -> Tensor:
+        slot = self._pinned["slot"].array
+        last_slot = self._last_slot.numpy()
+        targets = np.maximum(slot[kept.numpy()], slot[absorbed.numpy()])
+        lacking = (targets == 0).nonzero()[0]
+        first = int(last_slot[0]) + 1
+        targets[lacking] = np.arange(first, first + len(lacking))
+        last_slot[0] += len(lacking)
+        return torch.from_numpy(targets)
+
+    def _survivors(self, absorbed: int) -> Tensor:
+        alive = self.alive.numpy()
+        return torch.from_numpy(alive.compress(self._pinned["size"].array[alive] > 0))
+
+    @functools.cached_property
     def type_code(self) -> str:
         """NumPy's code for the type of the vectors."""
         return f"f{self.x.element_size()}"
 
     def arguments(self) -> dict[str, Any]:
         """Return the values of the arguments that `centroid_arguments` declares."""
-        return {
-            "x": self.x.numpy(),
-            "d": self.x.shape[1],
-            "offsets": self.offsets.numpy(),
-            "slot": self.slot.numpy(),
-            "size": self.size.numpy(),
-            "mass": self.mass.numpy(),
-            "variance": self.variance.numpy(),
-        }
+        return self._pinned
+
+    @functools.cached_property
+    def _pinned(self) -> dict[str, Any]:
+        arrays = ("x", "offsets", "slot", "size", "mass", "variance")
+        return {"d": self.x.shape[1], **{name: Pinned(getattr(self, name).numpy()) for name in arrays}}
 
 
 def centroid_arguments(type_code: str) -> dict[str, str]:
@@ -115,6 +148,42 @@ def merge_cost(f: Function, a: Value, b: Value) -> Value:
     return squares * (given.mass[a] * given.mass[b] / (given.mass[a] + given.mass[b]))
 
 
+class SumOfSquares:
+    """A running sum of squares, for the body of `Function.spans`."""
+
+    def __init__(self, f: Function) -> None:
+        self._f = f
+        self._by_lanes = {lanes: f.variable(F64, 0.0, lanes) for lanes in (SPAN, 1)}
+
+    def add(self, value: Value, lanes: int) -> None:
+        """Emit code that adds the squares of a vector of `lanes` values."""
+        self._by_lanes[lanes].value += value * value
+
+    def root(self) -> Value:
+        """Emit code for the square root of the sum so far."""
+        total = self._by_lanes[SPAN].value.sum() + self._by_lanes[1].value.sum()
+        return self._f.call("llvm.sqrt.f64", F64, total)
+
+
+@functools.cache
+def centring(type_code: str) -> Callable[..., None]:
+    """Compile `Clusters.centred`."""
+    f = Function(**centroid_arguments(type_code), centre="f8", rows="i8", count="int", points="f8", errors="f8")
+    given = f.named
+    with f.loop(0, given.count) as i:
+        centroid = Centroid(f, given.rows[i])
+        point_squares = SumOfSquares(f)
+        offset_squares = SumOfSquares(f)
+        for start, lanes in f.spans(given.d, SPAN):
+            offset = centroid.offset(start, lanes)
+            point = centroid.row(start, lanes) - given.centre.vector(start, lanes) + offset
+            given.points[i * given.d + start] = point
+            point_squares.add(point, lanes)
+            offset_squares.add(offset, lanes)
+        given.errors[i] = (point_squares.root() + offset_squares.root()) * 2.0**-51
+    return f.compile()
+
+
 @functools.cache
 def _measure(type_code: str) -> Callable[..., None]:
     f = Function(**centroid_arguments(type_code), left="i8", right="i8", count="int", result="f8")
@@ -126,11 +195,13 @@ def _measure(type_code: str) -> Callable[..., None]:
 
 @functools.cache
 def _join(type_code: str) -> Callable[..., None]:
-    """Compile `Clusters.join`. A row of `pairs` is the kept cluster, the absorbed one and the target slot."""
-    f = Function(**centroid_arguments(type_code), pairs="i8", count="int")
+    """Compile `Clusters.join`."""
+    f = Function(**centroid_arguments(type_code), kept="i8", absorbed="i8", targets="i8", count="int")
     given = f.named
     with f.loop(0, given.count) as i:
-        kept, absorbed, target = (given.pairs[i * 3 + column] for column in range(3))
+        kept = given.kept[i]
+        absorbed = given.absorbed[i]
+        target = given.targets[i]
         total = given.size[kept] + given.size[absorbed]
         share = given.size[absorbed] / total
         old = Centroid(f, kept)

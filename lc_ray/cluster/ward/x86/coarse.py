@@ -12,13 +12,12 @@ from torch import Tensor
 from lc_ray.cluster.ward.blocks import blocks
 from lc_ray.cluster.ward.coarse import LEAST_STEP, NORM, PADDING, SHARE, CoarseCopy
 from lc_ray.cluster.ward.threads import run_all, shares
-from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, Centroid, X86Clusters, centroid_arguments
-from lc_ray.simd.jit import F32, F64, I16, I32, Array, Function, Value
+from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, SPAN, SumOfSquares, X86Clusters, centring
+from lc_ray.simd.jit import F32, F64, I16, I32, Array, Function, Pinned, Value
 from lc_ray.simd.tiles import multiply_add
 
 # The arguments by which a kernel reads the copy. `words` is `values` seen as int32, with `depth` of them to a row.
 COPY_ARGUMENTS = {"words": "i4", "depth": "int", "step": "f4", "base": "f4", "inverse_size": "f4"}
-_LANES = 16
 
 
 class X86Copy(CoarseCopy):
@@ -30,14 +29,11 @@ class X86Copy(CoarseCopy):
     def update(self, ids: Tensor) -> None:
         """Round the current centroids of `ids` in compiled code, and measure what that lost."""
         names = ids.contiguous().numpy()
-        if self.axes:
-            # The product with the axes is most of the work, and torch spreads it over the threads by itself.
-            self._update_in_blocks(names)
-            return
         # Compile here, or else every thread would.
-        _centre(self.clusters.type_code)
+        centring(self.clusters.type_code)
         _round()
-        parts = shares(len(names), FLOAT64_WORK * self.values.shape[1])
+        width = self.values.shape[1]
+        parts = shares(len(names), width * (FLOAT64_WORK + (4 * width if self.axes else 0)))
         run_all(self._update_in_blocks, [names[part] for part in parts])
 
     def lower_bounds(self, rows: Tensor, ids: Tensor) -> Tensor:
@@ -56,50 +52,38 @@ class X86Copy(CoarseCopy):
 
     def arguments(self) -> dict[str, Any]:
         """Return the values of `COPY_ARGUMENTS`."""
+        return self._pinned
+
+    @functools.cached_property
+    def _pinned(self) -> dict[str, Any]:
         words = self.values.numpy().view(np.int32)
+        terms = {name: Pinned(getattr(self, name).numpy()) for name in ("step", "base", "inverse_size")}
+        return {"words": Pinned(words), "depth": words.shape[1], **terms}
+
+    @functools.cached_property
+    def _for_rounding(self) -> dict[str, Any]:
+        """The arguments of the rounding kernel that never change."""
+        centroids = self.clusters.arguments()
         return {
-            "words": words,
-            "depth": words.shape[1],
-            "step": self.step.numpy(),
-            "base": self.base.numpy(),
-            "inverse_size": self.inverse_size.numpy(),
+            **self.arguments(),
+            **{name: centroids[name] for name in ("d", "mass", "variance")},
+            "values": Pinned(self.values.numpy()),
+            "tails": Pinned(self.tails.numpy() if self.axes else np.empty(0, np.float32)),
+            "tails_width": len(self.values) if self.axes else 0,
+            "scale": self.scale,
+            "norm_share": 1 - self.product_error,
         }
 
     def _update_in_blocks(self, names: np.ndarray) -> None:
-        n, d = self.clusters.x.shape
+        state = self._for_rounding
         # Without axes a block is small, so that it stays in the cache from one kernel to the next.
-        weight = d if self.axes else 8 * d
-        for part in blocks(len(names), weight, self.values.device):
+        for part in blocks(len(names), state["d"] * (2 if self.axes else 8), self.values.device):
             rows = names[part]
-            points, errors = self._centred(rows)
-            _round()(
-                **self.arguments(),
-                rows=rows,
-                count=len(rows),
-                points=points,
-                errors=errors,
-                d=d,
-                mass=self.clusters.mass.numpy(),
-                variance=self.clusters.variance.numpy(),
-                values=self.values.numpy(),
-                tails=self.tails.numpy() if self.axes else np.empty(0, np.float32),
-                tails_width=n if self.axes else 0,
-                scale=self.scale,
-                norm_share=1 - self.product_error,
-            )
-
-    def _centred(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the centroids in the copy's coordinates, and a bound on each one's rounding error."""
-        clusters = self.clusters
-        points = np.empty((len(rows), clusters.x.shape[1]))
-        errors = np.empty(len(rows))
-        kernel = _centre(clusters.type_code)
-        centre = clusters.centre.numpy()
-        kernel(**clusters.arguments(), centre=centre, rows=rows, count=len(rows), points=points, errors=errors)
-        if not self.axes:
-            return points, errors
-        turned_points, turned_errors = self.axes.turn(torch.from_numpy(points), torch.from_numpy(errors))
-        return turned_points.numpy(), turned_errors.numpy()
+            points, errors = self.clusters.centred_in_numpy(rows)
+            if self.axes:
+                turned = self.axes.turn(torch.from_numpy(points), torch.from_numpy(errors))
+                points, errors = (array.numpy() for array in turned)
+            _round()(**state, rows=rows, count=len(rows), points=points, errors=errors)
 
 
 class Terms(NamedTuple):
@@ -150,42 +134,6 @@ def _bound_pairs() -> Callable[..., None]:
     return f.compile()
 
 
-class _SumOfSquares:
-    """A running sum of squares, for the body of `Function.spans`."""
-
-    def __init__(self, f: Function) -> None:
-        self._f = f
-        self._by_lanes = {lanes: f.variable(F64, 0.0, lanes) for lanes in (_LANES, 1)}
-
-    def add(self, value: Value, lanes: int) -> None:
-        """Emit code that adds the squares of a vector of `lanes` values."""
-        self._by_lanes[lanes].value += value * value
-
-    def root(self) -> Value:
-        """Emit code for the square root of the sum so far."""
-        total = self._by_lanes[_LANES].value.sum() + self._by_lanes[1].value.sum()
-        return self._f.call("llvm.sqrt.f64", F64, total)
-
-
-@functools.cache
-def _centre(type_code: str) -> Callable[..., None]:
-    """Compile `Clusters.centred`."""
-    f = Function(**centroid_arguments(type_code), centre="f8", rows="i8", count="int", points="f8", errors="f8")
-    given = f.named
-    with f.loop(0, given.count) as i:
-        centroid = Centroid(f, given.rows[i])
-        point_squares = _SumOfSquares(f)
-        offset_squares = _SumOfSquares(f)
-        for start, lanes in f.spans(given.d, _LANES):
-            offset = centroid.offset(start, lanes)
-            point = centroid.row(start, lanes) - given.centre.vector(start, lanes) + offset
-            given.points[i * given.d + start] = point
-            point_squares.add(point, lanes)
-            offset_squares.add(offset, lanes)
-        given.errors[i] = (point_squares.root() + offset_squares.root()) * 2.0**-51
-    return f.compile()
-
-
 @functools.cache
 def _round() -> Callable[..., None]:
     """Compile the rounding of `CoarseCopy.update`. A `tails_width` of 0 says that there are no tails to write."""
@@ -200,9 +148,9 @@ def _round() -> Callable[..., None]:
         exact_step = step.cast("fpext", F64)
         factor = given.scale / exact_step
 
-        kept_squares = _SumOfSquares(f)
-        lost_squares = _SumOfSquares(f)
-        for start, lanes in f.spans(given.d, _LANES):
+        kept_squares = SumOfSquares(f)
+        lost_squares = SumOfSquares(f)
+        for start, lanes in f.spans(given.d, SPAN):
             scaled = point.vector(start, lanes) * factor.splat(lanes)
             rounded = f.call(f"llvm.rint.v{lanes}f64", ir.VectorType(F64, lanes), scaled)
             whole = rounded.cast("fptosi", I32, lanes).cast("trunc", I16, lanes)
@@ -223,8 +171,8 @@ def _round() -> Callable[..., None]:
 
 
 def _norm(f: Function, point: Array) -> Value:
-    squares = _SumOfSquares(f)
-    for start, lanes in f.spans(f.named.d, _LANES):
+    squares = SumOfSquares(f)
+    for start, lanes in f.spans(f.named.d, SPAN):
         squares.add(point.vector(start, lanes), lanes)
     return squares.root()
 

@@ -3,66 +3,141 @@
 import functools
 import math
 from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.lists import SLACK, UNDERFLOW, Lists
-from lc_ray.cluster.ward.threads import run_all, shares
+from lc_ray.cluster.ward.threads import LEAST_WORK, even_slices, run_all, thread_count
 from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, X86Clusters, centroid_arguments, merge_cost
 from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, X86Copy, bound_fraction, row_product, terms_of
-from lc_ray.simd.jit import F32, F64, I8, I32, I64, Function, Value
+from lc_ray.simd.jit import F32, F64, I8, I32, I64, Function, Pinned, Value
 
 # The arrays of `Lists` that the kernel takes under their own names.
 _ARRAYS = {"nearest": "i8", "cost": "f8", "candidates": "i4", "bounds": "f8", "floor": "f8", "owner": "i8"}
+_ARRAYS |= {"merged_in": "i4"}
+# Sorting one list takes about as long as this many 16-bit products.
+_WORK_FOR_A_LIST = 2**14
 # A fresh bound is usually within this factor of the cost. Only the speed depends on that.
 _NEAR = 1.01
 
 
 class X86Lists(Lists):
-    """Lists that bound a promising candidate afresh from the coarse copy, and so measure few in float64."""
+    """Lists that bound a promising candidate afresh from the coarse copy, and so measure few in float64.
+
+    The steps between the kernels are those of `Lists`, in NumPy. A small tree's time is mostly that of starting
+    operations, which takes torch several times as long.
+    """
 
     clusters: X86Clusters
     _copy: X86Copy
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
         """Take a search's lists and settle them in compiled code."""
-        # NumPy does the copying, because torch's threads would go on spinning while ours need the cores.
-        names = rows.numpy()
+        lists = self._arrays
+        names = np.ascontiguousarray(rows.numpy())
         scaled = np.maximum(bounds.numpy(), 0, dtype=np.float64)
         scaled *= unit
-        self.candidates.numpy()[names] = ids.numpy()[:, :-1]
-        self.bounds.numpy()[names] = scaled[:, :-1]
-        self.floor.numpy()[names] = scaled[:, -1]
-        self._settle_with(rows, rows)
+        lists.candidates[names] = ids.numpy()[:, :-1]
+        lists.bounds[names] = scaled[:, :-1]
+        lists.floor[names] = scaled[:, -1]
+        self._settle_with(names, names)
+
+    def unsure_of(self, rows: Tensor) -> Tensor:
+        """Select the rows that need a search."""
+        names = rows.numpy()
+        return torch.from_numpy(names.compress(self._arrays.unsure[names]))
+
+    def mutual_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the clusters that are each other's nearest: lower ids (ascending), higher ids and costs."""
+        lists = self._arrays
+        alive = self.clusters.alive.numpy()
+        nearest = lists.nearest[alive]
+        lower = alive.compress((lists.nearest[nearest] == alive) & (alive < nearest))
+        return torch.from_numpy(lower), torch.from_numpy(lists.nearest[lower]), torch.from_numpy(lists.cost[lower])
+
+    def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
+        """Begin a round in which these pairs merge, in compiled code."""
+        self.round += 1
+        lists = self._arrays
+        size = self.clusters.arguments()["size"]
+        is_ward = self.clusters.linkage == "ward"
+        _announce()(
+            **self._pinned,
+            size=size,
+            kept=kept.numpy(),
+            absorbed=absorbed.numpy(),
+            costs=cost.numpy(),
+            count=len(kept),
+            least=size.array[self.clusters.alive.numpy()].min() if is_ward else 0.0,
+            this_round=self.round,
+            n=len(lists.owner),
+        )
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:
         """Settle the new clusters, and those that lost their neighbour, in compiled code."""
-        bereft = self._bereft()
-        self._settle_with(kept, absorbed)
-        self._settle_with(bereft, bereft)
+        lists = self._arrays
+        alive = self.clusters.alive.numpy()
+        has_lost = lists.merged_in[lists.nearest[alive]] == self.round
+        bereft = alive.compress(has_lost & (lists.merged_in[alive] != self.round))
+        self._settle_with(np.concatenate([kept.numpy(), bereft]), np.concatenate([absorbed.numpy(), bereft]))
 
-    def _settle_with(self, rows: Tensor, partners: Tensor) -> None:
+    @functools.cached_property
+    def _arrays(self) -> SimpleNamespace:
+        """NumPy's views of the lists."""
+        return SimpleNamespace(**{name: getattr(self, name).numpy() for name in [*_ARRAYS, "unsure"]})
+
+    @functools.cached_property
+    def _pinned(self) -> dict[str, Any]:
+        arrays = vars(self._arrays) | {"unsure": self._arrays.unsure.view(np.int8)}
+        return {name: Pinned(array) for name, array in arrays.items()}
+
+    def _settle_with(self, rows: np.ndarray, partners: np.ndarray) -> None:
         """Settle each row, which inherits its partner's candidates. A row that has not merged is its own partner."""
         kernel = _settle(self.clusters.type_code)
-        state = {name: getattr(self, name).numpy() for name in _ARRAYS}
-        state |= self.clusters.arguments() | self._copy.arguments()
-        state |= {"unsure": self.unsure.view(torch.int8).numpy(), "k": self.k, "unit": self._copy.unit}
-        names = rows.contiguous().numpy()
-        others = partners.contiguous().numpy()
+        state = self._pinned | self.clusters.arguments() | self._copy.arguments()
 
         def settle(part: slice) -> None:
             kernel(
                 **state,
-                rows=names[part],
-                partners=others[part],
-                count=len(names[part]),
+                k=self.k,
+                unit=self._copy.unit,
+                rows=rows[part],
+                partners=partners[part],
+                count=part.stop - part.start,
                 work_ids=np.empty(2 * self.k, np.int64),
                 work_bounds=np.empty(2 * self.k),
             )
 
-        run_all(settle, shares(len(names), 4 * FLOAT64_WORK * self.clusters.x.shape[1]))
+        # A new cluster takes several times as long as another, and those come first. So the tasks are small.
+        work = len(rows) * (4 * FLOAT64_WORK * state["d"] + _WORK_FOR_A_LIST)
+        run_all(settle, even_slices(len(rows), min(work // LEAST_WORK, 8 * thread_count()), 1))
+
+
+@functools.cache
+def _announce() -> Callable[..., None]:
+    """Compile `Lists.announce`. `least` is the least size of a third cluster."""
+    pairs = {"kept": "i8", "absorbed": "i8", "costs": "f8", "count": "int"}
+    f = Function(**_ARRAYS, **pairs, size="f8", least="float", this_round="int", n="int")
+    given = f.named
+    least = given.least
+    with f.loop(0, given.count) as i:
+        a = given.kept[i]
+        b = given.absorbed[i]
+        cost = given.costs[i]
+        weighted = (given.size[a] + least) * given.floor[a] + (given.size[b] + least) * given.floor[b] - least * cost
+        to_smallest = weighted / (given.size[a] + given.size[b] + least)
+        to_largest = given.floor[a] + given.floor[b] - cost
+        given.floor[a] = to_smallest.at_most(to_largest) / SLACK
+        given.merged_in[a] = given.this_round.cast("trunc", I32)
+        given.merged_in[b] = given.this_round.cast("trunc", I32)
+        given.owner[b] = a
+    with f.loop(0, given.n) as row:
+        given.owner[row] = given.owner[given.owner[row]]
+    return f.compile()
 
 
 @functools.cache

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
+from lc_ray.cluster.ward.x86.centroids import centroid_arguments, merge_cost
 from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, Terms, bound_fraction, row_product, terms_of
 from lc_ray.simd.jit import F32, I1, I32, I64, Array, Function, Value
 from lc_ray.simd.tiles import GROUP, Instruction, multiply, prefetch
@@ -21,6 +22,8 @@ _ARGUMENTS = {
     "sketches": "i4",
     "stride": "int",
     "head": "int",
+    # Finishing a pair multiplies the coarse rows from this word on.
+    "rest": "int",
     # What a sketch leaves out: the norm of a row's tail, or the margin of its bytes.
     "margin": "f4",
     # Only bytes have these two.
@@ -44,6 +47,8 @@ _ARGUMENTS = {
     # The count of finished pairs is added to this.
     "finished": "i8",
 }
+# A scan that measures has lists of float64 costs. Its `row_bounds` has one number a row: the bound to measure below.
+_MEASURING_ARGUMENTS = {"row_costs": "f8", "nearest": "i8", "names": "i8", "unit": "float"}
 # Flipping the top bit of each byte in a word adds 128 to it, and makes it unsigned.
 _TOP_BITS = 0x80808080 - 2**32
 _WORDS_IN_A_CACHE_LINE = 16
@@ -65,6 +70,14 @@ class _Facts(NamedTuple):
         return Terms(self.step, self.base, self.inverse_size)
 
 
+class _Side(NamedTuple):
+    """One cluster of a pair that is being finished."""
+
+    number: Value  # of its list
+    cluster: Value
+    wanted: Array  # its `wanted` fact, which tracks the list's last bound
+
+
 FACTS = len(_Facts._fields)
 _WANTED = _Facts._fields.index("wanted")
 
@@ -74,6 +87,14 @@ def scan(lanes: int, instruction: Instruction) -> Callable[..., None]:
     """Compile the loop that offers every column to every row's list and, if `both`, every row to every column's."""
     f = Function(**_ARGUMENTS)
     _Scan(f, lanes, instruction).emit()
+    return f.compile()
+
+
+@functools.cache
+def measuring_scan(lanes: int, instruction: Instruction, type_code: str) -> Callable[..., None]:
+    """Compile the loop that measures every column whose bound is low enough, and offers its cost to the row's list."""
+    f = Function(**_ARGUMENTS, **_MEASURING_ARGUMENTS, **centroid_arguments(type_code))
+    _MeasuringScan(f, lanes, instruction).emit()
     return f.compile()
 
 
@@ -120,7 +141,10 @@ class _Scan:
                 panel[word * self.tall] = sketch[word] ^ _TOP_BITS if self.in_bytes else sketch[word]
             facts = given.row_facts + (first * FACTS + lane)
             self._copy_facts(given.rows[i], facts, self.tall)
-            facts[_WANTED * self.tall] = given.row_bounds[(i + 1) * given.places - 1]
+            facts[_WANTED * self.tall] = self._wanted_by_row(i)
+
+    def _wanted_by_row(self, i: Value) -> Value:
+        return self.given.row_bounds[(i + 1) * self.given.places - 1]
 
     def _load_group(self, left: Value) -> None:
         """Note the names and facts of the next columns. A ragged group repeats its last column."""
@@ -147,7 +171,7 @@ class _Scan:
         upcoming = given.sketches + given.columns[ahead] * given.stride
         # Finishing a pair reads the part of the coarse row that the tile does not.
         coarse_row = given.words + given.columns[ahead] * given.depth
-        with f.loop(0 if self.in_bytes else given.head, given.depth, _WORDS_IN_A_CACHE_LINE) as word:
+        with f.loop(given.rest, given.depth, _WORDS_IN_A_CACHE_LINE) as word:
             prefetch(f, coarse_row + word)
         panel = given.panels + first * given.head
         columns = [given.sketches + self.group[place] * given.stride for place in range(GROUP)]
@@ -196,35 +220,71 @@ class _Scan:
             column = self.group[place]
             with f.when((lane < rows_left) & row.differs(column)):
                 given.finished[0] += 1
-                if self.in_bytes:
-                    product = row_product(f, row, column, 0, self.lanes)
-                else:
-                    rest = row_product(f, row, column, given.head, self.lanes)
-                    product = self.products[place * self.tall + lane] + rest
+                product = row_product(f, row, column, given.rest, self.lanes)
+                if not self.in_bytes:
+                    product += self.products[place * self.tall + lane]
                 ours = Terms(*(row_facts[fact * self.tall + lane] for fact in range(3)))
                 theirs = Terms(*(self.column_facts[place * FACTS + fact] for fact in range(3)))
                 square, weight = bound_fraction(product.cast("sitofp", F32), ours, theirs)
-                bound = square / weight
-
                 row_wanted = row_facts + (_WANTED * self.tall + lane)
-                self._offer(given.row_ids, given.row_bounds, i, row_wanted, column, bound)
                 column_wanted = self.column_facts + (place * FACTS + _WANTED)
-                self._offer(given.column_ids, given.column_bounds, left + place, column_wanted, row, bound)
+                self._offer(_Side(i, row, row_wanted), _Side(left + place, column, column_wanted), square / weight)
 
-    def _offer(
-        self, all_ids: Array, all_bounds: Array, number: Value, wanted: Array, cluster: Value, bound: Value
-    ) -> None:
-        """Put a cluster into list `number` if its bound is below `wanted`, which tracks the list's last bound."""
+    def _offer(self, row: _Side, column: _Side, bound: Value) -> None:
+        """Put each of a pair into the other's list, if that wants the bound."""
+        given = self.given
+        for side, other, ids, bounds in [
+            (row, column, given.row_ids, given.row_bounds),
+            (column, row, given.column_ids, given.column_bounds),
+        ]:
+            with self.f.when(bound < side.wanted[0]):
+                start = side.number * given.places
+                side.wanted[0] = _insert(self.f, ids + start, bounds + start, other.cluster, bound)
+
+
+class _MeasuringScan(_Scan):
+    """The writer of a loop that also keeps each row's nearest cluster, by float64 costs and the tie rule."""
+
+    def _wanted_by_row(self, i: Value) -> Value:
+        return self.given.row_bounds[i]
+
+    def _offer(self, row: _Side, column: _Side, bound: Value) -> None:
         f = self.f
-        places = self.given.places
-        with f.when(bound < wanted[0]):
-            ids = all_ids + number * places
-            bounds = all_bounds + number * places
-            at = f.variable(I64, places - 1)
-            with f.repeat(lambda: (at.value > 0) & (bounds[(at.value - 1).at_least(0)] > bound)):
-                ids[at.value] = ids[at.value - 1]
-                bounds[at.value] = bounds[at.value - 1]
-                at.value -= 1
-            ids[at.value] = cluster.cast("trunc", I32)
-            bounds[at.value] = bound
-            wanted[0] = bounds[places - 1]
+        given = self.given
+        with f.when(bound < row.wanted[0]):
+            start = row.number * given.places
+            costs = given.row_costs + start
+            cost = merge_cost(f, row.cluster, column.cluster)
+            name = given.names[row.cluster]
+            ranks_lower = (given.names[column.cluster] ^ name) < (given.names[given.nearest[row.number]] ^ name)
+            with f.when((cost < costs[0]) | (cost.equals(costs[0]) & ranks_lower)):
+                given.nearest[row.number] = column.cluster
+            with f.when(cost < costs[given.places - 1]):
+                last = _insert(f, given.row_ids + start, costs, column.cluster, cost)
+                # This stays above the last cost however it is rounded, so that a tie with that is still measured.
+                above_last = (last / given.unit * (1 + 2.0**-10) + 2.0**-100).cast("fptrunc", F32)
+                row.wanted[0] = row.wanted[0].at_most(above_last)
+
+
+def _insert(f: Function, ids: Array, bounds: Array, cluster: Value, bound: Value) -> Value:
+    """Put a cluster into an ascending list whose last bound is higher, and return the new last bound.
+
+    Every place is rewritten, from the last to the first, since a branch on the bounds would be mispredicted.
+    """
+    name = cluster.cast("trunc", I32)
+    places = f.named.places
+    last = bounds[places - 2].at_least(bound)
+    end = f.variable(I64, places)
+    for lanes in (8, 1):
+        with f.repeat(functools.partial(lambda least: end.value > least, lanes)):
+            start = end.value - lanes
+            stays = bounds.vector(start, lanes) <= bound.splat(lanes)
+            moves_up = bounds.vector(start - 1, lanes) > bound.splat(lanes)
+            for array, new in ((ids, name), (bounds, bound)):
+                changed = moves_up.choose(array.vector(start - 1, lanes), new.splat(lanes))
+                array[start] = stays.choose(array.vector(start, lanes), changed)
+            end.value = start
+    stays = bounds[0] <= bound
+    ids[0] = stays.choose(ids[0], name)
+    bounds[0] = stays.choose(bounds[0], bound)
+    return last

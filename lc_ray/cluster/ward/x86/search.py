@@ -10,10 +10,11 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.coarse import PADDING, CoarseCopy
 from lc_ray.cluster.ward.selection import Found
-from lc_ray.cluster.ward.threads import LEAST_WORK, MOST_WORK, even_slices, run_all, shares
+from lc_ray.cluster.ward.threads import MOST_WORK, even_slices, run_all, shares, thread_count
 from lc_ray.cluster.ward.x86.byte_copy import CopyWithBytes
 from lc_ray.cluster.ward.x86.coarse import X86Copy
 from lc_ray.cluster.ward.x86.scan import FACTS, scan
+from lc_ray.simd.jit import Pinned
 from lc_ray.simd.tiles import Instruction
 
 # Bytes of coarse rows that stay in the L2 cache while the columns stream past. Wider vectors come with a larger cache.
@@ -26,6 +27,12 @@ _MANY_FINISHED = 0.06
 _TOO_MANY_FOR_BYTES = 0.1
 # A list that has seen fewer columns than this still takes many of them, however good the sketch is.
 _COLUMNS_TO_FILL_A_LIST = 2000
+# A tile multiplies this many values of a row at a time.
+_VALUES_A_STEP = 8
+# All against all, a block of fewer rows than this costs more to start than its symmetry saves.
+_LEAST_BLOCK = 256
+_NO_FLOATS = Pinned(np.empty(0, np.float32))
+_NO_INTEGERS = Pinned(np.empty(0, np.int32))
 
 
 class _Task(NamedTuple):
@@ -46,11 +53,10 @@ def tiled_search(
 ) -> tuple[Tensor, Tensor]:
     """Do a `Search` with exact integer products."""
     assert isinstance(copy, X86Copy)
-    # NumPy fills the lists, because torch's threads would go on spinning while ours need the cores.
     ids = np.repeat(rows.numpy().astype(np.int32)[:, None], k + 1, axis=1)
     found = torch.from_numpy(ids), torch.from_numpy(np.full(ids.shape, math.inf, np.float32))
     search = _Search(copy, rows, columns, (found, found), lanes, vnni)
-    if len(rows) == len(columns) and len(rows) ** 2 * copy.values.shape[1] >= 16 * LEAST_WORK:
+    if len(ids) >= 2 * _LEAST_BLOCK and len(ids) == len(columns):
         search.run_by_symmetry()
     else:
         search.run_by_rows()
@@ -95,7 +101,7 @@ class _Search:
     def run_by_symmetry(self) -> None:
         """Compare all with all, so that each product serves both its row and its column."""
         n = len(self._rows)
-        count = max(16 * torch.get_num_threads(), int(n * math.sqrt(self._width / MOST_WORK)))
+        count = max(min(16 * thread_count(), n // _LEAST_BLOCK), int(n * math.sqrt(self._width / MOST_WORK)))
         parts = even_slices(n, count, self._panel)
         self._run([_Task(part, part) for part in parts], columns_seen=0)
         # The blocks (i, j) of one turn have the same i + j, so no two of them write to the same list.
@@ -106,7 +112,7 @@ class _Search:
 
     def run_for_both(self) -> None:
         """Compare rows with columns that are other clusters, so that each product serves both."""
-        row_parts = even_slices(len(self._rows), torch.get_num_threads(), self._panel)
+        row_parts = even_slices(len(self._rows), thread_count(), self._panel)
         work = len(self._rows) * len(self._columns) * self._width
         turns = max(len(row_parts), work // (len(row_parts) * MOST_WORK))
         edges = [len(self._columns) * i // turns for i in range(turns + 1)]
@@ -118,30 +124,26 @@ class _Search:
 
     def _run(self, tasks: list[_Task], columns_seen: int) -> None:
         """Run tasks at once, and then adjust the sketch to the share of pairs that it left to be finished."""
-        instruction, sketch = self._sketch()
+        instruction, state = sketch_of(self._copy, self._vnni)
         kernel = scan(self._lanes, instruction)
-        state = self._copy.arguments() | sketch
-        panels = _CACHED_BYTES_PER_LANE * self._lanes // (2 * self._width * self._panel)
-        height = self._panel * min(max(panels, 1), _MOST_PANELS)
 
         def run(task: _Task) -> int:
             finished = np.zeros(1, np.int64)
-            column_lists = task.columns if task.both else slice(0)
+            rows = self._rows[task.rows]
+            columns = self._columns[task.columns]
             kernel(
                 **state,
-                rows=self._rows[task.rows],
-                row_count=len(self._rows[task.rows]),
+                **scratch_for(len(rows), state["head"], self._lanes),
+                rows=rows,
+                row_count=len(rows),
                 row_ids=self._row_ids[task.rows],
                 row_bounds=self._row_bounds[task.rows],
-                columns=self._columns[task.columns],
-                column_count=len(self._columns[task.columns]),
-                column_ids=self._column_ids[column_lists],
-                column_bounds=self._column_bounds[column_lists],
+                columns=columns,
+                column_count=len(columns),
+                column_ids=self._column_ids[task.columns] if task.both else _NO_INTEGERS,
+                column_bounds=self._column_bounds[task.columns] if task.both else _NO_FLOATS,
                 both=task.both,
                 places=self._row_ids.shape[1],
-                panels=_aligned_words(height * sketch["head"]),
-                row_facts=_aligned_words(height * FACTS).view(np.float32),
-                height=height,
                 finished=finished,
             )
             return int(finished[0])
@@ -150,28 +152,6 @@ class _Search:
         pairs = sum(task.pairs for task in tasks)
         if pairs:
             self._adjust(finished / pairs, columns_seen)
-
-    def _sketch(self) -> tuple[Instruction, dict[str, Any]]:
-        """Choose what the tiles multiply. Return the instruction for it, and the scan's arguments that describe it."""
-        copy = self._copy
-        if isinstance(copy, CopyWithBytes) and copy.bytes:
-            words = copy.bytes.values.view(np.int32)
-            return "vpdpbusd", {
-                "sketches": words,
-                "stride": words.shape[1],
-                "head": words.shape[1],
-                "margin": copy.bytes.margin,
-                "multiplier": copy.bytes.multiplier,
-                "excess": copy.bytes.excess,
-            }
-        return "vpdpwssd" if self._vnni else "pmaddwd", {
-            "sketches": copy.values.numpy().view(np.int32),
-            "stride": self._width // 2,
-            "head": copy.head // 2,
-            "margin": copy.tails.numpy()[copy.head // PADDING],
-            "multiplier": np.empty(0, np.float32),
-            "excess": np.empty(0, np.int32),
-        }
 
     def _adjust(self, finished_share: float, columns_seen: int) -> None:
         copy = self._copy
@@ -184,7 +164,38 @@ class _Search:
             copy.head = max(copy.head - PADDING, copy.least_head)
 
 
-def _aligned_words(size: int) -> np.ndarray:
-    """Allocate at least `size` int32 that start on a cache line."""
-    buffer = np.empty(size + 16, np.int32)
-    return buffer[-buffer.ctypes.data % 64 // 4 :]
+def sketch_of(copy: X86Copy, vnni: bool) -> tuple[Instruction, dict[str, Any]]:
+    """Choose what the tiles multiply. Return the instruction for it, and the scan's arguments for the copy."""
+    state = copy.arguments()
+    if isinstance(copy, CopyWithBytes) and copy.bytes:
+        words = copy.bytes.values.view(np.int32)
+        return "vpdpbusd", state | {
+            "sketches": Pinned(words),
+            "stride": words.shape[1],
+            "head": words.shape[1],
+            "rest": 0,
+            "margin": Pinned(copy.bytes.margin),
+            "multiplier": Pinned(copy.bytes.multiplier),
+            "excess": Pinned(copy.bytes.excess),
+        }
+    d = copy.clusters.arguments()["d"]
+    return "vpdpwssd" if vnni else "pmaddwd", state | {
+        "sketches": state["words"],
+        "stride": state["depth"],
+        # The zeros that pad a row needn't be multiplied.
+        "head": min(copy.head, d + -d % _VALUES_A_STEP) // 2,
+        "rest": copy.head // 2,
+        "margin": Pinned(copy.tails.numpy()[copy.head // PADDING]),
+        "multiplier": _NO_FLOATS,
+        "excess": _NO_INTEGERS,
+    }
+
+
+def scratch_for(rows: int, head: int, lanes: int) -> dict[str, Any]:
+    """Allocate a scan's scratch for as many of its rows as the cache holds. Both arrays start on a cache line."""
+    panel = 2 * lanes
+    cached = _CACHED_BYTES_PER_LANE * lanes // (4 * head * panel)
+    height = panel * max(1, min(cached, _MOST_PANELS, -(-rows // panel)))
+    buffer = np.empty(height * (head + FACTS) + 16, np.int32)
+    words = buffer[-Pinned(buffer).address % 64 // 4 :]
+    return {"panels": words, "row_facts": words[height * head :].view(np.float32), "height": height}
