@@ -30,7 +30,7 @@ class Length(NamedTuple):
 
     def times(self, factor: float) -> "Length":
         """Estimate the length of so many times as much text."""
-        return Length(round(self.sentences * factor), round(self.characters * factor), is_exact=False)
+        return Length(max(1, round(self.sentences * factor)), round(self.characters * factor), is_exact=False)
 
 
 def estimate_length(file: CorpusFile, encoding: str) -> Length:

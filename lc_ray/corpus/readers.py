@@ -32,11 +32,13 @@ _CONLLU_ROW = re.compile(r"1(-\d+)?(\t[^\t]+){9}$")
 NO_TEXT = "no_text"
 OTHER_KEYS = "other_keys"
 BLANK_WORD = "blank_word"
+REPLACED = "replaced"
 NOTES = {
     TOO_LONG: f"{{:,}} line(s) were skipped for being over {LONGEST_LINE:,} characters, or having a word of over "
     f"{LONGEST_WORD:,}.",
     NO_TEXT: "{:,} row(s) have no text, and were skipped.",
     OTHER_KEYS: "{:,} row(s) have a value in a column that the file's first rows lack. It is left out.",
+    REPLACED: "{:,} cell(s) hold a NUL or half of a surrogate pair, each of which is read as U+FFFD.",
     BLANK_WORD: "{:,} word(s) are only blank space, and were left out with their tags.",
     SEVERAL_LINES: "{:,} row(s) of TSV have a quoted cell of several lines. With --quoting none, each line is a row.",
 }

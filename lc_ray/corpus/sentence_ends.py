@@ -39,6 +39,8 @@ _BLANK_LINE = re.compile(r"\n[^\S\n]*\n")
 _LINE_BREAK = re.compile(r"\n")
 # A text with a line of this many characters was not wrapped to fit a page, so each of its lines is a paragraph.
 _UNWRAPPED_LINE = 200
+# These are abbreviations only before a number.
+_BEFORE_NUMBERS = frozenset(["No", "Nos", "Art", "pp", "Fig", "Vol"])
 # No abbreviation is longer.
 _LOOK_BACK = 40
 # This matches what is left of a word without the quotes and brackets before it.
@@ -73,7 +75,8 @@ def _is_full_stop(text: str, dot: int, following: str, known: frozenset[str]) ->
     _, _, word = before.rpartition(" ")
     # Most dots follow a plain word, and need no more than this.
     if len(word) > 1 and word.isascii() and word.isalpha():
-        return following != "." and word.lower() not in known
+        is_before_its_number = following.isdigit() and word in _BEFORE_NUMBERS
+        return following != "." and word.lower() not in known and not is_before_its_number
     # These dots are an ellipsis.
     if following == "." or before.endswith((".", ". . ")):
         return False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +18,17 @@ from lc_ray.corpus.delimited import column_key
 from lc_ray.corpus.documents import STRETCH
 from lc_ray.corpus.pairs import USUAL_PAIRS
 from lc_ray.corpus.printed_lists import is_printed, parse_printed
-from lc_ray.corpus.readers import NO_TEXT, OTHER_KEYS, CorpusFile, FileReading, Parsed, Ranges, Sentence, split_if_asked
+from lc_ray.corpus.readers import (
+    NO_TEXT,
+    OTHER_KEYS,
+    REPLACED,
+    CorpusFile,
+    FileReading,
+    Parsed,
+    Ranges,
+    Sentence,
+    split_if_asked,
+)
 from lc_ray.corpus.shapes import are_span_tags
 from lc_ray.corpus.text import composed
 from lc_ray.corpus.words import WORDS
@@ -40,6 +50,7 @@ _NUMERIC = re.compile(r"[-+.,\d]*")
 _TAG_COLUMN = re.compile(r"(^|_)(tags?|labels?|ner|[ux]?pos)$")
 _QUOTE = re.compile("['\"]")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_REPLACEMENT = "\ufffd"
 
 
 @dataclass(frozen=True)
@@ -103,8 +114,14 @@ def open_table(
         if not reading.read_as:
             _check_rows_are_sentences(url, layout, sample)
     layout = replace(layout, keeps_original=reading.keeps_documents or reading.split_sentences)
+    if reading.keeps_documents and not chat_form:
+        # A column that is empty in the first rows may have values later.
+        every_column = dict.fromkeys((name for name in _names_in(sample) if name != layout.text_column), False)
+        layout = replace(layout, has_value_per_word=every_column | layout.has_value_per_word)
     columns = {}
     for name, per_word in layout.has_value_per_word.items():
+        if _stored_name(name) in columns:
+            raise InputError(f"{url} has two columns that would both be kept as {_stored_name(name)}. Rename one.")
         columns[_stored_name(name)] = WORDS if per_word else pa.string()
     if layout.chat_form:
         columns[chat.ROLE] = WORDS
@@ -144,9 +161,16 @@ def text_column_names(reading: FileReading) -> tuple[str, ...]:
 
 def cells_by_name(value: Any) -> Cells:
     """Turn a parsed row into cells. A value that isn't an object is the row's text."""
-    if isinstance(value, dict):
-        return {column_key(name): cell for name, cell in value.items()}
-    return {"text": value}
+    if not isinstance(value, dict):
+        return {"text": value}
+    cells: Cells = {}
+    for name, cell in value.items():
+        key = column_key(name)
+        # Of two names that differ only in their spelling, the later has the key, and the earlier a number after it.
+        if key in cells:
+            cells[next(f"{key}_{number}" for number in count(2) if f"{key}_{number}" not in cells)] = cells[key]
+        cells[key] = cell
+    return cells
 
 
 def _chat_form(reading: FileReading, sample: list[Cells]) -> ChatForm | None:
@@ -309,26 +333,28 @@ def _sentences(url: str, layout: Layout, rows: Iterable[Row], tally: Counter[str
         if _is_nested(value):
             raise InputError(f"{where}: {layout.text_column} is neither text nor a list of words. Check --text-column.")
         if isinstance(value, list):
-            words = [_as_text(word, where) or "" for word in value]
+            words = [_as_text(word, tally) or "" for word in value]
             text = " ".join(words)
             written = text
         else:
             words = None
-            written = _as_text(value, where) or ""
+            written = _as_text(value, tally) or ""
             text = " ".join(written.split())
         if not text:
             tally[NO_TEXT] += 1
             continue
         tally[OTHER_KEYS] += any(row[name] not in (None, []) for name in row.keys() - known_columns)
-        sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where)}
+        sentence = {"line": line, "text": text, "words": words, **_other_values(layout, row, words, where, tally)}
         if layout.keeps_spacing:
             sentence[WITH_SPACING] = with_spacing(written.strip() if layout.is_typed_in else written)
         if layout.keeps_original and isinstance(value, str) and value != text:
-            sentence[STRETCH] = value
+            sentence[STRETCH] = _NOT_TEXT.sub(_REPLACEMENT, value)
         yield sentence
 
 
-def _other_values(layout: Layout, row: Cells, words: list[str] | None, where: str) -> dict[str, Any]:
+def _other_values(
+    layout: Layout, row: Cells, words: list[str] | None, where: str, tally: Counter[str]
+) -> dict[str, Any]:
     """Turn the cells beside a row's text into strings, or into lists of strings with one for each word."""
     values: dict[str, Any] = {}
     for name, per_word in layout.has_value_per_word.items():
@@ -339,9 +365,9 @@ def _other_values(layout: Layout, row: Cells, words: list[str] | None, where: st
         elif cell is None or cell == []:
             values[_stored_name(name)] = None
         elif not per_word:
-            values[_stored_name(name)] = _as_text(cell, where)
+            values[_stored_name(name)] = _as_text(cell, tally)
         elif _is_parallel(cell, words):
-            values[_stored_name(name)] = [_as_text(item, where) for item in cell]
+            values[_stored_name(name)] = [_as_text(item, tally) for item in cell]
         else:
             raise InputError(f"{where}: {name} must have a value for each word, as in the first rows.")
     return values
@@ -362,15 +388,14 @@ def _stored_name(name: str) -> str:
     return f"corpus_{name}" if name in _RESERVED_NAMES else name
 
 
-def _as_text(cell: Any, where: str) -> str | None:
-    """Turn a cell of any type into a string. A list or an object becomes JSON."""
+def _as_text(cell: Any, tally: Counter[str]) -> str | None:
+    """Turn a cell of any type into a string. A list or an object becomes JSON. Count any that had to be mended."""
     if cell is None:
         return None
     # Older versions of Hive and Impala store strings as bytes.
     if isinstance(cell, bytes):
         cell = cell.decode(errors="backslashreplace")
     text = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)
-    stray = _NOT_TEXT.search(text)
-    if stray:
-        raise InputError(f"{where} holds {stray[0]!a}, which is no character of text. Remove it.")
+    text, replaced = _NOT_TEXT.subn(_REPLACEMENT, text)
+    tally[REPLACED] += bool(replaced)
     return composed(text)

@@ -48,7 +48,10 @@ def texts(bcn):
 def test_a_build_leaves_a_users_files_alone(build, bcn, tmp_path):
     corpus = write(tmp_path / "a.txt", NEW[:12])
     build(corpus)
-    copy = next((bcn / "corpus").iterdir())
+    with pytest.raises(lc_ray.InputError, match="not valid JSON"):
+        build([write(tmp_path / "b.txt", NEW[12:20]), write(tmp_path / "c.jsonl", ['"Fine."'] * 300 + ["{"])])
+    in_use = json.loads((bcn / "manifest.json").read_text())["current"]["resolved"]["files"][0]["corpus"]
+    (copy,) = set((bcn / "corpus").iterdir()) - {bcn / in_use}
     places = [bcn / "corpus", bcn / "corpus/mine", copy, bcn / "shards", bcn / "ledger", bcn / "instances"]
     mine = [write(place / "000000-notes.txt", ["mine"]) for place in places]
     summary = build(corpus.rename(tmp_path / "moved.txt"))

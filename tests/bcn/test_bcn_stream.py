@@ -287,6 +287,35 @@ def test_a_file_that_moved_halfway_goes_on_where_it_was(small_rounds, build, tab
     assert table("sentences")[["sentence_id", "text"]].values.tolist() == [list(pair) for pair in enumerate(NEW[:200])]
 
 
+def test_a_copy_with_other_ids_changes_nothing_of_the_first_file(build, table, cli, tmp_path):
+    first, second = ([{"id": f"{mark}{n}", "text": line} for n, line in enumerate(NEW[:20])] for mark in "ab")
+    assert build([save(tmp_path / "a.jsonl", first), save(tmp_path / "b.jsonl", second)])["files"] == 1
+    next((tmp_path / "bcn/documents").iterdir()).unlink()
+    assert cli("status", tmp_path / "bcn", "--repair").code == 0
+    assert table("documents")[["id", "text"]].to_dict("records") == first
+
+
+def test_a_half_read_file_is_not_taken_over_by_one_that_begins_alike(build, table, tmp_path):
+    first = write(tmp_path / "a.txt", NEW[:40])
+    build(first, max_words=200)
+    build(write(tmp_path / "b.txt", NEW[:25] + NEW[50:60]), max_words="all")
+    assert table("sentences")["text"].is_unique
+    build(first)
+    own = table("sentences").query("source == @first.as_posix()")
+    assert own[["line", "text"]].values.tolist() == [list(pair) for pair in enumerate(NEW[:40], 1)]
+
+
+def test_no_column_is_lost_and_no_stray_character_stops_a_build(build, table, cli, tmp_path):
+    rows = [{"ID": "A", "id": "b", "word": "c", "corpus_word": "d", "url": None, "text": line} for line in NEW[:110]]
+    rows[-1] |= {"url": "late\0", "text": "A stray \0 and \ud83d here."}
+    summary = build(save(tmp_path / "a.jsonl", rows))
+    assert any(note.startswith("2 cell(s)") for note in summary["notes"])
+    cli("bcn", "export", tmp_path / "bcn")
+    last = table("export/data").query("word == 'here' and sentence_id == 109").iloc[0]
+    assert last[["id_2", "id", "corpus_corpus_word", "corpus_word", "url"]].tolist() == [*"Abcd", "late\ufffd"]
+    assert rows[-1]["text"][last["start"] : last["end"]] == "here"
+
+
 def test_a_corpus_on_the_hub_is_fetched_only_as_far_as_the_budget(served_hub, build, table, tmp_path, monkeypatch):
     monkeypatch.setattr(streaming, "REMOTE_FILES_AHEAD", 1)
     monkeypatch.setattr(intake.Outlook, "has_unknown_sizes", False)

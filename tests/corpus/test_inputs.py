@@ -135,7 +135,6 @@ def test_a_guessed_column_is_named_and_another_can_be_given(discover, tmp_path):
         ("a.csv", "id,text\n1,Well, no", "line 2 has a cell under no heading"),
         ("a.csv", 'id,text\n1,"Well\n2,no', "line 2 is not valid CSV"),
         ("a.jsonl", '{"text": "a"}\n{"text": a}', "line 2 is not valid JSON"),
-        ("a.jsonl", '{"text": "a\\ud800"}', "line 1 holds"),
         ("a.jsonl", '{"text": {"a": 1}}', "neither text nor a list of words"),
         ("a.jsonl", "[" * 100_000, "too deeply"),
         ("a.tsv", "pos\tgreat movie overall\nneg\tfar too long", "no header row"),

@@ -11,8 +11,9 @@ from lc_ray.bcn.building.fingerprints import OPENING, Marks
 from lc_ray.bcn.building.ledger import CorpusFile
 from lc_ray.bcn.building.repeats import KnownFiles, find_openings
 from lc_ray.corpus.documents import first_sentences
+from lc_ray.corpus.files import existing
 from lc_ray.errors import InputError
-from lc_ray.run.records import Part
+from lc_ray.run.records import Part, Slot
 from lc_ray.stages.sources import Source
 from lc_ray.stages.streaming import Cursor, Piece
 
@@ -145,17 +146,28 @@ class Arrival:
         other = self._known.files[number]
         if other.cursor is None and not (self.is_read and len(hashes) == other.sentences):
             return False
+        if other.cursor and not self._takes_the_place_of(other):
+            return False
         if other.marks is None:
             return other.corpus == self.entry.corpus
         return self._known.count_in(hashes, number) == other.sentences
 
+    def _takes_the_place_of(self, other: CorpusFile) -> bool:
+        """Tell whether this file is where a half-read one was, or that one is gone, and so may have moved here."""
+        location = self.opened.source.location
+        if location is None or not other.locations:
+            return location is None and not other.locations
+        return location in other.locations or not any(map(existing, other.locations))
+
     def _become(self, number: int) -> None:
-        """Go on as one of the BCN's files, whose copy is now this one."""
+        """Go on as one of the BCN's files. A whole copy of that stays, since this one may have other ids or lines."""
         other = self._known.files[number]
         locations = tuple(dict.fromkeys([*other.locations, *self.entry.locations]))
         self.same_as = other
         self.number = number
-        self.entry = replace(other, corpus=self.entry.corpus, stamp=self.entry.stamp, locations=locations)
+        has_copy = other.cursor is None and Slot(self.opened.source.slot.folder, other.corpus).finished() is not None
+        corpus = other.corpus if has_copy else self.entry.corpus
+        self.entry = replace(other, corpus=corpus, stamp=self.entry.stamp, locations=locations)
         self._waiting = [self.waiting[other.sentences :]]
 
     def _may_be_a_part(self, hashes: np.ndarray) -> bool:

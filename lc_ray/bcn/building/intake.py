@@ -84,6 +84,7 @@ class Intake:
         self._get_engine = get_engine
         self._known = KnownFiles(bcn.folder, bcn.files)
         self._opener = Opener(bcn, self._known.files, settings, pretokenized_was_given)
+        self._files_before = len(bcn.files)
         self._stretches = list(bcn.pins.stretches)
         self._words_left = None if settings.max_words is None else max(0, settings.max_words - bcn.count_words())
         self._outlook = Outlook(len(named), settings.encoding)
@@ -97,6 +98,10 @@ class Intake:
     def notes(self) -> list[str]:
         """What the user should know of how the files were read."""
         notes = ingest.reading_notes(self._results) + self._budget_notes
+        if len(self._known.files) > self._files_before and not self._bcn.pins.keeps_documents:
+            notes.append(
+                "Version 0.1 began this BCN, so it keeps no documents, columns or offsets. A new folder would."
+            )
         if self._duplicates:
             count = len(self._duplicates)
             notes.insert(0, f"{count:,} file(s) are already here under another name: {self._duplicates[0]}.")
@@ -182,7 +187,9 @@ class Intake:
             if self._opener.pretokenized_was_given:
                 check_same_splitting(self._bcn, source.name, arrival.same_as, self._opener.pretokenized)
             if source.location and source.location not in arrival.same_as.locations:
-                self._duplicates.append(f"{source.name} (as {arrival.same_as.source})")
+                earlier = arrival.same_as
+                names = [name for name in (earlier.source, *earlier.locations) if name != source.name]
+                self._duplicates.append(f"{source.name} (as {names[0]})")
         result = source.slot.publish(parts=arrival.parts, info=ingest.corpus_facts(source, arrival.left_out))
         if arrival.is_read or arrival.stopped_at is not None:
             self._results.append(replace(result, parts=result.parts[:1]))

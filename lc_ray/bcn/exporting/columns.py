@@ -41,7 +41,7 @@ class Columns:
     @property
     def names(self) -> list[str]:
         """The columns' names in the data set."""
-        return list(map(_exported, self.kinds))
+        return list(map(self._exported, self.kinds))
 
     def of(self, documents: pa.Table, only_short: bool = False) -> dict[str, pa.Array | pa.ChunkedArray]:
         """Take the columns from a BCN's documents, by their names in the data set. One that a file lacks is null."""
@@ -51,11 +51,13 @@ class Columns:
             if only_short and kind != "short":
                 continue
             if stored in documents.column_names:
-                columns[_exported(name)] = documents[stored]
+                columns[self._exported(name)] = documents[stored]
             else:
-                columns[_exported(name)] = pa.nulls(len(documents), WORDS if kind == "words" else pa.string())
+                columns[self._exported(name)] = pa.nulls(len(documents), WORDS if kind == "words" else pa.string())
         return columns
 
-
-def _exported(name: str) -> str:
-    return f"corpus_{name}" if name in _OURS else name
+    def _exported(self, name: str) -> str:
+        exported = name
+        while exported in _OURS or (exported != name and exported in self.kinds):
+            exported = f"corpus_{exported}"
+        return exported

@@ -215,7 +215,7 @@ def _export_notes(bcn: Bcn, writer: Export, namings: list[Naming], concepts: lis
     unconsolidated = sum(naming.awaits_consolidation for naming in namings)
     meaningless = sum(row["meaningful"] == "no" for row in concepts)
     findings = [
-        (unwanted, "instance(s) belong to concepts that weren't asked for"),
+        (unwanted, "instance(s) belong to concepts or layers that weren't asked for"),
         (writer.over_cap, "instance(s) are over the cap for their word type"),
         (writer.in_long_lines, _LONG_LINES),
         (empty, "concept(s) have no instance"),
