@@ -159,6 +159,40 @@ class Pinned:
             self.address = array.ctypes.data
 
 
+class Kernel:
+    """Machine code that releases the GIL when it is called. It takes its arguments in order or by name.
+
+    Attributes:
+        arguments: As they were declared to `Function`.
+        symbol: The name by which another kernel calls this one.
+    """
+
+    def __init__(self, engine: Any, arguments: dict[str, str], callees: list["Kernel"]) -> None:
+        self.arguments = arguments
+        # These own the code.
+        self._engine = engine
+        self._callees = callees
+        self._names = list(arguments)
+        codes = list(arguments.values())
+        self._arrays = [(place, np.dtype(code)) for place, code in enumerate(codes) if code not in _SCALARS]
+        address = engine.get_function_address("kernel")
+        kinds: list[Any] = [_C_SCALARS.get(code, ctypes.c_void_p) for code in codes]
+        self._function = ctypes.CFUNCTYPE(None, *kinds)(address)
+        self.symbol = f"lc_ray_kernel_{address:x}"
+        binding.add_symbol(self.symbol, address)
+
+    def __call__(self, *in_order: Any, **by_name: Any) -> None:
+        """Check the arrays and run. NumPy's `ndpointer` would take longer to check than a small call works."""
+        values = [*in_order, *map(by_name.__getitem__, self._names[len(in_order) :])]
+        for place, dtype in self._arrays:
+            value = values[place]
+            pinned = value if type(value) is Pinned else Pinned(value)
+            if pinned.dtype is not dtype and pinned.dtype != dtype:
+                raise TypeError(f"{self._names[place]} must hold {dtype}, not {pinned.dtype}.")
+            values[place] = pinned.address
+        self._function(*values)
+
+
 class Function:
     """A function that returns nothing. Each argument is "int", "float", or the NumPy type code of an array.
 
@@ -169,6 +203,7 @@ class Function:
 
     def __init__(self, **arguments: str) -> None:
         self._arguments = arguments
+        self._callees: list[Kernel] = []
         self._module = ir.Module()
         kinds = [_SCALARS.get(code, ir.PointerType()) for code in arguments.values()]
         function = ir.Function(self._module, ir.FunctionType(ir.VoidType(), kinds), "kernel")
@@ -200,6 +235,16 @@ class Function:
         signature = ir.FunctionType(result, [raw.type for raw in raws])
         callee = self._module.globals.get(intrinsic) or ir.Function(self._module, signature, intrinsic)
         return Value(self._builder, self._builder.call(callee, raws))
+
+    def invoke(self, kernel: Kernel, **given: Any) -> None:
+        """Call a kernel. For an argument that isn't given, pass on this function's of the same name."""
+        self._callees.append(kernel)
+        values = vars(self.named) | given
+        raws = [
+            _raw(values[name], _SCALARS[code]) if code in _SCALARS else values[name].pointer
+            for name, code in kernel.arguments.items()
+        ]
+        self.call(kernel.symbol, ir.VoidType(), *raws)
 
     def when(self, condition: Value) -> AbstractContextManager[Any]:
         """Emit the body of an `if`."""
@@ -235,30 +280,14 @@ class Function:
         with self.loop(whole, count) as start:
             yield start, 1
 
-    def compile(self) -> Callable[..., None]:
-        """Return the machine code as a callable that releases the GIL. It takes arguments in order or by name."""
+    def compile(self) -> Kernel:
+        """Finish the function, and turn it into machine code."""
         self._builder.ret_void()
         ir.IRBuilder(self._entry).branch(self._body)
         with _COMPILING:
-            kernel = self._machine_code()
-        names = list(self._arguments)
-        codes = enumerate(self._arguments.values())
-        arrays = [(place, np.dtype(code)) for place, code in codes if code not in _SCALARS]
+            return Kernel(self._machine_code(), self._arguments, self._callees)
 
-        # NumPy's `ndpointer` would make the same checks, in more time than a small call's work takes.
-        def call(*in_order: Any, **by_name: Any) -> None:
-            values = [*in_order, *map(by_name.__getitem__, names[len(in_order) :])]
-            for place, dtype in arrays:
-                value = values[place]
-                pinned = value if type(value) is Pinned else Pinned(value)
-                if pinned.dtype is not dtype and pinned.dtype != dtype:
-                    raise TypeError(f"{names[place]} must hold {dtype}, not {pinned.dtype}.")
-                values[place] = pinned.address
-            kernel(*values)
-
-        return call
-
-    def _machine_code(self) -> Callable[..., None]:
+    def _machine_code(self) -> Any:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
@@ -272,7 +301,4 @@ class Function:
         passes.getModulePassManager().run(module, passes)
         engine = binding.create_mcjit_compiler(module, machine)
         engine.finalize_object()
-        kinds: list[Any] = [_C_SCALARS.get(code, ctypes.c_void_p) for code in self._arguments.values()]
-        kernel: Any = ctypes.CFUNCTYPE(None, *kinds)(engine.get_function_address("kernel"))
-        kernel.engine = engine  # it owns the code
-        return kernel
+        return engine

@@ -55,6 +55,7 @@ class Clusters:
         mass, variance: (n,) float64, the terms of the cost. A variance is a mean squared distance to the centroid.
         alive: The names of the clusters, ascending.
         slot: (n,) the row of `offsets` that belongs to each cluster.
+        last_slot: (1,) the highest slot that has been given out.
         offsets: Each centroid minus its cluster's row of `x`.
         centre: The origin of the searches' coordinates.
     """
@@ -68,7 +69,7 @@ class Clusters:
         self.offsets = torch.empty(slots, x.shape[1], dtype=torch.float64, device=x.device)
         self.offsets[0].zero_()
         self.slot = torch.zeros(len(x), dtype=torch.int64, device=x.device)
-        self._last_slot = torch.zeros(1, dtype=torch.int64, device=x.device)
+        self.last_slot = torch.zeros(1, dtype=torch.int64, device=x.device)
         self.centre = median_row(x)
 
     def _start(self, size: Tensor, linkage: Linkage) -> None:
@@ -115,21 +116,13 @@ class Clusters:
             return
         if self.linkage == "average":
             self._pool_variances(kept, absorbed)
-        self.join(kept, absorbed, self._target_slots(kept, absorbed))
-        self.alive = self._survivors(len(absorbed))
-
-    def _target_slots(self, kept: Tensor, absorbed: Tensor) -> Tensor:
-        """Choose a slot for each pair: one that either cluster has, or else a new one."""
         inherited = torch.maximum(self.slot.take(kept), self.slot.take(absorbed))
         needs_slot = inherited == 0
-        new_slots = needs_slot.cumsum(0).add_(self._last_slot)
-        self._last_slot = new_slots[-1:]
-        return torch.where(needs_slot, new_slots, inherited)
-
-    def _survivors(self, absorbed: int) -> Tensor:
-        """Return the clusters that still have a size, now that so many have been absorbed."""
-        survivors = self.size.take(self.alive).nonzero_static(size=len(self.alive) - absorbed)
-        return self.alive.take(survivors[:, 0])
+        new_slots = needs_slot.cumsum(0).add_(self.last_slot)
+        self.last_slot = new_slots[-1:]
+        self.join(kept, absorbed, torch.where(needs_slot, new_slots, inherited))
+        survivors = self.size.take(self.alive).nonzero_static(size=len(self.alive) - len(absorbed))
+        self.alive = self.alive.take(survivors[:, 0])
 
     def add_slots(self, count: int) -> None:
         """Make room for more offsets."""

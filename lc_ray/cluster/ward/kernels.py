@@ -12,6 +12,7 @@ from torch import Tensor
 from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.coarse import CoarseCopy, Meeting, Search, blocked_meeting, blocked_search
 from lc_ray.cluster.ward.lists import Lists
+from lc_ray.cluster.ward.neighbours import SmallRounds
 from lc_ray.cluster.ward.precise import Float64Search, float64_search
 from lc_ray.cluster.ward.threads import own_threads
 
@@ -28,6 +29,7 @@ class Kernels:
     turned: bool = False  # whether the copy lies along principal axes
     meet: Meeting = blocked_meeting  # the search between two workers' clusters
     float64_search: Float64Search = float64_search
+    small_rounds: SmallRounds | None = None
     threads: Callable[[], AbstractContextManager[None]] = nullcontext  # entered while a tree is built
 
 
@@ -70,6 +72,7 @@ def x86_kernels(lanes: int, vnni: bool = False) -> Kernels:
         lists=x86.X86Lists,
         meet=partial(x86.tiled_meeting, lanes=lanes, vnni=vnni),
         float64_search=partial(x86.measuring_search, lanes=lanes, vnni=vnni),
+        small_rounds=partial(x86.small_rounds, lanes=lanes, vnni=vnni),
         threads=own_threads,
     )
 

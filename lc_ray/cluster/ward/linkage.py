@@ -21,6 +21,10 @@ from lc_ray.errors import InputError
 if TYPE_CHECKING:
     from lc_ray.cluster.ward.cells import Audit
 
+# A job of fewer values needs a few MiB, and asking what is free would be a tenth of its time.
+_TOO_FEW_TO_CHECK = 2**19
+_VALUES_FOR_A_ROW = 128
+
 
 def ward(
     x: Any, weights: Any = None, exact: bool = True, *, device: str | None = None, progress: Progress | None = None
@@ -64,7 +68,8 @@ def exact_tree(
     is_copied = linkage == "average" or (weights is not None and working_order(weights) is not None)
     itemsize = 8 if linkage == "average" else inputs.working_itemsize(matrix)
     n, d = matrix.shape
-    check_fits(n, d, target, itemsize, loaded=inputs.is_in_place(matrix, target) and not is_copied)
+    if n * (d + _VALUES_FOR_A_ROW) > _TOO_FEW_TO_CHECK:
+        check_fits(n, d, target, itemsize, loaded=inputs.is_in_place(matrix, target) and not is_copied)
     vectors = inputs.to_device(matrix, target)
     with torch.inference_mode(), torch.cuda.device_of(vectors):  # Triton launches on the current device
         if linkage == "average":
@@ -129,7 +134,7 @@ def _build_tree(
     if len(clusters.alive) > 1:
         copy = kernels.copy(clusters, float(np.ldexp(largest, -exponent)), kernels.turned)
         lists = kernels.lists(clusters, kernels.candidates)
-        neighbours = Neighbours(lists, copy, kernels.search, kernels.float64_search)
+        neighbours = Neighbours(lists, copy, kernels.search, kernels.float64_search, kernels.small_rounds)
         merge_all(clusters, neighbours, log)
 
     if weights is not None:
@@ -158,6 +163,5 @@ def merge_all(
     while len(clusters.alive) > 1:
         if before_round:
             before_round()
-        kept, absorbed, cost = neighbours.pairs()
-        neighbours.merge(kept, absorbed, cost)
-        log.add(kept, absorbed, cost, clusters.size.take(kept))
+        for merges in neighbours.advance():
+            log.add(*merges)

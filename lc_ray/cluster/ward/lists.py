@@ -95,17 +95,6 @@ class Lists:
         self.cost[rows] = bounds[:, 0]
         self.unsure.index_fill_(0, rows, False)
 
-    def unsure_of(self, rows: Tensor) -> Tensor:
-        """Select the rows that need a search."""
-        return rows[self.unsure.take(rows)]
-
-    def mutual_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the clusters that are each other's nearest: lower ids (ascending), higher ids and costs."""
-        alive = self.clusters.alive
-        nearest = self.nearest.take(alive)
-        lower = alive[(self.nearest.take(nearest) == alive) & (alive < nearest)]
-        return lower, self.nearest.take(lower), self.cost.take(lower)
-
     def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
         """Begin a round in which these pairs merge. Call this while the clusters still have their old sizes."""
         self.round += 1

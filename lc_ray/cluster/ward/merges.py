@@ -10,6 +10,8 @@ from lc_ray.cluster.ward.clusters import Linkage
 from lc_ray.errors import InputError
 
 Progress = Callable[[int], None]
+# One round's merges: the kept clusters, the absorbed ones, the costs and the new sizes.
+Round = tuple[Tensor, Tensor, Tensor, Tensor]
 
 
 class MergeLog:
@@ -24,7 +26,7 @@ class MergeLog:
         self._n = n
         self._progress = progress
         self._duplicates = 0
-        self.rounds: list[tuple[Tensor, Tensor, Tensor, Tensor]] = []
+        self.rounds: list[Round] = []
 
     def add_duplicates(self, first: Tensor) -> None:
         """Join each row to the first row equal to it, one after another. Call this before `add`."""

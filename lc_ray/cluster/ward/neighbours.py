@@ -4,13 +4,20 @@ On a GPU the host waits three times in a round: to count the pairs, to count the
 to learn whether that search has settled them all.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.coarse import CoarseCopy, Search
 from lc_ray.cluster.ward.lists import SLACK, Lists
+from lc_ray.cluster.ward.merges import Round
 from lc_ray.cluster.ward.precise import Float64Search, float64_search
 from lc_ray.cluster.ward.selection import Found
+
+# (lists, copy) -> the rounds that it made in one go, which may be none. They are those that `Neighbours` would make.
+# In the last, clusters may be left unsure after the 16-bit search.
+SmallRounds = Callable[[Lists, CoarseCopy], list[Round]]
 
 
 class Neighbours:
@@ -22,6 +29,7 @@ class Neighbours:
         copy: CoarseCopy,
         search: Search,
         float64_search: Float64Search = float64_search,
+        small_rounds: SmallRounds | None = None,
         settled: bool = False,
     ) -> None:
         """Find every cluster's neighbour, unless the lists are `settled` already."""
@@ -30,17 +38,30 @@ class Neighbours:
         self._copy = copy
         self._search = search
         self._float64_search = float64_search
+        self._small_rounds = small_rounds
         lists.attach(copy)
         if not settled:
             self._find(self._clusters.alive)
 
+    def advance(self) -> list[Round]:
+        """Make one round or more, and return their merges."""
+        rounds = self._small_rounds(self._lists, self._copy) if self._small_rounds else []
+        if not rounds:
+            kept, absorbed, cost = self.pairs()
+            self.merge(kept, absorbed, cost)
+            return [(kept, absorbed, cost, self._clusters.size.take(kept))]
+        if len(self._clusters.alive) > 1:
+            self._make_certain(self._clusters.alive)
+        return rounds
+
     def pairs(self) -> tuple[Tensor, Tensor, Tensor]:
         """Return the next round's merges: lower ids (ascending), higher ids and costs. There is always one."""
         lists = self._lists
-        mutual = lists.mutual_pairs()
-        if len(mutual[0]):
-            return mutual
         alive = self._clusters.alive
+        nearest = lists.nearest.take(alive)
+        lower = alive[(lists.nearest.take(nearest) == alive) & (alive < nearest)]
+        if len(lower):
+            return lower, lists.nearest.take(lower), lists.cost.take(lower)
         # A tie between an old choice and a newer cluster can close a cycle. The cheapest choice then merges alone.
         chooser = alive.take(lists.cost.take(alive).argmin(0, keepdim=True))
         chosen = lists.nearest.take(chooser)
@@ -54,16 +75,22 @@ class Neighbours:
             return
         self._copy.update(kept)
         self._lists.repair(kept, absorbed)
-        self._find(self._lists.unsure_of(self._clusters.alive))
+        self._find(self._unsure(self._clusters.alive))
 
     def _find(self, rows: Tensor) -> None:
         """Search for `rows` by 16-bit products, and then in float64 for those whose neighbours aren't yet certain."""
-        lists = self._lists
         if len(rows):
-            lists.adopt(rows, *self._search_coarsely(rows), self._copy.unit)
-            rows = lists.unsure_of(rows)
+            self._lists.adopt(rows, *self._search_coarsely(rows), self._copy.unit)
+            self._make_certain(rows)
+
+    def _make_certain(self, rows: Tensor) -> None:
+        """Search in float64 for those of `rows` that are still unsure."""
+        rows = self._unsure(rows)
         if len(rows):
-            lists.adopt_certain(rows, *self._search_in_float64(rows))
+            self._lists.adopt_certain(rows, *self._search_in_float64(rows))
+
+    def _unsure(self, rows: Tensor) -> Tensor:
+        return rows[self._lists.unsure.take(rows)]
 
     def _search_coarsely(self, rows: Tensor) -> Found:
         return self._search(self._copy, rows, self._clusters.alive, self._lists.k)

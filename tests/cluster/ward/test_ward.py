@@ -65,7 +65,7 @@ def tree_by(kernels, x, **changes):
 
 @pytest.mark.parametrize("case", CASES)
 def test_each_merge_is_the_cheapest(case):
-    tree = ward(CASES[case], device="cpu")
+    tree = tree_by(PORTABLE, CASES[case])
     assert_is_ward(CASES[case], tree)
     if case in UNTIED:
         assert_is_scipys(CASES[case], tree)
@@ -73,7 +73,15 @@ def test_each_merge_is_the_cheapest(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_other_kernels_and_shorter_lists_give_the_same_bits(case, x86):
-    np.testing.assert_array_equal(tree_by(x86, CASES[case], candidates=3), tree_by(PORTABLE, CASES[case]))
+    expected = tree_by(PORTABLE, CASES[case])
+    np.testing.assert_array_equal(tree_by(x86, CASES[case], candidates=3), expected)
+    np.testing.assert_array_equal(tree_by(x86, CASES[case], candidates=3, small_rounds=None), expected)
+
+
+@pytest.mark.parametrize("x", [normal(0, 3000, 2), np.arange(400.0)[:, None] ** 2.1], ids=["plane", "chain"])
+def test_a_small_trees_rounds_seldom_return_to_python(x86, x, monkeypatch):
+    monkeypatch.delattr(neighbours.Neighbours, "pairs")
+    assert_is_scipys(x, tree_by(x86, x, candidates=2))
 
 
 @st.composite

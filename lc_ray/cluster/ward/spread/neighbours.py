@@ -27,7 +27,7 @@ class SpreadNeighbours(Neighbours):
         self._share = lists.clusters.share
         self._group = self._share.group
         self._meet = kernels.meet
-        super().__init__(lists, copy, kernels.search, kernels.float64_search, settled)
+        super().__init__(lists, copy, kernels.search, kernels.float64_search, settled=settled)
 
     def _search_coarsely(self, rows: Tensor) -> Found:
         """Search at home first, so that a visitor comes with a floor that rules most of its hosts out."""

@@ -9,7 +9,7 @@ even when the right side is rounded in float32. `docs/ward.md` has the proof.
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.coarse import NORM, PADDING
 from lc_ray.cluster.ward.x86.coarse import X86Copy
-from lc_ray.simd.jit import F32, F64, I8, I32, Function, Value
+from lc_ray.simd.jit import F32, F64, I8, I32, Function, Kernel, Value
 
 # The bytes count among a job's temporaries, so a job that would need more than this goes without them.
 _MOST_BYTES = 48 * 2**20
@@ -71,7 +71,7 @@ class CopyWithBytes(X86Copy):
         if self.bytes is None:
             return
         width = self.values.shape[1]
-        _narrow()(
+        narrowing()(
             **vars(self.bytes),
             source=self.values.numpy(),
             width=width,
@@ -82,7 +82,7 @@ class CopyWithBytes(X86Copy):
 
 
 @functools.cache
-def _narrow() -> Callable[..., None]:
+def narrowing() -> Kernel:
     """Compile the rounding of rows to bytes. No row of `source` has a norm above `longest`."""
     target = {"values": "i1", "multiplier": "f4", "margin": "f4", "excess": "i4"}
     f = Function(**target, source="i2", width="int", rows="i8", count="int", longest="float")

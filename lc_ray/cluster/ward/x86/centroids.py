@@ -1,7 +1,6 @@
 """The float64 work on centroids, by the same operations in the same order as `Clusters`."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.clusters import LANES, Clusters
 from lc_ray.cluster.ward.threads import run_all, shares
-from lc_ray.simd.jit import F64, Array, Function, Pinned, Value
+from lc_ray.simd.jit import F64, Array, Function, Kernel, Pinned, Value
 
 # One float64 element of a centroid takes about as long as this many 16-bit products.
 FLOAT64_WORK = 64
@@ -19,7 +18,7 @@ SPAN = 16
 
 
 class X86Clusters(Clusters):
-    """Clusters whose distances and merges are compiled. NumPy does the rest, since it starts an operation sooner."""
+    """Clusters whose distances and merges are compiled."""
 
     def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
         """Measure the pairs in compiled code, on all threads and without temporaries."""
@@ -37,7 +36,7 @@ class X86Clusters(Clusters):
 
     def join(self, kept: Tensor, absorbed: Tensor, target: Tensor) -> None:
         """Write the pairs' joint centroids in compiled code."""
-        kernel = _join(self.type_code)
+        kernel = joining(self.type_code)
         state = self.arguments()
         pairs = {"kept": kept.numpy(), "absorbed": absorbed.numpy(), "targets": target.numpy()}
 
@@ -65,20 +64,6 @@ class X86Clusters(Clusters):
         """Make room for more offsets, which moves them."""
         super().add_slots(count)
         self._pinned["offsets"] = Pinned(self.offsets.numpy())
-
-    def _target_slots(self, kept: Tensor, absorbed: Tensor) -> Tensor:
-        slot = self._pinned["slot"].array
-        last_slot = self._last_slot.numpy()
-        targets = np.maximum(slot[kept.numpy()], slot[absorbed.numpy()])
-        lacking = (targets == 0).nonzero()[0]
-        first = int(last_slot[0]) + 1
-        targets[lacking] = np.arange(first, first + len(lacking))
-        last_slot[0] += len(lacking)
-        return torch.from_numpy(targets)
-
-    def _survivors(self, absorbed: int) -> Tensor:
-        alive = self.alive.numpy()
-        return torch.from_numpy(alive.compress(self._pinned["size"].array[alive] > 0))
 
     @functools.cached_property
     def type_code(self) -> str:
@@ -166,7 +151,7 @@ class SumOfSquares:
 
 
 @functools.cache
-def centring(type_code: str) -> Callable[..., None]:
+def centring(type_code: str) -> Kernel:
     """Compile `Clusters.centred`."""
     f = Function(**centroid_arguments(type_code), centre="f8", rows="i8", count="int", points="f8", errors="f8")
     given = f.named
@@ -185,7 +170,7 @@ def centring(type_code: str) -> Callable[..., None]:
 
 
 @functools.cache
-def _measure(type_code: str) -> Callable[..., None]:
+def _measure(type_code: str) -> Kernel:
     f = Function(**centroid_arguments(type_code), left="i8", right="i8", count="int", result="f8")
     given = f.named
     with f.loop(0, given.count) as i:
@@ -194,7 +179,7 @@ def _measure(type_code: str) -> Callable[..., None]:
 
 
 @functools.cache
-def _join(type_code: str) -> Callable[..., None]:
+def joining(type_code: str) -> Kernel:
     """Compile `Clusters.join`."""
     f = Function(**centroid_arguments(type_code), kept="i8", absorbed="i8", targets="i8", count="int")
     given = f.named

@@ -1,7 +1,6 @@
 """The coarse copy in int16: rounding centroids into it, and bounding one pair's cost from it."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from lc_ray.cluster.ward.blocks import blocks
 from lc_ray.cluster.ward.coarse import LEAST_STEP, NORM, PADDING, SHARE, CoarseCopy
 from lc_ray.cluster.ward.threads import run_all, shares
 from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, SPAN, SumOfSquares, X86Clusters, centring
-from lc_ray.simd.jit import F32, F64, I16, I32, Array, Function, Pinned, Value
+from lc_ray.simd.jit import F32, F64, I16, I32, Array, Function, Kernel, Pinned, Value
 from lc_ray.simd.tiles import multiply_add
 
 # The arguments by which a kernel reads the copy. `words` is `values` seen as int32, with `depth` of them to a row.
@@ -31,7 +30,7 @@ class X86Copy(CoarseCopy):
         names = ids.contiguous().numpy()
         # Compile here, or else every thread would.
         centring(self.clusters.type_code)
-        _round()
+        rounding()
         width = self.values.shape[1]
         parts = shares(len(names), width * (FLOAT64_WORK + (4 * width if self.axes else 0)))
         run_all(self._update_in_blocks, [names[part] for part in parts])
@@ -54,6 +53,10 @@ class X86Copy(CoarseCopy):
         """Return the values of `COPY_ARGUMENTS`."""
         return self._pinned
 
+    def arguments_for_rounding(self) -> dict[str, Any]:
+        """Return the arguments of the `rounding` kernel that never change."""
+        return self._for_rounding
+
     @functools.cached_property
     def _pinned(self) -> dict[str, Any]:
         words = self.values.numpy().view(np.int32)
@@ -62,7 +65,6 @@ class X86Copy(CoarseCopy):
 
     @functools.cached_property
     def _for_rounding(self) -> dict[str, Any]:
-        """The arguments of the rounding kernel that never change."""
         centroids = self.clusters.arguments()
         return {
             **self.arguments(),
@@ -83,7 +85,7 @@ class X86Copy(CoarseCopy):
             if self.axes:
                 turned = self.axes.turn(torch.from_numpy(points), torch.from_numpy(errors))
                 points, errors = (array.numpy() for array in turned)
-            _round()(**state, rows=rows, count=len(rows), points=points, errors=errors)
+            rounding()(**state, rows=rows, count=len(rows), points=points, errors=errors)
 
 
 class Terms(NamedTuple):
@@ -121,7 +123,7 @@ def row_product(f: Function, a: Value, b: Value, first_word: Value | int, lanes:
 
 
 @functools.cache
-def _bound_pairs() -> Callable[..., None]:
+def _bound_pairs() -> Kernel:
     """Compile the bound between left[i] and right[i], before `unit`."""
     f = Function(**COPY_ARGUMENTS, left="i8", right="i8", count="int", result="f4")
     given = f.named
@@ -135,7 +137,7 @@ def _bound_pairs() -> Callable[..., None]:
 
 
 @functools.cache
-def _round() -> Callable[..., None]:
+def rounding() -> Kernel:
     """Compile the rounding of `CoarseCopy.update`. A `tails_width` of 0 says that there are no tails to write."""
     source = {"rows": "i8", "count": "int", "points": "f8", "errors": "f8", "d": "int", "mass": "f8", "variance": "f8"}
     target = {"values": "i2", "tails": "f4", "tails_width": "int"}

@@ -2,19 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.lists import SLACK, UNDERFLOW, Lists
 from lc_ray.cluster.ward.threads import LEAST_WORK, even_slices, run_all, thread_count
 from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, X86Clusters, centroid_arguments, merge_cost
 from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, X86Copy, bound_fraction, row_product, terms_of
-from lc_ray.simd.jit import F32, F64, I8, I32, I64, Function, Pinned, Value
+from lc_ray.simd.jit import F32, F64, I8, I32, I64, Function, Kernel, Pinned, Value
 
 # The arrays of `Lists` that the kernel takes under their own names.
 _ARRAYS = {"nearest": "i8", "cost": "f8", "candidates": "i4", "bounds": "f8", "floor": "f8", "owner": "i8"}
@@ -26,85 +23,58 @@ _NEAR = 1.01
 
 
 class X86Lists(Lists):
-    """Lists that bound a promising candidate afresh from the coarse copy, and so measure few in float64.
-
-    The steps between the kernels are those of `Lists`, in NumPy. A small tree's time is mostly that of starting
-    operations, which takes torch several times as long.
-    """
+    """Lists that bound a promising candidate afresh from the coarse copy, and so measure few in float64."""
 
     clusters: X86Clusters
     _copy: X86Copy
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
         """Take a search's lists and settle them in compiled code."""
-        lists = self._arrays
         names = np.ascontiguousarray(rows.numpy())
         scaled = np.maximum(bounds.numpy(), 0, dtype=np.float64)
         scaled *= unit
-        lists.candidates[names] = ids.numpy()[:, :-1]
-        lists.bounds[names] = scaled[:, :-1]
-        lists.floor[names] = scaled[:, -1]
+        self.candidates.numpy()[names] = ids.numpy()[:, :-1]
+        self.bounds.numpy()[names] = scaled[:, :-1]
+        self.floor.numpy()[names] = scaled[:, -1]
         self._settle_with(names, names)
-
-    def unsure_of(self, rows: Tensor) -> Tensor:
-        """Select the rows that need a search."""
-        names = rows.numpy()
-        return torch.from_numpy(names.compress(self._arrays.unsure[names]))
-
-    def mutual_pairs(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the clusters that are each other's nearest: lower ids (ascending), higher ids and costs."""
-        lists = self._arrays
-        alive = self.clusters.alive.numpy()
-        nearest = lists.nearest[alive]
-        lower = alive.compress((lists.nearest[nearest] == alive) & (alive < nearest))
-        return torch.from_numpy(lower), torch.from_numpy(lists.nearest[lower]), torch.from_numpy(lists.cost[lower])
 
     def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
         """Begin a round in which these pairs merge, in compiled code."""
         self.round += 1
-        lists = self._arrays
-        size = self.clusters.arguments()["size"]
-        is_ward = self.clusters.linkage == "ward"
-        _announce()(
-            **self._pinned,
-            size=size,
+        announcing()(
+            **self.arguments(),
+            size=self.clusters.size.numpy(),
             kept=kept.numpy(),
             absorbed=absorbed.numpy(),
             costs=cost.numpy(),
             count=len(kept),
-            least=size.array[self.clusters.alive.numpy()].min() if is_ward else 0.0,
+            least=float(self.clusters.least_third_size()),
             this_round=self.round,
-            n=len(lists.owner),
+            n=len(self.owner),
         )
 
     def repair(self, kept: Tensor, absorbed: Tensor) -> None:
         """Settle the new clusters, and those that lost their neighbour, in compiled code."""
-        lists = self._arrays
-        alive = self.clusters.alive.numpy()
-        has_lost = lists.merged_in[lists.nearest[alive]] == self.round
-        bereft = alive.compress(has_lost & (lists.merged_in[alive] != self.round))
+        bereft = self._bereft().numpy()
         self._settle_with(np.concatenate([kept.numpy(), bereft]), np.concatenate([absorbed.numpy(), bereft]))
 
-    @functools.cached_property
-    def _arrays(self) -> SimpleNamespace:
-        """NumPy's views of the lists."""
-        return SimpleNamespace(**{name: getattr(self, name).numpy() for name in [*_ARRAYS, "unsure"]})
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments by which a kernel reads and writes the lists."""
+        return self._pinned
 
     @functools.cached_property
     def _pinned(self) -> dict[str, Any]:
-        arrays = vars(self._arrays) | {"unsure": self._arrays.unsure.view(np.int8)}
-        return {name: Pinned(array) for name, array in arrays.items()}
+        arrays = {name: Pinned(getattr(self, name).numpy()) for name in _ARRAYS}
+        return arrays | {"unsure": Pinned(self.unsure.numpy().view(np.int8)), "k": self.k, "unit": self._copy.unit}
 
     def _settle_with(self, rows: np.ndarray, partners: np.ndarray) -> None:
         """Settle each row, which inherits its partner's candidates. A row that has not merged is its own partner."""
-        kernel = _settle(self.clusters.type_code)
-        state = self._pinned | self.clusters.arguments() | self._copy.arguments()
+        kernel = settling(self.clusters.type_code)
+        state = self.arguments() | self.clusters.arguments() | self._copy.arguments()
 
         def settle(part: slice) -> None:
             kernel(
                 **state,
-                k=self.k,
-                unit=self._copy.unit,
                 rows=rows[part],
                 partners=partners[part],
                 count=part.stop - part.start,
@@ -118,7 +88,7 @@ class X86Lists(Lists):
 
 
 @functools.cache
-def _announce() -> Callable[..., None]:
+def announcing() -> Kernel:
     """Compile `Lists.announce`. `least` is the least size of a third cluster."""
     pairs = {"kept": "i8", "absorbed": "i8", "costs": "f8", "count": "int"}
     f = Function(**_ARRAYS, **pairs, size="f8", least="float", this_round="int", n="int")
@@ -141,7 +111,7 @@ def _announce() -> Callable[..., None]:
 
 
 @functools.cache
-def _settle(type_code: str) -> Callable[..., None]:
+def settling(type_code: str) -> Kernel:
     """Compile `Lists._settle`. `work_ids` and `work_bounds` hold the candidates of the row at hand."""
     lists = {**_ARRAYS, "unsure": "i1", "k": "int", "unit": "float"}
     task = {"rows": "i8", "partners": "i8", "count": "int", "work_ids": "i8", "work_bounds": "f8"}

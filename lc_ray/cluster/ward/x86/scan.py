@@ -6,14 +6,13 @@ sketch gives a ceiling on the product. The few pairs that a list may still want 
 
 import functools
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from llvmlite import ir
 
 from lc_ray.cluster.ward.x86.centroids import centroid_arguments, merge_cost
 from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, Terms, bound_fraction, row_product, terms_of
-from lc_ray.simd.jit import F32, I1, I32, I64, Array, Function, Value
+from lc_ray.simd.jit import F32, I1, I32, I64, Array, Function, Kernel, Value
 from lc_ray.simd.tiles import GROUP, Instruction, multiply, prefetch
 
 _ARGUMENTS = {
@@ -39,6 +38,8 @@ _ARGUMENTS = {
     "column_ids": "i4",
     "column_bounds": "f4",
     "both": "int",
+    # The columns are gone through in this many passes, each of which takes every so-manyth group.
+    "passes": "int",
     "places": "int",
     # Scratch for `height` rows, which is a multiple of 2 * lanes.
     "panels": "i4",
@@ -83,7 +84,7 @@ _WANTED = _Facts._fields.index("wanted")
 
 
 @functools.cache
-def scan(lanes: int, instruction: Instruction) -> Callable[..., None]:
+def scan(lanes: int, instruction: Instruction) -> Kernel:
     """Compile the loop that offers every column to every row's list and, if `both`, every row to every column's."""
     f = Function(**_ARGUMENTS)
     _Scan(f, lanes, instruction).emit()
@@ -91,7 +92,7 @@ def scan(lanes: int, instruction: Instruction) -> Callable[..., None]:
 
 
 @functools.cache
-def measuring_scan(lanes: int, instruction: Instruction, type_code: str) -> Callable[..., None]:
+def measuring_scan(lanes: int, instruction: Instruction, type_code: str) -> Kernel:
     """Compile the loop that measures every column whose bound is low enough, and offers its cost to the row's list."""
     f = Function(**_ARGUMENTS, **_MEASURING_ARGUMENTS, **centroid_arguments(type_code))
     _MeasuringScan(f, lanes, instruction).emit()
@@ -121,7 +122,8 @@ class _Scan:
         with f.loop(0, given.row_count, given.height) as top:
             count = (given.row_count - top).at_most(given.height)
             self._pack_rows(top, count)
-            with f.loop(0, given.column_count, GROUP) as left:
+            leap = given.passes * GROUP
+            with f.loop(0, leap, GROUP) as start, f.loop(start, given.column_count, leap) as left:
                 self._load_group(left)
                 with f.loop(0, count, self.tall) as first:
                     facts = given.row_facts + first * FACTS
@@ -167,7 +169,7 @@ class _Scan:
         """Multiply a tile. Meanwhile, each panel fetches one of the columns that come next."""
         f = self.f
         given = self.given
-        ahead = (left + GROUP + first // self.tall).at_most(given.column_count - 1)
+        ahead = (left + given.passes * GROUP + first // self.tall).at_most(given.column_count - 1)
         upcoming = given.sketches + given.columns[ahead] * given.stride
         # Finishing a pair reads the part of the coarse row that the tile does not.
         coarse_row = given.words + given.columns[ahead] * given.depth

@@ -29,6 +29,9 @@ _TOO_MANY_FOR_BYTES = 0.1
 _COLUMNS_TO_FILL_A_LIST = 2000
 # A tile multiplies this many values of a row at a time.
 _VALUES_A_STEP = 8
+# In sorted narrow rows, each column may be nearer than all before it, and so enter the list. A first pass over a few
+# of them leaves the list too good for most of the others.
+_PASSES_IF_NARROW = 8
 # All against all, a block of fewer rows than this costs more to start than its symmetry saves.
 _LEAST_BLOCK = 256
 _NO_FLOATS = Pinned(np.empty(0, np.float32))
@@ -166,7 +169,8 @@ class _Search:
 
 def sketch_of(copy: X86Copy, vnni: bool) -> tuple[Instruction, dict[str, Any]]:
     """Choose what the tiles multiply. Return the instruction for it, and the scan's arguments for the copy."""
-    state = copy.arguments()
+    d = copy.clusters.arguments()["d"]
+    state = copy.arguments() | {"passes": _PASSES_IF_NARROW if d <= _VALUES_A_STEP else 1}
     if isinstance(copy, CopyWithBytes) and copy.bytes:
         words = copy.bytes.values.view(np.int32)
         return "vpdpbusd", state | {
@@ -178,7 +182,6 @@ def sketch_of(copy: X86Copy, vnni: bool) -> tuple[Instruction, dict[str, Any]]:
             "multiplier": Pinned(copy.bytes.multiplier),
             "excess": Pinned(copy.bytes.excess),
         }
-    d = copy.clusters.arguments()["d"]
     return "vpdpwssd" if vnni else "pmaddwd", state | {
         "sketches": state["words"],
         "stride": state["depth"],
