@@ -58,6 +58,7 @@ class CoarseCopy:
         self.step = torch.zeros(n, dtype=torch.float32, device=device)
         self.base = torch.zeros_like(self.step)
         self.inverse_size = torch.zeros_like(self.step)
+        self.largest = largest
         self.scale = scale_for(largest, d)
         self.unit = (1 - SHARE) / self.scale**2
         # Integer sums are exact. A float32 sum may truncate, as tensor cores do, and so gets two units in

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -347,6 +348,18 @@ def test_a_float64_search_begins_each_list_with_the_nearest(case, kernels):
 def test_ties_and_near_copies_need_no_float64_products_on_x86(x86, x, monkeypatch):
     monkeypatch.delattr(precise, "precise_search")
     assert_is_ward(x, tree_by(x86, x))
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_large_groups_of_near_copies_get_a_copy_of_their_own_or_else_products(x86, has_room, monkeypatch):
+    from lc_ray.cluster.ward.x86 import measuring
+
+    used = mock.Mock(wraps=measuring._copy_around if has_room else measuring.search_by_products)
+    monkeypatch.setattr(measuring, "_copy_around" if has_room else "search_by_products", used)
+    monkeypatch.setattr(measuring, "_MOST_BYTES", 2**30 if has_room else 0)
+    x = normal(0, 3, 20).repeat(400, 0) + normal(1, 1200, 20) * 1e-6
+    assert_is_scipys(x, tree_by(x86, x))
+    assert used.called
 
 
 def test_a_tree_leaves_torchs_threads_idle_and_their_number_as_it_was(x86):

@@ -120,9 +120,9 @@ def squared_distance(f: Function, a: Value, b: Value) -> Value:
     # The last few squares go to the first few totals, which must be in memory to be indexed.
     totals = f.local(F64, LANES)
     totals[0] = sums.value
-    with f.loop(whole, d) as position:
-        gap = right.minus(left, position, 1)
-        totals[position - whole] = totals.vector(position - whole, 1) + gap * gap
+    for place, lanes in f.spans(d - whole, 4):
+        gap = right.minus(left, whole + place, lanes)
+        totals[place] = totals.vector(place, lanes) + gap * gap
     return totals.vector(0, LANES).sum()
 
 

@@ -27,6 +27,7 @@ class X86Lists(Lists):
 
     clusters: X86Clusters
     _copy: X86Copy
+    has_needed_float64 = False
 
     def adopt(self, rows: Tensor, ids: Tensor, bounds: Tensor, unit: float) -> None:
         """Take a search's lists and settle them in compiled code."""
@@ -37,6 +38,11 @@ class X86Lists(Lists):
         self.bounds.numpy()[names] = scaled[:, :-1]
         self.floor.numpy()[names] = scaled[:, -1]
         self._settle_with(names, names)
+
+    def adopt_certain(self, rows: Tensor, ids: Tensor, bounds: Tensor) -> None:
+        """Take a float64 search's lists, and note that this tree needs such searches."""
+        super().adopt_certain(rows, ids, bounds)
+        self.has_needed_float64 = True
 
     def announce(self, kept: Tensor, absorbed: Tensor, cost: Tensor) -> None:
         """Begin a round in which these pairs merge, in compiled code."""

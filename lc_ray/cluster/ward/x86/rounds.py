@@ -12,16 +12,17 @@ import numpy as np
 import torch
 
 from lc_ray.cluster.ward.coarse import NORM, CoarseCopy
-from lc_ray.cluster.ward.lists import Lists
+from lc_ray.cluster.ward.lists import SLACK, Lists
 from lc_ray.cluster.ward.merges import Round
 from lc_ray.cluster.ward.threads import thread_count
+from lc_ray.cluster.ward.x86 import measuring
 from lc_ray.cluster.ward.x86.byte_copy import narrowing
 from lc_ray.cluster.ward.x86.centroids import centring, joining, squared_distance
 from lc_ray.cluster.ward.x86.coarse import X86Copy, rounding
 from lc_ray.cluster.ward.x86.lists import X86Lists, announcing, settling
-from lc_ray.cluster.ward.x86.scan import scan
+from lc_ray.cluster.ward.x86.scan import measuring_scan, scan
 from lc_ray.cluster.ward.x86.search import scratch_for, sketch_of
-from lc_ray.simd.jit import F64, I32, I64, Array, Function, Kernel, Value
+from lc_ray.simd.jit import F32, F64, I32, I64, Array, Function, Kernel, Value
 from lc_ray.simd.tiles import Instruction
 
 # A round's work goes by the clusters times their width, to which a list adds about as much as this many values.
@@ -32,7 +33,7 @@ _MOST_WITH_THREADS = 2**18
 _MOST_ALONE = 2**22
 _MOST_ROUNDS = 64
 # The rows that are searched for at once.
-_SEARCHED = 256
+_SEARCHED = 2 * measuring.FEW_ROWS
 
 _MERGES = {"kept": "i8", "absorbed": "i8", "costs": "f8", "sizes": "f8"}
 _OWN_ARGUMENTS = {
@@ -46,6 +47,8 @@ _OWN_ARGUMENTS = {
     "rounds_before": "int",
     "is_average": "int",
     "longest": "float",
+    # Scratch for the nearest cluster of each row of a float64 search.
+    "found_nearest": "i8",
     # Scratch for a number for each living cluster.
     "chosen": "i8",
 }
@@ -71,7 +74,8 @@ def small_rounds(lists: Lists, copy: CoarseCopy, lanes: int, vnni: bool) -> list
     alive = clusters.alive.numpy().copy()
     found_ids = np.empty((_SEARCHED, lists.k + 1), np.int32)
     found_bounds = np.empty(found_ids.shape, np.float32)
-    _loop(lanes, instruction, clusters.type_code)(
+    # Most trees need no float64 search, and so needn't wait for it to compile.
+    _loop(lanes, instruction, clusters.type_code, lists.has_needed_float64)(
         **state,
         **merges,
         ends=ends,
@@ -94,6 +98,9 @@ def small_rounds(lists: Lists, copy: CoarseCopy, lanes: int, vnni: bool) -> list
         both=False,
         column_ids=found_ids[:0],
         column_bounds=found_bounds[:0],
+        found_nearest=np.empty(_SEARCHED, np.int64),
+        row_costs=np.empty(found_ids.shape),
+        names=np.arange(n),
         finished=np.zeros(1, np.int64),
     )
 
@@ -108,20 +115,21 @@ def small_rounds(lists: Lists, copy: CoarseCopy, lanes: int, vnni: bool) -> list
 
 
 @functools.cache
-def _loop(lanes: int, instruction: Instruction, type_code: str) -> Kernel:
-    return _Loop(lanes, instruction, type_code).compile()
+def _loop(lanes: int, instruction: Instruction, type_code: str, measures: bool) -> Kernel:
+    return _Loop(lanes, instruction, type_code, measures).compile()
 
 
 class _Loop:
     """The writer of the loop. It takes the arguments of all the kernels that it calls, and passes them on by name."""
 
-    def __init__(self, lanes: int, instruction: Instruction, type_code: str) -> None:
+    def __init__(self, lanes: int, instruction: Instruction, type_code: str, measures: bool) -> None:
         self.in_bytes = instruction == "vpdpbusd"
         self.join = joining(type_code)
         self.centre = centring(type_code)
         self.settle = settling(type_code)
         self.scan = scan(lanes, instruction)
-        kernels = announcing(), self.join, self.centre, rounding(), self.settle, self.scan
+        self.measuring_scan = measuring_scan(lanes, instruction, type_code) if measures else None
+        kernels = announcing(), self.join, self.centre, rounding(), self.settle, self.measuring_scan or self.scan
         passed_on = {name: code for kernel in kernels for name, code in kernel.arguments.items()}
         self.f = Function(**{name: code for name, code in passed_on.items() if name not in _FILLED_IN} | _OWN_ARGUMENTS)
         self.given = self.f.named
@@ -129,7 +137,7 @@ class _Loop:
         self.made = self.f.variable(I64, 0)
 
     def compile(self) -> Kernel:
-        """Compile rounds that go on until there is no mutual pair, or a cluster needs the float64 search."""
+        """Compile rounds that go on until there is no mutual pair, or clusters are left unsure."""
         f = self.f
         given = self.given
         rounds = f.variable(I64, 0)
@@ -151,6 +159,10 @@ class _Loop:
                 with f.when(self.alive_count.value > 1):
                     self._repair(first, count, this_round)
                     self._search(self._choose_unsure())
+                    if self.measuring_scan:
+                        unsure = self._choose_unsure()
+                        with f.when(unsure <= measuring.FEW_ROWS):
+                            self._measure(self.measuring_scan, unsure)
                     goes_on.value = self._choose_unsure().equals(0).cast("zext", I64)
         return f.compile()
 
@@ -226,6 +238,38 @@ class _Loop:
                     given.bounds[rows[i] * given.k + place] = self._found_cost(i * given.places + place)
                 given.floor[rows[i]] = self._found_cost(i * given.places + given.k)
             f.invoke(self.settle, rows=rows, partners=rows, count=count)
+
+    def _measure(self, kernel: Kernel, count: Value) -> None:
+        """Emit `measuring_search` for a few `chosen` clusters, and `Lists.adopt_certain`."""
+        f = self.f
+        given = self.given
+        rows = given.chosen
+        with f.loop(0, count) as i:
+            limit = self._limit(rows[i])
+            given.row_bounds[i] = limit
+            given.found_nearest[i] = rows[i]
+            with f.loop(i * given.places, (i + 1) * given.places) as at:
+                given.row_ids[at] = rows[i].cast("trunc", I32)
+                given.row_costs[at] = limit.cast("fpext", F64) * given.unit
+        columns = {"columns": given.alive, "column_count": self.alive_count.value}
+        f.invoke(kernel, rows=rows, row_count=count, nearest=given.found_nearest, **columns)
+        with f.loop(0, count) as i:
+            start = i * given.places
+            with f.loop(0, given.k) as place:
+                given.candidates[rows[i] * given.k + place] = given.row_ids[start + place]
+                given.bounds[rows[i] * given.k + place] = given.row_costs[start + place]
+            given.floor[rows[i]] = given.row_costs[start + given.k]
+            given.nearest[rows[i]] = given.found_nearest[i]
+            given.cost[rows[i]] = given.row_costs[start]
+            given.unsure[rows[i]] = 0
+
+    def _limit(self, row: Value) -> Value:
+        """Emit the bound below which a row's pairs are measured."""
+        given = self.given
+        own_term = given.base[row] / given.inverse_size[row]
+        unresolved = own_term.at_least(own_term * -1.0).cast("fpext", F64) * measuring.LIMIT_OF_BASE
+        ceiling = given.cost[row] * SLACK / given.unit
+        return (ceiling * measuring.LIMIT_OF_CEILING + unresolved + measuring.LEAST_LIMIT).cast("fptrunc", F32)
 
     def _found_cost(self, at: Value) -> Value:
         return self.given.row_bounds[at].at_least(0.0).cast("fpext", F64) * self.given.unit
