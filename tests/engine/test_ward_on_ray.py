@@ -24,6 +24,7 @@ from lc_ray.discovery.ward_checkpoints import StoredCheckpoints
 from lc_ray.discovery.ward_on_workers import SpreadTree
 from lc_ray.engine.base import Team
 from lc_ray.engine.local import LocalEngine
+from lc_ray.progress import Reporter
 from lc_ray.run.records import Slot
 from lc_ray.run.tables import read_tree
 from lc_ray.store.folder import Folder
@@ -147,7 +148,8 @@ def test_a_tree_is_spread_if_it_does_not_fit_or_devices_would_sit_idle(vectors, 
 def test_a_layer_that_fits_only_over_all_the_machines_is_not_refused(monkeypatch):
     monkeypatch.setattr("lc_ray.cluster.ward.memory._headroom", lambda _: [(2**34, "in RAM")])
     machines = LocalEngine(1, "cpu")
-    context, plan = SimpleNamespace(engine=machines), ClusteringPlan("ward", "torch", "none", 9, 0, (5 * 10**6, 768), 2)
+    context = SimpleNamespace(engine=machines, reporter=Reporter())
+    plan = ClusteringPlan("ward", "torch", "none", 9, 0, (5 * 10**6, 768), 2)
     machines.memories = 2
     with pytest.raises(InputError, match="on each of 2 workers"):
         clustering_plan.memory_needed(context, plan)

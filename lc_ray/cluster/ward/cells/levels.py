@@ -16,6 +16,7 @@ from lc_ray.cluster.ward.cells.routing import Router
 from lc_ray.cluster.ward.cells.steps import Level, Vectors, region_size
 from lc_ray.cluster.ward.inputs import to_device
 from lc_ray.cluster.ward.merges import MergeLog, Progress
+from lc_ray.cluster.ward.threads import own_threads
 
 # A GPU is kept busy only by a large cell.
 CELL_SIZES = {"cpu": 8192, "cuda": 131_072}
@@ -92,7 +93,7 @@ class _LevelDriver:
         lacking = [item for item in range(items) if self._level.name(name, item) not in self._stored]
         # The level may leave a few more points than it is meant to, so not quite all its merges are promised.
         each = int(share * (self._level.points - self._wanted) / items)
-        for done in self._run(step, lacking) if lacking else ():
+        for done in self._run(partial(_perform, step), lacking) if lacking else ():
             self._reported += done * each
             self._progress(done * each)
 
@@ -134,6 +135,12 @@ class _LevelDriver:
         is_sampled = len(heights) < found["merges"].sum()
         share = to_merge * (1.01 if is_sampled else 1) / found["merges"].sum()
         return float(heights[min(math.ceil(share * len(heights)), len(heights)) - 1])
+
+
+def _perform(step: Step, item: int, device: torch.device) -> None:
+    """Call a step without torch's own threads, which would wait for each other on a busy machine."""
+    with own_threads():
+        step(item, device)
 
 
 def _joined(bundles: list[Arrays]) -> Arrays:
