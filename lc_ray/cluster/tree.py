@@ -82,6 +82,16 @@ def number_by_first_member(labels: ArrayLike) -> np.ndarray:
     return number_of_leader[leader]
 
 
+def merged_rows(tree: ArrayLike) -> np.ndarray:
+    """Name each merge by one row of each of its two clusters, as `linkage_from_merges` takes them."""
+    children = _children(tree)
+    # Every node points to its first child. Each step doubles how far down that reaches.
+    below = np.concatenate([np.arange(len(children) + 1), children[:, 0]])
+    while (below > len(children)).any():
+        below = below[below]
+    return below[children]
+
+
 def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:
     """Build a tree from n - 1 merges, each named by any member row of its two clusters.
 

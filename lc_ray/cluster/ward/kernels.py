@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lc_ray.cluster.ward.clusters import Clusters
 from lc_ray.cluster.ward.coarse import CoarseCopy, Meeting, Search, blocked_meeting, blocked_search
-from lc_ray.cluster.ward.lists import Lists
+from lc_ray.cluster.ward.lists import Lists, Tighten, tighten
 from lc_ray.cluster.ward.neighbours import SmallRounds
 from lc_ray.cluster.ward.precise import Float64Search, float64_search
 from lc_ray.cluster.ward.threads import own_threads
@@ -28,6 +28,7 @@ class Kernels:
     candidates: int = 16  # kept for each cluster
     turned: bool = False  # whether the copy lies along principal axes
     meet: Meeting = blocked_meeting  # the search between two workers' clusters
+    tighten: Tighten = tighten  # one worker's part in settling a list
     float64_search: Float64Search = float64_search
     small_rounds: SmallRounds | None = None
     threads: Callable[[], AbstractContextManager[None]] = nullcontext  # entered while a tree is built
@@ -71,6 +72,7 @@ def x86_kernels(lanes: int, vnni: bool = False) -> Kernels:
         copy=x86.CopyWithBytes if vnni else x86.X86Copy,
         lists=x86.X86Lists,
         meet=partial(x86.tiled_meeting, lanes=lanes, vnni=vnni),
+        tighten=x86.tighten,
         float64_search=partial(x86.measuring_search, lanes=lanes, vnni=vnni),
         small_rounds=partial(x86.small_rounds, lanes=lanes, vnni=vnni),
         threads=own_threads,

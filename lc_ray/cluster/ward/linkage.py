@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lc_ray.cluster.tree import linkage_from_merges, merged_rows
 from lc_ray.cluster.ward import inputs
 from lc_ray.cluster.ward.clusters import Clusters, Linkage
 from lc_ray.cluster.ward.directions import unit_rows
@@ -84,11 +85,20 @@ def audited_tree(
     from lc_ray.cluster.ward.cells import approximate_in_memory
 
     matrix, weights, target = _checked(x, weights, device)
-    if weights is not None and not weights.all():
-        raise InputError("With exact=False every weight must be positive. Drop the rows of weight 0 first.")
     vectors = inputs.to_device(matrix, torch.device("cpu"))
-    inputs.largest_magnitude(vectors)
-    return approximate_in_memory(vectors.numpy(), weights, target, progress)
+    largest = inputs.largest_magnitude(vectors)
+    if weights is None or weights.all():
+        return approximate_in_memory(vectors.numpy(), weights, target, progress)
+
+    order = np.argsort(weights == 0, kind="stable")
+    count = int(np.count_nonzero(weights))
+    vectors = vectors[order]
+    nearest = nearest_of_first(inputs.into_range(vectors, largest)[0], count).numpy()
+    if progress:
+        progress(len(nearest))
+    tree, audit = approximate_in_memory(vectors[:count].numpy(), weights[order[:count]], target, progress)
+    pairs = np.concatenate([np.column_stack([nearest, np.arange(count, len(order))]), merged_rows(tree)])
+    return linkage_from_merges(order[pairs], np.concatenate([np.zeros(len(nearest)), tree[:, 2]])), audit
 
 
 def _checked(x: Any, weights: Any, device: str | None) -> tuple[np.ndarray | Tensor, np.ndarray | None, torch.device]:

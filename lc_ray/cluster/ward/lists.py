@@ -10,6 +10,7 @@ the floor it is the nearest neighbour, and otherwise the cluster is *unsure* and
 
 import math
 import sys
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -43,6 +44,25 @@ def measure_rivals(clusters: Clusters, rows: Tensor, ids: Tensor, bounds: Tensor
     bounds[hopeful, first] = costs
     bounds[i, j] = clusters.costs(rows[i], ids[i, j].long())
     return ceiling
+
+
+# (copy, rows, ids, bounds, ceiling, is_stale) -> (bounds, ceiling). This is `measure_rivals` on a copy of the bounds,
+# for a worker that holds only some candidates: the others' int32 ids are -1. Stale bounds are first refreshed.
+Tighten = Callable[[CoarseCopy, Tensor, Tensor, Tensor, Tensor, bool], tuple[Tensor, Tensor]]
+
+
+def tighten(
+    copy: CoarseCopy, rows: Tensor, ids: Tensor, bounds: Tensor, ceiling: Tensor, is_stale: bool
+) -> tuple[Tensor, Tensor]:
+    """Do `Tighten` in plain torch."""
+    is_elsewhere = ids < 0
+    here = bounds.masked_fill(is_elsewhere, math.inf)
+    if is_stale:
+        i, j = ((here <= ceiling[:, None]) & (here < math.inf)).nonzero().T
+        fresh = copy.lower_bounds(rows[i], ids[i, j].long()[:, None])
+        here[i, j] = torch.maximum(here[i, j], fresh[:, 0])
+    ceiling = measure_rivals(copy.clusters, rows, ids, here, ceiling)
+    return torch.where(is_elsewhere, bounds, here), ceiling
 
 
 class Lists:

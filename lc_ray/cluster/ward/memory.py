@@ -14,7 +14,7 @@ from lc_ray.errors import InputError
 # Candidate lists, one search's results, the tree and the arrays with one entry a cluster.
 _BYTES_PER_ROW = 1024
 # Where a tree is spread over workers, each keeps this much for every row: sizes, neighbours and the merges so far.
-_BYTES_KNOWN_TO_ALL = 172
+_BYTES_KNOWN_TO_ALL = 176
 # A guest's vector, offset and coarse row, in float64 values, and the same again in three buffers on the way.
 _VALUES_OF_A_GUEST = 8
 

@@ -9,6 +9,7 @@ from cluster.ward.test_ward import kernels, one_thread  # noqa: F401
 from cluster.ward.test_ward_cases import CASES, assert_is_ward, normal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist
+from sklearn.metrics import adjusted_rand_score
 
 from lc_ray import InputError, cut, ward
 from lc_ray.cluster.ward.kernels import triton_kernels
@@ -49,17 +50,19 @@ def test_a_light_row_does_not_blur_the_heavy_rows_that_it_joins():
     assert_is_ward(x, ward(x, weights), weights)
 
 
-def test_a_row_of_weight_zero_joins_its_nearest_row_and_changes_nothing():
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_row_of_weight_zero_joins_its_nearest_row_and_changes_nothing(exact):
     weights = np.arange(60) % 3 * 0.7
     counted = weights > 0
-    tree = ward(X, weights)
-    without = ward(X[counted], weights[counted])
+    tree = ward(X, weights, exact)
+    without = ward(X[counted], weights[counted], exact)
     assert hierarchy.is_valid_linkage(tree)
     assert tree[-1, 3] == 60
     np.testing.assert_array_equal(tree[:, 2], np.r_[np.zeros(20), without[:, 2]])
+    assert adjusted_rand_score(cut(tree, 7)[counted], cut(without, 7)) == 1
     labels = cut(tree, height=0)
     np.testing.assert_array_equal(labels[~counted], labels[counted][cdist(X[~counted], X[counted]).argmin(1)])
-    assert not ward(X, np.arange(60) == 7)[:, 2].any()
+    assert not ward(X, np.arange(60) == 7, exact)[:, 2].any()
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -96,11 +96,16 @@ class SpreadCopy(CoarseCopy):
         self._share = clusters.share
         self.own = kernels.copy(clusters.own, largest, axes=_common_axes(clusters, largest, kernels.turned))
         self.unit = self.own.unit
+        self._tighten = kernels.tighten
         self.rows = [Parcel(self.own.read_rows, self.own.write_rows)]
 
     def update(self, ids: Tensor) -> None:
         """Round the current centroids of those of `ids` that this worker holds."""
         self.own.update(self._share.place(self._share.mine(ids)))
+
+    def tighten(self, is_stale: bool, places: Tensor, ids: Tensor, bounds: Tensor, ceiling: Tensor) -> Columns:
+        """Do `Tighten` for the candidates that this worker holds. `ids` are names."""
+        return self._tighten(self.own, places, self._share.place_here(ids.long()), bounds, ceiling, is_stale)
 
 
 def _common_axes(clusters: SpreadClusters, largest: float, turned: bool) -> Axes | None:

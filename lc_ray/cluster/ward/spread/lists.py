@@ -5,14 +5,14 @@ visits, all at once, the workers that hold a candidate which may be cheaper.
 """
 
 import math
+import sys
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from lc_ray.cluster.ward.lists import Lists, measure_rivals
+from lc_ray.cluster.ward.lists import Lists
 from lc_ray.cluster.ward.spread.clusters import SpreadClusters, SpreadCopy
-from lc_ray.cluster.ward.spread.group import Columns
 from lc_ray.cluster.ward.spread.share import ByWorker
 
 
@@ -85,11 +85,11 @@ class SpreadLists(Lists):
         share = self._share
         rows = block[self._rank]
         bounds = bounds.masked_fill(ids == rows[:, None], math.inf)
-        tighten = partial(self._tighten, is_stale)
+        tighten = partial(self._copy.tighten, is_stale)
         bounds, ceiling = tighten(self._place(rows), ids, bounds, torch.full_like(floor, math.inf))
 
         # Tell each worker which rows of the block have a rival there, and then send it those.
-        hosts = share.home(ids).masked_fill_((bounds > ceiling[:, None]) | bounds.isinf(), -1)
+        hosts = share.home(ids).masked_fill_(bounds > ceiling.clamp(max=sys.float_info.max)[:, None], -1)
         goes = share.for_others([(hosts == rank).any(1) for rank in range(share.group.size)])
         theirs = share.for_others(block)
         lengths = [len(names) for names in theirs]
@@ -107,16 +107,3 @@ class SpreadLists(Lists):
             positions = travellers[rank]
             bounds[positions] = torch.where(hosts[positions] == rank, answer, bounds[positions])
         self._store(rows, ids, bounds, floor)
-
-    def _tighten(self, is_stale: bool, places: Tensor, ids: Tensor, bounds: Tensor, ceiling: Tensor) -> Columns:
-        """Do `measure_rivals` for the candidates that this worker holds. Return all the bounds, and the ceilings."""
-        ids = ids.long()
-        is_here = self._share.holds(ids)
-        their_places = self._place(ids)
-        here = bounds.masked_fill(~is_here, math.inf)
-        if is_stale:
-            i, j = ((here <= ceiling[:, None]) & (here < math.inf)).nonzero().T
-            fresh = self._copy.own.lower_bounds(places[i], their_places[i, j][:, None])
-            here[i, j] = torch.maximum(here[i, j], fresh[:, 0])
-        ceiling = measure_rivals(self.clusters.own, places, their_places, here, ceiling)
-        return torch.where(is_here, here, bounds), ceiling

@@ -68,6 +68,7 @@ class Share:
         self.count = int((self.names[: self.first_guest] < self.n).sum())
         everyone = torch.arange(self.n, device=group.device)
         self._homes = ((everyone + _first_of_hand(self.place(everyone))) % group.size).int()
+        self._places_here = self.place(everyone).int().masked_fill_(self._homes != group.rank, -1)
 
     def home(self, names: Tensor) -> Tensor:
         """Return the rank of the worker that holds each row."""
@@ -76,6 +77,10 @@ class Share:
     def place(self, names: Tensor) -> Tensor:
         """Return where each row is at its home. Places ascend with names."""
         return names // self.group.size
+
+    def place_here(self, names: Tensor) -> Tensor:
+        """Return the int32 place of each row that this worker holds, and -1 for the others."""
+        return self._places_here.take(names)
 
     def holds(self, names: Tensor) -> Tensor:
         """Mark the rows that this worker holds."""

@@ -7,6 +7,7 @@ from lc_ray.cluster.ward.x86.lists import X86Lists
 from lc_ray.cluster.ward.x86.measuring import measuring_search
 from lc_ray.cluster.ward.x86.rounds import small_rounds
 from lc_ray.cluster.ward.x86.search import tiled_meeting, tiled_search
+from lc_ray.cluster.ward.x86.tightening import tighten
 
 __all__ = [
     "CopyWithBytes",
@@ -15,6 +16,7 @@ __all__ = [
     "X86Lists",
     "measuring_search",
     "small_rounds",
+    "tighten",
     "tiled_meeting",
     "tiled_search",
 ]

@@ -122,17 +122,20 @@ def row_product(f: Function, a: Value, b: Value, first_word: Value | int, lanes:
     return sums.value.sum()
 
 
+def pair_bound(f: Function, a: Value, b: Value) -> Value:
+    """Emit the float32 bound on the cost of two clusters, before `unit`."""
+    product = row_product(f, a, b, 0, 8).cast("sitofp", F32)
+    square, weight = bound_fraction(product, terms_of(f, a), terms_of(f, b))
+    return square / weight
+
+
 @functools.cache
 def _bound_pairs() -> Kernel:
     """Compile the bound between left[i] and right[i], before `unit`."""
     f = Function(**COPY_ARGUMENTS, left="i8", right="i8", count="int", result="f4")
     given = f.named
     with f.loop(0, given.count) as i:
-        a = given.left[i]
-        b = given.right[i]
-        product = row_product(f, a, b, 0, 8).cast("sitofp", F32)
-        square, weight = bound_fraction(product, terms_of(f, a), terms_of(f, b))
-        given.result[i] = square / weight
+        given.result[i] = pair_bound(f, given.left[i], given.right[i])
     return f.compile()
 
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from lc_ray.cluster.ward.lists import SLACK, UNDERFLOW, Lists
 from lc_ray.cluster.ward.threads import LEAST_WORK, even_slices, run_all, thread_count
 from lc_ray.cluster.ward.x86.centroids import FLOAT64_WORK, X86Clusters, centroid_arguments, merge_cost
-from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, X86Copy, bound_fraction, row_product, terms_of
-from lc_ray.simd.jit import F32, F64, I8, I32, I64, Function, Kernel, Pinned, Value
+from lc_ray.cluster.ward.x86.coarse import COPY_ARGUMENTS, X86Copy, pair_bound
+from lc_ray.simd.jit import F64, I8, I32, I64, Function, Kernel, Pinned, Value
 
 # The arrays of `Lists` that the kernel takes under their own names.
 _ARRAYS = {"nearest": "i8", "cost": "f8", "candidates": "i4", "bounds": "f8", "floor": "f8", "owner": "i8"}
@@ -178,10 +178,7 @@ def _refresh(f: Function, row: Value, length: Value) -> None:
     given = f.named
     lowest = f.variable(F64, math.inf)
     with f.loop(0, length) as place, f.when(given.work_bounds[place] <= lowest.value * _NEAR):
-        candidate = given.work_ids[place]
-        product = row_product(f, row, candidate, 0, 8).cast("sitofp", F32)
-        square, weight = bound_fraction(product, terms_of(f, row), terms_of(f, candidate))
-        fresh = (square / weight).cast("fpext", F64) * given.unit
+        fresh = pair_bound(f, row, given.work_ids[place]).cast("fpext", F64) * given.unit
         bound = fresh.at_least(given.work_bounds[place])
         given.work_bounds[place] = bound
         lowest.value = lowest.value.at_most(bound)

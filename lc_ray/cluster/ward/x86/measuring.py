@@ -121,7 +121,7 @@ def _measure(
         count = part.stop - part.start
         kernel(
             **state,
-            **scratch_for(count, state["head"], lanes),
+            **scratch_for(count, state, lanes),
             rows=own[part],
             row_count=count,
             row_ids=ids[part],

@@ -68,7 +68,7 @@ def small_rounds(lists: Lists, copy: CoarseCopy, lanes: int, vnni: bool) -> list
 
     instruction, state = sketch_of(copy, vnni)
     state |= clusters.arguments() | copy.arguments_for_rounding() | lists.arguments()
-    state |= scratch_for(_SEARCHED, state["head"], lanes)
+    state |= scratch_for(_SEARCHED, state, lanes)
     merges = {name: np.empty(count, code) for name, code in _MERGES.items()}
     ends = np.zeros(_MOST_ROUNDS, np.int64)
     alive = clusters.alive.numpy().copy()

@@ -136,7 +136,7 @@ class _Search:
             columns = self._columns[task.columns]
             kernel(
                 **state,
-                **scratch_for(len(rows), state["head"], self._lanes),
+                **scratch_for(len(rows), state, self._lanes),
                 rows=rows,
                 row_count=len(rows),
                 row_ids=self._row_ids[task.rows],
@@ -194,10 +194,11 @@ def sketch_of(copy: X86Copy, vnni: bool) -> tuple[Instruction, dict[str, Any]]:
     }
 
 
-def scratch_for(rows: int, head: int, lanes: int) -> dict[str, Any]:
+def scratch_for(rows: int, sketch: dict[str, Any], lanes: int) -> dict[str, Any]:
     """Allocate a scan's scratch for as many of its rows as the cache holds. Both arrays start on a cache line."""
     panel = 2 * lanes
-    cached = _CACHED_BYTES_PER_LANE * lanes // (4 * head * panel)
+    head = sketch["head"]
+    cached = _CACHED_BYTES_PER_LANE * lanes // (4 * sketch["depth"] * panel)
     height = panel * max(1, min(cached, _MOST_PANELS, -(-rows // panel)))
     buffer = np.empty(height * (head + FACTS) + 16, np.int32)
     words = buffer[-Pinned(buffer).address % 64 // 4 :]
