@@ -73,6 +73,7 @@ nav:
   - Reference:
       - API reference: api.md
       - Ward: ward.md
+      - Approximate Ward: approximate.md
       - Back ends: backends.md
       - cuML and faiss on a GPU: cuml.md
       - Performance: performance.md
