@@ -13,6 +13,7 @@ from lc_ray.cluster.ward.cells.routing import Router
 from lc_ray.cluster.ward.duplicates import first_equal_row
 from lc_ray.cluster.ward.inputs import to_device
 from lc_ray.cluster.ward.linkage import ward
+from lc_ray.cluster.ward.threads import run_all
 
 # The planes between cells are fitted to a sample with so many points for each cell.
 _SAMPLED_A_CELL = 400
@@ -53,7 +54,13 @@ def link(points: Points, x: Tensor) -> Merges:
 def link_cells(points: Points, size: int, salt: int, device: torch.device) -> Merges:
     """Build the exact tree of each cell of a region. The merges are of its rows, a cell after another."""
     x = to_device(points.x, device)
-    trees = [link(points.take(rows), _rows_of(x, rows)).renamed(rows) for rows in cells_of(points, x, size, salt)]
+
+    def link_cell(rows: np.ndarray) -> Merges:
+        return link(points.take(rows), _rows_of(x, rows)).renamed(rows)
+
+    cells = list(cells_of(points, x, size, salt))
+    # A cell is too small to keep several cores busy, so they take a cell each.
+    trees = run_all(link_cell, cells) if device.type == "cpu" else list(map(link_cell, cells))
     return Merges.joined([tree._asdict() for tree in trees])
 
 
