@@ -285,6 +285,7 @@ def test_a_row_for_each_sentence_holds_the_same_instances(labelled, tmp_path, mo
     )
 
 
+@pytest.mark.slow
 def test_rays_workers_write_the_same_data_set(shared_ray, labelled, tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     contents = []

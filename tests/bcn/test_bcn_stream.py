@@ -179,7 +179,9 @@ def test_an_export_leads_back_to_the_documents(small_rounds, build, table, cli, 
     assert "Its corpus has id, url" in cli(*command, "--columns", "title").err
 
 
-@pytest.mark.parametrize("name", ["a.jsonl.zst", "a.parquet", "a.csv"])
+@pytest.mark.parametrize(
+    "name", ["a.jsonl.zst", *(pytest.param(name, marks=pytest.mark.slow) for name in ("a.parquet", "a.csv"))]
+)
 def test_labelling_begins_before_the_corpus_is_read_and_resumes_there(
     small_rounds, build, table, interrupt, cli, tmp_path, monkeypatch, name
 ):

@@ -142,7 +142,7 @@ def test_a_guessed_column_is_named_and_another_can_be_given(discover, tmp_path):
         ("a.json", '{\n"data": []}', "one JSON object"),
         ("a.parquet", FRAME.to_parquet()[:-20], "not a whole Parquet file"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_an_ambiguous_or_broken_table_names_the_cause(read, name, content, message):
     with pytest.raises(InputError, match=message):

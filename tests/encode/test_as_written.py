@@ -185,7 +185,7 @@ def test_ablating_measures_the_loss_on_the_text_as_it_was_written(discover, tmp_
 
 def test_bert_keeps_the_papers_recipe(news_run):
     stored = news_run._stored
-    assert stored.reading == Reading()
+    assert stored.reading == Reading(word_splitter="unicode")
     assert {stored.normalize(layer) for layer in news_run.layers} == {"none"}
 
 

@@ -30,6 +30,7 @@ def is_loopback(text):
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
+@pytest.mark.slow
 def test_ray_gives_what_one_process_gives(shared_ray, discover, corpus, bert, news_run, tmp_path):
     loaded = {"model": bert[0], "tokenizer": bert[1]}
     run = discover(corpus, k=150, engine="ray", workers=3, shard_size=17, device="cpu", **loaded)
