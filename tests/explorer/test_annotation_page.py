@@ -61,7 +61,7 @@ def test_no_letter_answers_by_itself_and_undo_outlives_a_reload(visit, url, own_
     page.keyboard.press("Escape")
     page.keyboard.type("country")
     page.locator("text=Skip").click()
-    page.locator("text=Back").click()
+    page.locator("button[aria-keyshortcuts=ArrowLeft]").click()
     expect(page.locator("[name=label]")).to_have_value("country")
     ready(page, 0)
     assert standing(own_run) == []
