@@ -147,7 +147,7 @@ def _about_clustering(stored: Stored) -> str:
         f"We {_NORMALISING[settings.normalize]}clustered {vectors}{where} into {k} concepts, by "
         f"{method} on Euclidean distances."
     )
-    audits = [catalogue.CLUSTERS.facts(stored[f"clusters/{layer}"]).audit for layer in stored.layers]
+    audits = [stored[f"clusters/{layer}"].info.get("audit") for layer in stored.layers]
     if audits[0]:
         cheapest = min(audit["cheapest"] for audit in audits if audit)
         text += (
