@@ -15,7 +15,7 @@ from lc_ray.cluster.checks import whole_number
 from lc_ray.cluster.tree import cut
 from lc_ray.cluster.ward.blocks import blocks
 from lc_ray.cluster.ward.directions import unit_rows
-from lc_ray.cluster.ward.inputs import as_matrix, to_device
+from lc_ray.cluster.ward.inputs import as_matrix, stacked, to_device
 from lc_ray.cluster.ward.linkage import audited_tree, exact_tree
 from lc_ray.cluster.ward.weights import as_weights
 from lc_ray.errors import InputError
@@ -154,7 +154,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
     def _check_settings(self) -> None:
         if self.metric == "precomputed":
             raise InputError("metric='precomputed' isn't offered: pass the vectors, and not their distances.")
-        if self.metric not in _METRICS.get(self.linkage, ()):
+        if self.metric not in _METRICS.get(str(self.linkage), ()):
             raise InputError(
                 f"linkage={self.linkage!r} with metric={self.metric!r} isn't offered. Use linkage='ward' with "
                 "metric='euclidean', linkage='average' with metric='cosine', or scikit-learn's own class."
@@ -167,12 +167,13 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
             raise InputError("exact=False is only for linkage='ward'.")
         threshold = self.distance_threshold
         if (self.n_clusters is None) == (threshold is None):
-            raise InputError("Exactly one of n_clusters and distance_threshold must be set, and the other be None.")
+            raise InputError("Set exactly one of n_clusters and distance_threshold. A threshold needs n_clusters=None.")
         if threshold is not None and not (isinstance(threshold, Real) and threshold >= 0):
             raise InputError(f"distance_threshold must be a number, 0 or more; got {threshold!r}.")
 
     def _vectors(self, given: Any, reset: bool) -> np.ndarray:
         """Check vectors as scikit-learn does, which also notes or compares their width and their columns' names."""
+        given = stacked(given)
         if isinstance(given, torch.Tensor):
             given = to_device(as_matrix(given), _CPU).numpy()
         if reset and isinstance(given, np.ndarray) and given.ndim == 1:

@@ -29,7 +29,7 @@ from lc_ray.engine.base import Advance, Engine
 from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.catalogue import CLUSTERS
-from lc_ray.run.context import Context
+from lc_ray.run.context import Context, previous_state
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.resolved import Resolved
 from lc_ray.run.tables import read_concepts, read_tree, tree_table
@@ -160,9 +160,12 @@ class ClusterSummary(TypedDict):
 def cluster_file(url: str, output: str, settings: VectorSettings) -> ClusterSummary:
     """Cluster the vectors in a file into `output`/concepts.parquet, and return a summary.
 
-    The tree is kept, so another K is instant.
+    The tree is kept, so another K is instant. For that, a folder stays approximate until it is told otherwise.
     """
     folder = Folder(output)
+    if settings.method == "ward" and "approximate" not in settings.model_fields_set:
+        was_approximate = previous_state(folder, VectorsResolved).settings.get("approximate", False)
+        settings = settings.model_copy(update={"approximate": was_approximate})
     reporter = Reporter()
     with Context(folder, VectorsResolved, settings, reporter) as context:
         state = context.state

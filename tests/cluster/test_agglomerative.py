@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from cluster.ward.test_ward import one_thread  # noqa: F401
@@ -95,7 +96,7 @@ def test_an_approximate_tree_has_an_audit():
         ({"metric": "cosine"}, "linkage='average'"),
         ({"metric": "precomputed"}, "pass the vectors"),
         ({"connectivity": np.eye(90)}, "connectivity"),
-        ({"distance_threshold": 1}, "Exactly one"),
+        ({"distance_threshold": 1}, "needs n_clusters=None"),
         ({"n_clusters": None, "distance_threshold": np.nan}, "0 or more"),
         ({"n_clusters": 91}, "from 1 to 90"),
         ({"n_clusters": 2.5}, "whole number"),
@@ -150,3 +151,12 @@ def test_bertopic_finds_and_assigns_topics(settings):
     assert adjusted_rand_score(topics, BLOB) == 1
     assert {word for word, _ in model.get_topic(topics[0])[:3]} == set(documents[0].split())
     assert list(model.transform(documents[:9], X[:9])[0]) == topics[:9]
+
+
+def test_a_column_with_a_vector_in_each_cell_is_clustered_as_its_rows():
+    x = np.random.default_rng(0).normal(size=(40, 3))
+    column = pd.Series(list(x))
+    model = AgglomerativeClustering(4).fit(column)
+    np.testing.assert_array_equal(model.linkage_matrix_, ward(x))
+    np.testing.assert_array_equal(ward(column), ward(x))
+    np.testing.assert_array_equal(model.predict(column), model.predict(x))

@@ -27,7 +27,7 @@ def as_matrix(x: Any) -> np.ndarray | Tensor:
         if np.ma.is_masked(x):
             raise InputError("Some values are masked; fill them or drop their rows first.")
         try:
-            matrix = np.asarray(x)
+            matrix = np.asarray(stacked(x))
         except (TypeError, ValueError) as error:
             raise InputError(f"The vectors must be rows of numbers, all of one length: {error}") from None
         real = matrix.dtype.kind in "fiub"
@@ -39,6 +39,12 @@ def as_matrix(x: Any) -> np.ndarray | Tensor:
             f"The vectors must have shape (n, d) with n and d at least 1, not {tuple(matrix.shape)}.{hint}"
         )
     return matrix
+
+
+def stacked(x: Any) -> Any:
+    """Make a list of a table's column that has a vector in each cell. Return anything else as it is."""
+    is_column = getattr(x, "ndim", None) == 1 and getattr(x, "dtype", None) == np.dtype(object)
+    return list(x) if is_column else x
 
 
 def _advice_for_one_row(values: np.ndarray | Tensor) -> str:

@@ -90,7 +90,7 @@ def check_fits(
         return
     ways = [
         "build an approximate Ward tree (--approximate, or exact=False in Python)",
-        "cluster fewer vectors (--sample, --max-occurrences)",
+        "cluster fewer vectors (in a run, with --sample or --max-occurrences)",
         "use --method kmeans",
     ]
     if itemsize > 2:
