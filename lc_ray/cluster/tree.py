@@ -3,6 +3,7 @@
 Row i of a tree over n leaves is `(left, right, height, size)` and makes node n + i.
 """
 
+from collections.abc import Iterator
 from numbers import Real
 
 import numpy as np
@@ -90,6 +91,23 @@ def merged_rows(tree: ArrayLike) -> np.ndarray:
     while (below > len(children)).any():
         below = below[below]
     return below[children]
+
+
+def merges_by_depth(children: np.ndarray, leaves: int) -> Iterator[np.ndarray]:
+    """Yield the merges of a forest in groups, each of which joins only leaves and the nodes of earlier groups.
+
+    Row j of `children` has the two nodes of merge j, which makes node `leaves` + j.
+    """
+    parent = np.full(leaves + len(children), -1)
+    parent[children] = np.arange(len(children))[:, None]
+    waiting_for = (children[:, 0] >= leaves).astype(np.int64) + (children[:, 1] >= leaves)
+    merges = np.flatnonzero(waiting_for == 0)
+    while len(merges):
+        yield merges
+        above = parent[leaves + merges]
+        above, finished = np.unique(above[above >= 0], return_counts=True)
+        waiting_for[above] -= finished
+        merges = above[waiting_for[above] == 0]
 
 
 def linkage_from_merges(pairs: ArrayLike, heights: ArrayLike) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -20,6 +21,8 @@ from lc_ray.run.tables import tree_table
 
 # The vectors' moments are added up in blocks of about so many values.
 _MEASURED_AT_ONCE = 2**25
+# While one region has the GPU, the others are read or written.
+_AT_ONCE_ON_A_GPU = 4
 
 
 @dataclass(frozen=True)
@@ -109,9 +112,10 @@ def _measure(vectors: _Vectors, block: tuple[int, np.ndarray]) -> Moments:
 
 def _run(engine: Engine, step: Callable[[int, Any], None], items: Sequence[int]) -> Iterator[int]:
     """Call a step for each item on the engine's devices, and yield how many more are done."""
-    # Ray ends a GPU's process with its task, and starting another takes longer than an item does.
-    starts_anew = engine.name == "ray" and engine.device == "cuda"
-    length = math.ceil(len(items) / (2 * engine.devices)) if starts_anew else 1
+    length = 1
+    if engine.device.startswith("cuda"):
+        # Ray ends a GPU's process with its task, and starting another takes longer than an item does.
+        length = math.ceil(len(items) / (2 * engine.devices)) if engine.name == "ray" else 4 * _AT_ONCE_ON_A_GPU
     tasks = [items[start : start + length] for start in range(0, len(items), length)]
     return engine.map_on_devices(partial(_do, step), tasks, lambda _: None)
 
@@ -119,6 +123,9 @@ def _run(engine: Engine, step: Callable[[int, Any], None], items: Sequence[int])
 def _do(step: Callable[[int, Any], None], items: Sequence[int], device: str, _: Advance) -> int:
     import torch
 
-    for item in items:
-        step(item, torch.device(clustering_device(device)))
-    return len(items)
+    chosen = torch.device(clustering_device(device))
+    if len(items) == 1:
+        step(items[0], chosen)
+        return 1
+    with ThreadPoolExecutor(_AT_ONCE_ON_A_GPU) as threads:
+        return len(list(threads.map(lambda item: step(item, chosen), items)))

@@ -1,5 +1,7 @@
 """Ward's tree from cells: that it is whole and valid, near the exact one, honest in its audit, and resumable."""
 
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -188,6 +190,43 @@ def test_an_approximate_tree_is_never_taken_for_the_exact_one(command, tmp_path)
     np.testing.assert_allclose(tree[:, 2], true_heights(standardized, tree, np.ones(1200)), rtol=1e-4)
     assert command("--normalize", "standardize", "--no-approximate").json["computed"] == ["clusters"]
     assert "--method ward" in command("--method", "kmeans").err
+
+
+@pytest.mark.slow
+def test_another_k_cuts_the_approximate_tree_without_the_flag(command, cli, tmp_path):
+    command()
+    again = cli("cluster", tmp_path / "x.npy", "-o", tmp_path / "out", "-k", 50, "--json").json
+    assert again["computed"] == []
+    assert again["audit"]
+    assert cli("cluster", tmp_path / "x.npy", "-o", tmp_path / "out", "--method", "kmeans").code == 0
+
+
+@pytest.mark.slow
+def test_regions_take_turns_on_a_gpu_while_others_are_read(cuda, command, tmp_path, monkeypatch):
+    on_device = []
+    reading = threading.Semaphore(0)
+    read = steps.Level._region
+
+    def counted_read(self, region):
+        reading.release()
+        return read(self, region)
+
+    def watched_link(*arguments):
+        on_device.append(threading.get_ident())
+        if not waited:
+            waited.append(all(reading.acquire(timeout=20) for _ in range(2)))
+        merges = link_cells(*arguments)
+        assert on_device == [threading.get_ident()]
+        on_device.clear()
+        return merges
+
+    waited = []
+    expected, _ = cells.approximate_in_memory(blobs(), None, CPU)
+    monkeypatch.setattr(steps.Level, "_region", counted_read)
+    monkeypatch.setattr(steps, "link_cells", watched_link)
+    assert command("--device", "cuda").code == 0
+    assert waited == [True]
+    np.testing.assert_array_equal(stored_tree(tmp_path / "out"), expected)
 
 
 def test_a_long_exact_job_is_told_of_it(command, monkeypatch):

@@ -58,7 +58,7 @@ class MergeLog:
         """
         n = self._n
         kept, absorbed, costs, sizes = (torch.cat(column) for column in zip(*self.rounds, strict=True))
-        children = _children(kept, absorbed, n)
+        children = merged_nodes(kept, absorbed, n)
         costs, order = _raised_to_children(costs, children, n).sort(stable=True)
         renamed = torch.arange(2 * n - 1, device=order.device)
         renamed[n + order] = renamed[n:].clone()
@@ -74,8 +74,8 @@ class MergeLog:
         return np.column_stack([children.cpu().numpy(), heights, sizes[order].cpu().numpy()])
 
 
-def _children(kept: Tensor, absorbed: Tensor, n: int) -> Tensor:
-    """Return the two nodes that each merge joins, (n - 1, 2). Row i is node i, and merge i makes node n + i."""
+def merged_nodes(kept: Tensor, absorbed: Tensor, n: int) -> Tensor:
+    """Return the two nodes that each merge joins, (merges, 2). Row i is node i, and merge i makes node n + i."""
     # Sorting lines up each cluster's merges. The first joins the cluster's own row, and each other the one before.
     names, merges = kept.sort(stable=True)
     nodes = merges + n

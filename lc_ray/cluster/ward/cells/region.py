@@ -7,12 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lc_ray.cluster.tree import merges_by_depth
 from lc_ray.cluster.ward.blocks import blocks
 from lc_ray.cluster.ward.cells.points import Merges, Points, lots
 from lc_ray.cluster.ward.cells.routing import Router
 from lc_ray.cluster.ward.duplicates import first_equal_row
 from lc_ray.cluster.ward.inputs import to_device
 from lc_ray.cluster.ward.linkage import ward
+from lc_ray.cluster.ward.merges import merged_nodes
 from lc_ray.cluster.ward.threads import run_all
 
 # The planes between cells are fitted to a sample with so many points for each cell.
@@ -36,19 +38,18 @@ def cells_of(points: Points, x: Tensor, size: int, salt: int) -> Iterator[np.nda
         yield rows[np.argsort(points.name[rows])]
 
 
-def link(points: Points, x: Tensor) -> Merges:
-    """Build the exact tree of some points, which are in the order of their names. `x` has their centroids."""
-    tree = ward(x, weights=points.weight)
-    lowest = list(range(len(x)))
-    counts = points.size.tolist()
-    pairs = []
-    for left, right in tree[:, :2].astype(np.int64).tolist():
-        pair = sorted((lowest[left], lowest[right]))
-        pairs.append(pair)
-        lowest.append(pair[0])
-        counts.append(counts[left] + counts[right])
-    kept, absorbed = np.array(pairs, np.int64).reshape(-1, 2).T
-    return Merges(kept, absorbed, tree[:, 2], np.array(counts[len(x) :], np.int64))
+def link(weight: np.ndarray, size: np.ndarray, x: Tensor) -> Merges:
+    """Build the exact tree of some points, given in the order of their names by their weights, sizes and centroids."""
+    m = len(x)
+    tree = ward(x, weights=weight)
+    children = tree[:, :2].astype(np.int64)
+    lowest = np.arange(2 * m - 1)
+    counts = np.concatenate([size, np.zeros(m - 1, np.int64)])
+    for merges in merges_by_depth(children, m):
+        left, right = children[merges].T
+        lowest[m + merges] = np.minimum(lowest[left], lowest[right])
+        counts[m + merges] = counts[left] + counts[right]
+    return Merges(lowest[m:], np.maximum(*lowest[children].T), tree[:, 2], counts[m:])
 
 
 def link_cells(points: Points, size: int, salt: int, device: torch.device) -> Merges:
@@ -56,7 +57,7 @@ def link_cells(points: Points, size: int, salt: int, device: torch.device) -> Me
     x = to_device(points.x, device)
 
     def link_cell(rows: np.ndarray) -> Merges:
-        return link(points.take(rows), _rows_of(x, rows)).renamed(rows)
+        return link(points.weight[rows], points.size[rows], _rows_of(x, rows)).renamed(rows)
 
     cells = list(cells_of(points, x, size, salt))
     # A cell is too small to keep several cores busy, so they take a cell each.
@@ -104,23 +105,16 @@ class Forest(NamedTuple):
     def of(cls, points: Points, merges: Merges, device: torch.device) -> "Forest":
         """Make the merges, which are of the points' rows."""
         m = len(points.name)
-        node_of_row = list(range(m))
-        weight = points.weight.tolist()
-        depth = [0] * m
-        pairs = []
-        for node, (kept, absorbed) in enumerate(zip(merges.kept.tolist(), merges.absorbed.tolist(), strict=True), m):
-            left = node_of_row[kept]
-            right = node_of_row[absorbed]
-            pairs.append((left, right))
-            weight.append(weight[left] + weight[right])
-            depth.append(max(depth[left], depth[right]) + 1)
-            node_of_row[kept] = node
-        children = np.array(pairs, np.int64).reshape(-1, 2)
+        children = merged_nodes(torch.tensor(merges.kept), torch.tensor(merges.absorbed), m).numpy()
+        depths = list(merges_by_depth(children, m))
+        weight = np.concatenate([points.weight, np.zeros(len(children))])
+        for made in depths:
+            weight[m + made] = weight[children[made, 0]] + weight[children[made, 1]]
         ended = np.full(len(weight), np.inf)
         ended[children] = merges.height[:, None]
-        x = _centroids(points, children, np.array(weight), np.array(depth[m:], np.int64), device)
+        x = _centroids(points, children, weight, depths, device)
         born = np.concatenate([np.full(m, -1.0), merges.height])
-        return cls(x, np.array(weight), np.concatenate([np.arange(m), merges.kept]), born, ended, children)
+        return cls(x, weight, np.concatenate([np.arange(m), merges.kept]), born, ended, children)
 
     def roots(self, points: Points, merges: Merges) -> Points:
         """Return the clusters that are left in the end. Their centroids are float32, unless the points' are float64."""
@@ -131,17 +125,17 @@ class Forest(NamedTuple):
 
 
 def _centroids(
-    points: Points, children: np.ndarray, weight: np.ndarray, depth: np.ndarray, device: torch.device
+    points: Points, children: np.ndarray, weight: np.ndarray, depths: list[np.ndarray], device: torch.device
 ) -> Tensor:
     """Work out all the nodes' centroids, those of one depth at a time. Nothing is summed, so no order matters."""
     m, d = points.x.shape
     x = torch.empty(len(weight), d, dtype=torch.float64, device=device)
     x[:m] = to_device(points.x, device)
-    order = np.argsort(depth, kind="stable")
+    order = np.concatenate([np.zeros(0, np.int64), *depths])
     left, right, made = torch.tensor(np.column_stack([children[order], order + m]).T).to(device)
     share = torch.tensor(weight[children[order, 1]] / weight[order + m]).to(device)[:, None]
     start = 0
-    for count in np.bincount(depth).tolist():
+    for count in map(len, depths):
         for part in blocks(count, d, device):
             these = slice(start + part.start, start + min(part.stop, count))
             kept = x.index_select(0, left[these])

@@ -1,8 +1,13 @@
-"""The steps of one level. Each is a task for one block or one region, reads the shelf, and leaves its result there."""
+"""The steps of one level. Each is a task for one block or one region, reads the shelf, and leaves its result there.
+
+Several threads may run steps on one GPU. They take turns with it, so that one reads or writes while another computes.
+"""
 
 import math
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +27,9 @@ _SAMPLED_A_REGION = 200
 _FEWEST_SAMPLED = 4000
 # The height of a level is chosen from about so many of its merges.
 _HEIGHTS_SAMPLED = 2**20
+
+Outcome = TypeVar("Outcome")
+_TURNS: dict[torch.device, threading.Lock] = {}
 
 
 class Vectors(Protocol):
@@ -83,13 +91,9 @@ class Level:
 
     def route(self, router: Router, block: int, device: torch.device) -> None:
         """Store a block's points by their regions. Equal vectors are merged first, or they could overfill one."""
-        points = self._block(block)
-        x = to_device(points.x, device)
-        regions = router.route(x)
-        rows = np.arange(len(x))
-        if self.number == 0:
-            rows, points, merges = without_copies(points, x)
-            self.shelf.put(self.name("copies", block), [merges._asdict()])
+        regions, rows, points, copies = _in_turn(device, self._sort, router, self._block(block))
+        if copies:
+            self.shelf.put(self.name("copies", block), [copies._asdict()])
         rows = rows[np.argsort(regions[rows], kind="stable")]
         edges = np.searchsorted(regions[rows], np.arange(1, router.groups))
         self.shelf.put(self.name("route", block), [points.take(own)._asdict() for own in np.split(rows, edges)])
@@ -97,7 +101,7 @@ class Level:
     def link(self, region: int, device: torch.device) -> None:
         """Build the trees of a region's cells. Also store a sample of their heights, and a few merges to audit."""
         points = self._region(region)
-        merges = link_cells(points, self.cell_size, 3 * self.number + 1, device)
+        merges = _in_turn(device, link_cells, points, self.cell_size, 3 * self.number + 1)
         drawn = lots(points.name[merges.absorbed], 3 * self.number + 2)
         # About half of those will be above the level's height.
         chosen = np.flatnonzero((drawn < 4 * audit.AUDITED / self.points) & (merges.height > 0))
@@ -111,11 +115,10 @@ class Level:
         points = self._region(region)
         merges = Merges.joined(self.shelf.get([self.name("link", region)]))
         merges = merges.take(merges.height <= limit)
-        forest = Forest.of(points, merges, device)
-        roots = forest.roots(points, merges)
+        roots, lowest = _in_turn(device, _roots_and_audit, points, merges, probes)
         self.shelf.put(self.name("points", region), [roots._asdict()])
         found = {
-            "lowest": audit.lowest_heights(probes, forest, points.name),
+            "lowest": lowest,
             "points": np.array([len(roots.name)]),
             "unequal": np.array([np.count_nonzero(merges.height)]),
         }
@@ -125,8 +128,18 @@ class Level:
         """Build the exact tree of all the level's points."""
         points = Points.joined([self._block(block)._asdict() for block in range(self.blocks)])
         points = points.take(np.argsort(points.name))
-        merges = link(points, to_device(points.x, device))
+        merges = link(points.weight, points.size, to_device(points.x, device))
         self.shelf.put(self.name("top", 0), [merges.renamed(points.name)._asdict()])
+
+    def _sort(
+        self, router: Router, points: Points, device: torch.device
+    ) -> tuple[np.ndarray, np.ndarray, Points, Merges | None]:
+        """Return each point's region, followed by what `without_copies` gives. Only level 0 is searched for copies."""
+        x = to_device(points.x, device)
+        regions = router.route(x)
+        if self.number:
+            return regions, np.arange(len(x)), points, None
+        return regions, *without_copies(points, x)
 
     def _block(self, block: int) -> Points:
         if self.number:
@@ -139,3 +152,15 @@ class Level:
 
     def _region(self, region: int) -> Points:
         return Points.joined(self.shelf.get(self.names("route", self.blocks), region))
+
+
+def _in_turn(device: torch.device, work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    """Call `work(*arguments, device)` while no other step does. Its tensors are freed before the next one's turn."""
+    with _TURNS.setdefault(device, threading.Lock()):
+        return work(*arguments, device)
+
+
+def _roots_and_audit(points: Points, merges: Merges, probes: Arrays, device: torch.device) -> tuple[Points, np.ndarray]:
+    """Return the clusters that some merges leave, and the lowest height at which each probe could have joined one."""
+    forest = Forest.of(points, merges, device)
+    return forest.roots(points, merges), audit.lowest_heights(probes, forest, points.name)
