@@ -20,6 +20,7 @@ from lc_ray.settings.fields import (
     Whole,
     known_encoding,
     listed,
+    parse_concepts,
     parse_layers,
     setting,
 )
@@ -164,6 +165,12 @@ def _percentages(value: Any) -> Any:
     return [100 * share / round(total) for share in shares]
 
 
+def _concept_numbers(value: Any) -> Any:
+    """Read concepts' numbers. No numbers stand for all."""
+    is_empty = isinstance(value, list | tuple) and not value
+    return [] if is_empty else parse_concepts(value) or []
+
+
 def _column_names(value: Any) -> Any:
     return [] if value == "none" else listed(value)
 
@@ -201,6 +208,12 @@ class ExportSettings(_ReadsLabels):
         "PREFIX",
         "Keep only this label and those below it, such as SEM:origin:europe. Repeat the flag.",
         affects=WRITTEN_ANEW,
+    )
+    concept: Annotated[list[Whole], BeforeValidator(_concept_numbers)] = setting(
+        [], "N|3,7", "Keep only the instances of these concepts. Repeat the flag.", affects=WRITTEN_ANEW
+    )
+    threshold: Real | None = setting(
+        None, "P", "The least confidence to keep; by default the build's.", affects=WRITTEN_ANEW, ge=0, le=1
     )
     labelled_only: bool = setting(False, None, "Leave out the concepts that nobody has labelled.", affects=WRITTEN_ANEW)
     splits: Annotated[list[float], BeforeValidator(_percentages)] = setting(

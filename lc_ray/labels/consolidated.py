@@ -1,5 +1,6 @@
 """What each concept of a clustering is called in a data set."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,11 @@ def automatic_naming(number: int, name: str, meaningful: str | None, awaits_cons
     """Name a concept that has no label. `name` is its most frequent words."""
     label = f"AUTO:{number}:{name}"
     return Naming((label,), AUTOMATIC, "named after its most frequent words", meaningful, awaits_consolidation)
+
+
+def is_automatic(label: str) -> bool:
+    """Tell whether a label is one that `automatic_naming` makes."""
+    return re.match(r"AUTO:\d+:", label) is not None
 
 
 def _naming(answers: list[Answer], number: int, name: str, suggestions: bool) -> Naming:

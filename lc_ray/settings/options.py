@@ -208,6 +208,8 @@ class ExportOptions(_ReadsBcn, total=False):
     columns: Names | None
     layer: OneLayer
     label: Names
+    concept: int | str | Sequence[int]
+    threshold: float | None
     labelled_only: bool
     splits: str | Sequence[float]
     max_per_word: int | None

@@ -227,11 +227,16 @@ def exported(folder):
     return rows.sort_values(["sentence_id", "position"], ignore_index=True)
 
 
+def with_concepts(rows):
+    """The first columns of those exported rows that have a concept, in the form of stored instances."""
+    return rows.dropna(subset="concept").iloc[:, :8].astype({"concept": "int32"}).reset_index(drop=True)
+
+
 def test_every_format_holds_every_instance_with_todays_labels(built, labelled, tmp_path, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     (call, (a, b, _, d)), out = labelled, tmp_path / "out"
     summary, rows = call("--format", "parquet,jsonl,parallel").json, exported(out)
-    same(rows.iloc[:, :8], instances(built[0]))
+    same(with_concepts(rows), instances(built[0]))
     assert all(words[at] == word for words, at, word in rows[["words", "position", "word"]].values)
     labels = {n: (list(own["labels"].iloc[0]), own["label_source"].iloc[0]) for n, own in rows.groupby("concept")}
     assert labels[a] == (["SEM:origin:europe:north sea", "=LEX|<b>", "SEM:origin:europe"], "consolidated")
@@ -252,7 +257,7 @@ def test_every_format_holds_every_instance_with_todays_labels(built, labelled, t
 
     europe, own = (
         pd.read_csv(out / "labels.csv").set_index("label").loc["SEM:origin:europe"],
-        rows.query("concept in (@a, @b)"),
+        rows[["SEM:origin:europe" in labels for labels in rows["labels"]]],
     )
     assert (europe["tokens"], europe["types"]) == (len(own), own["word"].nunique()) and "first" in europe["made_by"]
     card = (out / "README.md").read_text()
@@ -276,9 +281,7 @@ def test_a_row_for_each_sentence_holds_the_same_instances(labelled, tmp_path, mo
     lists = ["position", "word", "concept", "confidence", "labels", "label_source"]
     found = rows.explode(lists, ignore_index=True)
     for column in ["sentence_id", *lists, "words"]:
-        assert [np.asarray(cell).tolist() for cell in found[column]] == [
-            np.asarray(c).tolist() for c in expected[column]
-        ]
+        np.testing.assert_equal(*([np.asarray(c).tolist() for c in table[column]] for table in (found, expected)))
     lines = [json.loads(line) for file in out.glob("jsonl/*") for line in file.read_text().splitlines()]
     assert {row["sentence_id"]: row["word"] for row in lines} == dict(
         zip(rows["sentence_id"], map(list, rows["word"]), strict=True)
@@ -315,13 +318,16 @@ def test_filters_caps_and_the_form_without_text(built, labelled, tmp_path, monke
     monkeypatch.setattr(batches, "BATCH_ROWS", 600)
     (call, (a, b, c, _)), out, every = labelled, tmp_path / "out", instances(built[0])
     assert call("--label", "sem:origin", "--format", "jsonl,parquet").code == 0
-    same(exported(out).iloc[:, :8], every[every["concept"].isin([a, b])].reset_index(drop=True))
+    same(with_concepts(exported(out)), every[every["concept"].isin([a, b])].reset_index(drop=True))
+    call("--labelled-only")
+    capped = exported(out)["word"].value_counts().clip(upper=2)
+    assert set(exported(out)["concept"].dropna()) == {a, b, c}
     assert call("--labelled-only", "--max-per-word", "2", "--splits", "100,0,0").json["splits"].keys() == {"train"}
-    capped = every[every["concept"].isin([a, b, c])]["word"].value_counts().clip(upper=2)
     assert exported(out)["word"].value_counts().to_dict() == capped.to_dict() and not list(out.glob("jsonl/*"))
-    assert call("--no-text").json["instances"] == len(every)
+    summary = call("--no-text").json
+    assert summary["instances"] - summary["without_concept"] == len(every)
     assert not {"word", "words"} & set(exported(out)) and not (out / "audit.csv").exists()
-    assert exported(out)["line"].tolist() == (every["sentence_id"] + 1).tolist()
+    assert exported(out).dropna(subset="concept")["line"].tolist() == (every["sentence_id"] + 1).tolist()
     assert "SEM:origin:europe" in call("--label", "SEM:origin:eur").err and call("--splits", "80,10").code == 2
 
 

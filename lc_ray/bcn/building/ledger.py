@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from lc_ray.bcn.building.fingerprints import Marks
 from lc_ray.bcn.building.shard_records import LabelledShard, Totals, Volume, volumes
+from lc_ray.bcn.classifier.recall import recall_of
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import Naming, automatic_naming, name_concepts
@@ -78,6 +79,13 @@ class PinnedLayer:
     figures: dict[str, Any]  # The classifier's scores at that threshold.
     concepts: StoredFile  # Its scores for each concept. From a pack, this has the labels too.
 
+    def held_out_at(self, threshold: float) -> tuple[float | None, float | None]:
+        """Give the classifier's precision and recall on held-out occurrences. Each is None if it isn't known."""
+        own = [self.figures["held_out"]] if threshold == self.spec.threshold else []
+        others = [row for row in self.figures.get("thresholds", []) if row["threshold"] == threshold]
+        figures = [*own, *others, {}][0]
+        return figures.get("precision"), recall_of(figures.get("kept"), figures.get("precision"))
+
 
 @dataclass(frozen=True)
 class PinnedPack:
@@ -102,6 +110,7 @@ class BcnPins(Resolved):
     run: str  # Where the run or the pack was last seen.
     pack: PinnedPack | None = None
     keeps_documents: bool = False
+    keeps_candidates: bool = False
     files: list[CorpusFile] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)  # In the order of their ids.
     # The name and the location of each file that was named, and is not taken in to its end.

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from lc_ray.bcn.building.ledger import Bcn, BcnPins, PinnedLayer, PinnedPack
 from lc_ray.bcn.classifier.judging import score_fit
 from lc_ray.bcn.classifier.spec import ClassifierSpec
+from lc_ray.bcn.instances import with_columns
 from lc_ray.bcn.packs.pack import Pack, unpack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.corpus import select
@@ -28,6 +29,9 @@ from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored
 from lc_ray.settings import flag
 from lc_ray.store.folder import Folder
+
+# An export may choose another threshold, and its card has the classifier's scores at these.
+_ROUND_THRESHOLDS = {hundredths / 100 for hundredths in range(50, 100)}
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ def pin(folder: Folder, stored: Stored, chosen: list[Result], settings: BuildSet
         include_training=settings.include_training,
         tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
         run=location_of(stored),
+        keeps_candidates=True,
     )
 
 
@@ -94,7 +99,9 @@ def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: flo
     concept_names = run_folder.get_table(classifier.tables["concepts"])["name"]
     scores = score_fit(run_folder, fit, concept_names, threshold)
     pinned = replace(spec, weights=weights, threshold=threshold, phrases=phrases)
-    return PinnedLayer(classifier.path, pinned, scores.figures, folder.put_table("pinned/concepts", scores.concepts))
+    curve = scores.curves["held_out"].to_pylist()
+    figures = scores.figures | {"thresholds": [row for row in curve if row["threshold"] in _ROUND_THRESHOLDS]}
+    return PinnedLayer(classifier.path, pinned, figures, folder.put_table("pinned/concepts", scores.concepts))
 
 
 def location_of(origin: Stored | Pack) -> str:
@@ -205,15 +212,16 @@ def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine
     concepts = pack.concepts.drop_columns(["words", "counts"])
     if threshold != spec.threshold:
         # The pack scores single concepts only at its own threshold.
-        unknown = pa.nulls(spec.k, pa.float64())
-        concepts = concepts.drop_columns("held_out_precision").append_column("held_out_precision", unknown)
-    precisions = {row.threshold: row.precision for row in unpacked.record.thresholds}
+        scores = ["held_out_precision", "held_out_recall"]
+        concepts = with_columns(concepts, dict.fromkeys(scores, pa.nulls(spec.k, pa.float64())))
+    thresholds = [row.model_dump() for row in unpacked.record.thresholds]
     listed = unpacked.record.all_left_out_words if settings.words == "similar" else []
     tables = {
         "words": pa.table({"word": pa.array([], pa.string()), "count": pa.array([], pa.int64())}),
         "listed": pa.table({"word": pa.array(listed, pa.string())}),
     }
-    figures = {"held_out": {"precision": precisions.get(threshold)}}
+    held_out = next((row for row in thresholds if row["threshold"] == threshold), {})
+    figures = {"held_out": held_out, "thresholds": thresholds}
     layer = PinnedLayer("", replace(spec, threshold=threshold), figures, folder.put_table("pinned/concepts", concepts))
     return BcnPins(
         layers=[layer],
@@ -225,4 +233,5 @@ def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine
         tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
         run=pack.location,
         pack=PinnedPack(pack.checksum, unpacked.record.about),
+        keeps_candidates=True,
     )

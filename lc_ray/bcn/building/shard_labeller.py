@@ -1,4 +1,4 @@
-"""Labelling a shard on a device: encode, classify, and keep the confident occurrences."""
+"""Labelling a shard on a device: encode, classify, and store the instances and the candidates."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,14 +7,17 @@ from lc_ray.bcn.building.ledger import Bcn, PinnedLayer
 from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.building.shard_text import ShardJob, ShardText, store_text
 from lc_ray.bcn.classifier.assigner import Assigner
+from lc_ray.bcn.classifier.candidates import OTHERS, probabilities_of
 from lc_ray.bcn.classifier.labeller import Assigned, Labeller
 from lc_ray.bcn.classifier.scores import reaches
+from lc_ray.bcn.instances import confident_words, with_columns
 from lc_ray.corpus.words import rows_of
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.words import Words
 from lc_ray.engine.base import Advance
+from lc_ray.labels.hierarchy import Hierarchy
 from lc_ray.stages.shards import count_sentences
-from lc_ray.store.folder import parquet_bytes
+from lc_ray.store.folder import StoredFile, parquet_bytes
 
 # The summary groups words into these bands of frequency. Each has a name and a least count.
 # The count is that in the run's sentences, so a word's band doesn't change as files are added.
@@ -37,7 +40,10 @@ class ShardLabeller(Labeller):
         self._band_of_run_type = np.append(bands, 0)
         self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
-        self._labels = bcn.concepts()["labels"] if bcn.pins.pack else None
+        self._keeps_candidates = bcn.pins.keeps_candidates
+        self._concepts = bcn.concepts()
+        # A run's labels may change, so they are given only when the BCN is read.
+        self._hierarchy = Hierarchy(self._concepts["labels"].to_pylist()) if bcn.pins.pack else None
         self._training_hashes = None if bcn.pins.include_training else bcn.table("training")["hash"].to_numpy()
 
     def __call__(self, job: ShardJob, advance: Advance) -> None:
@@ -58,10 +64,8 @@ class ShardLabeller(Labeller):
         # The encoder has reported its sentences. This reports those that needed no encoding.
         advance(shard_length - count_sentences(last.words.sentence))
 
-        tables = [self._instances(text, layer, found) for layer, found in zip(self._layers, by_layer, strict=True)]
-        instances = pa.concat_tables(tables)
-        if len(tables) > 1:
-            instances = instances.sort_by([("sentence_id", "ascending"), ("position", "ascending")])
+        candidates = [self._candidates(text, *pair) for pair in zip(self._layers, by_layer, strict=True)]
+        tables = [self._instances(*pair) for pair in zip(self._layers, candidates, strict=True)]
 
         band_of_type = self._band_of_run_type[rows_of(types, self._run_types)]
         bands = band_of_type[type_of_word[wanted_rows[last.rows]]]
@@ -69,33 +73,54 @@ class ShardLabeller(Labeller):
             **last.counts,
             "words": len(all_words.sentences.values),
             "left_out": shard_length - text.sentences.num_rows,
-            "without_offsets": instances["start"].null_count if text.documents_file else 0,
+            "without_offsets": sum(table["start"].null_count for table in tables) if text.documents_file else 0,
             **{f"layer {layer.spec.layer}": len(table) for layer, table in zip(self._layers, tables, strict=True)},
             **_count_by_band("classified", bands),
             **_count_by_band("kept", bands[reaches(last.confidence, self._layers[-1].spec.threshold)]),
         }
-        content = parquet_bytes(instances, rising=["sentence_id", "start", "end"])
-        file = self._folder.put_as(f"instances/{job.start:012d}.parquet", content, len(instances))
-        LabelledShard(job.start, job.stop, text.sentences_file, file, counts, text.documents_file).save(self._folder)
+        instances = self._put("instances", job, tables)
+        stored = self._put("candidates", job, candidates) if self._keeps_candidates else None
+        record = LabelledShard(job.start, job.stop, text.sentences_file, instances, counts, text.documents_file, stored)
+        record.save(self._folder)
 
-    def _instances(self, text: ShardText, layer: PinnedLayer, assigned: Assigned) -> pa.Table:
-        """Make the rows of the occurrences that one layer's classifier is confident of."""
-        is_confident = reaches(assigned.confidence, layer.spec.threshold)
-        kept = assigned.words.take(is_confident)
+    def _candidates(self, text: ShardText, layer: PinnedLayer, assigned: Assigned) -> pa.Table:
+        """Make a row for each word, with its likely concepts at one layer."""
+        words = assigned.words
         columns = {
-            "sentence_id": text.sentences["sentence_id"].to_numpy()[kept.sentence],
-            "position": kept.position.astype(np.int32),
-            "word": kept.texts.cast(pa.string()),
-            "concept": assigned.concept[is_confident],
-            "confidence": assigned.confidence[is_confident],
+            "sentence_id": text.sentences["sentence_id"].to_numpy()[words.sentence],
+            "position": words.position.astype(np.int32),
+            "word": words.texts.cast(pa.string()),
+            "concept": assigned.concept,
+            "confidence": assigned.confidence,
         }
-        if kept.length is not None:
-            columns["length"] = kept.length.astype(np.int32)
-        if self._labels is not None:
-            columns["labels"] = self._labels.take(columns["concept"])
+        if words.length is not None:
+            columns["length"] = words.length.astype(np.int32)
         if len(self._layers) > 1:
-            columns["layer"] = np.full(len(kept.sentence), layer.spec.layer, np.int32)
-        return pa.table(columns | _places_in_documents(text, kept))
+            columns["layer"] = np.full(len(words.sentence), layer.spec.layer, np.int32)
+        columns |= _places_in_documents(text, words)
+        return pa.table(columns | assigned.others if self._keeps_candidates else columns)
+
+    def _instances(self, layer: PinnedLayer, candidates: pa.Table) -> pa.Table:
+        """Keep the candidates whose concept is confident, and from a pack also those with a confident label."""
+        threshold = layer.spec.threshold
+        words = candidates.select([name for name in candidates.column_names if name not in OTHERS])
+        if self._hierarchy is None:
+            return words.filter(reaches(words["confidence"].to_numpy(), threshold))
+        if not self._keeps_candidates:
+            # All the shards of a BCN have the same columns, so one that an earlier release began goes on as it began.
+            words = words.filter(reaches(words["confidence"].to_numpy(), threshold))
+            return with_columns(words, {"labels": self._concepts["labels"].take(words["concept"])})
+        given = self._hierarchy.give(probabilities_of(candidates, layer.spec.k), words["concept"].to_numpy(), threshold)
+        instances, labels = confident_words(words, given, threshold)
+        return with_columns(instances, labels.columns(self._hierarchy.names))
+
+    def _put(self, directory: str, job: ShardJob, by_layer: list[pa.Table]) -> StoredFile:
+        """Store the rows of all the layers as one file, in the order of the text."""
+        table = pa.concat_tables(by_layer)
+        if len(by_layer) > 1:
+            table = table.sort_by([("sentence_id", "ascending"), ("position", "ascending")])
+        content = parquet_bytes(table, rising=["sentence_id", "document_id", "start", "end"])
+        return self._folder.put_as(f"{directory}/{job.start:012d}.parquet", content, len(table))
 
 
 def _places_in_documents(text: ShardText, kept: Words) -> dict[str, pa.Array]:

@@ -17,7 +17,7 @@ from lc_ray.store.folder import DAMAGED, UNVERIFIED, Folder, StoredFile
 VOLUME_DIGITS = 6
 _RECORD_NAME = re.compile(r"\d{12}\.json")
 _DATA_NAME = re.compile(r"\d{12}\.parquet")
-_DATA_DIRECTORIES = ("sentences", "instances", "documents")
+_DATA_DIRECTORIES = ("sentences", "instances", "documents", "candidates")
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,18 @@ class LabelledShard:
     instances: StoredFile
     counts: dict[str, int]  # How many words were classified, kept, erased and so on.
     documents: StoredFile | None = None
+    candidates: StoredFile | None = None  # Every word that has a likeliest concept, confident or not.
 
     @classmethod
     def parse(cls, record: dict[str, Any]) -> "LabelledShard":
         """Rebuild a shard's record from the JSON that `save` wrote."""
-        sentences = StoredFile(**record["sentences"])
-        instances = StoredFile(**record["instances"])
-        documents = StoredFile(**record["documents"]) if record.get("documents") else None
-        return cls(record["start"], record["stop"], sentences, instances, record["counts"], documents)
+        files = {name: StoredFile(**record[name]) for name in _DATA_DIRECTORIES if record.get(name)}
+        return cls(record["start"], record["stop"], counts=record["counts"], **files)
 
     @property
     def files(self) -> list[StoredFile]:
         """The shard's data files."""
-        return [self.sentences, self.instances, *([self.documents] if self.documents else [])]
+        return list(filter(None, [self.sentences, self.instances, self.documents, self.candidates]))
 
     def save(self, folder: Folder) -> None:
         """Write the record into a BCN's folder, which marks the shard as finished."""

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from lc_ray.bcn.classifier.assigner import Assigner
+from lc_ray.bcn.classifier.candidates import MOST_OTHERS, other_columns
 from lc_ray.encode.encoder import Encoder, InTurn, Launched, Prepared
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.words import Words
@@ -21,6 +23,7 @@ class Assigned:
     rows: np.ndarray  # Each word's place among the words that were given.
     concept: np.ndarray
     confidence: np.ndarray
+    others: dict[str, pa.Array]  # The columns that list each word's next likeliest concepts.
     counts: dict[str, int]  # How many words were erased, and what the encoder counted.
 
 
@@ -53,12 +56,12 @@ class Labeller(InTurn):
         """
         words, rows, counts = self.encoder.reader.studied(given)
         if not len(rows):
-            return [Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), counts)] * len(
-                self._classifiers
-            )
+            no_others = other_columns(np.empty((0, 0), np.int32), np.empty((0, 0), np.int16))
+            nothing = Assigned(words, rows, np.empty(0, np.int32), np.empty(0, np.float32), no_others, counts)
+            return [nothing] * len(self._classifiers)
         prepared = self.encoder.prepare(words)
         results, encoder_counts = self.in_turn(self._launch, prepared, advance)
-        concepts, confidences = results
+        concepts, confidences, others, per_mille = results
         not_finite = np.flatnonzero(np.isnan(confidences).any(0))
         if len(not_finite):
             sentence_number = int(words.sentence[not_finite[0]])
@@ -68,18 +71,30 @@ class Labeller(InTurn):
                 "build into a new folder with --dtype float32 or bfloat16."
             )
         counts |= encoder_counts
-        return [Assigned(words, rows, *of_layer, counts) for of_layer in zip(concepts, confidences, strict=True)]
+        return [
+            Assigned(words, rows, concepts[place], confidences[place], other_columns(*of_layer), counts)
+            for place, of_layer in enumerate(zip(others, per_mille, strict=True))
+        ]
 
     def _launch(self, prepared: Prepared, advance: Callable[[int], None]) -> Launched:
-        """Give the device a shard's work. The results are the concepts and the confidences, as (layers, rows)."""
+        """Give the device a shard's work. The results are those of `Classifier.with_others`, for each layer."""
         layers = list(self._classifiers)
-        concepts = torch.empty((len(layers), prepared.layout.rows), dtype=torch.int32, device=self.encoder.device)
-        confidences = torch.empty_like(concepts, dtype=torch.float32)
+        device = self.encoder.device
+        shape = (len(layers), prepared.layout.rows)
+        count = min(MOST_OTHERS, max(len(classifier.bias) for classifier in self._classifiers.values()) - 1)
+        concepts = torch.empty(shape, dtype=torch.int32, device=device)
+        confidences = torch.empty(shape, dtype=torch.float32, device=device)
+        others = torch.empty((*shape, count), dtype=torch.int32, device=device)
+        per_mille = torch.zeros((*shape, count), dtype=torch.int16, device=device)
 
         def classify(layer: int, rows: torch.Tensor, vectors: torch.Tensor) -> None:
-            concept, confidence = self._classifiers[layer](vectors)
-            concepts[layers.index(layer)].index_copy_(0, rows, concept.int())
-            confidences[layers.index(layer)].index_copy_(0, rows, confidence)
+            classifier = self._classifiers[layer]
+            place = layers.index(layer)
+            own_count = min(count, len(classifier.bias) - 1)
+            lists = [whole[place, :, :own_count] for whole in (others, per_mille)]
+            targets = [concepts[place], confidences[place], *lists]
+            for target, values in zip(targets, classifier.with_others(vectors, own_count), strict=True):
+                target.index_copy_(0, rows, values.to(target.dtype))
 
         counts = self.encoder.stream(prepared, layers, classify, advance)
-        return Launched(self.encoder.transfers.queue(concepts, confidences), counts)
+        return Launched(self.encoder.transfers.queue(concepts, confidences, others, per_mille), counts)

@@ -25,14 +25,24 @@ class Classifier:
 
     def __call__(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
         """Return each vector's likeliest concept and its probability. A vector that isn't finite gets NaN."""
+        concept, relative = self._relative_probabilities(vectors)
+        return concept, 1 / relative.sum(1)
+
+    def with_others(self, vectors: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the same, and then the `count` next likeliest concepts with their probabilities in thousandths."""
+        concept, relative = self._relative_probabilities(vectors)
+        confidence = 1 / relative.sum(1)
+        shares, others = relative.scatter_(1, concept[:, None], 0).topk(count, sorted=False)
+        return concept, confidence, others, shares.mul_(1000 * confidence[:, None]).round_().nan_to_num_()
+
+    def _relative_probabilities(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each vector's likeliest concept, and all its probabilities divided by the highest."""
         vectors = vectors.float()
         if self.unit:
             vectors = torch.nn.functional.normalize(vectors)
         logits = torch.addmm(self.bias, vectors - self.mean, self.weight.T)
         top_logit, concept = logits.max(1)
-        # These are the probabilities divided by the highest one, so the highest is 1 over their sum.
-        relative = logits.sub_(top_logit[:, None]).clamp_(min=LOWEST_LOG_PROBABILITY).exp_()
-        return concept, 1 / relative.sum(1)
+        return concept, logits.sub_(top_logit[:, None]).clamp_(min=LOWEST_LOG_PROBABILITY).exp_()
 
     def to_bytes(self) -> bytes:
         """Serialise the classifier as the content of a safetensors file."""

@@ -29,6 +29,8 @@ class Export:
 
     Attributes:
         split_sizes: How many instances have been written to each split.
+        unwanted: How many instances weren't asked for.
+        without_concept: How many of those written have only labels.
         over_cap: How many instances --max-per-word has left out.
         in_long_lines: How many rows show only a part of their line.
         audit_sample: A few random rows of each concept, or None if no audit is wanted.
@@ -41,6 +43,8 @@ class Export:
         self._reporter = reporter
         self._batch_count = sum(1 for _ in self._batches())
         self.split_sizes: Counter[str] = Counter()
+        self.unwanted = 0
+        self.without_concept = 0
         self.over_cap = 0
         self.in_long_lines = 0
         self.audit_sample: pa.Table | None = None
@@ -58,6 +62,8 @@ class Export:
                 for file in written.files:
                     out.add(file)
                 self.split_sizes += written.split_sizes
+                self.unwanted += written.unwanted
+                self.without_concept += written.without_concept
                 self.over_cap += written.over_cap
                 self.in_long_lines += written.in_long_lines
                 self._add_to_audit(written.audit_sample)
@@ -76,7 +82,7 @@ class Export:
                 rows = 0
                 words = 0
             batch.shards.append(shard)
-            rows += shard.instances.rows + shard.sentences.rows
+            rows += self._writer.choice.reader.file_of(shard).rows + shard.sentences.rows
             words += shard.counts["words"]
         yield batch
 
@@ -84,7 +90,7 @@ class Export:
         """Choose the instances within --max-per-word, which holds for the whole BCN, and give each batch its own."""
         apply_cap = partial(first_of_each, cap=self._writer.settings.max_per_word, by="word")
         kept = fold(self._on_workers("Choosing", self._writer.first_of_each_word, self._batches()), apply_cap)
-        kept = kept.select(["concept", *place_columns(kept)]).sort_by("sentence_id")
+        kept = kept.select(["layer", *place_columns(kept)]).sort_by("sentence_id")
         sentence_ids = kept["sentence_id"].to_numpy()
 
         def with_its_own(batch: Batch) -> Batch:
@@ -109,4 +115,4 @@ class Export:
             return
         if self.audit_sample is not None:
             candidates = pa.concat_tables([self.audit_sample, candidates])
-        self.audit_sample = first_of_each(candidates, self._writer.settings.audit, "concept")
+        self.audit_sample = first_of_each(candidates, self._writer.settings.audit, "group")

@@ -59,8 +59,10 @@ def data_card(
         "al. (2022). A model chose every instance. People, where any are named, labelled concepts and not instances. "
         "The text keeps the licence of its source.",
         _table([{"How it was made": name, "": value} for name, value in facts.items()]),
-        "Held-out precision is agreement with the clustering, on the kind of word that was clustered. It says nothing "
-        "of other words, nor of whether a label is apt.",
+        "A word is here if its concept's probability reaches the threshold, or a label's does. That of a label is "
+        "the sum over the concepts that have it or a label below it. Where only a label reaches it, `concept` is null.",
+        "Held-out precision and recall measure agreement with the clustering, on the kind of word that was clustered. "
+        "They say nothing of other words, nor of whether a label is apt.",
         *(f"Note: {_escape(note)}" for note in notes),
         "## Splits",
         f"A {split_by}'s split follows from a hash of its text, so copies of a {split_by} share one.",

@@ -1,19 +1,19 @@
 """Choosing among a BCN's instances, a shard at a time."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.bcn.building.ledger import Bcn
 from lc_ray.bcn.building.shard_records import LabelledShard
-from lc_ray.bcn.exporting.layers import Numbering
+from lc_ray.bcn.instances import InstanceReader, with_columns
 from lc_ray.corpus.sample import occurrence_hashes, text_hashes
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import clean_label, is_under
-from lc_ray.labels.consolidated import AUTOMATIC, Naming
-from lc_ray.store.folder import Folder
+from lc_ray.labels.answers import CONSOLIDATED, clean_label, is_under
+from lc_ray.labels.consolidated import AUTOMATIC, MODEL, Naming
+from lc_ray.labels.hierarchy import GivenLabels
 
 
 def concepts_under(namings: Sequence[Naming], prefixes: Sequence[str], notes: Sequence[str]) -> np.ndarray:
@@ -48,26 +48,50 @@ def _suggest_labels(namings: Sequence[Naming], prefix: str) -> str:
     return f"The nearest are {', '.join(nearest)}."
 
 
-def hashed_instances(bcn: Bcn, wanted: np.ndarray, seed: int) -> Iterator[tuple[pa.Table, pa.Table]]:
-    """Yield `read_shard` of each of a BCN's shards."""
-    return (read_shard(bcn.folder, shard, Numbering.of(bcn), wanted, seed) for shard in bcn.shards())
+def concepts_numbered(numbers: Sequence[int], k: int, url: str) -> np.ndarray:
+    """Mark some of the `k` concepts of the BCN at `url`. Raises InputError for a number that is none of them."""
+    if max(numbers) >= k:
+        raise InputError(f"--concept is {max(numbers)}, and {url} has concepts 0 to {k - 1}.")
+    return np.isin(np.arange(k), numbers)
 
 
-def read_shard(
-    folder: Folder, shard: LabelledShard, numbering: Numbering, wanted: np.ndarray, seed: int
-) -> tuple[pa.Table, pa.Table]:
-    """Read a shard's sentences, and its instances of the concepts that `wanted` marks, as `numbering` counts them.
+@dataclass(frozen=True)
+class Choice:
+    """Which instances are wanted: those that have a marked concept or a marked label.
 
-    The instances get two more columns. `row` is the place of the instance's sentence in the shard. `hash` depends on
-    the sentence's text, the position and the seed, and serves to draw instances at random.
+    Attributes:
+        reader: Reads the instances.
+        concepts: Has a mark for each concept, as the reader numbers them.
+        labels: Has a mark for each name in the reader's hierarchy.
+        seed: Decides the instances' hashes.
     """
-    sentences = folder.get_table(shard.sentences)
-    all_instances = numbering.in_one_row(folder.get_table(shard.instances))
-    if "labels" in all_instances.column_names:
-        # These came from a pack. An export joins them again, in the same way as a run's.
-        all_instances = all_instances.drop_columns("labels")
-    instances = all_instances.filter(pa.array(wanted[all_instances["concept"].to_numpy()]))
-    rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
-    sentence_hashes = text_hashes(sentences["text"], seed)[rows]
-    hashes = occurrence_hashes(sentence_hashes, instances["position"].to_numpy())
-    return sentences, instances.append_column("row", [rows]).append_column("hash", [hashes])
+
+    reader: InstanceReader
+    concepts: np.ndarray
+    labels: np.ndarray
+    seed: int
+
+    def read(self, shard: LabelledShard) -> tuple[pa.Table, pa.Table]:
+        """Read a shard's sentences, and all its instances with `labels`, `label_confidences` and `label_source`.
+
+        The instances get two more columns. `wanted` says whether they are. `hash` depends on the sentence's text, the
+        position and the seed, and serves to draw instances at random.
+        """
+        sentences = self.reader.folder.get_table(shard.sentences)
+        instances, labels = self.reader.read_apart(shard)
+        numbers = self.reader.numbering.numbers(instances)
+        rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
+        sentence_hashes = text_hashes(sentences["text"], self.seed)[rows]
+        columns = labels.columns(self.reader.hierarchy.names) | {
+            "label_source": self._sources(numbers, labels),
+            "wanted": ((numbers >= 0) & self.concepts[numbers]) | labels.any_among(self.labels),
+            "hash": occurrence_hashes(sentence_hashes, instances["position"].to_numpy()),
+        }
+        return sentences, with_columns(instances, columns)
+
+    def _sources(self, numbers: np.ndarray, labels: GivenLabels) -> pa.Array:
+        """Say who made each instance's labels. Without a concept, one that a model had any part in is the model's."""
+        sources = [naming.source for naming in self.reader.namings]
+        by_model = labels.any_among(self.reader.hierarchy.carried_by(np.array(sources) == MODEL))
+        places = np.where(numbers >= 0, numbers, len(sources) + by_model)
+        return pa.array([*sources, CONSOLIDATED, MODEL]).take(places)

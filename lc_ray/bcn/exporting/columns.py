@@ -13,7 +13,7 @@ from lc_ray.errors import InputError
 # A data set has columns of these names itself. The corpus's get `corpus_` in front.
 _OURS = (
     *("position", "word", "concept", "confidence", "length", "layer", "labels", "label_source", "offset"),
-    *("document_id", "start", "end", "text_hash"),
+    *("document_id", "start", "end", "text_hash", "label_confidences"),
 )
 
 

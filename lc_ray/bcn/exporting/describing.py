@@ -1,23 +1,22 @@
 """The rows of the tables in a data set's card, and of its audit sample.
 
-`word_counts` is always a table with a row for each concept and word type, and their number of instances in `tokens`.
+`word_counts` is always a table as `DataWriter.count_words` makes it.
 """
 
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lc_ray.bcn.building.ledger import Bcn, CorpusFile, PinnedLayer
 from lc_ray.bcn.exporting.columns import Columns
-from lc_ray.bcn.exporting.layers import Numbering
+from lc_ray.bcn.instances import InstanceReader, Numbering
 from lc_ray.bcn.settings import ExportSettings
-from lc_ray.labels.consolidated import AUTOMATIC, Naming
+from lc_ray.labels.consolidated import Naming
 
 _MOST_FILE_NAMES = 20
 
@@ -34,13 +33,14 @@ def facts(bcn: Bcn, settings: ExportSettings, columns: Columns) -> dict[str, Any
         "Concept pack": f"{PurePath(bcn.pins.run.partition('?')[0]).name}. {pack.about}" if pack else None,
         "Model": spec.model.name if spec.model.origin == "hub" else PurePath(spec.model.name).name,
         "Revision": spec.model.revision,
-        **{name: value for layer in bcn.pins.layers for name, value in _layer_facts(bcn, layer).items()},
+        **{name: value for layer in bcn.pins.layers for name, value in _layer_facts(bcn, layer, settings).items()},
         "Corpus": ", ".join(file_names),
         "The corpus's columns": ", ".join(columns.names) or None,
         "Sentences": bcn.totals.sentences,
         "Words labelled": bcn.pins.words,
         "The clustered sentences": None if pack else clustered_sentences,
         "Labels asked for": ", ".join(settings.label) or None,
+        "Concepts asked for": ", ".join(map(str, settings.concept)) or None,
         "Most instances of a word type": settings.max_per_word,
         "Text": None if settings.text else "left out; text_hash is XXH3-64 of the line, with single spaces",
         "A row is": None if settings.rows == "instances" else f"a {settings.rows[:-1]}, with lists of its instances",
@@ -49,12 +49,15 @@ def facts(bcn: Bcn, settings: ExportSettings, columns: Columns) -> dict[str, Any
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _layer_facts(bcn: Bcn, layer: PinnedLayer) -> dict[str, Any]:
+def _layer_facts(bcn: Bcn, layer: PinnedLayer, settings: ExportSettings) -> dict[str, Any]:
     spec = layer.spec
+    threshold = spec.threshold if settings.threshold is None else settings.threshold
+    precision, recall = layer.held_out_at(threshold)
     found = {
         "Clustering": f"{spec.clustering}, {spec.k:,} concepts",
-        "Threshold": f"{spec.threshold:g}",
-        "Held-out precision": layer.figures["held_out"]["precision"],
+        "Threshold": f"{threshold:g}",
+        "Held-out precision": precision,
+        "Held-out recall": recall,
     }
     if len(bcn.layers) == 1:
         return {"Layer": str(spec.layer), **found}
@@ -82,14 +85,12 @@ def _path_of(file: CorpusFile) -> str:
     return file.locations[0].partition("?")[0] if file.locations else file.source
 
 
-def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, word_counts: pa.Table) -> list[dict[str, Any]]:
-    """Describe each concept that `wanted` marks: its labels, its size, and the classifier's precision on it."""
-    k = len(namings)
-    concepts = word_counts["concept"].to_numpy()
-    tokens = np.bincount(concepts, weights=word_counts["tokens"].to_numpy(), minlength=k)
-    types = np.bincount(concepts, minlength=k)
-    tables = [bcn.only(layer).concepts() for layer in bcn.layers]
-    precision = [value for table in tables for value in table["held_out_precision"].to_pylist()]
+def concept_rows(
+    bcn: Bcn, namings: list[Naming], wanted: np.ndarray, word_counts: pa.Table, threshold: float | None
+) -> list[dict[str, Any]]:
+    """Describe each concept that `wanted` marks: its labels, its size, and the classifier's scores on it."""
+    tokens, types = _sizes(word_counts, len(namings))
+    scores = [row for layer in bcn.layers for row in _held_out_scores(bcn.only(layer), threshold)]
     numbering = Numbering.of(bcn)
     rows = []
     for concept in np.flatnonzero(wanted).tolist():
@@ -105,40 +106,45 @@ def concept_rows(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, word_count
                 "meaningful": naming.meaningful,
                 "tokens": int(tokens[concept]),
                 "types": int(types[concept]),
-                "held_out_precision": precision[concept],
+                **scores[concept],
             }
         )
     return rows
 
 
-def label_rows(namings: list[Naming], word_counts: pa.Table) -> list[dict[str, Any]]:
-    """Describe each label that has instances, with the automatic labels last.
+def _held_out_scores(bcn: Bcn, threshold: float | None) -> list[dict[str, float | None]]:
+    """List the precision and the recall of each of a layer's concepts. They are known at the BCN's own threshold."""
+    rows = bcn.concepts().to_pylist() if threshold in (None, bcn.spec.threshold) else [{}] * bcn.spec.k
+    return [{name: row.get(name) for name in ("held_out_precision", "held_out_recall")} for row in rows]
 
-    A word that two concepts of a label share counts as one type of that label.
+
+def _sizes(word_counts: pa.Table, groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Count the tokens and the types of each group. There are at least so many `groups`."""
+    group = word_counts["group"].to_numpy()
+    return np.bincount(group, word_counts["tokens"].to_numpy(), groups), np.bincount(group, minlength=groups)
+
+
+def label_rows(reader: InstanceReader, word_counts: pa.Table) -> list[dict[str, Any]]:
+    """Describe each label that instances are listed with, with the automatic labels last.
+
+    `concepts` counts those whose probabilities were added up for it.
     """
-    word_counts = word_counts.sort_by("concept")
-    # The rows of concept c start at starts[c], and there are sizes[c] of them.
-    starts = np.searchsorted(word_counts["concept"].to_numpy(), np.arange(len(namings) + 1))
-    sizes = np.diff(starts)
-    concepts_of_label: dict[tuple[bool, str], list[int]] = defaultdict(list)
-    for concept in np.flatnonzero(sizes).tolist():
-        is_automatic = namings[concept].source == AUTOMATIC
-        for label in namings[concept].labels:
-            concepts_of_label[is_automatic, label].append(concept)
-
+    hierarchy = reader.hierarchy
+    k = len(reader.namings)
+    tokens, types = _sizes(word_counts, k + len(hierarchy.names))
+    carriers = hierarchy.members.T.tocsr()
+    used = np.flatnonzero(tokens[k:]).tolist()
     rows = []
-    for (_, label), concepts in sorted(concepts_of_label.items()):
-        label_counts = pa.concat_tables(word_counts.slice(starts[concept], sizes[concept]) for concept in concepts)
-        sources = {namings[concept].source for concept in concepts}
-        makers = {namings[concept].made_by for concept in concepts}
+    for label in sorted(used, key=lambda label: (hierarchy.is_automatic[label], hierarchy.names[label])):
+        namings = [reader.namings[concept] for concept in carriers[[label]].indices]
         rows.append(
             {
-                "label": label,
-                "label_source": "; ".join(sorted(sources)),
-                "made_by": "; ".join(sorted(makers)),
-                "concepts": len(concepts),
-                "tokens": pc.sum(label_counts["tokens"]).as_py(),
-                "types": len(label_counts["word"].unique()),
+                "label": hierarchy.names[label],
+                "label_source": "; ".join(sorted({naming.source for naming in namings})),
+                "made_by": "; ".join(sorted({naming.made_by for naming in namings})),
+                "concepts": len(namings),
+                "tokens": int(tokens[k + label]),
+                "types": int(types[k + label]),
             }
         )
     return rows
@@ -147,6 +153,7 @@ def label_rows(namings: list[Naming], word_counts: pa.Table) -> list[dict[str, A
 def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
     """Show an instance [[marked]] in its sentence, with an empty column `correct` for a person to fill in."""
     words = instance["words"]
+    has_concept = instance["concept"] is not None
     start = instance["position"] - instance["offset"]
     before = words[:start]
     after = words[start + instance.get("length", 1) :]
@@ -157,7 +164,7 @@ def audit_row(instance: dict[str, Any]) -> dict[str, Any]:
         "word": instance["word"],
         "sentence": " ".join([*before, f"[[{instance['word']}]]", *after]),
         "correct": "",
-        "confidence": round(instance["confidence"], 4),
+        "confidence": round(instance["confidence"] if has_concept else instance["label_confidences"][0], 4),
         "sentence_id": instance["sentence_id"],
         "position": instance["position"],
     }

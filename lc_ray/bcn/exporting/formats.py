@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, pairwise
 from typing import IO, Any, NamedTuple
 
@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lc_ray.bcn.exporting.contexts import Contexts
-from lc_ray.labels.consolidated import Naming
 
 NO_LABEL = "N/A"
 # Rows of instances are made and written in pieces whose contexts have about this many words in all.
@@ -121,18 +120,18 @@ def write_jsonl(rows: Rows, by_sentence: bool, file: IO[bytes]) -> None:
 def write_words(rows: Rows, file: IO[bytes]) -> None:
     """Write the first of two parallel files, which has a line of words for each sentence that holds an instance."""
     words = rows.sentences["words"].combine_chunks()
-    numbered = words.values.dictionary_encode()
-    spellings = pa.array([_one_word(word) for word in numbered.dictionary.to_pylist()], pa.string())
-    _write_lines(words.offsets, spellings.take(numbered.indices), file)
+    _write_lines(words.offsets, _as_single_words(words.values), file)
 
 
-def write_labels(rows: Rows, namings: Sequence[Naming], file: IO[bytes]) -> None:
+def write_labels(rows: Rows, file: IO[bytes]) -> None:
     """Write the file that matches that of `write_words` word by word. A word that is no instance gets NO_LABEL."""
     words = rows.sentences["words"].combine_chunks()
-    labels = pa.array([*("|||".join(map(_one_word, naming.labels)) for naming in namings), NO_LABEL])
-    label_of_word = np.full(len(words.values), len(namings))
+    lists = rows.instances["labels"].combine_chunks()
+    joined = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, _as_single_words(lists.values)), "|||")
+    labels = pa.concat_arrays([joined, pa.array([NO_LABEL])])
+    label_of_word = np.full(len(words.values), len(joined))
     places = words.offsets.to_numpy()[rows.sentence] + rows.instances["position"].to_numpy()
-    label_of_word[places] = rows.instances["concept"].to_numpy()
+    label_of_word[places] = np.arange(len(joined))
     _write_lines(words.offsets, labels.take(label_of_word), file)
 
 
@@ -151,6 +150,8 @@ def _as_dicts(table: pa.Table) -> Iterator[dict[str, Any]]:
         yield from batch.to_pylist()
 
 
-def _one_word(text: str) -> str:
-    """Replace white space, or an empty text, by an underscore, so that splitting a line at spaces keeps it whole."""
-    return re.sub(r"\s+", "_", text) or "_"
+def _as_single_words(texts: pa.Array) -> pa.Array:
+    """Replace white space, or an empty text, by an underscore, so that splitting a line at spaces keeps each whole."""
+    numbered = texts.dictionary_encode()
+    spellings = [re.sub(r"\s+", "_", text) or "_" for text in numbered.dictionary.to_pylist()]
+    return pa.array(spellings, pa.string()).take(numbered.indices)

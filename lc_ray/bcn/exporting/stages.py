@@ -12,16 +12,17 @@ import numpy as np
 from lc_ray.bcn.building.ledger import Bcn, open_bcn
 from lc_ray.bcn.exporting.batches import Export
 from lc_ray.bcn.exporting.card import data_card
-from lc_ray.bcn.exporting.choosing import concepts_under
+from lc_ray.bcn.exporting.choosing import Choice, concepts_numbered, concepts_under
 from lc_ray.bcn.exporting.columns import Columns
 from lc_ray.bcn.exporting.contexts import LONGEST_WHOLE, REACH
 from lc_ray.bcn.exporting.describing import audit_row, concept_rows, facts, label_rows, names_of_files
-from lc_ray.bcn.exporting.layers import Numbering
 from lc_ray.bcn.exporting.withholding import Shared, withhold_words
 from lc_ray.bcn.exporting.writing import SPLITS, DataWriter, has_documents_apart
+from lc_ray.bcn.instances import InstanceReader, Numbering
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.units import WORD
 from lc_ray.errors import InputError
+from lc_ray.labels.answers import clean_label
 from lc_ray.labels.consolidated import AUTOMATIC, Naming
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context
@@ -50,6 +51,7 @@ class ExportSummary(TypedDict):
 
     folder: str
     instances: int
+    without_concept: int
     splits: dict[str, int]
     concepts: int
     labels: int
@@ -99,6 +101,8 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
         own = numbering.of_layer(layer)
         shared += withhold_words(bcn.only(layer), namings[own], wanted[own], settings)
     namings = shared.namings
+    reader = InstanceReader.with_namings(bcn, namings, settings.threshold)
+    choice = Choice(reader, wanted, _wanted_labels(reader, settings), settings.seed)
     names = names_of_files(bcn.files)
     file_names = {stretch.start: names[stretch.file] for stretch in bcn.pins.stretches}
 
@@ -106,19 +110,19 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
         out = context.outputs
         if not settings.text:
             _check_no_text_stays(out)
-        data_writer = DataWriter(bcn.folder, folder, namings, wanted, settings, file_names, numbering, columns)
+        data_writer = DataWriter(choice, folder, settings, file_names, columns)
         writer = Export(bcn, data_writer, context.engine, reporter)
         if not writer.has_instances():
             raise InputError(
                 f"Nothing to export: {bcn.folder.url} has no instance of the {int(wanted.sum()):,} concept(s) "
-                "asked for. Ask for more, or build with more text, or into a new folder with a lower --threshold."
+                "asked for. Ask for more, give a lower --threshold, or build with more text."
             )
         word_counts = writer.write(out)
 
-        concepts = concept_rows(bcn, namings, wanted, word_counts)
-        labels = label_rows(namings, word_counts)
+        concepts = concept_rows(bcn, namings, wanted, word_counts, settings.threshold)
+        labels = label_rows(reader, word_counts)
         split_sizes = {split: writer.split_sizes[split] for split in SPLITS if writer.split_sizes[split]}
-        notes = bcn.notes + _export_notes(bcn, writer, namings, concepts) + shared.notes
+        notes = bcn.notes + _export_notes(writer, namings, concepts) + shared.notes
         if columns.names:
             notes.append(f"The corpus's columns are in the data set: {', '.join(columns.names)}. See --columns.")
         made_by = facts(bcn, settings, columns)
@@ -129,18 +133,13 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
         )
         out.put({"README.md": card, "concepts.csv": csv_bytes(concepts), "labels.csv": csv_bytes(labels)})
         if writer.audit_sample:
-            out.put(
-                {
-                    "audit.csv": csv_bytes(
-                        [audit_row(row) for row in numbering.by_layer(writer.audit_sample).to_pylist()]
-                    )
-                }
-            )
+            out.put({"audit.csv": csv_bytes([audit_row(row) for row in writer.audit_sample.to_pylist()])})
 
     with_instances = [row for row in concepts if row["tokens"]]
     return {
         "folder": folder.url,
         "instances": sum(split_sizes.values()),
+        "without_concept": writer.without_concept,
         "splits": split_sizes,
         "concepts": len(with_instances),
         "labels": len(labels),
@@ -170,13 +169,24 @@ def _check_form(bcn: Bcn, settings: ExportSettings) -> None:
 
 
 def _wanted_concepts(bcn: Bcn, namings: list[Naming], settings: ExportSettings) -> np.ndarray:
-    """Mark the concepts that --label and --labelled-only let through."""
+    """Mark the concepts that --concept, --label and --labelled-only let through."""
     wanted = np.ones(len(namings), bool)
+    if settings.concept:
+        if len(bcn.layers) > 1:
+            raise InputError(f"{bcn.folder.url} has several layers, so --concept needs --layer.")
+        wanted &= concepts_numbered(settings.concept, len(namings), bcn.folder.url)
     if settings.label:
         wanted &= concepts_under(namings, settings.label, bcn.notes)
     if settings.labelled_only:
         wanted &= [naming.source != AUTOMATIC for naming in namings]
     return wanted
+
+
+def _wanted_labels(reader: InstanceReader, settings: ExportSettings) -> np.ndarray:
+    """Mark the labels that let an instance through whatever its concept."""
+    hierarchy = reader.hierarchy
+    wanted = ~hierarchy.is_automatic & (not settings.concept)
+    return wanted & hierarchy.under(list(map(clean_label, settings.label))) if settings.label else wanted
 
 
 def _check_no_text_stays(out: Outputs) -> None:
@@ -208,14 +218,14 @@ def _document_files(bcn: Bcn, settings: ExportSettings) -> str | None:
     return "documents/*.parquet" if "parquet" in settings.format else "documents/*.jsonl"
 
 
-def _export_notes(bcn: Bcn, writer: Export, namings: list[Naming], concepts: list[dict[str, Any]]) -> list[str]:
+def _export_notes(writer: Export, namings: list[Naming], concepts: list[dict[str, Any]]) -> list[str]:
     """List what the export left out, and which of its concepts deserve a second look."""
-    unwanted = bcn.totals.instances - writer.split_sizes.total() - writer.over_cap
     empty = sum(not row["tokens"] for row in concepts)
     unconsolidated = sum(naming.awaits_consolidation for naming in namings)
     meaningless = sum(row["meaningful"] == "no" for row in concepts)
     findings = [
-        (unwanted, "instance(s) belong to concepts or layers that weren't asked for"),
+        (writer.without_concept, "instance(s) have a confident label and no confident concept, so `concept` is null"),
+        (writer.unwanted, "instance(s) have concepts or labels that weren't asked for"),
         (writer.over_cap, "instance(s) are over the cap for their word type"),
         (writer.in_long_lines, _LONG_LINES),
         (empty, "concept(s) have no instance"),

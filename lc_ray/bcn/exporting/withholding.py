@@ -47,11 +47,13 @@ class Shared:
 
 
 def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings: ExportSettings) -> Shared:
-    """Take the words that are not whole entries of the vocabulary out of the namings of the `wanted` concepts.
+    """Take the words that are not whole entries of the vocabulary out of the namings that the data set may show.
 
     Nothing is taken out of a data set that has the text, or with --all-words, or out of a label that people chose.
     """
-    unchecked = [number for number in np.flatnonzero(wanted).tolist() if namings[number].source in (AUTOMATIC, MODEL)]
+    # An instance may get a label from any concept, and an automatic name only from its own.
+    sources = np.array([naming.source for naming in namings])
+    unchecked = np.flatnonzero((sources == MODEL) | (wanted & (sources == AUTOMATIC))).tolist()
     if settings.text or settings.all_words or not unchecked:
         return Shared(namings)
     names = bcn.concepts()["name"].to_pylist()

@@ -12,15 +12,13 @@ import pyarrow.compute as pc
 
 from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.exporting import formats
-from lc_ray.bcn.exporting.choosing import read_shard
+from lc_ray.bcn.exporting.choosing import Choice
 from lc_ray.bcn.exporting.columns import Columns
 from lc_ray.bcn.exporting.contexts import Contexts
-from lc_ray.bcn.exporting.layers import Numbering
 from lc_ray.bcn.settings import ExportSettings
 from lc_ray.corpus.sample import percentiles, text_hashes
 from lc_ray.corpus.select import first_of_each
 from lc_ray.corpus.spans import packed_places, place_columns
-from lc_ray.labels.consolidated import Naming
 from lc_ray.run.tables import concat
 from lc_ray.store.folder import Folder, parquet_bytes
 from lc_ray.store.outputs import Staged, stage_streamed
@@ -43,42 +41,44 @@ class Written(NamedTuple):
 
     files: list[Staged]
     split_sizes: Counter[str]
+    unwanted: int  # how many instances weren't asked for
+    without_concept: int  # how many of those written have only labels
     over_cap: int  # how many instances --max-per-word has left out
     in_long_lines: int  # how many rows show only a part of their line
-    word_counts: pa.Table  # `concept`, `word`, and their number of instances in `tokens`
-    audit_sample: pa.Table | None  # a few random rows of each concept, with their `hash`
+    word_counts: pa.Table  # see `count_words`
+    audit_sample: pa.Table | None  # a few random rows of each `group`, with their `hash`
 
 
 @dataclass(frozen=True)
 class DataWriter:
-    """Writes the instances of the `wanted` concepts from the BCN in `source` into the data set in `target`."""
+    """Writes the instances that `choice` wants into the data set in `target`."""
 
-    source: Folder
+    choice: Choice
     target: Folder
-    namings: list[Naming]
-    wanted: np.ndarray
     settings: ExportSettings
     file_names: dict[int, str]  # The name of the corpus file of each stretch, by its first sentence_id.
-    numbering: Numbering
     columns: Columns
+
+    @property
+    def source(self) -> Folder:
+        """The BCN's folder."""
+        return self.choice.reader.folder
 
     def has_wanted(self, batch: Batch) -> bool:
         """Tell whether a batch has any instance to write."""
-        stored = (self.source.get_table(shard.instances, ["concept", "layer"]) for shard in batch.shards)
-        return any(self.wanted[self.numbering.in_one_row(table)["concept"].to_numpy()].any() for table in stored)
+        return any(pc.any(self.choice.read(shard)[1]["wanted"]).as_py() for shard in batch.shards)
 
     def first_of_each_word(self, batch: Batch) -> pa.Table:
         """Choose the instances of a batch that may be within the cap for their word type, in their layer."""
-        _, instances = self._read(batch)
-        types = instances["word"]
-        if "layer" in instances.column_names:
-            types = pc.binary_join_element_wise(instances["layer"].cast(pa.string()), types, " ")
-        instances = instances.select(["concept", "hash", *place_columns(instances)]).append_column("word", types)
-        return first_of_each(instances, self.settings.max_per_word, by="word")
+        _, instances, _ = self._read(batch)
+        layer = self.choice.reader.numbering.places(instances)
+        types = pc.binary_join_element_wise(pa.array(layer).cast(pa.string()), instances["word"], " ")
+        places = instances.select(["hash", *place_columns(instances)]).append_column("layer", [layer])
+        return first_of_each(places.append_column("word", types), self.settings.max_per_word, by="word")
 
     def write(self, batch: Batch) -> Written:
         """Write a batch's files, under temporary names."""
-        sentences, instances = self._read(batch)
+        sentences, instances, unwanted = self._read(batch)
         uncapped = len(instances)
         if batch.within_cap is not None:
             instances = instances.filter(self._are_among(instances, batch.within_cap))
@@ -95,20 +95,38 @@ class DataWriter:
             used, _ = self._documents_of(documents, instances)
             writers += self._document_files(used, f"documents/{batch.number:05d}")
         files = [stage_streamed(self.target, path, write) for path, write in writers]
-        ones = np.ones(len(instances), np.int64)
-        word_counts = sum_tokens(instances.select(["concept", "word"]).append_column("tokens", [ones]))
-        over_cap = uncapped - len(instances)
-        in_long_lines = self._count_in_long_lines(sentences, instances)
-        return Written(files, split_sizes, over_cap, in_long_lines, word_counts, self._audit(sentences, instances))
+        return Written(
+            files,
+            split_sizes,
+            unwanted=unwanted,
+            without_concept=instances["concept"].null_count,
+            over_cap=uncapped - len(instances),
+            in_long_lines=self._count_in_long_lines(sentences, instances),
+            word_counts=self.count_words(instances),
+            audit_sample=self._audit(sentences, instances),
+        )
+
+    def count_words(self, instances: pa.Table) -> pa.Table:
+        """Count in `tokens` the instances that each `word` has in each `group`.
+
+        A group is a concept, as the reader numbers them. After those come the names of the reader's hierarchy.
+        """
+        reader = self.choice.reader
+        numbers = reader.numbering.numbers(instances)
+        with_concept = np.flatnonzero(numbers >= 0)
+        labels = instances["labels"].combine_chunks()
+        names = pc.index_in(labels.flatten(), pa.array(reader.hierarchy.names)).to_numpy()
+        groups = np.concatenate([numbers[with_concept], len(reader.namings) + names])
+        words = instances["word"].take(np.concatenate([with_concept, labels.value_parent_indices().to_numpy()]))
+        return sum_tokens(pa.table({"group": groups, "word": words, "tokens": np.ones(len(groups), np.int64)}))
 
     def _are_among(self, instances: pa.Table, chosen: pa.Table) -> np.ndarray:
         """Mark the instances that have the place and the layer of a chosen one."""
         marks = np.zeros(len(instances), bool)
-        for layer in map(self.numbering.of_layer, self.numbering.layers):
-            is_of_layer = (pc.field("concept") >= layer.start) & (pc.field("concept") < layer.stop)
-            concepts = instances["concept"].to_numpy()
-            is_chosen = np.isin(packed_places(instances), packed_places(chosen.filter(is_of_layer)))
-            marks |= is_chosen & (concepts >= layer.start) & (concepts < layer.stop)
+        layers = self.choice.reader.numbering.places(instances)
+        for layer in np.unique(layers):
+            is_chosen = np.isin(packed_places(instances), packed_places(chosen.filter(pc.field("layer") == layer)))
+            marks |= is_chosen & (layers == layer)
         return marks
 
     def _count_in_long_lines(self, sentences: pa.Table, instances: pa.Table) -> int:
@@ -118,15 +136,14 @@ class DataWriter:
             return 0
         return Contexts.of(sentences["words"], instances["row"].to_numpy(), instances).count_partial()
 
-    def _read(self, batch: Batch) -> tuple[pa.Table, pa.Table]:
-        """Do `read_shard` for a whole batch."""
-        shards = [
-            read_shard(self.source, shard, self.numbering, self.wanted, self.settings.seed) for shard in batch.shards
-        ]
+    def _read(self, batch: Batch) -> tuple[pa.Table, pa.Table, int]:
+        """Read a batch's sentences, and its wanted instances with the `row` of their sentence. Count the others."""
+        shards = [self.choice.read(shard) for shard in batch.shards]
         sentences = concat(sentences for sentences, _ in shards).combine_chunks()
-        instances = pa.concat_tables(instances for _, instances in shards).drop_columns("row")
+        all_instances = pa.concat_tables(instances for _, instances in shards)
+        instances = all_instances.filter(all_instances["wanted"]).drop_columns("wanted")
         rows = np.searchsorted(sentences["sentence_id"].to_numpy(), instances["sentence_id"].to_numpy())
-        return sentences, instances.append_column("row", [rows])
+        return sentences, instances.append_column("row", [rows]), len(all_instances) - len(instances)
 
     def _split_numbers(self, sentences: pa.Table, documents: pa.Table | None) -> np.ndarray:
         """Give each sentence its place in SPLITS, by a hash of its text or its document's, without the spaces."""
@@ -139,8 +156,8 @@ class DataWriter:
         return numbers[_document_rows(documents, sentences)] if by_document else numbers
 
     def _rows(self, sentences: pa.Table, documents: pa.Table | None, instances: pa.Table) -> formats.Rows:
-        """Make the data set's rows: each instance with its concept's labels, its sentence and its document."""
-        labelled = self.numbering.by_layer(self._with_labels(instances.drop_columns(["row", "hash"])))
+        """Make the data set's rows: each instance with its labels, its sentence and its document."""
+        labelled = instances.drop_columns(["row", "hash"])
         if not self.settings.text:
             # The instances' words are left out too, because they spell out much of the corpus.
             labelled = labelled.drop_columns("word")
@@ -164,12 +181,6 @@ class DataWriter:
         else:
             about = self._without_text(own, "document_id")
         return pa.table({"document_id": own["document_id"], **about, **self.columns.of(own)}), document
-
-    def _with_labels(self, instances: pa.Table) -> pa.Table:
-        labels = pa.array([naming.labels for naming in self.namings], pa.list_(pa.string()))
-        sources = pa.array([naming.source for naming in self.namings])
-        instances = instances.append_column("labels", labels.take(instances["concept"]))
-        return instances.append_column("label_source", sources.take(instances["concept"]))
 
     def _sources(self, sentence_ids: pa.ChunkedArray) -> pa.Array:
         """Name the file of each sentence, without the folders that aren't needed to tell it."""
@@ -196,7 +207,7 @@ class DataWriter:
             yield f"jsonl/{stem}.jsonl", partial(formats.write_jsonl, rows, by_sentence)
         if "parallel" in self.settings.format:
             yield f"parallel/{stem}.word", partial(formats.write_words, rows)
-            yield f"parallel/{stem}.label", partial(formats.write_labels, rows, self.namings)
+            yield f"parallel/{stem}.label", partial(formats.write_labels, rows)
 
     def _audit(self, sentences: pa.Table, instances: pa.Table) -> pa.Table | None:
         """Draw the batch's candidates for the audit sample, if one is wanted."""
@@ -204,12 +215,20 @@ class DataWriter:
             return None
         # Drawing by the same hashes as the cap did would favour rare words.
         rehashed = instances.drop_columns("hash").append_column("hash", [instances["hash"].to_numpy() * _REHASH])
-        drawn = self._with_labels(first_of_each(rehashed, self.settings.audit, "concept"))
+        grouped = rehashed.append_column("group", self._audit_groups(instances))
+        drawn = first_of_each(grouped, self.settings.audit, "group")
         if not len(drawn):
             return None
         contexts = Contexts.of(sentences["words"], drawn["row"].to_numpy(), drawn, _AUDIT_REACH, longest_whole=0)
         words = contexts.words(slice(None)).cast(pa.list_(pa.string()))
         return drawn.append_column("offset", [contexts.offset]).append_column("words", words)
+
+    def _audit_groups(self, instances: pa.Table) -> pa.ChunkedArray:
+        """Group the instances for the audit: by their concept, or else by their first label."""
+        reader = self.choice.reader
+        numbers = reader.numbering.numbers(instances)
+        first_labels = pc.index_in(pc.list_element(instances["labels"], 0), pa.array(reader.hierarchy.names))
+        return pa.chunked_array([np.where(numbers >= 0, numbers, len(reader.namings) + first_labels.to_numpy())])
 
 
 def has_documents_apart(settings: ExportSettings) -> bool:
@@ -223,6 +242,6 @@ def _document_rows(documents: pa.Table, others: pa.Table) -> np.ndarray:
 
 
 def sum_tokens(counts: pa.Table) -> pa.Table:
-    """Merge the rows that have the same concept and word, adding up their `tokens`."""
-    summed = counts.group_by(["concept", "word"]).aggregate([("tokens", "sum")])
-    return summed.rename_columns({"tokens_sum": "tokens"}).select(["concept", "word", "tokens"])
+    """Merge the rows that have the same group and word, adding up their `tokens`."""
+    summed = counts.group_by(["group", "word"]).aggregate([("tokens", "sum")])
+    return summed.rename_columns({"tokens_sum": "tokens"}).select(["group", "word", "tokens"])

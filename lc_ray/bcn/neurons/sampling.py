@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.bcn.building.ledger import Bcn
-from lc_ray.bcn.exporting.choosing import concepts_under, hashed_instances
+from lc_ray.bcn.exporting.choosing import Choice, concepts_numbered, concepts_under
+from lc_ray.bcn.instances import InstanceReader
 from lc_ray.bcn.settings import NeuronSettings
 from lc_ray.corpus.sample import first_copies, fold, occurrence_hashes, text_hashes
 from lc_ray.corpus.select import first_of_each
@@ -16,6 +17,8 @@ from lc_ray.corpus.spans import place_columns
 from lc_ray.corpus.written import WRITTEN
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
+from lc_ray.labels.answers import clean_label
+from lc_ray.labels.consolidated import automatic_naming
 from lc_ray.run.reading import Run
 from lc_ray.run.records import Part
 from lc_ray.run.tables import take_rows
@@ -60,20 +63,22 @@ def draw_sample(bcn: Bcn, target: str, settings: NeuronSettings) -> Sample:
 
 
 def _concept_candidates(bcn: Bcn, settings: NeuronSettings) -> _Candidates:
-    """Offer all of the BCN's instances. Those of --concept, or of the concepts under --label, are positive."""
+    """Offer all of the BCN's instances. Those of --concept, or with a label under --label, are positive."""
     k = bcn.spec.k
     if settings.label is not None:
-        namings = bcn.namings(settings.run, settings.suggestions)
-        concept_is_positive = concepts_under(namings, [settings.label], bcn.notes)
+        reader = InstanceReader.of(bcn, settings.run, settings.suggestions)
+        concepts = concepts_under(reader.namings, [settings.label], bcn.notes)
+        labels = reader.hierarchy.under([clean_label(settings.label)])
     else:
-        concept_is_positive = np.arange(k) == settings.concept
-        if not concept_is_positive.any():
-            raise InputError(f"--concept is {settings.concept}, and {bcn.folder.url} has concepts 0 to {k - 1}.")
+        reader = InstanceReader.with_namings(bcn, [automatic_naming(number, "", None) for number in range(k)], None)
+        concepts = concepts_numbered([settings.concept or 0], k, bcn.folder.url)
+        labels = np.zeros(k, bool)
+    choice = Choice(reader, concepts, labels, settings.seed)
 
     def blocks() -> Iterator[pa.Table]:
-        for _, instances in hashed_instances(bcn, np.ones(k, bool), settings.seed):
-            positive = concept_is_positive[instances["concept"].to_numpy()]
-            yield _needed(instances.append_column("positive", [positive]))
+        for shard in bcn.shards():
+            _, instances = choice.read(shard)
+            yield _needed(instances.rename_columns({"wanted": "positive"}))
 
     sentence_parts = [Part(shard.start, shard.stop, shard.sentences) for shard in bcn.shards()]
     return _Candidates(blocks(), bcn.folder, sentence_parts)

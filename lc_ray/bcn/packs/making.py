@@ -130,9 +130,9 @@ def _describe_concepts(
     answers = LabelStore(stored.folder).answers()
     names = [row["name"] for row in summary]
     namings = name_concepts(answers, spec.layer, spec.clustering, names, suggestions)
-    precisions = stored.folder.get_table(classifier.tables["concepts"])["held_out_precision"].to_pylist()
+    scores = stored.folder.get_table(classifier.tables["concepts"], ["held_out_precision", "held_out_recall"])
     concepts = []
-    for row, naming, precision in zip(summary, namings, precisions, strict=True):
+    for row, naming, own_scores in zip(summary, namings, scores.to_pylist(), strict=True):
         has_labels = naming.source != AUTOMATIC
         values = {
             "labels": list(naming.labels) if has_labels else [],
@@ -142,7 +142,7 @@ def _describe_concepts(
             "size": row["size"],
             "words": row["words"],
             "counts": row["counts"],
-            "held_out_precision": precision,
+            **own_scores,
         }
         concepts.append(PackedConcept.model_validate(values))
 

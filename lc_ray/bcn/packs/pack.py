@@ -37,6 +37,7 @@ _CONCEPTS = pa.schema(
         "words": pa.list_(pa.string()),
         "counts": pa.list_(pa.int64()),
         "held_out_precision": pa.float64(),
+        "held_out_recall": pa.float64(),
     }
 )
 

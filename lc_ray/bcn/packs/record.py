@@ -42,6 +42,7 @@ class PackedConcept(_Record):
     words: list[str]  # The commonest first.
     counts: list[_Count]  # How often each of those words is in the concept.
     held_out_precision: _Share | None
+    held_out_recall: _Share | None = None
 
     @model_validator(mode="after")
     def _check_consistent(self) -> Self:
