@@ -4,8 +4,10 @@ The names below are the public API. Each is imported on first use, so importing 
 """
 
 import ast
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from lc_ray.explanation.steering.promoting import promoted_words as promoted_words
     from lc_ray.explanation.steering.steer import steer as steer
     from lc_ray.explorer.serve import serve as serve
+    from lc_ray.hypotheses.finding import find as find
     from lc_ray.labels.api import rename_annotator as rename_annotator
     from lc_ray.labels.api import rename_label as rename_label
     from lc_ray.labels.api import undo_labels as undo_labels
@@ -65,6 +68,16 @@ _HOMES = _public_homes()
 __all__ = sorted(_HOMES)
 
 
+@cache
+def _public(function: FunctionType) -> FunctionType:
+    """Make a function refuse arguments of the wrong kind. Pickle then finds it here, and not in its own module."""
+    from lc_ray.arguments import checking_kinds
+
+    public = checking_kinds(function)
+    public.__module__ = __name__
+    return public
+
+
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
@@ -75,4 +88,5 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'lc_ray' has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        found = getattr(import_module(_HOMES[name]), name)
+        return _public(found) if isinstance(found, FunctionType) else found

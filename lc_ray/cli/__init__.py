@@ -18,6 +18,7 @@ FEATURES = (
     "lc_ray.discovery.command",
     "lc_ray.cli.status",
     "lc_ray.explorer.command",
+    "lc_ray.hypotheses.command",
     "lc_ray.labels.command",
     "lc_ray.bcn.command",
     "lc_ray.explanation.command",

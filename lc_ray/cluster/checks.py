@@ -28,7 +28,7 @@ def whole_number(name: str, value: Any, least: int, most: int | None = None, why
     return int(value)
 
 
-def prepare(x: Any, method: str, backend: str, device: str | None) -> tuple[Tensor, str]:
+def prepare(x: Any, method: str, backend: str, device: str | torch.device | None) -> tuple[Tensor, str]:
     """Check the vectors and choose the back end. Return the vectors on the device that will work, and the back end."""
     stays_where_it_is = device is None and isinstance(x, Tensor)
     target = inputs.resolve_device(x.device if stays_where_it_is else device)

@@ -22,7 +22,7 @@ def kmeans(
     k: int,
     *,
     backend: str = "auto",
-    device: str | None = None,
+    device: str | torch.device | None = None,
     seed: int = 0,
     starts: int = 1,
     max_iter: int = MAX_ITER,

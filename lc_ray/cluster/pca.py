@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lc_ray.arguments import checking_kinds
 from lc_ray.cluster import estimators
 from lc_ray.cluster.checks import prepare, whole_number
 from lc_ray.cluster.distances import centred, mean_of, row_blocks
@@ -37,7 +38,8 @@ class PCA:
     backend: str
 
 
-def pca(x: Any, components: int, *, backend: str = "auto", device: str | None = None) -> PCA:
+@checking_kinds
+def pca(x: Any, components: int, *, backend: str = "auto", device: str | torch.device | None = None) -> PCA:
     """Find the first principal components of the rows of `x`, from their whole (d, d) covariance.
 
     Args:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lc_ray.arguments import checking_methods
 from lc_ray.point_of_view.findings import Separation, about_clusters, about_probes, about_targets, separation
 from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.run import tables
@@ -59,6 +60,7 @@ def separations(stored: StoredPass[StudyResolved], layer: int) -> dict[str, Sepa
     return {name: separation(features[name].to_numpy(), targets) for name in names}
 
 
+@checking_methods
 class Study:
     """A finished point-of-view study, as `pov` returns it. Row i of every table but the scores is instance i.
 

@@ -29,6 +29,7 @@ KINDS = {
     "vectors": "`lc-ray cluster`",
     "tagger": "`lc-ray tagger train`",
     "comparison": "`lc-ray compare`",
+    "findings": "`lc-ray find`",
     "autoencoder": "`lc-ray sae`",
     "bcn": "`lc-ray bcn build`",
     "export": "`lc-ray bcn export`",

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lc_ray.align.overlap import flow
+from lc_ray.arguments import checking_methods
 from lc_ray.cluster.tree import cut, distinct_points
 from lc_ray.corpus.letter_case import all_lowered
 from lc_ray.corpus.text import composed
@@ -54,6 +55,7 @@ def open_run(path: str | os.PathLike[str]) -> "Run":
     return Run(open_stored(path))
 
 
+@checking_methods
 class Run:
     """A run's results, as Arrow tables and NumPy arrays. `discover` and `open_run` return one.
 
@@ -633,7 +635,7 @@ class Run:
             warnings.warn(
                 f"This is concept {concept} of the run's {summary.num_rows} in layer {layer}. For a number from "
                 f"concepts({layer}, k={other}), call concept({layer}, {concept}, k={other}).",
-                stacklevel=3,
+                stacklevel=4,
             )
         if not isinstance(concept, int | np.integer) or not 0 <= concept < summary.num_rows:
             raise MissingPartError(f"Layer {layer} has concepts 0 to {summary.num_rows - 1}, and no {concept!r}.")

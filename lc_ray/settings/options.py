@@ -293,6 +293,18 @@ class CompareOptions(TypedDict, total=False):
     device: str
 
 
+class FindOptions(TypedDict, total=False):
+    """The settings of `find`."""
+
+    layers: Numbers
+    ignore_case: bool
+    top: int
+    shuffles: int | None
+    seed: int
+    device: str
+    trust_remote_code: bool
+
+
 class AutoencoderOptions(_OnEngine, total=False):
     """The settings of `compare_sae`."""
 

@@ -179,6 +179,13 @@ def test_compare(on_both, discover, tmp_path, monkeypatch):
     pd.testing.assert_frame_equal(*tables(tmp_path, "matches.csv"), check_exact=True)
 
 
+@covers("find")
+def test_find(on_both, own_run, tmp_path):
+    (tmp_path / "examples.txt").write_text("The [bank] fell.\nA [firm] rose on Monday.\n")
+    cpu, gpu = on_both("find", own_run, "--examples", tmp_path / "examples.txt")
+    assert gpu["fits"][0]["concepts"] == cpu["fits"][0]["concepts"]
+
+
 @covers("pov")
 def test_pov(on_both, text, model_dir, tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "quick_budget", lambda _: fitting.Budget(16, 64, 1e-2, 5, None))

@@ -84,7 +84,7 @@ READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons expo
 
 
 @pytest.mark.parametrize(
-    "name", [*READING_A_RUN.split(), "import_run", "run_command", "collect_garbage", "estimate_bcn", "estimate"]
+    "name", [*READING_A_RUN.split(), "find", "import_run", "run_command", "collect_garbage", "estimate_bcn", "estimate"]
 )
 def test_the_examples_that_read_a_run(folder, name):
     run_examples(getattr(lc_ray, name))

@@ -44,6 +44,7 @@ WITHOUT_KEYS = {
     "explain",
     "steer",
     "sae",
+    "find",
 }
 READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}
 MODEL = {"model": "other-model", "revision": "v2"}

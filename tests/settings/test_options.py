@@ -22,6 +22,7 @@ COMMAND_OF = {
     "explain": "explain",
     "export_bcn": "bcn export",
     "export_run": "export",
+    "find": "find",
     "find_neurons": "bcn neurons",
     "import_labels": "labels import",
     "import_run": "import",

@@ -28,7 +28,12 @@ _VALUES_FOR_A_ROW = 128
 
 
 def ward(
-    x: Any, weights: Any = None, exact: bool = True, *, device: str | None = None, progress: Progress | None = None
+    x: Any,
+    weights: Any = None,
+    exact: bool = True,
+    *,
+    device: str | torch.device | None = None,
+    progress: Progress | None = None,
 ) -> np.ndarray:
     """Cluster the rows of `x` by Ward's method, in memory linear in their number.
 
@@ -62,7 +67,7 @@ def ward(
 
 
 def exact_tree(
-    x: Any, weights: Any, linkage: Linkage, device: str | None = None, progress: Progress | None = None
+    x: Any, weights: Any, linkage: Linkage, device: str | torch.device | None = None, progress: Progress | None = None
 ) -> np.ndarray:
     """Check the input, and build the exact tree of Ward's linkage, or of average linkage with the cosine distance."""
     matrix, weights, target = _checked(x, weights, device)
@@ -79,7 +84,7 @@ def exact_tree(
 
 
 def audited_tree(
-    x: Any, weights: Any, device: str | None = None, progress: Progress | None = None
+    x: Any, weights: Any, device: str | torch.device | None = None, progress: Progress | None = None
 ) -> tuple[np.ndarray, "Audit"]:
     """Check the input, and build the approximate Ward tree. Return how far its merges are from the cheapest too."""
     from lc_ray.cluster.ward.cells import approximate_in_memory
@@ -101,7 +106,9 @@ def audited_tree(
     return linkage_from_merges(order[pairs], np.concatenate([np.zeros(len(nearest)), tree[:, 2]])), audit
 
 
-def _checked(x: Any, weights: Any, device: str | None) -> tuple[np.ndarray | Tensor, np.ndarray | None, torch.device]:
+def _checked(
+    x: Any, weights: Any, device: str | torch.device | None
+) -> tuple[np.ndarray | Tensor, np.ndarray | None, torch.device]:
     matrix = inputs.as_matrix(x)
     target = inputs.resolve_device(matrix.device if device is None and isinstance(matrix, Tensor) else device)
     inputs.warn_of_square_distances(matrix)

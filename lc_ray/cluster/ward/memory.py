@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from lc_ray.arguments import checking_kinds
 from lc_ray.cluster.ward.blocks import block_size, guest_count
 from lc_ray.cluster.ward.inputs import resolve_device
 from lc_ray.errors import InputError
@@ -19,6 +20,7 @@ _BYTES_KNOWN_TO_ALL = 176
 _VALUES_OF_A_GUEST = 8
 
 
+@checking_kinds
 def memory_needed(
     n: int, d: int, device: str | torch.device | None = None, itemsize: int = 4, *, workers: int = 1
 ) -> int:
@@ -57,6 +59,7 @@ def memory_needed(
     return vectors + search_copy + offsets + n * _BYTES_PER_ROW + temporaries + axes
 
 
+@checking_kinds
 def check_fits(
     n: int,
     d: int,
