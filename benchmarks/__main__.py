@@ -42,6 +42,13 @@ class AlignSettings(DeviceSettings):
     sizes: Sizes = setting([50_000, 500_000], "N,N", "Numbers of occurrences.")
 
 
+class QuestionsSettings(LimitSettings):
+    """The settings of `python -m benchmarks questions`."""
+
+    sizes: Sizes = setting([1_000_000], "N,N", "Numbers of instances. A million take about 0.1 GB of temporary files.")
+    diff: bool = setting(True, None, "Time `bcn diff` too.")
+
+
 def host(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:
     """Measure how many cores keep a GPU fed: `run` and `bcn build`, with a model that costs nothing."""
     arguments = bench_arguments(HostSettings, output, given)
@@ -74,11 +81,20 @@ def align(output: Output = None, **given: Any) -> Summary:
     return bench_align(**arguments)
 
 
+def questions(output: Output = None, **given: Any) -> Summary:
+    """Time `bcn search` and `bcn diff` on a synthetic BCN, against a pyarrow scan of its instances."""
+    arguments = bench_arguments(QuestionsSettings, output, given)
+    from benchmarks.questions import bench_questions
+
+    return bench_questions(**arguments)
+
+
 COMMANDS = [
     Command("host", host, show_bench, "python -m benchmarks host news.txt --sizes 300000", HostSettings),
     Command("splitting", splitting, show_bench, "python -m benchmarks splitting wmt.txt", SplittingSettings),
     Command("explorer", explorer, show_bench, "python -m benchmarks explorer --run runs/bert", ExplorerSettings),
     Command("align", align, show_bench, "python -m benchmarks align --sizes 500000,5000000", AlignSettings),
+    Command("questions", questions, show_bench, "python -m benchmarks questions --sizes 27000000", QuestionsSettings),
 ]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

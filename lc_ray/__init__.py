@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from lc_ray.bcn.building.estimate import estimate_bcn as estimate_bcn
     from lc_ray.bcn.building.stages import build_bcn as build_bcn
     from lc_ray.bcn.classifier.stages import train_classifier as train_classifier
+    from lc_ray.bcn.differing.stages import diff_bcn as diff_bcn
     from lc_ray.bcn.exporting.stages import export_bcn as export_bcn
     from lc_ray.bcn.neurons.stages import find_neurons as find_neurons
     from lc_ray.bcn.packs.making import pack_concepts as pack_concepts
     from lc_ray.bcn.packs.pack import Pack as Pack
     from lc_ray.bcn.packs.pack import open_pack as open_pack
+    from lc_ray.bcn.searching.search import search_bcn as search_bcn
     from lc_ray.cli.calling import run_command as run_command
     from lc_ray.cluster.agglomerative import AgglomerativeClustering as AgglomerativeClustering
     from lc_ray.cluster.kmeans import kmeans as kmeans

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from lc_ray import terminal
+from lc_ray.bcn.differing.command import DIFF
 from lc_ray.bcn.packs import printing
+from lc_ray.bcn.searching.command import SEARCH
 from lc_ray.bcn.settings import BuildSettings, ExportSettings, NeuronSettings, PackSettings, ShowSettings, TrainSettings
 from lc_ray.commands import CORPUS_HELP, Command, DryRun, Group, RunArgument, Summary, optional, required, switched_on
 from lc_ray.settings import checked
@@ -209,6 +211,8 @@ COMMANDS = [
                 "lc-ray bcn export bcn --label SEM:origin:europe -o europe",
                 ExportSettings,
             ),
+            SEARCH,
+            DIFF,
             Command(
                 "neurons", neurons, _show_neurons, "lc-ray bcn neurons bcn --label SEM:origin:europe", NeuronSettings
             ),

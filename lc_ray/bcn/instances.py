@@ -1,6 +1,6 @@
 """Reading a BCN's instances with their labels, at any threshold. Whatever reads a BCN's labels does so here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +64,7 @@ class InstanceReader:
         hierarchy: The same labels, with every level above them.
         thresholds: The threshold of each layer.
         needs_candidates: Whether the stored instances may lack a word that is confident now, or its concept.
+        labels_are_stored: Whether the stored instances have the labels that they would be given now, as a pack's do.
     """
 
     folder: Folder
@@ -72,6 +73,7 @@ class InstanceReader:
     hierarchy: Hierarchy
     thresholds: list[float]
     needs_candidates: bool
+    labels_are_stored: bool = False
 
     @classmethod
     def of(
@@ -79,7 +81,8 @@ class InstanceReader:
     ) -> "InstanceReader":
         """Read with the labels that `Bcn.namings` gives. A `threshold` of None stands for the BCN's own."""
         namings = [naming for layer in bcn.layers for naming in bcn.only(layer).namings(run, suggestions)]
-        return cls.with_namings(bcn, namings, threshold)
+        are_stored = bcn.pins.pack is not None and bcn.pins.keeps_candidates and threshold is None
+        return replace(cls.with_namings(bcn, namings, threshold), labels_are_stored=are_stored)
 
     @classmethod
     def with_namings(cls, bcn: Bcn, namings: list[Naming], threshold: float | None) -> "InstanceReader":
@@ -118,6 +121,19 @@ class InstanceReader:
         thresholds = np.array(self.thresholds)[self.numbering.places(words)]
         labels = self.hierarchy.give(probabilities, self.numbering.numbers(words), thresholds)
         return confident_words(words, labels, thresholds)
+
+    def read_quickly(self, shard: LabelledShard) -> tuple[pa.Table, GivenLabels]:
+        """Do `read_apart` for a caller that needs no automatic labels. Stored labels then spare it the candidates."""
+        if not self.labels_are_stored:
+            return self.read_apart(shard)
+        instances = self.folder.get_table(shard.instances)
+        lists = instances["labels"].combine_chunks()
+        spelled = lists.flatten().dictionary_encode()
+        places = {name.casefold(): place for place, name in enumerate(self.hierarchy.names)}
+        known = np.array([places[name.casefold()] for name in spelled.dictionary.to_pylist()], np.int64)
+        confidences = instances["label_confidences"].combine_chunks().flatten().to_numpy()
+        labels = GivenLabels(lists.offsets.to_numpy(), known[spelled.indices.to_numpy()], confidences)
+        return instances.drop_columns(["labels", "label_confidences"]), labels
 
     def file_of(self, shard: LabelledShard) -> StoredFile:
         """Choose the file that a shard's instances are read from."""

@@ -34,6 +34,7 @@ KINDS = {
     "bcn": "`lc-ray bcn build`",
     "export": "`lc-ray bcn export`",
     "neurons": "`lc-ray bcn neurons`",
+    "differences": "`lc-ray bcn diff`",
     "interchange": "`lc-ray export`",
     "pov": "`lc-ray pov`",
     "reproduction": "`lc-ray reproduce`",

@@ -218,6 +218,31 @@ class ExportOptions(_ReadsBcn, total=False):
     audit: int
 
 
+class _AsksBcn(_Workers, total=False):
+    layer: OneLayer
+    run: Location | None
+    suggestions: bool
+
+
+class SearchOptions(_AsksBcn, total=False):
+    """The settings of `search_bcn`."""
+
+    label: str | None
+    concept: int | None
+    like: str | None
+    top: int
+    rows: Literal["sentences", "documents"]
+    trust_remote_code: bool
+
+
+class DiffOptions(_AsksBcn, total=False):
+    """The settings of `diff_bcn`."""
+
+    by: str
+    group: str | int | Sequence[str | int]
+    fdr: float
+
+
 class NeuronOptions(_ReadsBcn, total=False):
     """The settings of `find_neurons`."""
 

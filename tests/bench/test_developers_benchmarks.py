@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
+
+import lc_ray
 
 ROOT = Path(__file__).parents[2]
 
@@ -53,3 +56,12 @@ def test_splitters_are_compared_with_sacremoses_and_with_the_lines(tmp_path):
     assert rows["lc-ray --word-splitter simple"]["other_words"] == 0
     assert rows["BlingFire"]["status"] in ("ok", "not installed")
     assert (rows["sentences: lc-ray"]["precision"], rows["sentences: lc-ray"]["recall"]) == (1, 0.5)
+
+
+@pytest.mark.slow
+def test_the_synthetic_bcn_is_read_as_a_built_one_is(tmp_path):
+    program = "import sys; from benchmarks.synthetic_bcn import write_bcn; write_bcn(sys.argv[1], 10_000)"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "bcn"], cwd=ROOT, check=True)
+    stored = pd.read_parquet(tmp_path / "bcn/instances")
+    assert lc_ray.export_bcn(tmp_path / "bcn", progress=False)["instances"] == len(stored)
+    assert lc_ray.diff_bcn(tmp_path / "bcn", tmp_path / "out", by="year", progress=False)["differing_concepts"] == 0

@@ -1,0 +1,1 @@
+"""What `bcn search` and `bcn diff` share: going through the texts and the instances of a finished BCN."""

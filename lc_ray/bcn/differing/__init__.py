@@ -1,0 +1,1 @@
+"""`lc-ray bcn diff`: the concepts and labels that set groups of documents apart."""

@@ -1,0 +1,1 @@
+"""`lc-ray bcn search`: the sentences or documents that best show a label, a concept or an example."""
