@@ -119,6 +119,14 @@ def _level(bounds: list[np.ndarray], depth: int) -> _Level:
     return _Level(edges, size_class, rank)
 
 
+def swap_by_size(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Give each unit a donor of like size, as a `Shuffler` does, where the sizes are known from elsewhere."""
+    size_class = np.searchsorted(np.sort(-sizes), -sizes) // _FEWEST_TO_SWAP
+    donors = np.empty(len(sizes), np.int64)
+    donors[np.argsort(size_class, kind="stable")] = np.argsort(size_class + random.random(len(sizes)))
+    return donors
+
+
 def _pairs_within(units: np.ndarray, parts: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Draw pairs of places that lie in one unit but in different parts of it, as an array of (2, pairs)."""
     one = random.integers(units[-1], size=min(_PAIRS_SAMPLED, 4 * int(units[-1])))

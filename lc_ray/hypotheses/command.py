@@ -64,14 +64,14 @@ def _show_list(summary: Summary, counts: dict[str, Any]) -> None:
     name = counts["list"]
     fits = [fit for fit in summary["fits"] if fit["list"] == name]
     terminal.say(
-        f"{name}: {counts['words']:,} words with {counts['occurrences']:,} occurrences, "
+        f"{name}: {counts['words']:,} word(s) with {counts['occurrences']:,} occurrences, "
         f"from {counts['given']:,} {summary['given']} given."
     )
     headers = ["Layer", "Best node", "Size", "Precision", "Recall", "Score", "Chance", "p"]
     terminal.show_table(headers, map(_fit_row, fits), left=(1,))
     best = max(fits, key=lambda fit: fit["score"])
     if not best["significant"]:
-        terminal.say("No node fits these words better than random words would be fitted.")
+        terminal.say("No node fits this list better than the best nodes of random words fit those.")
     if best["name"] is not None:
         terminal.say(f"The best is in layer {best['layer']}: {_address(best)}.")
         own = [row for row in summary["near_misses"] if (row["list"], row["layer"]) == (name, best["layer"])]

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lc_ray.align.shuffles import WORDS, Shuffler, shufflers
+from lc_ray.align.shuffles import Shuffler, swap_by_size
 from lc_ray.corpus.letter_case import all_lowered
 from lc_ray.errors import InputError
 from lc_ray.hypotheses.layers import Vocabulary
@@ -32,7 +34,7 @@ class Evidence:
         listed: Marks the occurrences of each list, by its name.
         missing: For each list, what was given and has no occurrence.
         given: How many words or examples each list was given.
-        shuffler: Moves whole words among these occurrences.
+        shuffled: Takes a shuffle's number, lets words of like frequency swap places, and lists each list's occurrences.
         concepts: For examples, each occurrence's concept by layer, or -1. None means that they are the run's own.
     """
 
@@ -41,8 +43,25 @@ class Evidence:
     listed: dict[str, np.ndarray]
     missing: dict[str, list[str]]
     given: dict[str, int]
-    shuffler: Shuffler
+    shuffled: Callable[[int], dict[str, np.ndarray]]
     concepts: dict[int, np.ndarray] | None = None
+
+
+def shuffle_words(listed: dict[str, np.ndarray], shuffler: Shuffler, number: int) -> dict[str, np.ndarray]:
+    """Do `Evidence.shuffled` for lists of a run's words."""
+    donors = shuffler.donors(number)
+    return {name: np.flatnonzero(own[donors]) for name, own in listed.items()}
+
+
+def shuffle_marks(
+    listed: dict[str, np.ndarray], word: np.ndarray, frequencies: np.ndarray, seed: int, number: int
+) -> dict[str, np.ndarray]:
+    """Do `Evidence.shuffled` for examples. A word takes as many marks as its donor has, or all that it can hold."""
+    random = np.random.default_rng([seed, number])
+    donors = swap_by_size(frequencies, random)
+    order = np.lexsort((random.random(len(word)), word))
+    rank = np.arange(len(word)) - np.searchsorted(word[order], word[order])
+    return {name: order[rank < np.bincount(word, own)[donors[word[order]]]] for name, own in listed.items()}
 
 
 def look_up(
@@ -119,9 +138,19 @@ def of_examples(
     encoded = rows["word"].combine_chunks().dictionary_encode()
     spelling = encoded.indices.to_numpy()
     vocabulary = Vocabulary.of(encoded.dictionary, spelling, stored.reading.language if settings.ignore_case else None)
-    shuffler = shufflers(spelling, encoded.dictionary, sentence, position, None, settings.seed)[WORDS]
+    for name, own_rows in listed.items():
+        if len(np.unique(vocabulary.word[own_rows])) == 1:
+            note(
+                f"{name} marks only one word. Any word's occurrences lie together, so its node can hardly beat chance. "
+                "To test a sense of the word, compare it with examples of another."
+            )
+    of_run = stored.table("occurrences", "vocabulary")
+    in_corpus = of_run["count"].take(pc.index_in(rows["word"], of_run["word"].combine_chunks())).fill_null(0)
+    # A word that the run lacks has only its count in the examples.
+    frequencies = np.bincount(vocabulary.word, 1 + in_corpus.to_numpy() / np.bincount(spelling)[spelling]).round()
+    shuffled = partial(shuffle_marks, listed, vocabulary.word, frequencies, settings.seed)
     given = {name: len(own) for name, own in lists.items()}
-    return Evidence(vocabulary, sentence, listed, {name: [] for name in lists}, given, shuffler, concepts)
+    return Evidence(vocabulary, sentence, listed, {name: [] for name in lists}, given, shuffled, concepts)
 
 
 def some(words: Sequence[str]) -> str:

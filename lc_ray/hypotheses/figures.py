@@ -34,7 +34,7 @@ def render(fits: list[Row], separation: list[Row]) -> dict[str, bytes]:
 def _fits(rows: list[Row]) -> Figure:
     """Draw each list's score, recall and precision by layer."""
     lists = _grouped(rows, "list")
-    figure, grid = panels(1, 3, 2.35, 2.5 + 0.16 * (len(lists) // 4))
+    figure, grid = panels(1, 3, 2.35, 2.7 + 0.16 * (len(lists) // 4))
     of_score, of_recall, of_precision = grid[0]
     handles = []
     for (label, own), colour, marker in zip(lists, cycle(COLOURS), cycle(_MARKERS)):
@@ -42,9 +42,9 @@ def _fits(rows: list[Row]) -> Figure:
             _draw_line(axes, own, column, colour, marker)
         of_score.axhline(own[0]["chance_high"], color=colour, ls=":", lw=1)
         handles.append(Line2D([], [], color=colour, marker=marker, ms=4, lw=1.3, label=label))
-    of_score.set(ylabel="Score of the best node (bits a word)", ylim=(0, None))
-    of_recall.set(ylabel="Recall", ylim=(0, 1.04))
-    of_precision.set(ylabel="Precision against the list alone", ylim=(0, None))
+    of_score.set(title="Score, in bits a word", ylim=(0, None))
+    of_recall.set(title="Recall", ylim=(0, 1.04))
+    of_precision.set(title="Precision", ylim=(0, None))
     for axes in (of_recall, of_precision):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     handles.append(Line2D([], [], color=_GREY, ls=":", lw=1, label=f"Chance, at p = {SIGNIFICANT:g}"))
@@ -67,7 +67,7 @@ def _separation_lines(pairs: list[tuple[str, list[Row]]]) -> Figure:
         _draw_line(axes, own, "accuracy", colour, marker)
         handles.append(Line2D([], [], color=colour, marker=marker, ms=4, lw=1.3, label=label))
     axes.axhline(0.5, color=_GREY, lw=0.6, zorder=1)
-    axes.set(ylabel="Nearest neighbours from the same list", ylim=(None, 1.02))
+    axes.set(title="Nearest listed neighbours from the same list", ylim=(None, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     handles.append(Line2D([], [], color="0.87", lw=6, label="95% of shuffles"))
     _legend(figure, handles, [row for _, own in pairs for row in own], 2)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Any, Unpack
 
@@ -174,7 +175,8 @@ def _findings(
         listed, missing = evidence.look_up(entries, vocabulary, language, settings.ignore_case, notes.append)
         sentence = stored.table("occurrences", "tokens", ["sentence_id"])["sentence_id"].to_numpy()
         given = {name: len(own) for name, own in entries.items()}
-        seen = Evidence(vocabulary, sentence, listed, missing, given, shuffling.read_shufflers(types)[WORDS])
+        shuffled = partial(evidence.shuffle_words, listed, shuffling.read_shufflers(types)[WORDS])
+        seen = Evidence(vocabulary, sentence, listed, missing, given, shuffled)
 
     search = _Search(seen, settings.shuffles or shuffle_count(len(vocabulary.word)), settings, reporter, notes.append)
     with reporter.task("Searching", len(layers), "layers") as advance:
@@ -207,9 +209,8 @@ class _Search:
         self._members = {name: [np.flatnonzero(listed)] for name, listed in seen.listed.items()}
         with reporter.task("Shuffling", shuffles, "shuffles") as advance:
             for number in range(shuffles):
-                donors = seen.shuffler.donors(number)
-                for name, listed in seen.listed.items():
-                    self._members[name].append(np.flatnonzero(listed[donors]))
+                for name, members in seen.shuffled(number).items():
+                    self._members[name].append(members)
                 advance(1)
         self._pairs = dict(_pairs(seen, shuffles, settings.seed, note))
         # These three get an item for each layer.

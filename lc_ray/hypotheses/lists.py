@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 # Every pair of lists is tested and drawn.
 MOST_LISTS = 20
 _HEADERS = {"word", "words", "term", "terms", "phrase", "phrases", "name", "names"}
+_TITLE_ROWS = 5
 _SEPARATOR = re.compile(r"\t|[,;](?!\d)")
 # A line's marks are of the first of these kinds that it has, so that `[[bank]]` can stand beside `[sic]`.
 _MARKS = [re.compile(mark) for mark in (r"\[\[(.+?)\]\]", r"\*\*(.+?)\*\*", r"\[([^\[\]]+)\]", r"\*(\S[^*]*?)\*")]
@@ -116,12 +117,16 @@ def _word_lists_in(name: str, url: str) -> dict[str, list[str]]:
     elif crowded:
         raise InputError(f"{crowded} has several entries. Give one a line, or name a table's file .csv or .tsv.")
     else:
-        has_header = is_sheet and bool(cells) and str(cells[0][1]).lower() in _HEADERS
-        return {name: _words((where, str(cell)) for where, cell in cells[has_header:])}
+        # A sheet may have a header, and a title above that.
+        headers = [row for row, (_, cell) in enumerate(cells[:_TITLE_ROWS]) if str(cell).lower() in _HEADERS]
+        first = headers[0] + 1 if is_sheet and headers else 0
+        return {name: _words((where, str(cell)) for where, cell in cells[first:])}
     by_category: dict[str, list[Line]] = {}
+    spellings: dict[str, str] = {}
     for text, categories in entries:
         for category in categories:
-            by_category.setdefault(category, []).append((url, text))
+            spelled = spellings.setdefault(category.casefold(), category)
+            by_category.setdefault(spelled, []).append((url, text))
     return {category: _words(lines) for category, lines in by_category.items()} or {name: []}
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lc_ray.align.shuffles import Shuffler
 from lc_ray.hypotheses.fitting import DECIMALS, p_values
 from lc_ray.hypotheses.hierarchy import Hierarchy, equal_shares, running_total
 
@@ -47,13 +46,10 @@ class Pair:
         unit_is_first = units[:, 2] > 0
         if min(unit_is_first.sum(), (~unit_is_first).sum()) < _LEAST_UNITS:
             return None
-        if by_example:
-            # Examples swap only with those of the same word, so a word that one list has more often proves nothing.
-            lots = np.random.default_rng(seed).random((shuffles, len(units)))
-            shuffled = [unit_is_first[np.lexsort((lot, units[:, 0]))][unit] for lot in lots]
-        else:
-            shuffler = Shuffler([unit, chosen], seed)
-            shuffled = [first[chosen][shuffler.donors(number)] for number in range(shuffles)]
+        # Whole units swap lists. Examples do so within a word, so a word that one list has more often proves nothing.
+        groups = units[:, 0] * by_example
+        lots = np.random.default_rng(seed).random((shuffles, len(units)))
+        shuffled = [unit_is_first[np.lexsort((lot, groups))][unit] for lot in lots]
         left_out = int((first | second).sum()) - len(chosen)
         return cls(chosen, unit, np.array([first[chosen], *shuffled]), by_example, left_out)
 

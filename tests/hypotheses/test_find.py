@@ -93,7 +93,7 @@ def test_the_command_compares_lists_and_shows_what_the_run_lacks(planted, lists,
 def test_a_config_file_stands_for_the_flags(planted, lists, cli, tmp_path):
     (tmp_path / "c.yaml").write_text(f"run: {planted.path}\nwords: she.txt\nlayers: 2\nignore-case: true\nshuffles: 19")
     shown = cli("find", "--config", "c.yaml").out
-    assert "she: 9 words" in shown
+    assert "she: 9 word(s)" in shown
     assert "Unlisted words in it (21)" in shown
     assert "The run lacks 2 of the 11" in shown
 
@@ -151,6 +151,7 @@ def test_examples_go_where_the_run_assigns_their_marked_words(trained_run, tmp_p
     }
     found = find(run, examples=examples)
     assert found.lists["occurrences"].to_pylist() == [3, 3]
+    assert "first marks only one word" in " ".join(found.notes)
     assert found.separation["unit"].to_pylist() == ["example"]
     for fit, sentences in zip(found.fits.to_pylist(), examples.values(), strict=True):
         assigned = run.assign([text.translate({ord(mark): None for mark in "[]*"}) for text in sentences]).to_pandas()

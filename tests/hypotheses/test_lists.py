@@ -15,6 +15,8 @@ from lc_ray.hypotheses.lists import example_lists, named_files, word_lists
         ("a.txt", "name\nword\n", {"a": ["name", "word"]}),
         ("a.csv", 'Name,,\n"John",,\n,,\n"Smith, Jr",,\n', {"a": ["John", "Smith, Jr"]}),
         ("a.csv", "word;category\nJohn;men\nMary;women\nTom;men\n", {"men": ["John", "Tom"], "women": ["Mary"]}),
+        ("a.csv", "My list\nword\nJohn\nTom\n", {"a": ["John", "Tom"]}),
+        ("a.csv", "word,category\nJohn,men\nTom,MEN\n", {"men": ["John", "Tom"]}),
         ("a.tsv", "men\tJohn\tTom\nwomen\tMary\tAnn\n", {"men": ["John", "Tom"], "women": ["Mary", "Ann"]}),
         ("a.dic", "%\n1\tcare\n%\nkind*\t1\nhelp\t1\n", {"care": ["kind*", "help"]}),
     ],

@@ -8,6 +8,7 @@ import pytest
 from scipy.cluster import hierarchy as scipy_hierarchy
 
 from lc_ray.align.shuffles import Shuffler
+from lc_ray.hypotheses.evidence import shuffle_marks
 from lc_ray.hypotheses.fitting import best_fit, p_values
 from lc_ray.hypotheses.hierarchy import Hierarchy, equal_shares
 from lc_ray.hypotheses.separation import Pair, separation_p_values
@@ -104,6 +105,15 @@ def test_without_a_tree_a_lone_word_has_all_the_others_as_neighbours():
     assert pair.accuracies(Hierarchy.flat(3), np.array([0, 0, 1, 1, 2]))[0] == pytest.approx((1 + 2.5 / 3) / 2)
 
 
+def test_whole_words_swap_lists_however_frequent_they_are():
+    word = np.repeat(np.arange(80), np.where(np.arange(80) < 40, 10, 1))
+    pair = Pair.of(word < 40, word >= 40, word, np.arange(len(word)), 20, 0)
+    shares = np.array([np.bincount(word, is_first) / np.bincount(word) for is_first in pair.is_first[1:]])
+    assert set(shares.ravel()) == {0, 1}
+    assert (shares.sum(1) == 40).all()
+    assert shares[:, :40].mean() == pytest.approx(0.5, abs=0.06)
+
+
 def test_uses_of_the_same_words_swap_only_within_a_word():
     word = np.repeat([0, 1], 10)
     first = np.isin(np.arange(20), [*range(8), 10, 11])
@@ -111,6 +121,19 @@ def test_uses_of_the_same_words_swap_only_within_a_word():
     assert pair.by_example
     assert (pair.is_first[:, :10].sum(1) == 8).all()
     assert len(np.unique(pair.is_first, axis=0)) > 25
+
+
+def test_marks_move_to_whole_words_of_like_frequency_and_none_is_lost():
+    word = np.repeat(np.arange(60), np.arange(60) % 3 + 1)
+    frequencies = np.arange(60) * 7 % 60
+    marked = np.isin(np.arange(len(word)), [0, 3, 4])
+    seen = set()
+    for number in range(100):
+        members = shuffle_marks({"a": marked}, word, frequencies, 0, number)["a"]
+        assert len(set(word[members])) == 2
+        assert len(members) <= 3
+        seen.update(frequencies[word[members]].tolist())
+    assert seen == set(range(20))
 
 
 @pytest.mark.slow
