@@ -51,6 +51,8 @@ nav:
       - Sentences and phrases: units.md
       - Tags and alignment: tags.md
       - Taggers: taggers.md
+      - Starting from a hypothesis: find.md
+      - A study of names: names-study.md
       - Comparing: compare.md
       - Beside a sparse autoencoder: autoencoders.md
   - Do they matter:

@@ -46,7 +46,7 @@ def _fits(rows: list[Row]) -> Figure:
     of_recall.set(title="Recall", ylim=(0, 1.04))
     of_precision.set(title="Precision", ylim=(0, None))
     for axes in (of_recall, of_precision):
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{share * 100:g}%")
     handles.append(Line2D([], [], color=_GREY, ls=":", lw=1, label=f"Chance, at p = {SIGNIFICANT:g}"))
     _legend(figure, handles, rows, 4)
     return figure

@@ -135,6 +135,34 @@ def test_concepts_of_kmeans_are_joined_by_their_centroids(tmp_path, discover):
 
 
 @pytest.mark.slow
+def test_a_run_without_tree_or_vectors_is_searched_concept_by_concept(planted, tmp_path):
+    lc_ray.export_run(planted, tmp_path / "files", format="conceptx", progress=False)
+    run = lc_ray.import_run(tmp_path / "files", tmp_path / "run", progress=False)
+    found = find(run, {"she": SHE, "he": HE}, layers=2)
+    assert [len(concepts) for concepts in found.fits["concepts"].to_pylist()] == [1, 1]
+    assert found.separation["significant"].to_pylist() == [True]
+    assert "neither a tree nor vectors" in " ".join(found.notes)
+
+
+@pytest.mark.slow
+def test_phrases_are_listed_and_marked_whole(discover, tmp_path):
+    (tmp_path / "phrases.txt").write_text("of the\nin the\n")
+    run = discover(tiny.SAMPLE[:60], layers=[1], k=10, phrases=str(tmp_path / "phrases.txt"), tagset="casing")
+    words = run.tokens()["word"].to_pylist()
+    found = find(run, ["of the", "in  the"])
+    assert found.lists["occurrences"].to_pylist() == [words.count("of the") + words.count("in the")]
+    marked = find(run, examples=["It is one [of the] best.", "It is [very good]."])
+    assert marked.lists["occurrences"].to_pylist() == [3]
+
+
+@pytest.mark.slow
+def test_a_run_of_sentences_is_refused(discover):
+    run = discover(tiny.SAMPLE[:30], layers=[1], k=3, unit="sentence")
+    with pytest.raises(lc_ray.InputError, match="run of sentences"):
+        find(run, ["the", "of"])
+
+
+@pytest.mark.slow
 def test_many_pairs_and_one_layer_are_drawn(planted):
     found = find(planted, {f"_{start}$": WORDS[start : start + 6] for start in range(0, 60, 12)}, layers=2, shuffles=19)
     assert len(found.separation) == 10

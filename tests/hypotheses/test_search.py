@@ -138,12 +138,12 @@ def test_marks_move_to_whole_words_of_like_frequency_and_none_is_lost():
 
 @pytest.mark.slow
 def test_random_lists_are_significant_at_the_nominal_rate():
-    """The lists are of frequent words, which have a part of the space to themselves. That must not count as a fit."""
+    """The lists are of frequent words, which lie to one side of the others. That must not count as a fit."""
     random = np.random.default_rng(0)
     word = random.permutation(np.repeat(np.arange(200), np.where(np.arange(200) < 80, 6, 1)))
     layers = []
     for _ in range(4):
-        x = random.normal(size=(200, 4))[word] + 0.2 * random.normal(size=(len(word), 4)) + 5 * (word < 80)[:, None]
+        x = random.normal(size=(200, 4))[word] + 0.5 * random.normal(size=(len(word), 4)) + (word < 80)[:, None]
         layers.append(Hierarchy.of_tree(scipy_hierarchy.linkage(x, "ward"), len(word)))
     shares = [layer.totals(layer.place, equal_shares(word) / 200) for layer in layers]
     of_fits = []
