@@ -74,19 +74,17 @@ def _fits(value: Any, annotation: Any) -> bool:
     if origin in (int, float):
         return isinstance(value, numbers.Integral if origin is int else numbers.Real) and not is_switch
     if origin is Mapping:
-        return isinstance(value, Mapping) and all(map(_fits_pair, value.items(), [parts] * len(value)))
+        return isinstance(value, Mapping) and all(all(map(_fits, pair, parts)) for pair in value.items())
     if origin in _COLLECTIONS:
         return _is_collection_of(value, parts[0])
     is_plain_class = isinstance(origin, type) and not getattr(origin, "_is_protocol", False)
     return origin in (Any, inspect.Parameter.empty) or not is_plain_class or isinstance(value, origin)
 
 
-def _fits_pair(pair: tuple[Any, Any], annotations: tuple[Any, ...]) -> bool:
-    return all(map(_fits, pair, annotations))
-
-
 def _is_collection_of(value: Any, item: Any) -> bool:
     """Tell whether a value can be looped over. Items are checked only where looking at them doesn't use them up."""
+    if item is not Any and getattr(value, "ndim", 0) > 0 and hasattr(value, "tolist"):
+        value = value.tolist()  # NumPy's and pandas's
     if item is not Any and isinstance(value, list | tuple | set | frozenset | range):
         return all(_fits(each, item) for each in value)
     if isinstance(value, str | bytes | numbers.Number) or getattr(value, "ndim", 1) == 0:

@@ -70,6 +70,8 @@ def test_no_argument_takes_a_thing_of_an_unknown_kind(function):
         (lambda run: run.assign(5), "sentences must be"),
         (lambda run: lc_ray.open_run(b"runs"), "path must be a string or a path"),
         (lambda run: lc_ray.compare([run, 3], "out"), "runs must be a Run"),
+        (lambda run: lc_ray.compare(np.array([3]), "out"), "runs must be a Run"),
+        (lambda run: lc_ray.run_command("compare", 3, output="out"), "Give runs, as text; got 3"),
         (lambda run: lc_ray.find(run, {"a": 3}), "words must be"),
         (lambda run: lc_ray.find(run, [["a", "b"], ["c"]]), "words must be"),
         (lambda run: lc_ray.discover(["a b"], "out", model=3), "model"),

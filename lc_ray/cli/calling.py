@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, get_args, get_type_hints
 
 from lc_ray.cli import FEATURES
-from lc_ray.commands import Command, Group, Summary
+from lc_ray.commands import Command, Group, Summary, required
 from lc_ray.errors import InputError
 from lc_ray.progress import silenced
 from lc_ray.run.reading import Run
@@ -43,8 +43,10 @@ def run_command(name: str, *arguments: object, progress: bool = True, **settings
     except TypeError as error:
         raise InputError(f"lc-ray {name}: {error}. See `lc-ray {name} --help`.") from None
     for parameter, kind in get_type_hints(work).items():
-        if list[str] in get_args(kind) and isinstance(call.arguments.get(parameter), str):
-            call.arguments[parameter] = [call.arguments[parameter]]
+        value = call.arguments.get(parameter)
+        if list[str] in get_args(kind) and value is not None:
+            texts = value if isinstance(value, list) else [value]
+            call.arguments[parameter] = [required(text, parameter) for text in texts]
     with silenced(not progress):
         outcome = commands[name].run(_by_name(call))
     # What a command goes on to do after its summary, such as choosing an exit status, is for a terminal.
