@@ -47,6 +47,7 @@ class QuestionsSettings(LimitSettings):
 
     sizes: Sizes = setting([1_000_000], "N,N", "Numbers of instances. A million take about 0.1 GB of temporary files.")
     diff: bool = setting(True, None, "Time `bcn diff` too.")
+    like: bool = setting(False, None, "Time `bcn search --like` too, which downloads bert-base-cased.")
 
 
 def host(corpus: Corpus = None, output: Output = None, **given: Any) -> Summary:

@@ -13,9 +13,10 @@ from lc_ray.bench.harness import Caps, Row, measure
 
 LABEL = "SEM:named_entity:location"
 CONCEPT = 480
+WORD = "Two Albanian violinists toured [[Madagascar]]."
 
 
-def bench_questions(output: str, sizes: Sequence[int], diff: bool, caps: Caps) -> dict[str, Any]:
+def bench_questions(output: str, sizes: Sequence[int], diff: bool, like: bool, caps: Caps) -> dict[str, Any]:
     """Time each question at each size. Every time is that of a new process, with its start-up."""
     from benchmarks.synthetic_bcn import write_bcn
     from lc_ray.bench.record import Record
@@ -36,6 +37,9 @@ def bench_questions(output: str, sizes: Sequence[int], diff: bool, caps: Caps) -
                 "a pyarrow scan: a concept": ["-c", _SCAN, bcn, "concept", CONCEPT],
                 "a pyarrow scan: a label": ["-c", _SCAN, bcn, "label", LABEL],
             }
+            if like:
+                commands["lc-ray: like a word"] = [*search, "--like", WORD]
+                commands["lc-ray: like a sentence"] = [*search, "--like", WORD.replace("[[", "").replace("]]", "")]
             if diff:
                 commands["lc-ray: diff"] = ["-m", "lc_ray", "bcn", "diff", bcn, "--by", "year", "-o", f"{root}/diff"]
             for name, arguments in commands.items():

@@ -19,7 +19,7 @@ from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.instances import InstanceReader
 from lc_ray.bcn.searching.named import Concepts, Labels
 from lc_ray.bcn.searching.ranking import Best, Scored, best_in
-from lc_ray.errors import InputError
+from lc_ray.errors import FaultError, InputError
 from lc_ray.run.records import digest
 from lc_ray.store.checksums import checksum_of
 from lc_ray.store.folder import StoredFile, parquet_bytes
@@ -61,8 +61,8 @@ def indexed(
     ranked = {rows: best[rows].ranked() for rows in _KINDS}
     try:
         index.write(ranked)
-    except OSError as error:
-        bcn.notes.append(f"The index can't be stored, so the next search will read every shard again: {error}.")
+    except (OSError, FaultError) as error:
+        bcn.notes.append(f"The index can't be stored, so the next search will read every shard again. {error}")
     return ranked
 
 
