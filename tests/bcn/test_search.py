@@ -15,11 +15,8 @@ import tiny
 import lc_ray
 from lc_ray.bcn.asking import scanning
 from lc_ray.bcn.asking.quoting import in_brackets, quote
-from lc_ray.bcn.building.ledger import open_bcn
 from lc_ray.bcn.searching import index, ranking
 from lc_ray.bcn.searching.example import without_marks
-from lc_ray.engine.local import LocalEngine
-from lc_ray.progress import Reporter
 from lc_ray.store.folder import Folder
 
 VOCABULARY = ["c1", "c1a", "C1A", "h1b", "c2", "c4a", "h5a", "namea", "nameb", "c6a", "c6b", "h7a", *["so"] * 14]
@@ -47,9 +44,7 @@ def built(trained_run, tmp_path_factory):
     root = tmp_path_factory.mktemp("search")
     run = shutil.copytree(trained_run[0].path, root / "run")
     spelled.give_labels(run, spelled.LABELS)
-    bcn = spelled.build(run, write(root / "a.jsonl", DOCUMENTS), root / "bcn", split_sentences=True, shard_size=25)
-    index.index_for_search(open_bcn(bcn), scanning.Scanner(lambda: LocalEngine(1, "cpu"), Reporter(True), []))
-    return bcn
+    return spelled.build(run, write(root / "a.jsonl", DOCUMENTS), root / "bcn", split_sentences=True, shard_size=25)
 
 
 @pytest.fixture
@@ -109,7 +104,7 @@ def test_a_hit_marks_its_words_and_says_where_it_is(built):
         assert hit["columns"] == {"url": f"u{hit['line'] - 1}"}
 
 
-def test_with_its_index_a_search_reads_only_the_shards_that_it_quotes(built, monkeypatch):
+def test_after_a_build_a_search_reads_only_the_shards_that_it_quotes(built, monkeypatch):
     read = []
     real = Folder.get_table
     monkeypatch.setattr(Folder, "get_table", lambda *given: read.append(given[1].path) or real(*given))

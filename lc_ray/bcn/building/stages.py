@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from lc_ray import engine
+from lc_ray.bcn.asking.scanning import Scanner
 from lc_ray.bcn.building.intake import Intake, Round
 from lc_ray.bcn.building.labelling import label_shards, reading_ahead
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
@@ -20,6 +21,7 @@ from lc_ray.bcn.building.shard_records import remove_shards, set_aside_unrecorde
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs.finding import is_pack
 from lc_ray.bcn.packs.pack import Pack, labelling_notes, open_pack, reading_of, recall_for_pack
+from lc_ray.bcn.searching.index import index_for_search
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.encode.model import recall
 from lc_ray.encode.reading import Reading
@@ -193,6 +195,7 @@ def build_from_sources(
         bcn.remove_unused_copies()
         bcn.state.timed("labelling", time.monotonic() - began, labelled, "sentences")
         bcn.state.notes += _labelling_notes(bcn)
+        index_for_search(bcn, Scanner(get_engine, reporter, [folder]))
     return _summary(bcn, labelled)
 
 
