@@ -119,6 +119,7 @@ def _show_classifier(summary: Summary) -> None:
         "nearest_centroid": "Nearest centroid",
         "kept": "Kept",
         "precision": "Precision",
+        "recall": "Recall",
         "calibration_error": "Calibration error",
     }
     rows = []

@@ -6,11 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.plots import COLOURS, image_files, panels
 
 
 def curve_files(curves: Mapping[str, pa.Table], figures: Mapping[str, Any], threshold: float) -> dict[str, bytes]:
-    """Plot each group's precision against the share that is kept, and return the image files by name.
+    """Plot each group's precision against its recall, and return the image files by name.
 
     `figures` holds each group's scores at `threshold`, which are drawn as dots.
     """
@@ -21,10 +22,10 @@ def curve_files(curves: Mapping[str, pa.Table], figures: Mapping[str, Any], thre
         names = {"held_out": "held-out occurrences", "unseen": "word types never seen"}
         for (group, name), colour in zip(names.items(), COLOURS, strict=False):
             points = curves[group].drop_null()
-            axes.plot(points["kept"], points["precision"], color=colour, label=name)
+            axes.plot(points["recall"], points["precision"], color=colour, label=name)
             if figures[group]["kept"]:
-                axes.plot(figures[group]["kept"], figures[group]["precision"], "o", color=colour)
-        axes.set(xlabel="share kept", ylabel="precision", xlim=(0, 1), title=f"Dots: the threshold, {threshold:g}")
+                axes.plot(with_recall(figures[group])["recall"], figures[group]["precision"], "o", color=colour)
+        axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), title=f"Dots: the threshold, {threshold:g}")
         axes.legend(frameon=False)
         return figure
 

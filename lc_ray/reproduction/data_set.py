@@ -51,7 +51,7 @@ def _classifier(workshop: Workshop) -> Section:
     accuracy = held_out["accuracy"]
     centroid = held_out["nearest_centroid"]
     precision = held_out["precision"] or 0
-    at_threshold = f"{percent(held_out['precision'])} on the {percent(held_out['kept'])} kept"
+    at_threshold = f"{percent(held_out['precision'])}, at a recall of {percent(held_out['recall'])}"
     return Section(
         "Dalvi et al., section 6: the classifier",
         f"Agreement with the clustering on {held_out['occurrences']:,} held-out occurrences of Table 1's first sample, "

@@ -35,7 +35,7 @@ class FitScores:
 
     figures: dict[str, Any]  # The accuracy, precision and so on of each group.
     concepts: pa.Table  # The same for each concept.
-    curves: dict[str, pa.Table]  # Each test group's precision and share kept, at every threshold.
+    curves: dict[str, pa.Table]  # Each test group's precision, recall and share kept, at every threshold.
 
 
 def judge_fit(stored: Stored, layer: int, fit: Result, settings: TrainSettings) -> Result:

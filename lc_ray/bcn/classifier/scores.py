@@ -59,10 +59,11 @@ class Predictions:
         }
 
     def curve(self) -> pa.Table:
-        """Tabulate the share that is kept, and its precision, at each of THRESHOLDS."""
+        """Tabulate the share that is kept, its precision and the recall, at each of THRESHOLDS."""
         kept, right = self.kept(THRESHOLDS)
         totals = np.full_like(kept, len(self.concept))
-        return pa.table({"threshold": THRESHOLDS, "kept": _shares(kept, totals), "precision": _shares(right, kept)})
+        shares = {"kept": _shares(kept, totals), "precision": _shares(right, kept), "recall": _shares(right, totals)}
+        return pa.table({"threshold": THRESHOLDS, **shares})
 
     def by_concept(self, k: int, threshold: float) -> dict[str, Any]:
         """Compute the scores of each of the `k` concepts at one threshold, as columns of a table."""

@@ -8,6 +8,7 @@ from typing import Any, NotRequired, TypedDict, Unpack
 import numpy as np
 import pyarrow as pa
 
+from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.bcn.classifier import splits
 from lc_ray.bcn.classifier.fitting import FitPlan, train
 from lc_ray.bcn.classifier.judging import REPORT_FILES, judge_fit
@@ -70,9 +71,10 @@ def train_classifier(run: RunLike, *, progress: bool = True, **settings: Unpack[
     Returns:
         The summary that `lc-ray bcn train --json` prints. `threshold` is the threshold in use. `held_out` has the
             scores on sentences that the classifier didn't learn from, and `unseen` those on word types that were
-            hidden from a first fit. Both hold `accuracy`, the share `kept` at the threshold, and the `precision` of
-            what is kept. `files` lists the report's tables and plots, and `notes` holds any warnings.
-            With `layers`, that is the highest layer's summary, and its `layers` lists the summary of each.
+            hidden from a first fit. Both hold `accuracy`, the share `kept` at the threshold, the `precision` of what
+            is kept, and the `recall`, which is the share that is both kept and right. `files` lists the report's
+            tables and plots, and `notes` holds any warnings. With `layers`, that is the highest layer's summary, and
+            its `layers` lists the summary of each.
 
     Raises:
         InputError: A setting is not valid, or both `threshold` and `precision` are given. The run is unfinished, has
@@ -255,9 +257,9 @@ def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) ->
         "clustering": spec.clustering,
         "k": spec.k,
         "threshold": spec.threshold,
-        "calibration": judged.figures["calibration"],
-        "held_out": judged.figures["held_out"],
-        "unseen": judged.figures["unseen"],
+        "calibration": with_recall(judged.figures["calibration"]),
+        "held_out": with_recall(judged.figures["held_out"]),
+        "unseen": with_recall(judged.figures["unseen"]),
         "passes": fitted.passes,
         "loss": fitted.loss,
         "converged": fitted.converged,

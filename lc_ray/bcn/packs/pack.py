@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 import pyarrow as pa
 
+from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs.archive import read_archive
 from lc_ray.bcn.packs.finding import lasting_location, read_pack_file
@@ -121,7 +122,7 @@ class Pack:
         """A row for each concept.
 
         It has the concept's `labels`, their `label_source` and whom they were `made_by`, its `size` in the run, its
-        commonest `words` with their `counts`, and the classifier's `held_out_precision` on it.
+        commonest `words` with their `counts`, and the classifier's `held_out_precision` and `held_out_recall`.
         """
         rows = []
         for number, concept in enumerate(self._record.concepts):
@@ -158,7 +159,7 @@ class Pack:
             "made_by": dict(Counter(concept.made_by for concept in labelled)),
             "accuracy": record.accuracy,
             "threshold": spec.threshold,
-            "thresholds": [row.model_dump() for row in record.thresholds],
+            "thresholds": [with_recall(with_recall(row.model_dump()), "unseen_") for row in record.thresholds],
             "withheld": record.withheld.model_dump() if record.withheld else None,
         }
 

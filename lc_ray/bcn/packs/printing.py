@@ -23,11 +23,11 @@ def show_card(card: Summary) -> None:
     terminal.say(_about_words(card["withheld"]))
     rows = []
     for row in card["thresholds"]:
-        shares = [percent(row[name]) for name in ("kept", "precision", "unseen_kept", "unseen_precision")]
+        shares = [percent(row[name]) for name in ("kept", "precision", "recall", "unseen_precision", "unseen_recall")]
         mark = " (default)" if row["threshold"] == card["threshold"] else ""
         rows.append([f"{row['threshold']:g}{mark}", *shares])
-    terminal.show_table(["Threshold", "Held out: kept", "Precision", "Unseen words: kept", "Precision"], rows)
-    terminal.say("Precision is agreement with the clustering. It doesn't say whether a label is apt.")
+    terminal.show_table(["Threshold", "Held out: kept", "Precision", "Recall", "Unseen words: precision", "Recall"], rows)
+    terminal.say("These measure agreement with the clustering. They don't say whether a label is apt.")
 
 
 def _about_words(withheld: dict[str, int] | None) -> str:
