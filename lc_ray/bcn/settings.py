@@ -83,11 +83,13 @@ class BuildSettings(OnEngine, ReadSettings):
     threshold: Real | None = setting(
         None, "P", "The least confidence to keep; by default the classifier's.", affects=PINNED, ge=0, le=1
     )
-    words: Literal["all", "similar", "selected"] = setting(
-        "all",
+    words: Literal["known", "all", "similar", "selected"] = setting(
+        "known",
         None,
-        "Every word; or those that the run's selection kept, with or without those too rare for it.",
+        "known are words like the clustered ones. selected are those that the run's selection kept, and similar also "
+        "those too rare for it.",
         affects=PINNED,
+        absent="all",
     )
     include_training: bool = setting(False, None, "Label the run's own sentences too.", affects=PINNED)
     pretokenized: bool | None = setting(
@@ -144,6 +146,9 @@ class ShowSettings(Base):
 
     model: PathText | None = setting(
         None, "DIR", "A copy of the pack's model, if that isn't where the pack says.", affects=NO_RESULT
+    )
+    words: Literal["known", "all"] = setting(
+        "known", None, "all gives a concept even to a word unlike any that was clustered.", affects=NO_RESULT
     )
     trust_remote_code: bool = borrowed("trust_remote_code")
     device: str = borrowed("device")

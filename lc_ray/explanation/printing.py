@@ -25,7 +25,8 @@ def _show_text(summary: Summary) -> None:
     for unit in sorted(summary["words"] + summary["phrases"], key=lambda unit: unit["position"]):
         if unit["position"] == summary["second_starts"] and "length" not in unit:
             rows.append(["(second text)", "", ""])
-        concept = "" if unit["concept"] is None else concept_title(unit)
+        no_concept = "" if unit["confidence"] is None else "(unlike anything clustered)"
+        concept = no_concept if unit["concept"] is None else concept_title(unit)
         rows.append([unit["word"], f"{unit['attribution']:+.2f}", concept])
     show_table(["Word", "Attribution", f"Concept of layer {summary['layer']}"], rows, left=(0, 2))
     for concept in summary["concepts"]:

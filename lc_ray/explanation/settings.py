@@ -54,6 +54,13 @@ class _Texts(OnEngine, ReadSettings):
     )
     sample: Annotated[Count | None, word_for_none("all")] = borrowed("sample")
     pair_column: Annotated[Name, word_for_none("auto")] = borrowed("pair_column", RunSettings, Indirect("trials"))
+    words: Literal["known", "all"] = setting(
+        "known",
+        None,
+        "all gives a concept even to a word unlike any that was clustered.",
+        affects=Indirect("trials"),
+        absent="all",
+    )
 
 
 class ExplainSettings(_Texts, SubjectSettings):

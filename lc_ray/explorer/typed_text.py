@@ -33,7 +33,7 @@ class SentenceReader:
             rows = typed_text([text]).to_pylist()
             threshold = typed_text.assigner.threshold
         concepts = sorted({row["concept"] for row in rows} - {None})
-        if not concepts:
+        if not concepts and all(row["confidence"] is None for row in rows):
             if views.stored.reading.drops_first_word and word_count == 1:
                 raise InputError("This run leaves out a sentence's first word. Give two words or more.")
             raise InputError("The model's tokenizer erases all of that.")

@@ -31,6 +31,7 @@ VARIANCE = Stage("variance", 1, facts.ClusterFacts, Kept.WITH_ITS_SOURCES)
 CENTROIDS = Stage("centroids", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 MAP = Stage("map", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 MEANS = Stage("means", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
+FAMILIARITY = Stage("familiarity", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 LEAF_ORDER = Stage("leaf_order", 1, facts.LeafFacts, Kept.WITH_ITS_SOURCES)
 
 # A classifier

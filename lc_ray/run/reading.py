@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from lc_ray.errors import InputError, MissingPartError
 from lc_ray.run import tables
 from lc_ray.run.alignments import UNIONS, aligned_pairs, aligned_unions
 from lc_ray.run.catalogue import CONCEPTS
-from lc_ray.run.classifiers import classifier_of
+from lc_ray.run.classifiers import classifiers
 from lc_ray.run.concepts import Concept, summarise
 from lc_ray.run.geometry import concept_map, geometry
 from lc_ray.run.occurrence_table import occurrence_table
@@ -76,7 +76,7 @@ class Run:
         # These are the model and its tokenizer, where the run was just made from a model loaded in Python.
         self._loaded = loaded
         # This holds a model, so it has at most one entry, by the classifier's path and the device.
-        self._assigners: dict[tuple[str, str], Callable[..., pa.Table]] = {}
+        self._assigners: dict[tuple[Any, ...], Callable[..., pa.Table]] = {}
 
     def __repr__(self) -> str:
         return f"<lc_ray.Run {self.path!r}: {self._stored.settings.model}, layers {self.layers}>"
@@ -565,17 +565,23 @@ class Run:
         sentences: str | Iterable[str | Sequence[str]],
         layer: int | None = None,
         *,
+        words: Literal["known", "all"] = "known",
         model: Any = None,
         tokenizer: Any = None,
         device: str = "auto",
         trust_remote_code: bool = False,
     ) -> pa.Table:
-        """Give each word of new text one of the run's concepts, with the classifier that `train_classifier` made.
+        """Give each word of new text one of the run's concepts.
+
+        This uses the classifier that `train_classifier` made. A layer without one goes by the nearest centroid, which
+        gives no `confidence`.
 
         Args:
             sentences: One sentence, or several. A string is raw text, which is split by the rules of the run's
                 language. A list of words is taken as it is.
-            layer: The layer whose concepts are given. The default is the last that has a classifier.
+            layer: The layer whose concepts are given. The default is the last that has a classifier, or else the last.
+            words: With "known", a word that is unlike anything that was clustered gets no concept, and a
+                `confidence` of 0. With "all" it gets the likeliest.
             model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
             tokenizer: The tokenizer of a loaded model.
             device: Where the model runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
@@ -584,10 +590,11 @@ class Run:
         Returns:
             A row for each word. `sentence_id` is the sentence's index in `sentences`, and `confident` says whether
             `confidence` reaches the classifier's threshold. A word that the tokenizer erases has no `concept`.
-            A run of phrases or of sentences gives rows for those, and a column `length`.
+            A run of phrases or of sentences gives rows for those, and a column `length`. A layer that has a classifier
+            and consolidated labels also gives the `labels` that reach the threshold, and their `label_confidences`.
 
         Raises:
-            MissingPartError: The layer has no classifier for its present concepts.
+            MissingPartError: The run lacks the layer.
             InputError: The model can't be found, or is not the one that the run was made with.
 
         Examples:
@@ -595,19 +602,23 @@ class Run:
             >>> run.assign("The bank opens on Monday.").column_names
             ['sentence_id', 'position', 'word', 'concept', 'confidence', 'confident']
         """
-        from lc_ray.bcn.classifier.assigner import CLASSIFIER, Assigner
-        from lc_ray.bcn.classifier.typed_text import TypedText
+        from lc_ray.bcn.classifier.assigner import CLASSIFIER, NEAREST, Assigner
+        from lc_ray.bcn.classifier.typed_text import TypedText, hierarchy_of_run
         from lc_ray.encode.model import recall
 
-        classifier = classifier_of(self._stored, layer)
-        key = (classifier.path, device)
+        stored = self._stored
+        trained = classifiers(stored)
+        layer = stored.chosen_layer(max(trained, default=None) if layer is None else layer)
+        classifier = trained.get(layer)
+        key = (layer, classifier and classifier.path, words, device)
         if key not in self._assigners:
-            assigner = Assigner.of_run(self._stored, layer, CLASSIFIER)
             if model is None:
                 model, tokenizer = self._loaded or (None, None)
-            source = recall(self._stored.model, model, tokenizer, trust_remote_code)
-            self._assigners = {key: TypedText(assigner, source, self._stored.settings.dtype, device)}
-        return self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences))
+            source = recall(stored.model, model, tokenizer, trust_remote_code)
+            assigner = Assigner.of_run(stored, layer, CLASSIFIER if classifier else NEAREST, words)
+            self._assigners = {key: TypedText(assigner, source, stored.settings.dtype, device)}
+        hierarchy = hierarchy_of_run(stored, layer) if classifier else None
+        return self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences), hierarchy)
 
     @cached_property
     def _tokens(self) -> pa.Table:

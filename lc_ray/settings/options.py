@@ -185,7 +185,7 @@ class BuildOptions(_Extracts, total=False):
     layers: Numbers
     max_words: int | str | None
     threshold: float | None
-    words: Literal["all", "similar", "selected"]
+    words: Literal["known", "all", "similar", "selected"]
     include_training: bool
     pretokenized: bool | None
     drop_unfinished: bool
@@ -287,6 +287,7 @@ class _Questions(PromoteOptions, _Reads, _Workers, total=False):
     assign: Literal["classifier", "nearest"]
     target: str | int | None
     seed: int
+    words: Literal["known", "all"]
 
 
 class ExplainOptions(_Questions, total=False):

@@ -43,14 +43,18 @@ def same(a, b):
 def built(trained_run, tmp_path_factory):
     root = tmp_path_factory.mktemp("bcn")
     corpus = write(root / "new.txt.gz", [*tiny.SAMPLE[:20], *NEW, NEW[0], "=1+1 <b> \u200b | x"])
-    summary = lc_ray.build_bcn(trained_run[0], corpus, root / "bcn", threshold=0.6, shard_size=70, progress=False)
+    summary = lc_ray.build_bcn(
+        trained_run[0], corpus, root / "bcn", threshold=0.6, shard_size=70, words="all", progress=False
+    )
     return root / "bcn", corpus, summary
 
 
 @pytest.fixture
 def build(trained_run, tmp_path):
     def call(corpus, run=trained_run[0], **settings):
-        return lc_ray.build_bcn(run, corpus, tmp_path / "bcn", progress=False, **{"threshold": 0.6} | settings)
+        return lc_ray.build_bcn(
+            run, corpus, tmp_path / "bcn", progress=False, **{"threshold": 0.6, "words": "all"} | settings
+        )
 
     return call
 
@@ -59,7 +63,7 @@ def test_instances_are_the_confident_words_of_the_new_sentences(built, trained_r
     (folder, _, summary), run = built, trained_run[0]
     sentences = pd.read_parquet(folder / "sentences")
     assert sentences["text"].tolist()[:-2] == NEW and sentences["sentence_id"].tolist() == list(range(20, 322))
-    every = run.assign(sentences["text"].tolist()).to_pandas().dropna()
+    every = run.assign(sentences["text"].tolist(), words="all").to_pandas().dropna()
     expected = every[every["confidence"] >= 0.6].drop(columns="confident").reset_index(drop=True)
     same(
         instances(folder).iloc[:, :5],
@@ -186,7 +190,7 @@ def test_actors_on_every_cpu_are_still_fed(shared_ray, built, build, tmp_path):
 def test_on_a_gpu(cuda, build, trained_run, tmp_path, dtype, tolerance):
     build(NEW[:30], device=cuda, dtype=dtype, threshold=0, shard_size=12)
     found = instances(tmp_path / "bcn")
-    expected = trained_run[0].assign(NEW[:30], device="cpu").to_pandas()
+    expected = trained_run[0].assign(NEW[:30], words="all", device="cpu").to_pandas()
     assert found["word"].tolist() == expected["word"].tolist()
     np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=tolerance)
     # Above one half, no other concept can be nearly as likely, so rounding can't change the choice.

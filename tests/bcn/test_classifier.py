@@ -192,7 +192,7 @@ def test_two_ray_train_workers_survive_a_loss_and_match_one_process(shared_ray, 
 
 def test_assign_gives_each_word_the_classifiers_answer(trained_run, bert):
     run, words = trained_run[0], ["The", "\u200b", "bank", "unbuttoned", "[SEP]", "."]
-    table = run.assign(["", words, "It fell, again."]).to_pandas()
+    table = run.assign(["", words, "It fell, again."], words="all").to_pandas()
     assert table["word"].tolist() == [*words, "It", "fell", ",", "again", "."]
     assert table["sentence_id"].tolist() == [1] * 6 + [2] * 5
     assert table["concept"].isna().tolist() == [i == 1 for i in range(11)]
@@ -205,9 +205,11 @@ def test_assign_gives_each_word_the_classifiers_answer(trained_run, bert):
 
 def test_a_classifier_belongs_to_its_clustering(trained_run, tmp_path):
     path = shutil.copytree(trained_run[0].path, tmp_path / "run")
-    with pytest.raises(lc_ray.MissingPartError, match="bcn train"):
-        lc_ray.discover(None, path, k=5, progress=False).assign("A word")
-    assert lc_ray.discover(None, path, k=trained_run[1]["k"], progress=False).assign("A word").num_rows == 2
+    assert lc_ray.discover(None, path, k=5, progress=False).assign("A word", words="all")["confidence"].null_count == 2
+    assert (
+        lc_ray.discover(None, path, k=trained_run[1]["k"], progress=False).assign("A word")["confidence"].null_count
+        == 0
+    )
 
 
 def test_a_model_loaded_in_python_is_asked_for_again(bert, corpus, tmp_path):

@@ -60,7 +60,7 @@ def test_a_pack_assigns_as_its_run_does(packed):
     found = lc_ray.open_pack(file).assign([*NEW, "a \u200b b"]).to_pandas()
     np.testing.assert_allclose(found["confidence"], expected["confidence"], atol=3e-3)
     assert (found["concept"] == expected["concept"])[expected["confidence"] > 0.51].all()
-    labels = {row.concept: tuple(row.labels) for row in found.dropna().itertuples()}
+    labels = {row.concept: tuple(row.labels) for row in found[found["confident"]].itertuples()}
     assert (labels[0], labels[1], labels[2]) == (("SEM:place", "=POS:noun"), ("LEX:short",), ())
 
 
@@ -122,7 +122,8 @@ def test_show_prints_words_or_the_card_from_a_file_or_a_url(packed, cli, monkeyp
         server.server_close()
     assert [word["concept"] for word in words] == run.assign(NEW[0])["concept"].to_pylist()
     assert (missing.code, "404" in missing.err) == (2, True)
-    assert "(the)" in cli("bcn", "show", file, "We saw the harbour.").out
+    assert "Unlike anything clustered" in cli("bcn", "show", file, "We saw the harbour.").out
+    assert "(the)" in cli("bcn", "show", file, "We saw the harbour.", "--words", "all").out
     assert "1 model-labelled by tiny" in cli("bcn", "show", file).out
 
 

@@ -98,7 +98,7 @@ CASES = {
         {"layer": 1, "assign": "nearest", "sample": 3},
         READING
         | {"layer": 2, "concepts": 1, "assign": "classifier", "measure": "log-odds", "target": 0}
-        | {"sample": 4, "seed": 1, "dtype": "bfloat16", "pair_column": "id"},
+        | {"sample": 4, "seed": 1, "dtype": "bfloat16", "pair_column": "id", "words": "all"},
     ),
     "cluster": Case(
         "vectors.parquet -o {}",

@@ -83,7 +83,7 @@ class PinnedLayer:
         """Give the classifier's precision and recall on held-out occurrences. Each is None if it isn't known."""
         own = [self.figures["held_out"]] if threshold == self.spec.threshold else []
         others = [row for row in self.figures.get("thresholds", []) if row["threshold"] == threshold]
-        figures = [*own, *others, {}][0]
+        figures: dict[str, Any] = next(iter(own + others), {})
         return figures.get("precision"), recall_of(figures.get("kept"), figures.get("precision"))
 
 

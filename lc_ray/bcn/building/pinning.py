@@ -4,23 +4,22 @@ The first build copies the classifier and fixes the settings that decide which o
 the copies. So every file is labelled in the same way, even if the run is clustered or trained again in between.
 """
 
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lc_ray.bcn.building.ledger import Bcn, BcnPins, PinnedLayer, PinnedPack
+from lc_ray.bcn.classifier.assigner import KNOWN
+from lc_ray.bcn.classifier.familiarity import Familiarity, familiarity
 from lc_ray.bcn.classifier.judging import score_fit
+from lc_ray.bcn.classifier.run_words import WordFilter, count_run_words, word_filter
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.instances import with_columns
+from lc_ray.bcn.packs.finding import shipped_packs
 from lc_ray.bcn.packs.pack import Pack, unpack
 from lc_ray.bcn.settings import BuildSettings
-from lc_ray.corpus import select
 from lc_ray.corpus.sample import spaceless_hashes
-from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.engine.base import Engine
 from lc_ray.errors import InputError
 from lc_ray.run.catalogue import CLASSIFIER
@@ -32,14 +31,6 @@ from lc_ray.store.folder import Folder
 
 # An export may choose another threshold, and its card has the classifier's scores at these.
 _ROUND_THRESHOLDS = {hundredths / 100 for hundredths in range(50, 100)}
-
-
-@dataclass(frozen=True)
-class WordFilter:
-    """The word types that a BCN labels: only `words`, or all except `words`."""
-
-    words: pa.Array
-    mode: Literal["only", "except"]
 
 
 def chosen_classifiers(stored: Stored, settings: BuildSettings) -> list[Result]:
@@ -63,9 +54,12 @@ def pin(folder: Folder, stored: Stored, chosen: list[Result], settings: BuildSet
     Raises:
         InputError: A classifier is incomplete.
     """
-    layers = [pin_layer(folder, stored, classifier, settings.threshold) for classifier in chosen]
+    layers = [pin_layer(folder, stored, classifier, settings.threshold, settings.words) for classifier in chosen]
     word_counts = count_run_words(stored)
-    listed = word_filter(stored, word_counts, settings.words)
+    if settings.words == KNOWN:
+        listed = WordFilter(pa.array(familiarity(stored, layers[-1].spec.layer).left_out, pa.string()), mode="except")
+    else:
+        listed = word_filter(stored, word_counts, settings.words)
     tables = {
         "training": pa.table({"hash": _hash_sentences(stored)}),
         "words": word_counts,
@@ -83,12 +77,14 @@ def pin(folder: Folder, stored: Stored, chosen: list[Result], settings: BuildSet
     )
 
 
-def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: float | None) -> PinnedLayer:
-    """Copy one classifier. A `threshold` of None stands for its own."""
+def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: float | None, words: str) -> PinnedLayer:
+    """Copy one classifier, with what --words needs beside it. A `threshold` of None stands for its own."""
     run_folder = stored.folder
     spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier).spec)
-    content = memoryview(run_folder.get_checked(spec.weights))
-    weights = folder.put_immutable("pinned/weights", "safetensors", content, spec.k)
+    content = run_folder.get_checked(spec.weights)
+    if words == KNOWN:
+        content = _familiarity_for(stored, spec).added_to(content)
+    weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(content), spec.k)
     phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
 
     # The classifier is scored again, because the BCN may have a threshold of its own.
@@ -102,6 +98,17 @@ def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: flo
     curve = scores.curves["held_out"].to_pylist()
     figures = scores.figures | {"thresholds": [row for row in curve if row["threshold"] in _ROUND_THRESHOLDS]}
     return PinnedLayer(classifier.path, pinned, figures, folder.put_table("pinned/concepts", scores.concepts))
+
+
+def _familiarity_for(stored: Stored, spec: ClassifierSpec) -> Familiarity:
+    """Find what a classifier's concepts know. Raises InputError if the run has other concepts by now."""
+    concepts = stored.find(f"concepts/{spec.layer}")
+    if concepts is None or concepts.digest != spec.clustering:
+        raise InputError(
+            f"The BCN's copy of its classifier is missing or damaged, and {stored.folder.url} no longer has the "
+            "concepts that it was made for. Restore the files in `pinned`, or give the run its earlier settings again."
+        )
+    return familiarity(stored, spec.layer)
 
 
 def location_of(origin: Stored | Pack) -> str:
@@ -120,35 +127,6 @@ def _hash_sentences(stored: Stored) -> np.ndarray:
     return np.unique(np.concatenate(hashes))
 
 
-def count_run_words(stored: Stored) -> pa.Table:
-    """Count each word type in a run's sentences, and each of its phrases."""
-    blocks = (stored.folder.get_table(part.file, ["words"]) for part in stored["sentences"].parts)
-    of_phrases = [stored.table("occurrences", "phrases")] if stored.unit == PHRASE else []
-    return select.total_counts(chain(map(select.count_words, blocks), of_phrases))
-
-
-def word_filter(stored: Stored, word_counts: pa.Table, choice: str) -> WordFilter:
-    """Work out which word types to label, where `choice` is the setting --words.
-
-    "selected" means the types that the run clustered. "similar" adds those that were too rare for the run or absent
-    from it. Such types can't be listed, so that filter lists the types that the run left out for another reason.
-    """
-    selected = stored.table("occurrences", "vocabulary")["word"].combine_chunks()
-    run_settings = stored.settings
-    keeps_all = run_settings.keep_all or stored.unit == SENTENCE
-    if choice == "all" or (choice == "similar" and keeps_all):
-        return WordFilter(pa.array([], pa.string()), mode="except")
-    if choice == "selected":
-        return WordFilter(selected, mode="only")
-
-    frequent_enough = word_counts.filter(pc.field("count") >= run_settings.min_count)
-    left_out = set(frequent_enough["word"].to_pylist())
-    if run_settings.drop_closed_class:
-        left_out |= select.closed_class_spellings()
-    left_out -= set(selected.to_pylist())
-    return WordFilter(pa.array(sorted(left_out), pa.string()), mode="except")
-
-
 def check_pins(bcn: Bcn, origin: Stored | Pack, settings: BuildSettings) -> list[str]:
     """Check that a later build would label as the first did, and return any notes for the user.
 
@@ -157,7 +135,7 @@ def check_pins(bcn: Bcn, origin: Stored | Pack, settings: BuildSettings) -> list
     """
     url = bcn.folder.url
     if isinstance(origin, Pack):
-        if bcn.pins.pack is None or bcn.pins.pack.checksum != origin.checksum:
+        if bcn.pins.pack is None or (has_other_pack(bcn, origin) and not _is_same_shipped_pack(bcn, origin)):
             raise InputError(f"{url} was not built from {origin.name} as it is now. Give its own source, or a new -o.")
     elif not bcn.made_from(origin):
         raise InputError(f"{url} was built from another run than {origin.folder.url}. Give that run, or a new -o.")
@@ -185,11 +163,22 @@ def check_pins(bcn: Bcn, origin: Stored | Pack, settings: BuildSettings) -> list
                 f"{flag(name)}, or give -o a new folder."
             )
     if isinstance(origin, Pack):
-        return []
+        has_changed = has_other_pack(bcn, origin)
+        return [f"{origin.name} has been rebuilt. {url} keeps to the one it was begun with."] if has_changed else []
     current = classifiers(origin, None if asked == "all" else [n for n in bcn.layers if n in origin.layers])
     if [result.path for result in current.values()] == [layer.classifier for layer in bcn.pins.layers]:
         return []
     return [f"The run's concepts or classifier have changed. {url} keeps to those it was begun with."]
+
+
+def has_other_pack(bcn: Bcn, pack: Pack) -> bool:
+    """Tell whether a BCN was begun with another file than this pack."""
+    return bcn.pins.pack is None or bcn.pins.pack.checksum != pack.checksum
+
+
+def _is_same_shipped_pack(bcn: Bcn, pack: Pack) -> bool:
+    """Tell whether both name one pack that comes with lc-ray. An upgrade replaces that, so its user can't give it."""
+    return bcn.pins.run == pack.location and pack.location in shipped_packs()
 
 
 def check_fits_pack(pack: Pack, settings: BuildSettings) -> None:
@@ -200,13 +189,13 @@ def check_fits_pack(pack: Pack, settings: BuildSettings) -> None:
     if settings.layers not in (None, "all", [layer]):
         raise InputError(f"{pack.name} is for layer {layer} alone. Leave out --layers.")
     if settings.words == "selected":
-        raise InputError("--words selected needs the run's vocabulary, which a pack lacks. Give similar or all.")
+        raise InputError("--words selected needs the run's vocabulary, which a pack lacks. Give known, similar or all.")
 
 
 def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine) -> BcnPins:
     """Copy a pack's classifier and labels into a BCN's folder, and return the record of them. See `pin`."""
     check_fits_pack(pack, settings)
-    unpacked = unpack(pack, folder)
+    unpacked = unpack(pack, folder, settings.words)
     spec = unpacked.spec
     threshold = spec.threshold if settings.threshold is None else settings.threshold
     concepts = pack.concepts.drop_columns(["words", "counts"])
@@ -215,7 +204,7 @@ def pin_pack(folder: Folder, pack: Pack, settings: BuildSettings, engine: Engine
         scores = ["held_out_precision", "held_out_recall"]
         concepts = with_columns(concepts, dict.fromkeys(scores, pa.nulls(spec.k, pa.float64())))
     thresholds = [row.model_dump() for row in unpacked.record.thresholds]
-    listed = unpacked.record.all_left_out_words if settings.words == "similar" else []
+    listed = unpacked.left_out
     tables = {
         "words": pa.table({"word": pa.array([], pa.string()), "count": pa.array([], pa.int64())}),
         "listed": pa.table({"word": pa.array(listed, pa.string())}),

@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import replace
 
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pinning import pin, pin_layer, pin_pack
+from lc_ray.bcn.building.pinning import has_other_pack, pin, pin_layer, pin_pack
 from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.engine.local import LocalEngine
@@ -69,13 +69,18 @@ def _pin_again(scratch: Folder, bcn: Bcn, origin: Stored | Pack) -> BcnPins:
     settings = checked({"threshold": bcn.spec.threshold, "words": pins.words, "dtype": pins.dtype}, BuildSettings)
     engine = LocalEngine(None, "cpu")
     if isinstance(origin, Pack):
+        if has_other_pack(bcn, origin):
+            raise InputError(
+                f"A file in {bcn.folder.shown('pinned')} is missing or damaged, and {origin.name} has been rebuilt "
+                "since it was copied. Restore the file, or give the earlier pack's file in place of that name."
+            )
         return pin_pack(scratch, origin, settings, engine)
     layers = []
     for layer in pins.layers:
         classifier = Slot(origin.folder, layer.classifier).record()
         if classifier is None:
             raise InputError(f"{origin.folder.url} no longer has the classifier of layer {layer.spec.layer}.")
-        layers.append(pin_layer(scratch, origin, classifier, layer.spec.threshold))
+        layers.append(pin_layer(scratch, origin, classifier, layer.spec.threshold, pins.words))
     assert classifier
     return replace(pin(scratch, origin, [classifier], settings, engine), layers=layers)
 

@@ -1,12 +1,14 @@
 """Labelling a shard on a device: encode, classify, and store the instances and the candidates."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from lc_ray.bcn.building.ledger import Bcn, PinnedLayer
 from lc_ray.bcn.building.shard_records import LabelledShard
 from lc_ray.bcn.building.shard_text import ShardJob, ShardText, store_text
-from lc_ray.bcn.classifier.assigner import Assigner
+from lc_ray.bcn.classifier.assigner import KNOWN, Assigner
 from lc_ray.bcn.classifier.candidates import OTHERS, probabilities_of
 from lc_ray.bcn.classifier.labeller import Assigned, Labeller
 from lc_ray.bcn.classifier.scores import reaches
@@ -29,7 +31,12 @@ class ShardLabeller(Labeller):
 
     def __init__(self, bcn: Bcn, source: ModelSource, device: str) -> None:
         self._layers = bcn.pins.layers
+        self._listed = bcn.table("listed")["word"].combine_chunks()
         assigners = [Assigner.of_classifier(bcn.folder, layer.spec) for layer in self._layers]
+        if bcn.pins.words == KNOWN:
+            # The assigner leaves these words out, so that they are counted with the other unknown ones.
+            assigners = [replace(assigner, left_out=tuple(self._listed.to_pylist())) for assigner in assigners]
+            self._listed = self._listed.slice(0, 0)
         super().__init__(assigners[-1], source, bcn.pins.dtype, device)
         self.use(*assigners)
         self._folder = bcn.folder
@@ -38,7 +45,6 @@ class ShardLabeller(Labeller):
         bands = np.searchsorted(list(BANDS.values()), word_counts["count"].to_numpy(), "right") - 1
         # A word that the run never saw is looked up as row -1, so band 0 goes at the end.
         self._band_of_run_type = np.append(bands, 0)
-        self._listed = bcn.table("listed")["word"].combine_chunks()
         self._listed_are_kept = bcn.pins.listed_are_kept
         self._keeps_candidates = bcn.pins.keeps_candidates
         self._concepts = bcn.concepts()
@@ -72,11 +78,12 @@ class ShardLabeller(Labeller):
         counts = {
             **last.counts,
             "words": len(all_words.sentences.values),
+            "unfamiliar": int((~last.known).sum()),
             "left_out": shard_length - text.sentences.num_rows,
             "without_offsets": sum(table["start"].null_count for table in tables) if text.documents_file else 0,
             **{f"layer {layer.spec.layer}": len(table) for layer, table in zip(self._layers, tables, strict=True)},
             **_count_by_band("classified", bands),
-            **_count_by_band("kept", bands[reaches(last.confidence, self._layers[-1].spec.threshold)]),
+            **_count_by_band("kept", bands[last.known & reaches(last.confidence, self._layers[-1].spec.threshold)]),
         }
         instances = self._put("instances", job, tables)
         stored = self._put("candidates", job, candidates) if self._keeps_candidates else None
@@ -84,7 +91,7 @@ class ShardLabeller(Labeller):
         record.save(self._folder)
 
     def _candidates(self, text: ShardText, layer: PinnedLayer, assigned: Assigned) -> pa.Table:
-        """Make a row for each word, with its likely concepts at one layer."""
+        """Make a row for each known word, with its likely concepts at one layer."""
         words = assigned.words
         columns = {
             "sentence_id": text.sentences["sentence_id"].to_numpy()[words.sentence],
@@ -98,7 +105,7 @@ class ShardLabeller(Labeller):
         if len(self._layers) > 1:
             columns["layer"] = np.full(len(words.sentence), layer.spec.layer, np.int32)
         columns |= _places_in_documents(text, words)
-        return pa.table(columns | assigned.others if self._keeps_candidates else columns)
+        return pa.table(columns | assigned.others if self._keeps_candidates else columns).filter(assigned.known)
 
     def _instances(self, layer: PinnedLayer, candidates: pa.Table) -> pa.Table:
         """Keep the candidates whose concept is confident, and from a pack also those with a confident label."""

@@ -55,6 +55,7 @@ class BcnSummary(_Yield):
     repeated: int
     words: int
     classified: int
+    unknown: int
     instances: int
     labelled_now: int
     seconds: float
@@ -78,7 +79,8 @@ def build_bcn(
 
     Args:
         run: A run that has a classifier from `train_classifier`, or the path of its folder. Or a concept pack, as a
-            `Pack` or as `open_pack` takes it; the instances then have a column `labels`.
+            `Pack` or as `open_pack` takes it; the instances then have a column `labels`, and `concept` is null
+            where only a label is confident.
         corpus: The text to label, in any form that `discover` takes. Give None to resume without adding files.
         output: The BCN's folder, which is new or was made by an earlier call.
         model: Where the run's model is now, if it has moved. If the run was made with a model that was loaded in
@@ -91,10 +93,10 @@ def build_bcn(
     Returns:
         The summary that `lc-ray bcn build --json` prints. `files`, `sentences`, `words` and `instances` count the
             whole BCN, and `labelled_now` counts the sentences that this call went through. `repeated` counts those
-            that are left out because a file holds the whole of another. `yield` says how many words were classified
-            and kept, by how frequent they are in the run; it is empty with a pack. `layers` has each layer's
-            `clustering`, `threshold` and `instances`; `layer` and `yield` are about the last. `notes` holds any
-            warnings.
+            that are left out because a file holds the whole of another. `unknown` counts the words that are unlike
+            anything clustered. `yield` says how many words were classified and kept, by how frequent they are in the
+            run; it is empty with a pack. `layers` has each layer's `clustering`, `threshold` and `instances`; `layer`,
+            `unknown` and `yield` are about the last. `notes` holds any warnings.
 
     Raises:
         InputError: A setting is not valid, the run has no classifier, its model can't be found, or the corpus is
@@ -270,8 +272,8 @@ def _continue_or_pin(context: Context[BuildSettings, BcnPins], earlier: Bcn | No
         else:
             earlier = None
     set_aside_unrecorded(folder, earlier.length if earlier else 0, ever_taken_in)
-    if isinstance(origin, Pack):
-        notes += labelling_notes(origin, uses_left_out_words=pins.words == "similar")
+    if isinstance(origin, Pack) and pins.pack and pins.pack.checksum == origin.checksum:
+        notes += labelling_notes(origin, pins.words)
     return Bcn(folder, State(settings.to_record(), pins, notes=notes, versions=library_versions()))
 
 
@@ -296,6 +298,12 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
     own = counts["left_out"] - bcn.repeated
     if own:
         notes.append(f"{own:,} sentence(s) are the run's own and were left out. See --include-training.")
+    if counts["unfamiliar"]:
+        classified = sum(counts[f"classified {band}"] for band in BANDS)
+        notes.append(
+            f"{counts['unfamiliar']:,} of {classified:,} word(s) are unlike anything that was clustered in layer "
+            f"{bcn.spec.layer}, and get no concept. --words all gives each its likeliest."
+        )
     if counts["erased"]:
         notes.append(f"The tokenizer erases {counts['erased']:,} word(s), which get no concept.")
     if counts["without_offsets"]:
@@ -315,12 +323,9 @@ def _labelling_notes(bcn: Bcn) -> list[str]:
 
 
 def _pack_notes(bcn: Bcn) -> list[str]:
-    """Say who made a pack's labels, and which words they were made for."""
+    """Say who made a pack's labels."""
     makers = {row["made_by"] for row in bcn.concepts().to_pylist() if row["labels"]}
-    notes = [f"The labels are {'; '.join(sorted(makers))}."] if makers else []
-    if bcn.pins.words == "all":
-        notes.append("Every word was classified. --words similar keeps to the kind of word that the pack clustered.")
-    return notes
+    return [f"The labels are {'; '.join(sorted(makers))}."] if makers else []
 
 
 def _summary(bcn: Bcn, labelled: int) -> BcnSummary:
@@ -342,6 +347,7 @@ def _summary(bcn: Bcn, labelled: int) -> BcnSummary:
         "repeated": bcn.repeated,
         "words": counts["words"],
         "classified": sum(counts[f"classified {band}"] for band in BANDS),
+        "unknown": counts["unfamiliar"],
         "instances": bcn.totals.instances,
         # A pack doesn't know how frequent each word was in its run.
         "yield": [] if bcn.pins.pack else bands,

@@ -7,11 +7,16 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
 from lc_ray.bcn.classifier.model import Classifier
+from lc_ray.bcn.classifier.strangeness import UNKNOWN_WORD, are_function_words, in_strange_sentences
 from lc_ray.corpus.phrases import PhraseList
 from lc_ray.encode.reading import Reading
+from lc_ray.encode.words import Words
 from lc_ray.errors import MissingPartError
 
 if TYPE_CHECKING:
@@ -23,6 +28,8 @@ if TYPE_CHECKING:
 # These are the values of --assign.
 CLASSIFIER = "classifier"
 NEAREST = "nearest"
+# With this value of --words, a word that is unlike anything clustered gets no concept.
+KNOWN = "known"
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Assigner:
         threshold: The least confidence that is trusted. It is None where the nearest centroid decides, since that
             gives no confidence.
         digest: Stands for all this in a key.
+        left_out: The words that get no concept, whatever their vectors are.
     """
 
     layer: int
@@ -45,6 +53,7 @@ class Assigner:
     weights: bytes
     threshold: float | None
     digest: list[str]
+    left_out: tuple[str, ...] = ()
 
     @classmethod
     def of_classifier(cls, folder: "Folder", spec: "ClassifierSpec") -> "Assigner":
@@ -56,12 +65,23 @@ class Assigner:
         return cls(spec.layer, spec.reading, phrases, weights, spec.threshold, [spec.weights.checksum])
 
     @classmethod
-    def of_run(cls, stored: "Stored", layer: int | None, how: str) -> "Assigner":
-        """Read what --assign asks for. A `layer` of None is the last that can serve.
+    def of_run(cls, stored: "Stored", layer: int | None, how: str, words: str = KNOWN) -> "Assigner":
+        """Read what --assign and --words ask for. A `layer` of None is the last that can serve.
 
         Raises:
             MissingPartError: The layer has no classifier, and `how` asks for it.
         """
+        from lc_ray.bcn.classifier.familiarity import familiarity
+
+        of_all = cls._of_all_words(stored, layer, how)
+        if words != KNOWN:
+            return of_all
+        known = familiarity(stored, of_all.layer)
+        digest = [*of_all.digest, known.digest]
+        return replace(of_all, weights=known.added_to(of_all.weights), digest=digest, left_out=tuple(known.left_out))
+
+    @classmethod
+    def _of_all_words(cls, stored: "Stored", layer: int | None, how: str) -> "Assigner":
         from lc_ray.bcn.classifier.spec import ClassifierSpec
         from lc_ray.run import catalogue
         from lc_ray.run.classifiers import classifier_of
@@ -84,6 +104,18 @@ class Assigner:
     def on(self, device: torch.device) -> Classifier:
         """Load the function from vectors to their concepts and confidences onto a device."""
         return Classifier.from_bytes(self.weights, str(device))
+
+    def known(self, words: Words, strangeness: np.ndarray) -> np.ndarray:
+        """Mark the words that are like the clustered ones. Their `strangeness` is from `Classifier.strangeness_of`."""
+        if not self.left_out and not strangeness.any():
+            return np.ones(len(strangeness), bool)
+        texts = words.texts.dictionary_encode()
+        types = texts.dictionary.cast(pa.string())
+        type_of_word = texts.indices.to_numpy()
+        is_left_out = pc.is_in(types, pa.array(self.left_out, pa.string())).to_numpy(zero_copy_only=False)
+        is_content = ~(are_function_words(types) | is_left_out)[type_of_word]
+        is_strange = (strangeness >= UNKNOWN_WORD) | in_strange_sentences(strangeness, words.sentence, is_content)
+        return ~(is_strange | is_left_out[type_of_word])
 
 
 def best_way(stored: "Stored", layer: int) -> str:

@@ -8,11 +8,11 @@ from typing import Any, NotRequired, TypedDict, Unpack
 import numpy as np
 import pyarrow as pa
 
-from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.bcn.classifier import splits
 from lc_ray.bcn.classifier.fitting import FitPlan, train
 from lc_ray.bcn.classifier.judging import REPORT_FILES, judge_fit
 from lc_ray.bcn.classifier.passes import TrainingShard
+from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.settings import TrainSettings
 from lc_ray.devices import clustering_device

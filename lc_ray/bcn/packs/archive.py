@@ -22,6 +22,8 @@ _WEIGHTS = "weights.safetensors"
 _LARGEST_MEMBER = {_RECORD: 2**26, _WEIGHTS: LARGEST_PACK}
 # What zipfile raises for a file that is cut short, altered, or encrypted.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, OverflowError)
+# The names of the tensors that tell an unknown word start so.
+_STRANGENESS = "strangeness/"
 
 Tensors = dict[str, np.ndarray]
 
@@ -57,6 +59,12 @@ def read_archive(content: bytes, name: str) -> tuple[PackRecord, bytes]:
     tensors = _parse_weights(_read_member(content, _WEIGHTS, name), record, name)
     tensors["weight"] = tensors["weight"].astype(np.float32) * tensors.pop("scale")
     return record, safetensors.numpy.save(tensors)
+
+
+def without_strangeness(weights: bytes) -> bytes:
+    """Make a serialised `Classifier` take every word for known."""
+    tensors = safetensors.numpy.load(weights)
+    return safetensors.numpy.save({name: tensors[name] for name in tensors if not name.startswith(_STRANGENESS)})
 
 
 def _unusable(name: str, reason: str) -> InputError:
@@ -118,11 +126,21 @@ def _parse_weights(content: bytes, record: PackRecord, name: str) -> Tensors:
         "mean": ((width,), "float32"),
         "unit": ((), "bool"),
     }
+    of_strangeness = {
+        "mean": ((width,), "float32"),
+        "scale": ((width,), "float32"),
+        "whitening": ((width, width), "float16"),
+        "centroids": ((k, width), "float16"),
+        "radii": ((k,), "float32"),
+        "percentiles": ((99,), "float32"),
+    }
+    if record.measures_strangeness:
+        expected |= {_STRANGENESS + key: form for key, form in of_strangeness.items()}
     if {key: (tensor.shape, tensor.dtype.name) for key, tensor in tensors.items()} != expected:
         raise _unusable(name, f"its weights are not those of {k:,} concepts of vectors {width:,} wide")
-    # A bias of -inf marks a concept that had nothing to learn from.
-    learned_biases = tensors["bias"][~np.isneginf(tensors["bias"])]
-    numbers = [tensors["weight"], tensors["scale"], tensors["mean"], learned_biases]
-    if not all(array.size and np.isfinite(array).all() for array in numbers):
+    # A bias of -inf marks a concept that had nothing to learn from, and an infinite percentile one that isn't known.
+    numbers = tensors | {"bias": tensors["bias"][~np.isneginf(tensors["bias"])]}
+    percentiles = numbers.pop(f"{_STRANGENESS}percentiles", np.zeros(1))
+    if not all(array.size and np.isfinite(array).all() for array in numbers.values()) or np.isnan(percentiles).any():
         raise _unusable(name, "some of its weights are not finite")
     return tensors

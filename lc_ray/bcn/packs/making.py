@@ -5,8 +5,9 @@ import posixpath
 from dataclasses import asdict, replace
 from typing import Any, Unpack
 
-from lc_ray.bcn.building.pinning import count_run_words, word_filter
+from lc_ray.bcn.classifier.familiarity import familiarity
 from lc_ray.bcn.classifier.judging import score_fit
+from lc_ray.bcn.classifier.run_words import count_run_words, word_filter
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs import kept_labels
 from lc_ray.bcn.packs.archive import write_archive
@@ -92,7 +93,7 @@ def pack_concepts(run: RunLike, output: str | os.PathLike[str], **settings: Unpa
         record, withholding_notes = _withhold_words(record, run, chosen)
         notes += withholding_notes
     record = record.model_copy(update={"concepts": _with_commonest_words(record.concepts)})
-    content = write_archive(record, stored.folder.get_checked(spec.weights))
+    content = write_archive(record, familiarity(stored, spec.layer).added_to(stored.folder.get_checked(spec.weights)))
     _put(place, content)
     if chosen.sheet:
         _put(chosen.sheet, kept_labels.sheet_bytes(_with_commonest_words(concepts)))
@@ -227,6 +228,7 @@ def _make_record(
         concepts=concepts,
         left_out_words=word_filter(stored, count_run_words(stored), "similar").words.to_pylist(),
         phrases=phrases,
+        measures_strangeness=True,
     )
 
 

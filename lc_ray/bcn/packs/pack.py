@@ -5,16 +5,19 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 import pyarrow as pa
 
+from lc_ray.arguments import checking_methods
 from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.bcn.classifier.spec import ClassifierSpec
-from lc_ray.bcn.packs.archive import read_archive
+from lc_ray.bcn.packs.archive import read_archive, without_strangeness
 from lc_ray.bcn.packs.finding import lasting_location, read_pack_file
 from lc_ray.bcn.packs.record import PackRecord
 from lc_ray.errors import InputError
+from lc_ray.labels.hierarchy import Hierarchy
 from lc_ray.store.checksums import checksum_of
 from lc_ray.store.folder import Folder
 from lc_ray.urls import redacted
@@ -90,6 +93,7 @@ class PackCard(TypedDict):
     withheld: dict[str, Any] | None
 
 
+@checking_methods
 class Pack:
     """A layer's classifier, with each concept's labels and commonest words. `open_pack` returns one.
 
@@ -167,47 +171,57 @@ class Pack:
         self,
         sentences: str | Iterable[str | Sequence[str]],
         *,
+        words: Literal["known", "all"] = "known",
         model: Any = None,
         tokenizer: Any = None,
         device: str = "auto",
         trust_remote_code: bool = False,
     ) -> pa.Table:
-        """Give each word of some text one of the pack's concepts, with that concept's labels.
+        """Give each word of some text one of the pack's concepts, and the labels that it is confident of.
 
         Args:
             sentences: One sentence, or several. A string is split into words, and a list of words is taken as it is.
+            words: With "known", a word that is unlike anything that was clustered gets no concept and no label.
             model: A copy of the pack's model, if that isn't where the pack says: a folder, or the loaded model.
             tokenizer: The tokenizer of a loaded model.
             device: Where the model runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
             trust_remote_code: Whether to run Python code that comes with the model.
 
         Returns:
-            The table that `Run.assign` returns, with two more columns: the concept's `labels`, and its `name`, which
-            is its commonest words. Trust them only where `confident` is true.
+            The table that `Run.assign` returns, with three more columns. `labels` has those that reach the threshold,
+                which a label may do although `confident` is false. `name` is the concept's commonest words, and
+                `label_confidences` has a number for each label.
 
         Raises:
             InputError: The model can't be found, or is not the one that the pack was made with.
 
         Examples:
-            >>> pack.assign("The bank opens on Monday.").column_names
-            ['sentence_id', 'position', 'word', 'concept', 'confidence', 'confident', 'labels', 'name']
+            >>> pack.assign("The bank opens on Monday.").column_names[3:]
+            ['concept', 'confidence', 'confident', 'labels', 'name', 'label_confidences']
         """
-        key = (device, model, tokenizer)
+        key = (device, model, tokenizer, words)
         if key not in self._assigners:
-            self._assigners = {key: self._load_assigner(model, tokenizer, device, trust_remote_code)}
-        assigned = self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences))
-        concepts = self.concepts.take(assigned["concept"])
-        return assigned.append_column("labels", concepts["labels"]).append_column("name", concepts["name"])
+            self._assigners = {key: self._load_assigner(model, tokenizer, device, trust_remote_code, words)}
+        assigned = self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences), self._hierarchy)
+        names = self.concepts["name"].take(assigned["concept"])
+        return assigned.add_column(assigned.num_columns - 1, "name", names)
 
-    def _load_assigner(self, model: Any, tokenizer: Any, device: str, trust: bool) -> Callable[..., pa.Table]:
+    @cached_property
+    def _hierarchy(self) -> Hierarchy:
+        return Hierarchy([concept.labels for concept in self._record.concepts])
+
+    def _load_assigner(
+        self, model: Any, tokenizer: Any, device: str, trust: bool, words: str
+    ) -> Callable[..., pa.Table]:
         from lc_ray.bcn.classifier.assigner import Assigner
         from lc_ray.bcn.classifier.typed_text import TypedText
 
         source = recall_for_pack(self._record.spec.model, model, tokenizer, trust)
         folder = Folder(f"memory://lc-ray-pack-{uuid.uuid4().hex}")
         try:
-            spec = unpack(self, folder).spec
-            return TypedText(Assigner.of_classifier(folder, spec), source, spec.dtype, device)
+            unpacked = unpack(self, folder, words)
+            assigner = replace(Assigner.of_classifier(folder, unpacked.spec), left_out=tuple(unpacked.left_out))
+            return TypedText(assigner, source, unpacked.spec.dtype, device)
         finally:
             folder.remove("", recursive=True)
 
@@ -218,6 +232,7 @@ class Unpacked:
 
     spec: ClassifierSpec  # Its files are in that folder.
     record: PackRecord
+    left_out: list[str]  # The words that get no concept, whatever their vectors are.
 
 
 def reading_of(pack: Pack) -> "Reading":
@@ -225,14 +240,20 @@ def reading_of(pack: Pack) -> "Reading":
     return pack._record.spec.reading
 
 
-def unpack(pack: Pack, folder: Folder) -> Unpacked:
-    """Write a pack's weights and phrases under `pinned` in a folder, as a BCN keeps them."""
+def unpack(pack: Pack, folder: Folder, words: str) -> Unpacked:
+    """Write a pack's weights and phrases under `pinned` in a folder, as a BCN with this --words keeps them."""
+    from lc_ray.bcn.classifier.strangeness import are_function_words
+
     record = pack._record
-    weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(pack._weights), record.spec.k)
+    content = pack._weights if words == "known" else without_strangeness(pack._weights)
+    left_out = pa.array([] if words == "all" else record.all_left_out_words, pa.string())
+    if words == "known" and record.measures_strangeness:
+        left_out = left_out.filter(are_function_words(left_out))
+    weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(content), record.spec.k)
     phrases = None
     if record.phrases is not None:
         phrases = folder.put_table("pinned/phrases", pa.table({"word": pa.array(record.phrases, pa.string())}))
-    return Unpacked(replace(record.spec, weights=weights, phrases=phrases), record)
+    return Unpacked(replace(record.spec, weights=weights, phrases=phrases), record, left_out.to_pylist())
 
 
 def recall_for_pack(
@@ -260,13 +281,19 @@ def recall_for_pack(
     return source
 
 
-def labelling_notes(pack: Pack, uses_left_out_words: bool) -> list[str]:
-    """Say how the labelling of new text differs from the run's, because of what the pack withholds."""
+def labelling_notes(pack: Pack, words: str) -> list[str]:
+    """Say how the labelling of new text with this --words differs from the run's, because of what the pack lacks."""
     withheld = pack._record.withheld
+    goes_by_list = words == "known" and not pack._record.measures_strangeness
     notes = []
+    if goes_by_list:
+        notes.append(
+            "An earlier release made this pack, so it can't tell an unknown word by its vector. Only the words that "
+            "its run left out count as unknown. `lc-ray bcn pack` makes one that can."
+        )
     if withheld and withheld.phrases:
         notes.append(f"The pack withholds its run's {withheld.phrases:,} phrase(s), so only words get a concept.")
-    if withheld and withheld.left_out_words and uses_left_out_words:
+    if withheld and withheld.left_out_words and (words == "similar" or goes_by_list):
         notes.append(
             f"The pack withholds {withheld.left_out_words:,} of the words that its run left out as frequent. "
             "They are treated as words that the run never saw."
@@ -284,8 +311,8 @@ def describe_text(pack: Pack, text: str, **options: Any) -> dict[str, Any]:
     for word in words:
         word["like_the_run"] = word["word"] not in left_out
     card = pack.card
-    notes = labelling_notes(pack, uses_left_out_words=True)
-    if not all(word["like_the_run"] for word in words):
+    notes = labelling_notes(pack, options.get("words", "known"))
+    if not all(word["like_the_run"] or word["concept"] is None for word in words):
         notes.append(
             "The words in brackets were left out of the clustering as too frequent. Each gets a concept of rarer "
             "words, which may fit it less well."

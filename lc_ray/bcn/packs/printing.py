@@ -26,7 +26,9 @@ def show_card(card: Summary) -> None:
         shares = [percent(row[name]) for name in ("kept", "precision", "recall", "unseen_precision", "unseen_recall")]
         mark = " (default)" if row["threshold"] == card["threshold"] else ""
         rows.append([f"{row['threshold']:g}{mark}", *shares])
-    terminal.show_table(["Threshold", "Held out: kept", "Precision", "Recall", "Unseen words: precision", "Recall"], rows)
+    terminal.show_table(
+        ["Threshold", "Held out: kept", "Precision", "Recall", "Unseen words: precision", "Recall"], rows
+    )
     terminal.say("These measure agreement with the clustering. They don't say whether a label is apt.")
 
 
@@ -64,15 +66,21 @@ def show_words(summary: Summary) -> None:
         show_card(summary)
         return
     rows = [_word_row(word) for word in summary["words"]]
-    terminal.show_table(["Word", "Concept", "Confidence", "Its commonest words, and its labels"], rows, left=(0, 3))
-    terminal.say(f"* At or above the threshold, {summary['threshold']:g}. The others are only the likeliest concept.")
+    columns = ["Word", "Concept", "Confidence", "Its commonest words, and the word's labels"]
+    terminal.show_table(columns, rows, left=(0, 3))
+    terminal.say(
+        f"* At or above the threshold, {summary['threshold']:g}. The others are only the likeliest concept. A label is "
+        "listed if its concepts reach the threshold together."
+    )
     terminal.show_notes(summary)
 
 
 def _word_row(word: dict[str, Any]) -> list[Any]:
     if word["concept"] is None:
-        return [word["word"], "", "", "The model gives this word no vector."]
+        is_erased = word["confidence"] is None
+        return [word["word"], "", "", "The model gives it no vector." if is_erased else "Unlike anything clustered."]
     confidence = f"{word['confidence']:.2f}{'*' if word['confident'] else ' '}"
     text = word["word"] if word["like_the_run"] else f"({word['word']})"
+    labels = [f"{label} {share:.2f}" for label, share in zip(word["labels"], word["label_confidences"], strict=True)]
     # In a column of their own, long labels would break in a terminal of 80 characters.
-    return [text, word["concept"], confidence, "\n".join([word["name"], *word["labels"]])]
+    return [text, word["concept"], confidence, "\n".join([word["name"], *labels])]

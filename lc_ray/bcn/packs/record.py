@@ -87,6 +87,7 @@ class PackRecord(_Record):
     phrases: list[str] | None  # In a run of phrases, those to look for in new text.
     leaves_out_closed_class: bool = False  # Whether the function words are left out too, although they aren't listed.
     withheld: Withheld | None = None  # None if the pack was made with all its words.
+    measures_strangeness: bool = False  # Whether the weights can tell a word that is unlike the clustered ones.
 
     @property
     def all_left_out_words(self) -> list[str]:

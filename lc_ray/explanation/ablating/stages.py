@@ -47,6 +47,7 @@ _SHARD_SENTENCES = {"cpu": 128, "gpu": 2048}
 _NOTES = {
     **NOTES,
     "unreadable": "{:,} sentence(s) have no word that gets a concept, and are left out.",
+    "unfamiliar": "{:,} word(s) are unlike anything clustered, and are in no concept. See --words.",
     "all_layers": "The lower layers can't be left out for this model or --site, so every trial ran them again.",
 }
 
@@ -199,7 +200,7 @@ def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
         subject.check_concept(layer, concept)
     return Design(
         target=subject.class_number(settings.target),
-        assigner=Assigner.of_run(subject.stored, layer, settings.assign),
+        assigner=Assigner.of_run(subject.stored, layer, settings.assign, settings.words),
         mean=layer_means(subject, layer).of_layer,
         concepts=settings.concepts,
         measure=settings.measure,

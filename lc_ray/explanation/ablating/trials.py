@@ -20,7 +20,7 @@ from lc_ray.encode.layers import Inputs
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
-from lc_ray.explanation.assigning import concepts_of
+from lc_ray.explanation.assigning import NO_CONCEPT, concepts_of
 from lc_ray.explanation.readout import LOG_PROBABILITY, value_of
 
 TRIALS = pa.schema(
@@ -88,6 +88,7 @@ class Ablator:
         self._intervention = Intervention(model, design.assigner.layer, design.assigner.reading.site)
         self._mean = torch.tensor(design.mean, device=model.device)
         self._measure = design.measure if model.task in CLASSIFIERS else LOG_PROBABILITY
+        self._unknown = 0  # The words of the present table that are unlike anything clustered.
         self._of_sentences = design.assigner.reading.unit == SENTENCE
 
     def trials(
@@ -97,6 +98,7 @@ class Ablator:
         reader = self._model.reader
         words, concepts = self._occurrences(table)
         tables = [TRIALS.empty_table()]
+        self._unknown = 0
         counts = {"unreadable": len(table)}
         if len(words.sentence):
             if PAIR in table.column_names:
@@ -114,7 +116,7 @@ class Ablator:
         advance(counts["unreadable"])
         trials = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
         fallbacks = self._model.counts | {"all_layers": int(not self._intervention.skips_layers_below)}
-        return trials, counts | fallbacks
+        return trials, counts | fallbacks | {"unfamiliar": self._unknown}
 
     def _occurrences(self, table: pa.Table) -> tuple[Words, np.ndarray | None]:
         """Choose the units that the run would study. Also give their concepts if the trials' own pass can't.
@@ -127,7 +129,7 @@ class Ablator:
             return reader.studied(assigner.reading.units(table, assigner.phrases)).words, None
         halves = halves_of(table)
         units = reader.studied(assigner.reading.units(halves.table, assigner.phrases)).words
-        units, concepts, _ = concepts_of(self._model, self._intervention, self._classify, units)
+        units, concepts, _ = concepts_of(self._model, self._intervention, assigner, self._classify, units)
         position = units.position + halves.position[units.sentence]
         in_pairs = Words(table["words"].combine_chunks(), halves.row[units.sentence], position, units.length)
         return in_pairs.written_as(table), concepts
@@ -154,12 +156,11 @@ class Ablator:
         inputs = self._model.upload(batch.inputs | {"input_ids": np.where(hidden, mask_id, piece_ids)})
         state, logits = self._intervention.read(inputs)
         scoring = self._scoring(logits, piece_ids, pieces, hidden)
-        if concepts is None:
-            found, confidences = self._classify(self._model.pool(state, batch))
-            concepts = found.cpu().numpy()
-            self._model.check_finite(confidences.cpu().numpy())
-
         is_open = ~(masks & hidden[pieces.window]).any(1)
+        if concepts is None:
+            concepts = self._concepts(self._model.pool(state, batch), words, is_open)
+        self._unknown += int((concepts[is_open] == NO_CONCEPT).sum())
+
         can_be_control = is_word & ((pieces.start > 0) | (not self._design.spares_first_piece))
         trials: list[_Trial] = []
         for window, random in enumerate(randoms):
@@ -182,11 +183,20 @@ class Ablator:
         }
         return pa.table(columns, TRIALS)
 
+    def _concepts(self, vectors: torch.Tensor, words: Words, is_open: np.ndarray) -> np.ndarray:
+        """Give the words their concepts. Those that aren't open are behind a mask, and get NO_CONCEPT."""
+        found, confidences = self._classify(vectors)
+        self._model.check_finite(confidences.cpu().numpy())
+        strangeness = self._classify.strangeness_of(vectors).cpu().numpy()
+        is_known = is_open.copy()
+        is_known[is_open] = self._design.assigner.known(words.take(is_open), strangeness[is_open])
+        return np.where(is_known, found.cpu().numpy(), NO_CONCEPT)
+
     def _window_trials(
         self, window: int, concepts: np.ndarray, masks: np.ndarray, word_masks: np.ndarray, random: np.random.Generator
     ) -> Iterator[_Trial]:
         """Plan a trial for each wanted concept among a window's occurrences. Controls are drawn from `word_masks`."""
-        for concept in np.unique(concepts).tolist():
+        for concept in np.unique(concepts[concepts != NO_CONCEPT]).tolist():
             of_concept = masks[concepts == concept].any(0)
             occurrences = int((concepts == concept).sum())
             if self._of_sentences:

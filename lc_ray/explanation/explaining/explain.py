@@ -95,7 +95,7 @@ def question_of(subject: Subject, settings: ExplainSettings) -> Question:
     if settings.position is not None and subject.task is not Task.TOKEN:
         raise InputError(f"--position is for token classifiers, and this model is a {subject.task.value}.")
     target = subject.class_number(settings.target)
-    assigner = Assigner.of_run(subject.stored, settings.layer, settings.assign)
+    assigner = Assigner.of_run(subject.stored, settings.layer, settings.assign, settings.words)
     return Question(assigner, target, settings.position, settings.steps, settings.seed)
 
 

@@ -23,7 +23,7 @@ from lc_ray.encode.tasks import Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
 from lc_ray.errors import InputError
-from lc_ray.explanation.assigning import concepts_of
+from lc_ray.explanation.assigning import NO_CONCEPT, concepts_of
 from lc_ray.explanation.explaining.answers import BETWEEN_CLASSES
 from lc_ray.explanation.explaining.attribution import Output, attribute
 from lc_ray.explanation.readout import PROBABILITY, value_of
@@ -36,6 +36,7 @@ _NO_ENTITY = "O"
 
 Record = dict[str, Any]
 Classes = tuple[str, ...]
+_UNKNOWN: Record = {"concept": None, "confidence": 0.0}
 
 
 @dataclass(frozen=True)
@@ -179,12 +180,15 @@ class Explainer:
         assigner = self._question.assigner
         halves = halves_of(text)
         units = model.reader.studied(assigner.reading.units(halves.table, assigner.phrases)).words
-        units, concepts, confidences = concepts_of(model, self._layer, self._classify, units)
+        units, concepts, confidences = concepts_of(model, self._layer, assigner, self._classify, units)
         spans = units.spans
         positions = spans.position + halves.position[spans.sentence]
         for position, length, concept, confidence in zip(positions, spans.length, concepts, confidences, strict=True):
-            known = None if assigner.threshold is None else float(confidence)
-            yield int(position), int(length), {"concept": int(concept), "confidence": known}
+            assigned = {
+                "concept": int(concept),
+                "confidence": None if assigner.threshold is None else float(confidence),
+            }
+            yield int(position), int(length), _UNKNOWN if concept == NO_CONCEPT else assigned
 
     def _units(self, text: pa.Table, attributions: np.ndarray) -> Record:
         """List the `words` and the `phrases`, with their concepts. In a run of sentences, a word has its sentence's."""

@@ -153,9 +153,11 @@ def gather(
     measured = {text_id: record["faithfulness"] for text_id, record in records.items() if record["faithfulness"]}
     distinct = [drops for text_id, drops in measured.items() if is_first[text_id]]
     rough = sum(record["is_rough"] for record in records.values())
+    unknown = sum(row["concept"] is None and row["confidence"] is not None for row in word_rows)
     counts = {
         "{:,} text(s) repeat an earlier one, and are left out of the faithfulness.": len(measured) - len(distinct),
         "The tokenizer erases every word of {:,} text(s), which are left out.": len(texts) - len(records),
+        "{:,} word(s) are unlike anything clustered, and have no concept. See --words.": unknown,
         NOTES["cut_short"]: sum(record["cut_short"] for record in records.values()),
         "The attributions of {:,} text(s) are far from the sum that they should have. " + NOT_CONVERGED: rough,
     }

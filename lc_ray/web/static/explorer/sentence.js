@@ -37,7 +37,7 @@ function typedSentenceView(source, run, go) {
       const concepts = new Map(found.concepts.map((concept) => [concept.concept, concept]));
       const order = conceptsInOrder(found);
       const token = ([word, id, confidence]) => id === null
-        ? html("span", { class: "token" }, html("b", {}, word), html("small", {}, "erased by the tokenizer"))
+        ? html("span", { class: "token" }, html("b", {}, word), html("small", {}, confidence === null ? "erased by the tokenizer" : "unlike any concept"))
         : html("a", {
           class: `token b${order.indexOf(id) % 8}${confidence !== null && confidence < threshold ? " doubtful" : ""}`,
           href: conceptLink(concepts.get(id), state),
