@@ -47,13 +47,10 @@ gpu-check:  ## Check the GPU paths against the CPU's answers, time them, and wri
 	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m lc_ray.bench.gpu $(if $(SIZES),--sizes '$(SIZES)') \
 		$(if $(VECTORS),--vectors '$(VECTORS)') $(if $(CORPUS),--corpus '$(CORPUS)') $(if $(MODEL),--model '$(MODEL)') $(ARGS)
 
-# NEWS is the held-out part of the One Billion Word Benchmark, a sentence a line. The paper's recipe has SAMPLE=250000.
-SAMPLE ?= 100000
+# NEWS is the held-out part of the One Billion Word Benchmark, a sentence a line.
 pack: .venv/installed  ## Rebuild the shipped pack from NEWS=FILE and the labels in packs/bert-news.csv
-	$(BIN)/lc-ray run '$(NEWS)' --pretokenized --preset dalvi2022 --sample $(SAMPLE) --layers 12 --dtype int16 \
-		--tagset casing -o runs/bert-news
-	$(BIN)/lc-ray bcn train runs/bert-news
-	$(BIN)/lc-ray bcn pack runs/bert-news --config packs/bert-news.yaml -o lc_ray/data/bert-news.lcpack
+	$(BIN)/python packs/bert_news.py '$(NEWS)' runs/bert-news
+	$(BIN)/lc-ray bcn pack runs/bert-news/run --config packs/bert-news.yaml -o lc_ray/data/bert-news.lcpack
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -120,7 +120,7 @@ def _show_classifier(summary: Summary) -> None:
         "kept": "Kept",
         "precision": "Precision",
         "recall": "Recall",
-        "calibration_error": "Calibration error",
+        "calibration_error": "Calib. error",
     }
     rows = []
     for group, title in (("held_out", "Held out"), ("unseen", "Unseen words")):

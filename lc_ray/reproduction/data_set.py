@@ -79,7 +79,7 @@ def _data_set(card: PackCard, folder: str, built: BcnSummary) -> Iterator[Sectio
     scaled = rate * _PAPER_LABELLED / labelled_share if labelled_share else 0
     yield Section(
         "Dalvi et al., sections 4.2 and 6: the data set",
-        f"The pack {card['pack']} on {built['sentences']:,} sentences of the other news, with every word classified. "
+        f"The pack {card['pack']} on {built['sentences']:,} sentences of the other news. "
         f"Its labels are {'; '.join(card['made_by']) or 'none'}. The paper's are people's, for 279 of its concepts.",
         _HEAD,
         [

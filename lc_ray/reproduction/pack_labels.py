@@ -23,11 +23,10 @@ class _Check:
 
 @dataclass(frozen=True)
 class _Word:
-    """A word of a tagged data set. Its labels are those of its concept, if the classifier was sure of that."""
+    """A word of a tagged data set. It has the labels that the classifier was confident of."""
 
     tag: str
     labels: list[str]
-    is_like_the_run: bool
 
 
 _PARTS_OF_SPEECH = [
@@ -69,7 +68,10 @@ def sections(workshop: Workshop) -> Iterator[Section]:
     rows = []
     sizes = []
     for name, column, checks in given:
-        data = _evenly_spaced(read_labelled(getattr(settings, name), column), workshop.size.new_sentences)
+        url = getattr(settings, name)
+        # Universal NER's files have a number and the word, and then three columns of which the first has the tags.
+        whole = read_labelled(url, "3" if ".iob2" in url.lower() else column)
+        data = _evenly_spaced(whole, workshop.size.new_sentences)
         words = _label(workshop, pack, name, data)
         rows += [[name, check.label, *_scores(words, check)] for check in checks]
         sizes.append(f"{len(data):,} sentences of {name}")
@@ -77,9 +79,8 @@ def sections(workshop: Workshop) -> Iterator[Section]:
         title,
         f"The pack {pack.name} at its threshold of {pack.card['threshold']:g}, on {', '.join(sizes)}. Precision is the "
         "share of the words with a label that have the corresponding tag, with their number in brackets. Recall is the "
-        "share of the words with the tag that got the label, and chance is the share of all words that have the tag. "
-        "Similar words are those that the pack's run didn't leave out as too frequent.",
-        ["Data", "Label", "Precision", "On similar words", "Recall", "Chance"],
+        "share of the words with the tag that got the label, and chance is the share of all words that have the tag.",
+        ["Data", "Label", "Precision", "Recall", "Chance"],
         rows,
     )
 
@@ -100,12 +101,11 @@ def _label(workshop: Workshop, pack: Pack, name: str, data: Labelled) -> list[_W
     for shard in bcn.shards():
         for instance in bcn.folder.get_table(shard.instances).to_pylist():
             labels[instance["sentence_id"], instance["position"]] = instance["labels"]
-    left_out = set(pack.left_out_words)
     words = []
-    for sentence, (texts, tags) in enumerate(zip(data.words, data.tags, strict=True)):
-        for position, (text, tag) in enumerate(zip(texts, tags, strict=True)):
+    for sentence, tags in enumerate(data.tags):
+        for position, tag in enumerate(tags):
             bare_tag = tag.removeprefix("B-").removeprefix("I-")
-            words.append(_Word(bare_tag, labels.get((sentence, position), []), text not in left_out))
+            words.append(_Word(bare_tag, labels.get((sentence, position), [])))
     return words
 
 
@@ -117,10 +117,8 @@ def _scores(words: list[_Word], check: _Check) -> list[str]:
         return word.tag in check.tags
 
     labelled = list(filter(has_label, words))
-    similar = [word for word in labelled if word.is_like_the_run]
     return [
         f"{_share(labelled, has_tag)} ({len(labelled):,})",
-        f"{_share(similar, has_tag)} ({len(similar):,})",
         _share(list(filter(has_tag, words)), has_label),
         _share(words, has_tag),
     ]

@@ -315,7 +315,7 @@ def test_the_examples_work(packed, tmp_path, monkeypatch):
 
 def test_the_shipped_pack_is_small_and_has_the_kept_labels(tmp_path, monkeypatch):
     root = Path(__file__).parents[2]
-    assert (root / "lc_ray/data/bert-news.lcpack").stat().st_size <= 2_000_000
+    assert (root / "lc_ray/data/bert-news.lcpack").stat().st_size <= 4_000_000
     # A run of the same name hides the pack only where a run may be meant.
     monkeypatch.chdir(tmp_path)
     assert finding.is_pack("bert-news")
@@ -329,4 +329,4 @@ def test_the_shipped_pack_is_small_and_has_the_kept_labels(tmp_path, monkeypatch
         set(filter(None, cell.split("; "))) for cell in kept
     ]
     assert list(pack.card["made_by"]) == ["model-labelled by Claude"]
-    assert (pack.card["model"], pack.card["layer"], pack.card["concepts"]) == ("google-bert/bert-base-cased", 12, 1000)
+    assert (pack.card["model"], pack.card["layer"], pack.card["concepts"]) == ("google-bert/bert-base-cased", 9, 1573)

@@ -63,11 +63,11 @@ def test_a_packs_labels_are_counted_against_tags(own_run, tmp_path):
     summary = lc_ray.reproduce(None, tmp_path / "out", progress=False, **given)
 
     words = lc_ray.open_pack(tmp_path / "a.lcpack").assign(sentences).to_pandas()
-    has_label = words["confident"] & (words["concept"] < 4)
+    has_label = words["labels"].map(len) > 0
     has_tag = words["word"].str.len() > 4
     row = section(summary, "public tags")["rows"][1]
     assert row[1:3] == ["POS:noun", f"{has_tag[has_label].mean():.1%} ({has_label.sum()})"]
-    assert row[4:] == [f"{has_label[has_tag].mean():.1%}", f"{has_tag.mean():.1%}"]
+    assert row[3:] == [f"{has_label[has_tag].mean():.1%}", f"{has_tag.mean():.1%}"]
 
 
 def test_bad_input_is_refused_before_any_work(corpus, cli, tmp_path):

@@ -1,14 +1,14 @@
 """A word's likely concepts as the columns of a table, from which its labels can be given at any threshold.
 
 `concept` is the likeliest, and `confidence` its probability. `others` lists the next likeliest, and `per_mille` their
-probabilities in thousandths. Those that round to 0 are left out.
+probabilities in thousandths. Those that round to 0 are left out, so a sum over them can fall a little short.
 """
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-MOST_OTHERS = 63
+MOST_OTHERS = 31
 OTHERS = ["others", "per_mille"]
 
 

@@ -26,9 +26,7 @@ def show_card(card: Summary) -> None:
         shares = [percent(row[name]) for name in ("kept", "precision", "recall", "unseen_precision", "unseen_recall")]
         mark = " (default)" if row["threshold"] == card["threshold"] else ""
         rows.append([f"{row['threshold']:g}{mark}", *shares])
-    terminal.show_table(
-        ["Threshold", "Held out: kept", "Precision", "Recall", "Unseen words: precision", "Recall"], rows
-    )
+    terminal.show_table(["Threshold", "Held out: kept", "Precision", "Recall", "Unseen: precision", "Recall"], rows)
     terminal.say("These measure agreement with the clustering. They don't say whether a label is apt.")
 
 
