@@ -18,7 +18,7 @@ MODEL = "google-bert/bert-base-cased"
 LAYER = 9
 EVEN_K = 1200
 # On the development split of English EWT, a higher one loses many names of places and gains little precision.
-THRESHOLD = 0.75
+THRESHOLD = 0.6
 # A concept is mixed if its places and its other words both have this many occurrences, and this share.
 LEAST_COUNT = 7
 LEAST_SHARE = 0.12

@@ -123,7 +123,7 @@ def _show_classifier(summary: Summary) -> None:
         "calibration_error": "Calib. error",
     }
     rows = []
-    for group, title in (("held_out", "Held out"), ("unseen", "Unseen words")):
+    for group, title in (("held_out", "Held out"), ("unseen", "Unseen")):
         figures = summary[group]
         shares = [percent(figures[name]) for name in columns]
         rows.append([title, f"{figures['occurrences']:,}", *shares])

@@ -40,7 +40,7 @@ def test_one_in_a_hundred_of_the_same_kind_is_unknown_and_planted_strangers_all_
     measure = fitted(vectors * scale, concepts)
     new, new_concepts = planted(random, 4000)
     strangeness = measure(new * scale)
-    assert 0.002 < (strangeness >= UNKNOWN_WORD).float().mean() < 0.025
+    assert 0.001 < (strangeness >= UNKNOWN_WORD).float().mean() < 0.025
     # A wide concept's words are no stranger than a tight one's.
     assert abs(strangeness[new_concepts < 4].float().mean() - strangeness[new_concepts >= 4].float().mean()) < 10
     # This step is small beside a concept's spread, but in a direction in which no clustered vector goes.
@@ -56,7 +56,7 @@ def test_the_distance_is_scipys_mahalanobis_distance():
     new = vectors[:50] + torch.tensor([3.0, 0, 0, 0.05])
     distances = cdist(new, means, "mahalanobis", VI=np.linalg.inv(covariance))
     expected = np.log(distances.min(1) ** 2 / 4) - measure.radii.numpy()[distances.argmin(1)]
-    np.testing.assert_allclose(measure.scores(new), expected, atol=0.15)
+    np.testing.assert_allclose(measure.scores(new)[0], expected, atol=0.15)
 
 
 @pytest.mark.parametrize("size", [2, 60, 300])
@@ -64,6 +64,16 @@ def test_too_few_vectors_call_no_word_unknown(size):
     vectors, concepts = planted(np.random.default_rng(1), size)
     measure = fitted(vectors, concepts.unique(return_inverse=True)[1])
     assert (measure(vectors + 100) < UNKNOWN_WORD).all()
+
+
+def test_a_word_beside_a_tight_concept_is_known_if_it_lies_within_a_wide_one():
+    random = np.random.default_rng(0)
+    concepts = torch.arange(4000) % 2
+    spread = torch.where(concepts == 0, 1, 0.05)[:, None]
+    vectors = torch.tensor(random.normal(size=(4000, 16))).float() * spread + 1.3 * concepts[:, None]
+    measure = fitted(vectors, concepts)
+    assert measure(torch.full((1, 16), 1.05)) == UNKNOWN_WORD - 1
+    assert measure(torch.full((1, 16), 4.0)) == UNKNOWN_WORD
 
 
 def test_concepts_of_equal_vectors_know_those_vectors():

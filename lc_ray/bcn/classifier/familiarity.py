@@ -96,14 +96,19 @@ def fit_strangeness(vectors: Tensor, concepts: Tensor, unseen: Tensor) -> Strang
     space = _space(vectors, concepts, seen_rows)
     first_fit = _with_concepts(space, vectors, concepts, seen_rows)
     new_rows = _thinned(all_rows[unseen], _MOST_FOR_PERCENTILES)
-    scores = torch.cat([first_fit.scores(vectors[block]) for block in new_rows.split(_BLOCK_ROWS)])
+    scores = [first_fit.scores(vectors[block]) for block in new_rows.split(_BLOCK_ROWS)]
+    from_nearest, from_any = (_percentiles(torch.cat(blocks)) for blocks in zip(*scores, strict=True))
+    whole_fit = _with_concepts(space, vectors, concepts, all_rows)
+    return replace(whole_fit, percentiles=from_nearest, far_from_all=from_any[-1].clone())
+
+
+def _percentiles(scores: Tensor) -> Tensor:
+    """Find the percentiles from 1 to 99. As in conformal prediction, a new word counts as one more among the scores."""
     ascending = torch.cat([scores.sort().values, torch.tensor([math.inf])])
-    # As in conformal prediction, the word that is measured counts as one more among them.
-    places = (torch.arange(1, 100) * len(ascending) + 99) // 100 - 1
-    percentiles = ascending[places]
+    percentiles = ascending[(torch.arange(1, 100) * len(ascending) + 99) // 100 - 1]
     # Where a concept's vectors are all equal, only rounding orders them. About the usual distance is never strange.
     percentiles[49:].clamp_(min=torch.linspace(0.01, 0.1, 50))
-    return replace(_with_concepts(space, vectors, concepts, all_rows), percentiles=percentiles)
+    return percentiles
 
 
 def _thinned(rows: Tensor, most: int) -> Tensor:
@@ -136,8 +141,8 @@ def _space(vectors: Tensor, concepts: Tensor, rows: Tensor) -> Strangeness:
     correlation = covariance / scale / scale[:, None] + shrinkage * torch.eye(width)
     factor = torch.linalg.cholesky(correlation)
     whitening = torch.linalg.solve_triangular(factor, torch.eye(width).double(), upper=False)
-    nothing = torch.empty(0)
-    return Strangeness(means[sizes > 0].mean(0), scale.float(), _rounded(whitening.T), nothing, nothing, nothing)
+    nothing = [torch.empty(0)] * 4
+    return Strangeness(means[sizes > 0].mean(0), scale.float(), _rounded(whitening.T), *nothing)
 
 
 def _with_concepts(space: Strangeness, vectors: Tensor, concepts: Tensor, rows: Tensor) -> Strangeness:

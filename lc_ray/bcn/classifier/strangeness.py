@@ -4,6 +4,9 @@ A classifier shares all its probability among its concepts, so it can be sure of
 them all. A word's *strangeness* is therefore its distance from the nearest concept, relative to that concept's own
 radius. Distances are Mahalanobis's, under the covariance within concepts. Strangeness is given as a percentile, 0 to
 99, among words that a first fit never saw.
+
+A concept of one word is tight, so a new name can be far from the nearest concept and yet lie well within a wider one.
+The highest strangeness is therefore only for a word that is far from every concept.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -16,7 +19,7 @@ from torch import Tensor
 
 from lc_ray.corpus.select import closed_class_spellings
 
-# A word of this strangeness is unknown. So is 1 in 100 of the new words of the run's own kind.
+# A word of this strangeness is unknown. So is at most 1 in 100 of the new words of the run's own kind.
 UNKNOWN_WORD = 99
 # A sentence in another language has many strange words, and its other words then get wrong concepts too. So all its
 # words are unknown if it has enough content words to tell, and their mean strangeness is this high.
@@ -24,6 +27,8 @@ UNKNOWN_SENTENCE = 80
 FEWEST_CONTENT_WORDS = 5
 # Beside a classifier's own tensors, the names of these start so.
 PREFIX = "strangeness/"
+# This keeps the log of a distance finite in a concept of equal vectors.
+_FLOOR = 0.01
 
 
 @dataclass(frozen=True)
@@ -35,17 +40,27 @@ class Strangeness:
     whitening: Tensor  # (d, d). After it, vectors vary by about 1 in every direction within a concept.
     centroids: Tensor  # (K, d), whitened
     radii: Tensor  # (K,). The mean `log_distance` of each concept's own vectors.
-    percentiles: Tensor  # (99,). The scores at which each strangeness from 1 to 99 begins.
+    percentiles: Tensor  # (99,). The first scores at which each strangeness from 1 to 99 begins.
+    far_from_all: Tensor  # (). The 99th percentile of the second score.
 
     def __call__(self, vectors: Tensor) -> Tensor:
         """Give each vector's strangeness."""
-        return torch.bucketize(self.scores(vectors), self.percentiles)
+        from_nearest, from_any = self.scores(vectors)
+        strangeness = torch.bucketize(from_nearest, self.percentiles)
+        return strangeness.where(from_any > self.far_from_all, strangeness.clamp(max=UNKNOWN_WORD - 1))
 
-    def scores(self, vectors: Tensor) -> Tensor:
-        """Give the log of each vector's squared distance from its nearest concept, less that concept's usual one."""
+    def scores(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """Give each vector's `log_distance` less the radius: for its nearest concept, and the least for any concept."""
         whitened = self.whitened(vectors)
-        nearest = torch.addmm(self.centroids.square().sum(1), whitened, self.centroids.T, alpha=-2).argmin(1)
-        return log_distance(whitened - self.centroids[nearest]) - self.radii[nearest]
+        squares = torch.addmm(self.centroids.square().sum(1), whitened, self.centroids.T, alpha=-2)
+        nearest = squares.argmin(1)
+        squares.add_(whitened.square().sum(1, keepdim=True) + _FLOOR * whitened.shape[1])
+        least = squares.mul_((-self.radii).exp()).argmin(1)
+        # The products are quick, and subtracting is precise.
+        return self._score(whitened, nearest), self._score(whitened, least)
+
+    def _score(self, whitened: Tensor, concepts: Tensor) -> Tensor:
+        return log_distance(whitened - self.centroids[concepts]) - self.radii[concepts]
 
     def whitened(self, vectors: Tensor) -> Tensor:
         """Bring vectors into the space of `centroids`."""
@@ -65,8 +80,8 @@ class Strangeness:
 
 
 def log_distance(differences: Tensor) -> Tensor:
-    """Give the log of each row's mean square. A small floor keeps that finite for a concept of equal vectors."""
-    return (differences.square().mean(1) + 0.01).log()
+    """Give the log of each row's mean square."""
+    return (differences.square().mean(1) + _FLOOR).log()
 
 
 def are_function_words(texts: pa.Array) -> np.ndarray:

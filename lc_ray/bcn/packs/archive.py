@@ -133,6 +133,7 @@ def _parse_weights(content: bytes, record: PackRecord, name: str) -> Tensors:
         "centroids": ((k, width), "float16"),
         "radii": ((k,), "float32"),
         "percentiles": ((99,), "float32"),
+        "far_from_all": ((), "float32"),
     }
     if record.measures_strangeness:
         expected |= {_STRANGENESS + key: form for key, form in of_strangeness.items()}
@@ -140,7 +141,7 @@ def _parse_weights(content: bytes, record: PackRecord, name: str) -> Tensors:
         raise _unusable(name, f"its weights are not those of {k:,} concepts of vectors {width:,} wide")
     # A bias of -inf marks a concept that had nothing to learn from, and an infinite percentile one that isn't known.
     numbers = tensors | {"bias": tensors["bias"][~np.isneginf(tensors["bias"])]}
-    percentiles = numbers.pop(f"{_STRANGENESS}percentiles", np.zeros(1))
+    percentiles = np.hstack([numbers.pop(_STRANGENESS + key, 0) for key in ("percentiles", "far_from_all")])
     if not all(array.size and np.isfinite(array).all() for array in numbers.values()) or np.isnan(percentiles).any():
         raise _unusable(name, "some of its weights are not finite")
     return tensors
