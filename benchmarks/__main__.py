@@ -46,6 +46,7 @@ class QuestionsSettings(LimitSettings):
     """The settings of `python -m benchmarks questions`."""
 
     sizes: Sizes = setting([1_000_000], "N,N", "Numbers of instances. A million take about 0.1 GB of temporary files.")
+    keep: str | None = setting(None, "DIR", "Keep the BCNs and their indexes here, and use them again.")
     diff: bool = setting(True, None, "Time `bcn diff` too.")
     like: bool = setting(False, None, "Time `bcn search --like` too, which downloads bert-base-cased.")
 

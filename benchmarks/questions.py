@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from lc_ray.bench.harness import Caps, Row, measure
@@ -16,20 +17,21 @@ CONCEPT = 480
 WORD = "Two Albanian violinists toured [[Madagascar]]."
 
 
-def bench_questions(output: str, sizes: Sequence[int], diff: bool, like: bool, caps: Caps) -> dict[str, Any]:
+def bench_questions(output: str, sizes: Sequence[int], keep: str | None, diff: bool, like: bool, caps: Caps) -> dict[str, Any]:
     """Time each question at each size. Every time is that of a new process, with its start-up."""
     from benchmarks.synthetic_bcn import write_bcn
+    from lc_ray.bcn.building.ledger import open_bcn
     from lc_ray.bench.record import Record
 
     record = Record("questions", output, caps, "cpu", "instances", "synthetic: the concepts and labels of bert-news")
     for size in sorted(sizes):
         with tempfile.TemporaryDirectory(prefix="lc-ray-") as root:
-            bcn = f"{root}/bcn"
-            instances = write_bcn(bcn, size).totals.instances
+            bcn = f"{keep or root}/bcn-{size}"
+            instances = (open_bcn(bcn) if Path(bcn).exists() else write_bcn(bcn, size)).totals.instances
             search = ["-m", "lc_ray", "bcn", "search", bcn, "--json"]
             commands: dict[str, list[Any]] = {
-                "lc-ray: indexing the concepts": [*search, "--concept", CONCEPT],
-                "lc-ray: indexing the labels": [*search, "--label", LABEL],
+                "lc-ray: a concept, the first time": [*search, "--concept", CONCEPT],
+                "lc-ray: a label, the first time": [*search, "--label", LABEL],
                 "lc-ray: a concept": [*search, "--concept", CONCEPT],
                 "lc-ray: a label": [*search, "--label", LABEL],
                 "lc-ray: a label, documents": [*search, "--label", LABEL, "--rows", "documents"],
