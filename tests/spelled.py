@@ -2,7 +2,8 @@
 
 They are built by `bcn build` from the fixture `trained_run`, which has 12 concepts. Only the classifier's answers are
 replaced. `c3x` is surely concept 3, whatever letters follow, and `h3x` a little less surely. A word that starts with
-`name` is spread evenly over concepts 4 and 5. Any other word is unsure of its concept, which is 11.
+`name` is spread evenly over concepts 4 and 5. Any other word is unsure of its concept, which is 11,
+and `strange` is unlike anything that was clustered.
 """
 
 import json
@@ -34,8 +35,9 @@ def _by_spelling(assigned):
     found = [[*probabilities(word).items(), (0, 0)][:2] for word in assigned.words.texts.to_pylist()]
     concepts, shares = np.array(found).reshape(-1, 2, 2).transpose(2, 0, 1)
     others = other_columns(concepts[:, 1:].astype(np.int32), np.rint(shares[:, 1:] * 1000).astype(np.int16))
+    known = np.array([word != "strange" for word in assigned.words.texts.to_pylist()], bool)
     first = concepts[:, 0].astype(np.int32)
-    return replace(assigned, concept=first, confidence=shares[:, 0].astype(np.float32), others=others)
+    return replace(assigned, concept=first, confidence=shares[:, 0].astype(np.float32), others=others, known=known)
 
 
 def classifier():

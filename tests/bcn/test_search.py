@@ -235,6 +235,11 @@ def test_the_command_prints_marked_text_and_takes_a_config(built, cli, tmp_path)
     assert "Nothing matches concept 9" in cli("bcn", "search", built, "--concept", 9).out
 
 
+def test_an_example_that_is_unlike_anything_clustered_gets_a_note(built):
+    with spelled.classifier():
+        assert "is like strange, so" in search(built, like="so [[strange c1]]")["notes"][0]
+
+
 def test_marks_are_taken_out_of_an_example():
     assert without_marks(" a  [[b c]], [[[]] ") == ("a b c, [", [(2, 5), (7, 8)])
 

@@ -74,6 +74,9 @@ def read_example(
             f"The model gives no vector for the words asked for in {example!r:.100}. Its tokenizer erases them, or "
             "the run left out each sentence's first word. Choose another word."
         )
+    unknown = assigned.words.texts.filter(~assigned.known).to_pylist()
+    if unknown:
+        bcn.notes.append(f"Nothing that was clustered is like {', '.join(unknown):.200}, so the matches may be poor.")
     table = pa.table({"concept": assigned.concept, "confidence": assigned.confidence, **assigned.others})
     return assigned.words.texts.to_pylist(), probabilities_of(table, bcn.spec.k)
 
