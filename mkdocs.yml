@@ -65,6 +65,7 @@ nav:
       - Labels: labels.md
       - BCN: bcn.md
       - A web corpus: web.md
+      - Asking a BCN: questions.md
       - Concept packs: packs.md
       - Point of view: pov.md
       - Other tools: peers.md

@@ -17,7 +17,9 @@ CONCEPT = 480
 WORD = "Two Albanian violinists toured [[Madagascar]]."
 
 
-def bench_questions(output: str, sizes: Sequence[int], keep: str | None, diff: bool, like: bool, caps: Caps) -> dict[str, Any]:
+def bench_questions(
+    output: str, sizes: Sequence[int], keep: str | None, diff: bool, like: bool, caps: Caps
+) -> dict[str, Any]:
     """Time each question at each size. Every time is that of a new process, with its start-up."""
     from benchmarks.synthetic_bcn import write_bcn
     from lc_ray.bcn.building.ledger import open_bcn
