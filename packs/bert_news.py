@@ -1,15 +1,23 @@
 """Make the run behind the pack `bert-news`: `python packs/bert_news.py NEWS FOLDER`. `make pack` calls this.
 
-BERT keeps a country close to its adjective, so an even cut of the tree has `Germany` and `German` in one concept, which
-no label fits. A cut that parts them everywhere would need about 10,000 concepts. So this cuts evenly, and then follows
-the tree further down only where a concept mixes names of places with other words. It needs NLTK's WordNet.
+The concepts come from two trees, and are then imported as one run.
+
+The first tree has up to 20 occurrences of every word. BERT keeps a country close to its adjective, so an even cut has
+`Germany` and `German` in one concept, which no label fits. A cut that parts them everywhere would need about 10,000
+concepts. So this cuts evenly, and then follows the tree further down only where a concept mixes names of places with
+other words. That needs NLTK's WordNet.
+
+The 75 commonest words are half of any text, and 20 occurrences are too few to learn `the` or a comma from. They get
+their concepts from a second tree, which has up to 150 of each.
 """
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from nltk.corpus import wordnet
 
 import lc_ray
@@ -61,30 +69,39 @@ def uneven_cut(tree: np.ndarray, is_place: np.ndarray) -> np.ndarray:
     return np.array([concept_of.get(leaf, leaf) for leaf in range(leaves)])
 
 
-def write_for_import(run: lc_ray.Run, concepts: np.ndarray, folder: Path) -> None:
-    """Write a run's sentences and other concepts as ConceptX does, which is how a run is given its concepts."""
+def joined(every: lc_ray.Run, commonest: lc_ray.Run) -> pd.DataFrame:
+    """List the occurrences of both runs with their concepts. Those of the second are in sentences of the first."""
+    first = every.tokens().to_pandas()
+    places = set(filter(names_a_place, set(first["word"])))
+    first["concept"] = uneven_cut(every.tree(LAYER), first["word"].isin(places).to_numpy())
+    second = commonest.tokens().to_pandas()
+    second["concept"] = first["concept"].max() + 1 + commonest.concepts(LAYER)
+    lines = commonest.sentences()["line"].to_numpy()[second["sentence_id"]]
+    second["sentence_id"] = np.searchsorted(every.sentences()["line"].to_numpy(), lines)
+    both = pd.concat([first[~first["word"].isin(second["word"])], second])
+    return both.sort_values(["sentence_id", "position"])
+
+
+def write_for_import(run: lc_ray.Run, occurrences: pd.DataFrame, folder: Path) -> None:
+    """Write a run's sentences, and occurrences in them with their concepts, in the form that ConceptX does."""
     folder.mkdir(exist_ok=True)
     sentences = [" ".join(words) for words in run.sentences()["words"].to_pylist()]
     (folder / "sentences.json").write_text(json.dumps(sentences), encoding="utf-8")
-    numbers = np.unique(concepts, return_inverse=True)[1].tolist()
-    lines = [
-        f"{token['word']}|||1|||{token['sentence_id']}|||{token['position']}|||{number}\n"
-        for token, number in zip(run.tokens().to_pylist(), numbers, strict=True)
-    ]
+    rows = occurrences[["word", "sentence_id", "position", "concept"]].to_numpy()
+    lines = [f"{word}|||1|||{sentence}|||{position}|||{concept}\n" for word, sentence, position, concept in rows]
     (folder / "clusters.txt").write_text("".join(lines), encoding="utf-8")
 
 
 def make_run(news: str, folder: Path) -> None:
     """Make the run `folder/run`, with a classifier."""
-    selection = {"pretokenized": True, "sample": 30_000, "min_count": 1, "max_occurrences": 20}
     reading = {"model": MODEL, "layers": LAYER, "dtype": "int16", "tagset": "casing"}
-    even = lc_ray.discover(news, folder / "even", k=EVEN_K, approximate=True, **selection, **reading)
-    words = even.tokens()["word"].to_pylist()
-    places = set(filter(names_a_place, set(words)))
-    concepts = uneven_cut(even.tree(LAYER), np.array([word in places for word in words]))
+    cluster = partial(lc_ray.discover, news, pretokenized=True, **reading)
+    every = cluster(folder / "every", sample=30_000, min_count=1, max_occurrences=20, k=EVEN_K, approximate=True)
+    # A smaller sample is a part of a larger one.
+    commonest = cluster(folder / "commonest", sample=2500, min_count=80, max_occurrences=150, k=110)
     if not (folder / "run").exists():
-        write_for_import(even, concepts, folder / "uneven")
-        lc_ray.import_run(folder / "uneven", folder / "run", layers=LAYER)
+        write_for_import(every, joined(every, commonest), folder / "joined")
+        lc_ray.import_run(folder / "joined", folder / "run", layers=LAYER)
     lc_ray.train_classifier(lc_ray.discover(None, folder / "run", **reading), threshold=THRESHOLD)
 
 

@@ -18,7 +18,7 @@ import safetensors.numpy
 import tiny
 
 import lc_ray
-from lc_ray.bcn.packs import finding
+from lc_ray.bcn.packs import finding, kept_labels
 from lc_ray.labels.answers import Answer
 from lc_ray.labels.store import LabelStore
 from lc_ray.run.manifest import MANIFEST
@@ -301,6 +301,13 @@ def test_a_damaged_file_is_refused_or_unchanged(packed, tmp_path):
     assert refused > len(content) // 97
 
 
+def test_of_rows_with_the_same_word_a_concept_takes_that_of_its_size_or_number(packed):
+    blank = lc_ray.open_pack(packed[1])._record.concepts[0]
+    concepts = [blank.model_copy(update={"words": ["than"], "counts": [count]}) for count in (40, 9, 20, 20)]
+    rows = [kept_labels.KeptRow((), None, None, {"than": count}) for count in (10, 39, 20, 20)]
+    assert kept_labels.match_rows(concepts, rows) == [1, 0, 2, 3]
+
+
 def test_the_examples_work(packed, tmp_path, monkeypatch):
     shutil.copytree(packed[0].path, tmp_path / "runs/bert")
     monkeypatch.chdir(tmp_path)
@@ -315,7 +322,7 @@ def test_the_examples_work(packed, tmp_path, monkeypatch):
 
 def test_the_shipped_pack_is_small_and_has_the_kept_labels(tmp_path, monkeypatch):
     root = Path(__file__).parents[2]
-    assert (root / "lc_ray/data/bert-news.lcpack").stat().st_size <= 4_000_000
+    assert (root / "lc_ray/data/bert-news.lcpack").stat().st_size <= 4_500_000
     # A run of the same name hides the pack only where a run may be meant.
     monkeypatch.chdir(tmp_path)
     assert finding.is_pack("bert-news")
@@ -329,4 +336,4 @@ def test_the_shipped_pack_is_small_and_has_the_kept_labels(tmp_path, monkeypatch
         set(filter(None, cell.split("; "))) for cell in kept
     ]
     assert list(pack.card["made_by"]) == ["model-labelled by Claude"]
-    assert (pack.card["model"], pack.card["layer"], pack.card["concepts"]) == ("google-bert/bert-base-cased", 9, 1573)
+    assert (pack.card["model"], pack.card["layer"], pack.card["concepts"]) == ("google-bert/bert-base-cased", 9, 1683)

@@ -121,10 +121,15 @@ def match_rows(concepts: Sequence[PackedConcept], rows: Sequence[KeptRow]) -> li
     """Find each concept's row: the one whose word counts have the highest cosine with the concept's.
 
     A concept has None if no row reaches LEAST_SIMILARITY. The parts of a concept that has split share its row.
+    Of rows with the same words, such as two senses of one word have, it takes that of the most similar size, and then
+    that of its own number.
     """
     of_concepts = [dict(zip(concept.words, concept.counts, strict=True)) for concept in concepts]
     counts = DictVectorizer().fit_transform([*of_concepts, *(row.counts for row in rows)])
-    similarity = cosine_similarity(counts[: len(concepts)], counts[len(concepts) :], dense_output=False)
+    similarity = cosine_similarity(counts[: len(concepts)], counts[len(concepts) :], dense_output=False).tocoo()
+    sizes = np.log1p(np.asarray(counts.sum(1)).ravel())
+    difference = np.abs(sizes[similarity.row] - sizes[len(concepts) + similarity.col])
+    similarity.data -= 1e-9 * difference + 1e-13 * (similarity.row != similarity.col)
     best_rows = np.asarray(similarity.argmax(1)).ravel().tolist()
     best_similarities = similarity.max(1).toarray().ravel()
     return [row if value >= LEAST_SIMILARITY else None for row, value in zip(best_rows, best_similarities, strict=True)]
