@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray import exceptions
+from ray._private import state, worker
 
 from lc_ray.errors import FaultError, InputError
 
@@ -60,6 +61,20 @@ def our_errors() -> Iterator[None]:
         raise
     except _LOSSES as error:
         raise LostError(type(error).__name__) from error
+
+
+def check_not_given_up() -> None:
+    """Raise FaultError if Ray has given up the worker that calls this. While Ray's head is out of reach, wait.
+
+    A worker that was cut off lives on for a while, and its work has gone to another. Ray's public way to ask lists
+    every node, which is too much for each write on a large cluster.
+    """
+    context = ray.get_runtime_context()
+    node = ray.NodeID.from_hex(context.get_node_id())
+    (is_alive,) = cast(Any, worker.global_worker).gcs_client.check_alive([node], timeout=None)
+    actor = context.get_actor_id()
+    if not is_alive or (actor and state.actors(actor).get("State") == "DEAD"):
+        raise FaultError("Ray has given this worker up for lost, so it writes nothing more. The same command resumes.")
 
 
 class Patience:

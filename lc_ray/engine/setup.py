@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lc_ray.errors import InputError
+from lc_ray.store import fence
 from lc_ray.urls import is_url, locate
 
 # These travel in Ray's object store. A runtime environment would put them in its logs and on its dashboard.
@@ -32,7 +33,13 @@ class Setup:
     markers: tuple[str, ...] = ()
 
     def apply(self) -> None:
-        """Set the variables in this process, and raise InputError if this node can't see one of the folders."""
+        """Set the variables in this worker, and have it write only for as long as Ray counts on it.
+
+        Raises InputError if this node can't see one of the folders.
+        """
+        from lc_ray.engine.faults import check_not_given_up
+
+        fence.CHECKS_OF_PROCESS.add(check_not_given_up)
         os.environ.update(self.variables)
         for marker in map(Path, self.markers):
             if not marker.exists():

@@ -1,8 +1,11 @@
-"""Letting one command at a time write a folder. This only saves duplicate work: results are right without it.
+"""Letting one command at a time write a folder.
 
 A disk has the operating system's lock. An object store has none, so there the writer keeps renewing a lease: a small
 file that says who holds the folder, and until when. The lease also has the figures of the work under way, for `status`.
 A disk's lock can't hold those, so there a lease is kept beside it.
+
+A writer that is cut off or paused for longer than its lease may lose the folder to another. So the writer and its
+workers check the lease before they change anything.
 """
 
 import re
@@ -11,11 +14,12 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from lc_ray.errors import InputError
+from lc_ray.errors import FaultError, InputError
 from lc_ray.store.folder import TEMPORARY, Folder
 from lc_ray.urls import redacted
 from lc_ray.watching import Task, every, open_tasks
@@ -28,6 +32,10 @@ _TEMPORARY_NAME = re.compile(re.escape(TEMPORARY) + "(output-)?[0-9a-f]{32}")
 _TAKEN = "Another lc-ray is working on {}. Wait for it to end, or give -o another folder."
 # `is_busy` holds the lock for an instant, so a writer waits this long before it gives up.
 _PROBE_SECONDS = 0.5
+# A look at the lease serves for so long, unless the lease ends sooner.
+_TRUST_SECONDS = 5.0
+# Until when this process may write without another look, by the lease's owner.
+_trusted_until: dict[str, float] = {}
 
 
 @contextmanager
@@ -138,6 +146,21 @@ def _wait_for_lease_to_end(folder: Folder) -> None:
         time.sleep(LEASE_SECONDS / 40)
 
 
+def _check_lease(owner: str, folder: Folder) -> None:
+    """Raise FaultError unless a folder's lease is still this owner's. One that has ended is, until another takes it."""
+    # Unlike the monotonic clock, this one goes on while a laptop sleeps.
+    now = time.time()
+    if now < _trusted_until.get(owner, 0.0):
+        return
+    lease = _read_lease(folder)
+    if lease.get("owner") != owner:
+        raise FaultError(
+            f"This command no longer holds {folder.url}: another lc-ray took it while this one was out of reach, or "
+            f"its {LOCK} was deleted. Once no other is working on it, run the same command again."
+        )
+    _trusted_until[owner] = min(now + _TRUST_SECONDS, lease["expires"])
+
+
 @contextmanager
 def _lease(folder: Folder) -> Iterator[None]:
     """Hold a folder in an object store, with a thread that renews the lease."""
@@ -154,10 +177,13 @@ def _lease(folder: Folder) -> Iterator[None]:
             renew()
 
     renew()
+    folder.check_lease = partial(_check_lease, owner)
     try:
         with every(LEASE_SECONDS / 4, try_to_renew):
             yield
     finally:
+        folder.check_lease = None
+        _trusted_until.pop(owner, None)
         # The lease ends by itself, and a failure to remove it must not hide what went wrong before.
         with suppress(OSError):
             lease = folder.get_json(LOCK) or {}

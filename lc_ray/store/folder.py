@@ -12,7 +12,7 @@ import posixpath
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from lc_ray.errors import InputError
+from lc_ray.errors import FaultError, InputError
+from lc_ray.store import fence
 from lc_ray.store.checksums import Bytes, checksum_of, checksum_of_file
 from lc_ray.urls import in_bucket, locate, reaching
 
@@ -111,12 +112,22 @@ class Folder:
         fs: Its fsspec file system.
         root: Its path in that file system.
         on_disk: Whether that is the local file system.
+        check_lease: While a command holds the folder by a lease, this raises FaultError if that is no longer so.
+            It travels with the folder to the workers.
     """
 
     def __init__(self, url: str | os.PathLike[str]) -> None:
         self.url = os.fspath(url)
         self.fs, self.root = locate(url)
         self.on_disk = isinstance(self.fs, LocalFileSystem)
+        self.check_lease: Callable[[Folder], None] | None = None
+
+    def _confirm(self) -> None:
+        """Raise FaultError if this process has been given up for lost, and so must change nothing."""
+        if self.check_lease:
+            self.check_lease(self)
+        for check in list(fence.CHECKS_OF_PROCESS):
+            check()
 
     def full(self, path: str) -> str:
         """Turn a path inside the folder into a path of its file system."""
@@ -132,6 +143,7 @@ class Folder:
 
     def remove(self, path: str, recursive: bool = False) -> None:
         """Delete a file, if it exists. `recursive` is only for a scratch directory that has a random name."""
+        self._confirm()
         with suppress(FileNotFoundError), reaching(self.url):
             if recursive:
                 self.fs.rm(self.full(path), recursive=True)
@@ -174,6 +186,7 @@ class Folder:
 
     def move(self, path: str, target: str) -> None:
         """Give a file another path, so that a reader sees all of it there or none."""
+        self._confirm()
         self._make_parent(target)
         with reaching(self.url):
             if self.on_disk:
@@ -187,6 +200,7 @@ class Folder:
 
     def upload(self, path: str, local: Path) -> None:
         """Copy a file of this machine into the folder."""
+        self._confirm()
         self._make_parent(path)
         with reaching(self.url):
             self.fs.put_file(str(local), self.full(path))
@@ -258,7 +272,7 @@ class Folder:
             try:
                 # An object store's PUT is atomic, so it needs no temporary file.
                 with reaching(self.url):
-                    return self.fs.pipe_file(full, b"".join(chunks))
+                    return self._put_remotely(full, b"".join(chunks))
             except FileNotFoundError:
                 raise InputError(f"The bucket of {self.url} doesn't exist. Check its name, or create it.") from None
         # A pipeline clears such files from the root as it starts, and durable ones are written outside its lock.
@@ -269,11 +283,22 @@ class Folder:
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
+            self._confirm()
             temporary.replace(full)
+        except FaultError:
+            raise
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.shown(path)) from error
         finally:
             temporary.unlink(missing_ok=True)
+
+    def _put_remotely(self, full: str, content: bytes) -> None:
+        # A late write does no harm where the name decides the content.
+        if self.check_lease and self.url.startswith(("s3://", "s3a://")) and not _CHECKSUM_IN_NAME.fullmatch(full):
+            fence.put_on_s3(self.fs, full, content, self._confirm)
+        else:
+            self._confirm()
+            self.fs.pipe_file(full, content)
 
     def put_json(self, path: str, value: Any) -> None:
         """Write a value as a JSON file, replacing any that is there."""

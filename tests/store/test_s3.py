@@ -68,7 +68,7 @@ def test_a_mistyped_bucket_is_named_and_not_created(s3, cli, corpus, model_dir):
 
 
 def test_a_killed_writers_lease_is_waited_out_and_a_living_ones_is_not(s3, monkeypatch):
-    monkeypatch.setattr(lock, "LEASE_SECONDS", 2)
+    monkeypatch.setattr(lock, "LEASE_SECONDS", 4)
     folder = Folder(s3.bucket() + "/run")
     folder.put_json(lock.LOCK, {"owner": "killed, with a fast clock", "expires": time.time() + 3600})
     with lock.exclusive(folder), pytest.raises(lc_ray.InputError, match="Another lc-ray"), lock.exclusive(folder):

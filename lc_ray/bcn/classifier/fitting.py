@@ -91,7 +91,7 @@ class _Leader:
             unlearned=int(self._solutions[True].bias.isinf().sum()),
         )
         slot.publish(parts=slot.parts(), files={"weights": weights}, info=info, content=weights.checksum[:20])
-        slot.folder.fs.rm_file(slot.folder.full(self._plan.checkpoint))
+        slot.folder.remove(self._plan.checkpoint)
 
     def _total_passes(self) -> int:
         return sum(solution.passes for solution in self._solutions.values())
