@@ -131,13 +131,15 @@ class RayEngine:
 
     def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
         """Run `function` on a team of workers with Ray Train, and start again if one of them is lost."""
+        from lc_ray.engine.interrupts import interruptible_training
         from lc_ray.engine.training import fit
 
         most = self.workers * self._per_model
         for retries_left in range(RETRIES, -1, -1):
             try:
                 placement = self._gather_workers(most=most, usual=most if everyone else 1)
-                fit(function, advance, placement, self._setup)
+                with interruptible_training():
+                    fit(function, advance, placement, self._setup)
                 return
             except LostError:
                 if not retries_left:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import signal
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -194,3 +196,20 @@ def test_a_bad_file_is_refused_before_any_worker_starts(tmp_path, monkeypatch):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="must be a whole"):
         VectorFile.survey(str(path), None, print)
+
+
+@pytest.mark.slow
+def test_ctrl_c_interrupts_a_training_and_ends_its_worker(shared_ray, tmp_path):
+    driver = os.getpid()
+
+    def interrupt(team, advance):
+        (tmp_path / "worker").write_text(str(os.getpid()))
+        os.kill(driver, signal.SIGINT)
+        time.sleep(600)
+
+    with engine.start("ray", None, 1, "cpu") as started, pytest.raises(KeyboardInterrupt):
+        started.train(interrupt, lambda _: None)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    worker = Path("/proc", (tmp_path / "worker").read_text())
+    while worker.exists():
+        time.sleep(0.1)
