@@ -120,22 +120,34 @@ def test_every_worker_that_is_planned_has_room(nodes, asked, expected):
         place(nodes, 9, "cuda")
 
 
-def test_the_slurm_script_gives_rays_launcher_what_it_takes(tmp_path):
-    """Slurm's commands are stand-ins here. Ray's own parser reads the arguments, and nothing is started."""
-    from ray.scripts import scripts, symmetric_run
+def test_the_slurm_script_gives_ray_what_it_takes_and_ends_as_the_command_does(tmp_path):
+    """Slurm, Ray and lc-ray are stand-ins here, and Ray's parser reads the arguments."""
+    from ray.scripts import scripts
 
-    stand_ins = {"scontrol": "printf 'gpu7\\ngpu8\\n'", "srun": """printf '%s\\n' "$RAY_AUTH_TOKEN" "$@" """}
+    stand_ins = {
+        "scontrol": "printf 'gpu7\\ngpu8\\n'",
+        "scancel": f"touch {tmp_path}/ended",
+        "srun": f"""case "$*" in *IPADDR) echo 10.31.0.7; exit;; esac
+            printf '%s\\n' "${{@:11}}" > {tmp_path}/"${{1#*=}}"
+            echo 10.31.0.7:4000
+            while [ ! -e {tmp_path}/ended ]; do sleep 0.1; done""",
+        "lc-ray": """printf '%s\\n' "$RAY_AUTH_TOKEN" "$@"; exit 3""",
+    }
     for name, body in stand_ins.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).write_text(f"#!/bin/bash\n{body}\n")
         (tmp_path / name).chmod(0o755)
-    job = {"SLURM_JOB_NODELIST": "gpu[7-8]", "SLURM_JOB_NUM_NODES": "2", "SLURM_CPUS_PER_TASK": "32"}
-    job |= {"SLURM_GPUS_PER_TASK": "a100:4", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    job = {"SLURM_JOB_NODELIST": "gpu[7-8]", "SLURM_JOB_ID": "1", "SLURMD_NODENAME": "gpu7"}
+    job |= {"SLURM_CPUS_PER_TASK": "32", "SLURM_GPUS_PER_TASK": "a100:4", "SLURM_MEM_PER_CPU": "160"}
+    job |= {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     command = ["bash", ROOT / "cluster_configs/slurm.sbatch", "run", "my news; $(id).txt", "-o", "out"]
-    token, *words = subprocess.run(command, env=job, capture_output=True, text=True, check=True).stdout.splitlines()
+    done = subprocess.run(command, env=job, capture_output=True, text=True)
+    assert done.returncode == 3, done.stderr
+    token, *words = done.stdout.splitlines()
     assert re.fullmatch("[0-9a-f]{64}", token)
-    assert words[words.index("--") + 1 :] == ["lc-ray", *command[2:], "--address", "gpu7:6379"]
-    launcher = words[words.index("symmetric-run") + 1 : words.index("--")]
-    parsed = symmetric_run.symmetric_run.make_context("ray", launcher).params
-    assert (parsed["address"], parsed["min_nodes"]) == ("gpu7:6379", 2)
-    node = scripts.start.make_context("ray", list(parsed["ray_args_and_entrypoint"])).params
-    assert (node["num_cpus"], node["num_gpus"]) == (32, 4)
+    assert words == [*command[2:], "--address", "10.31.0.7:4000"]
+    head, worker = (
+        scripts.start.make_context("ray", (tmp_path / node).read_text().split()[1:]).params for node in ("gpu7", "gpu8")
+    )
+    assert (head["head"], head["node_ip_address"], head["port"]) == (True, "10.31.0.7", 0)
+    assert worker["address"] == "10.31.0.7:4000"
+    assert (worker["num_cpus"], worker["num_gpus"], worker["object_store_memory"]) == (32, 4, 2**30)
