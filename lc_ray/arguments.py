@@ -68,7 +68,7 @@ def _fits(value: Any, annotation: Any) -> bool:
     if origin in (Union, UnionType):
         return any(_fits(value, part) for part in parts)
     if origin is Literal:
-        return any(_fits(value, type(choice)) for choice in parts)
+        return any(_fits(value, type(choice)) and value == choice for choice in parts)
     if origin is bool:
         return is_switch
     if origin in (int, float):

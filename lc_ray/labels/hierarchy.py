@@ -17,7 +17,7 @@ from lc_ray.labels.consolidated import is_automatic
 # However low the threshold is, a label that the word's own concept lacks needs this much.
 LEAST_LABEL_CONFIDENCE = 0.5
 # The paper's labels start with one of these, which says what kind of label follows and nothing about the word.
-_KINDS = ("lex", "pos", "sem", "syn")
+KINDS = ("lex", "pos", "sem", "syn")
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _levels(label: str) -> list[str]:
     if is_automatic(label):
         return [label]
     parts = label.split(":")
-    first = 2 if parts[0].casefold() in _KINDS and len(parts) > 1 else 1
+    first = 2 if parts[0].casefold() in KINDS and len(parts) > 1 else 1
     return [":".join(parts[:depth]) for depth in range(first, len(parts) + 1)]
 
 

@@ -15,7 +15,10 @@ from scipy.special import softmax
 import lc_ray
 from lc_ray.bcn.building.ledger import open_bcn
 from lc_ray.bcn.packs import finding
+from lc_ray.labels.answers import Answer
 from lc_ray.labels.hierarchy import Hierarchy
+from lc_ray.labels.store import LabelStore
+from lc_ray.run.stored import open_finished
 
 NEW = tiny.SAMPLE[500:560]
 PLACE = ["sentence_id", "position"]
@@ -175,3 +178,23 @@ def test_recall_is_the_share_that_is_kept_and_right(trained_run):
     by_concept = pd.read_csv(summary["files"][0])
     right = (by_concept["held_out_recall"] * by_concept["held_out_occurrences"]).sum()
     assert summary["held_out"]["recall"] == pytest.approx(right / summary["held_out"]["occurrences"], abs=1e-3)
+
+
+def test_a_models_label_that_quotes_a_word_of_another_concept_is_withheld(own_run, bert, tmp_path):
+    run = lc_ray.open_run(own_run)
+    entries = bert[1].get_vocab()
+    of_first, of_second = run.summary(3)["words"].to_pylist()[:2]
+    secret = next(word for word in of_first if word.isalpha() and word not in entries and word not in of_second)
+    stored = open_finished(own_run)
+    labels = (f"SEM:{secret}", "SEM:xq9")
+    LabelStore(stored.folder).add([Answer(3, stored["concepts/3"].digest, 1, "m", "q1", "yes", labels, model="m")])
+    lc_ray.pack_concepts(run, tmp_path / "a.lcpack", suggestions=True)
+    assert lc_ray.open_pack(tmp_path / "a.lcpack").concepts["labels"][1].as_py() == ["SEM:xq9"]
+    lc_ray.build_bcn(run, NEW, tmp_path / "bcn", threshold=0.5, progress=False)
+    rows = exported(tmp_path / "bcn", tmp_path / "out", text=False, suggestions=True)
+    assert {label for label in rows["labels"].explode() if label.startswith("SEM")} == {"SEM:xq9"}
+
+
+def test_assign_refuses_another_choice_of_words(trained_run):
+    with pytest.raises(lc_ray.InputError, match="'known' or 'all'"):
+        trained_run[0].assign("A word", words="Known")

@@ -268,7 +268,9 @@ class Bcn:
             return [_packed_naming(row) for row in self.concepts().to_pylist()]
         spec = self.spec
         answers = LabelStore(self.run(moved_to).folder).answers()
-        unused = sum(answer.item[:2] != (spec.layer, spec.clustering) for answer in answers)
+        # Where this layer has answers, those about other layers were surely meant for them.
+        meant = [answer for answer in answers if answer.layer == spec.layer] or answers
+        unused = sum(answer.item[:2] != (spec.layer, spec.clustering) for answer in meant)
         if unused:
             self.notes.append(
                 f"{unused:,} of the run's answers are about another layer or clustering than {spec.clustering} of "

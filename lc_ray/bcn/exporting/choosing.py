@@ -42,10 +42,12 @@ def _suggest_labels(namings: Sequence[Naming], prefix: str) -> str:
     for naming in namings:
         if naming.source != AUTOMATIC:
             known.update(naming.labels)
+    is_suggested = any(naming.source == MODEL for naming in namings)
+    hint = "" if is_suggested else " A language model's labels count only with --suggestions."
     if not known:
-        return "The run has no consolidated label for these concepts."
+        return f"The run has no consolidated label for these concepts.{hint}"
     nearest = difflib.get_close_matches(prefix, sorted(known), n=3, cutoff=0)
-    return f"The nearest are {', '.join(nearest)}."
+    return f"The nearest are {', '.join(nearest)}.{hint}"
 
 
 def concepts_numbered(numbers: Sequence[int], k: int, url: str) -> np.ndarray:

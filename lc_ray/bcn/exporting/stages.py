@@ -123,6 +123,8 @@ def _export(bcn: Bcn, folder: Folder, settings: ExportSettings, reporter: Report
         labels = label_rows(reader, word_counts)
         split_sizes = {split: writer.split_sizes[split] for split in SPLITS if writer.split_sizes[split]}
         notes = bcn.notes + _export_notes(writer, namings, concepts) + shared.notes
+        if settings.audit and not settings.text and "audit" in settings.model_fields_set:
+            notes.append("There is no audit.csv, since that would hold the text.")
         if columns.names:
             notes.append(f"The corpus's columns are in the data set: {', '.join(columns.names)}. See --columns.")
         made_by = facts(bcn, settings, columns)
@@ -177,6 +179,8 @@ def _wanted_concepts(bcn: Bcn, namings: list[Naming], settings: ExportSettings) 
         wanted &= concepts_numbered(settings.concept, len(namings), bcn.folder.url)
     if settings.label:
         wanted &= concepts_under(namings, settings.label, bcn.notes)
+        if not wanted.any():
+            raise InputError("None of the concepts of --concept has a label of --label. Leave out one of the two.")
     if settings.labelled_only:
         wanted &= [naming.source != AUTOMATIC for naming in namings]
     return wanted
@@ -222,7 +226,7 @@ def _export_notes(writer: Export, namings: list[Naming], concepts: list[dict[str
     """List what the export left out, and which of its concepts deserve a second look."""
     empty = sum(not row["tokens"] for row in concepts)
     unconsolidated = sum(naming.awaits_consolidation for naming in namings)
-    meaningless = sum(row["meaningful"] == "no" for row in concepts)
+    meaningless = sum(row["meaningful"] == "no" for row in concepts if row["tokens"])
     findings = [
         (writer.without_concept, "instance(s) have a confident label and no confident concept, so `concept` is null"),
         (writer.unwanted, "instance(s) have concepts or labels that weren't asked for"),

@@ -3,18 +3,16 @@
 Such a data set can get words in two ways: by a concept's automatic name, and by a label that a language model wrote.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 
 from lc_ray.bcn.building.ledger import Bcn
-from lc_ray.bcn.packs.withholding import quoting_none
+from lc_ray.bcn.packs.withholding import Secrets
 from lc_ray.bcn.settings import BuildSettings, ExportSettings
 from lc_ray.errors import InputError
 from lc_ray.labels.consolidated import AUTOMATIC, MODEL, Naming, automatic_naming
-from lc_ray.run.records import Slot
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,12 @@ def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings
     in_name: dict[int, list[str]] = {number: names[number].split(", ") if names[number] else [] for number in unchecked}
     # A pack's labels were made for sharing, and it has no run to look into.
     has_suggestions = not bcn.pins.pack and any(namings[number].source == MODEL for number in unchecked)
-    clustered = _clustered_words(bcn, settings.run) if has_suggestions else {}
-    found = _entries_among(list(set(chain(*in_name.values(), *clustered.values()))), bcn, settings)
+    # A model was shown whole sentences, so its label for one concept may quote any word of the run.
+    of_run = bcn.table("words")["word"].to_pylist() if has_suggestions else []
+    words = set(chain(*in_name.values(), of_run))
+    found = _entries_among(list(words), bcn, settings)
     entries = found or set()
+    secrets = Secrets(words - entries)
 
     shared = list(namings)
     withheld_words = 0
@@ -70,8 +71,9 @@ def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings
     for number in unchecked:
         naming = namings[number]
         if naming.source == MODEL:
-            others = [word for word in clustered.get(number, in_name[number]) if word not in entries]
-            labels = quoting_none(naming.labels, others)
+            # A pack's label is checked against its own concept's name.
+            own = Secrets(set(in_name[number]) - entries)
+            labels = (secrets if has_suggestions else own).not_quoted_in(naming.labels)
             withheld_labels += len(naming.labels) - len(labels)
             if labels:
                 shared[number] = replace(naming, labels=tuple(labels))
@@ -80,23 +82,6 @@ def withhold_words(bcn: Bcn, namings: list[Naming], wanted: np.ndarray, settings
         withheld_words += len(in_name[number]) - len(kept)
         shared[number] = automatic_naming(number, ", ".join(kept), naming.meaningful, naming.awaits_consolidation)
     return Shared(shared, withheld_words, withheld_labels, has_vocabulary=found is not None)
-
-
-def _clustered_words(bcn: Bcn, moved_to: str | None) -> dict[int, list[str]]:
-    """List the word types of each concept in the BCN's run, which a language model was shown to label it."""
-    folder = bcn.run(moved_to).folder
-    clustering = folder.get_json(f"clusterings/{bcn.spec.layer}-{bcn.spec.clustering}.json")
-    concepts = Slot(folder, clustering["concepts"]).finished() if clustering else None
-    occurrences = Slot(folder, clustering["occurrences"]).finished() if clustering else None
-    if concepts is None or occurrences is None:
-        # Any word of the run may then be in any concept.
-        return dict.fromkeys(range(bcn.spec.k), bcn.table("words")["word"].to_pylist())
-    members = folder.get_table(occurrences.tables["tokens"], ["word"])
-    members = members.append_column("concept", folder.get_table(concepts.tables["concepts"], ["concept"])["concept"])
-    words = defaultdict(list)
-    for row in members.group_by(["concept", "word"]).aggregate([]).to_pylist():
-        words[row["concept"]].append(row["word"])
-    return words
 
 
 def _entries_among(words: list[str], bcn: Bcn, settings: ExportSettings) -> set[str] | None:

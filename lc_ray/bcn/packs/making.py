@@ -168,6 +168,7 @@ def _with_commonest_words(concepts: list[PackedConcept]) -> list[PackedConcept]:
 
 def _withhold_words(record: PackRecord, run: RunLike, settings: PackSettings) -> tuple[PackRecord, list[str]]:
     """Keep only the words of the model's vocabulary in a record, and list what the user should know about that."""
+    others = count_run_words(open_finished(path_of(run)))["word"].to_pylist() if settings.suggestions else []
     loaded = run._loaded if isinstance(run, Run) else None
     notes = [f"{settings.sheet} holds the withheld words too, so keep it to yourself."] if settings.sheet else []
     try:
@@ -180,9 +181,9 @@ def _withhold_words(record: PackRecord, run: RunLike, settings: PackSettings) ->
             raise
         # The pack labels text without any of its words, so a model that is out of reach needn't stop it.
         notes.append(f"The model's vocabulary can't be read, so the pack holds no word at all. {error}")
-        return withhold(record, lambda _: []), notes
+        return withhold(record, lambda _: [], others), notes
     notes.append("If the text is public, --all-words withholds nothing.")
-    return withhold(record, vocabulary.among), notes
+    return withhold(record, vocabulary.among, others), notes
 
 
 def _add_kept_labels(
