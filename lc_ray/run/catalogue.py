@@ -31,13 +31,13 @@ VARIANCE = Stage("variance", 1, facts.ClusterFacts, Kept.WITH_ITS_SOURCES)
 CENTROIDS = Stage("centroids", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 MAP = Stage("map", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 MEANS = Stage("means", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
-FAMILIARITY = Stage("familiarity", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 LEAF_ORDER = Stage("leaf_order", 1, facts.LeafFacts, Kept.WITH_ITS_SOURCES)
 
 # A classifier
 SPLITS = Stage("splits", 1, facts.Facts, Kept.WITH_ITS_SOURCES)
 FIT = Stage("fit", 1, facts.FitFacts, Kept.ALWAYS)
 CLASSIFIER = Stage("classifier", 1, facts.ClassifierFacts, Kept.ALWAYS)
+FAMILIARITY = Stage("familiarity", 1, facts.Facts, Kept.ALWAYS)
 
 # The point-of-view study
 CLEANED = Stage("cleaned", 1, facts.CleaningFacts, Kept.IF_LISTED)

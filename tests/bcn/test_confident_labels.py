@@ -1,8 +1,7 @@
 """Labels that are given by the sum of their concepts' probabilities, and thresholds that are chosen afterwards."""
 
 import shutil
-import zipfile
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 import lc_ray
+from lc_ray.bcn.building import stages
 from lc_ray.bcn.building.ledger import open_bcn
 from lc_ray.bcn.packs import finding
 from lc_ray.labels.answers import Answer
@@ -152,15 +152,16 @@ def test_an_export_takes_concepts_and_labels_without_a_concept(made, cli, tmp_pa
     assert counted.to_dict() == small["labels"].explode().value_counts().to_dict()
 
 
-def test_a_released_bcn_takes_a_higher_threshold_and_refuses_a_lower(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    zipfile.ZipFile(Path(__file__).parents[1] / "stored/format-1-folders.zip").extractall()
-    bcn = open_bcn("bcn")
-    confidence = pd.read_parquet("bcn/instances")["confidence"]
-    flags = ["bcn", "export", "bcn", "--run", Path(bcn.pins.run).name, "-o", "again", "--json", "--threshold"]
-    higher = float(confidence.quantile(0.7, interpolation="midpoint"))
-    assert cli(*flags, higher).json["instances"] == (confidence.astype(float) >= higher).sum() < len(confidence)
-    assert "kept nothing below" in cli(*flags, bcn.spec.threshold / 2).err
+def test_a_bcn_without_candidates_takes_a_higher_threshold_and_refuses_a_lower(made, cli, tmp_path, monkeypatch):
+    pin = stages.pin
+    # The first release kept no candidates.
+    monkeypatch.setattr(stages, "pin", lambda *given: replace(pin(*given), keeps_candidates=False))
+    lc_ray.build_bcn(made[0] / "run", NEW, tmp_path / "bcn", threshold=0.6, progress=False)
+    assert not (tmp_path / "bcn/candidates").exists()
+    confidence = pd.read_parquet(tmp_path / "bcn/instances")["confidence"]
+    flags = ["bcn", "export", tmp_path / "bcn", "--json", "--threshold"]
+    assert cli(*flags, 0.9).json["instances"] == (confidence >= 0.9).sum() < len(confidence)
+    assert "kept nothing below" in cli(*flags, 0.5).err
 
 
 def test_a_bcn_goes_on_after_its_shipped_pack_is_rebuilt(made, tmp_path, monkeypatch):

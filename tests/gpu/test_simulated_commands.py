@@ -263,7 +263,9 @@ def test_bcn_train(on, discover, text, tmp_path):
 @covers("bcn build")
 @pytest.mark.parametrize(("dtype", "tolerance"), [("auto", FLOAT16), ("float32", FLOAT32)])
 def test_bcn_build(on_both, trained_run, text, tmp_path, dtype, tolerance):
-    on_both("bcn", "build", trained_run[0].path, text, "-o", "{out}", "--threshold", 0.6, "--dtype", dtype)
+    # Rounding to float16 can take a word across the limit of what is known.
+    flags = ["--threshold", 0.6, "--dtype", dtype, "--words", "known" if dtype == "float32" else "all"]
+    on_both("bcn", "build", trained_run[0].path, text, "-o", "{out}", *flags)
     cpu, gpu = tables(tmp_path, "instances")
     both = cpu.merge(gpu, "outer", ["sentence_id", "position", "word", "concept"], suffixes=("_cpu", "_gpu"))
     # A word that only one of them keeps must be at the threshold.

@@ -78,6 +78,7 @@ class PinnedLayer:
     spec: ClassifierSpec  # This has the BCN's threshold.
     figures: dict[str, Any]  # The classifier's scores at that threshold.
     concepts: StoredFile  # Its scores for each concept. From a pack, this has the labels too.
+    familiarity: str | None = None  # With --words known, STAGE/KEY of what the run added to the weights.
 
     def held_out_at(self, threshold: float) -> tuple[float | None, float | None]:
         """Give the classifier's precision and recall on held-out occurrences. Each is None if it isn't known."""

@@ -13,7 +13,7 @@ from lc_ray.bcn.building.ledger import Bcn, BcnPins, PinnedLayer, PinnedPack
 from lc_ray.bcn.classifier.assigner import KNOWN
 from lc_ray.bcn.classifier.familiarity import Familiarity, familiarity
 from lc_ray.bcn.classifier.judging import score_fit
-from lc_ray.bcn.classifier.run_words import WordFilter, count_run_words, word_filter
+from lc_ray.bcn.classifier.run_words import count_run_words, listed_words
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.instances import with_columns
 from lc_ray.bcn.packs.finding import shipped_packs
@@ -27,7 +27,7 @@ from lc_ray.run.classifiers import classifier_of, classifiers
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored
 from lc_ray.settings import flag
-from lc_ray.store.folder import Folder
+from lc_ray.store.folder import Folder, StoredFile
 
 # An export may choose another threshold, and its card has the classifier's scores at these.
 _ROUND_THRESHOLDS = {hundredths / 100 for hundredths in range(50, 100)}
@@ -54,36 +54,45 @@ def pin(folder: Folder, stored: Stored, chosen: list[Result], settings: BuildSet
     Raises:
         InputError: A classifier is incomplete.
     """
-    layers = [pin_layer(folder, stored, classifier, settings.threshold, settings.words) for classifier in chosen]
-    word_counts = count_run_words(stored)
-    if settings.words == KNOWN:
-        listed = WordFilter(pa.array(familiarity(stored, layers[-1].spec.layer).left_out, pa.string()), mode="except")
-    else:
-        listed = word_filter(stored, word_counts, settings.words)
-    tables = {
-        "training": pa.table({"hash": _hash_sentences(stored)}),
-        "words": word_counts,
-        "listed": pa.table({"word": listed.words}),
-    }
+    layers = []
+    known = None
+    for classifier in chosen:
+        if settings.words == KNOWN:
+            known = familiarity(stored, CLASSIFIER.facts(classifier).spec["layer"])
+        layers.append(pin_layer(folder, stored, classifier, settings.threshold, known))
     return BcnPins(
         layers=layers,
         dtype=layers[-1].spec.dtype_on(engine, settings.dtype),
         words=settings.words,
-        listed_are_kept=listed.mode == "only",
+        listed_are_kept=settings.words == "selected",
         include_training=settings.include_training,
-        tables={name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()},
+        tables=pin_tables(folder, stored, settings.words, known),
         run=location_of(stored),
         keeps_candidates=True,
     )
 
 
-def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: float | None, words: str) -> PinnedLayer:
-    """Copy one classifier, with what --words needs beside it. A `threshold` of None stands for its own."""
+def pin_tables(folder: Folder, stored: Stored, words: str, known: Familiarity | None) -> dict[str, StoredFile]:
+    """Store the tables of `Bcn.table`. `words` is the setting --words, and `known` is given where that needs it."""
+    word_counts = count_run_words(stored)
+    listed = pa.array(known.left_out, pa.string()) if known else listed_words(stored, word_counts, words)
+    tables = {
+        "training": pa.table({"hash": _hash_sentences(stored)}),
+        "words": word_counts,
+        "listed": pa.table({"word": listed}),
+    }
+    return {name: folder.put_table(f"pinned/{name}", table) for name, table in tables.items()}
+
+
+def pin_layer(
+    folder: Folder, stored: Stored, classifier: Result, threshold: float | None, known: Familiarity | None
+) -> PinnedLayer:
+    """Copy one classifier, with what its concepts know if that is given. A `threshold` of None stands for its own."""
     run_folder = stored.folder
     spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier).spec)
     content = run_folder.get_checked(spec.weights)
-    if words == KNOWN:
-        content = _familiarity_for(stored, spec).added_to(content)
+    if known:
+        content = known.added_to(content)
     weights = folder.put_immutable("pinned/weights", "safetensors", memoryview(content), spec.k)
     phrases = folder.put_table("pinned/phrases", run_folder.get_table(spec.phrases)) if spec.phrases else None
 
@@ -97,18 +106,8 @@ def pin_layer(folder: Folder, stored: Stored, classifier: Result, threshold: flo
     pinned = replace(spec, weights=weights, threshold=threshold, phrases=phrases)
     curve = scores.curves["held_out"].to_pylist()
     figures = scores.figures | {"thresholds": [row for row in curve if row["threshold"] in _ROUND_THRESHOLDS]}
-    return PinnedLayer(classifier.path, pinned, figures, folder.put_table("pinned/concepts", scores.concepts))
-
-
-def _familiarity_for(stored: Stored, spec: ClassifierSpec) -> Familiarity:
-    """Find what a classifier's concepts know. Raises InputError if the run has other concepts by now."""
-    concepts = stored.find(f"concepts/{spec.layer}")
-    if concepts is None or concepts.digest != spec.clustering:
-        raise InputError(
-            f"The BCN's copy of its classifier is missing or damaged, and {stored.folder.url} no longer has the "
-            "concepts that it was made for. Restore the files in `pinned`, or give the run its earlier settings again."
-        )
-    return familiarity(stored, spec.layer)
+    concepts = folder.put_table("pinned/concepts", scores.concepts)
+    return PinnedLayer(classifier.path, pinned, figures, concepts, known.place if known else None)
 
 
 def location_of(origin: Stored | Pack) -> str:

@@ -5,7 +5,8 @@ import tempfile
 from dataclasses import replace
 
 from lc_ray.bcn.building.ledger import Bcn, BcnPins
-from lc_ray.bcn.building.pinning import has_other_pack, pin, pin_layer, pin_pack
+from lc_ray.bcn.building.pinning import has_other_pack, pin_layer, pin_pack, pin_tables
+from lc_ray.bcn.classifier.familiarity import Familiarity
 from lc_ray.bcn.packs.pack import Pack
 from lc_ray.bcn.settings import BuildSettings
 from lc_ray.engine.local import LocalEngine
@@ -78,11 +79,11 @@ def _pin_again(scratch: Folder, bcn: Bcn, origin: Stored | Pack) -> BcnPins:
     layers = []
     for layer in pins.layers:
         classifier = Slot(origin.folder, layer.classifier).record()
-        if classifier is None:
+        known = Familiarity.read(Slot(origin.folder, layer.familiarity)) if layer.familiarity else None
+        if classifier is None or (layer.familiarity and known is None):
             raise InputError(f"{origin.folder.url} no longer has the classifier of layer {layer.spec.layer}.")
-        layers.append(pin_layer(scratch, origin, classifier, layer.spec.threshold, pins.words))
-    assert classifier
-    return replace(pin(scratch, origin, [classifier], settings, engine), layers=layers)
+        layers.append(pin_layer(scratch, origin, classifier, layer.spec.threshold, known))
+    return replace(pins, layers=layers, tables=pin_tables(scratch, origin, pins.words, known))
 
 
 def _check_same_text(bcn: Bcn, origin: Stored | Pack, file: StoredFile) -> None:

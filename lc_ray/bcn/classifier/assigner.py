@@ -77,7 +77,7 @@ class Assigner:
         if words != KNOWN:
             return of_all
         known = familiarity(stored, of_all.layer)
-        digest = [*of_all.digest, known.digest]
+        digest = [*of_all.digest, known.place]
         return replace(of_all, weights=known.added_to(of_all.weights), digest=digest, left_out=tuple(known.left_out))
 
     @classmethod

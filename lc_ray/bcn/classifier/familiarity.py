@@ -12,10 +12,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from lc_ray.bcn.classifier.run_words import count_run_words, word_filter
+from lc_ray.bcn.classifier.run_words import count_run_words, listed_words
 from lc_ray.bcn.classifier.splits import unseen_words
 from lc_ray.bcn.classifier.strangeness import Strangeness, are_function_words, log_distance
 from lc_ray.run.catalogue import FAMILIARITY
+from lc_ray.run.records import Slot
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
 
@@ -37,12 +38,21 @@ class Familiarity:
         tensors: Those of a `Strangeness`, serialised.
         left_out: The function words and punctuation that the run's selection dropped. Their vectors are not always far
             from the concepts, but no concept is theirs.
-        digest: Stands for both in a key.
+        place: Its STAGE/KEY in the run.
     """
 
     tensors: bytes
     left_out: list[str]
-    digest: str
+    place: str
+
+    @classmethod
+    def read(cls, slot: Slot) -> "Familiarity | None":
+        """Read the stage's result, if it is there."""
+        result = slot.finished()
+        if result is None:
+            return None
+        row = slot.folder.get_table(result.tables["familiarity"]).to_pylist()[0]
+        return cls(row["tensors"], row["left_out"], slot.path)
 
     def added_to(self, weights: bytes) -> bytes:
         """Add the tensors to those of a serialised `Classifier`."""
@@ -58,16 +68,15 @@ def familiarity(stored: Stored, layer: int) -> Familiarity:
         concepts=stored[f"concepts/{layer}"].digest,
         normalize=stored.normalize(layer),
     )
-    result = slot.finished()
-    if result:
-        table = stored.folder.get_table(result.tables["familiarity"])
-    else:
-        dropped = word_filter(stored, count_run_words(stored), "similar").words
-        tensors = safetensors.torch.save(fit_strangeness(*_sample(stored, layer)).to_tensors())
-        left_out = pa.array([dropped.filter(are_function_words(dropped))], pa.list_(pa.string()))
-        table = pa.table({"tensors": [tensors], "left_out": left_out})
-        slot.offer({"familiarity": table})
-    return Familiarity(table["tensors"][0].as_py(), table["left_out"][0].as_py(), slot.path)
+    found = Familiarity.read(slot)
+    if found:
+        return found
+    dropped = listed_words(stored, count_run_words(stored), "similar")
+    left_out = dropped.filter(are_function_words(dropped)).to_pylist()
+    tensors = safetensors.torch.save(fit_strangeness(*_sample(stored, layer)).to_tensors())
+    table = pa.table({"tensors": [tensors], "left_out": pa.array([left_out], pa.list_(pa.string()))})
+    slot.offer({"familiarity": table})
+    return Familiarity(tensors, left_out, slot.path)
 
 
 def _sample(stored: Stored, layer: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from lc_ray.bcn.classifier.familiarity import familiarity
 from lc_ray.bcn.classifier.judging import score_fit
-from lc_ray.bcn.classifier.run_words import count_run_words, word_filter
+from lc_ray.bcn.classifier.run_words import count_run_words, listed_words
 from lc_ray.bcn.classifier.spec import ClassifierSpec
 from lc_ray.bcn.packs import kept_labels
 from lc_ray.bcn.packs.archive import write_archive
@@ -227,7 +227,7 @@ def _make_record(
         accuracy=CLASSIFIER.facts(classifier).figures["held_out"]["accuracy"],
         thresholds=_score_thresholds(stored, classifier, spec),
         concepts=concepts,
-        left_out_words=word_filter(stored, count_run_words(stored), "similar").words.to_pylist(),
+        left_out_words=listed_words(stored, count_run_words(stored), "similar").to_pylist(),
         phrases=phrases,
         measures_strangeness=True,
     )
