@@ -16,6 +16,7 @@ import numpy as np
 import torch
 import transformers
 
+from lc_ray.bcn.classifier.candidates import MOST_OTHERS
 from lc_ray.encode.encoder import GPU_BATCH, Encoder
 from lc_ray.encode.layers import Inputs, Receiver
 from lc_ray.encode.model import ModelSource, find, loading
@@ -56,7 +57,10 @@ class _FreeTransfers(Transfers):
         self._noise: dict[torch.dtype, np.ndarray] = {
             torch.float16: np.resize(vectors, most_words * WIDTH),
             torch.bool: np.ones(most_words, bool),  # whether a vector is finite
-            torch.int32: random.integers(concepts, size=most_words, dtype=np.int32),
+            torch.int32: random.integers(concepts, size=most_words * MOST_OTHERS, dtype=np.int32),
+            # As with a real classifier, about half of a word's other concepts have a thousandth or more.
+            torch.int16: (random.geometric(0.5, most_words * MOST_OTHERS) - 1).astype(np.int16),
+            torch.uint8: random.integers(50, size=most_words, dtype=np.uint8),  # strangeness
             torch.float32: random.random(most_words, np.float32),  # confidences
         }
 

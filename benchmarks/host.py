@@ -52,7 +52,7 @@ from lc_ray.store.folder import Folder
 
 H100_RATE = 62_700  # sentences a second: BERT-base's bare forward pass in float16, at 32 pieces a sentence
 _SHARD = SHARD_SENTENCES["gpu"]
-_CONCEPTS = 1000  # that labelling draws from
+_CONCEPTS = 32  # With these, a word has as many candidates as it can.
 _WARM_UP_SENTENCES = 40
 _PEER_SENTENCES = 20_000
 _PEER_BATCH = 1024
@@ -118,7 +118,7 @@ def _write_documents(path: str, lines: list[str], n: int) -> tuple[int, int]:
 def _train_classifier(scratch: str) -> None:
     """Make the small run that `bcn build` starts from. What its classifier has learned doesn't matter."""
     text = str(resources.files("lc_ray") / "data" / "sample.txt")
-    settings = {"layers": [1], "k": 2, "sample": 60, "keep_all": True, "tagset": ["casing"], **_ON_THE_HOST}
+    settings = {"layers": [1], "k": _CONCEPTS, "sample": 60, "keep_all": True, "tagset": ["casing"], **_ON_THE_HOST}
     run = discover(text, f"{scratch}/run", model=f"{scratch}/model", progress=False, **settings)
     train_classifier(run, engine="local", device="cpu", progress=False)
 
