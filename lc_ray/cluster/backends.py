@@ -6,6 +6,7 @@ import sys
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from lc_ray.devices import gpu_count
 from lc_ray.errors import InputError
 
 if TYPE_CHECKING:
@@ -90,5 +91,5 @@ def load(backend: str, submodule: str = "") -> ModuleType:
 
 def _is_gpu(device: "str | torch.device | None") -> bool:
     if device is None:
-        return bool(load("torch").cuda.is_available())
+        return gpu_count() > 0
     return str(device).startswith("cuda")

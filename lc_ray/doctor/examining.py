@@ -13,6 +13,7 @@ import psutil
 import xxhash
 
 from lc_ray import engine
+from lc_ray.devices import gpu_problem
 from lc_ray.errors import InputError
 from lc_ray.run.manifest import library_versions
 from lc_ray.store.folder import TEMPORARY, Folder
@@ -69,7 +70,9 @@ def _problems(node: dict[str, Any]) -> list[str]:
     if "error" in node:
         return [node["error"]]
     found = [outcome for outcome in node["storage"].values() if outcome != _OK]
-    if node.get("ray_gpus", 0) > len(node["gpus"]):
+    if node["gpu_problem"]:
+        found.append(node["gpu_problem"])
+    elif node.get("ray_gpus", 0) > len(node["gpus"]):
         found.append(
             f"Ray counts {node['ray_gpus']} GPU(s), and torch sees {len(node['gpus'])}. Check the driver and image."
         )
@@ -84,7 +87,10 @@ def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
     from lc_ray.cluster.backends import BACKENDS, is_installed
     from lc_ray.tags.nltk_tags import missing
 
-    gpus = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    problem = gpu_problem()
+    # With an old driver, torch counts GPUs that it can't describe.
+    described = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    gpus = [torch.cuda.get_device_properties(i) for i in range(described)]
     storage = {place: _try(_read, place) for place in places}
     if output:
         storage[output] = _try(_write, output)
@@ -93,6 +99,7 @@ def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
         "cpus": os.cpu_count(),
         "memory": psutil.virtual_memory().total,
         "gpus": [f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB" for gpu in gpus],
+        "gpu_problem": problem,
         "backends": [name for name in BACKENDS[1:] if is_installed(name)],
         "nltk_missing": missing(),
         "hugging_face_token": bool(get_token()),

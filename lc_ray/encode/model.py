@@ -335,6 +335,7 @@ def loading(name: str) -> Iterator[None]:
     """Turn Transformers' failures into one message, and silence its reports on unused task heads.
 
     A model that needs its own code is recognised by the error's text, since Transformers raises a plain ValueError.
+    A GPU's own failure is a FaultError, which doesn't blame the model.
     """
     log = transformers.logging
     verbosity = log.get_verbosity()
@@ -352,6 +353,11 @@ def loading(name: str) -> Iterator[None]:
                 f"{name} comes with its own Python code. Read it, then pass --trust-remote-code to run it."
             ) from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        if isinstance(error, torch.AcceleratorError) or cause.startswith("CUDA error"):
+            raise FaultError(
+                f"The GPU of {socket.gethostname()} failed as a model was loaded onto it: {cause}. "
+                "See in `nvidia-smi` whether another process holds it, and check the machine with `lc-ray doctor`."
+            ) from error
         raise UnusableModelError(
             f"Can't load the model {name}: {cause}.",
             "Give --model a Hugging Face name such as "

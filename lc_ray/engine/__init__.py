@@ -1,11 +1,12 @@
 """Running functions over shards, in this process or on Ray. This is the only package that imports Ray."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Protocol
 
-from lc_ray.devices import gpu_count
+from lc_ray.devices import gpu_count, local_device
 from lc_ray.engine.base import Engine
 from lc_ray.engine.local import LocalEngine
 from lc_ray.errors import InputError
@@ -14,6 +15,12 @@ from lc_ray.errors import InputError
 def inside_ray_job() -> bool:
     """Tell whether this process was started by `ray job submit`."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def _is_connected() -> bool:
+    """Tell whether the caller has connected this process to Ray already, without importing Ray."""
+    ray = sys.modules.get("ray")
+    return ray is not None and ray.is_initialized()
 
 
 class EngineChoice(Protocol):
@@ -67,7 +74,8 @@ def start(
         per_model: How many GPUs each worker of a pool has.
 
     Raises:
-        InputError: If the settings contradict each other, or ask for more than the machines have.
+        InputError: If the settings contradict each other, ask for more than the machines have, or lead to a GPU
+            that torch can't use.
     """
     if engine == "local" and (address or per_gpu > 1):
         flag = "--address" if address else "--workers-per-gpu"
@@ -79,8 +87,8 @@ def start(
         several_on_gpus = device in ("auto", "cuda") and workers != 1 and gpu_count() * per_gpu > 1
         engine = "ray" if address or inside_ray_job() or several_on_gpus else "local"
     if engine == "local":
-        if per_model > 1 and per_model > gpu_count():
-            raise InputError(f"--gpus-per-model is {per_model}, and torch sees {gpu_count()} GPU(s) here. Lower it.")
+        if per_model > 1:
+            _check_gpus_of_model(device, per_model)
         yield LocalEngine(workers, device)
         return
     from lc_ray.engine.connect import connected
@@ -88,6 +96,11 @@ def start(
 
     if not address and inside_ray_job():
         address = "auto"
+    if not address and not _is_connected() and device in ("auto", "cuda"):
+        # Ray would deal out any of this machine's GPUs, or take the CPUs if a broken driver hides them.
+        for number in range(1, gpu_count()):
+            local_device(f"cuda:{number}")
+        device = local_device(device)
     with marked(folders) as setup, connected(address):
         from lc_ray.engine.metrics import published
         from lc_ray.engine.on_ray import RayEngine
@@ -96,3 +109,12 @@ def start(
         with closing(started), published(folders[0] if folders else ""):
             say(f"On Ray: up to {started.workers} worker(s) on {started.device}")
             yield started
+
+
+def _check_gpus_of_model(device: str, count: int) -> None:
+    """Raise InputError unless this machine has `count` GPUs that torch can use, from `device` on."""
+    first = int(local_device(device).partition(":")[2] or 0)
+    if count > gpu_count():
+        raise InputError(f"--gpus-per-model is {count}, and torch sees {gpu_count()} GPU(s) here. Lower it.")
+    for number in range(first + 1, min(first + count, gpu_count())):
+        local_device(f"cuda:{number}")

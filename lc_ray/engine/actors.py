@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from lc_ray.devices import BUSY
+from lc_ray.devices import BUSY, gpu_problem
 from lc_ray.engine.base import Worker
 from lc_ray.engine.setup import Setup
-from lc_ray.errors import InputError
+from lc_ray.errors import InputError, UnusableModelError
 
 
 class Finished(NamedTuple):
@@ -39,15 +39,21 @@ def call(setup: Setup, function: Callable[..., Any], *args: Any) -> Any:
 
 @contextmanager
 def on_device(setup: Setup, device: str, threads: int) -> Iterator[None]:
-    """Prepare this process to compute with torch, and explain a failure that comes from a GPU which torch can't see."""
+    """Prepare this process to compute with torch, and raise InputError if torch can't use the GPU that Ray gave it."""
     import torch
 
     setup.apply()
     # Ray would leave one thread, or as many as an earlier task in this process had.
     torch.set_num_threads(threads)
+    # Ray shows this process only the GPUs that it has dealt to it.
+    problem = gpu_problem() if device.startswith("cuda") else None
+    if problem:
+        raise InputError(
+            f"The node {socket.gethostname()} can't use its GPU. {problem} To compute on CPUs, give --device cpu."
+        )
     try:
         yield
-    except (AssertionError, RuntimeError) as error:
+    except (AssertionError, RuntimeError, UnusableModelError) as error:
         if device.startswith("cuda") and not torch.cuda.is_available():
             raise InputError(
                 f"Ray counts a GPU on the node {socket.gethostname()}, and torch {torch.__version__} there sees none. "

@@ -39,8 +39,8 @@ def _card(device):
         return SimpleNamespace(
             name=NAME,
             total_memory=device.memory.size,
-            major=9,
-            minor=0,
+            major=device.capability[0],
+            minor=device.capability[1],
             multi_processor_count=132,
             shared_memory_per_block_optin=227 * 1024,
         )
@@ -61,7 +61,7 @@ def _card(device):
         "device": DeviceContext,
         "device_of": _always(nullcontext()),
         "get_device_name": _always(NAME),
-        "get_device_capability": _always((9, 0)),
+        "get_device_capability": lambda which=None: device.capability,
         "get_device_properties": properties,
         "is_bf16_supported": _always(True),
         "is_current_stream_capturing": _always(False),

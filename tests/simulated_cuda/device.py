@@ -26,6 +26,7 @@ class Device:
         kernels: Launches of Triton kernels, by the kernel's name.
         memory: Has `allocated`, `peak` and the card's `size`, in bytes. A test may set `size`.
         cards: How many GPUs torch is told of. A test may raise it. They are all this one, with one memory.
+        capability: The compute capability that torch is told of, an H100's. A test may set another.
     """
 
     def __init__(self, size):
@@ -37,6 +38,7 @@ class Device:
         self.timeline = Timeline()
         self.generator = Generator("cuda").manual_seed(0)
         self.cards = 1
+        self.capability = (9, 0)
         self.is_on = True
         self._lock = threading.Lock()
 

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from lc_ray.cluster.ward.blocks import blocks
+from lc_ray.devices import local_device
 from lc_ray.errors import InputError
 
 _KEPT = (torch.float16, torch.float32, torch.float64)
+_FOR_THE_CPU = "device='cpu'"
 
 
 def as_matrix(x: Any) -> np.ndarray | Tensor:
@@ -73,9 +75,9 @@ def warn_of_square_distances(matrix: np.ndarray | Tensor) -> None:
 
 
 def resolve_device(device: str | torch.device | None) -> torch.device:
-    """Choose the device that Ward runs on. None means a GPU if there is one."""
+    """Choose the device that Ward runs on. None means a GPU if there is one. Raise InputError if torch can't use it."""
     if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return torch.device(local_device("auto", _FOR_THE_CPU))
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
@@ -84,10 +86,7 @@ def resolve_device(device: str | torch.device | None) -> torch.device:
         return torch.device("cpu")
     if chosen.type != "cuda":
         raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
-    count = torch.cuda.device_count()
-    if (chosen.index or 0) >= count:
-        raise InputError(f"device is '{chosen}', but torch sees {count} CUDA GPUs here. Use 'cpu'.")
-    return chosen
+    return torch.device(local_device(str(chosen), _FOR_THE_CPU))
 
 
 def working_itemsize(matrix: np.ndarray | Tensor) -> int:
