@@ -188,6 +188,19 @@ def has_bfloat16(device: str) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
 
 
+def lack_of_tensor_cores(device: str) -> str | None:
+    """Say so if Ward can't use a GPU's tensor cores. Triton compiles for those only from the A100 on."""
+    import torch
+
+    major, minor = torch.cuda.get_device_capability(device)
+    if major >= 8:
+        return None
+    return (
+        "Ward runs in plain torch, which is slower, because its search needs the tensor cores of compute capability "
+        f"8.0 or later, as an A100 or an L4 has. {torch.cuda.get_device_name(device)} has {major}.{minor}."
+    )
+
+
 def clustering_device(device: str) -> str:
     """Return the device that clusters. Apple's GPUs have no float64, which clustering needs, so the CPU does."""
     return "cpu" if device == "mps" else device

@@ -15,6 +15,7 @@ from lc_ray.cluster.ward.lists import Lists, Tighten, tighten
 from lc_ray.cluster.ward.neighbours import SmallRounds
 from lc_ray.cluster.ward.precise import Float64Search, float64_search
 from lc_ray.cluster.ward.threads import own_threads
+from lc_ray.devices import lack_of_tensor_cores
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,10 @@ def _for_cpu(x: Tensor) -> Kernels:
 
 
 def _for_gpu(x: Tensor) -> Kernels:
+    # The search does compile for a T4, but to scalar products that spill their sums out of the registers.
+    if reason := lack_of_tensor_cores(str(x.device)):
+        warnings.warn(reason, stacklevel=2)
+        return PORTABLE
     try:
         from lc_ray.cluster.ward import gpu
     except ImportError:  # torch brings Triton only on Linux

@@ -51,3 +51,11 @@ def test_every_kernel_fits_the_card(capability, tmp_path, monkeypatch):
         else:
             assert "fma." not in compiled.ptx, name
     assert len(names) == 9
+
+
+@pytest.mark.slow
+def test_the_search_has_no_tensor_cores_on_a_t4(tmp_path, monkeypatch):
+    """This is why `lack_of_tensor_cores` keeps the kernels from such a card. If it fails, they may serve there."""
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    launch = next(launch for launch in every_launch() if launch.kernel.fn.__name__ == "compare_blocks")
+    assert "mma." not in compile_for(launch, 75, tmp_path).ptx

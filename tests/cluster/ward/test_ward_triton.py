@@ -89,6 +89,15 @@ def test_a_gpu_without_triton_gives_the_cpus_tree(cuda, case):
     np.testing.assert_array_equal(build_tree(torch.from_numpy(x).to(cuda), PORTABLE), ward(x, device="cpu"))
 
 
+def test_a_t4_searches_in_plain_torch_and_says_so(simulated):
+    simulated.capability = (7, 5)
+    x = normal(0, 1000, 4)
+    with pytest.warns(UserWarning, match=r"plain torch.*tensor cores.*has 7\.5"):
+        tree = ward(x, device="cuda")
+    assert not simulated.kernels
+    assert_is_scipys(x, tree)
+
+
 @pytest.mark.slow
 def test_a_round_takes_few_launches_and_waits(simulated):
     x = normal(0, 300, 12)
