@@ -122,10 +122,10 @@ class ModelSource:
         """Load the checkpoint as the class `kind`, straight onto its GPUs. Also name the weights that it lacks."""
         placement = placing.placement(device, self.gpus)
         if self.spec.is_quantised:
-            options["config"] = quantised.for_device(options.get("config") or self.config(), device)
+            options["config"] = self._without_downloads(options.get("config") or self.config())
         with loading(self.spec.name), placing.explaining_lack_of_room(self.spec.name, self.gpus):
             model, info = kind.from_pretrained(
-                self.place, dtype=dtype, output_loading_info=True, **placement, **options, **self.options()
+                self.place, dtype=dtype, output_loading_info=True, **placement, **options, **self.weight_options()
             )
             placing.check_on_gpus(model, self.spec.name, self.gpus)
             return model if placement else model.to(device), set(info["missing_keys"])
@@ -140,9 +140,9 @@ class ModelSource:
     def merged(self, dtype: torch.dtype, device: str) -> torch.nn.Module:
         """Load an adapter's base model with the adapter, in `dtype`. `device` is where it will run."""
         base = self._base()
-        options = base.options() | {"dtype": torch.float32}
+        options = base.weight_options() | {"dtype": torch.float32}
         if quantised.is_quantised_checkpoint(base.config()):
-            options |= {"dtype": dtype, "config": quantised.for_device(base.config(), device)}
+            options |= {"dtype": dtype, "config": base._without_downloads(base.config())}
             options |= placing.placement(device, self.gpus)
         with loading(self.spec.name):
             return cast(adapters.merged(self.place, self.options()["revision"], base.place, options), dtype)
@@ -151,6 +151,13 @@ class ModelSource:
         """Return the keyword arguments with which `from_pretrained` loads exactly this model from `place`."""
         revision = self._revision_of_files() if self.spec.origin == "hub" else None
         return {"revision": revision, "trust_remote_code": self.trust_remote_code}
+
+    def weight_options(self) -> dict[str, Any]:
+        """Return `options` for loading the weights. Transformers would otherwise run kernels from the hub unasked."""
+        return self.options() | {"use_kernels": False}
+
+    def _without_downloads(self, config: Any) -> Any:
+        return quantised.without_downloads(config, self.spec.name, self.trust_remote_code)
 
     def _revision_of_files(self) -> str:
         """Return the revision of the files at `spec.name`. An adapter's `spec.revision` covers its base model too."""

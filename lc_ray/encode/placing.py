@@ -45,11 +45,9 @@ def placement(device: str, gpus: int) -> dict[str, Any]:
     # A machine that only checks its GPU may lack accelerate. Its one GPU then gets the weights by way of the RAM.
     if not device.startswith("cuda") or (gpus == 1 and importlib.util.find_spec("accelerate") is None):
         return {}
-    # Given a GPU, Transformers would otherwise download compiled kernels from the hub, and run them unasked.
-    plain: dict[str, Any] = {"use_kernels": False}
     if gpus == 1:
-        return plain | {"device_map": {"": torch.device(device).index or 0}}
-    return plain | {"device_map": "balanced", "max_memory": _room(device, gpus)}
+        return {"device_map": {"": torch.device(device).index or 0}}
+    return {"device_map": "balanced", "max_memory": _room(device, gpus)}
 
 
 def spread(model: Any, name: str, device: str, gpus: int) -> torch.nn.Module:
@@ -91,5 +89,6 @@ def explaining_lack_of_room(name: str, gpus: int) -> Iterator[None]:
 
 def _too_large(name: str, gpus: int) -> InputError:
     return InputError(
-        f"{name} doesn't fit on {gpus} GPU(s). Raise --gpus-per-model, ask for lower --layers, or use a 16-bit --dtype."
+        f"{name} doesn't fit on {gpus} GPU(s). Raise --gpus-per-model, ask for lower --layers, or use a 16-bit "
+        "--dtype. FP8 and MXFP4 weights take as much room as any others, since they are expanded."
     )

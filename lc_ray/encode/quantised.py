@@ -6,8 +6,12 @@ from typing import Any
 
 import torch
 
-# Their kernels need a GPU. Transformers expands the weights by itself only on a machine that has none.
-_ONLY_FOR_GPUS = ("fp8", "mxfp4")
+from lc_ray.errors import InputError
+
+# For these methods Transformers downloads kernels from the hub and runs them, for FP8 only at the first batch.
+# It can expand the weights of the first kind instead.
+_EXPANDED = ("fp8", "mxfp8", "mxfp4", "metal")
+_ONLY_WITH_KERNELS = ("eetq",)
 
 
 def is_quantised_checkpoint(config: Any) -> bool:
@@ -42,14 +46,26 @@ def plain_tensors(value: Any) -> Iterator[torch.Tensor]:
         yield value.dequantize() if value.is_quantized else value
 
 
-def for_device(config: Any, device: str) -> Any:
-    """Return the config with which to load a checkpoint on a device that may lack the kernels for its weights."""
-    stated = getattr(config, "quantization_config", None)
-    if device.startswith("cuda") or not isinstance(stated, dict) or stated.get("quant_method") not in _ONLY_FOR_GPUS:
-        return config
-    expanded = copy.deepcopy(config)
-    expanded.quantization_config["dequantize"] = True
-    return expanded
+def without_downloads(config: Any, name: str, trust_remote_code: bool) -> Any:
+    """Return the config with which a checkpoint loads and runs without kernels from the hub.
+
+    Raises:
+        InputError: If the weights can't do without such kernels, and the user hasn't allowed code from the hub.
+    """
+    config = copy.deepcopy(config)
+    for part in (config, config.get_text_config()):
+        stated = getattr(part, "quantization_config", None)
+        if not isinstance(stated, dict):
+            continue
+        method = stated.get("quant_method")
+        if method in _EXPANDED:
+            stated["dequantize"] = True
+        elif method in _ONLY_WITH_KERNELS and not trust_remote_code:
+            raise InputError(
+                f"{name} has {method} weights, whose kernels each node would download from the Hugging Face hub and "
+                "run. Pass --trust-remote-code to allow that, or give a checkpoint that is quantised otherwise."
+            )
+    return config
 
 
 def on_device(model: torch.nn.Module, device: str) -> torch.nn.Module:

@@ -67,7 +67,7 @@ def _hugging_face_head(tagger: TaggerSpec, trust_remote_code: bool) -> torch.nn.
     source = ModelSource(tagger.encoder, trust_remote_code)
     with loading(tagger.url):
         model, info = transformers.AutoModelForTokenClassification.from_pretrained(
-            source.place, dtype=torch.float32, output_loading_info=True, **source.options()
+            source.place, dtype=torch.float32, output_loading_info=True, **source.weight_options()
         )
     if info["missing_keys"]:
         raise InputError(f"{tagger.url} lacks weights, such as {min(info['missing_keys'])}. Save the whole model.")

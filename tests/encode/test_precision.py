@@ -210,6 +210,63 @@ def test_an_fp8_checkpoint_is_read_on_the_cpu_beside_a_gpu(fp8, tmp_path, simula
     assert_right(source, fp8.model)
 
 
+@pytest.fixture
+def no_kernels(monkeypatch):
+    """Fail the test if Transformers asks the hub for a kernel, or looks for layers to replace by one."""
+
+    def refuse(*arguments, **_):
+        pytest.fail(f"Transformers went for a kernel: {arguments[0]!r:.60}")
+
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", refuse)
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", refuse)
+
+
+def hidden_states(model, device):
+    with torch.inference_mode():
+        return model(torch.arange(5, 12, device=device)[None]).last_hidden_state.cpu()
+
+
+def test_an_fp8_checkpoint_runs_on_a_gpu_without_the_hubs_kernels(fp8, tmp_path, monkeypatch, cuda, no_kernels):
+    expected = hidden_states(fp8.model, "cpu")
+    monkeypatch.setattr(finegrained_fp8, "fp8_linear", None)
+    fp8.config.quantization_config = {"quant_method": "fp8", "weight_block_size": [128, 128]}
+    loaded = saved(fp8, tmp_path).model(torch.float32, cuda)
+    torch.testing.assert_close(hidden_states(loaded, cuda), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_an_mxfp4_checkpoint_runs_on_a_gpu_without_the_hubs_kernels(tmp_path, cuda, no_kernels):
+    model = hf.AutoModelForCausalLM.from_config(small_config("gpt_oss", layer_types=["full_attention"] * 2))
+    packed = {}
+    for name, weight in model.named_parameters():
+        if name.endswith(("gate_up_proj", "down_proj")):
+            experts, inputs, outputs = weight.shape
+            # A byte holds two values, and code c stands for c / 2 up to 2. A scale of 124 stands for 1 / 8.
+            codes = torch.randint(5, (experts, outputs, inputs // 32, 16, 2), dtype=torch.uint8)
+            weight.data = (codes.flatten(2) / 16).mT.contiguous()
+            packed[f"{name}_blocks"] = codes[..., 0] + 16 * codes[..., 1]
+            packed[f"{name}_scales"] = torch.full(codes.shape[:3], 124, dtype=torch.uint8)
+        else:
+            packed[name] = weight.data
+    expected = hidden_states(model.model.eval(), "cpu")
+    model.config.quantization_config = {"quant_method": "mxfp4"}
+    saved(model, tmp_path)
+    safetensors.torch.save_file(packed, tmp_path / "model.safetensors")
+    loaded = ModelSource(find(str(tmp_path))).model(torch.float32, cuda)
+    torch.testing.assert_close(hidden_states(loaded, cuda), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_weights_that_only_the_hubs_kernels_can_read_need_trust(tmp_path, no_kernels):
+    model = hf.AutoModelForCausalLM.from_config(small_config("llama"))
+    model.config.quantization_config = {"quant_method": "eetq"}
+    with pytest.raises(InputError, match=r"eetq weights.*--trust-remote-code"):
+        saved(model, tmp_path).model(torch.float16, "cpu")
+
+
+def test_no_layer_is_replaced_by_a_kernel_from_the_hub_on_a_cpu(tmp_path, no_kernels):
+    model = hf.AutoModelForCausalLM.from_config(small_config("llama")).eval()
+    assert_right(saved(model, tmp_path), model.model)
+
+
 def _by_bitsandbytes(**options):
     pytest.importorskip("bitsandbytes")
     return hf.BitsAndBytesConfig(llm_int8_skip_modules=["lm_head", "model.layers.0.mlp.up_proj"], **options)

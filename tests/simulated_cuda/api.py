@@ -42,6 +42,8 @@ def _card(device):
             major=device.capability[0],
             minor=device.capability[1],
             multi_processor_count=132,
+            memory_clock_rate=2_619_000,
+            memory_bus_width=5120,
             shared_memory_per_block_optin=227 * 1024,
         )
 
