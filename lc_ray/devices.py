@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 import threading
 import time
 import warnings
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lc_ray.errors import InputError
+from lc_ray.errors import FaultError, InputError
 
 # The oldest NVIDIA driver for each major release of CUDA, from NVIDIA's guide to compatibility.
 _OLDEST_DRIVER = {"12": 525, "13": 580}
@@ -110,9 +111,25 @@ def _why_cuda_fails(error: Exception) -> str:
             f"The NVIDIA driver is {installed}, and {build}, which needs {needed} or later. "
             "Update the driver, or install a build of torch for an older CUDA."
         )
-    cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
     need = f" {build}, which needs the NVIDIA driver {needed} or later." if needed else ""
-    return f"This machine has a GPU, and CUDA doesn't start: {cause}.{need} See whether `nvidia-smi` works."
+    return f"This machine has a GPU, and CUDA doesn't start: {_cause(error)}.{need} See whether `nvidia-smi` works."
+
+
+def raise_if_gpu_failed(error: Exception) -> None:
+    """Raise FaultError if an error is CUDA's own, so that a caller who explains other errors won't blame the model.
+
+    A failed assertion on the device is left to the caller, since a wrong index in the model causes it.
+    """
+    cause = _cause(error)
+    if cause.startswith(("CUDA error", "cuDNN error")) and "device-side assert" not in cause:
+        raise FaultError(
+            f"The GPU of {socket.gethostname()} failed: {cause}. See in `nvidia-smi` whether another process holds "
+            "it, and check the machine with `lc-ray doctor`."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
 
 
 def driver_version() -> str | None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lc_ray.devices import BUSY
+from lc_ray.devices import BUSY, raise_if_gpu_failed
 from lc_ray.encode.attention import without_stalls
 from lc_ray.encode.batches import Batch, Layout
 from lc_ray.encode.cpu import limit_kernel_caches, side_by_side, speed_up, use_integers
@@ -308,6 +308,7 @@ def _needing_text_alone(name: str) -> Iterator[None]:
     except Exception as error:
         if is_out_of_memory(error):
             raise
+        raise_if_gpu_failed(error)
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"{name} doesn't give a vector for each piece of a text in each of its layers ({cause:.200}). "

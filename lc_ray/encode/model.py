@@ -17,6 +17,7 @@ import transformers
 from torch.overrides import TorchFunctionMode
 from transformers.utils import cached_file
 
+from lc_ray.devices import raise_if_gpu_failed
 from lc_ray.encode import adapters, embedders, placing, quantised
 from lc_ray.encode.architectures import cast, encoder_of, how_to_load, is_decoder, overflows_float16, text_config
 from lc_ray.encode.fetching import fetched
@@ -355,16 +356,12 @@ def loading(name: str) -> Iterator[None]:
     except (InputError, FaultError):
         raise
     except Exception as error:  # The hub, tokenizers and safetensors each raise different classes.
+        raise_if_gpu_failed(error)
         if "trust_remote_code" in str(error):
             raise InputError(
                 f"{name} comes with its own Python code. Read it, then pass --trust-remote-code to run it."
             ) from error
         cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        if isinstance(error, torch.AcceleratorError) or cause.startswith("CUDA error"):
-            raise FaultError(
-                f"The GPU of {socket.gethostname()} failed as a model was loaded onto it: {cause}. "
-                "See in `nvidia-smi` whether another process holds it, and check the machine with `lc-ray doctor`."
-            ) from error
         raise UnusableModelError(
             f"Can't load the model {name}: {cause}.",
             "Give --model a Hugging Face name such as "

@@ -12,7 +12,9 @@ import transformers
 import lc_ray
 from lc_ray import devices, engine
 from lc_ray.doctor.examining import examine
+from lc_ray.encode.encoder import Encoder
 from lc_ray.encode.model import ModelSource, find
+from lc_ray.encode.reading import Reading
 from lc_ray.engine.actors import on_device
 from lc_ray.errors import FaultError, InputError
 
@@ -156,14 +158,15 @@ def test_a_gpu_that_the_user_has_hidden_is_no_problem(machine, monkeypatch, visi
         assert devices.local_device("auto") == "cpu"
 
 
-def test_a_gpu_that_fails_under_a_model_is_blamed_itself(model_dir, monkeypatch):
+@pytest.mark.parametrize("step", ["to", "forward"])
+def test_a_gpu_that_fails_under_a_model_is_blamed_itself(model_dir, monkeypatch, step):
     def busy(*_, **__):
         raise torch.AcceleratorError("CUDA error: CUDA-capable device(s) is/are busy or unavailable\nCompile with")
 
     source = ModelSource(find(model_dir))
-    monkeypatch.setattr(transformers.PreTrainedModel, "to", busy)
+    monkeypatch.setattr(transformers.BertModel, step, busy)
     with pytest.raises(FaultError, match=r"The GPU of .* busy or unavailable. See in `nvidia-smi`"):
-        source.model(torch.float32, "cpu")
+        Encoder(source, "float32", "cpu", Reading())
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

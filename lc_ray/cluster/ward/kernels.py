@@ -110,7 +110,8 @@ def _for_cpu(x: Tensor) -> Kernels:
 
 def _for_gpu(x: Tensor) -> Kernels:
     # The search does compile for a T4, but to scalar products that spill their sums out of the registers.
-    if reason := lack_of_tensor_cores(str(x.device)):
+    reason = lack_of_tensor_cores(str(x.device))
+    if reason:
         warnings.warn(reason, stacklevel=2)
         return PORTABLE
     try:
