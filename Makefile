@@ -7,7 +7,7 @@ ISOLATED := unshare --map-root-user --net --mount sh -c 'ip link set lo up && ex
 # Two processes share the cores, so idle threads must sleep and not spin.
 PYTEST_ON_TWO := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs gpu-check pack
+.PHONY: demo install test test-slow test-faults test-nodes bcn-on-nodes test-models lint docs check-images gpu-check pack
 
 demo: .venv/installed  ## Real BERT on the shipped sample
 	$(BIN)/lc-ray demo
@@ -40,6 +40,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev  ## Build the manual into build/site. A broken link fails it. `.venv/bin/mkdocs serve` shows it
 	$(BIN)/mkdocs build --strict
+
+check-images:  ## Resolve both Docker images, install the CPU one and run a job from it. Needs PyPI, and no Docker
+	$(PYTHON) docker/check.py
 
 # It installs nothing: it uses .venv if `make install` has made one, and otherwise $(PYTHON) as it is.
 # Optional: SIZES=200000,1000000 VECTORS=RUN or a .npy file, CORPUS=text split at spaces, MODEL=NAME, ARGS=--help

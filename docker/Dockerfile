@@ -1,4 +1,4 @@
-# Build from the project's root. Neither image has been built.
+# Build from the project's root. Neither image has been built, but `make check-images` tries what they install.
 #   docker build --platform linux/amd64 -f docker/Dockerfile --target cpu -t lc-ray:cpu .
 #   docker build --platform linux/amd64 -f docker/Dockerfile --target cuda -t lc-ray:cuda .
 # The nodes are x86, and without --platform an ARM laptop would build for itself.
