@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import xxhash
 
 from lc_ray.corpus.letter_case import all_loosely_lowered
 
 
 def text_hashes(texts: pa.ChunkedArray, seed: int) -> np.ndarray:
     """Hash each text's UTF-8 bytes with XXH3-64."""
+    # The import is here so that a machine that only checks its GPU needs no xxhash.
+    import xxhash
+
     encoded = texts.cast(pa.binary()).to_pylist()
     return np.array([xxhash.xxh3_64_intdigest(text, seed) for text in encoded], np.uint64)
 

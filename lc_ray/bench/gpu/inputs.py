@@ -15,6 +15,7 @@ import pyarrow as pa
 from lc_ray.bench.synthetic import synthetic_vectors
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
+_LARGEST_USUAL = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Inputs:
         vectors: A .npy file of vectors to cluster, or a run whose last layer is clustered.
             None stands for synthetic ones.
         sizes: The numbers of vectors on which clustering is timed.
+        decoder: A decoder's folder or name. None stands for a small Llama with random weights.
     """
 
     device: str = "cuda"
@@ -37,6 +39,11 @@ class Inputs:
     corpus: str | None = None
     vectors: str | None = None
     sizes: tuple[int, ...] = (200_000, 1_000_000, 5_000_000)
+    decoder: str | None = None
+
+    def usual_sizes(self) -> list[int]:
+        """List the sizes that take seconds. The part `large_ward` times the others."""
+        return [size for size in self.sizes if size <= _LARGEST_USUAL]
 
     def sentences(self, count: int) -> pa.ListArray:
         """Return the corpus's first `count` sentences as lists of words. A short corpus is repeated."""

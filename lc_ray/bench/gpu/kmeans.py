@@ -19,7 +19,6 @@ _MOST_EXTRA_ERROR = 0.03
 # A library that works in float32 may stop while a few vectors still lie on the wrong side.
 _MOST_MISPLACED = {"torch": 0.0, "cuml": 0.01, "faiss": 0.01}
 _TIMED_ITERATIONS = 20
-_MOST_TIMED = 1_000_000
 _MOST_FOR_SCIKIT_LEARN = 5_000
 
 
@@ -45,7 +44,7 @@ def check(inputs: Inputs) -> Iterator[Row]:
 def measure(inputs: Inputs) -> Iterator[Row]:
     """Time the seeding and 20 iterations, from vectors in RAM to labels in RAM. scikit-learn gets a small size."""
     k = 5 if inputs.quick else 1000
-    sizes = [_MOST_FOR_SCIKIT_LEARN, *(size for size in inputs.sizes if _MOST_FOR_SCIKIT_LEARN < size <= _MOST_TIMED)]
+    sizes = [_MOST_FOR_SCIKIT_LEARN, *(size for size in inputs.usual_sizes() if size > _MOST_FOR_SCIKIT_LEARN)]
     for size in [300] if inputs.quick else sizes:
         x = inputs.some_vectors(size)
         shape = {"vectors": len(x), "k": min(k, len(x) // 2)}

@@ -23,7 +23,7 @@ _CHECKED_SHARDS = 6
 
 def check(inputs: Inputs) -> list[Row]:
     """Compare the GPU's concepts and confidences with a float64 softmax over the CPU's vectors."""
-    expected = models.reference(inputs)
+    expected = models.reference(inputs, models.model_source(inputs))
     classifier = _random_classifier(expected.vectors)
     centred = expected.vectors.astype(np.float64) - classifier.mean.numpy()
     probabilities = softmax(centred @ classifier.weight.numpy().T + classifier.bias.numpy(), axis=1)
@@ -46,10 +46,12 @@ def check(inputs: Inputs) -> list[Row]:
 
 def measure(inputs: Inputs) -> list[Row]:
     """Time labelling in float16. Loading the model is not timed, and no file is written."""
-    classifier = _random_classifier(models.reference(inputs).vectors)
+    source = models.model_source(inputs)
+    classifier = _random_classifier(models.reference(inputs, source).vectors)
     with closing(_labeller(inputs, classifier, "float16")) as labeller:
         assign = partial(labeller.assign, advance=models.ignore_progress)
-        return models.measure_beside_peers(inputs, "lc-ray, from split text to concepts on the host", labeller, assign)
+        what = "lc-ray, from split text to concepts on the host"
+        return models.measure_beside_peers(inputs, what, source, "float16", labeller, assign)
 
 
 def _random_classifier(vectors: np.ndarray) -> Classifier:

@@ -12,12 +12,16 @@ import torch
 
 import lc_ray
 from lc_ray.bench.gpu.inputs import Inputs
+from lc_ray.devices import driver_version, gpu_problem
 
 Result = TypeVar("Result")
 
 
 def describe_machine(device: str) -> dict[str, Any]:
-    """Name the GPU and the libraries' versions. Raise ValueError if torch sees no GPU."""
+    """Name the GPU and the libraries' versions. Raise ValueError if torch has no GPU that it can use."""
+    problem = gpu_problem(device)
+    if problem:
+        raise ValueError(problem)
     if not torch.cuda.is_available():
         raise ValueError(f"torch {torch.__version__} sees no CUDA GPU.")
     card = torch.cuda.get_device_properties(device)
@@ -25,6 +29,7 @@ def describe_machine(device: str) -> dict[str, Any]:
         "gpu": card.name,
         "gpu memory, GiB": round(card.total_memory / 2**30, 1),
         "compute capability": f"{card.major}.{card.minor}",
+        "driver": driver_version(),
         "cores": os.cpu_count(),
         "python": platform.python_version(),
         "cuda": torch.version.cuda,
@@ -40,6 +45,7 @@ def describe_inputs(inputs: Inputs) -> dict[str, Any]:
         "vectors": Path(inputs.vectors).name if inputs.vectors else "synthetic",
         "corpus": Path(inputs.corpus).name if inputs.corpus else "the shipped sample, repeated",
         "model": Path(inputs.model).name if inputs.model else "random weights",
+        "decoder": Path(inputs.decoder).name if inputs.decoder else "random weights",
     }
 
 

@@ -1,4 +1,4 @@
-"""What the checks of extraction and of labelling share: the model, the CPU's answer, the shards and the peers."""
+"""What the parts that run a model share: the model, the CPU's answer, the shards and the peers."""
 
 import time
 from collections import Counter
@@ -52,9 +52,17 @@ class Sizes:
 class Reference:
     """Sentences, and the CPU's vectors for their words, from one sentence at a time in float32."""
 
-    sentences: pa.ListArray  # drawn at random from a few, so that no two batches are alike
+    known: list[list[str]]  # a few different sentences
+    sentences: pa.ListArray  # drawn at random from those, so that no two batches are alike
     vectors: np.ndarray  # (words of those few, width), at the last layer
     rows: np.ndarray  # for each word of `sentences` that has pieces, its row of `vectors`
+
+    def errors(self, found: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Measure how far each found vector is from its row of `vectors`, as a share of that row's length."""
+        rows = self.rows if rows is None else rows
+        gaps = self.vectors[rows]
+        gaps -= found
+        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps)) / np.linalg.norm(self.vectors, axis=1)[rows]
 
 
 @cache
@@ -68,8 +76,12 @@ def model_source(inputs: Inputs) -> ModelSource:
         config = transformers.BertConfig.from_dict({"vocab_size": len(tokenizer)} | (_TINY if inputs.quick else {}))
         torch.manual_seed(0)
         model = transformers.AutoModel.from_config(config)
+    return source_of(inputs.model or "BERT with random weights", model, tokenizer)
+
+
+def source_of(name: str, model: Any, tokenizer: Any) -> ModelSource:
+    """Describe a loaded model without hashing its weights, for which the machine may lack the library."""
     text = model.config.get_text_config()
-    name = inputs.model or "BERT with random weights"
     spec = ModelSpec(name, "memory", "", text.num_hidden_layers, text.hidden_size, model.num_parameters())
     return ModelSource(spec, loaded=(model, tokenizer))
 
@@ -94,19 +106,23 @@ def _wordpiece(sentences: pa.ListArray) -> Any:
 
 
 @cache
-def reference(inputs: Inputs) -> Reference:
+def reference(inputs: Inputs, source: ModelSource) -> Reference:
     """Compute the CPU's answer, with none of lc-ray's batching or pooling."""
     sizes = Sizes.of(inputs)
-    source = model_source(inputs)
-    plain = Plain(source.model(torch.float32, "cpu"), source.tokenizer(), "cpu")
     read = inputs.sentences(10 * sizes.known).to_pylist()
     known = [words for words in read if len(" ".join(words)) <= _LONGEST_CHECKED][: sizes.known]
-    with_erased = [plain.one_sentence(words, source.spec.depth) for words in known]
-    vectors = [own[own.any(1)] for own in with_erased]
+    vectors = plain_vectors(source, known, "float32", "cpu")
     edges = np.cumsum([0, *map(len, vectors)])
     drawn = np.random.default_rng(0).integers(len(known), size=sizes.checked)
     rows = np.concatenate([np.arange(edges[number], edges[number + 1]) for number in drawn])
-    return Reference(pa.array(known).take(drawn), np.concatenate(vectors), rows)
+    return Reference(known, pa.array(known).take(drawn), np.concatenate(vectors), rows)
+
+
+def plain_vectors(source: ModelSource, sentences: list[list[str]], dtype: str, device: str) -> list[np.ndarray]:
+    """Give each sentence's last-layer vectors from Transformers alone, but for words that the tokenizer erases."""
+    plain = Plain(source.model(getattr(torch, dtype), device), source.tokenizer(), device)
+    with_erased = [plain.one_sentence(words, source.spec.depth) for words in sentences]
+    return [own[own.any(1)] for own in with_erased]
 
 
 class _Worker:
@@ -148,20 +164,21 @@ def timed(what: str, sentences: int, work: Callable[[], object]) -> Row:
     return {"what": what, "sentences": sentences, "seconds": seconds, "sentences a second": round(sentences / seconds)}
 
 
-def measure_beside_peers(inputs: Inputs, what: str, worker: InTurn, work: Callable[[Words], Any]) -> list[Row]:
+def measure_beside_peers(
+    inputs: Inputs, what: str, source: ModelSource, dtype: str, worker: InTurn, work: Callable[[Words], Any]
+) -> list[Row]:
     """Time two passes of `work` over the shards, then the bare forward pass, and one sentence at a time.
 
     The first pass also tokenises every word type, and page-locks the memory that later shards use again.
     """
     sizes = Sizes.of(inputs)
-    source = model_source(inputs)
     sentences = inputs.sentences(sizes.timed)
     size = shard_size(inputs.device, 1, len(sentences), len(sentences.values) * source.spec.width * 2)
     rows = [
         timed(f"{what}, {which} pass", len(sentences), lambda: in_shards(inputs, sentences, size, work))
         for which in ("first", "second")
     ]
-    plain = Plain(source.model(torch.float16, inputs.device), source.tokenizer(), inputs.device)
+    plain = Plain(source.model(getattr(torch, dtype), inputs.device), source.tokenizer(), inputs.device)
     rows.append(_bare_forward(plain, worker.encoder, sentences.slice(0, sizes.bare), size))
     few = sentences.slice(0, sizes.one_at_a_time).to_pylist()
     rows.append(_one_at_a_time(source, few, inputs.device))

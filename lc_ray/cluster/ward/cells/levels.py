@@ -175,7 +175,11 @@ class _InMemory:
 
 
 def approximate_in_memory(
-    x: np.ndarray, weights: np.ndarray | None, device: torch.device, progress: Progress | None = None
+    x: np.ndarray,
+    weights: np.ndarray | None,
+    device: torch.device,
+    progress: Progress | None = None,
+    cell_size: int | None = None,
 ) -> tuple[np.ndarray, Audit]:
     """Do `approximate_tree` in this process, for finite floats. The device holds only a region at a time."""
 
@@ -184,7 +188,7 @@ def approximate_in_memory(
             step(item, device)
             yield 1
 
-    return approximate_tree(_InMemory(x, weights), ShelfInMemory(), run, CELL_SIZES[device.type], progress)
+    return approximate_tree(_InMemory(x, weights), ShelfInMemory(), run, cell_size or CELL_SIZES[device.type], progress)
 
 
 def memory_needed(n: int, d: int, device: str, cell_size: int) -> int:
