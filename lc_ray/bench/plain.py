@@ -25,10 +25,22 @@ class Plain:
     def one_sentence(self, words: list[str], layer: int) -> np.ndarray:
         """Return (words, width) vectors: the mean of each word's pieces, or 0 for a word with none."""
         inputs = self._tokenize(words, return_tensors="pt")
+        owner = np.array([-1 if word is None else word for word in inputs.word_ids()])
+        return self._means(inputs, owner == np.arange(len(words))[:, None], layer)
+
+    def one_text(self, words: list[str], layer: int) -> np.ndarray:
+        """Do the same, but tokenise the words as one text with spaces. A word has the pieces that overlap it."""
+        inputs = self.tokenizer(" ".join(words), truncation=True, return_offsets_mapping=True, return_tensors="pt")
+        piece_starts, piece_ends = inputs.pop("offset_mapping")[0].numpy().T
+        lengths = np.array([len(word) for word in words])[:, None]
+        ends = np.cumsum(lengths + 1, axis=0) - 1
+        return self._means(inputs, (piece_starts < ends) & (piece_ends > ends - lengths), layer)
+
+    def _means(self, inputs: Any, is_member: np.ndarray, layer: int) -> np.ndarray:
+        """Run the model, and average for each word the pieces that its row of `is_member` marks."""
         with torch.inference_mode():
             states = self.model(**inputs.to(self.device), output_hidden_states=True).hidden_states
-        owner = np.array([-1 if word is None else word for word in inputs.word_ids()])
-        member = (owner == np.arange(len(words))[:, None]).astype(np.float32)
+        member = is_member.astype(np.float32)
         pieces = states[layer][0].float().cpu()
         return (torch.from_numpy(member) @ pieces).numpy() / np.maximum(member.sum(1, keepdims=True), 1)
 

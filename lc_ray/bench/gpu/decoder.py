@@ -51,7 +51,7 @@ def measure(inputs: Inputs) -> list[Row]:
 def _source(inputs: Inputs) -> ModelSource:
     """Load the user's decoder, or else make a Llama with random weights. The weights are rounded to bfloat16."""
     if inputs.decoder:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(inputs.decoder, add_prefix_space=True)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(inputs.decoder)
         model = transformers.AutoModel.from_pretrained(inputs.decoder, dtype=torch.bfloat16)
     else:
         tokenizer = _byte_pairs(inputs.sentences(50 if inputs.quick else 20_000).to_pylist())
@@ -64,9 +64,9 @@ def _source(inputs: Inputs) -> ModelSource:
 
 
 def _byte_pairs(sentences: list[list[str]]) -> Any:
-    """Train a byte-level tokenizer on the text. It gives a word the same pieces alone as in its sentence."""
+    """Train a byte-level tokenizer on the text."""
     backend = Tokenizer(BPE())
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(
         vocab_size=_VOCABULARY_SIZE, special_tokens=["<s>"], initial_alphabet=alphabet, show_progress=False

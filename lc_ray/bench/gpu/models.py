@@ -121,7 +121,8 @@ def reference(inputs: Inputs, source: ModelSource) -> Reference:
 def plain_vectors(source: ModelSource, sentences: list[list[str]], dtype: str, device: str) -> list[np.ndarray]:
     """Give each sentence's last-layer vectors from Transformers alone, but for words that the tokenizer erases."""
     plain = Plain(source.model(getattr(torch, dtype), device), source.tokenizer(), device)
-    with_erased = [plain.one_sentence(words, source.spec.depth) for words in sentences]
+    encode = plain.one_text if source.spec.is_decoder else plain.one_sentence
+    with_erased = [encode(words, source.spec.depth) for words in sentences]
     return [own[own.any(1)] for own in with_erased]
 
 
