@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
-# Runs a command in a network and a mount table of its own, where nodes can reach nothing and a disk can be filled.
-ISOLATED := unshare --map-root-user --net --mount sh -c 'ip link set lo up && exec "$$@"' -
+# Runs a command in namespaces of its own, where it can make hosts that reach nothing else, and fill a disk.
+ISOLATED := tests/isolated
 
 # Two processes share the cores, so idle threads must sleep and not spin.
 PYTEST_ON_TWO := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
@@ -20,7 +20,7 @@ test: .venv/installed-dev  ## Needs no network and no GPU
 test-slow: .venv/installed-dev  ## The tests that take too long for `make test`. They need no network either
 	$(PYTEST_ON_TWO) -m slow --durations 10 --timeout 900
 
-test-faults: .venv/installed-dev  ## Jobs and faults on a cluster of several nodes; needs Linux
+test-faults: .venv/installed-dev  ## Jobs and faults on several hosts, and under Slurm; needs Linux
 	$(ISOLATED) $(BIN)/pytest -m faults $(ARGS)
 
 test-nodes: .venv/installed-dev  ## The part of those that CI runs: a BCN that loses a node and then its driver

@@ -1,4 +1,4 @@
-"""Build a BCN on three Ray nodes and an S3 server, losing a node and then the driver, and check every sentence.
+"""Build a BCN on three hosts that share only an S3 server, losing a node and then the driver. Check every sentence.
 
 `make test-nodes` runs a small one. For a large one, with SeaweedFS's `weed` on the PATH as the store:
 
@@ -8,6 +8,7 @@
 import argparse
 import itertools
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -16,6 +17,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -27,17 +29,17 @@ import s3fs
 import tiny
 import torch
 import transformers as hf
-from nodes import Cluster, family, kill, wait_until
+from nodes import STORE, empty_cluster, family, kill, wait_until
 
 SHARD_SIZE = 10_000
 
 
 @contextmanager
 def seaweed(home):
-    """Serve S3 from SeaweedFS on loopback. The keys, region and endpoint are explicit, as in `s3.serving`."""
+    """Serve S3 from SeaweedFS. The keys, region and endpoint are explicit, as in `s3.serving`."""
     keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": moto.SECRET}
-    place = {"AWS_DEFAULT_REGION": "us-east-1", "AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}
-    options = ["-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
+    place = {"AWS_DEFAULT_REGION": "us-east-1", "AWS_ENDPOINT_URL": f"http://{STORE}:8333"}
+    options = ["-s3", f"-ip={STORE}", f"-ip.bind={STORE}", "-master.telemetry=false", "-s3.port.iceberg=0"]
     options += [f"-dir={home}", "-volume.max=100", "-master.volumeSizeLimitMB=1024"]
     with pytest.MonkeyPatch.context() as patch, Path(home, "weed.log").open("w") as log:
         for name, value in (keys | place | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
@@ -45,7 +47,7 @@ def seaweed(home):
         server = psutil.Popen(["weed", "server", *options], stdout=log, stderr=log, cwd=home)
         try:
             wait_until(lambda: any(link.laddr.port == 8333 for link in server.net_connections()))
-            yield
+            yield SimpleNamespace()  # Unlike moto, it can't be slowed.
         finally:
             kill(family(server))
 
@@ -66,6 +68,9 @@ class Driver:
                 self._peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1])
             time.sleep(0.2)
 
+    def has_said(self, text):
+        return text.encode() in os.pread(self._err.fileno(), 2**24, 0)
+
     def end(self, code=0):
         self.watch()
         self._err.seek(0), self._out.seek(0)
@@ -82,6 +87,7 @@ def write_inputs(fs, bucket, home, lines, sentences, tokenizer):
     config = hf.BertConfig(vocab_size=len(tokenizer), **tiny.SIZES | {"num_hidden_layers": 1})
     for part in (hf.BertModel(config), tokenizer):
         part.save_pretrained(home / "model")
+    fs.put(str(home / "model"), f"{bucket}/model", recursive=True)
     fs.pipe_file(f"{bucket}/run.txt", "\n".join(lines[:2000]).encode())
     with (home / "corpus.txt").open("w", encoding="utf-8") as file:
         file.writelines(f"{line} {number}\n" for number, line in zip(range(sentences), itertools.cycle(lines)))
@@ -110,27 +116,23 @@ def check_labelled_once(fs, bucket, sentences, summary):
 
 def trial(lines, sentences, tokenizer, shard_size=SHARD_SIZE):
     """Run the whole job, and return each command's figures."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
-        cluster = Cluster(home, 22000)
-        for name, value in cluster.variables.items():
-            patch.setenv(name, value)
-        try:
-            with seaweed(home) if shutil.which("weed") else moto.serving():
-                cluster.start_head()
-                workers = [cluster.add_node() for _ in range(3)]
-                return _job(cluster, workers[0], Path(home), lines, sentences, tokenizer, shard_size)
-        finally:
-            cluster.close()
+    with (
+        empty_cluster(22000) as cluster,
+        seaweed(cluster.home) if shutil.which("weed") else moto.serving(STORE) as store,
+    ):
+        cluster.start_head("--include-dashboard=false")
+        workers = cluster.add_nodes(3)
+        return _job(cluster, store, workers[0], cluster.home, lines, sentences, tokenizer, shard_size)
 
 
-def _job(cluster, doomed_node, home, lines, sentences, tokenizer, shard_size):
+def _job(cluster, store, doomed_node, home, lines, sentences, tokenizer, shard_size):
     fs, bucket = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True), "s3://trial"
     fs.mkdir(bucket)
     write_inputs(fs, bucket, home, lines, sentences, tokenizer)
     on_nodes = ["--address", cluster.address, "--workers", 3, "--device", "cpu"]
     figures = {"store": "SeaweedFS" if shutil.which("weed") else "moto"}
 
-    run = ["run", f"{bucket}/run.txt", "-o", f"{bucket}/run", "--model", home / "model", "--pretokenized", "-k", 30]
+    run = ["run", f"{bucket}/run.txt", "-o", f"{bucket}/run", "--model", f"{bucket}/model", "--pretokenized", "-k", 30]
     figures["run"] = Driver(*run, "--layers", 1, "--tagset", "casing", "--backend", "sharded", *on_nodes).end()
     figures["bcn train"] = Driver("bcn", "train", f"{bucket}/run", "--threshold", 0.97, "--device", "cpu").end()
 
@@ -143,13 +145,18 @@ def _job(cluster, doomed_node, home, lines, sentences, tokenizer, shard_size):
 
     build = ["bcn", "build", f"{bucket}/run", f"{bucket}/corpus.txt", "-o", f"{bucket}/bcn", "--shard-size", shard_size]
     first = Driver(*build, *on_nodes)
-    # The node must have work in hand when it is lost.
-    first.watch(until=lambda: has_reached(0.25)() and len(cluster.processes("ray::PoolActor.run")) == 3)
+    first.watch(until=has_reached(0.25))
+    # The node must have work in hand when it is lost. A slow store keeps the others from finishing meanwhile.
+    store.seconds_a_request = 1
+    first.watch(until=lambda: len(cluster.processes("ray::PoolActor.run")) == 3)
     kill(family(doomed_node))
+    first.watch(until=lambda: first.has_said("Ray lost a worker"))
+    store.seconds_a_request = 0
     first.watch(until=has_reached(0.6))
     first.process.kill()
     figures["bcn build, killed"] = first.end(-9)
-    cluster.add_node()
+    fs.rm_file(f"{bucket}/bcn/.lock")  # or the next driver would wait for the lease to end
+    cluster.add_node(host=cluster.hosts[0])
     second = Driver(*build, *on_nodes)
     figures["bcn build, resumed"] = second.end() | {"sentences": second.summary["labelled_now"]}
     assert "Ray lost a worker" in first.said and 0 < second.summary["labelled_now"] < 0.6 * sentences, first.said

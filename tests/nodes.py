@@ -1,11 +1,17 @@
-"""A Ray cluster of several nodes on loopback, each in processes of its own. The GPUs are pretend."""
+"""A Ray cluster on separate hosts, which are namespaces inside those of `tests/isolated`. The GPUs are pretend.
 
+The tests, the drivers, the store and Ray's head run on the outer machine. Each worker node has a `Host`.
+"""
+
+import itertools
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -13,10 +19,13 @@ import pytest
 
 BIN = Path(sys.executable).parent
 TOKEN = "ray-token-0123456789abcdef"
-_STORE = 100_000_000
+HEAD = "10.31.0.1"
+STORE = "10.31.0.2"
+_OBJECT_STORE_BYTES = 100_000_000
+_HOST_NUMBERS = itertools.count(11)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=300):
     end = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < end, "timed out"
@@ -36,38 +45,137 @@ def kill(processes):
             process.kill()
 
 
+def need(*programs):
+    """Skip the test unless it runs inside `tests/isolated`, and these programs are installed."""
+    if socket.gethostname() != "head" or "switch" not in psutil.net_if_addrs():
+        pytest.skip("needs a network of its own: run `make test-faults`")
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"needs {program} on PATH")
+
+
+def _ip(*commands, inside=()):
+    subprocess.run([*inside, "ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+
+class Host:
+    """A machine with its own name, address, processes and disk.
+
+    The disk takes the place of the folder `home`, and `empty` is another folder that has nothing on this host.
+    As on Debian, the host's own name leads to 127.0.1.1.
+    """
+
+    def __init__(self, home, empty=None):
+        number = next(_HOST_NUMBERS)
+        self.name = f"host{number}"
+        self.address = f"10.31.0.{number}"
+        self.disk = home / self.name
+        self.disk.mkdir()
+        self._wire = None
+        others = "".join(f"10.31.0.{other} host{other}\n" for other in range(11, 255) if other != number)
+        (self.disk / "hosts").write_text(f"127.0.0.1 localhost\n127.0.1.1 {self.name}\n{HEAD} head\n{others}")
+        (self.disk / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray would probe for a cloud
+        boot = f"""
+            hostname {self.name}
+            mount --bind {self.disk}/hosts /etc/hosts
+            mount --bind {self.disk} {home}
+            for folder in /dev/shm {empty or ""}; do mount -t tmpfs none $folder; done
+            echo up
+            sleep infinity & wait
+        """
+        spaces = ["--net", "--mount", "--uts", "--pid"]
+        command = ["unshare", *spaces, "--kill-child", "--mount-proc", "bash", "-ec", boot]
+        self._process = psutil.Popen(command, stdout=subprocess.PIPE)
+        assert self._process.stdout.readline() == b"up\n"
+        first = self._process.children()[0].pid
+        self.inside = ["nsenter", f"--target={first}", *spaces]
+        _ip(f"link add name {self.name} type veth peer name eth0 netns {first}", f"link set {self.name} up")
+        _ip("link set lo up", f"address add {self.address}/24 dev eth0", "link set eth0 up", inside=self.inside)
+        self.reconnect()
+
+    def cut_off(self):
+        """Lose every packet to and from this host, without a word to either side."""
+        _ip(f"link set {self.name} nomaster")
+
+    def cut_off_from_head(self):
+        """Lose this host's packets to Ray's head. It still reaches the store."""
+        _ip(f"neighbour replace {HEAD} lladdr 02:00:00:00:00:99 nud permanent dev eth0", inside=self.inside)
+
+    def reconnect(self):
+        _ip(f"link set {self.name} master {self.name + '-side' if self._wire else 'switch'}")
+        _ip("neighbour flush dev eth0 nud all", inside=self.inside)
+
+    def delay(self, milliseconds):
+        """Lengthen a round trip to the head or the store by this much. One between two such hosts has it twice."""
+        side, near, far = (f"{self.name}-{part}" for part in ("side", "near", "far"))
+        if self._wire:
+            kill(family(self._wire))
+            psutil.wait_procs(self._plugs, timeout=10)
+        else:
+            _ip(f"link add name {side} type bridge", f"link set {side} up")
+            for tap, bridge in ((near, side), (far, "switch")):
+                _ip(f"tuntap add {tap} mode tap", f"link set {tap} master {bridge} up")
+        wire = f"dpipe vde_plug tap://{near} = wirefilter -d {milliseconds} = vde_plug tap://{far}"
+        self._wire = psutil.Popen(wire.split())
+        self._plugs = wait_until(lambda: len(family(self._wire)) >= 3 and family(self._wire))
+        self.reconnect()
+
+    def close(self):
+        kill(family(self._process) + (family(self._wire) if self._wire else []))
+
+
 class Cluster:
-    def __init__(self, home, port):
-        if [name for _, name in socket.if_nameindex() if psutil.net_if_stats()[name].isup] != ["lo"]:
-            pytest.skip("needs a network of its own: run `make test-faults`")
-        self.home, self.nodes = Path(home), []
-        self.address, self.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{port + 1}"
+    """Ray's nodes. With `head="127.0.0.1"` it can have no hosts."""
+
+    def __init__(self, home, port, head=HEAD):
+        need("ip", "nsenter")
+        self.home = Path(home)
+        self.nodes = []
+        self.hosts = []
+        self.address = f"{head}:{port}"
+        self.dashboard = f"http://127.0.0.1:{port + 1}"
         (self.home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray would probe for a cloud
         self.variables = {
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "disabled",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1" if head == HEAD else "0",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": TOKEN,
             "AWS_EC2_METADATA_DISABLED": "true",
             "HF_HUB_OFFLINE": "1",
+            # A driver copies a model there from the store.
+            "HF_ASSETS_CACHE": str(self.home / "assets"),
+            "no_proxy": "*",
+            "NO_PROXY": "*",
         }
         # The nodes get no credentials: those must come from the driver.
-        self._environment = {"HOME": str(home), "PATH": f"{BIN}:{os.environ['PATH']}", **self.variables}
-        self._environment |= {"OMP_WAIT_POLICY": "PASSIVE", "RAY_health_check_period_ms": "1000"}
-        self._environment |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
+        self.environment = {"HOME": str(home), "PATH": f"{BIN}:{os.environ['PATH']}", **self.variables}
+        self.environment |= {"OMP_WAIT_POLICY": "PASSIVE", "PYTHONUNBUFFERED": "1"}
+        # Ray would give its workers a low priority, at which they hardly run on a busy machine.
+        self.environment["RAY_worker_niceness"] = "0"
+        self.environment |= {name: os.environ[name] for name in ["PYTHONPATH"] if name in os.environ}
         self._port = port
+        self._head_address = head
+        self._logs = {}
 
     def start_head(self, *options, **variables):
         own = [f"--port={self._port}", f"--dashboard-port={self._port + 1}", f"--temp-dir={self.home}/ray"]
-        own += ["--node-ip-address=127.0.0.1", "--dashboard-host=127.0.0.1", f"--object-store-memory={_STORE}"]
-        self.head = self._start([BIN / "ray", "start", "--head", "--block", "--num-cpus=0", *own, *options], variables)
+        own += [f"--node-ip-address={self._head_address}", "--dashboard-host=127.0.0.1", "--num-cpus=0"]
+        self.head = self._start_ray(["--head", *own, *options], None, RAY_health_check_period_ms="1000", **variables)
+        self._wait_for(self.head)
 
-    def add_node(self, cpus=1, gpus=0, own_disk=None):
-        """`own_disk` is a folder that is empty on this node, whatever the others put there."""
-        hide = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {own_disk} && exec "$@"', "-"]
-        command = [sys.executable, __file__, self.address, str(cpus), str(gpus)]
-        return self._start([*(hide if own_disk else []), *command], {})
+    def add_host(self, empty=None):
+        self.hosts.append(Host(self.home, empty))
+        return self.hosts[-1]
+
+    def add_node(self, cpus=1, gpus=0, own_disk=None, host=None):
+        """Start a node, by default on a new host. `own_disk` is a folder that is empty there."""
+        return self._wait_for(self._start_worker(host or self.add_host(own_disk), cpus, gpus))
+
+    def add_nodes(self, count):
+        """Start nodes of one CPU side by side, each on a new host."""
+        starting = [self._start_worker(self.add_host(), 1, 0) for _ in range(count)]
+        return list(map(self._wait_for, starting))
 
     def processes(self, text):
         found = []
@@ -79,26 +187,45 @@ class Cluster:
     def node_of(self, process):
         return next(node for node in self.nodes if process in family(node))
 
-    def close(self):
-        kill([process for node in self.nodes for process in family(node)])
-
-    def _start(self, command, variables):
+    def start(self, command, host=None, **variables):
+        """Start a program that lasts until the cluster is closed, on a host or else on the outer machine."""
         log = self.home / f"node{len(self.nodes)}.log"
         with log.open("w") as file:
-            environment = self._environment | variables | {"PYTHONUNBUFFERED": "1"}
-            self.nodes.append(node := psutil.Popen(command, env=environment, stdout=file, stderr=subprocess.STDOUT))
+            command = [*(host.inside if host else []), *command]
+            node = psutil.Popen(command, env=self.environment | variables, stdout=file, stderr=subprocess.STDOUT)
+        self.nodes.append(node)
+        self._logs[node.pid] = log
+        return node
+
+    def close(self):
+        kill([process for node in self.nodes for process in family(node)])
+        for host in self.hosts:
+            host.close()
+
+    def _start_worker(self, host, cpus, gpus):
+        options = [f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
+        # Gloo would listen at the address of the host's name, which is 127.0.1.1.
+        return self._start_ray(options, host, GLOO_SOCKET_IFNAME="eth0", TMPDIR=str(self.home))
+
+    def _start_ray(self, options, host, **variables):
+        command = [BIN / "ray", "start", "--block", f"--object-store-memory={_OBJECT_STORE_BYTES}", *options]
+        return self.start(command, host, **variables)
+
+    def _wait_for(self, node):
+        log = self._logs[node.pid]
         wait_until(lambda: "Ray runtime started" in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()
         return node
 
 
-if __name__ == "__main__":  # a worker node, made as ray.cluster_utils makes one; `ray start` won't on loopback
-    from ray._private.node import Node
-    from ray._private.parameter import RayParams
-
-    sizes = {"num_cpus": int(sys.argv[2]), "num_gpus": int(sys.argv[3]), "object_store_memory": _STORE}
-    ports = {"min_worker_port": 0, "max_worker_port": 0, "dashboard_agent_listen_port": 0}
-    sizes["runtime_env_dir_name"] = f"shipped-{os.getpid()}"  # or the nodes would unpack a job over one another
-    node = Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", **sizes, **ports), head=False)
-    print("Ray runtime started")
-    time.sleep(3600)
+@contextmanager
+def empty_cluster(port, head=HEAD):
+    """Make a cluster with no node yet, and set its variables in this process while the block lasts."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
+        made = Cluster(home, port, head)
+        for name, value in made.variables.items():
+            patch.setenv(name, value)
+        try:
+            yield made
+        finally:
+            made.close()

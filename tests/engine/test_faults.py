@@ -1,4 +1,4 @@
-"""Jobs and faults on a real cluster: a head without CPUs, worker nodes, token authentication and an S3 server."""
+"""Jobs and faults on a real cluster: a head without CPUs, nodes on other hosts, Ray's token and an S3 server."""
 
 import json
 import os
@@ -6,8 +6,7 @@ import shutil
 import stat
 import subprocess
 import sys
-import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 import requests
 import s3 as s3_server
-from nodes import BIN, TOKEN, Cluster, family, kill, wait_until
+from nodes import BIN, STORE, TOKEN, empty_cluster, family, kill, need, wait_until
 
 import lc_ray
 from lc_ray import engine
@@ -29,17 +28,12 @@ HF_TOKEN = "hf_token0123456789"
 SETTINGS = ["--layers", "2,3", "-k", "12", "--tagset", "casing", "--shard-size", "12", "--device", "cpu"]
 
 
-@contextmanager
-def empty_cluster(port):
-    """Make a cluster with no node yet, and set its variables in this process while the block lasts."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
-        made = Cluster(home, port)
-        for name, value in made.variables.items():
-            patch.setenv(name, value)
-        try:
-            yield made
-        finally:
-            made.close()
+@pytest.fixture(scope="module")
+def s3():
+    """Serve the store where the hosts reach it."""
+    need()
+    with s3_server.serving(STORE) as store:
+        yield store
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +109,7 @@ def test_a_job_outlives_an_actor_and_a_node_and_leaks_no_secret(cluster, s3, dat
     cluster.add_node(gpus=1)
     assert done.returncode == 0 and done.stderr.count("Ray lost a worker") == 2, done.stderr
     agrees(run)
-    logs = [path.read_bytes() for path in (cluster.home / "ray/session_latest/logs").rglob("*") if path.is_file()]
+    logs = [path.read_bytes() for path in (cluster.home).glob("**/session_2*/logs/**/*") if path.is_file()]
     stored = [s3.fs.cat_file(path) for path in s3.fs.find(run)]
     for secret in (s3_server.SECRET, HF_TOKEN):
         assert logs and not any(secret.encode() in text for text in (*logs, *stored, done.stderr.encode()))
@@ -344,7 +338,7 @@ def test_a_head_alone_gets_gpu_nodes_from_the_autoscaler():
             nodes = set()
             assert any(nodes.add(n) or len(nodes) == 2 for n in started.pool(build, range(2000), lambda _: None))
     """
-    with empty_cluster(6379) as made:  # the pretend provider's nodes look for the head there
+    with empty_cluster(6379, "127.0.0.1") as made:  # the pretend provider's nodes look for the head there
         path = made.home / "config.json"
         path.write_text(json.dumps(config))
         variables = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}

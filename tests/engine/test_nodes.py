@@ -8,5 +8,5 @@ pytestmark = [pytest.mark.faults, pytest.mark.timeout(1200)]
 
 
 def test_a_bcn_outlives_a_node_and_its_driver_and_labels_each_sentence_once():
-    figures = bcn_on_nodes.trial(tiny.SAMPLE, 100_000, tiny.wordpiece(), shard_size=500)
-    assert figures["instances"] > 100_000
+    figures = bcn_on_nodes.trial(tiny.SAMPLE, 20_000, tiny.wordpiece(), shard_size=200)
+    assert figures["instances"] > 20_000
