@@ -75,6 +75,10 @@ def main(commands: typer.Typer = app, arguments: list[str] | None = None) -> Non
     except (InputError, MissingPartError, FaultError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError as error:
+        cause = f": {error}" if str(error) else ""
+        print(f"Error: Memory ran out{cause}. Give it more, or less to work on. What is done is kept.", file=sys.stderr)
+        sys.exit(2)
     except OSError as error:
         if error.errno not in _MENDABLE:
             raise

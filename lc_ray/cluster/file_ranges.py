@@ -98,9 +98,7 @@ def _blocks(
 
 def _array_blocks(file: IO[bytes], start: int, stop: int | None) -> Iterator[np.ndarray]:
     """Read rows of a .npy file."""
-    major_version, _ = np.lib.format.read_magic(file)
-    read_header = np.lib.format.read_array_header_1_0 if major_version == 1 else np.lib.format.read_array_header_2_0
-    shape, by_columns, dtype = read_header(file)
+    shape, by_columns, dtype = files.array_header(file)
     if len(shape) != 2 or 0 in shape or dtype.kind not in "fiub":
         # An empty array of this shape and type is enough for the caller to say what is wrong.
         yield np.empty(tuple(min(side, 1) for side in shape), dtype)

@@ -1,5 +1,7 @@
 """Reading a user's own vectors: arrays of NumPy or safetensors, and tables of Parquet, Arrow or CSV."""
 
+import math
+import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -20,6 +22,10 @@ from lc_ray.urls import locate
 
 # These formats can't be read a block at a time.
 READ_WHOLE = (".npz", ".safetensors", ".csv", ".tsv")
+_WITH_LESS_MEMORY = (
+    "`lc-ray cluster` reads a .npy, .parquet or .arrow file in blocks if it is given --approximate, or a cluster's "
+    "--address. Otherwise store fewer vectors, or store them as float16."
+)
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
 _PRINTED_NUMBERS = r"^\[[-+\d.eE,\s]+\]$"
 
@@ -30,10 +36,11 @@ def read_vector_file(url: str, column: str | None, note: Callable[[str], None]) 
     `column` chooses among a table's columns or a file's arrays. `note` is told which were used.
 
     Raises:
-        InputError: If the file can't be read, or doesn't plainly hold one set of vectors.
+        InputError: If the file can't be read, won't fit in memory, or doesn't plainly hold one set of vectors.
     """
     suffix = checked_suffix(url, column)
     with opened(url, suffix) as file:
+        _check_room(file, url, suffix)
         if suffix == ".npy":
             return np.lib.format.read_array(file, allow_pickle=False)
         if suffix == ".npz":
@@ -83,9 +90,64 @@ def opened(url: str, suffix: str) -> Iterator[IO[bytes]]:
             yield file
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, ImportError, MemoryError, zipfile.BadZipFile) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Can't read {url}: {cause}. It must be a whole {suffix} file of numbers.") from None
+    except MemoryError:
+        raise InputError(f"Memory ran out while {url} was read. {_WITH_LESS_MEMORY}") from None
+    except (OSError, ImportError) as error:
+        # Arrow raises a plain OSError, without a number, for some files that are cut short.
+        if getattr(error, "errno", None) or type(error) is not OSError:
+            raise InputError(f"Can't read {url}: {getattr(error, 'strerror', None) or error}.") from None
+        raise _damaged(url, suffix, error) from None
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise _damaged(url, suffix, error) from None
+
+
+def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Read a .npy file's shape, whether it is stored by columns, and its type. The file is left at the first value.
+
+    Raises ValueError if the file is too short for them.
+    """
+    major_version, _ = np.lib.format.read_magic(file)
+    read_header = np.lib.format.read_array_header_1_0 if major_version == 1 else np.lib.format.read_array_header_2_0
+    shape, by_columns, dtype = read_header(file)
+    data_start = file.tell()
+    lacking = data_start + math.prod(shape) * dtype.itemsize - file.seek(0, os.SEEK_END)
+    if lacking > 0 and not dtype.hasobject:
+        raise ValueError(f"it ends {lacking:,} bytes too early for its shape, {shape}")
+    file.seek(data_start)
+    return shape, by_columns, dtype
+
+
+def _damaged(url: str, suffix: str, cause: Exception) -> InputError:
+    return InputError(f"Can't read {url}: {cause}. It must be a whole {suffix} file of numbers.")
+
+
+def _check_room(file: IO[bytes], url: str, suffix: str) -> None:
+    """Refuse a file that surely won't fit in memory. Linux would grant the memory, and kill the process as it reads."""
+    import torch
+
+    from lc_ray.cluster.ward.memory import free_memory
+
+    needed = _least_bytes_in_memory(file, suffix)
+    file.seek(0)
+    free, where = free_memory(torch.device("cpu"))
+    if needed > free:
+        sizes = f"{needed / 2**30:,.2f} GiB, and {max(free, 0) / 2**30:,.2f} GiB is free {where}"
+        raise InputError(f"{url} is too large to read at once: it takes at least {sizes}. {_WITH_LESS_MEMORY}")
+
+
+def _least_bytes_in_memory(file: IO[bytes], suffix: str) -> int:
+    """Estimate from below the memory that reading a whole file takes, without reading it."""
+    if suffix == ".npy":
+        shape, _, dtype = array_header(file)
+        return math.prod(shape) * dtype.itemsize
+    if suffix == ".npz":
+        return sum(member.file_size for member in zipfile.ZipFile(file).infolist())
+    if suffix in (".parquet", ".pq"):
+        metadata = pq.read_metadata(file)
+        return sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
+    size = file.seek(0, os.SEEK_END)
+    # A number is written in up to 25 characters, and read as 8 bytes, of which a copy is made.
+    return size // 2 if suffix in (".csv", ".tsv") else size
 
 
 def _one_array(arrays: Mapping[str, Any], url: str, name: str | None, note: Callable[[str], None]) -> Any:

@@ -1,5 +1,8 @@
 """Vectors in the files that people have: each gives the same array, and says which columns it used."""
 
+import os
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,3 +75,37 @@ def test_a_damaged_file_is_refused(name, tmp_path):
     (tmp_path / name).write_bytes(b"1,2\n3\xff")
     with pytest.raises(InputError, match="Can't read"):
         read_vector_file(str(tmp_path / name), None, print)
+
+
+@pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.safetensors", "bare.csv", "both.parquet"])
+def test_a_file_that_does_not_fit_in_memory_is_refused_as_that(name, tmp_path, monkeypatch):
+    url = str(tmp_path / name)
+    WRITERS.get(name, lambda path: np.save(path, X))(url)
+    monkeypatch.setattr("lc_ray.cluster.ward.memory._headroom", lambda _: [(100, "in RAM")])
+    with pytest.raises(InputError, match=r"too large to read at once.*is free in RAM.*--approximate"):
+        read_vector_file(url, None, print)
+
+
+def test_a_file_of_terabytes_is_refused_unread_and_a_cut_one_is_called_cut(tmp_path):
+    url = str(tmp_path / "a.npy")
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 768)})
+        header_bytes = file.tell()
+    with pytest.raises(InputError, match="ends 3,072,000,000,000 bytes too early"):
+        read_vector_file(url, None, print)
+    # The file is sparse, so it takes no room.
+    os.truncate(url, header_bytes + 3072 * 10**9)
+    try:
+        with pytest.raises(InputError, match=r"at least 2,861\.02 GiB"):
+            read_vector_file(url, None, print)
+    finally:
+        os.truncate(url, 0)
+
+
+def test_only_a_damaged_file_is_told_to_be_whole(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"No such file or directory\.$"):
+        read_vector_file(str(tmp_path / "a.npy"), None, print)
+    np.save(tmp_path / "a.npy", X)
+    monkeypatch.setattr(np.lib.format, "read_array", Mock(side_effect=MemoryError))
+    with pytest.raises(InputError, match=r"^Memory ran out while .* float16\.$"):
+        read_vector_file(str(tmp_path / "a.npy"), None, print)

@@ -88,7 +88,7 @@ def check_fits(
     """
     target = resolve_device(device)
     needed = memory_needed(n, d, target, itemsize, workers=workers) - (int(n) * int(d) * itemsize if loaded else 0)
-    free, where = min(_headroom(target))
+    free, where = free_memory(target)
     if needed <= free:
         return
     ways = [
@@ -106,6 +106,11 @@ def check_fits(
         f"{' beyond the vectors' if loaded else ''}, but {_readable(max(free, 0))} is free {where}. "
         f"Ways out: {'; '.join(ways)}."
     )
+
+
+def free_memory(device: torch.device) -> tuple[int, str]:
+    """Return the bytes that are free under the tightest limit, and where, as in "in RAM"."""
+    return min(_headroom(device))
 
 
 def _headroom(device: torch.device) -> Iterator[tuple[int, str]]:
