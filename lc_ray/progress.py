@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 
 from rich.console import Console
@@ -36,17 +36,26 @@ def silenced(silent: bool) -> Iterator[None]:
         _is_silenced.reset(token)
 
 
+class _Console(Console):
+    """A console that falls silent when its reader has gone. Rich's own would end the program."""
+
+    def on_broken_pipe(self) -> None:
+        """Say nothing more."""
+        self.quiet = True
+
+
 class Reporter:
-    """Tells the user how the work goes, on stderr. A quiet one says nothing."""
+    """Tells the user how the work goes, on stderr. A quiet one says nothing. The work goes on if stderr fails."""
 
     def __init__(self, quiet: bool = False) -> None:
         quiet = quiet or _is_silenced.get()
-        self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._console = _Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False)
         self.counted = (0, "")  # the steps that the last finished task counted, and their unit
 
     def say(self, text: str, style: str | None = None) -> None:
         """Print one message. `style` is a colour or another of rich's styles."""
-        self._console.print(printable(text), style=style, soft_wrap=True)
+        with suppress(OSError):
+            self._console.print(printable(text), style=style, soft_wrap=True)
 
     @contextmanager
     def task(self, name: str, total: Total, unit: str) -> Iterator[Callable[[int], None]]:

@@ -1,5 +1,7 @@
 """Watching a long job: its figures, in the log, in `status` and in Ray's metrics."""
 
+import errno
+import io
 import json
 import os
 import subprocess
@@ -230,3 +232,17 @@ def test_prometheus_can_scrape_the_figures_and_an_ended_stage_has_no_rate(shared
         assert figures["total"] == 10_000
         assert figures["seconds_left"] == pytest.approx((10_000 - figures["done"]) / figures["per_second"], rel=0.5)
         eventually(lambda: "per_second" not in scrape())
+
+
+@pytest.mark.parametrize("failure", [BrokenPipeError(), OSError(errno.ENOSPC, "No space left on device")])
+def test_the_work_goes_on_when_its_log_cannot_be_written(failure, monkeypatch):
+    class Log(io.StringIO):
+        def write(self, text):
+            raise failure
+
+    monkeypatch.setattr(sys, "stderr", Log())
+    reporter = Reporter()
+    reporter.say("Starting")
+    with reporter.task("Labelling", 3, "sentences") as advance:
+        advance(3)
+    assert reporter.counted == (3, "sentences")
