@@ -42,18 +42,10 @@ is_running() { kill -0 "$1" 2>/dev/null; }
 
 # Runs in a job step on each node. Starts Ray with the given options, and prints the cluster's address once it is up.
 ray_node() {
-    local head_ip=$1 ray="" status own_ip
-    shift
+    local ray="" status
     temp=$(mktemp -d "${RAY_TMPDIR:-/tmp}/lc-ray.XXXXXX") || exit
     # Ray keeps nothing that needs saving. Left to end by itself, it would wait for a head that has ended already.
     trap '[ -z "$ray" ] || kill -KILL -- "-$ray"; wait 2>/dev/null; rm -rf "$temp"; exit 0' TERM
-
-    # Gloo would listen at the address of the node's name, which on Debian and Ubuntu is 127.0.1.1.
-    if [ -z "${GLOO_SOCKET_IFNAME:-}" ]; then
-        own_ip=$(PATH=$PATH:/usr/sbin:/sbin ip -o route get "$head_ip" | sed -n 's/.* src \([^ ]*\).*/\1/p')
-        GLOO_SOCKET_IFNAME=$(PATH=$PATH:/usr/sbin:/sbin ip -o address show to "$own_ip" | awk '{print $2; exit}')
-        [ -z "$GLOO_SOCKET_IFNAME" ] || export GLOO_SOCKET_IFNAME
-    fi
 
     # Ray's head asks three clouds' metadata services where it runs, unless this file is in its home folder.
     # So it gets a home of its own, with links to all that is in yours.
@@ -82,8 +74,7 @@ on_node() {
 }
 
 start_ray_on() {
-    on_node "$1" bash -c "$(declare -f ray_node); ray_node \"\$@\"" ray_node "$head_ip" "${@:2}" "${sizes[@]}" \
-        > "$addresses/$1" &
+    on_node "$1" bash -c "$(declare -f ray_node); ray_node \"\$@\"" ray_node "${@:2}" "${sizes[@]}" > "$addresses/$1" &
     steps[$1]=$!
 }
 

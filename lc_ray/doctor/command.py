@@ -1,5 +1,6 @@
 """The command that checks a machine or a cluster."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -17,13 +18,11 @@ def doctor(
     output: Annotated[str | None, typer.Option("--output", "-o", metavar="DIR", help="A folder to write to.")] = None,
     **given: Any,
 ) -> tuple[Summary, Callable[[], None]]:
-    """Report devices, back ends, data, storage access and versions, here and on every node. Exits 1 on a problem."""
+    """Report each node's devices, data, storage and versions, and try the devices together. Exits 1 on a problem."""
     settings = checked(given, DoctorSettings)
     from lc_ray.doctor.examining import examine
 
-    summary = examine(
-        [places] if isinstance(places, str) else places or [], optional(output, "-o DIR"), settings.address
-    )
+    summary = examine([places] if isinstance(places, str) else places or [], optional(output, "-o DIR"), settings)
 
     def end() -> None:
         if summary["problems"]:
@@ -33,7 +32,7 @@ def doctor(
 
 
 def show(summary: Summary) -> None:
-    """Print a table for each node that answered, and then the problems."""
+    """Print a table for each node that answered, one for the trial, and then the problems."""
     for node in (node for node in summary["nodes"] if "error" not in node):
         versions = node["versions"]
         missing = node["nltk_missing"]
@@ -46,6 +45,16 @@ def show(summary: Summary) -> None:
             "Versions": ", ".join(f"{name} {version}" for name, version in versions.items()),
         }
         terminal.show_table([node["node"], node["host"]], (rows | node["storage"]).items(), left=(0, 1))
+    trial = summary["trial"]
+    if trial:
+        hosts = ", ".join(f"{count} on {host}" for host, count in Counter(trial["hosts"]).items())
+        rows = {
+            "Workers": hosts,
+            f"A sum of {readable_size(trial['sum_bytes'])}": f"right, in {1000 * trial['sum_seconds']:,.0f} ms",
+            "A small exchange": f"{1000 * trial['exchange_seconds']:,.2f} ms",
+            f"A tree of {trial['tree_vectors']:,} vectors": f"equal to SciPy's, in {trial['tree_seconds']:,.1f} s",
+        }
+        terminal.show_table(["Working together", trial["device"]], rows.items(), left=(0, 1))
     terminal.show_notes(summary)
     for problem in summary["problems"]:
         terminal.say(f"Problem: {problem}")

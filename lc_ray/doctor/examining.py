@@ -1,4 +1,4 @@
-"""`lc-ray doctor`: what each node has, and where the nodes differ."""
+"""`lc-ray doctor`: what each node has, where the nodes differ, and whether they can work together."""
 
 import os
 import socket
@@ -14,7 +14,11 @@ import xxhash
 
 from lc_ray import engine
 from lc_ray.devices import gpu_problem
+from lc_ray.doctor.settings import DoctorSettings
+from lc_ray.doctor.trial import try_together
+from lc_ray.engine.connect import connected
 from lc_ray.errors import InputError
+from lc_ray.progress import Reporter
 from lc_ray.run.manifest import library_versions
 from lc_ray.store.folder import TEMPORARY, Folder
 from lc_ray.urls import is_url, locate, reaching
@@ -23,8 +27,8 @@ _OPTIONAL = ("faiss-cpu", "faiss-gpu", "cuml-cu13", "peft", "s3fs", "gcsfs")
 _OK = "ok"
 
 
-def examine(places: Sequence[str], output: str | None, address: str | None) -> dict[str, Any]:
-    """Describe this machine and every node of the cluster at `address`, and list the problems found.
+def examine(places: Sequence[str], output: str | None, settings: DoctorSettings) -> dict[str, Any]:
+    """Describe this machine and every node of the cluster, try their devices together, and list the problems found.
 
     Each node tries to read `places`, and to write to `output`.
     """
@@ -32,16 +36,40 @@ def examine(places: Sequence[str], output: str | None, address: str | None) -> d
     output = _absolute(output) if output else None
     look = partial(_look, places, output)
     nodes: list[dict[str, Any]] = [{"node": "this machine"} | look()]
-    if address or engine.inside_ray_job():
-        from lc_ray.engine.survey import survey
+    summary: dict[str, Any] = {"nodes": nodes, "trial": None, "problems": [], "notes": []}
+    address = settings.address or ("auto" if engine.inside_ray_job() else None)
+    # A run on several GPUs of one machine would start Ray too.
+    several_gpus = settings.device != "cpu" and len(nodes[0]["gpus"]) > 1 and not nodes[0]["gpu_problem"]
+    if address or settings.workers or several_gpus:
+        with connected(address):
+            from lc_ray.engine.survey import survey
 
-        shared_folders = [str(_existing(output))] if output and not is_url(output) else []
-        nodes += survey(address or "auto", look, shared_folders)
+            # The trial goes first, since it may make an autoscaler add nodes.
+            summary |= _trial(settings)
+            if address:
+                nodes += survey(look, [str(_existing(output))] if output and not is_url(output) else [])
     problems = [f"{node['node']}: {problem}" for node in nodes for problem in _problems(node)]
     problems += _differences([node for node in nodes if "error" not in node])
-    no_workers = len(nodes) > 1 and not any(node.get("ray_cpus") for node in nodes)
-    notes = ["No worker is up, so only the head was checked. Run this again during a job."] if no_workers else []
-    return {"nodes": nodes, "problems": problems, "notes": notes}
+    return summary | {"problems": problems + summary["problems"]}
+
+
+def _trial(settings: DoctorSettings) -> dict[str, Any]:
+    """Run the trial on the cluster. Return its figures, or the problem or note that says why there are none."""
+    from lc_ray.engine.survey import is_in_use, whole_cluster
+
+    device, workers = whole_cluster(settings.device)
+    if settings.workers:
+        device = settings.device
+        workers = settings.workers
+    elif not workers:
+        return {"notes": ["No such worker is up, so none was tried. With --workers 2, an autoscaler starts two."]}
+    elif is_in_use(device):
+        return {"notes": ["Other work holds some devices, so none was tried. With --workers N, this waits for N."]}
+    try:
+        with engine.start("ray", None, workers, device, say=Reporter().say) as started:
+            return {"trial": started.train(try_together, lambda _: None, everyone=True)}
+    except Exception as error:  # Whatever fails here would fail a job, and the nodes' tables may tell why.
+        return {"problems": [f"The trial on {workers} worker(s) failed. {error}"]}
 
 
 def _absolute(place: str) -> str:

@@ -118,10 +118,11 @@ class Engine(Protocol):
     def hold(self, load: Callable[[Item, str], Any], shards: Sequence[Item]) -> AbstractContextManager[MapShards]:
         """Spread `load(shard, device)` over the workers, and keep the loaded shards there while the block lasts."""
 
-    def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
-        """Run `function` on every worker at once. If one is lost they all start again, so it must be able to resume.
+    def train(self, function: Callable[[Team, Advance], Out], advance: Advance, everyone: bool = False) -> Out:
+        """Run `function` on every worker at once, and return what the first of them returns.
 
-        Only with `everyone` does it wait for an autoscaler to add workers.
+        If one is lost they all start again, so it must be able to resume. Only with `everyone` does it wait for an
+        autoscaler to add workers.
         """
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:

@@ -1,8 +1,11 @@
 """Telling a lost worker, which is tried again, from an error in the work, which is not."""
 
+import re
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 import ray
@@ -14,6 +17,7 @@ from lc_ray.errors import FaultError, InputError
 RETRIES = 3
 # Work waits this long with no worker at all, which is enough for a cloud to start a machine and pull its image.
 PATIENCE_SECONDS = 1200.0
+_OF_A_CRASH = re.compile(r"^\W*(rank\d+\W*)?E\d+ .*NCCL|NCCL WARN|CUDA error|what\(\):|Fatal Python error")
 _LOSSES = (
     exceptions.RayActorError,
     exceptions.WorkerCrashedError,
@@ -61,6 +65,13 @@ def our_errors() -> Iterator[None]:
         raise
     except _LOSSES as error:
         raise LostError(type(error).__name__) from error
+
+
+def crash_report(log: str) -> str:
+    """Return the first lines near the end of a worker's log in which NCCL, CUDA or Python says why the process ends."""
+    with Path(log).open(errors="replace") as file:
+        reasons = [line.strip()[:500] for line in deque(file, 500) if _OF_A_CRASH.search(line)]
+    return "\n".join(reasons[:3])
 
 
 def check_not_given_up() -> None:

@@ -75,9 +75,9 @@ class LocalEngine:
         """Give a `map_shards` that loads each shard again on every call, since all may not fit in one process."""
         yield _Reloading(lambda index: load(shards[index], self.device), len(shards))
 
-    def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
+    def train(self, function: Callable[[Team, Advance], Out], advance: Advance, everyone: bool = False) -> Out:
         """Run `function` as a team of one."""
-        function(Team(0, 1, self.device), advance)
+        return function(Team(0, 1, self.device), advance)
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
         """Compute Dask collections in threads, and advance by one as each is finished."""

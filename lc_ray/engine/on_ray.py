@@ -19,7 +19,7 @@ from lc_ray.engine.faults import RETRIES, LostError, Patience, get, our_errors
 from lc_ray.engine.holders import Holders
 from lc_ray.engine.pool import Pool
 from lc_ray.engine.setup import Setup
-from lc_ray.errors import InputError
+from lc_ray.errors import FaultError, InputError
 
 _POLL_SECONDS = 2.0
 # Workers that must run together wait this long for one another, and then go on with those that have come.
@@ -129,22 +129,26 @@ class RayEngine:
         finally:
             holders.release()
 
-    def train(self, function: Callable[[Team, Advance], None], advance: Advance, everyone: bool = False) -> None:
+    def train(self, function: Callable[[Team, Advance], Out], advance: Advance, everyone: bool = False) -> Out:
         """Run `function` on a team of workers with Ray Train, and start again if one of them is lost."""
         from lc_ray.engine.interrupts import interruptible_training
-        from lc_ray.engine.training import fit
+        from lc_ray.engine.training import TeamLostError, fit
 
         most = self.workers * self._per_model
-        for retries_left in range(RETRIES, -1, -1):
+        losses: list[TeamLostError] = []
+        while len(losses) <= RETRIES:
+            if losses:
+                self._say(f"Ray lost a worker, so the work goes on from its last checkpoint. {losses[-1]}")
+            placement = self._gather_workers(most=most, usual=most if everyone else 1)
             try:
-                placement = self._gather_workers(most=most, usual=most if everyone else 1)
                 with interruptible_training():
-                    fit(function, advance, placement, self._setup)
-                return
-            except LostError:
-                if not retries_left:
-                    raise
-                self._say("Ray lost a worker. Training goes on from its last checkpoint.")
+                    return fit(function, advance, placement, self._setup)
+            except TeamLostError as loss:
+                losses.append(loss)
+        raise FaultError(
+            f"The workers were interrupted {len(losses)} times. `lc-ray doctor --address` tries their connections, and "
+            f"the same command resumes. The first time: {losses[0]}"
+        ) from losses[0]
 
     def compute(self, graphs: Sequence[Any], advance: Advance) -> list[Any]:
         """Compute Dask collections as Ray tasks, and advance by their number at the end."""

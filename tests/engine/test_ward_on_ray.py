@@ -13,8 +13,10 @@ import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
 import pytest
+import ray
 import torch
 from cluster.ward.test_ward_spread import Threads
+from nodes import wait_until
 
 import lc_ray
 from lc_ray import InputError, engine
@@ -211,5 +213,5 @@ def test_ctrl_c_interrupts_a_training_and_ends_its_worker(shared_ray, tmp_path):
         started.train(interrupt, lambda _: None)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     worker = Path("/proc", (tmp_path / "worker").read_text())
-    while worker.exists():
-        time.sleep(0.1)
+    wait_until(lambda: not worker.exists(), 30)
+    wait_until(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 30)
