@@ -76,7 +76,7 @@ class Driver:
         self._err.seek(0), self._out.seek(0)
         self.said = self._err.read()
         assert self.process.returncode == code, self.said
-        self.summary = None if code else json.load(self._out)
+        self.summary = json.loads(self._out.read() or "null")
         stages = {name: float(seconds) for name, seconds in re.findall(r"(?m)^(\w+): .* in ([\d.]+) s$", self.said)}
         return {"seconds": round(time.monotonic() - self._began), "peak MiB": self._peak // 1024, **stages}
 

@@ -97,9 +97,9 @@ class Host:
         """Lose every packet to and from this host, without a word to either side."""
         _ip(f"link set {self.name} nomaster")
 
-    def cut_off_from_head(self):
-        """Lose this host's packets to Ray's head. It still reaches the store."""
-        _ip(f"neighbour replace {HEAD} lladdr 02:00:00:00:00:99 nud permanent dev eth0", inside=self.inside)
+    def cut_off_from(self, address):
+        """Lose this host's packets to one address. It still reaches the others."""
+        _ip(f"neighbour replace {address} lladdr 02:00:00:00:00:99 nud permanent dev eth0", inside=self.inside)
 
     def reconnect(self):
         _ip(f"link set {self.name} master {self.name + '-side' if self._wire else 'switch'}")
@@ -204,8 +204,7 @@ class Cluster:
 
     def _start_worker(self, host, cpus, gpus):
         options = [f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}"]
-        # Gloo would listen at the address of the host's name, which is 127.0.1.1.
-        return self._start_ray(options, host, GLOO_SOCKET_IFNAME="eth0", TMPDIR=str(self.home))
+        return self._start_ray(options, host, TMPDIR=str(self.home))
 
     def _start_ray(self, options, host, **variables):
         command = [BIN / "ray", "start", "--block", f"--object-store-memory={_OBJECT_STORE_BYTES}", *options]

@@ -22,12 +22,13 @@ class Store:
         self.changes = []
         self._holds = []
 
-    def hold(self, fragment, client=None):
+    def hold(self, fragment, clients=None):
         """Hold up the next PUT whose path has `fragment`, as a broken network might, until `release` is set.
 
-        The result's `arrived` is set once there is such a request, and its `status` once that has been answered.
+        Only the addresses in `clients` count, if it is given. The result's `arrived`, `path` and `client` are set once
+        there is such a request, and its `status` once that has been answered.
         """
-        held = SimpleNamespace(fragment=fragment, client=client, status=None)
+        held = SimpleNamespace(fragment=fragment, clients=clients, status=None)
         held.arrived = threading.Event()
         held.release = threading.Event()
         self._holds.append(held)
@@ -53,13 +54,15 @@ class Store:
     def _hold_up(self, environ):
         with self._lock:
             for held in self._holds:
-                if held.fragment in environ["PATH_INFO"] and held.client in (None, environ["REMOTE_ADDR"]):
+                is_watched = held.clients is None or environ["REMOTE_ADDR"] in held.clients
+                if is_watched and held.fragment in environ["PATH_INFO"]:
                     self._holds.remove(held)
                     break
             else:
                 return None
         environ["wsgi.input"] = io.BytesIO(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"])))
         held.path = environ["PATH_INFO"]
+        held.client = environ["REMOTE_ADDR"]
         held.arrived.set()
         held.release.wait()
         return held

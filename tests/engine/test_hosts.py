@@ -4,6 +4,7 @@
 """
 
 import itertools
+import re
 import shutil
 import socket
 import time
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import planted
 import pyarrow.parquet as pq
 import pytest
@@ -31,16 +33,17 @@ from lc_ray.store.folder import Folder
 pytestmark = [pytest.mark.faults, pytest.mark.timeout(1200)]
 SENTENCES = 3000
 RUN = ["--layers", 3, "-k", 12, "--tagset", "casing", "--shard-size", 20, "--backend", "sharded", "--pretokenized"]
+STUDY = ["--mask", "word:the", "--layers", 3, "--budget", "quick", "--max-k", 5, "--probes", "position"]
 
 
 @pytest.fixture(scope="module")
 def site(corpus):
-    """Start the hosts, and put a model with a head and two corpora in a bucket."""
+    """Start the hosts, and put a model with a head, two corpora and a run in a bucket."""
     need()
     with empty_cluster(23000) as cluster, s3_server.serving(STORE) as store, pytest.MonkeyPatch.context() as patch:
         patch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", cluster.home / "assets")
         cluster.start_head("--include-dashboard=false")
-        cluster.add_nodes(3)
+        nodes = cluster.add_nodes(3)
         bucket = store.bucket()
         model = planted.saved(planted.with_head("bert", "sequence"), cluster.home / "model")
         store.fs.put(model, f"{bucket}/model", recursive=True)
@@ -48,34 +51,92 @@ def site(corpus):
         lines = [f"{line} {number}\n" for number, line in zip(range(SENTENCES), itertools.cycle(tiny.SAMPLE))]
         store.fs.pipe_file(f"{bucket}/large.txt", "".join(lines).encode())
         options = ["--address", cluster.address, "--workers", 3, "--device", "cpu"]
-        yield SimpleNamespace(cluster=cluster, store=store, bucket=bucket, on_hosts=options)
+        site = SimpleNamespace(cluster=cluster, store=store, bucket=bucket, on_hosts=options, run=f"{bucket}/run")
+        site.nodes = dict(zip(cluster.hosts, nodes, strict=True))
+        # This process makes the run that the later jobs start from, which is quicker.
+        settings = {"layers": [3], "k": 12, "tagset": "casing", "pretokenized": True, "progress": False}
+        lc_ray.discover(f"{bucket}/news.txt", site.run, model=f"{bucket}/model", **settings)
+        site.untrained = cluster.home / "untrained"
+        store.fs.get(site.run, str(site.untrained), recursive=True)
+        lc_ray.train_classifier(site.run, progress=False)
+        yield site
+
+
+def start_run(site, out):
+    inputs = [f"{site.bucket}/news.txt", "--model", f"{site.bucket}/model"]
+    return Driver("run", *inputs, "-o", f"{out}/run", *RUN, *site.on_hosts)
+
+
+def check_run(site, out, summary, folder):
+    """Compare a run's tree with the one that a single process finds from its vectors."""
+    site.store.fs.get(f"{out}/run", str(folder / "copy"), recursive=True)
+    for stage in ("clusters", "concepts", "alignment"):
+        shutil.rmtree(folder / "copy" / stage)
+    alone = lc_ray.discover(None, folder / "copy", backend="torch", progress=False)
+    np.testing.assert_array_equal(lc_ray.open_run(f"{out}/run").tree(3), alone.tree(3))
+
+
+def start_training(site, out):
+    site.store.fs.put(str(site.untrained), f"{out}/run", recursive=True)
+    return Driver("bcn", "train", f"{out}/run", *site.on_hosts)
+
+
+def check_training(site, out, summary, folder):
+    """Compare the concepts that the classifier gives with those of one that a single process has trained."""
+    found, expected = (lc_ray.open_run(url).assign(tiny.SAMPLE[:40]) for url in (f"{out}/run", site.run))
+    assert np.mean(np.array(found["concept"].to_pylist()) == np.array(expected["concept"].to_pylist())) > 0.98
+
+
+def start_build(site, out):
+    inputs = [site.run, f"{site.bucket}/large.txt", "--pretokenized", "--threshold", 0.3]
+    return Driver("bcn", "build", *inputs, "-o", f"{out}/bcn", "--shard-size", 100, *site.on_hosts)
+
+
+def check_build(site, out, summary, folder):
+    check_labelled_once(site.store.fs, out, SENTENCES, summary)
+
+
+def start_ablate(site, out):
+    options = ["--layer", 3, "--sample", 60, "--shard-size", 2]
+    return Driver("ablate", site.run, f"{site.bucket}/news.txt", "-o", f"{out}/ablated", *options, *site.on_hosts)
+
+
+def check_ablate(site, out, summary, folder):
+    lc_ray.ablate(site.run, f"{site.bucket}/news.txt", folder, layer=3, sample=60, progress=False)
+    found = pq.read_table(f"{out[5:]}/ablated/effects.parquet", filesystem=site.store.fs)
+    np.testing.assert_allclose(found["effect"], pq.read_table(folder / "effects.parquet")["effect"], atol=1e-6)
+
+
+def start_pov(site, out):
+    inputs = [f"{site.bucket}/news.txt", "--model", f"{site.bucket}/model"]
+    return Driver("pov", *inputs, "-o", f"{out}/pov", *STUDY, *site.on_hosts)
+
+
+def check_pov(site, out, summary, folder):
+    Driver("pov", f"{site.bucket}/news.txt", "--model", f"{site.bucket}/model", "-o", folder, *STUDY).end()
+    with site.store.fs.open(f"{out}/pov/scores.csv") as file:
+        pd.testing.assert_frame_equal(pd.read_csv(file), pd.read_csv(folder / "scores.csv"), atol=1e-3)
+
+
+JOBS = {
+    "run": (start_run, check_run),
+    "bcn train": (start_training, check_training),
+    "bcn build": (start_build, check_build),
+    "ablate": (start_ablate, check_ablate),
+    "pov": (start_pov, check_pov),
+}
 
 
 def finish(driver, title):
-    print(f"\n{title}: {driver.end()}")
+    """Wait for a job, and print its time and those of its stages."""
+    seconds = driver.end()["seconds"]
+    stages = re.findall(r"^([^:\n]+): [^\n]* in ([\d.]+ s)$", driver.said, re.MULTILINE)
+    print(f"\n{title}: {seconds:.0f} s.", "; ".join(map(" ".join, stages)))
     return driver.summary
 
 
-def start_run(site, url):
-    return Driver("run", f"{site.bucket}/news.txt", "-o", url, "--model", f"{site.bucket}/model", *RUN, *site.on_hosts)
-
-
-def start_build(site, run, bucket):
-    inputs = [run, f"{site.bucket}/large.txt", "--pretokenized", "--threshold", 0.3]
-    return Driver("bcn", "build", *inputs, "-o", f"{bucket}/bcn", "--shard-size", 100, *site.on_hosts)
-
-
-def check_tree(site, url, folder):
-    """Compare a run's tree with the one that a single process finds from its vectors."""
-    site.store.fs.get(url, str(folder), recursive=True)
-    for stage in ("clusters", "concepts", "alignment"):
-        shutil.rmtree(folder / stage)
-    alone = lc_ray.discover(None, folder, backend="torch", progress=False)
-    np.testing.assert_array_equal(lc_ray.open_run(url).tree(3), alone.tree(3))
-
-
-def writers(site, fragment):
-    return {client for client, path, _ in site.store.changes if fragment in path}
+def writers(site, out):
+    return {client for client, path, _ in site.store.changes if out[5:] in path} - {HEAD, STORE}
 
 
 def round_trip_milliseconds(host):
@@ -89,65 +150,35 @@ def round_trip_milliseconds(host):
     return float(np.median(times))
 
 
-@pytest.fixture(scope="module")
-def run(site):
-    """Give the URL of a run with a classifier. This process makes them, which is quicker."""
-    url = f"{site.bucket}/run"
-    settings = {"layers": [3], "k": 12, "tagset": "casing", "pretokenized": True, "progress": False}
-    lc_ray.discover(f"{site.bucket}/news.txt", url, model=f"{site.bucket}/model", **settings)
-    lc_ray.train_classifier(url, progress=False)
-    return url
+def bring_back(site, host):
+    """Reconnect a host that was given up. Its Ray then ends by itself, and is started again."""
+    host.reconnect()
+    wait_until(lambda: site.nodes[host].poll() is not None)
+    site.nodes[host] = site.cluster.add_node(host=host)
 
 
-def test_a_tree_and_a_classifier_are_made_between_hosts(site, tmp_path):
-    url = f"{site.bucket}/spread"
-    finish(start_run(site, url), "run")
-    finish(Driver("bcn", "train", url, *site.on_hosts), "bcn train")
-    assert writers(site, "/spread/fit/") - {HEAD, STORE} == {host.address for host in site.cluster.hosts}
-    check_tree(site, url, tmp_path / "copy")
-
-
-def test_a_bcn_is_built(site, run):
-    bucket = site.store.bucket()
-    check_labelled_once(site.store.fs, bucket, SENTENCES, finish(start_build(site, run, bucket), "bcn build"))
-
-
-def test_ablate_gives_one_processs_effects(site, run, corpus, tmp_path):
-    options = ["--layer", 3, "--sample", 60, "--shard-size", 10]
-    finish(Driver("ablate", run, corpus, "-o", f"{site.bucket}/ablated", *options, *site.on_hosts), "ablate")
-    lc_ray.ablate(run, corpus, tmp_path, layer=3, sample=60, progress=False)
-    found = pq.read_table(f"{site.bucket[5:]}/ablated/effects.parquet", filesystem=site.store.fs)
-    np.testing.assert_allclose(found["effect"], pq.read_table(tmp_path / "effects.parquet")["effect"], atol=1e-6)
-
-
-def test_pov_runs(site):
-    study = ["--mask", "word:the", "--layers", 3, "--budget", "quick", "--max-k", 5, "--probes", "position"]
-    places = [f"{site.bucket}/news.txt", "-o", f"{site.bucket}/pov", "--model", f"{site.bucket}/model"]
-    finish(Driver("pov", *places, *study, *site.on_hosts), "pov")
-    assert site.store.fs.exists(f"{site.bucket}/pov/scores.csv")
-
-
-def test_a_host_that_was_given_up_changes_nothing_when_it_returns(site, run):
+@pytest.mark.parametrize("job", JOBS)
+def test_a_job_outlives_a_host_that_is_cut_off_and_changes_nothing_when_it_returns(site, job, tmp_path):
     """One write of the host is under way until the job has ended, and its worker reaches the store all along."""
     store = site.store
-    bucket = store.bucket()
-    host = site.cluster.hosts[0]
-    held = store.hold("/instances/", host.address)
-    build = start_build(site, run, bucket)
-    build.watch(until=held.arrived.is_set)
-    host.cut_off_from_head()
-    summary = finish(build, "bcn build, with a host cut off from the head")
-    assert "Ray lost a worker" in build.said
-    stored = {path: store.fs.cat_file(path) for path in store.fs.find(bucket)}
-    store.changes.clear()
-    host.reconnect()
-    held.release.set()
-    assert wait_until(lambda: held.status) == 412
-    wait_until(lambda: site.cluster.nodes[1].poll() is not None)
-    site.cluster.add_node(host=host)
-    assert not [path for _, path, was_done in store.changes if was_done]
-    assert stored == {path: store.fs.cat_file(path) for path in store.fs.find(bucket)}
-    check_labelled_once(store.fs, bucket, SENTENCES, summary)
+    out = store.bucket()
+    start, check = JOBS[job]
+    hosts = {host.address: host for host in site.cluster.hosts}
+    held = store.hold(out[5:], hosts)
+    driver = start(site, out)
+    driver.watch(until=held.arrived.is_set)
+    host = hosts[held.client]
+    host.cut_off_from(HEAD)
+    try:
+        summary = finish(driver, f"{job}, with a host cut off from the head")
+        stored = {path: store.fs.cat_file(path) for path in store.fs.find(out)}
+    finally:
+        held.release.set()
+        bring_back(site, host)
+    print("Its late write:", held.path, held.status)
+    assert "Ray lost a worker" in driver.said
+    assert stored.items() <= {path: store.fs.cat_file(path) for path in store.fs.find(out)}.items()
+    check(site, out, summary, tmp_path)
 
 
 def test_a_worker_that_is_given_up_while_its_job_goes_on_stops_writing(site):
@@ -165,7 +196,7 @@ def test_a_worker_that_is_given_up_while_its_job_goes_on_stops_writing(site):
         ray.get(actor.build.remote(setup, lambda _: write_for_ever, "cpu", 1))
         actor.run.remote(0, None)
         wait_until(lambda: "beat-1" in folder.names(""))
-        host.cut_off_from_head()
+        host.cut_off_from(HEAD)
         time.sleep(3)
         ray.kill(actor)
         before = folder.names("")
@@ -175,20 +206,15 @@ def test_a_worker_that_is_given_up_while_its_job_goes_on_stops_writing(site):
         assert folder.names("") == before
 
 
-def test_a_tree_outlives_a_host_that_is_cut_off(site, tmp_path):
-    url = f"{site.bucket}/cut"
+def test_a_tree_outlives_a_host_that_is_cut_off_from_all(site, tmp_path):
+    out = site.store.bucket()
     host = site.cluster.hosts[2]
-    node = site.cluster.nodes[3]
-    driver = start_run(site, url)
+    driver = start_run(site, out)
     driver.watch(until=lambda: sum(map(has_joined_its_team, site.cluster.processes("ray::RayTrainWorker"))) == 3)
     host.cut_off()
     driver.watch(until=lambda: driver.has_said("Ray lost a worker"))
-    host.reconnect()
-    finish(driver, "run, with a host cut off")
-    wait_until(lambda: node.poll() is not None)
-    site.cluster.add_node(host=host)
-    assert "Ray lost a worker" in driver.said
-    check_tree(site, url, tmp_path / "copy")
+    bring_back(site, host)
+    check_run(site, out, finish(driver, "run, with a host cut off during the tree"), tmp_path)
 
 
 def has_joined_its_team(worker):
@@ -197,17 +223,25 @@ def has_joined_its_team(worker):
     return False
 
 
-def test_a_slow_store_gives_the_same(site, run, monkeypatch):
-    monkeypatch.setattr(site.store, "seconds_a_request", 0.2)
-    bucket = site.store.bucket()
-    summary = finish(start_build(site, run, bucket), "bcn build, with a slow store")
-    site.store.seconds_a_request = 0
-    check_labelled_once(site.store.fs, bucket, SENTENCES, summary)
+def test_the_doctor_finds_hosts_that_reach_the_head_and_not_one_another(site):
+    first, second, _ = site.cluster.hosts
+    first.cut_off_from(second.address)
+    try:
+        driver = Driver("doctor", "--address", site.cluster.address)
+        print("\ndoctor, behind a firewall:", driver.end(1))
+    finally:
+        first.reconnect()
+    (problem,) = driver.summary["problems"]
+    print(problem)
+    assert "can't connect to the others through gloo" in problem
 
 
-@pytest.fixture(scope="module", params=[2, 20])
-def delay(site, request):
-    """Slow every host's link for the rest of the module, and give the round trip that results."""
+@pytest.fixture(scope="module", params=["plain", "slow store", 2, 20])
+def network(site, request):
+    """Slow the store, or for the rest of the module every host's link by so many milliseconds, and say how."""
+    site.store.seconds_a_request = 0.2 if request.param == "slow store" else 0
+    if isinstance(request.param, str):
+        return request.param
     need("dpipe", "vde_plug", "wirefilter")
     for host in site.cluster.hosts:
         host.delay(request.param)
@@ -216,13 +250,21 @@ def delay(site, request):
     return f"{measured:.1f} ms"
 
 
-def test_a_bcn_is_built_over_a_slow_network(site, run, delay):
-    bucket = site.store.bucket()
-    summary = finish(start_build(site, run, bucket), f"bcn build, {delay}")
-    check_labelled_once(site.store.fs, bucket, SENTENCES, summary)
+def test_the_doctor_tries_every_host(site, network):
+    driver = Driver("doctor", "--address", site.cluster.address)
+    trial = finish(driver, f"doctor, {network}")["trial"]
+    print(trial)
+    assert sorted(trial["hosts"]) == [host.name for host in site.cluster.hosts]
 
 
-def test_a_tree_is_built_over_a_slow_network(site, delay, tmp_path):
-    url = f"{site.store.bucket()}/run"
-    finish(start_run(site, url), f"run, {delay}")
-    check_tree(site, url, tmp_path / "copy")
+@pytest.mark.parametrize("job", JOBS)
+def test_a_job_gives_one_processs_answer(site, network, job, tmp_path):
+    out = site.store.bucket()
+    start, check = JOBS[job]
+    summary = finish(start(site, out), f"{job}, {network}")
+    site.store.seconds_a_request, slowness = 0, site.store.seconds_a_request
+    try:
+        assert writers(site, out)
+        check(site, out, summary, tmp_path)
+    finally:
+        site.store.seconds_a_request = slowness

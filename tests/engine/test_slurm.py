@@ -4,7 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
+import pyarrow.parquet as pq
 import pytest
 import slurm as slurm_cluster
 from nodes import BIN, kill, wait_until
@@ -86,3 +88,18 @@ def test_a_head_that_dies_fails_a_job_on_one_node(slurm, tmp_path):
     kill(processes("gcs_server"))
     assert slurm.outcome(job) == ("FAILED", 1), slurm.log(job)
     assert "Ray's head has ended" in slurm.log(job)
+
+
+def test_a_job_outlives_a_node(slurm):
+    """This goes last, since the node stays down."""
+    x = np.random.default_rng(0).standard_normal((2000, 16))
+    np.save(slurm.shared / "x.npy", x)
+    job = slurm.submit("cluster", "x.npy", "-k", 5, "-o", "tree", "--workers", 3, "--device", "cpu")
+    wait_until(lambda: len(processes("ray::RayTrainWorker")) == 3)
+    host = next(host for host in slurm.cluster.hosts if host.name != slurm.field(job, "BatchHost"))
+    host.close()
+    slurm.call("scontrol", "update", f"NodeName={host.name}", "State=DOWN", "Reason=lost")
+    assert slurm.outcome(job) == ("COMPLETED", 0), slurm.log(job)
+    assert "Ray lost a worker" in slurm.log(job)
+    tree = pq.read_table(slurm.shared / "tree/tree.parquet").to_pandas().to_numpy()
+    np.testing.assert_array_equal(tree, lc_ray.ward(x, device="cpu"))
