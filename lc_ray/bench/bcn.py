@@ -176,9 +176,10 @@ def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -
     import torch
     from sacremoses import MosesTokenizer
 
-    from lc_ray.bcn.classifier.model import Classifier
+    from lc_ray.bcn.classifier import assigner
     from lc_ray.bcn.classifier.spec import ClassifierSpec
     from lc_ray.bench.plain import Plain
+    from lc_ray.encode.words import Words
     from lc_ray.run.classifiers import classifier_of
 
     stored = open_finished(run)
@@ -186,13 +187,16 @@ def one_by_one(run: str, corpus: str, n: int, pretokenized: bool, device: str) -
     lines = _lines(corpus, n)
     spec = ClassifierSpec.parse(CLASSIFIER.facts(classifier_of(stored, None)).spec)
     plain = Plain.load(spec.model.name, "float32", device)
-    classify = Classifier.from_bytes(stored.folder.get_checked(spec.weights), "cpu")
+    assigning = assigner.Assigner.of_run(stored, None, assigner.CLASSIFIER)
+    classify = assigning.on(torch.device("cpu"))
     began = time.perf_counter()
     instances = 0
     for line in lines:
         words = line.split() if pretokenized else moses.tokenize(line, escape=False)
-        _, confidence = classify(torch.from_numpy(plain.one_sentence(words, spec.layer)))
-        instances += int((confidence >= spec.threshold).sum())
+        vectors = torch.from_numpy(plain.one_sentence(words, spec.layer))
+        _, confidence = classify(vectors)
+        is_known = assigning.known(Words.every([words]), classify.strangeness_of(vectors).numpy())
+        instances += int((confidence.numpy()[is_known] >= spec.threshold).sum())
     seconds = time.perf_counter() - began
     return {"seconds": seconds, "rate": n / seconds, "instances": instances}
 
