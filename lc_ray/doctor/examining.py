@@ -13,7 +13,7 @@ import psutil
 import xxhash
 
 from lc_ray import engine
-from lc_ray.devices import gpu_problem
+from lc_ray.devices import gpu_problem, lack_of_tensor_cores
 from lc_ray.doctor.settings import DoctorSettings
 from lc_ray.doctor.trial import try_together
 from lc_ray.engine.connect import connected
@@ -50,7 +50,8 @@ def examine(places: Sequence[str], output: str | None, settings: DoctorSettings)
                 nodes += survey(look, [str(_existing(output))] if output and not is_url(output) else [])
     problems = [f"{node['node']}: {problem}" for node in nodes for problem in _problems(node)]
     problems += _differences([node for node in nodes if "error" not in node])
-    return summary | {"problems": problems + summary["problems"]}
+    notes = [f"{node['node']}: {note}" for node in nodes for note in node.get("gpu_notes", [])]
+    return summary | {"problems": problems + summary["problems"], "notes": notes + summary["notes"]}
 
 
 def _trial(settings: DoctorSettings) -> dict[str, Any]:
@@ -128,6 +129,7 @@ def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
         "memory": psutil.virtual_memory().total,
         "gpus": [f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB" for gpu in gpus],
         "gpu_problem": problem,
+        "gpu_notes": sorted({note for i in range(described) if (note := lack_of_tensor_cores(f"cuda:{i}"))}),
         "backends": [name for name in BACKENDS[1:] if is_installed(name)],
         "nltk_missing": missing(),
         "hugging_face_token": bool(get_token()),

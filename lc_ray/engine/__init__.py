@@ -103,10 +103,11 @@ def start(
         device = local_device(device)
     with marked(folders) as setup, connected(address):
         from lc_ray.engine.metrics import published
+        from lc_ray.engine.notices import repeating_warnings
         from lc_ray.engine.on_ray import RayEngine
 
         started = RayEngine(workers, device, per_gpu, setup, say, per_model)
-        with closing(started), published(folders[0] if folders else ""):
+        with closing(started), published(folders[0] if folders else ""), repeating_warnings(setup.channel):
             say(f"On Ray: up to {started.workers} worker(s) on {started.device}")
             yield started
 

@@ -27,18 +27,22 @@ class Setup:
     Attributes:
         variables: The environment variables that hold the driver's credentials.
         markers: Files that only a node which shares their folder can see.
+        channel: The name under which the workers' warnings reach this driver.
     """
 
     variables: dict[str, str] = field(repr=False)
     markers: tuple[str, ...] = ()
+    channel: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def apply(self) -> None:
-        """Set the variables in this worker, and have it write only for as long as Ray counts on it.
+        """Set the variables in this worker, pass on its warnings, and have it write only while Ray counts on it.
 
         Raises InputError if this node can't see one of the folders.
         """
         from lc_ray.engine.faults import check_not_given_up
+        from lc_ray.engine.notices import send_warnings
 
+        send_warnings(self.channel)
         fence.CHECKS_OF_PROCESS.add(check_not_given_up)
         os.environ.update(self.variables)
         for marker in map(Path, self.markers):

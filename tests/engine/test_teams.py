@@ -3,6 +3,9 @@
 import os
 import signal
 import time
+import warnings
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import ray
@@ -10,6 +13,7 @@ import torch
 from nodes import wait_until
 
 from lc_ray import engine
+from lc_ray.cluster.ward import kernels
 from lc_ray.engine import joining, on_ray, training
 from lc_ray.errors import FaultError
 
@@ -87,6 +91,18 @@ def test_the_work_outlives_its_mailbox_and_starts_again_without_its_controller(s
     assert train(work, said, 1, advance) == "done"
     (loss,) = [line for line in said if "lost" in line]
     assert "controller has died" in loss
+
+
+def test_a_warning_of_the_workers_reaches_the_user_once_in_each_job(shared_ray):
+    def cluster_on_a_t4(_):
+        with patch.object(kernels, "lack_of_tensor_cores", lambda device: "A T4 is slower."):
+            kernels.fastest_kernels(SimpleNamespace(device=torch.device("cuda"), is_cuda=True))
+        warnings.warn("This is some library's.", stacklevel=1)
+
+    for _ in range(2):
+        with pytest.warns(UserWarning) as caught, engine.start("ray", None, 1, "cpu") as started:
+            list(started.map(cluster_on_a_t4, range(4)))
+        assert [str(one.message) for one in caught if one.category is UserWarning] == ["A T4 is slower."]
 
 
 def test_the_doctor_tries_a_sum_and_a_tree(shared_ray, cli):
