@@ -15,6 +15,9 @@ _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disable
 # Without this, Ray finds its address by a route to 8.8.8.8 and listens there. Despite its name it works on
 # Linux. It rules out other nodes, so it is never set when joining a cluster.
 _SINGLE_HOST = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# A task on a node that has gone silent is tried again only once its connection times out, which by default takes 7
+# minutes. Ray's servers allow a ping every 60 s.
+_KEEPALIVE = {"RAY_grpc_client_keepalive_time_ms": "65000", "RAY_grpc_client_keepalive_timeout_ms": "60000"}
 # A token keeps this machine's other users out. Ray caches it, so there is one for the life of the process.
 _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
@@ -44,7 +47,8 @@ def _joined(ray: Any, address: str) -> Iterator[None]:
             "or run this command through `lc-ray submit`."
         )
     try:
-        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+        with _environment({name: os.environ.get(name, value) for name, value in _KEEPALIVE.items()}):
+            ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"Can't join Ray at {address}: {error} Check --address.") from error
     try:

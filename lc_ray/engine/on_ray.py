@@ -157,7 +157,7 @@ class RayEngine:
 
         # The callback is sent to the workers, so it must not refer to the engine.
         setup = self._setup
-        self._wait_for_room({"num_cpus": 1}, 1)
+        self._wait_for_room(Placement("cpu", 1, 1, {"num_cpus": 1}))
         with our_errors(), RayDaskCallback(ray_pretask=lambda *_: setup.apply()):
             values = list(dask.compute(*graphs, scheduler=ray_dask_get))
         advance(len(values))
@@ -250,31 +250,36 @@ class RayEngine:
 
         Unless the user gave their number, there are `usual` of them, or more if the present nodes have room for more.
         """
-        placement = self._placement_on_whole_devices()
-        count = min(most, placement.workers)
-        if not self._requested_workers:
-            count = min(count, max(usual, placement.room(capacity.present())))
-        count = max(1, min(count, placement.room(capacity.possible())))
-        or_fewer = None if self._requested_workers else placement
-        return replace(placement, workers=self._wait_for_room(placement.needs, count, or_fewer))
+        while True:
+            placement = self._placement_on_whole_devices()
+            count = min(most, placement.workers)
+            if not self._requested_workers:
+                count = min(count, max(usual, placement.room(capacity.present())))
+            count = max(1, min(count, placement.room(capacity.possible())))
+            gathered = self._wait_for_room(replace(placement, workers=count), not self._requested_workers)
+            if gathered:
+                return gathered
 
-    def _wait_for_room(self, needs: dict[str, float], count: int, or_fewer: Placement | None = None) -> int:
-        """Wait until there is room for `count` workers at once, and return how many there is room for.
+    def _wait_for_room(self, placement: Placement, or_fewer: bool = False) -> Placement | None:
+        """Wait until there is room for all of a placement's workers at once, and return the placement that has room.
 
-        Given `or_fewer`, settle after a while for as many workers of that placement as the present nodes hold.
+        With `or_fewer`, settle after a while for as many as the present nodes hold. Return None if the plan counted on
+        a node that is gone: Ray notices a lost node up to a minute later than the workers do.
         """
-        group = ray.util.placement_group([capacity.bundle(needs)] * count)
-        patience = Patience(needs)
+        count = placement.workers
+        group = ray.util.placement_group([capacity.bundle(placement.needs)] * count)
+        patience = Patience(placement.needs)
         time_to_settle = time.monotonic() + _SETTLE_SECONDS
         try:
             while not group.wait(_POLL_SECONDS):
                 patience.check(False)
-                if or_fewer and time.monotonic() > time_to_settle:
-                    room = or_fewer.room(capacity.present())
-                    if 0 < room < count:
-                        self._say(f"Only {room} of {count} workers have come. The work goes on with those.")
-                        return room
-            return count
+                if 0 < placement.room(capacity.possible()) < count:
+                    return None
+                room = placement.room(capacity.present())
+                if or_fewer and time.monotonic() > time_to_settle and 0 < room < count:
+                    self._say(f"Only {room} of {count} workers have come. The work goes on with those.")
+                    return replace(placement, workers=room)
+            return placement
         finally:
             ray.util.remove_placement_group(group)
 
