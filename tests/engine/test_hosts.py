@@ -45,7 +45,7 @@ def site(corpus):
         cluster.start_head("--include-dashboard=false")
         nodes = cluster.add_nodes(3)
         bucket = store.bucket()
-        model = planted.saved(planted.with_head("bert", "sequence"), cluster.home / "model")
+        model = planted.saved(planted.with_head("bert", "token"), cluster.home / "model")
         store.fs.put(model, f"{bucket}/model", recursive=True)
         store.fs.put_file(corpus, f"{bucket}/news.txt")
         lines = [f"{line} {number}\n" for number, line in zip(range(SENTENCES), itertools.cycle(tiny.SAMPLE))]
