@@ -29,7 +29,7 @@ def csv_bytes(rows: Sequence[Mapping[str, Any]], header: Sequence[str] | None = 
 
 def _inert(value: Any) -> Any:
     """Join a list into one cell, and put an apostrophe before text that a spreadsheet would run as a formula."""
-    value = " | ".join(value) if isinstance(value, list) else value
+    value = " | ".join(map(str, value)) if isinstance(value, list) else value
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 

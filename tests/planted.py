@@ -129,6 +129,33 @@ def random_run(base, kind, task):
     return run, *parts
 
 
+@cache
+def decoder_run(base, echoes):
+    """A run of a decoder whose blocks do nothing, in which each group is a concept. Tests only read it.
+
+    If it `echoes`, it tends to write the kind of word that it has just read, and otherwise the kind that follows that
+    in a review.
+    """
+    source, tokenizer = sentiment_model()
+    tokenizer.backend_tokenizer.post_processor = None
+    sizes = {"n_embd": 32, "n_layer": 2, "n_head": 2, "n_positions": 48 - 16 * echoes, "vocab_size": len(tokenizer)}
+    model = hf.GPT2LMHeadModel(hf.GPT2Config(**sizes, bos_token_id=2, eos_token_id=3, tie_word_embeddings=echoes))
+    model.requires_grad_(False)
+    for name, parameter in model.named_parameters():
+        parameter.fill_(float("ln_" in name and "weight" in name))
+    embeddings = model.transformer.wte.weight
+    embeddings.copy_(source.bert.embeddings.word_embeddings.weight * 0.3)
+    if not echoes:
+        before = {"things": "others", "places": "others", "verbs": "things", "positive": "verbs", "negative": "verbs"}
+        for group, words in GROUPS.items():
+            leading = tokenizer.convert_tokens_to_ids(GROUPS[before.get(group, "positive")])
+            model.lm_head.weight[tokenizer.convert_tokens_to_ids(words)] = embeddings[leading].mean(0)
+    folder = base / f"decoder-{echoes}"
+    settings = {"layers": [1], "k": 6, "keep_all": True, "tagset": "casing", "device": "cpu", "progress": False}
+    texts = [text for text, _ in reviews(60)]
+    return lc_ray.discover(texts, folder / "run", model=saved((model, tokenizer), folder / "model"), **settings)
+
+
 def concept_of(run, group, layer=1):
     """The concept whose words are exactly this group's."""
     (concept,) = (row["concept"] for row in run.summary(layer).to_pylist() if set(row["words"]) == set(GROUPS[group]))

@@ -119,6 +119,11 @@ class Layout:
         """The number of rows of output."""
         return len(self.kept)
 
+    @property
+    def closing_pieces(self) -> int:
+        """The number of special pieces that follow each window's text."""
+        return len(self._after)
+
     def _pool_words(self, tokenised: Tokenised, words: Words, room: int, pooling: str, one_window: bool) -> np.ndarray:
         """Choose the pieces to pool for each chosen word, and return the windows that hold them."""
         sentence = words.sentence

@@ -5,7 +5,7 @@ Where a model computes `hidden_states[L]` is found by watching it read a small b
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import torch
 
 from lc_ray.encode.architectures import encoder_of
 from lc_ray.encode.hooks import BlockPoint, Edit, HookPoint, find_blocks, points_in_blocks
-from lc_ray.encode.layers import Inputs
+from lc_ray.encode.layers import HighestLayerSeenError, Inputs
 from lc_ray.encode.places import Site, lacking_site
 from lc_ray.encode.whole import WholeModel
 from lc_ray.errors import InputError
@@ -67,6 +67,18 @@ class Intervention:
         with self.editing(keep):
             logits = self._model.logits(inputs)
         return states[0], logits
+
+    def states(self, inputs: Inputs) -> torch.Tensor:
+        """Run the model only up to the layer, and return the layer's states."""
+        states = []
+
+        def keep(state: torch.Tensor) -> torch.Tensor:
+            states.append(state)
+            raise HighestLayerSeenError
+
+        with self.editing(keep), suppress(HighestLayerSeenError):
+            self._model.run(inputs)
+        return states[0]
 
     def resume(self, inputs: Inputs, state: torch.Tensor) -> torch.Tensor:
         """Compute the logits that the model gives if the layer's states for `inputs` are `state`."""

@@ -69,19 +69,31 @@ def _finite(value: Any) -> Any:
 def steer(
     run: RunArgument = None,
     prompt: Annotated[
-        str | None, typer.Argument(metavar="PROMPT", help="A text to continue, or one with a [MASK] to fill.")
+        str | None,
+        typer.Argument(metavar="PROMPT|FILE", help="A text to continue, one with a [MASK], or a file with one a line."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="DIR", help="A folder for an experiment's tables and figure."),
     ] = None,
     **given: Any,
 ) -> Summary:
-    """Add a concept's direction while a language model writes, beside no change and a random direction."""
-    arguments = required(run, "the run folder"), required(prompt, "a prompt")
-    from lc_ray.explanation.steering.steer import steer
+    """Add a concept's direction while a language model writes, beside no change and a random direction.
 
-    return asdict(steer(*arguments, **given))
+    With one prompt and --concept it shows the texts. Otherwise it tries many concepts, each at its best strength.
+    """
+    arguments = required(run, "the run folder"), optional(prompt, "a prompt"), optional(output, "a folder")
+    from lc_ray.explanation.steering.steer import Steering, steer
+
+    found = steer(*arguments, **given)
+    if isinstance(found, Steering):
+        return asdict(found)
+    facts = {name: getattr(found, name) for name in ("max_perplexity", "files", "notes")}
+    return facts | {"effects": found.effects.to_pylist()}
 
 
 COMMANDS = [
     Command("explain", explain, show_explanation, 'lc-ray explain runs/sst "A dull, lifeless film."', ExplainSettings),
     Command("ablate", ablate, show_ablation, "lc-ray ablate runs/sst reviews.txt --layer 4 -o ablated", AblateSettings),
-    Command("steer", steer, show_steering, 'lc-ray steer runs/gpt2 "He said" --layer 3 --concept 7', SteerSettings),
+    Command("steer", steer, show_steering, "lc-ray steer runs/gpt2 --layer 3 -o steered", SteerSettings),
 ]

@@ -18,6 +18,14 @@ def half_widths(count: np.ndarray, errors: np.ndarray) -> np.ndarray:
     return stats.t.ppf((1 + CONFIDENCE) / 2, np.maximum(count - 1, 1)) * errors
 
 
+def p_values(count: np.ndarray, means: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Test whether each mean is 0, by a two-sided t-test."""
+    # The smallest float keeps a mean of 0 with no spread from giving 0 / 0.
+    with np.errstate(over="ignore"):
+        t = np.abs(means) / np.maximum(errors, np.finfo(float).tiny)
+    return 2 * stats.t.sf(t, np.maximum(count - 1, 1))
+
+
 def mean_with_interval(values: np.ndarray) -> dict[str, float | None]:
     """Give the `mean` of some values, and the `low` and `high` ends of its interval. One value has no interval."""
     mean = float(np.mean(values))

@@ -84,8 +84,9 @@ def show_ablation(summary: Summary) -> None:
     effects = summary["effects"]
     tested = sum(map(was_tested, effects))
     beating = sum(row["beats_control"] for row in effects)
+    kind = "sets of concepts" if any(row["concept"] is None for row in effects) else "concepts"
     say(
-        f"Layer {summary['layer']}, {summary['sentences']:,} sentences: {beating:,} of {tested:,} concepts beat their "
+        f"Layer {summary['layer']}, {summary['sentences']:,} sentences: {beating:,} of {tested:,} {kind} beat their "
         "control (*), after correcting for the many tests."
     )
     say(f"An effect is the {summary['measured']}.")
@@ -99,7 +100,35 @@ def show_ablation(summary: Summary) -> None:
 
 
 def show_steering(summary: Summary) -> None:
-    """Print what a model wrote in each condition, and the figures."""
+    """Print the effects of an experiment, or what a model wrote for one concept."""
+    if "effects" in summary:
+        _show_experiment(summary)
+    else:
+        _show_written(summary)
+
+
+def _show_experiment(summary: Summary) -> None:
+    effects = summary["effects"]
+    beating = [row for row in effects if row["beats_control"]]
+    within_cap = sum(row["within_cap"] for row in beating)
+    say(
+        f"{len(beating):,} of {len(effects):,} concepts beat their control (*), after correcting for the many tests. "
+        f"{within_cap:,} of those are within {summary['max_perplexity']:g} times the unsteered perplexity."
+    )
+    say("An effect is the change in the topic score, which runs from 0 to 1.")
+    rows = []
+    for row in effects[:_ROWS]:
+        figures = [f"{row['strength']:g}", f"{row['effect']:+.2f}", f"{row['control']:+.2f}"]
+        cost = f"{row['perplexity_ratio']:.1f} times"
+        rows.append([concept_title(row), row["layer"], *figures, cost, "*" * row["beats_control"]])
+    show_table(["Concept", "Layer", "Strength", "Effect", "Control", "Perplexity", ""], rows)
+    if len(effects) > _ROWS:
+        say(f"Those are the first {_ROWS}. {'The table' if summary['files'] else '--json'} has them all.")
+    show_notes(summary)
+    _show_files(summary)
+
+
+def _show_written(summary: Summary) -> None:
     say(f"Layer {summary['layer']}, concept {concept_title(summary)}, at strength {summary['strength']:g}.")
     conditions = ("unsteered", "steered", "random")
     for condition in conditions:
@@ -110,10 +139,13 @@ def show_steering(summary: Summary) -> None:
             continue
         for text in texts[:_TEXTS]:
             say(f"    {' '.join((summary['prompt'] + text).split())}")
-    rows = [[name, percent(summary[name]["rate"]), f"{summary[name]['perplexity']:,.1f}"] for name in conditions]
-    show_table(["", "The concept's words", "Perplexity"], rows)
-    if summary["strength"] > 0:
-        say(_verdict(summary["gain"], "The steered texts", ".1%").strip())
+    rows = []
+    for name in conditions:
+        found = summary[name]
+        rows.append([name, f"{found['topic']:.2f}", percent(found["rate"]), f"{found['perplexity']:,.1f}"])
+    show_table(["", "Topic score", "The concept's words", "Perplexity"], rows)
+    if summary["strength"] > 0 and summary["topic_gain"]["low"] is not None:
+        say(_verdict(summary["topic_gain"], "The steered texts", ".2f").strip())
     if summary["promotes"]:
         say(f"The centroid promotes: {', '.join(summary['promotes'][:_ROWS])}")
     show_notes(summary)

@@ -1,9 +1,11 @@
 """The settings of `lc-ray explain`, `ablate` and `steer`."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from lc_ray.errors import InputError
 from lc_ray.run.settings import RunSettings
 from lc_ray.settings import OnEngine, ReadSettings, borrowed
 from lc_ray.settings.effects import NO_RESULT, WRITTEN_ANEW, Indirect, always
@@ -11,11 +13,14 @@ from lc_ray.settings.fields import (
     Base,
     Count,
     Layer,
+    Many,
     PathText,
     Real,
     Whole,
+    listed,
     number_as_text,
     parse_concepts,
+    parse_layers,
     setting,
     word_for_none,
 )
@@ -88,6 +93,22 @@ class AblateSettings(_Texts, SubjectSettings):
     concepts: Annotated[list[Whole] | None, BeforeValidator(parse_concepts)] = setting(
         None, "all|3,7", "The concepts to test. Ranges such as 0-20 work too.", affects="trials"
     )
+    together: bool = setting(False, None, "Take the --concepts out at once.", affects=Indirect("trials"))
+    label: Many = setting(
+        [],
+        "PREFIX",
+        "Take out at once all the concepts of this label and of those below it. Repeat the flag.",
+        affects=Indirect("trials"),
+    )
+    outcome: Name = setting(
+        None,
+        "TEXT|column:NAME",
+        "Measure a decoder's log-odds of this continuation of each text, and not its loss.",
+        affects="trials",
+    )
+    against: Name = setting(
+        None, "TEXT|column:NAME", "The continuation that --outcome is set against.", affects="trials"
+    )
     assign: Assign = borrowed("assign", ExplainSettings, affects=_TRIALS)
     measure: Literal["probability", "log-odds"] = setting(
         "probability", None, "A classifier's output to measure. A language model's is its loss.", affects=_TRIALS
@@ -105,14 +126,83 @@ class PromoteSettings(SubjectSettings):
     device: str = borrowed("device")
 
 
-class SteerSettings(PromoteSettings):
-    """The settings of `lc-ray steer`. It stores nothing."""
+def _numbers_or_auto(parse: Callable[[Any], list[int] | None]) -> BeforeValidator:
+    """Make a validator that keeps the word auto, and reads anything else with `parse`."""
+    return BeforeValidator(lambda value: value if isinstance(value, str) and value == "auto" else parse(value))
 
-    layer: Layer = setting(None, "N|last", "The concept's layer; by default the run's last.")
-    concept: Whole | None = setting(None, "N", "The concept to steer toward.")
-    strength: Real = setting(
-        1.0, "S", "How many times the concept's direction is added. Below 0 steers away.", ge=-1000, le=1000
+
+def _as_numbers(value: Any) -> Any:
+    return [value] if isinstance(value, int | float) else listed(value)
+
+
+_Strength = Annotated[Real, Field(ge=-1000, le=1000)]
+_STEERED = always("steered")
+_STEERED_BY_MEANING = Indirect("steered")
+
+
+class SteerSettings(OnEngine, SubjectSettings):
+    """The settings of `lc-ray steer`."""
+
+    layer: Layer = setting(
+        None, "N|last", "The concept's layer; by default the run's last.", affects=_STEERED_BY_MEANING
     )
-    samples: Annotated[Count, Field(ge=2, le=200)] = setting(20, "N", "Continuations, and random directions.")
-    length: Annotated[Count, Field(le=1000)] = setting(30, "PIECES", "The length of a continuation.")
-    seed: int = borrowed("seed")
+    layers: Annotated[list[Whole] | Literal["auto"] | None, _numbers_or_auto(parse_layers)] = setting(
+        "auto", "all|3,6", "Try concepts in each of these layers.", affects=_STEERED_BY_MEANING
+    )
+    concept: Whole | None = setting(None, "N", "The concept to steer toward.", affects=_STEERED_BY_MEANING)
+    concepts: Annotated[list[Whole] | Literal["auto"] | None, _numbers_or_auto(parse_concepts)] = setting(
+        "auto", "auto|all|3,7", "The concepts to try. auto draws 30 of content words.", affects=_STEERED_BY_MEANING
+    )
+    strength: _Strength | None = setting(
+        None,
+        "S",
+        "How many times the direction is added. Below 0 steers away. Default: 1, or in an experiment the best.",
+        affects=_STEERED_BY_MEANING,
+    )
+    strengths: Annotated[list[_Strength] | None, BeforeValidator(_as_numbers)] = setting(
+        None, "0.5,1,2", "The strengths that an experiment chooses from.", affects=_STEERED_BY_MEANING, min_length=1
+    )
+    max_perplexity: Real = setting(
+        2.5, "TIMES", "How many times the unsteered perplexity a chosen strength may cost.", affects=_STEERED, ge=1
+    )
+    direction: Literal["auto", "context", "centroid"] = setting(
+        "auto",
+        None,
+        "Add what surrounds the concept's words, or their centroid. auto is context for a decoder.",
+        affects=_STEERED_BY_MEANING,
+    )
+    judge: PathText | None = setting(
+        None,
+        "NAME|DIR",
+        "A Sentence Transformers model that scores the topics. Default: the steered model's embeddings.",
+        affects=_STEERED_BY_MEANING,
+    )
+    samples: Annotated[Count, Field(ge=1, le=200)] | None = setting(
+        None, "N", "Texts for each prompt. Default: 20, or in an experiment enough for 40 in all.", affects=_STEERED
+    )
+    length: Annotated[Count, Field(le=1000)] = setting(30, "PIECES", "The length of a continuation.", affects=_STEERED)
+    fdr: Real = borrowed("fdr", AblateSettings)
+    seed: int = borrowed("seed", affects=_STEERED)
+    dtype: Precision = borrowed("dtype", SubjectSettings, affects=_STEERED_BY_MEANING)
+    encoding: str = borrowed("encoding", affects=_STEERED_BY_MEANING)
+
+    def check_together(self) -> None:
+        """Raise InputError if the settings contradict one another."""
+        for one in ("layer", "concept", "strength"):
+            if getattr(self, one) is not None and self._is_given(f"{one}s"):
+                raise InputError(f"Give --{one} or --{one}s, and not both.")
+        if self.strengths and min(self.strengths) < 0 < max(self.strengths):
+            raise InputError("--strengths mixes steering toward a concept and away from it. Give one sign.")
+
+    def _is_given(self, name: str) -> bool:
+        return getattr(self, name) != type(self).model_fields[name].default
+
+    @property
+    def names_several(self) -> bool:
+        """Whether any of --layers, --concepts and --strengths is given."""
+        return any(map(self._is_given, ("layers", "concepts", "strengths")))
+
+    @property
+    def chosen_strengths(self) -> list[float]:
+        """The strengths that are given, the weakest first."""
+        return sorted(set(self.strengths or []), key=abs) if self.strength is None else [self.strength]

@@ -24,7 +24,9 @@ def headline(explanation: Mapping[str, Any]) -> str:
 
 
 def concept_title(concept: Mapping[str, Any]) -> str:
-    """Call a concept by its number and its name, with its label if it has one."""
+    """Call a concept by its number and its name, with its label if it has one. A set of concepts has only a name."""
+    if concept["concept"] is None:
+        return concept["name"][:60]
     label = f" [{concept['label']}]" if concept["label"] else ""
     return f"{concept['concept']}: {concept['name'][:60]}{label}"
 

@@ -49,4 +49,7 @@ PROBES = Stage("probes", 1, facts.ProbeFacts, Kept.IF_LISTED)
 # An ablation
 TRIALS = Stage("trials", 2, facts.Facts, Kept.IF_LISTED)
 
+# A steering experiment
+STEERED = Stage("steered", 1, facts.Facts, Kept.IF_LISTED)
+
 BY_NAME = {stage.name: stage for stage in list(globals().values()) if isinstance(stage, Stage)}

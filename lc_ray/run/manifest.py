@@ -40,6 +40,7 @@ KINDS = {
     "reproduction": "`lc-ray reproduce`",
     "explanation": "`lc-ray explain`",
     "ablation": "`lc-ray ablate`",
+    "steering": "`lc-ray steer`",
 }
 _LIBRARIES = (
     "torch triton transformers tokenizers sacremoses regex icu4py nltk numpy scipy scikit-learn pyarrow dask ray"

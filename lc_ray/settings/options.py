@@ -268,15 +268,23 @@ class PromoteOptions(TypedDict, total=False):
     device: str
 
 
-class SteerOptions(PromoteOptions, total=False):
+class SteerOptions(PromoteOptions, _Workers, total=False):
     """The settings of `steer`."""
 
     layer: OneLayer
+    layers: Numbers | Literal["auto"]
     concept: int | None
-    strength: float
-    samples: int
+    concepts: Numbers | Literal["auto"]
+    strength: float | None
+    strengths: float | Sequence[float] | str | None
+    max_perplexity: float
+    direction: Literal["auto", "context", "centroid"]
+    judge: Location | None
+    samples: int | None
     length: int
+    fdr: float
     seed: int
+    encoding: str
 
 
 class _Questions(PromoteOptions, _Reads, _Workers, total=False):
@@ -304,6 +312,10 @@ class AblateOptions(_Questions, total=False):
     """The settings of `ablate`."""
 
     concepts: Numbers
+    together: bool
+    label: Names
+    outcome: str | None
+    against: str | None
     measure: Literal["probability", "log-odds"]
     fdr: float
     shard_size: int | None

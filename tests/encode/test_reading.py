@@ -60,7 +60,7 @@ MODEL_FILES = {
 @pytest.fixture(autouse=True)
 def no_image_files(monkeypatch):
     monkeypatch.setattr("lc_ray.bcn.classifier.judging.curve_files", lambda *_: {"curve.png": b"", "curve.svg": b""})
-    monkeypatch.setattr("lc_ray.explanation.ablating.stages.image_files", lambda *_: {})
+    monkeypatch.setattr("lc_ray.explanation.figures.image_files", lambda *_: {})
 
 
 def save_gpt2(task, folder):
@@ -229,6 +229,16 @@ def test_steering_a_run_of_conversations_replies_to_the_prompt(discover, decoder
     with pieces_shown(tokenizer) as shown:
         lc_ray.steer(run, "Where is it?", concept=0, samples=2, length=2, progress=False)
     assert tokenizer("<s>user: Where is it?</s><s>assistant:")["input_ids"] in shown
+
+
+def test_an_outcome_in_a_conversation_is_the_assistants_reply(discover, decoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder, _, tokenizer = decoder
+    run = discover(write_corpus("a", tiny.SAMPLE[:20], True), model=folder, layers=[LAYER], k=4, tagset="role")
+    asked = pd.DataFrame({"messages": [[{"role": "user", "content": "Where is it?"}]]})
+    with pieces_shown(tokenizer) as shown:
+        lc_ray.ablate(run, asked, "out", assign="nearest", outcome="in the", against="of the", progress=False)
+    assert tokenizer("<s>user: Where is it?</s><s>assistant: in")["input_ids"] in shown
 
 
 def test_a_site_is_ablated_and_steered_where_it_was_read(discover, decoder, tmp_path):

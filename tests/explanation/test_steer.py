@@ -12,32 +12,21 @@ import lc_ray
 
 @pytest.fixture(scope="module")
 def echo_run(tmp_path_factory):
-    """A run of a decoder whose blocks do nothing, so that it tends to write the kind of word that it has just read."""
-    source, tokenizer = planted.sentiment_model()
-    tokenizer.backend_tokenizer.post_processor = None
-    ids = {"bos_token_id": 2, "eos_token_id": 3}
-    model = hf.GPT2LMHeadModel(
-        hf.GPT2Config(n_embd=32, n_layer=2, n_head=2, n_positions=32, vocab_size=len(tokenizer), **ids)
-    )
-    for name, parameter in model.named_parameters():
-        parameter.data.fill_(float("ln_" in name and "weight" in name))
-    model.transformer.wte.weight.data.copy_(source.bert.embeddings.word_embeddings.weight * 0.3)
-    texts = [text for text, _ in planted.reviews(60)]
-    folder = tmp_path_factory.mktemp("echo")
-    settings = {"layers": [1], "k": 6, "keep_all": True, "tagset": "casing", "progress": False}
-    return lc_ray.discover(texts, folder / "run", model=planted.saved((model, tokenizer), folder / "model"), **settings)
+    return planted.decoder_run(tmp_path_factory.getbasetemp(), echoes=True)
 
 
 def test_the_concepts_words_appear_more_often_than_with_a_random_direction(echo_run, cli):
     places = planted.concept_of(echo_run, "places")
     arguments = ["steer", echo_run.path, "the film", "--layer", 1, "--concept", places, "--length", 10, "--strength", 4]
+    arguments += ["--direction", "centroid"]
     found = cli(*arguments, "--json").json
     assert found["steered"]["rate"] > 0.5 > 2 * max(found["unsteered"]["rate"], found["random"]["rate"])
     assert found["gain"]["low"] > 0.2
+    assert found["steered"]["topic"] > 0.9
     assert set(found["promotes"][:3]) == set(planted.GROUPS["places"])
     assert cli(*arguments, "--json").json == found
     assert "The steered texts beat the control" in cli(*arguments).out
-    away = lc_ray.steer(echo_run, "the film", concept=places, length=10, strength=-4)
+    away = lc_ray.steer(echo_run, "the film", concept=places, length=10, strength=-4, direction="centroid")
     assert away.steered["rate"] < away.unsteered["rate"]
     assert "Oslo" in away._repr_html_()
 
@@ -90,6 +79,16 @@ def test_each_lack_gets_its_remedy(echo_run, sentiment_run, trained_run, random_
         ([echo_run.path, "the", "--concept", 6], "concepts 0 to 5"),
         ([echo_run.path, "the", "--concept", 0, "--length", 32], "Together they may have 32"),
         ([random_run("bert", "masked")[0].path, "[MASK] [MASK]", "--concept", 0], "2 blanks"),
+        ([random_run("bert", "masked")[0].path, "--concepts", 0], "Give prompts that each have one [MASK]"),
+        ([random_run("bert", "masked")[0].path, "a ___", "--concept", 0, "--direction", "context"], "for a decoder"),
+        ([echo_run.path, "the", "--concept", 0, "--concepts", 1], "--concept or --concepts"),
+        ([echo_run.path, "the", "--strengths", "-1,1"], "Give one sign"),
+        ([echo_run.path, "the", "--strengths", "strong"], "--strengths is 'strong'"),
+        ([echo_run.path, "the", "--concepts", "0-6"], "concepts 0 to 5"),
+        ([echo_run.path, "the", "--layers", "1,2"], "has 1"),
+        ([echo_run.path, " ", "--concept", 0], "Give a prompt"),
+        ([echo_run.path, "absent.txt", "--concepts", 0], "absent.txt"),
+        ([echo_run.path, "prompts.csv", "--concepts", 0], "a prompt a line"),
     ]
     for arguments, message in cases:
         outcome = cli("steer", *arguments)

@@ -341,6 +341,22 @@ def test_ablate(on_both, with_head, text, tmp_path, tmp_path_factory, monkeypatc
     pd.testing.assert_frame_equal(*(table[["concept", "effect", "control"]] for table in by_concept), atol=5e-4)
 
 
+def test_a_steering_experiment(on_both, with_head, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    (tmp_path / "prompts.txt").write_text("The bank\nHe said that the\n")
+    options = ["--concepts", 1, "--strengths", "1,2", "--samples", 2, "--length", 3]
+    on_both("steer", with_head("causal"), tmp_path / "prompts.txt", "-o", "{out}", *options)
+    pd.testing.assert_frame_equal(*tables(tmp_path, "texts.parquet"), atol=1e-3)
+
+
+def test_ablating_an_outcome(on_both, with_head, text, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    options = ["--concepts", "0-2", "--together", "--outcome", "the bank", "--against", "a", "--sample", 3]
+    on_both("ablate", with_head("causal"), text, "--layer", 2, "--assign", "nearest", "-o", "{out}", *options)
+    cpu, gpu = (table[["effect", "control"]] for table in tables(tmp_path, "effects.parquet"))
+    pd.testing.assert_frame_equal(cpu, gpu, atol=5e-4)
+
+
 @covers("steer")
 @pytest.mark.parametrize(("task", "prompt"), [("causal", "The bank"), ("masked", "The ___ fell")])
 def test_steer(on_both, with_head, task, prompt):

@@ -4,6 +4,7 @@ A new setting needs `affects=` on its field. Unless it is a switch, it also need
 """
 
 import json
+import re
 import shutil
 from contextlib import chdir
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ import pytest
 import released_folders
 import tiny
 
+import lc_ray
 from lc_ray import InputError, cli
 from lc_ray.commands import Group
 from lc_ray.labels.answers import CONSOLIDATED, Answer
@@ -42,7 +44,6 @@ WITHOUT_KEYS = {
     "demo",
     "tagger eval",
     "explain",
-    "steer",
     "sae",
     "find",
 }
@@ -98,7 +99,17 @@ CASES = {
         {"layer": 1, "assign": "nearest", "sample": 3},
         READING
         | {"layer": 2, "concepts": 1, "assign": "classifier", "measure": "log-odds", "target": 0}
-        | {"sample": 4, "seed": 1, "dtype": "bfloat16", "pair_column": "id", "words": "all"},
+        | {"sample": 4, "seed": 1, "dtype": "bfloat16", "pair_column": "id", "words": "all"}
+        | {"label": "A", "outcome": "a", "against": "of"},
+        before={"together": {"concepts": "0,1"}}
+        | {name: {"run": "decoding", "outcome": "the", "against": "in"} for name in ("outcome", "against")},
+    ),
+    "steer": Case(
+        "decoding prompts.txt -o {}",
+        {"concepts": 0, "strengths": "1,2", "samples": 2, "length": 2},
+        {"layer": 1, "layers": 1, "concepts": 1, "strengths": "1,3", "max_perplexity": 2, "direction": "centroid"}
+        | {"concept": {"concepts": None, "concept": 1}, "strength": {"strengths": None, "strength": 1}}
+        | {"judge": "model", "samples": 3, "length": 3, "seed": 1, "dtype": "bfloat16", "encoding": "cp1252"},
     ),
     "cluster": Case(
         "vectors.parquet -o {}",
@@ -207,9 +218,13 @@ def inputs(tmp_path_factory):
     tokenizer.save_pretrained(folder / "other-model")
     (folder / "phrases.txt").write_text("of the\n")
     planted.saved(planted.with_head("bert", "sequence"), folder / "classifier")
+    planted.saved(planted.with_head("gpt2", "causal"), folder / "decoder")
+    (folder / "prompts.txt").write_text("The café\nHe said\n", "utf-8")
     with chdir(folder):
+        lc_ray_command("run news.csv -o decoding --tagset casing", model="decoder", layers="1,2", k=2, sample=30)
         lc_ray_command("run news.csv -o with-head --tagset casing", model="classifier", layers="1,2", k=2, sample=100)
         lc_ray_command("bcn train with-head --layer 1")
+        lc_ray.open_run("with-head").label(1, 0, "A")
         lc_ray_command("run news.csv -o trained --tagset casing --tagset first_word", model="model", layers="1,2", k=3)
         lc_ray_command("run news.csv -o other-run --tagset casing", model="other-model", layers="1,2", k=3)
         clustering = open_finished("trained")["concepts/2"].digest
@@ -245,6 +260,7 @@ def keys_after(command, settings, output, copy_of=None):
         shutil.copytree(copy_of or case.starts_from, output)
     settings = case.usual | settings
     arguments = case.arguments.format(output).replace("tagged.conll", settings.pop("file", "tagged.conll"))
+    arguments = re.sub("^with-head", settings.pop("run", "with-head"), arguments)
     lc_ray_command(f"{command} {arguments}", **settings)
     listed = json.loads(Path(output, "manifest.json").read_text())["current"]["results"].values()
     return {*listed, *(path.relative_to(output).as_posix() for path in Path(output).glob("*/*/"))}

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from lc_ray.explanation.intervals import half_widths, standard_errors
+from lc_ray.explanation.intervals import half_widths, p_values, standard_errors
 
 _SERIES = ("effect", "control", "difference")
 
@@ -40,11 +40,8 @@ def summarise_trials(blocks: Iterable[pa.Table], k: int, asked: list[int] | None
     errors = {name: standard_errors(count, totals[name][concepts], squares[name][concepts]) for name in _SERIES}
     reach = {name: half_widths(count, errors[name]) for name in _SERIES}
 
-    # The smallest float keeps a difference of 0 with no spread from giving 0 / 0.
-    with np.errstate(over="ignore"):
-        t = np.abs(means["difference"]) / np.maximum(errors["difference"], np.finfo(float).tiny)
     is_larger = np.abs(means["effect"]) > np.abs(means["control"])
-    p_value = np.where(is_larger, 2 * stats.t.sf(t, np.maximum(count - 1, 1)), 1.0)
+    p_value = np.where(is_larger, p_values(count, means["difference"], errors["difference"]), 1.0)
     q_value = np.ones(len(concepts))
     is_tested = count > 1
     q_value[is_tested] = stats.false_discovery_control(p_value[is_tested])

@@ -1,7 +1,6 @@
 """`lc-ray ablate`: read a corpus, run its trials on the workers, and sum them up by concept."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, astuple, dataclass, field, replace
@@ -19,13 +18,14 @@ from lc_ray.encode.spec import NOTES
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.errors import InputError
 from lc_ray.explanation.ablating.effects import averaged_by_document, summarise_trials, with_other_sentences_as_controls
-from lc_ray.explanation.ablating.figure import draw_effects
+from lc_ray.explanation.ablating.outcomes import Outcome, find_outcome
+from lc_ray.explanation.ablating.sets import ConceptSet, as_trials_of_sets, find_sets
 from lc_ray.explanation.ablating.trials import Design, head_reads_words
 from lc_ray.explanation.ablating.worker import TrialJob, TrialWorker
+from lc_ray.explanation.figures import draw_ablation, table_files
 from lc_ray.explanation.means import layer_means
 from lc_ray.explanation.settings import AblateSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
-from lc_ray.plots import image_files
 from lc_ray.progress import Reporter
 from lc_ray.run.catalogue import SENTENCES, TRIALS
 from lc_ray.run.context import Context
@@ -34,20 +34,23 @@ from lc_ray.run.resolved import FilesResolved, SharedResolved
 from lc_ray.run.shuffling import read_documents
 from lc_ray.settings import borrowed, checked
 from lc_ray.settings.options import AblateOptions
-from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.ingest import ingest
 from lc_ray.stages.precision import resolve_dtype
 from lc_ray.stages.sentences import split_sentences
 from lc_ray.stages.shards import whole_parts
 from lc_ray.stages.sources import Corpus
-from lc_ray.store.folder import Folder, parquet_bytes
+from lc_ray.store.folder import Folder
 
 # A sentence has about as many trials as words, so a shard is far shorter than one of extraction.
 _SHARD_SENTENCES = {"cpu": 128, "gpu": 2048}
+_TITLES = pa.schema({"name": pa.string(), "label": pa.string()})
+_TITLES_OF_SETS = _TITLES.append(pa.field("concepts", pa.list_(pa.int32())))
 _NOTES = {
     **NOTES,
     "unreadable": "{:,} sentence(s) have no word that gets a concept, and are left out.",
     "unfamiliar": "{:,} word(s) are unlike anything clustered, and are in no concept. See --words.",
+    "no_outcome": "{:,} sentence(s) lack two continuations that differ, and are left out.",
+    "no_room": "{:,} sentence(s) are too long for the model to read a continuation after them, and are left out.",
     "all_layers": "The lower layers can't be left out for this model or --site, so every trial ran them again.",
 }
 
@@ -70,8 +73,8 @@ class Ablation:
         layer: The layer whose concepts were taken out.
         measured: What `effect` and `control` are, in words.
         sentences: How many sentences were read.
-        effects: The table of `effects.parquet`, with a row for each concept. Those that beat their control come first,
-            and the larger effects before the smaller.
+        effects: The table of `effects.parquet`, with a row for each concept or set. Those that beat their control
+            come first, and the larger effects before the smaller.
         files: The paths of the tables and the figure.
         notes: Warnings, and counts of whatever was sampled or left out.
     """
@@ -146,8 +149,9 @@ def ablate(
     from_run |= {name: getattr(reading, name) for name in ("language", "word_splitter", "pretokenized")}
     in_force = checked(given | from_run, _InForce)
     context = Context(folder, AblationResolved, in_force, Reporter(not progress), given)
-    design = _design(subject, layer, chosen)
     sources = subject.sources(folder, corpus, chosen)
+    sets = find_sets(subject, layer, chosen)
+    design = _design(subject, layer, chosen, sets, find_outcome(subject, chosen, sources))
     partners = subject.partners(sources, chosen.text_column, chosen.pair_column)
 
     context.state.resolved.model = subject.source.spec
@@ -159,9 +163,9 @@ def ablate(
             context.note(pair_note(partners))
         is_tried = _without_copies(context, sentences, partners)
         trials = _run_trials(context, subject, design, sentences, partners, is_tried)
-        effects = _effects(context, subject, sentences, trials, is_tried)
+        effects = _effects(context, subject, sentences, trials, is_tried, sets)
         measured = _measured(subject, design)
-        context.outputs.put(_files(effects, measured))
+        context.outputs.put(table_files("effects", effects, partial(draw_ablation, effects.to_pylist(), measured)))
     files = [folder.shown(name) for name in context.outputs.files]
     return Ablation(
         folder.url, layer, measured, SENTENCES.facts(sentences).sentences, effects, files, context.state.notes
@@ -195,7 +199,9 @@ def _check_can_be_affected(subject: Subject, layer: int) -> None:
     )
 
 
-def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
+def _design(
+    subject: Subject, layer: int, settings: AblateSettings, sets: list[ConceptSet] | None, outcome: Outcome | None
+) -> Design:
     for concept in settings.concepts or []:
         subject.check_concept(layer, concept)
     return Design(
@@ -203,6 +209,8 @@ def _design(subject: Subject, layer: int, settings: AblateSettings) -> Design:
         assigner=Assigner.of_run(subject.stored, layer, settings.assign, settings.words),
         mean=layer_means(subject, layer).of_layer,
         concepts=settings.concepts,
+        sets=[found.concepts for found in sets] if sets else None,
+        outcome=outcome,
         measure=settings.measure,
         spares_first_piece=subject.first_piece_is_special,
         seed=settings.seed,
@@ -235,6 +243,7 @@ def _run_trials(
         TRIALS,
         dtype=dtype,
         pairs=[astuple(partner) for partner in partners] or None,
+        sets=design.sets,
         sentences=sentences.digest,
         model=subject.source.spec.revision,
         vectors=subject.stored.vectors(design.assigner.layer).digest,
@@ -266,6 +275,9 @@ def _run_trials(
     for name, text in _NOTES.items():
         if result.counts[name]:
             context.note(text.format(result.counts[name]))
+    if design.outcome:
+        preferred = f"{result.counts['preferred']:,} of {result.counts['asked']:,} sentences"
+        context.note(f"Unchanged, the model prefers {design.outcome[0]} to {design.outcome[1]} after {preferred}.")
     if subject.reading.drops_first_word:
         context.note("Each sentence's first word is left alone, since the run left such words out.")
     elif design.spares_first_piece:
@@ -273,32 +285,45 @@ def _run_trials(
     return result
 
 
-def _effects(context: _Context, subject: Subject, sentences: Result, trials: Result, is_tried: np.ndarray) -> pa.Table:
-    """Sum the trials up by concept, and name the concepts."""
+def _effects(
+    context: _Context,
+    subject: Subject,
+    sentences: Result,
+    trials: Result,
+    is_tried: np.ndarray,
+    sets: list[ConceptSet] | None,
+) -> pa.Table:
+    """Sum the trials up by concept or by set, and name those."""
     settings = context.settings
     layer = subject.stored.chosen_layer(settings.layer)
-    titles = pa.Table.from_pylist(subject.titles(layer), pa.schema({"name": pa.string(), "label": pa.string()}))
+    named = [asdict(found) for found in sets] if sets else subject.titles(layer)
+    titles = pa.Table.from_pylist(named, _TITLES_OF_SETS if sets else _TITLES)
+    asked = list(range(len(sets))) if sets else settings.concepts
     tables = (context.folder.get_table(part.file) for part in trials.parts)
     # Stored trials may include those of copies.
     blocks: Iterable[pa.Table] = (table.filter(is_tried[table["sentence_id"].to_numpy()]) for table in tables)
     if subject.stored.unit == SENTENCE:
-        blocks = [with_other_sentences_as_controls(pa.concat_tables(blocks), settings.seed)]
+        controlled = with_other_sentences_as_controls(pa.concat_tables(blocks), settings.seed)
+        blocks = [as_trials_of_sets(controlled, sets) if sets else controlled]
     if settings.split_sentences:
         blocks = [averaged_by_document(pa.concat_tables(blocks), read_documents(context.folder, sentences))]
         context.note("The sentences that were split from one line or row are averaged, and count once in the test.")
-    effects = summarise_trials(blocks, len(titles), settings.concepts, settings.fdr)
+    effects = summarise_trials(blocks, len(titles), asked, settings.fdr)
 
+    kind = "set" if sets else "concept"
     counts = effects["sentences"].to_numpy()
-    absent = len(settings.concepts or titles) - int((counts > 0).sum())
+    absent = len(asked or titles) - int((counts > 0).sum())
     if absent:
-        context.note(f"{absent:,} concept(s) don't occur in these sentences, and so have no effect to report.")
+        context.note(f"{absent:,} {kind}(s) don't occur in these sentences, and so have no effect to report.")
     untested = int(np.isinf(effects["high"].to_numpy()).sum())
     if untested:
         unit = "line or row" if settings.split_sentences else "sentence"
-        context.note(f"{untested:,} concept(s) occur in only one {unit}, and so can't be tested.")
+        context.note(f"{untested:,} {kind}(s) occur in only one {unit}, and so can't be tested.")
     effects = effects.add_column(0, "layer", pa.repeat(pa.scalar(layer, pa.int32()), len(effects)))
     for name in titles.column_names:
         effects = effects.append_column(name, titles[name].take(effects["concept"]))
+    if sets:
+        effects = effects.set_column(1, "concept", pa.nulls(len(effects), pa.int32()))
     rows = effects.to_pylist()
     order = sorted(range(len(rows)), key=lambda row: (not rows[row]["beats_control"], -abs(rows[row]["effect"] or 0)))
     return effects.take(pa.array(order, pa.int64()))
@@ -306,6 +331,8 @@ def _effects(context: _Context, subject: Subject, sentences: Result, trials: Res
 
 def _measured(subject: Subject, design: Design) -> str:
     """Say in words what an effect is."""
+    if design.outcome:
+        return f"drop in the log-odds of {design.outcome[0]} against {design.outcome[1]}"
     if subject.task not in CLASSIFIERS:
         return "rise in the loss of a piece, in nats"
     if len(subject.classes) == 1:
@@ -313,14 +340,3 @@ def _measured(subject: Subject, design: Design) -> str:
     which = "the predicted class" if design.target is None else subject.classes[design.target]
     over_words = ", averaged over the words" if subject.task is Task.TOKEN else ""
     return f"drop in the {design.measure} of {which}{over_words}"
-
-
-def _files(effects: pa.Table, measured: str) -> dict[str, bytes]:
-    """Make the tables and the figure of the effects, and return their contents by name."""
-    rows = effects.to_pylist()
-    files = {"effects.parquet": bytes(parquet_bytes(effects)), "effects.csv": csv_bytes(rows, effects.column_names)}
-    with warnings.catch_warnings():
-        # A name may have a character that the font lacks, such as an emoji. It is drawn as a box.
-        warnings.filterwarnings("ignore", "Glyph")
-        files |= image_files("effects", partial(draw_effects, rows, measured))
-    return files

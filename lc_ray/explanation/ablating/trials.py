@@ -3,6 +3,7 @@
 The layers below are run once for a sentence. Its trials then differ only in which of its vectors are replaced.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from lc_ray.encode.layers import Inputs
 from lc_ray.encode.tasks import CLASSIFIERS, Task
 from lc_ray.encode.whole import WholeModel
 from lc_ray.encode.words import Words
+from lc_ray.explanation.ablating.outcomes import ContinuationPieces, Outcome, awaiting_replies, continued
 from lc_ray.explanation.assigning import NO_CONCEPT, concepts_of
 from lc_ray.explanation.readout import LOG_PROBABILITY, value_of
 
@@ -44,6 +46,9 @@ class Design:
         assigner: Finds the concepts' occurrences.
         mean: The vector that replaces theirs.
         concepts: The concepts to test, or None for all.
+        sets: The sets of concepts that are taken out together, or None if each is taken out alone. A trial's
+            `concept` is then the number of its set.
+        outcome: The two continuations whose log-odds are measured of a decoder, or None for its loss.
         measure: What is measured of a classifier's class.
         target: That class, or None for the one that the model predicts.
         spares_first_piece: Whether a control leaves the first piece alone, since its vector is of another kind.
@@ -53,10 +58,31 @@ class Design:
     assigner: Assigner
     mean: np.ndarray
     concepts: list[int] | None
+    sets: list[list[int]] | None
+    outcome: Outcome | None
     measure: str
     target: int | None
     spares_first_piece: bool
     seed: int
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """A batch's windows, each of which is a sentence.
+
+    Attributes:
+        batch: The model's inputs.
+        pieces: Where the occurrences lie.
+        ids: The sentences' ids.
+        closing: The number of special pieces at the end of each.
+        continuations: The outcome's two continuations for each, if there is an outcome.
+    """
+
+    batch: Batch
+    pieces: Pieces
+    ids: np.ndarray
+    closing: int
+    continuations: list[tuple[str, ...]] | None
 
 
 @dataclass(frozen=True)
@@ -78,6 +104,19 @@ class _Scoring:
     weights: torch.Tensor
 
 
+@dataclass(frozen=True)
+class _Pass:
+    """A batch as the model reads it, the layer's states for that, and the unchanged score of each window.
+
+    The score is the sum over `scorings`. An outcome may need a pass for each continuation, and their scores add up.
+    """
+
+    inputs: Inputs
+    state: torch.Tensor
+    scorings: list[_Scoring]
+    scores: np.ndarray
+
+
 class Ablator:
     """Runs the trials of sentences on a whole model."""
 
@@ -88,7 +127,8 @@ class Ablator:
         self._intervention = Intervention(model, design.assigner.layer, design.assigner.reading.site)
         self._mean = torch.tensor(design.mean, device=model.device)
         self._measure = design.measure if model.task in CLASSIFIERS else LOG_PROBABILITY
-        self._unknown = 0  # The words of the present table that are unlike anything clustered.
+        self._continuation_pieces = ContinuationPieces(model.reader.splitter)
+        self._counts: Counter[str] = Counter()  # These are of the present table.
         self._of_sentences = design.assigner.reading.unit == SENTENCE
 
     def trials(
@@ -96,9 +136,11 @@ class Ablator:
     ) -> tuple[pa.Table, dict[str, int]]:
         """Run every trial of a table's sentences. Returns a table of `TRIALS`, and counts of what was left out."""
         reader = self._model.reader
-        words, concepts = self._occurrences(table)
+        outcome = self._design.outcome
+        words, concepts = self._occurrences(awaiting_replies(table) if outcome else table)
+        continuations = list(zip(*(side.of_rows(table) for side in outcome or ()), strict=True))
         tables = [TRIALS.empty_table()]
-        self._unknown = 0
+        self._counts = Counter()
         counts = {"unreadable": len(table)}
         if len(words.sentence):
             if PAIR in table.column_names:
@@ -111,12 +153,17 @@ class Ablator:
                 for batch in self._model.batches(layout):
                     pieces = layout.pieces_of(batch)
                     known = None if concepts is None else concepts[layout.kept[batch.rows]]
-                    tables.append(self._batch_trials(batch, pieces, words.take(batch.rows), known, sentence_ids))
+                    of_batch = words.take(batch.rows)
+                    row_of_window = np.empty(len(batch.inputs["input_ids"]), np.int64)
+                    row_of_window[pieces.window] = of_batch.sentence
+                    following = [continuations[row] for row in row_of_window] if outcome else None
+                    windows = _Windows(batch, pieces, sentence_ids[row_of_window], layout.closing_pieces, following)
+                    tables.append(self._batch_trials(windows, of_batch, known))
                     advance(batch.sentences)
         advance(counts["unreadable"])
         trials = pa.concat_tables(tables).sort_by([("sentence_id", "ascending"), ("concept", "ascending")])
         fallbacks = self._model.counts | {"all_layers": int(not self._intervention.skips_layers_below)}
-        return trials, counts | fallbacks | {"unfamiliar": self._unknown}
+        return trials, counts | fallbacks | self._counts
 
     def _occurrences(self, table: pa.Table) -> tuple[Words, np.ndarray | None]:
         """Choose the units that the run would study. Also give their concepts if the trials' own pass can't.
@@ -134,17 +181,14 @@ class Ablator:
         in_pairs = Words(table["words"].combine_chunks(), halves.row[units.sentence], position, units.length)
         return in_pairs.written_as(table), concepts
 
-    def _batch_trials(
-        self, batch: Batch, pieces: Pieces, words: Words, concepts: np.ndarray | None, sentence_ids: np.ndarray
-    ) -> pa.Table:
+    def _batch_trials(self, of_batch: _Windows, words: Words, concepts: np.ndarray | None) -> pa.Table:
         """Run the trials of one batch. `words` are its occurrences, and `concepts` theirs if those are known."""
-        piece_ids = batch.inputs["input_ids"]
-        windows, length = piece_ids.shape
+        batch = of_batch.batch
+        pieces = of_batch.pieces
+        windows, length = batch.inputs["input_ids"].shape
         masks = pieces.masks(length)
         is_word = words.spans.length == 1
-        id_of_window = np.empty(windows, np.int64)
-        id_of_window[pieces.window] = sentence_ids[words.sentence]
-        randoms = [np.random.default_rng([self._design.seed, number]) for number in id_of_window.tolist()]
+        randoms = [np.random.default_rng([self._design.seed, number]) for number in of_batch.ids.tolist()]
 
         hidden = np.zeros((windows, length), bool)
         if self._model.task is Task.MASKED:
@@ -152,14 +196,15 @@ class Ablator:
                 candidates = masks[is_word & (pieces.window == window)]
                 count = max(1, round(_MASKED_SHARE * len(candidates)))
                 hidden[window] = random.choice(candidates, count, replace=False).any(0)
-        mask_id = self._model.tokenizer.mask_token_id or 0
-        inputs = self._model.upload(batch.inputs | {"input_ids": np.where(hidden, mask_id, piece_ids)})
-        state, logits = self._intervention.read(inputs)
-        scoring = self._scoring(logits, piece_ids, pieces, hidden)
         is_open = ~(masks & hidden[pieces.window]).any(1)
+        if of_batch.continuations is None:
+            passes = [self._own_pass(of_batch, hidden)]
+        else:
+            passes, is_measured = self._passes_of_outcome(of_batch, of_batch.continuations)
+            is_open &= is_measured[pieces.window]
         if concepts is None:
-            concepts = self._concepts(self._model.pool(state, batch), words, is_open)
-        self._unknown += int((concepts[is_open] == NO_CONCEPT).sum())
+            concepts = self._concepts(self._model.pool(passes[0].state[:, :length], batch), words, is_open)
+        self._counts["unfamiliar"] += int((concepts[is_open] == NO_CONCEPT).sum())
 
         can_be_control = is_word & ((pieces.start > 0) | (not self._design.spares_first_piece))
         trials: list[_Trial] = []
@@ -171,17 +216,58 @@ class Ablator:
 
         trial_windows = np.array([trial.window for trial in trials])
         replaced = np.array([trial.of_concept for trial in trials] + [trial.of_control for trial in trials])
-        after = self._scores_without(inputs, state, scoring, np.tile(trial_windows, 2), replaced)
-        before = self._scores(logits, scoring).cpu().numpy()[trial_windows]
+        after = np.sum([self._scores_without(one, np.tile(trial_windows, 2), replaced) for one in passes], axis=0)
+        before = np.sum([one.scores for one in passes], axis=0)[trial_windows]
         effect, control = before - self._model.check_finite(after).reshape(2, -1)
         columns = {
-            "sentence_id": id_of_window[trial_windows],
+            "sentence_id": of_batch.ids[trial_windows],
             "concept": [trial.concept for trial in trials],
             "occurrences": [trial.occurrences for trial in trials],
             "effect": effect,
             "control": control,
         }
         return pa.table(columns, TRIALS)
+
+    def _own_pass(self, windows: _Windows, hidden: np.ndarray) -> _Pass:
+        """Read a batch with masks at the `hidden` pieces, to score it as the model's head does."""
+        piece_ids = windows.batch.inputs["input_ids"]
+        mask_id = self._model.tokenizer.mask_token_id or 0
+        inputs = self._model.upload(windows.batch.inputs | {"input_ids": np.where(hidden, mask_id, piece_ids)})
+        state, logits = self._intervention.read(inputs)
+        scorings = [self._scoring(logits, piece_ids, windows.pieces, hidden)]
+        return _Pass(inputs, state, scorings, self._scores(logits, scorings).cpu().numpy())
+
+    def _passes_of_outcome(
+        self, windows: _Windows, continuations: list[tuple[str, ...]]
+    ) -> tuple[list[_Pass], np.ndarray]:
+        """Read a batch with each of its two continuations, and mark the windows that have an outcome.
+
+        Two continuations of one piece each need only one pass, since a last piece is predicted and not read.
+        """
+        given = windows.batch.inputs
+        length = given["input_ids"].shape[1]
+        texts = given["input_ids"][:, : length - windows.closing]
+        pairs = []
+        for pair, last in zip(continuations, texts[:, -1].tolist(), strict=True):
+            first, second = (self._continuation_pieces(continuation, last) for continuation in pair)
+            fits = length + max(len(first), len(second)) <= self._model.reader.max_length
+            kind = "no_outcome" if not first or not second or first == second else "asked" if fits else "no_room"
+            self._counts[kind] += 1
+            pairs.append((first, second) if kind == "asked" else ([], []))
+        width = max(length, texts.shape[1] + max(len(side) for pair in pairs for side in pair) - 1)
+        padded = {name: np.pad(values, ((0, 0), (0, width - length)), "edge") for name, values in given.items()}
+        by_rows: dict[bytes, tuple[np.ndarray, list[_Scoring]]] = {}
+        for side, sign in enumerate((1, -1)):
+            rows, predicted = continued(texts, [pair[side] for pair in pairs], width)
+            arrays = {"classes": predicted.clip(0), "weights": (sign * (predicted >= 0)).astype(np.float32)}
+            by_rows.setdefault(rows.tobytes(), (rows, []))[1].append(_Scoring(**self._model.upload(arrays)))
+        passes = []
+        for rows, scorings in by_rows.values():
+            inputs = self._model.upload(padded | {"input_ids": rows})
+            state, logits = self._intervention.read(inputs)
+            passes.append(_Pass(inputs, state, scorings, self._scores(logits, scorings).cpu().numpy()))
+        self._counts["preferred"] += int((np.sum([one.scores for one in passes], axis=0) > 0).sum())
+        return passes, np.array([bool(first) for first, _ in pairs])
 
     def _concepts(self, vectors: torch.Tensor, words: Words, is_open: np.ndarray) -> np.ndarray:
         """Give the words their concepts. Those that aren't open are behind a mask, and get NO_CONCEPT."""
@@ -196,9 +282,9 @@ class Ablator:
         self, window: int, concepts: np.ndarray, masks: np.ndarray, word_masks: np.ndarray, random: np.random.Generator
     ) -> Iterator[_Trial]:
         """Plan a trial for each wanted concept among a window's occurrences. Controls are drawn from `word_masks`."""
-        for concept in np.unique(concepts[concepts != NO_CONCEPT]).tolist():
-            of_concept = masks[concepts == concept].any(0)
-            occurrences = int((concepts == concept).sum())
+        for concept, is_member in self._members(concepts):
+            of_concept = masks[is_member].any(0)
+            occurrences = int(is_member.sum())
             if self._of_sentences:
                 # A sentence's control is another sentence, so every sentence is tried whatever its concept.
                 yield _Trial(window, concept, occurrences, of_concept, of_concept)
@@ -208,8 +294,18 @@ class Ablator:
             # The other words come first, in a random order. The concept's own are drawn only if those run out.
             order = np.argsort(is_covered + random.random(len(word_masks)))
             of_control = word_masks[order[: max(1, is_covered.sum())]].max(0, initial=False)
-            if self._design.concepts is None or concept in self._design.concepts:
+            if self._design.sets or self._design.concepts is None or concept in self._design.concepts:
                 yield _Trial(window, concept, occurrences, of_concept, of_control)
+
+    def _members(self, concepts: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the number of each concept or set that is among some occurrences' concepts, and a mask of its own."""
+        if self._design.sets is None or self._of_sentences:
+            yield from ((one, concepts == one) for one in np.unique(concepts[concepts != NO_CONCEPT]).tolist())
+            return
+        for number, of_set in enumerate(self._design.sets):
+            is_member = np.isin(concepts, of_set)
+            if is_member.any():
+                yield number, is_member
 
     def _scoring(self, logits: torch.Tensor, piece_ids: np.ndarray, pieces: Pieces, hidden: np.ndarray) -> _Scoring:
         """Decide from the unchanged output which classes are followed, and at which places."""
@@ -231,23 +327,27 @@ class Ablator:
             classes = np.roll(piece_ids, -1, axis=1) if task is Task.CAUSAL else piece_ids
         return _Scoring(**self._model.upload({"classes": classes, "weights": weights}))
 
-    def _scores(self, logits: torch.Tensor, scoring: _Scoring) -> torch.Tensor:
-        values = value_of(_by_place(logits), scoring.classes, self._measure, self._model.is_multi_label)
-        return (values * scoring.weights).sum(1)
+    def _scores(self, logits: torch.Tensor, scorings: list[_Scoring]) -> torch.Tensor:
+        sums = []
+        for scoring in scorings:
+            values = value_of(_by_place(logits), scoring.classes, self._measure, self._model.is_multi_label)
+            sums.append((values * scoring.weights).sum(1))
+        return torch.stack(sums).sum(0)
 
-    def _scores_without(
-        self, inputs: Inputs, state: torch.Tensor, scoring: _Scoring, windows: np.ndarray, replaced: np.ndarray
-    ) -> np.ndarray:
+    def _scores_without(self, read: _Pass, windows: np.ndarray, replaced: np.ndarray) -> np.ndarray:
         """Score each of `windows` with the layer's mean at the pieces that its row of `replaced` marks."""
+        width = read.state.shape[1]
+        replaced = np.pad(replaced, ((0, 0), (0, width - replaced.shape[1])))
         # One concept's control is often another's trial, so each distinct change is run once.
         distinct, which = np.unique(np.column_stack([windows, replaced]), axis=0, return_inverse=True)
         on_device = self._model.upload({"windows": distinct[:, 0], "replaced": distinct[:, 1:].astype(bool)})
-        at_once = max(1, self._model.budget // replaced.shape[1])
+        at_once = max(1, self._model.budget // width)
         scores = []
         for rows, marks in zip(on_device["windows"].split(at_once), on_device["replaced"].split(at_once), strict=True):
-            changed = torch.where(marks[:, :, None], self._mean, state[rows])
-            logits = self._intervention.resume({name: values[rows] for name, values in inputs.items()}, changed)
-            scores.append(self._scores(logits, _Scoring(scoring.classes[rows], scoring.weights[rows])))
+            changed = torch.where(marks[:, :, None], self._mean, read.state[rows])
+            logits = self._intervention.resume({name: values[rows] for name, values in read.inputs.items()}, changed)
+            scorings = [_Scoring(scoring.classes[rows], scoring.weights[rows]) for scoring in read.scorings]
+            scores.append(self._scores(logits, scorings))
         return torch.cat(scores).cpu().numpy()[which]
 
 

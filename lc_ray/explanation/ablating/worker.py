@@ -48,7 +48,8 @@ class TrialWorker:
         self._model = load_model(device)
         self._ablator = Ablator(self._model, design)
         self._pair = partial(paired, partners=partners, split=reading.split)
-        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=None if partners else ["words", *WRITTEN]))
+        columns = None if partners or design.outcome else ["words", *WRITTEN]
+        self._read = lru_cache(2)(partial(slot.folder.get_table, columns=columns))
         self._lock = threading.Lock()
         self._threads = torch.get_num_threads()
 

@@ -14,6 +14,7 @@ from lc_ray.explanation.explaining.explainer import Explainer, Question
 from lc_ray.explanation.explaining.many_texts import Explanations, explain_on_workers, gather
 from lc_ray.explanation.explaining.one_text import Explanation, explain_text
 from lc_ray.explanation.explaining.texts import is_one_text, one_text, read_texts
+from lc_ray.explanation.figures import table_files
 from lc_ray.explanation.settings import ExplainSettings
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
@@ -21,10 +22,9 @@ from lc_ray.run.context import Context
 from lc_ray.run.resolved import FilesResolved
 from lc_ray.settings import checked
 from lc_ray.settings.options import ExplainOptions
-from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages.precision import dtype_on_workers
 from lc_ray.stages.sources import Corpus
-from lc_ray.store.folder import Folder, parquet_bytes
+from lc_ray.store.folder import Folder
 
 
 @dataclass
@@ -124,6 +124,5 @@ def _explain_corpus(
         return found
     with context, context.writing():
         for name, table in {"texts": found.texts, "words": found.words, "concepts": found.concepts}.items():
-            context.outputs.put({f"{name}.parquet": bytes(parquet_bytes(table))})
-            context.outputs.put({f"{name}.csv": csv_bytes(table.to_pylist(), table.column_names)})
+            context.outputs.put(table_files(name, table))
     return replace(found, files=[context.folder.shown(name) for name in context.outputs.files])

@@ -1,27 +1,33 @@
 """`lc-ray steer`: write without a change, with a concept's direction, and with random directions of the same length."""
 
-from collections.abc import Callable
+import os
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 
-from lc_ray.encode.intervening import Intervention
 from lc_ray.encode.tasks import Task
 from lc_ray.errors import InputError
+from lc_ray.explanation.explaining.texts import is_one_text
 from lc_ray.explanation.intervals import mean_with_interval
 from lc_ray.explanation.means import layer_means
 from lc_ray.explanation.settings import SteerSettings
-from lc_ray.explanation.steering.promoting import promoted_by, require_language_model
-from lc_ray.explanation.steering.writing import Continuer, Filler, Written
+from lc_ray.explanation.steering.effects import by_condition, perplexity
+from lc_ray.explanation.steering.experiment import SteeringExperiment, run_experiment
+from lc_ray.explanation.steering.planning import make_design, make_targets
+from lc_ray.explanation.steering.promoting import pieces_of_whole_words, promoted_by, require_language_model
+from lc_ray.explanation.steering.prompts import Draws, Prompts, read_prompts
+from lc_ray.explanation.steering.trials import CONDITIONS, Steerer
+from lc_ray.explanation.steering.writing import Filler
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
 from lc_ray.settings import checked
 from lc_ray.settings.options import SteerOptions
 from lc_ray.web.templating import fill
 
-CONDITIONS = ("unsteered", "steered", "random")
-_LONGEST_PROMPT = 100_000
+# These hold for one concept and one prompt, where no setting says otherwise.
+_SAMPLES = 20
+_STRENGTH = 1.0
 
 
 @dataclass(frozen=True)
@@ -36,12 +42,14 @@ class Steering:
         label: The concept's label, if it has one.
         strength: How many times its direction was added.
         fills_blank: Whether the model filled a blank, and didn't continue the prompt.
-        unsteered: The `texts` that the model wrote with nothing added, the `rate` of the concept's words among their
-            words, and their `perplexity` for the unsteered model. For a blank, the texts are its likeliest words.
+        unsteered: The `texts` that the model wrote with nothing added, their mean `topic` score, the `rate` of the
+            concept's words among their words, and their `perplexity` for the unsteered model. For a blank, the texts
+            are its likeliest words.
         steered: The same with the concept's direction added.
         random: The same with random directions of the same length.
         gain: The `mean` by which the steered rate exceeds the random one, and the `low` and `high` ends of its 95%
             interval.
+        topic_gain: The same for the topic score.
         promotes: The words that the concept's centroid promotes, as `promoted_words` lists them.
         notes: Warnings, and counts of whatever was left out.
     """
@@ -57,6 +65,7 @@ class Steering:
     steered: dict[str, Any] = field(repr=False)
     random: dict[str, Any] = field(repr=False)
     gain: dict[str, Any]
+    topic_gain: dict[str, Any]
     promotes: list[str] = field(repr=False)
     notes: list[str]
 
@@ -66,100 +75,109 @@ class Steering:
 
 def steer(
     run: RunLike,
-    prompt: str,
+    prompt: Prompts = None,
+    output: str | os.PathLike[str] | None = None,
     *,
     model: Any = None,
     tokenizer: Any = None,
     progress: bool = True,
     **settings: Unpack[SteerOptions],
-) -> Steering:
+) -> Steering | SteeringExperiment:
     """Add a concept's direction to its layer while a decoder continues a prompt, or a masked model fills its blank.
 
-    The direction is the step from the layer's mean to the concept's centroid.
+    One prompt and one `concept` show what the model writes. Anything more is an experiment, which chooses each
+    concept's strength on some of the prompts and tests it on the others. Calling again with the same `output` resumes.
 
     Args:
         run: A run of a decoder or a masked language model, or the path of its folder.
         prompt: The text to continue, or in a run of conversations a user's turn to reply to. For a masked
-            language model, a text with one [MASK] or ___ in it.
+            language model, a text with one [MASK] or ___ in it. It may also be a list of prompts, or a file with
+            one a line. Without any, a decoder gets 60 openings of English sentences.
+        output: A folder for an experiment's tables and figure. It is new, empty, or an earlier experiment.
         model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
         tokenizer: The tokenizer of a loaded model.
         progress: Whether to show progress on stderr.
-        **settings: The flags of `lc-ray steer`, such as `layer=3`, `concept=7` and `strength=2`.
+        **settings: The flags of `lc-ray steer` with underscores, such as `layer=3`, `concept=7` and `concepts=[3, 7]`.
 
     Returns:
-        What the model wrote unsteered, steered, and with random directions, and the figures of each.
+        A `Steering` for one prompt and one `concept` without an `output`, and otherwise a `SteeringExperiment`.
 
     Raises:
-        InputError: The model has no head that predicts words, or the prompt or a setting can't be used.
+        InputError: The model has no head that predicts words, or a prompt, a setting or the folder can't be used.
 
     Examples:
         >>> steering = lc_ray.steer("runs/gpt2", "The city", layer=2, concept=0, strength=0, length=5, progress=False)
         >>> steering.steered["texts"] == steering.unsteered["texts"]
         True
+        >>> found = lc_ray.steer("runs/gpt2", concepts=[0, 1], strengths=[1, 2], length=2, progress=False)
+        >>> found.effects.column_names[:8]
+        ['layer', 'concept', 'strength', 'effect', 'control', 'perplexity', 'q_value', 'beats_control']
     """
     model, given = with_model_setting(settings, model)
     chosen = checked(given, SteerSettings)
-    if chosen.concept is None:
-        raise InputError("Give --concept: the number of the concept to steer toward.")
-    if not isinstance(prompt, str) or not prompt.strip() or len(prompt) > _LONGEST_PROMPT:
-        raise InputError(f"Give a prompt: a text of at most {_LONGEST_PROMPT:,} characters.")
+    chosen.check_together()
+    prompts, notes = read_prompts(prompt, chosen.encoding)
+    is_alone = isinstance(prompt, str) and is_one_text(prompt) and output is None and not chosen.names_several
+    if is_alone and chosen.concept is None:
+        raise InputError("Give --concept: the number of the concept to steer toward. Or give -o DIR, to try many.")
     subject = Subject.of(run, model, tokenizer, chosen, "steer")
     require_language_model(subject)
-    layer = subject.stored.chosen_layer(chosen.layer)
-    subject.check_concept(layer, chosen.concept)
-    means = layer_means(subject, layer)
-    whole = subject.load(chosen.dtype, chosen.device)
-    intervention = Intervention(whole, layer, subject.reading.site)
+    if prompt is None and subject.task is Task.MASKED:
+        raise InputError(f"{subject.source.spec.name} fills a blank. Give prompts that each have one [MASK] or ___.")
+    if prompt is None and subject.reading.language != "en":
+        notes.append("The prompts are English, and the run isn't. Give a file of your own, with a prompt a line.")
+    reporter = Reporter(not progress)
+    if is_alone:
+        return _steer_once(subject, prompts[0], chosen, reporter)
+    return run_experiment(subject, prompts, output, chosen, reporter, notes)
 
-    words = subject.run.summary(layer)["words"][chosen.concept].as_py()
-    notes = []
-    write: Callable[[np.ndarray], Written]
-    if subject.task is Task.MASKED:
-        write = Filler(whole, intervention, prompt, words)
-        if write.whole_words < len(words):
-            notes.append(
-                f"Only {write.whole_words:,} of the concept's {len(words):,} words are one piece, and fit a blank."
-            )
-    else:
-        write = Continuer(whole, intervention, prompt, words, chosen.length, chosen.seed)
 
-    written = {}
-    with Reporter(not progress).task("Steering", len(CONDITIONS), "conditions") as advance:
-        for condition, added in _added_vectors(chosen.strength * means.direction(chosen.concept), chosen).items():
-            written[condition] = write(added)
-            advance(1)
+def _steer_once(subject: Subject, prompt: str, settings: SteerSettings, reporter: Reporter) -> Steering:
+    """Steer toward one concept after one prompt, in this process."""
+    concept = settings.concept
+    assert concept is not None
+    layer = subject.stored.chosen_layer(settings.layer)
+    subject.check_concept(layer, concept)
+    strength = _STRENGTH if settings.strength is None else settings.strength
+    only_prompt = np.zeros(1, np.int64)
+    draws = (Draws.of(only_prompt, 0), Draws.of(only_prompt, settings.samples or _SAMPLES))
+    design = make_design(subject, settings, [layer], [prompt], draws, [strength])
+    (target,) = make_targets(subject, settings, layer, [concept])
+    steerer = Steerer(subject.load(settings.dtype, settings.device), design)
+    with reporter.task("Steering", 1, "concept") as advance:
+        trial, written = steerer.trial(target)
+        advance(1)
+
+    texts = by_condition(trial.texts)
+    figures = {}
+    for condition, table in texts.items():
+        means = {name: float(table[name].to_numpy().mean()) for name in ("topic", "rate")}
+        figures[condition] = {"texts": written[condition].texts, **means, "perplexity": perplexity(table)}
+    notes = ["The concept has no context of its own, and was steered by its centroid."] if trial.lacks_context else []
+    if isinstance(steerer.writer, Filler):
+        for condition in CONDITIONS:
+            figures[condition]["texts"] = steerer.writer.likeliest_overall(written[condition])
+        whole = len(pieces_of_whole_words(steerer.model, target.words))
+        if whole < len(target.words):
+            notes.append(f"Only {whole:,} of the concept's {len(target.words):,} words are one piece, and fit a blank.")
     try:
-        promotes = [found["word"] for found in promoted_by(whole, intervention, means, chosen.concept)]
+        promoted = promoted_by(steerer.model, steerer.intervention(layer), layer_means(subject, layer), concept)
     except InputError as error:
-        promotes = []
+        promoted = []
         notes.append(f"The promoted words are left out. {error}")
-    title = subject.titles(layer)[chosen.concept]
+    title = subject.titles(layer)[concept]
+    gains = {name: texts["steered"][name].to_numpy() - texts["random"][name].to_numpy() for name in ("rate", "topic")}
     return Steering(
         prompt=prompt,
         layer=layer,
-        concept=chosen.concept,
+        concept=concept,
         name=title["name"],
         label=title["label"],
-        strength=chosen.strength,
+        strength=strength,
         fills_blank=subject.task is Task.MASKED,
-        unsteered=_figures(written["unsteered"]),
-        steered=_figures(written["steered"]),
-        random=_figures(written["random"]),
-        gain=mean_with_interval(written["steered"].rates - written["random"].rates),
-        promotes=promotes,
+        **figures,
+        gain=mean_with_interval(gains["rate"]),
+        topic_gain=mean_with_interval(gains["topic"]),
+        promotes=[found["word"] for found in promoted],
         notes=notes,
     )
-
-
-def _added_vectors(direction: np.ndarray, settings: SteerSettings) -> dict[str, np.ndarray]:
-    """Make the vectors that each condition adds, as (samples, width). Each sample has its own random direction."""
-    steered = np.tile(direction, (settings.samples, 1))
-    # The second number keeps these draws apart from those that choose the pieces.
-    random = np.random.default_rng([settings.seed, 1]).standard_normal(steered.shape, np.float32)
-    random *= np.linalg.norm(direction) / np.linalg.norm(random, axis=1, keepdims=True)
-    return dict(zip(CONDITIONS, (np.zeros_like(steered), steered, random), strict=True))
-
-
-def _figures(written: Written) -> dict[str, Any]:
-    perplexity = float(np.exp(written.losses.mean(dtype=np.float64)))
-    return {"texts": written.texts, "rate": float(written.rates.mean()), "perplexity": perplexity}
