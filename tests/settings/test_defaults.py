@@ -9,7 +9,7 @@ import tiny
 import lc_ray
 from lc_ray.bcn.settings import BuildSettings, TrainSettings
 from lc_ray.discovery.settings import VectorSettings
-from lc_ray.explanation.settings import AblateSettings
+from lc_ray.explanation.settings import AblateSettings, SteerSettings
 from lc_ray.point_of_view.settings import PovSettings
 from lc_ray.run.settings import RunSettings, run_settings
 from lc_ray.settings import checked, layered
@@ -19,6 +19,7 @@ from lc_ray.tagger.settings import TaggerSettings
 # What the absence of each setting means. A new setting adds a line here, and no line ever changes.
 ABSENT = Path(__file__).parents[1] / "stored/absent-settings.json"
 KINDS = [RunSettings, VectorSettings, PovSettings, TrainSettings, BuildSettings, AblateSettings, TaggerSettings]
+KINDS += [SteerSettings]
 
 
 class Before(Base):
