@@ -109,15 +109,16 @@ class Host:
         """Lengthen a round trip to the head or the store by this much. One between two such hosts has it twice."""
         side, near, far = (f"{self.name}-{part}" for part in ("side", "near", "far"))
         if self._wire:
-            kill(family(self._wire))
-            psutil.wait_procs(self._plugs, timeout=10)
+            self._wire.kill()
+            self._wire.wait()
         else:
-            _ip(f"link add name {side} type bridge", f"link set {side} up")
+            # The head must not answer for its address on this side of the delay.
+            _ip(f"link add name {side} type bridge", f"link set {side} arp off up")
             for tap, bridge in ((near, side), (far, "switch")):
                 _ip(f"tuntap add {tap} mode tap", f"link set {tap} master {bridge} up")
-        wire = f"dpipe vde_plug tap://{near} = wirefilter -d {milliseconds} = vde_plug tap://{far}"
-        self._wire = psutil.Popen(wire.split())
-        self._plugs = wait_until(lambda: len(family(self._wire)) >= 3 and family(self._wire))
+        wire = [sys.executable, Path(__file__).with_name("delay_line.py"), near, far, str(milliseconds / 2)]
+        self._wire = psutil.Popen(wire, stdout=subprocess.PIPE)
+        assert self._wire.stdout.readline() == b"up\n"
         self.reconnect()
 
     def close(self):

@@ -59,6 +59,7 @@ def _trial(settings: DoctorSettings) -> dict[str, Any]:
     from lc_ray.engine.survey import is_in_use, whole_cluster
 
     device, workers = whole_cluster(settings.device)
+    up_before = workers
     if settings.workers:
         device = settings.device
         workers = settings.workers
@@ -68,9 +69,13 @@ def _trial(settings: DoctorSettings) -> dict[str, Any]:
         return {"notes": ["Other work holds some devices, so none was tried. With --workers N, this waits for N."]}
     try:
         with engine.start("ray", None, workers, device, say=Reporter().say) as started:
-            return {"trial": started.train(try_together, lambda _: None, everyone=True)}
+            trial = started.train(try_together, lambda _: None, everyone=True)
     except Exception as error:  # Whatever fails here would fail a job, and the nodes' tables may tell why.
         return {"problems": [f"The trial on {workers} worker(s) failed. {error}"]}
+    # The trial starts again without a node that is lost, as a job would, and so its success hides the loss.
+    lost = up_before - whole_cluster(settings.device)[1]
+    problems = [f"{lost} of {up_before} worker(s) were lost with their nodes during the trial."] if lost > 0 else []
+    return {"trial": trial, "problems": problems}
 
 
 def _absolute(place: str) -> str:

@@ -241,7 +241,6 @@ def network(site, request):
     site.store.seconds_a_request = 0.2 if request.param == "slow store" else 0
     if isinstance(request.param, str):
         return request.param
-    need("dpipe", "vde_plug", "wirefilter")
     for host in site.cluster.hosts:
         host.delay(request.param)
     measured = min(map(round_trip_milliseconds, site.cluster.hosts))
@@ -264,6 +263,7 @@ def test_a_job_gives_one_processs_answer(site, network, job, tmp_path):
     site.store.seconds_a_request, slowness = 0, site.store.seconds_a_request
     try:
         assert writers(site, out)
+        assert [node.poll() for node in site.nodes.values()] == [None] * 3
         check(site, out, summary, tmp_path)
     finally:
         site.store.seconds_a_request = slowness
