@@ -110,16 +110,17 @@ def show_steering(summary: Summary) -> None:
 def _show_experiment(summary: Summary) -> None:
     effects = summary["effects"]
     beating = [row for row in effects if row["beats_control"]]
-    within_cap = sum(row["within_cap"] for row in beating)
+    fluent = sum(row["is_fluent"] for row in beating)
     say(
         f"{len(beating):,} of {len(effects):,} concepts beat their control (*), after correcting for the many tests. "
-        f"{within_cap:,} of those are within {summary['max_perplexity']:g} times the unsteered perplexity."
+        f"{fluent:,} of those stay fluent: within {summary['max_perplexity']:g} times the unsteered perplexity, and "
+        "hardly more repetitive."
     )
     say("An effect is the change in the topic score, which runs from 0 to 1.")
     rows = []
     for row in effects[:_ROWS]:
         figures = [f"{row['strength']:g}", f"{row['effect']:+.2f}", f"{row['control']:+.2f}"]
-        cost = f"{row['perplexity_ratio']:.1f} times"
+        cost = f"{row['perplexity_ratio']:.1f} times" if row["is_fluent"] else "not fluent"
         rows.append([concept_title(row), row["layer"], *figures, cost, "*" * row["beats_control"]])
     show_table(["Concept", "Layer", "Strength", "Effect", "Control", "Perplexity", ""], rows)
     if len(effects) > _ROWS:

@@ -156,7 +156,7 @@ class SteerSettings(OnEngine, SubjectSettings):
     strength: _Strength | None = setting(
         None,
         "S",
-        "How many times the direction is added. Below 0 steers away. Default: 1, or in an experiment the best.",
+        "How many times the direction is added. Below 0 steers away. Default: the best that stays fluent.",
         affects=_STEERED_BY_MEANING,
     )
     strengths: Annotated[list[_Strength] | None, BeforeValidator(_as_numbers)] = setting(

@@ -124,6 +124,17 @@ def test_the_table_follows_from_the_texts_as_scipy_has_it(grammar_run, cli, tmp_
     assert effects["strength"].nunique() > 1
 
 
+def test_a_strength_that_makes_the_model_repeat_itself_is_not_chosen(tmp_path_factory):
+    run = planted.decoder_run(tmp_path_factory.getbasetemp(), echoes=True)
+    options = {"concepts": planted.concept_of(run, "places"), "direction": "centroid", **QUICK | {"length": 12}}
+    options["max_perplexity"] = 5
+    (forced,) = lc_ray.steer(run, PROMPTS, strength=8, **options).effects.to_pylist()
+    assert forced["perplexity_ratio"] < 4
+    assert not forced["is_fluent"]
+    (chosen,) = lc_ray.steer(run, PROMPTS, strengths=[0.1, 8], **options).effects.to_pylist()
+    assert (chosen["strength"], chosen["is_fluent"]) == (0.1, True)
+
+
 def test_adding_nothing_beats_no_control(grammar_run):
     found = lc_ray.steer(grammar_run, PROMPTS, concepts="all", strength=0, **QUICK)
     assert found.effects["q_value"].to_pylist() == [1] * 6

@@ -9,21 +9,20 @@ from scipy import stats
 
 from lc_ray.explanation.intervals import mean_with_interval, p_values
 from lc_ray.explanation.steering.prompts import Draws
-from lc_ray.explanation.steering.trials import CONDITIONS, TEST
+from lc_ray.explanation.steering.trials import CONDITIONS, LEAST_VARIETY, TEST
 
-_FIGURES = (
-    "low high control_low control_high perplexity_ratio control_perplexity unsteered_perplexity rate control_rate"
-)
+_OF_INTERVALS = ("low", "high", "control_low", "control_high")
+_OF_FLUENCY = ("perplexity_ratio", "variety_ratio", "control_perplexity", "unsteered_perplexity")
 EFFECTS = pa.schema(
     {
         "layer": pa.int32(),
         "concept": pa.int32(),
         **dict.fromkeys(["strength", "effect", "control", "perplexity", "q_value"], pa.float64()),
         "beats_control": pa.bool_(),
-        "within_cap": pa.bool_(),
+        "is_fluent": pa.bool_(),
         "name": pa.string(),
         "label": pa.string(),
-        **dict.fromkeys(["p_value", *_FIGURES.split()], pa.float64()),
+        **dict.fromkeys(["p_value", *_OF_INTERVALS, *_OF_FLUENCY, "rate", "control_rate"], pa.float64()),
     }
 )
 
@@ -37,6 +36,11 @@ def by_condition(texts: pa.Table) -> dict[str, pa.Table]:
 def perplexity(texts: pa.Table) -> float:
     """Compute the unsteered model's perplexity on some texts."""
     return float(np.exp(texts["loss"].to_numpy().mean()))
+
+
+def variety(texts: pa.Table) -> float:
+    """Compute the mean share of a text's pieces that it hasn't had before."""
+    return float(texts["variety"].to_numpy().mean())
 
 
 def summarise_concept(texts: pa.Table, draws: Draws) -> dict[str, Any]:
@@ -61,6 +65,7 @@ def summarise_concept(texts: pa.Table, draws: Draws) -> dict[str, Any]:
         "p_value": max(_p_value_of_rise(sign * (effect - control)), _p_value_of_rise(sign * effect)),
         "perplexity": perplexity(steered),
         "perplexity_ratio": perplexity(steered) / perplexity(unsteered),
+        "variety_ratio": variety(steered) / variety(unsteered),
         "control_perplexity": perplexity(random),
         "unsteered_perplexity": perplexity(unsteered),
         "rate": steered["rate"].to_numpy().mean(),
@@ -80,7 +85,7 @@ def effects_table(rows: list[dict[str, Any]], fdr: float, max_perplexity: float)
     q_values = stats.false_discovery_control([row["p_value"] for row in rows])
     completed = []
     for row, q_value in zip(rows, q_values, strict=True):
-        verdicts = {"beats_control": bool(q_value <= fdr), "within_cap": row["perplexity_ratio"] <= max_perplexity}
-        completed.append(row | verdicts | {"q_value": q_value})
+        is_fluent = row["perplexity_ratio"] <= max_perplexity and row["variety_ratio"] >= LEAST_VARIETY
+        completed.append(row | {"q_value": q_value, "beats_control": bool(q_value <= fdr), "is_fluent": is_fluent})
     completed.sort(key=lambda row: (not row["beats_control"], -np.sign(row["strength"]) * row["effect"]))
     return pa.Table.from_pylist(completed, EFFECTS)

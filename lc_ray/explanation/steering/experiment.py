@@ -14,7 +14,7 @@ from lc_ray.explanation.settings import SteerSettings
 from lc_ray.explanation.steering.effects import effects_table, summarise_concept
 from lc_ray.explanation.steering.planning import drawn_concepts, make_design, make_targets
 from lc_ray.explanation.steering.prompts import FEWEST_PROMPTS_AS_UNITS, split_prompts
-from lc_ray.explanation.steering.trials import Design, SteeringWorker, Trial
+from lc_ray.explanation.steering.trials import USUAL_STRENGTHS, Design, SteeringWorker, Trial
 from lc_ray.explanation.subject import Subject
 from lc_ray.progress import Reporter
 from lc_ray.run.catalogue import STEERED
@@ -24,7 +24,6 @@ from lc_ray.run.resolved import FilesResolved, SharedResolved
 from lc_ray.stages.precision import dtype_on_workers, resolve_dtype
 from lc_ray.store.folder import Folder
 
-USUAL_STRENGTHS = [0.25, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0]
 # A concept is named by its layer and its number.
 _Concept = tuple[int, int]
 

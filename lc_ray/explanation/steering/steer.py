@@ -4,20 +4,18 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, Unpack
 
-import numpy as np
-
 from lc_ray.encode.tasks import Task
 from lc_ray.errors import InputError
 from lc_ray.explanation.explaining.texts import is_one_text
 from lc_ray.explanation.intervals import mean_with_interval
 from lc_ray.explanation.means import layer_means
 from lc_ray.explanation.settings import SteerSettings
-from lc_ray.explanation.steering.effects import by_condition, perplexity
+from lc_ray.explanation.steering.effects import by_condition, perplexity, variety
 from lc_ray.explanation.steering.experiment import SteeringExperiment, run_experiment
 from lc_ray.explanation.steering.planning import make_design, make_targets
 from lc_ray.explanation.steering.promoting import pieces_of_whole_words, promoted_by, require_language_model
-from lc_ray.explanation.steering.prompts import Draws, Prompts, read_prompts
-from lc_ray.explanation.steering.trials import CONDITIONS, Steerer
+from lc_ray.explanation.steering.prompts import Prompts, read_prompts, split_prompts
+from lc_ray.explanation.steering.trials import CONDITIONS, LEAST_VARIETY, USUAL_STRENGTHS, Steerer
 from lc_ray.explanation.steering.writing import Filler
 from lc_ray.explanation.subject import RunLike, Subject, with_model_setting
 from lc_ray.progress import Reporter
@@ -27,7 +25,7 @@ from lc_ray.web.templating import fill
 
 # These hold for one concept and one prompt, where no setting says otherwise.
 _SAMPLES = 20
-_STRENGTH = 1.0
+_STRENGTH_AT_BLANK = 1.0
 
 
 @dataclass(frozen=True)
@@ -138,10 +136,9 @@ def _steer_once(subject: Subject, prompt: str, settings: SteerSettings, reporter
     assert concept is not None
     layer = subject.stored.chosen_layer(settings.layer)
     subject.check_concept(layer, concept)
-    strength = _STRENGTH if settings.strength is None else settings.strength
-    only_prompt = np.zeros(1, np.int64)
-    draws = (Draws.of(only_prompt, 0), Draws.of(only_prompt, settings.samples or _SAMPLES))
-    design = make_design(subject, settings, [layer], [prompt], draws, [strength])
+    strengths = settings.chosen_strengths or ([_STRENGTH_AT_BLANK] if subject.task is Task.MASKED else USUAL_STRENGTHS)
+    draws = split_prompts(1, settings.samples or _SAMPLES, len(strengths) > 1, settings.seed)
+    design = make_design(subject, settings, [layer], [prompt], draws, strengths)
     (target,) = make_targets(subject, settings, layer, [concept])
     steerer = Steerer(subject.load(settings.dtype, settings.device), design)
     with reporter.task("Steering", 1, "concept") as advance:
@@ -154,6 +151,8 @@ def _steer_once(subject: Subject, prompt: str, settings: SteerSettings, reporter
         means = {name: float(table[name].to_numpy().mean()) for name in ("topic", "rate")}
         figures[condition] = {"texts": written[condition].texts, **means, "perplexity": perplexity(table)}
     notes = ["The concept has no context of its own, and was steered by its centroid."] if trial.lacks_context else []
+    if variety(texts["steered"]) < LEAST_VARIETY * variety(texts["unsteered"]):
+        notes.append("The steered texts repeat themselves, which lowers their perplexity. Try a lower --strength.")
     if isinstance(steerer.writer, Filler):
         for condition in CONDITIONS:
             figures[condition]["texts"] = steerer.writer.likeliest_overall(written[condition])
@@ -173,7 +172,7 @@ def _steer_once(subject: Subject, prompt: str, settings: SteerSettings, reporter
         concept=concept,
         name=title["name"],
         label=title["label"],
-        strength=strength,
+        strength=texts["steered"]["strength"][0].as_py(),
         fills_blank=subject.task is Task.MASKED,
         **figures,
         gain=mean_with_interval(gains["rate"]),

@@ -24,8 +24,12 @@ from lc_ray.explanation.steering.topics import Topics, outside_judge, own_judge
 from lc_ray.explanation.steering.writing import Continuer, Filler, Writer, Written
 
 CONDITIONS = ("unsteered", "steered", "random")
+USUAL_STRENGTHS = [0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0]
 TUNING = "tuning"
 TEST = "test"
+# A model finds its own repetitions unsurprising, so perplexity can't tell that "Queen Queen Queen" is no text.
+# Fluent texts must also keep this share of the unsteered ones' variety.
+LEAST_VARIETY = 0.85
 TEXTS = pa.schema(
     {
         "layer": pa.int32(),
@@ -38,6 +42,7 @@ TEXTS = pa.schema(
         "topic": pa.float64(),
         "rate": pa.float64(),
         "loss": pa.float64(),
+        "variety": pa.float64(),
     }
 )
 
@@ -149,9 +154,9 @@ class Steerer:
         return context_direction(of_concept, self._usual[target.layer], float(np.linalg.norm(target.step)))
 
     def _choose_strength(self, target: Target, direction: np.ndarray) -> tuple[float, list[pa.Table]]:
-        """Raise the strength until it costs too much, and keep the one that moves the topic score furthest.
+        """Raise the strength until the texts aren't fluent, and keep the one that moves the topic score furthest.
 
-        The weakest is kept if even that costs too much. Also return the texts that were written.
+        The weakest is kept if none is fluent. Also return the texts that were written.
         """
         design = self._design
         if not len(design.tuning):
@@ -162,13 +167,20 @@ class Steerer:
         for strength in design.strengths:
             written = self._write(target, TUNING, strength * direction)
             tables.append(self._scored(target, TUNING, "steered", strength, written))
-            costs = design.tuning.by_unit(written.losses - unsteered.losses)
-            # Without a margin, half of the strengths that just pass here would be over the cap in the test.
-            margin = stats.sem(costs) if len(costs) > 1 else 0
-            if costs.mean() + margin > math.log(design.max_perplexity):
+            if not self._is_fluent(written, unsteered):
                 break
             gains[strength] = np.sign(strength) * tables[-1]["topic"].to_numpy().mean()
         return max(gains, key=gains.__getitem__, default=design.strengths[0]), tables
+
+    def _is_fluent(self, written: Written, unsteered: Written) -> bool:
+        """Tell whether the tuning's texts keep to the cap on perplexity and to their variety, by a standard error.
+
+        Without that margin, half of the strengths that just pass would fail on the test's prompts.
+        """
+        costs = written.losses - unsteered.losses - math.log(self._design.max_perplexity)
+        repeats = LEAST_VARIETY * unsteered.variety - written.variety
+        excesses = map(self._design.tuning.by_unit, (costs, repeats))
+        return all(excess.mean() + (stats.sem(excess) if len(excess) > 1 else 0) <= 0 for excess in excesses)
 
     def _draws(self, part: str) -> Draws:
         return self._design.tuning if part == TUNING else self._design.test
@@ -194,6 +206,7 @@ class Steerer:
             "topic": self._topics(target.layer).scores(written.words, target.concept),
             "rate": self.writer.rates(written, target.words),
             "loss": written.losses,
+            "variety": written.variety,
         }
         return pa.table({name: [value] * len(written.texts) for name, value in shared.items()} | columns, TEXTS)
 

@@ -39,12 +39,14 @@ class Written:
         texts: The continuations, or the likeliest words for a blank.
         words: The words of each.
         losses: The unsteered model's mean loss on a written piece, in nats.
+        variety: The share of a text's pieces that it hasn't had before. A blank has 1.
         probabilities: For a blank, the probability of each piece there, as (texts, vocabulary).
     """
 
     texts: list[str]
     words: list[list[str]]
     losses: np.ndarray
+    variety: np.ndarray
     probabilities: np.ndarray | None = None
 
 
@@ -87,15 +89,17 @@ class Continuer:
         prompts = [self._prompts[number] for number in draws.prompt]
         texts = [""] * len(draws)
         losses = np.empty(len(draws))
+        variety = np.empty(len(draws))
         for rows in self._batches(np.array([len(prompt) for prompt in prompts])):
             of_rows = [prompts[row] for row in rows]
             pieces = self._generate(intervention, of_rows, draws.number[rows], added[rows])
             places = np.array([len(prompt) for prompt in of_rows])[:, None] + np.arange(self._length)
             losses[rows] = self._losses(pieces, places)
             continuations = np.take_along_axis(pieces.cpu().numpy(), places, 1).tolist()
+            variety[rows] = [len(set(continuation)) / self._length for continuation in continuations]
             for row, text in zip(rows, self._model.tokenizer.batch_decode(continuations), strict=True):
                 texts[row] = text
-        return Written(texts, self._words_of(texts), losses)
+        return Written(texts, self._words_of(texts), losses, variety)
 
     def rates(self, written: Written, words: list[str]) -> np.ndarray:
         """Measure the share that a concept's `words` have among the words of each text, in any case."""
@@ -234,7 +238,7 @@ class Filler:
             found |= zip(rows.tolist(), steered, strict=True)
         probabilities = np.array([found[row] for row in range(len(draws))])
         words = [self._likeliest(row) for row in probabilities]
-        return Written([", ".join(of_row) for of_row in words], words, losses, probabilities)
+        return Written([", ".join(of_row) for of_row in words], words, losses, np.ones(len(draws)), probabilities)
 
     def rates(self, written: Written, words: list[str]) -> np.ndarray:
         """Measure the total probability of those of a concept's `words` that are one piece."""
