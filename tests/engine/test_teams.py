@@ -112,6 +112,15 @@ def test_the_doctor_tries_a_sum_and_a_tree(shared_ray, cli):
     assert summary["trial"]["tree_vectors"] == 200
 
 
+def test_the_doctor_reports_a_node_that_is_lost_during_the_trial(shared_ray, cli, monkeypatch):
+    counts = iter([2, 1])
+    monkeypatch.setattr("lc_ray.engine.survey.whole_cluster", lambda _: ("cpu", next(counts)))
+    monkeypatch.setattr(training, "fit", lambda *_: None)
+    outcome = cli("doctor", "--workers", 2)
+    assert outcome.code == 1
+    assert "1 of 2 worker(s) were lost" in outcome.out
+
+
 def test_the_doctor_does_not_wait_for_devices_that_are_in_use(shared_ray, cli):
     group = ray.util.placement_group([{"CPU": 1}])
     try:
