@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -47,7 +48,10 @@ def seaweed(home):
         server = psutil.Popen(["weed", "server", *options], stdout=log, stderr=log, cwd=home)
         try:
             wait_until(lambda: any(link.laddr.port == 8333 for link in server.net_connections()))
-            yield SimpleNamespace()  # Unlike moto, it can't be slowed.
+            # Unlike moto, it can't be slowed or hold up a write. A large job keeps every node busy without that.
+            passed = SimpleNamespace(arrived=threading.Event(), release=threading.Event())
+            passed.arrived.set()
+            yield SimpleNamespace(hold=lambda *_: passed)
         finally:
             kill(family(server))
 
@@ -148,8 +152,10 @@ def _job(cluster, store, doomed_node, home, lines, sentences, tokenizer, shard_s
     first.watch(until=has_reached(0.25))
     # The node must have work in hand when it is lost. A slow store keeps the others from finishing meanwhile.
     store.seconds_a_request = 1
-    first.watch(until=lambda: len(cluster.processes("ray::PoolActor.run")) == 3)
+    held = store.hold("bcn/instances", {cluster.hosts[0].address})
+    first.watch(until=held.arrived.is_set)
     kill(family(doomed_node))
+    held.release.set()
     first.watch(until=lambda: first.has_said("Ray lost a worker"))
     store.seconds_a_request = 0
     first.watch(until=has_reached(0.6))

@@ -58,7 +58,7 @@ def draw_steering(rows: list[dict[str, Any]], max_perplexity: float) -> Figure:
     costs.plot(of_control, places, "s", ms=3.5, color=_GREY)
     costs.axvline(1, color="0.3", lw=0.6)
     costs.axvline(max_perplexity, color=COLOURS[1], lw=1, ls="--", label="cap on perplexity")
-    costs.set(xlabel="perplexity ÷ unsteered", ylim=effects.get_ylim())
+    costs.set(xlabel="perplexity\n÷ unsteered", ylim=effects.get_ylim())
     costs.set_yticks(places, [""] * len(shown))
     figure.legend(frameon=False, loc="outside upper center", ncols=3)
     left_out = f" These are the first {len(shown)} of {len(rows):,}." if len(shown) < len(rows) else ""
