@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from lc_ray.run.garbage import collect_garbage as collect_garbage
     from lc_ray.run.reading import Run as Run
     from lc_ray.run.reading import open_run as open_run
+    from lc_ray.scoring.stages import score as score
     from lc_ray.tagger.stages import evaluate_tagger as evaluate_tagger
     from lc_ray.tagger.stages import train_tagger as train_tagger
     from lc_ray.upkeep import status as status

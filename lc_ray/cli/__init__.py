@@ -24,6 +24,7 @@ FEATURES = (
     "lc_ray.explanation.command",
     "lc_ray.point_of_view.command",
     "lc_ray.comparison.command",
+    "lc_ray.scoring.command",
     "lc_ray.tagger.command",
     "lc_ray.discovery.own_vectors_command",
     "lc_ray.peers.command",

@@ -84,3 +84,9 @@ class Autoencoder:
             if self.is_transcoder:
                 return Encoding(activations, None)
             return Encoding(activations, (self.module.decode(activations) - vectors).square().sum(1))
+
+    def rebuild(self, vectors: torch.Tensor) -> torch.Tensor:
+        """Reconstruct a model's own (rows, width) vectors. Any mean that `as_trained` takes off is put back."""
+        inputs = self.as_trained(vectors)
+        with _ONE_BATCH_AT_A_TIME, torch.no_grad():
+            return self.module.decode(self.module.encode(inputs)) + (vectors - inputs)

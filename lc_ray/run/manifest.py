@@ -31,6 +31,7 @@ KINDS = {
     "comparison": "`lc-ray compare`",
     "findings": "`lc-ray find`",
     "autoencoder": "`lc-ray sae`",
+    "scorecard": "`lc-ray score`",
     "bcn": "`lc-ray bcn build`",
     "export": "`lc-ray bcn export`",
     "neurons": "`lc-ray bcn neurons`",

@@ -77,6 +77,8 @@ class Run:
         self._loaded = loaded
         # This holds a model, so it has at most one entry, by the classifier's path and the device.
         self._assigners: dict[tuple[Any, ...], Callable[..., pa.Table]] = {}
+        # So does this, by the layer and the device.
+        self._scorers: dict[tuple[int, str], Callable[..., pa.Table]] = {}
 
     def __repr__(self) -> str:
         return f"<lc_ray.Run {self.path!r}: {self._stored.settings.model}, layers {self.layers}>"
@@ -619,6 +621,59 @@ class Run:
             self._assigners = {key: TypedText(assigner, source, stored.settings.dtype, device)}
         hierarchy = hierarchy_of_run(stored, layer) if classifier else None
         return self._assigners[key]([sentences] if isinstance(sentences, str) else list(sentences), hierarchy)
+
+    def features(
+        self,
+        texts: str | Iterable[str | Sequence[str]],
+        layer: int | None = None,
+        k: int | None = None,
+        *,
+        model: Any = None,
+        tokenizer: Any = None,
+        device: str = "auto",
+        trust_remote_code: bool = False,
+    ) -> pa.Table:
+        """Give each word of new text a graded score for each concept, as a sparse autoencoder does for its features.
+
+        A score is the cosine between the word's vector and the concept's mean, after each dimension is standardised.
+        A word keeps its 16 highest scores, and has 0 in place of the others and of any below 0.
+
+        Args:
+            texts: One text, or several. A string is raw text, which is split by the rules of the run's language.
+                A list of words is taken as it is.
+            layer: One of `layers`. The default is the last.
+            k: Score the concepts of another level of the tree, as `concepts` numbers them.
+            model: The run's model, if it has moved or was loaded in Python: a folder, or the loaded model.
+            tokenizer: The tokenizer of a loaded model.
+            device: Where the model runs: "auto", "cpu", "cuda", "cuda:N" or "mps".
+            trust_remote_code: Whether to run Python code that comes with the model.
+
+        Returns:
+            A row for each word. `sentence_id` is its text's index in `texts`, and `scores` is a list with a number
+            from 0 to 1 for each concept. A word that gets no vector, such as a decoder's first, has only zeros.
+            A run of phrases or of sentences gives rows for those, and a column `length`.
+
+        Raises:
+            MissingPartError: The run lacks the layer's vectors, or has no tree to cut for another `k`.
+            InputError: The run lacks the layer, or its model can't be found or is not the same one.
+
+        Examples:
+            >>> import numpy as np
+            >>> table = run.features("The bank opens on Monday.", 12, k=8)
+            >>> np.stack(table["scores"].to_numpy()).shape
+            (6, 8)
+        """
+        from lc_ray.encode.model import recall
+        from lc_ray.scoring.features import TypedFeatures
+
+        layer = self._stored.chosen_layer(layer)
+        assignment = self._assignment(layer, k)
+        if (layer, device) not in self._scorers:
+            if model is None:
+                model, tokenizer = self._loaded or (None, None)
+            source = recall(self._stored.model, model, tokenizer, trust_remote_code)
+            self._scorers = {(layer, device): TypedFeatures(self._stored, layer, source, device)}
+        return self._scorers[layer, device]([texts] if isinstance(texts, str) else list(texts), assignment)
 
     @cached_property
     def _tokens(self) -> pa.Table:

@@ -343,6 +343,26 @@ class AutoencoderOptions(_OnEngine, total=False):
     gpus_per_model: int
 
 
+class ScoreOptions(_OnEngine, total=False):
+    """The settings of `score`."""
+
+    detection: Location | Sequence[Location] | None
+    probing: Location | Sequence[Location] | None
+    sae: Location | None
+    layer: OneLayer
+    k: int | None
+    text: Location | None
+    sentences: int
+    sample: CountOrAll
+    text_column: str | int | None
+    label_column: str | int | None
+    encoding: str
+    seed: int
+    dtype: Literal["auto", "float32", "float16", "bfloat16"]
+    trust_remote_code: bool
+    gpus_per_model: int
+
+
 class TaggerUseOptions(TypedDict, total=False):
     """The settings of `evaluate_tagger`."""
 

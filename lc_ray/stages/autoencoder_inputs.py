@@ -11,12 +11,14 @@ import numpy as np
 
 from lc_ray.encode.architectures import text_config
 from lc_ray.encode.autoencoder import Autoencoder
-from lc_ray.encode.autoencoder_hooks import was_centred
+from lc_ray.encode.autoencoder_hooks import hook_of, was_centred
 from lc_ray.encode.model import ModelSource
 from lc_ray.encode.pieces import Splitter
 from lc_ray.encode.reading import Reading
 from lc_ray.encode.spec import IMPORTED, ModelSpec
+from lc_ray.errors import InputError
 from lc_ray.run.records import Result
+from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_vectors
 from lc_ray.stages.shards import ShardJob
 from lc_ray.stages.vector_worker import Extractor
@@ -75,6 +77,20 @@ class AutoencoderInputs:
                 rereading = Rereading(source, dtype, reading, tokenizer.bos_token_id)
                 notes += (f"The autoencoder's texts began with {tokenizer.bos_token}, so the run's were read with it.",)
         return cls(autoencoder, layer, rereading, notes)
+
+
+def layer_read(autoencoder: Autoencoder, name: str, stored: Stored, asked: int | None) -> int:
+    """Settle the layer: the one that the checkpoint names, or else the one of --layer."""
+    hook = hook_of(autoencoder)
+    if hook is None:
+        if asked is None and len(stored.layers) > 1:
+            raise InputError(f"{name} doesn't say which layer it reads. Give --layer.")
+        return stored.chosen_layer(asked)
+    if asked not in (None, hook.layer):
+        raise InputError(f"--layer is {asked}, and {name} reads {autoencoder.hook}, which is layer {hook.layer}.")
+    if hook.layer not in stored.layers:
+        raise InputError(f"{name} reads {autoencoder.hook}, which the run lacks. Make it with --layers {hook.layer}.")
+    return hook.layer
 
 
 def _has_rms_norms(source: ModelSource) -> bool:

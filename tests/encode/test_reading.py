@@ -188,6 +188,33 @@ def test_every_feature_reads_as_the_run_did(option, classifier, tmp_path, monkey
     assert {row["concept"]: row["occurrences"] for row in effects} == Counter(concept for *_, concept in expected)
     assert pieces in shown
 
+    if not is_chat and option != "by_language":
+        with pieces_shown(tokenizer) as shown:
+            scored = [row for row in run.features([given], LAYER).to_pylist() if any(row["scores"])]
+        assert [(row["position"], row["word"]) for row in scored] == [unit[:2] for unit in expected]
+        assert pieces in shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("option", sorted(OPTIONS.keys() - MODEL_FILES.keys() - {"by_language"}))
+def test_the_scorecard_reads_as_a_run_does(option, decoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lc_ray.scoring.figures.render", lambda *_: {})
+    folder, _, tokenizer = decoder
+    Path("phrases.txt").write_text("old town\n")
+    file = write_corpus("new", [TEXT, *tiny.SAMPLE[60:68]], option == "chat_template")
+    others = write_corpus("others", [*tiny.SAMPLE[:30], "An old town", "The old town"], option == "chat_template")
+    settings = {"model": folder, "layers": [LAYER], "k": 4, "keep_all": True, "tagset": "casing", "progress": False}
+    settings |= {"encode": "words", "drop_first_word": False} | OPTIONS[option]
+    with pieces_shown(tokenizer) as shown_by_run:
+        lc_ray.discover(file, "of_new", **settings)
+    (pieces,) = [row for row in shown_by_run if "Li:" in tokenizer.decode(row).replace(" ", "").replace("Ġ", "")]
+    run = lc_ray.discover(others, "run", **settings)
+    with pieces_shown(tokenizer) as shown:
+        lc_ray.score(run, "card", text=file, progress=False)
+    of_text = [row for row in shown if "Li:" in tokenizer.decode(row).replace(" ", "").replace("Ġ", "")]
+    assert set(map(tuple, of_text)) == {tuple(pieces)}
+
 
 def test_a_typed_string_is_raw_text_although_the_corpus_came_split(discover, classifier):
     run = discover(tiny.SAMPLE[:60], model=classifier[0], pretokenized=True, layers=[LAYER], k=4, tagset="casing")

@@ -220,6 +220,23 @@ def test_sae(on_both, trained_run, tmp_path):
     assert gpu["best_matches"] == cpu["best_matches"] != []
 
 
+@covers("score")
+def test_score(on_both, tmp_path_factory, tmp_path, monkeypatch):
+    monkeypatch.setattr("lc_ray.scoring.figures.render", lambda *_: {})
+    monkeypatch.setattr("lc_ray.scoring.methods.DRAWS", 1)
+    monkeypatch.setattr("lc_ray.scoring.methods._MULTIPLES_OF_K", [1])
+    monkeypatch.setattr("lc_ray.scoring.rebuilding._ROUNDING", -np.inf)  # A random model's loss may fall with zeros.
+    run = planted.random_run(tmp_path_factory.getbasetemp(), "gpt2", "causal")[0]
+    shutil.unpack_archive(Path(__file__).parents[1] / "stored/autoencoders.zip", tmp_path)
+    table = planted.write_csv(tmp_path / "a.csv", [(text, " and " in text) for text in tiny.SAMPLE[40:100]])
+    inputs = ["--detection", table, "--probing", table, "--sae", tmp_path / "topk", "--sentences", 9]
+    cpu, gpu = on_both("score", run.path, *inputs, "-o", "{out}")
+    assert len({row["measure"] for row in cpu["scores"]}) == 6
+    pd.testing.assert_frame_equal(pd.DataFrame(gpu["scores"]), pd.DataFrame(cpu["scores"]), rtol=1e-2, atol=1e-2)
+    tables = [run.features("The city fell", device=device) for device in ("cpu", "cuda")]
+    np.testing.assert_allclose(*(np.stack(table["scores"].to_numpy()) for table in tables), **FLOAT16)
+
+
 @covers("labels suggest")
 def test_labels_suggest(on, own_run, tmp_path, monkeypatch):
     tokenizer = tiny.byte_level(False)

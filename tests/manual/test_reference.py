@@ -81,7 +81,7 @@ def folder(trained_run, tmp_path, monkeypatch):
 
 
 READING_A_RUN = "compare train_classifier build_bcn export_bcn find_neurons export_labels label_agreement status serve"
-READING_A_RUN += " search_bcn diff_bcn"
+READING_A_RUN += " search_bcn diff_bcn score"
 
 
 @pytest.mark.parametrize(

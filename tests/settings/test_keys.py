@@ -44,6 +44,7 @@ WITHOUT_KEYS = {
     "explain",
     "steer",
     "sae",
+    "score",
     "find",
 }
 READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}

@@ -31,6 +31,7 @@ COMMAND_OF = {
     "pack_concepts": "bcn pack",
     "pov": "pov",
     "reproduce": "reproduce",
+    "score": "score",
     "search_bcn": "bcn search",
     "serve": "serve",
     "steer": "steer",

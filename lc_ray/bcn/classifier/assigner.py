@@ -93,7 +93,7 @@ class Assigner:
             phrases = read_phrase_list(stored.folder, stored["occurrences"].tables.get("phrases"))
             digest = [stored[f"{stage}/{checked_layer}"].digest for stage in ("concepts", "vectors")]
             digest.append(stored.normalize(checked_layer))
-            weights = _nearest_centroid(geometry(stored, checked_layer)).to_bytes()
+            weights = nearest_centroid(geometry(stored, checked_layer)).to_bytes()
             return cls(checked_layer, stored.reading, phrases, weights, None, digest)
         try:
             spec = ClassifierSpec.parse(catalogue.CLASSIFIER.facts(classifier_of(stored, layer)).spec)
@@ -125,7 +125,7 @@ def best_way(stored: "Stored", layer: int) -> str:
     return CLASSIFIER if classifiers(stored, [layer]) else NEAREST
 
 
-def _nearest_centroid(space: "Geometry") -> Classifier:
+def nearest_centroid(space: "Geometry") -> Classifier:
     """Make the linear classifier whose likeliest concept is the one with the nearest centroid."""
     all_centroids = torch.tensor(space.centroids)
     scale = torch.tensor(space.scale)

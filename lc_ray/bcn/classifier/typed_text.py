@@ -35,17 +35,22 @@ _SCHEMA = pa.schema(
 _LABELS = pa.schema({"labels": pa.list_(pa.string()), "label_confidences": pa.list_(pa.float32())})
 
 
+def placement_for_typed_text(source: ModelSource, dtype: str, device: str) -> tuple[str, str]:
+    """Settle the precision and the device in which a run's model reads typed text. Both may be given as "auto"."""
+    try:
+        device = local_device(known_device(device))
+    except ValueError as error:
+        raise InputError(f"device is {device!r}: {error}") from None
+    return choose_dtype(setting_for_new_text(dtype, device), source.spec, device), device
+
+
 class TypedText(Labeller):
     """Labels sentences, and keeps the model loaded between calls. `dtype` and `device` may be "auto"."""
 
     def __init__(
         self, assigner: Assigner, source: ModelSource, dtype: str, device: str, all_layers: bool = False
     ) -> None:
-        try:
-            device = local_device(known_device(device))
-        except ValueError as error:
-            raise InputError(f"device is {device!r}: {error}") from None
-        dtype = choose_dtype(setting_for_new_text(dtype, device), source.spec, device)
+        dtype, device = placement_for_typed_text(source, dtype, device)
         super().__init__(assigner, source, dtype, device, all_layers)
         self._schema = _SCHEMA if assigner.reading.unit == WORD else _SCHEMA.append(pa.field("length", pa.int32()))
 

@@ -26,7 +26,6 @@ from lc_ray.encode.autoencoder_files import read_autoencoder
 from lc_ray.encode.autoencoder_hooks import check_fits, hook_of
 from lc_ray.encode.model import ModelSource, recall
 from lc_ray.engine.base import Engine
-from lc_ray.errors import InputError
 from lc_ray.progress import Reporter
 from lc_ray.run.context import Context
 from lc_ray.run.manifest import REPORT
@@ -39,7 +38,7 @@ from lc_ray.settings import checked
 from lc_ray.settings.options import AutoencoderOptions
 from lc_ray.spreadsheet import csv_bytes
 from lc_ray.stages import shards
-from lc_ray.stages.autoencoder_inputs import AutoencoderInputs
+from lc_ray.stages.autoencoder_inputs import AutoencoderInputs, layer_read
 from lc_ray.store.folder import Folder, parquet_bytes
 from lc_ray.urls import redacted
 
@@ -111,7 +110,7 @@ def compare_sae(
     name = redacted(os.fspath(autoencoder))
     loaded = read_autoencoder(os.fspath(autoencoder))
     check_fits(loaded, stored.model, stored.reading, name)
-    layer = _layer_read(loaded, name, stored, chosen.layer)
+    layer = layer_read(loaded, name, stored, chosen.layer)
     get_source = cache(partial(_source_of, run, stored, model, tokenizer, chosen))
     dtype = stored.state.resolved.dtype or "float32"
     inputs = AutoencoderInputs.of(loaded, layer, stored.model, stored.reading, dtype, get_source)
@@ -152,20 +151,6 @@ def _source_of(run: RunLike, stored: Stored, model: Any, tokenizer: Any, setting
     if model is None and isinstance(run, Run) and run._loaded:
         model, tokenizer = run._loaded
     return recall(stored.model, model, tokenizer, settings.trust_remote_code, settings.gpus_per_model)
-
-
-def _layer_read(autoencoder: Autoencoder, name: str, stored: Stored, asked: int | None) -> int:
-    """Settle the layer: the one that the checkpoint names, or else the one of --layer."""
-    hook = hook_of(autoencoder)
-    if hook is None:
-        if asked is None and len(stored.layers) > 1:
-            raise InputError(f"{name} doesn't say which layer it reads. Give --layer.")
-        return stored.chosen_layer(asked)
-    if asked not in (None, hook.layer):
-        raise InputError(f"--layer is {asked}, and {name} reads {autoencoder.hook}, which is layer {hook.layer}.")
-    if hook.layer not in stored.layers:
-        raise InputError(f"{name} reads {autoencoder.hook}, which the run lacks. Make it with --layers {hook.layer}.")
-    return hook.layer
 
 
 def _count_firings(
