@@ -9,7 +9,7 @@ import pyarrow as pa
 from lc_ray.scoring.intervals import Estimate, averaged, rows_of
 from lc_ray.scoring.measures import PROBE_SIZES
 from lc_ray.scoring.methods import Entry
-from lc_ray.scoring.wording import KEPT_SHARE, METHODS
+from lc_ray.scoring.wording import KEPT_SHARE, METHODS, measures_in
 
 # These are the measures' names in the results.
 DETECTION = "detection"
@@ -72,9 +72,9 @@ class Card:
         The measures with labels decide if there are any. The others rise with K for as long as there is a tree.
 
         Returns:
-            The `k`, the `measures` that decided, and whether it is the `largest_tried`. None if no cut was tried.
+            The `k`, the `measures` that decided, and whether it is the `largest_tried`. None if no cut beat chance.
         """
-        measured = list(dict.fromkeys(row["measure"] for row in self.cuts))
+        measured = measures_in([row for row in self.cuts if _gain(row) > 0])
         deciding = [measure for measure in measured if measure in CHANCE] or measured[:1]
         if not deciding:
             return None
@@ -82,6 +82,10 @@ class Card:
         return {"k": k, "measures": deciding, "largest_tried": k == max(row["k"] for row in self.cuts)}
 
     def _enough_for(self, measure: str) -> int:
-        gains = {row["k"]: row["score"] - CHANCE.get(measure, 0) for row in self.cuts if row["measure"] == measure}
+        gains = {row["k"]: _gain(row) for row in self.cuts if row["measure"] == measure}
         best = max(gains.values())
-        return min(k for k, gain in gains.items() if gain >= best - (1 - KEPT_SHARE) * abs(best))
+        return min(k for k, gain in gains.items() if gain >= KEPT_SHARE * best)
+
+
+def _gain(cut: Row) -> float:
+    return cut["score"] - CHANCE.get(cut["measure"], 0)

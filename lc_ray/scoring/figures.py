@@ -17,13 +17,14 @@ _PANELS_IN_A_ROW = 3
 def render(scores: Sequence[Row], cuts: Sequence[Row], suggested_k: int | None) -> dict[str, bytes]:
     """Draw the figures that there are rows for, and return the image files by name."""
     files = image_files("leads", partial(_leads, scores)) if scores else {}
-    return files | (image_files("cuts", partial(_cuts, cuts, suggested_k)) if cuts else {})
+    return files | (image_files("cuts", partial(_cuts, cuts, suggested_k)) if suggested_k else {})
 
 
 def _grid(count: int, height: float) -> tuple[Figure, list]:
     """Make a figure with `count` panels in rows."""
     columns = min(count, _PANELS_IN_A_ROW)
     figure, grid = panels(-(-count // columns), columns, 2.6 + 1.4 / columns, height)
+    figure.set_layout_engine("constrained", h_pad=0.08)
     for unused in grid.flat[count:]:
         unused.set_visible(False)
     return figure, list(grid.flat[:count])

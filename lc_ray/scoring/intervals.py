@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from lc_ray.explanation.intervals import CONFIDENCE, mean_with_interval
 from lc_ray.scoring.measures import Answers, score_of
-from lc_ray.scoring.tasks import Task
+from lc_ray.scoring.tasks import Task, rows_of_tasks
 
 # With fewer tasks than this, their spread says too little, and the test texts are resampled instead.
 FEWEST_TASKS = 5
@@ -65,7 +65,7 @@ def of_tasks(answers: Sequence[Answers], tasks: Sequence[Task], seed: int) -> Es
     if len(tasks) >= FEWEST_TASKS:
         return Estimate(float(scores.mean()), scores, is_resampled=False)
     # Tasks share their test texts, so a text has the same weight in all of them.
-    test_rows = np.unique(np.concatenate([task.test.rows for task in tasks]))
+    test_rows = rows_of_tasks(task.test for task in tasks)
     weights = resampling_weights(len(test_rows), seed)
     resampled = []
     for given, task in zip(answers, tasks, strict=True):

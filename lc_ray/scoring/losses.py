@@ -93,6 +93,8 @@ class LossMeter:
         np.logical_or.at(is_replaced, pieces.window, of_words)
         if self._model.task is Task.MASKED:
             is_counted = self._masked_pieces(of_words, pieces.window, hashes)
+            # The mask is a special piece, whose vector is unlike any that was clustered.
+            is_replaced &= ~is_counted
             shown_ids = np.where(is_counted, self._model.tokenizer.mask_token_id, piece_ids)
             targets = piece_ids
         else:
@@ -113,7 +115,8 @@ class LossMeter:
         by_piece = state.flatten(0, 1)
         vectors = by_piece[marks["replaced"]].float()
         for name, rebuilt in self._rebuilders.items():
-            changed = by_piece.index_copy(0, marks["replaced"], rebuilt(vectors).to(state.dtype))
+            replacements = rebuilt(vectors) if len(vectors) else vectors
+            changed = by_piece.index_copy(0, marks["replaced"], replacements.to(state.dtype))
             losses[name] = summed_loss(self._intervention.resume(inputs, changed.reshape(state.shape)))
         on_host = self._model.check_finite(torch.stack(list(losses.values())).cpu().numpy())
         return {**dict(zip(losses, on_host, strict=True)), PIECE_COUNTS: is_counted.sum(1)}

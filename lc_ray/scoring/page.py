@@ -89,7 +89,7 @@ def _introduction(summary: Mapping[str, Any]) -> str:
         text += (
             f" The autoencoder is {summary['autoencoder']}, with {summary['features'][wording.AUTOENCODER]:,} features."
         )
-    return f"{text} Higher is better."
+    return f"{text} Higher is better, and each measure is defined below."
 
 
 def _links(*files: str) -> list[object]:

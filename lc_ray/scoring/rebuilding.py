@@ -85,7 +85,8 @@ class Rebuilder:
         losses = self.passes.losses("Measuring the loss" if is_test else "Trying K", texts, task, dictionaries, opening)
         possible = losses[ZEROED] - losses[UNCHANGED]
         if possible.sum() <= _ROUNDING * losses[UNCHANGED].sum():
-            raise _NothingToGainError("Zeroing this layer doesn't raise the model's loss, so there is none to recover.")
+            hint = " A masked model's last layer never does. Give a lower --layer." if task is Task.MASKED else ""
+            raise _NothingToGainError(f"Zeroing the words' vectors in this layer doesn't raise the loss.{hint}")
         if is_test and opening is None:
             unchanged, zeroed = (losses[name].sum() / losses[PIECE_COUNTS].sum() for name in (UNCHANGED, ZEROED))
             self.card.basis[LOSS] = f"The loss is {unchanged:.2f} nats a piece, and {zeroed:.2f} with the layer zeroed."

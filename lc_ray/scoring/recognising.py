@@ -15,7 +15,7 @@ from lc_ray.scoring.measures import Answering, Answers, cross_validated, detect,
 from lc_ray.scoring.methods import Cut, Entry
 from lc_ray.scoring.passes import Arrays, Passes
 from lc_ray.scoring.summaries import WORD_COUNTS, Summary, Wanted
-from lc_ray.scoring.tasks import Task
+from lc_ray.scoring.tasks import Task, rows_of_tasks
 from lc_ray.scoring.wording import DIFFERENCE_OF_MEANS, METHODS
 
 _MEAN_VECTORS = "mean vectors"
@@ -58,8 +58,8 @@ class Recogniser:
         The training texts come first, since the difference of means is made from them.
         """
         tasks = benchmark.tasks
-        train = np.unique(np.concatenate([task.train.rows for task in tasks]))
-        test = np.unique(np.concatenate([task.test.rows for task in tasks]))
+        train = rows_of_tasks(task.train for task in tasks)
+        test = rows_of_tasks(task.test for task in tasks)
         arrays: Arrays = {}
 
         def read(part: str, rows: np.ndarray, wanted: dict[Hashable, Wanted]) -> None:
@@ -116,7 +116,7 @@ def _difference_of_means(mean_vectors: np.ndarray, word_counts: np.ndarray, task
 
 
 def _basis(tasks: Sequence[Task]) -> str:
-    train = len(np.unique(np.concatenate([task.train.rows for task in tasks])))
-    test = len(np.unique(np.concatenate([task.test.rows for task in tasks])))
+    train = len(rows_of_tasks(task.train for task in tasks))
+    test = len(rows_of_tasks(task.test for task in tasks))
     over = "are over the labels" if len(tasks) >= FEWEST_TASKS else "come from resampling the test texts"
     return f"{len(tasks):,} label(s), with {train:,} training texts and {test:,} test texts. The intervals {over}."

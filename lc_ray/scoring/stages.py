@@ -4,8 +4,10 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import Any, Unpack
 
+import numpy as np
 import pyarrow as pa
 
+from lc_ray.corpus.sample import copy_hashes
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.encode.autoencoder_files import read_autoencoder
 from lc_ray.encode.autoencoder_hooks import check_fits, hook_of
@@ -32,6 +34,8 @@ from lc_ray.scoring.rebuilding import Rebuilder
 from lc_ray.scoring.recognising import Recogniser
 from lc_ray.scoring.settings import ScoreSettings
 from lc_ray.scoring.summaries import Place
+from lc_ray.scoring.tasks import rows_of_tasks
+from lc_ray.scoring.texts import hashes_of_sentences
 from lc_ray.scoring.unseen import Unseen, find_unseen
 from lc_ray.scoring.wording import AUTOENCODER
 from lc_ray.settings import checked
@@ -48,6 +52,7 @@ _NOTES = {
 }
 # An autoencoder that keeps less of the variance than this was probably trained on other vectors, or too little.
 _LEAST_VARIANCE = 0.5
+_FEW_TEST_TEXTS = 100
 
 
 @dataclass
@@ -140,6 +145,7 @@ def score(
             recogniser = Recogniser(passes, dictionaries, cuts, stored.width, chosen.seed, context.reporter, card)
             _recognise(recogniser, detection, probing)
             if unseen:
+                context.note(f"Vectors are rebuilt for {len(unseen.test):,} texts {unseen.origin}.")
                 _rebuild(Rebuilder(passes, dictionaries, cuts, unseen, chosen.seed, card), stored, source)
             else:
                 card.left_out |= dict.fromkeys(
@@ -183,6 +189,15 @@ def _benchmark(context: _Context, stored: Stored, urls: list[str]) -> Benchmark 
     for note in benchmark.notes:
         if note not in context.state.notes:
             context.note(note)
+    is_in_run = np.isin(copy_hashes(benchmark.texts["text"]), hashes_of_sentences(stored))
+    test_rows = rows_of_tasks(task.test for task in benchmark.tasks)
+    if len(test_rows) < _FEW_TEST_TEXTS:
+        context.note(f"With only {len(test_rows)} test texts, the intervals are rough and may be too narrow.")
+    clustered = int(is_in_run[test_rows].sum())
+    if clustered:
+        context.note(
+            f"{clustered:,} test text(s) are in the run, so the concepts have seen them, without their labels."
+        )
     return benchmark
 
 
@@ -251,6 +266,8 @@ def _summary(
         left_out[AUTOENCODER] = "None was named. Give --sae CHECKPOINT."
     if clustered.tree is None:
         left_out["suggested K"] = "The run has no tree to cut. Make it with --method ward."
+    elif suggestion is None:
+        left_out["suggested K"] = "No cut of the tree did better than chance."
     return {
         "model": stored.model.name,
         "layer": layer,

@@ -1,6 +1,6 @@
 """Turning labelled texts into tasks. A task asks of a text whether it has one label, and has its own test texts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,6 +42,11 @@ class Task:
         is_odd = np.where(truth, np.cumsum(truth), np.cumsum(~truth)) % 2 == 1
         for half in (is_odd, ~is_odd):
             yield Task(self.name, self.train.take(half), self.train.take(~half))
+
+
+def rows_of_tasks(examples: Iterable[Examples]) -> np.ndarray:
+    """List, once each and in order, the rows that some tasks' training or test examples have."""
+    return np.unique(np.concatenate([own.rows for own in examples]))
 
 
 def make_task(name: str, has_label: np.ndarray, lacks_label: np.ndarray, is_test: np.ndarray) -> Task:

@@ -64,10 +64,8 @@ def advice_on_k(summary: _Row) -> str | None:
     suggestion = summary["suggestion"]
     if suggestion is None:
         return None
-    text = (
-        f"Suggested K: {suggestion['k']:,}, where the scores above are for {summary['k']:,}. It is the smallest that "
-        f"keeps {KEPT_SHARE:.0%} of the best K's gain in {_listed(suggestion['measures'])}. No test text was used."
-    )
+    kept = f"{KEPT_SHARE:.0%} of the best K's gain in {_listed(suggestion['measures'])}"
+    text = f"Suggested K: {suggestion['k']:,}. It is the smallest that keeps {kept}. No test text was used."
     return f"{text} No larger K was tried, and one may do better." if suggestion["largest_tried"] else text
 
 

@@ -139,6 +139,10 @@ def test_without_labels_the_loss_suggests_k():
     assert card_with(loss=[0.1, 0.2, 0.3, 0.4]).suggestion() == {"k": 80, "measures": [LOSS], "largest_tried": True}
 
 
+def test_no_k_is_suggested_if_none_beats_chance():
+    assert card_with(detection=[0.5, 0.48, 0.49, 0.5], loss=[-0.2] * 4).suggestion() is None
+
+
 def test_a_loss_is_said_as_plainly_as_a_win():
     rows = [
         {

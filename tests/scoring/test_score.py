@@ -14,18 +14,22 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
 import lc_ray
-from lc_ray.scoring import figures
+from lc_ray.scoring import figures, methods
 
 LAYER = 2
 # A sentence of few pieces fits in the tiny models' window.
 SHORT = [line for line in tiny.SAMPLE[100:] if len(line) < 75]
 UNSEEN = SHORT[:12]
-RENDER = figures.render
+AS_SHIPPED = [(figures, "render"), (methods, "DRAWS"), (methods, "_MULTIPLES_OF_K")]
+AS_SHIPPED = [(module, name, getattr(module, name)) for module, name in AS_SHIPPED]
 
 
 @pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr(figures, "render", lambda *_: {})
+def quickly(monkeypatch):
+    """Draw no figure, and make fewer dictionaries. One test undoes this."""
+    monkeypatch.setattr("lc_ray.scoring.figures.render", lambda *_: {})
+    monkeypatch.setattr("lc_ray.scoring.methods.DRAWS", 1)
+    monkeypatch.setattr("lc_ray.scoring.methods._MULTIPLES_OF_K", [1 / 2])
 
 
 @pytest.fixture
@@ -205,15 +209,41 @@ def test_variance_explained_is_that_of_the_plain_vectors(random_run, score, unse
     assert "no head that predicts words" in card.summary["left_out"]["loss recovered"]
 
 
-def test_a_masked_models_loss_is_all_recovered_by_a_perfect_dictionary(random_run, score, unseen, monkeypatch):
-    from lc_ray.scoring.dictionaries import Prototypes
-
-    run = random_run("bert", "masked")[0]
-    on = Prototypes.on
-    monkeypatch.setattr(Prototypes, "on", lambda *arguments: on(*arguments)._replace(rebuilt=lambda x: x))
+def test_a_masked_models_loss_is_that_of_its_hidden_words(random_run, score, unseen, tested_texts, monkeypatch):
     monkeypatch.setattr("lc_ray.scoring.rebuilding._ROUNDING", -np.inf)  # A random model's loss may fall with zeros.
-    card = score(run, text=unseen, layer=LAYER)
-    assert value(card, "loss recovered") == pytest.approx(1, abs=1e-3)
+    run, model, tokenizer = random_run("bert", "masked")
+    masked_rows = []
+
+    def note(module, inputs):
+        if isinstance(module, torch.nn.Embedding) and module.num_embeddings == len(tokenizer):
+            masked_rows.extend(row.clone() for row in inputs[0] if tokenizer.mask_token_id in row)
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        card = score(run, text=unseen, layer=LAYER)
+    means = torch.tensor(concept_means(run, LAYER))
+    totals = np.zeros(3)
+    for text in tested_texts:
+        ids = torch.tensor(tokenizer(text)["input_ids"])
+        of_length = [row for row in masked_rows if len(row) == len(ids)]
+        shown = next(row for row in of_length if ((row == ids) | (row == tokenizer.mask_token_id)).all())
+        places = [i for i in range(1, len(ids) - 1) if shown[i] == ids[i]]
+        for number, change in enumerate([lambda x: x, torch.zeros_like, lambda x: means[cdist(x, means).argmin(1)]]):
+
+            def replace(_, inputs, change=change, places=places):
+                inputs[0][0, places] = change(inputs[0][0, places])
+
+            with torch.no_grad(), model.bert.encoder.layer[LAYER].register_forward_pre_hook(replace):
+                logits = model(shown[None]).logits[0]
+            totals[number] += torch.nn.functional.cross_entropy(
+                logits[shown != ids], ids[shown != ids], reduction="sum"
+            )
+    unchanged, zeroed, rebuilt = totals
+    assert value(card, "loss recovered") == pytest.approx((zeroed - rebuilt) / (zeroed - unchanged), rel=1e-3)
+
+
+def test_a_masked_models_last_layer_has_no_loss_to_recover(random_run, score, unseen):
+    card = score(random_run("bert", "masked")[0], text=unseen)
+    assert "Give a lower --layer" in card.summary["left_out"]["loss recovered"]
 
 
 def test_detection_is_that_of_the_features_and_of_a_plain_difference_of_means(random_run, score, tmp_path):
@@ -241,7 +271,8 @@ def test_detection_is_that_of_the_features_and_of_a_plain_difference_of_means(ra
 
 
 def test_planted_concepts_win_and_the_page_keeps_labels_as_text(sentiment_run, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "render", RENDER)
+    for original in AS_SHIPPED:
+        monkeypatch.setattr(*original)
     names = {"POSITIVE": "<script>good</script>", "NEGATIVE": "=bad()"}
     table = planted.write_csv(tmp_path / "a.csv", [(text, names[label]) for text, label in planted.reviews(150, 7)])
     out = tmp_path / "card"
@@ -253,6 +284,7 @@ def test_planted_concepts_win_and_the_page_keeps_labels_as_text(sentiment_run, c
     assert scores.loc[("probing with 1", "concepts"), "score"] == 1
     assert scores.loc[("variance explained", "random occurrences"), "lead_low"] > 0
     assert scores.loc[("probing with 1", "random directions"), "lead_low"] > 0
+    assert any("test text(s) are in the run" in note for note in summary["notes"])
     assert summary["suggested_k"] <= len(planted.GROUPS)
     chosen = pd.read_parquet(out / "tasks.parquet").query("measure == 'detection' and method == 'concepts'")
     assert [list(features) for features in chosen.features] == [
@@ -310,8 +342,9 @@ def test_a_run_too_small_for_any_measure_is_refused_before_anything_is_written(d
 
 
 @pytest.mark.slow
-def test_ray_gives_the_same_scores(shared_ray, decoder_run, score, unseen, tmp_path):
+def test_ray_gives_the_same_scores(shared_ray, decoder_run, score, unseen, monkeypatch):
+    monkeypatch.setattr(methods, "_MULTIPLES_OF_K", [])
     run = decoder_run()
-    labelled = planted.write_csv(tmp_path / "a.csv", [(text, " the " in text) for text in SHORT[20:80]])
-    cards = [score(run, text=unseen, detection=labelled, engine=engine) for engine in ("local", "ray")]
+    cards = [score(run, text=unseen, engine=engine, workers=1) for engine in ("local", "ray")]
+    assert len(cards[0].scores) == 8
     pd.testing.assert_frame_equal(*(card.scores.to_pandas() for card in cards), atol=1e-3)
