@@ -55,6 +55,7 @@ nav:
       - A study of names: names-study.md
       - Comparing: compare.md
       - Beside a sparse autoencoder: autoencoders.md
+      - Scoring the concepts: score.md
   - Do they matter:
       - Explaining a prediction: explain.md
       - Ablating: ablate.md

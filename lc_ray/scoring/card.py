@@ -69,7 +69,7 @@ class Card:
     def suggestion(self) -> Row | None:
         """Choose the smallest K that keeps `KEPT_SHARE` of the best K's gain over chance, in each deciding measure.
 
-        The measures with labels decide if there are any. The others rise with K for as long as there is a tree.
+        The measures with labels decide if there are any. The others tend to rise for as long as K does.
 
         Returns:
             The `k`, the `measures` that decided, and whether it is the `largest_tried`. None if no cut beat chance.

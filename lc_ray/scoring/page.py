@@ -100,8 +100,8 @@ def _links(*files: str) -> list[object]:
 def _on_k(summary: Mapping[str, Any], images: Mapping[str, bytes]) -> Iterator[Markup | None]:
     advice = wording.advice_on_k(summary)
     if advice:
-        caption = "Each measure at other cuts of the tree. The dotted line is the suggested K. Features are chosen on "
-        caption += "half of the training texts and scored on the other half, so these figures differ from the test’s."
+        caption = "Each measure at other cuts of the tree. The dotted line is the suggested K. These figures come from "
+        caption += "other texts than the test’s, so they differ from those above."
         yield tag("h2", "How many concepts")
         yield tag("p", advice, class_="prose")
         yield figure(images, "cuts", "wide" if len(summary["basis"]) > 1 else "small", "The scores by K", caption)
