@@ -45,6 +45,7 @@ WITHOUT_KEYS = {
     "tagger eval",
     "explain",
     "sae",
+    "score",
     "find",
 }
 READING = {"encoding": "cp1252", "text_column": "body", "read_as": "csv", "quoting": "csv"}
