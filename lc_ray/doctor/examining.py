@@ -134,7 +134,7 @@ def _look(places: Sequence[str], output: str | None) -> dict[str, Any]:
         "memory": psutil.virtual_memory().total,
         "gpus": [f"{gpu.name}, {gpu.total_memory / 2**30:.0f} GiB" for gpu in gpus],
         "gpu_problem": problem,
-        "gpu_notes": sorted({note for i in range(described) if (note := lack_of_tensor_cores(f"cuda:{i}"))}),
+        "gpu_notes": sorted(filter(None, {lack_of_tensor_cores(f"cuda:{number}") for number in range(described)})),
         "backends": [name for name in BACKENDS[1:] if is_installed(name)],
         "nltk_missing": missing(),
         "hugging_face_token": bool(get_token()),

@@ -24,6 +24,8 @@ from lc_ray.bench import harness
 from lc_ray.cli import app
 from lc_ray.cluster import lloyd
 from lc_ray.cluster.ward import kernels
+from lc_ray.doctor.trial import try_together
+from lc_ray.engine.base import Team
 from lc_ray.explorer.serve import Explorer
 from lc_ray.labels.chat import LocalModel
 from lc_ray.point_of_view import fitting
@@ -372,6 +374,13 @@ def test_ablating_an_outcome(on_both, with_head, text, tmp_path, monkeypatch):
     on_both("ablate", with_head("causal"), text, "--layer", 2, "--assign", "nearest", "-o", "{out}", *options)
     cpu, gpu = (table[["effect", "control"]] for table in tables(tmp_path, "effects.parquet"))
     pd.testing.assert_frame_equal(cpu, gpu, atol=5e-4)
+
+
+@covers("doctor")
+def test_the_doctors_trial(cuda):
+    """The command runs this in Ray's workers, which aren't simulated. A wrong sum or tree would raise an error."""
+    found = try_together(Team(0, 1, "cuda"), lambda _: None)
+    assert (found["device"], found["tree_vectors"]) == ("cuda", 100)
 
 
 @covers("steer")

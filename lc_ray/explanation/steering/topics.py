@@ -35,7 +35,7 @@ class Topics:
     """Scores texts against the concepts of one layer."""
 
     def __init__(self, judge: Judge, descriptions: list[list[str]]) -> None:
-        """`descriptions` has the commonest words of each concept."""
+        """Have the judge read `descriptions`, which has the commonest words of each concept."""
         self._judge = judge
         vectors = _unit(judge(descriptions))
         # What all concepts share says nothing of any one's topic.
