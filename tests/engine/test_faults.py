@@ -37,7 +37,16 @@ def s3():
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def disk(tmp_path_factory):
+    """Mount a small disk, before there is any host, so that every host has it too."""
+    need()
+    folder = tmp_path_factory.mktemp("disk")
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "none", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(disk):
     """Start a head and two nodes, each with a pretend GPU."""
     with empty_cluster(20000) as made:
         made.start_head()
@@ -193,9 +202,7 @@ def test_bcn_by_plain_ray_job_submit_outlives_a_train_worker(cluster, s3, data, 
         "2",
     ]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0 and "Training goes on from its last checkpoint" in done.stdout, (
-        done.stdout + done.stderr
-    )
+    assert done.returncode == 0 and "work goes on from its last checkpoint" in done.stdout, done.stdout + done.stderr
     found, wanted = (
         {(r["sentence_id"], r["position"]): r["concept"] for r in table.to_pylist()}
         for table in (
@@ -206,10 +213,7 @@ def test_bcn_by_plain_ray_job_submit_outlives_a_train_worker(cluster, s3, data, 
     assert len(wanted) == expected["instances"] and len(found.items() ^ wanted.items()) < 0.02 * len(wanted)
 
 
-def test_a_full_disk_is_named_and_the_same_command_then_finishes(cluster, cli, corpus, model_dir, agrees, tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20m", "none", disk], check=True)
+def test_a_full_disk_is_named_and_the_same_command_then_finishes(cluster, cli, corpus, model_dir, agrees, disk):
     command = [BIN / "lc-ray", "run", corpus, "-o", disk / "run", "--model", model_dir, "--address", cluster.address]
     running = subprocess.Popen([*command, *SETTINGS], stderr=subprocess.PIPE, text=True)
     assert any("Estimate" in line for line in running.stderr)  # it has seen that there is room
@@ -236,7 +240,9 @@ def test_what_cannot_work_is_refused_with_its_remedy(cluster, submit, data, corp
     kill(family(apart))
     problems = [line for line in doctor.stderr.splitlines() if line.startswith("Problem")]
     assert doctor.returncode == 1 and sum("local.txt doesn't exist" in line for line in problems) == 1, doctor.stderr
-    assert sum("torch sees 0" in line for line in problems) == 2 and len(problems) == 3
+    assert sum("Ray counts 1 GPU(s), and torch sees 0" in line for line in problems) == 2
+    assert sum("The trial on 2 worker(s) failed" in line for line in problems) == 1  # the GPUs are pretended
+    assert len(problems) == 4
 
 
 def test_workers_take_a_gpu_or_a_share_and_the_pool_grows(cluster, monkeypatch, tmp_path):
