@@ -146,7 +146,7 @@ def test_the_slurm_script_gives_ray_what_it_takes_and_ends_as_the_command_does(t
     assert re.fullmatch("[0-9a-f]{64}", token)
     assert words == [*command[2:], "--address", "10.31.0.7:4000"]
     head, worker = (
-        scripts.start.make_context("ray", (tmp_path / node).read_text().split()[1:]).params for node in ("gpu7", "gpu8")
+        scripts.start.make_context("ray", (tmp_path / node).read_text().split()).params for node in ("gpu7", "gpu8")
     )
     assert (head["head"], head["node_ip_address"], head["port"]) == (True, "10.31.0.7", 0)
     assert worker["address"] == "10.31.0.7:4000"

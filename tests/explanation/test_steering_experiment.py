@@ -124,14 +124,12 @@ def test_the_table_follows_from_the_texts_as_scipy_has_it(grammar_run, cli, tmp_
     assert effects["strength"].nunique() > 1
 
 
-def test_a_strength_that_makes_the_model_repeat_itself_is_not_chosen(tmp_path_factory):
-    run = planted.decoder_run(tmp_path_factory.getbasetemp(), echoes=True)
-    options = {"concepts": planted.concept_of(run, "places"), "direction": "centroid", **QUICK | {"length": 12}}
-    options["max_perplexity"] = 5
-    (forced,) = lc_ray.steer(run, PROMPTS, strength=8, **options).effects.to_pylist()
-    assert forced["perplexity_ratio"] < 4
+def test_a_strength_that_makes_the_model_repeat_itself_is_not_chosen(grammar_run):
+    options = {"concepts": planted.concept_of(grammar_run, "verbs"), "max_perplexity": 1000, **QUICK | {"length": 24}}
+    (forced,) = lc_ray.steer(grammar_run, PROMPTS, strength=30, **options).effects.to_pylist()
+    assert forced["variety_ratio"] < 0.85
     assert not forced["is_fluent"]
-    (chosen,) = lc_ray.steer(run, PROMPTS, strengths=[0.1, 8], **options).effects.to_pylist()
+    (chosen,) = lc_ray.steer(grammar_run, PROMPTS, strengths=[0.1, 30], **options).effects.to_pylist()
     assert (chosen["strength"], chosen["is_fluent"]) == (0.1, True)
 
 

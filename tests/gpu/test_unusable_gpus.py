@@ -12,6 +12,7 @@ import transformers
 import lc_ray
 from lc_ray import devices, engine
 from lc_ray.doctor.examining import examine
+from lc_ray.doctor.settings import DoctorSettings
 from lc_ray.encode.encoder import Encoder
 from lc_ray.encode.model import ModelSource, find
 from lc_ray.encode.reading import Reading
@@ -45,13 +46,17 @@ def machine(monkeypatch, tmp_path):
         monkeypatch.setattr(devices, "_DEVICE_FILES", tmp_path)
         monkeypatch.setattr(devices, "_DRIVER_VERSION", tmp_path / "version")
         monkeypatch.setattr(torch.version, "cuda", cuda)
+
+        def card(device):
+            return cards[int(str(device).removeprefix("cuda:"))]
+
         monkeypatch.setattr(torch.cuda, "init", init)
         monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cards and cuda and not fails))
         monkeypatch.setattr(torch.cuda, "is_initialized", torch.cuda.is_available)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards) if counted and cuda else 0)
         monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: kernels)
-        monkeypatch.setattr(torch.cuda, "get_device_name", lambda number: cards[number][0])
-        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda number: cards[number][1])
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: card(device)[0])
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: card(device)[1])
         monkeypatch.setattr(torch.cuda, "get_device_properties", properties)
 
     return make
@@ -102,7 +107,7 @@ def test_an_unusable_gpu_is_refused_with_its_cause(machine, monkeypatch, fault, 
 def test_the_doctor_gives_the_cause_and_the_cpu_still_works(machine, fault):
     cards, state, cause = FAULTS[fault]
     machine(*cards, **state)
-    (problem,) = examine([], None, None)["problems"]
+    (problem,) = examine([], None, DoctorSettings())["problems"]
     assert re.search(f"^this machine: .*{cause}", problem)
     assert len(lc_ray.ward(POINTS, device="cpu")) == 3
 
