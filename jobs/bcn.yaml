@@ -3,5 +3,4 @@
 # run: s3://BUCKET/runs/bert
 # corpus: s3://BUCKET/crawl
 # output: s3://BUCKET/bcn
-words: all
 skip-long-lines: true

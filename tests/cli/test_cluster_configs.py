@@ -30,6 +30,10 @@ def test_a_preset_holds_its_jobs_settings(job):
     assert checked(read_config(str(ROOT / f"jobs/{job}.yaml")), KINDS[job]).model_fields_set
 
 
+def test_the_bcn_job_leaves_out_unknown_words_as_the_command_does():
+    assert checked(read_config(str(ROOT / "jobs/bcn.yaml")), KINDS["bcn"]).words == "known"
+
+
 def test_an_entry_point_runs_without_a_cluster(corpus, model_dir, tmp_path, monkeypatch):
     import runpy
 
