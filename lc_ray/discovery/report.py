@@ -20,7 +20,7 @@ from lc_ray.run.settings import RunSettings
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
-from lc_ray.run.word_index import Members, WordIndex, name_of
+from lc_ray.run.word_index import Members, WordIndex
 from lc_ray.web.page import render
 
 Json = dict[str, Any]
@@ -169,10 +169,11 @@ class _ConceptGatherer:
         for row in rows:
             concept = row["concept"]
             counted = self._words.count(members[concept])
-            row["words"] = self._words.keywords(counted) or self._words.spelled(counted, 0, self._detail.words)
+            keywords = self._words.keywords(counted)
+            row["words"] = keywords or self._words.spelled(counted, 0, self._detail.words)
             if self._words.of_sentences:
                 row["ofSentences"] = True
-            row["name"] = name_of(row["words"])
+            row["name"] = self._words.name(counted, keywords)
             row["tags"] = tags[concept]
             row["unions"] = unions[concept]
             row["examples"] = self._words.in_turns(members[concept], counted.words[:sentences])[:sentences].tolist()

@@ -15,7 +15,7 @@ from lc_ray.explorer.tree import Stretch, Tree
 from lc_ray.run.alignments import aligned_pairs, aligned_unions, explanations
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
-from lc_ray.run.word_index import Members, WordCounts, count_words, name_of
+from lc_ray.run.word_index import Members, WordCounts, count_words
 
 # A portrait keeps this many words. Any others are counted again when they are asked for.
 PORTRAIT_WORDS = 80
@@ -26,6 +26,7 @@ _EXPLAINED_AT_ONCE = 500
 class Portrait:
     """What a card shows of one group of occurrences."""
 
+    name: str
     size: int
     types: int
     commonest: WordCounts
@@ -36,13 +37,15 @@ class Portrait:
     def of(cls, index: Index, counted: WordCounts, explanation: Explanation) -> "Portrait":
         """Make a portrait from all of a group's counted words."""
         commonest = WordCounts(counted.words[:PORTRAIT_WORDS].copy(), counted.counts[:PORTRAIT_WORDS].copy())
-        return cls(int(counted.counts.sum()), len(counted.words), commonest, explanation, index.words.keywords(counted))
+        keywords = index.words.keywords(counted)
+        name = index.words.name(counted, keywords)
+        return cls(name, int(counted.counts.sum()), len(counted.words), commonest, explanation, keywords)
 
     def card(self, index: Index, words: int) -> dict[str, Any]:
         """Describe the group as `web/static/source.js` describes a concept, with this many words."""
         listed = self.keywords[:words] if self.keywords else index.words.spelled(self.commonest, 0, words)
         return {
-            "name": name_of(listed),
+            "name": self.name,
             "size": self.size,
             "types": self.types,
             "words": listed,
@@ -122,8 +125,8 @@ class RunConcepts(Groups):
         return self._explanations
 
     def name(self, concept: int) -> str:
-        """Name a concept after its three most frequent words."""
-        return self.portraits([concept])[0].card(self._index, 3)["name"]
+        """Name a concept after the words that set it apart."""
+        return self.portraits([concept])[0].name
 
     @lazy_property
     def _assignment(self) -> np.ndarray:

@@ -13,7 +13,6 @@ Row = dict[str, Any]
 # These are the kinds of near miss: a word that only the node has, and one that only the list has.
 UNLISTED = "unlisted"
 MISSED = "missed"
-_WORDS_IN_NAME = 3
 
 FITS = pa.schema(
     {"list": pa.string(), "layer": pa.int32(), "name": pa.string(), "size": pa.int64(), "types": pa.int64()}
@@ -61,7 +60,7 @@ def describe(
     hits = int((listed & inside).sum())
     precision = hits / int(inside.sum())
     row = key | {
-        "name": ", ".join(of_run.spellings[word] for word, _, _ in of_node[:_WORDS_IN_NAME]),
+        "name": layer.name(fit.node),
         "size": int(run_inside.sum()),
         "types": len(of_node),
         "precision": precision,

@@ -181,7 +181,7 @@ def _findings(
     search = _Search(seen, settings.shuffles or shuffle_count(len(vocabulary.word)), settings, reporter, notes.append)
     with reporter.task("Searching", len(layers), "layers") as advance:
         for number in layers:
-            layer = Layer(stored, number, vocabulary, divides_concepts=seen.concepts is None)
+            layer = Layer(stored, number, types, vocabulary, divides_concepts=seen.concepts is None)
             search.add(layer, vocabulary)
             notes += _notes_on_tree(stored, layer)
             advance(1)

@@ -11,6 +11,8 @@ from lc_ray.corpus.letter_case import all_lowered
 from lc_ray.hypotheses.hierarchy import Hierarchy, equal_shares
 from lc_ray.run import tables
 from lc_ray.run.geometry import geometry
+from lc_ray.run.names import name_of, words_in_name
+from lc_ray.run.shuffling import WordTypes
 from lc_ray.run.stored import Stored
 
 # These are the kinds of tree that are searched.
@@ -57,7 +59,11 @@ class Layer:
         word_share: Each node's share of the run's words. A word is divided among its occurrences.
     """
 
-    def __init__(self, stored: Stored, number: int, vocabulary: Vocabulary, divides_concepts: bool) -> None:
+    def __init__(
+        self, stored: Stored, number: int, types: WordTypes, vocabulary: Vocabulary, divides_concepts: bool
+    ) -> None:
+        self._stored = stored
+        self._types = types
         self.number = number
         self.concepts = tables.read_concepts(stored.folder, stored[f"concepts/{number}"].tables["concepts"])
         sizes = np.bincount(self.concepts)
@@ -86,6 +92,13 @@ class Layer:
         place = np.full(int(self.concepts.max()) + 2, -1)
         place[self.concepts] = self.places
         return place[concepts]
+
+    def name(self, node: int) -> str:
+        """Name a node as a concept with its occurrences would be named."""
+        inside = self.hierarchy.holds(node, self.places)
+        words, counts = np.unique(self._types.of_occurrence[inside], return_counts=True)
+        of_corpus = self._stored.table("occurrences", "vocabulary")
+        return name_of(words_in_name(self._types.spellings.take(words), counts, of_corpus))
 
     def address(self, node: int) -> dict[str, Any]:
         """Give a node's number, the lowest `k` at which it is a `concept`, and the run's `concepts`."""

@@ -39,9 +39,9 @@ def name_concepts(
 
 
 def automatic_naming(number: int, name: str, meaningful: str | None, awaits_consolidation: bool = False) -> Naming:
-    """Name a concept that has no label. `name` is its most frequent words."""
+    """Name a concept that has no label. `name` is the words that set it apart."""
     label = f"AUTO:{number}:{name}"
-    return Naming((label,), AUTOMATIC, "named after its most frequent words", meaningful, awaits_consolidation)
+    return Naming((label,), AUTOMATIC, "named after three of its words", meaningful, awaits_consolidation)
 
 
 def is_automatic(label: str) -> bool:

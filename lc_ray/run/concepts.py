@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.corpus.written import excerpt
 from lc_ray.run.keywords import ranked_keywords
+from lc_ray.run.names import WORDS_IN_NAME, by_distinctiveness
 from lc_ray.web.templating import fill
 
-_WORDS_IN_NAME = 3
 _MEMBERS_AT_ONCE = 500_000
 # How much of a concept a notebook shows.
 _SHOWN_WORDS = 60
@@ -28,7 +28,7 @@ class Concept:
     Attributes:
         layer: The layer that the concept is in.
         concept: The concept's number in that layer.
-        name: Its three most frequent words.
+        name: The three words that most set it apart: frequent in it, and much less so in the corpus.
         size: How many occurrences it has.
         types: How many different words it has.
         words: Those words, from the most frequent down. A concept of sentences has instead the words that set them
@@ -85,9 +85,13 @@ def ranked_words(tokens: pa.Table, vocabulary: pa.Table) -> pa.Table:
     """Count each concept's words, and rank them from the most frequent down.
 
     `tokens` has token_id, word and concept. The result has concept, word, count, and the word's first token_id there.
+    With a cap on occurrences many words tie, and those commoner in the corpus then go first.
     """
     counted = tokens.group_by(["concept", "word"]).aggregate([("token_id", "count"), ("token_id", "min")])
-    return _ranked(counted.rename_columns({"token_id_count": "count", "token_id_min": "token_id"}), vocabulary)
+    counted = counted.rename_columns({"token_id_count": "count", "token_id_min": "token_id"})
+    in_corpus = vocabulary["count"].take(pc.index_in(counted["word"], vocabulary["word"].combine_chunks()))
+    order = [("concept", "ascending"), ("count", "descending"), ("in_corpus", "descending"), ("word", "ascending")]
+    return counted.append_column("in_corpus", in_corpus).sort_by(order).drop_columns("in_corpus")
 
 
 def streamed_names(members: Callable[[], Iterable[pa.Table]], vocabulary: pa.Table, k: int) -> pa.Array:
@@ -102,15 +106,14 @@ def streamed_names(members: Callable[[], Iterable[pa.Table]], vocabulary: pa.Tab
         in_share = (pc.field("concept") >= first) & (pc.field("concept") < stop)
         rows = pa.concat_tables(block.filter(in_share) for block in members())
         counted = rows.group_by(["concept", "word"], use_threads=False).aggregate([([], "count_all")])
-        ranked = _ranked(counted.rename_columns({"count_all": "count"}), vocabulary)
-        names.append(_names(by_concept(ranked, ranked["word"], k))[first:stop])
+        ranked = by_distinctiveness(counted.rename_columns({"count_all": "count"}), vocabulary)
+        names.append(_names(ranked, k)[first:stop])
     return pa.concat_arrays(names)
 
 
 def sentence_names(tokens: pa.Table) -> pa.Array:
     """Name concepts of sentences as `summarise` does. `tokens` has each sentence's word and concept."""
-    ranked = ranked_keywords(tokens)
-    return _names(by_concept(ranked, ranked["word"], pc.max(tokens["concept"]).as_py() + 1))
+    return _names(ranked_keywords(tokens), pc.max(tokens["concept"]).as_py() + 1)
 
 
 def by_concept(table: pa.Table, values: pa.ChunkedArray, k: int) -> pa.ListArray:
@@ -141,16 +144,16 @@ def summarise(
     """
     k = about.num_rows
     ranked = ranked_keywords(tokens) if unit == SENTENCE else ranked_words(tokens, vocabulary)
-    words = by_concept(ranked, ranked["word"], k)
+    names = _names(ranked if unit == SENTENCE else by_distinctiveness(ranked, vocabulary), k)
     tag_texts = pc.binary_join_element_wise(aligned["tagset"], aligned["tag"], ":")
     union_texts = pc.binary_join_element_wise(unions["tagset"], pc.binary_join(unions["tags"], " + "), ":")
     return pa.table(
         {
             "concept": about["concept"],
-            "name": _names(words),
+            "name": names,
             "size": about["size"],
             "types": about["types"],
-            "words": words,
+            "words": by_concept(ranked, ranked["word"], k),
             "counts": by_concept(ranked, ranked["count"], k),
             "tags": by_concept(aligned, tag_texts, k),
             "unions": by_concept(unions, union_texts, k),
@@ -160,20 +163,6 @@ def summarise(
     )
 
 
-def _names(words: pa.ListArray) -> pa.Array:
-    return pc.binary_join(pc.list_slice(words, 0, _WORDS_IN_NAME), ", ")
-
-
-def _ranked(counted: pa.Table, vocabulary: pa.Table) -> pa.Table:
-    """Sort counts by concept, and then from the most frequent word down.
-
-    With a cap on occurrences many words tie. Those commoner in the corpus go first, since they make better names.
-    """
-    in_corpus = vocabulary["count"].take(pc.index_in(counted["word"], vocabulary["word"].combine_chunks()))
-    order = [
-        ("concept", "ascending"),
-        ("count", "descending"),
-        ("in_corpus", "descending"),
-        ("word", "ascending"),
-    ]
-    return counted.append_column("in_corpus", in_corpus).sort_by(order).drop_columns("in_corpus")
+def _names(ranked: pa.Table, k: int) -> pa.Array:
+    """Name each of `k` concepts after its first words in a table of `concept` and `word`, sorted by concept."""
+    return pc.binary_join(pc.list_slice(by_concept(ranked, ranked["word"], k), 0, WORDS_IN_NAME), ", ")

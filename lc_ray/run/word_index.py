@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import rows_of
 from lc_ray.run.keywords import Keywords
+from lc_ray.run.names import WORDS_IN_NAME, distinctiveness, name_of
 from lc_ray.run.stored import Stored
-
-WORDS_IN_NAME = 3
 
 
 class WordCounts(NamedTuple):
@@ -33,7 +32,7 @@ class WordIndex:
     """The words of a run's occurrences. Several threads may use it at once.
 
     Attributes:
-        spellings: The vocabulary. A word's number is its place here, and breaks ties as in a concept's name.
+        spellings: The vocabulary. A word's number is its place here. Those commoner in the corpus come first.
         of_sentences: Whether the occurrences are sentences. Each distinct sentence then counts as a word.
     """
 
@@ -43,7 +42,9 @@ class WordIndex:
         is_sorted = pc.all(pc.less(words[:-1], words[1:]), min_count=0).as_py()
         by_spelling = np.arange(len(words)) if is_sorted else pc.sort_indices(words).to_numpy()
         counts = vocabulary["count"].to_numpy()[by_spelling]
-        self.spellings: pa.Array = words.take(by_spelling[np.argsort(-counts, kind="stable")])
+        by_count = np.argsort(-counts, kind="stable")
+        self.spellings: pa.Array = words.take(by_spelling[by_count])
+        self._share_of_corpus = counts[by_count] / counts.sum()
         # Each occurrence's word is held as text, until `of_occurrence` puts the numbers in its place.
         self._occurrences: pa.ChunkedArray | np.ndarray = stored.table("occurrences", "tokens", ["word"])["word"]
         self._numbering = threading.Lock()
@@ -75,6 +76,16 @@ class WordIndex:
         spellings = self.spellings.take(counted.words[start:stop]).to_pylist()
         return list(zip(spellings, counted.counts[start:stop].tolist(), strict=True))
 
+    def words_in_name(self, counted: WordCounts) -> list[str]:
+        """Choose the words that name a group of words or phrases, given all of its counted ones."""
+        scores = distinctiveness(counted.counts, int(counted.counts.sum()), self._share_of_corpus[counted.words])
+        best = np.argsort(-scores, kind="stable")[:WORDS_IN_NAME]
+        return self.spellings.take(counted.words[best]).to_pylist()
+
+    def name(self, counted: WordCounts, keywords: list[tuple[str, int]] | None) -> str:
+        """Name a group as `Run.summary` does. One of sentences is named after its `keywords`."""
+        return name_of([word for word, _ in keywords] if keywords else self.words_in_name(counted))
+
     def keywords(self, counted: WordCounts) -> list[tuple[str, int]] | None:
         """List the words that stand for some counted sentences, or return None if the occurrences aren't sentences."""
         return self._keywords.of(counted.words, counted.counts) if self._keywords else None
@@ -92,11 +103,6 @@ class WordIndex:
         by_word = np.argsort(ranks, kind="stable")
         turns = np.arange(len(ranks)) - np.searchsorted(ranks[by_word], ranks[by_word])
         return token_ids[by_word][np.argsort(turns, kind="stable")]
-
-
-def name_of(words: list[tuple[str, int]]) -> str:
-    """Name a group of occurrences after the first three of its counted words."""
-    return ", ".join(word for word, _ in words[:WORDS_IN_NAME])
 
 
 class Members:

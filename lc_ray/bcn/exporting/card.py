@@ -9,7 +9,7 @@ import yaml
 _SOURCES = {
     "consolidated": "the agreed answer of the annotators named",
     "model": "model-labelled: proposed by the language model named, and checked by nobody",
-    "automatic": "nobody has labelled the concept, and `AUTO:number:words` gives its most frequent words",
+    "automatic": "nobody has labelled the concept, and `AUTO:number:words` gives three of its words",
 }
 # The characters that Markdown would read as something other than text.
 _MARKUP = re.compile(

@@ -25,6 +25,7 @@ from lc_ray.run.classifiers import classifier_of
 from lc_ray.run.reading import Run, RunLike, path_of
 from lc_ray.run.records import Result, Slot
 from lc_ray.run.stored import Stored, open_finished
+from lc_ray.run.word_index import Members, WordIndex
 from lc_ray.settings import checked
 from lc_ray.settings.options import PackOptions
 from lc_ray.store.folder import Folder
@@ -127,11 +128,13 @@ def _describe_concepts(
     stored: Stored, classifier: Result, spec: ClassifierSpec, suggestions: bool
 ) -> tuple[list[PackedConcept], list[str]]:
     """Describe each concept with all its words and the run's labels, and list what the user should know about those."""
-    summary = Run(stored).summary(spec.layer).select(["name", "size", "words", "counts"]).to_pylist()
+    summary = Run(stored).summary(spec.layer).select(["concept", "name", "size", "words", "counts"]).to_pylist()
     answers = LabelStore(stored.folder).answers()
     names = [row["name"] for row in summary]
     namings = name_concepts(answers, spec.layer, spec.clustering, names, suggestions)
     scores = stored.folder.get_table(classifier.tables["concepts"], ["held_out_precision", "held_out_recall"])
+    index = WordIndex(stored)
+    members = Members(Run(stored).concepts(spec.layer))
     concepts = []
     for row, naming, own_scores in zip(summary, namings, scores.to_pylist(), strict=True):
         has_labels = naming.source != AUTOMATIC
@@ -143,6 +146,7 @@ def _describe_concepts(
             "size": row["size"],
             "words": row["words"],
             "counts": row["counts"],
+            "name_words": [] if index.of_sentences else index.words_in_name(index.count(members[row["concept"]])),
             **own_scores,
         }
         concepts.append(PackedConcept.model_validate(values))

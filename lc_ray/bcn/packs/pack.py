@@ -18,6 +18,7 @@ from lc_ray.bcn.packs.finding import lasting_location, read_pack_file
 from lc_ray.bcn.packs.record import PackRecord
 from lc_ray.errors import InputError
 from lc_ray.labels.hierarchy import Hierarchy
+from lc_ray.run.names import name_of
 from lc_ray.store.checksums import checksum_of
 from lc_ray.store.folder import Folder
 from lc_ray.urls import redacted
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from lc_ray.encode.reading import Reading
     from lc_ray.encode.spec import ModelSpec
 
-_WORDS_IN_NAME = 3
 _NO_WORDS = "(words withheld)"
 _CONCEPTS = pa.schema(
     {
@@ -130,7 +130,7 @@ class Pack:
         """
         rows = []
         for number, concept in enumerate(self._record.concepts):
-            name = ", ".join(concept.words[:_WORDS_IN_NAME]) or _NO_WORDS
+            name = name_of(dict.fromkeys(concept.name_words + concept.words)) or _NO_WORDS
             rows.append({"concept": number, "name": name, **concept.model_dump()})
         return pa.Table.from_pylist(rows, _CONCEPTS)
 
@@ -189,7 +189,7 @@ class Pack:
 
         Returns:
             The table that `Run.assign` returns, with three more columns. `labels` has those that reach the threshold,
-                which a label may do although `confident` is false. `name` is the concept's commonest words, and
+                which a label may do although `confident` is false. `name` is the concept's automatic name, and
                 `label_confidences` has a number for each label.
 
         Raises:

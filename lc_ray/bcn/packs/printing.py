@@ -64,7 +64,7 @@ def show_words(summary: Summary) -> None:
         show_card(summary)
         return
     rows = [_word_row(word) for word in summary["words"]]
-    columns = ["Word", "Concept", "Confidence", "Its commonest words, and the word's labels"]
+    columns = ["Word", "Concept", "Confidence", "Its name, and the word's labels"]
     terminal.show_table(columns, rows, left=(0, 3))
     terminal.say(
         f"* At or above the threshold, {summary['threshold']:g}. The others are only the likeliest concept. A label is "

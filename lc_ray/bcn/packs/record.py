@@ -41,6 +41,7 @@ class PackedConcept(_Record):
     size: _Count  # How many occurrences the concept had in the run.
     words: list[str]  # The commonest first.
     counts: list[_Count]  # How often each of those words is in the concept.
+    name_words: list[str] = []  # The words that set it apart. The commonest make up for any that are lacking.
     held_out_precision: _Share | None
     held_out_recall: _Share | None = None
 

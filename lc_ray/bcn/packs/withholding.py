@@ -57,6 +57,7 @@ def _with_only(entries: set[str], secrets: "Secrets", concept: PackedConcept) ->
     counts = dict(zip(concept.words, concept.counts, strict=True))
     kept = [word for word in concept.words if word in entries]
     changes: dict[str, Any] = {"words": kept, "counts": [counts[word] for word in kept]}
+    changes["name_words"] = [word for word in concept.name_words if word in entries]
     if concept.label_source == MODEL:
         labels = secrets.not_quoted_in(concept.labels)
         changes["labels"] = labels
