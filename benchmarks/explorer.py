@@ -54,6 +54,7 @@ def pages(run: str) -> Row:
     for name, seconds in _first_pages(run):
         times[name].append(seconds)
     explorer = open_explorer(run, ServeSettings(port=0))
+    assert explorer.site is not None
     began = time.perf_counter()
     explorer.site.prepare()
     times["preparing every page"].append(time.perf_counter() - began)

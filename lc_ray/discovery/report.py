@@ -9,7 +9,7 @@ import numpy as np
 from lc_ray.align.overlap import flow
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery.methods import methods
-from lc_ray.discovery.report_size import LARGEST, Detail, details, left_out
+from lc_ray.discovery.report_size import EVERYWHERE, LARGEST, Detail, details, left_out
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.run.alignments import aligned_pairs, aligned_unions, explanations
 from lc_ray.run.catalogue import CORPUS
@@ -20,7 +20,7 @@ from lc_ray.run.settings import RunSettings
 from lc_ray.run.status import counts
 from lc_ray.run.stored import Stored
 from lc_ray.run.tables import read_concepts
-from lc_ray.run.word_index import Members, WordIndex
+from lc_ray.run.word_index import Members, WordCounts, WordIndex
 from lc_ray.web.page import render
 
 Json = dict[str, Any]
@@ -41,7 +41,7 @@ def _largest_that_fits(stored: Stored, largest: int) -> tuple[dict[str, Any], by
     """Try less and less detail until the page fits, and return its data and its bytes."""
     about = overview(stored)
     types = [stored.table(f"concepts/{layer}", "about", ["types"])["types"].to_numpy() for layer in stored.layers]
-    ladder = details(types, largest)
+    ladder = details(types, stored["occurrences"].tables["vocabulary"].rows, largest)
     gatherer = _ConceptGatherer(stored, ladder[0])
     for detail in ladder:
         concepts, sentences = gatherer.trimmed(detail)
@@ -119,6 +119,17 @@ def _selection_in_words(settings: RunSettings, drops_first_word: bool) -> str:
     return ", ".join(limits) + but_first
 
 
+def _mark_leading(concepts: list[Json]) -> None:
+    """Pair each token_id of `ofWords` with whether no other of a layer's concepts has more of its word."""
+    most: dict[str, int] = {}
+    for concept in concepts:
+        for word, count in concept["words"]:
+            most[word] = max(count, most.get(word, 0))
+    for concept in concepts:
+        of_words = zip(concept["ofWords"], concept["words"], strict=False)
+        concept["ofWords"] = [(token_id, count == most[word]) for token_id, (word, count) in of_words]
+
+
 class _ConceptGatherer:
     """Every layer's concepts in the most detail that the report may have. Less detail is cut from that."""
 
@@ -130,7 +141,9 @@ class _ConceptGatherer:
         self._by_layer = {layer: self._concepts(layer) for layer in stored.layers}
         for layer, following in pairwise(stored.layers):
             self._add_flows(layer, following)
-        examples = [token for own in self._by_layer.values() for concept in own for token in concept["examples"]]
+        concepts = [concept for own in self._by_layer.values() for concept in own]
+        examples = [token for concept in concepts for token in concept["examples"]]
+        examples += [token for concept in concepts for token, _ in concept["ofWords"]]
         token_ids = np.unique(np.array(examples, np.int64))
         quotes = Excerpts(stored, keep=False).quote(token_ids)
         self._excerpts = {token: quote.written for token, quote in zip(token_ids.tolist(), quotes, strict=True)}
@@ -148,7 +161,12 @@ class _ConceptGatherer:
             by_layer[layer] = []
             for concept in sorted(largest_first[: detail.concepts], key=lambda concept: concept["concept"]):
                 examples = [example(token_id) for token_id in concept["examples"][: detail.sentences]]
-                by_layer[layer].append(concept | {"words": concept["words"][: detail.words], "examples": examples})
+                of_words = [
+                    example(token_id) if leads or detail.quoted == EVERYWHERE else 0
+                    for token_id, leads in (concept["ofWords"] if detail.quoted else [])
+                ]
+                kept = {"words": concept["words"][: detail.words], "examples": examples, "ofWords": of_words}
+                by_layer[layer].append(concept | kept)
         return by_layer, list(places)
 
     def _assignment(self, layer: int) -> np.ndarray:
@@ -177,7 +195,21 @@ class _ConceptGatherer:
             row["tags"] = tags[concept]
             row["unions"] = unions[concept]
             row["examples"] = self._words.in_turns(members[concept], counted.words[:sentences])[:sentences].tolist()
+            row["ofWords"] = self._first_occurrences(members[concept], counted, keywords) if self._detail.quoted else []
+        _mark_leading(rows)
         return rows
+
+    def _first_occurrences(
+        self, members: np.ndarray, counted: WordCounts, keywords: list[tuple[str, int]] | None
+    ) -> list[int]:
+        """Find a concept's first occurrence of each of its words, or its first sentence with each of its keywords."""
+        if keywords is None:
+            return self._words.in_turns(members, counted.words)[: len(counted.words)].tolist()
+        first: dict[str, int] = {}
+        sentences = self._words.spellings.take(self._words.of_occurrence[members]).to_pylist()
+        for token_id, sentence in zip(reversed(members.tolist()), reversed(sentences), strict=True):
+            first |= dict.fromkeys(sentence.split(" "), token_id)
+        return [first[word] for word, _ in keywords]
 
     def _add_flows(self, layer: int, following: int) -> None:
         """Give each concept its fate in the following layer, and the concepts that take most of it there."""

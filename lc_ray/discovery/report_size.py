@@ -6,13 +6,29 @@ from typing import Any
 import numpy as np
 
 LARGEST = 12_000_000  # bytes
-# The steps by which detail is given up, as (words, sentences) for each concept. None stands for every word. The search
-# needs the words, so sentences go first. After the last step, whole concepts go.
-_STEPS = ((None, 5), (None, 3), (None, 2), (200, 2), (80, 2), (40, 2), (20, 2))
+# Which words have a sentence of their own: each word of each concept, or each word in the concept that has most of it,
+# which is where a search for it leads.
+EVERYWHERE = "everywhere"
+WHERE_COMMONEST = "where commonest"
+# The steps by which detail is given up, as (words, sentences, words quoted) for each concept. None stands for every
+# word. The search needs the words, so sentences go first. After the last step, whole concepts go.
+_STEPS = (
+    (None, 5, EVERYWHERE),
+    (None, 5, WHERE_COMMONEST),
+    (None, 5, None),
+    (None, 3, None),
+    (None, 2, None),
+    (200, 2, None),
+    (80, 2, None),
+    (40, 2, None),
+    (20, 2, None),
+)
 _CONCEPTS_KEPT_IN_A_STEP = 0.85
 # A concept takes at least this many bytes without its words and sentences, and each word at least this many.
 _CONCEPT_BYTES = 220
 _WORD_BYTES = 8
+# A word's own sentence takes at least this many to point at.
+_POINTER_BYTES = 10
 
 
 @dataclass(frozen=True)
@@ -22,24 +38,28 @@ class Detail:
     concepts: int
     words: int | None
     sentences: int
+    quoted: str | None
 
 
-def details(types: list[np.ndarray], largest: int) -> list[Detail]:
+def details(types: list[np.ndarray], vocabulary: int, largest: int) -> list[Detail]:
     """List the details to try, from the most down. `types` has each layer's concepts' numbers of word types.
 
-    Those that can't possibly fit in `largest` bytes are left out, so that nothing is gathered for them.
+    `vocabulary` is the number of word types in all. Details that can't possibly fit in `largest` bytes are left out,
+    so that nothing is gathered for them.
     """
-    ladder = [Detail(max(map(len, types)), words, sentences) for words, sentences in _STEPS]
+    ladder = [Detail(max(map(len, types)), *step) for step in _STEPS]
     while ladder[-1].concepts:
         ladder.append(replace(ladder[-1], concepts=int(ladder[-1].concepts * _CONCEPTS_KEPT_IN_A_STEP)))
-    return [detail for detail in ladder if _least_bytes(types, detail) <= largest]
+    return [detail for detail in ladder if _least_bytes(types, vocabulary, detail) <= largest]
 
 
-def _least_bytes(types: list[np.ndarray], detail: Detail) -> int:
+def _least_bytes(types: list[np.ndarray], vocabulary: int, detail: Detail) -> int:
     total = 0
     for of_layer in types:
         fewest = np.sort(of_layer)[: detail.concepts]
         total += len(fewest) * _CONCEPT_BYTES + int(np.minimum(fewest, detail.words or fewest).sum()) * _WORD_BYTES
+        quoted = {EVERYWHERE: int(fewest.sum()), WHERE_COMMONEST: vocabulary, None: 0}[detail.quoted]
+        total += quoted * _POINTER_BYTES
     return total
 
 
@@ -47,7 +67,8 @@ def left_out(layers: list[dict[str, Any]], detail: Detail, largest: int) -> list
     """Say which concepts and words a report lacks, given its layers. The list is empty if it has them all."""
     concepts = [concept for layer in layers for concept in layer["concepts"]]
     total = sum(layer["k"] for layer in layers)
-    shortened = sum(len(concept["words"]) < concept["types"] for concept in concepts)
+    of_words = [concept for concept in concepts if not concept.get("ofSentences")]
+    shortened = sum(len(concept["words"]) < concept["types"] for concept in of_words)
     lacks = []
     if len(concepts) < total:
         lacks.append(
@@ -55,8 +76,6 @@ def left_out(layers: list[dict[str, Any]], detail: Detail, largest: int) -> list
             f"of the run’s {total:,}. The table counts them all."
         )
     if shortened:
-        lacks.append(
-            f"{shortened:,} concepts have only their {detail.words} most frequent words here, "
-            "and the search knows no others."
-        )
+        subject = "One concept has only its" if shortened == 1 else f"{shortened:,} concepts have only their"
+        lacks.append(f"{subject} {detail.words} most frequent words here, and the search knows no others.")
     return [f"This file is kept under {largest / 1e6:g} MB.", *lacks] if lacks else []

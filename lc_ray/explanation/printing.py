@@ -3,7 +3,15 @@
 from typing import Any
 
 from lc_ray.commands import Summary
-from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context, was_tested
+from lc_ray.explanation.wording import (
+    class_shares,
+    concept_title,
+    doubt,
+    faithfulness,
+    headline,
+    in_context,
+    was_tested,
+)
 from lc_ray.terminal import percent, say, show_notes, show_table
 
 _ROWS = 12
@@ -26,23 +34,17 @@ def _show_text(summary: Summary) -> None:
         if unit["position"] == summary["second_starts"] and "length" not in unit:
             rows.append(["(second text)", "", ""])
         no_concept = "" if unit["confidence"] is None else "(unlike anything clustered)"
-        concept = no_concept if unit["concept"] is None else concept_title(unit)
+        concept = no_concept if unit["concept"] is None else concept_title(unit) + doubt(unit)
         rows.append([unit["word"], f"{unit['attribution']:+.2f}", concept])
     show_table(["Word", "Attribution", f"Concept of layer {summary['layer']}"], rows, left=(0, 2))
     for concept in summary["concepts"]:
-        words = [repr(unit["word"]) for unit in summary["top"] if unit["concept"] == concept["concept"]]
+        words = [repr(unit["word"]) + doubt(unit) for unit in summary["top"] if unit["concept"] == concept["concept"]]
         source = f" ({concept['label_source']})" if concept["label"] else ""
         shares = f" Predicted: {class_shares(concept)}." if concept["class_shares"] else ""
         say(f"{', '.join(words)} → {concept_title(concept)}{source}.{shares}")
         for example in concept["examples"]:
             say(f"    {in_context(example)}")
-    drops = summary["faithfulness"]
-    if drops:
-        output = "score" if len(summary["probabilities"]) == 1 else "probability"
-        say(
-            f"Without the top {drops['removed']} word(s) the {output} falls by {drops['top']:.3f}, and without "
-            f"random ones by {drops['random']:.3f}."
-        )
+    say(faithfulness(summary))
 
 
 def _show_file(summary: Summary) -> None:

@@ -6,6 +6,11 @@ from typing import Any
 
 _SHOWN_CLASSES = 3
 _LONGEST_SENTENCE = 200
+_VERDICTS = {
+    "passed": "The explanation passes its own check.",
+    "failed": "The explanation fails its own check, so don't rely on it.",
+    "unclear": "The explanation's own check can't confirm it, since the prediction hardly moves.",
+}
 
 
 def headline(explanation: Mapping[str, Any]) -> str:
@@ -29,6 +34,28 @@ def concept_title(concept: Mapping[str, Any]) -> str:
         return concept["name"][:60]
     label = f" [{concept['label']}]" if concept["label"] else ""
     return f"{concept['concept']}: {concept['name'][:60]}{label}"
+
+
+def doubt(unit: Mapping[str, Any]) -> str:
+    """Mark a word's concept if the classifier is not sure of it."""
+    return f" (doubtful: {math.floor(100 * unit['confidence'])}%)" if unit["is_doubtful"] else ""
+
+
+def faithfulness(explanation: Mapping[str, Any]) -> str:
+    """Say whether an explanation passes its own check, with the figures."""
+    falls = explanation["faithfulness"]
+    if not falls:
+        return "The text is too short for the explanation to be checked."
+    output = "score" if len(explanation["probabilities"]) == 1 else "probability"
+    words = "word" if falls["removed"] == 1 else f"{falls['removed']:,} words"
+    return (
+        f"{_VERDICTS[falls['verdict']]} Without the top {words} the {output} {_movement(falls['top'])}, and without "
+        f"as many random ones it {_movement(falls['random'])}."
+    )
+
+
+def _movement(fall: float) -> str:
+    return f"{'falls' if round(fall, 3) >= 0 else 'rises'} by {abs(fall):.3f}"
 
 
 def class_shares(concept: dict[str, Any]) -> str:

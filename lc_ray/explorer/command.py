@@ -2,16 +2,20 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from lc_ray import terminal
-from lc_ray.commands import Command, RunArgument, Summary, required
+from lc_ray.commands import Command, Summary, required
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.settings import checked
 
+_FolderArgument = Annotated[str | None, typer.Argument(metavar="RUN", help="A run's folder, or a BCN's.")]
 
-def serve(run: RunArgument = None, **given: Any) -> tuple[Summary, Callable[[], None]]:
-    """Browse a run's concepts in a web page, and annotate them, alone or as a team."""
+
+def serve(run: _FolderArgument = None, **given: Any) -> tuple[Summary, Callable[[], None]]:
+    """Browse a run's concepts in a web page, and annotate them, alone or as a team. Or search a BCN."""
     run = required(run, "the run folder")
     settings = checked(given, ServeSettings)
     from lc_ray.explorer.serve import open_explorer

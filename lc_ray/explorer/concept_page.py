@@ -90,11 +90,8 @@ def sentences(views: Views, place: Place) -> Json:
     subject = _subject(views, place)
     index = views.index
     needed = place.offset + _SENTENCES
-    if place.word and index.words.of_sentences:
-        chosen = index.words_like(place.word).whole
-    elif place.word:
-        any_case = index.words_like(place.word).whole
-        chosen = any_case[[word == place.word for word in index.words.spellings.take(any_case).to_pylist()]]
+    if place.word:
+        chosen = index.spelled_as(place.word)
     elif needed <= PORTRAIT_WORDS:
         # Rarer words than these wouldn't get their turn on this page.
         chosen = subject.portrait.commonest.words[:needed]
@@ -124,7 +121,7 @@ def _subject(views: Views, place: Place) -> _Subject:
 def _among_others(views: Views, place: Place, subject: _Subject, number: int) -> Json:
     """Give a concept's full card, its neighbours in the search's results, and its agreed answer."""
     layer = subject.layer
-    chosen, sought = views.select(place)
+    chosen, sought, _ = views.select(place)
     (card,) = views.cards(layer, [number], subject.groups, PORTRAIT_WORDS, sought)
     page: Json = {"concept": card | {"labels": views.labels(layer, subject.groups).get(number, [])}}
     if number in chosen:

@@ -16,7 +16,7 @@ from lc_ray.labels.settling import is_settled
 
 
 class ShownAnswers(Sent):
-    """Which answers the consolidation page was showing when its reader accepted the unanimous ones."""
+    """Which answers a page was showing when its reader accepted some of them in one go."""
 
     layer: int
     clustering: str
@@ -32,6 +32,11 @@ class _Question:
     has_dissent: bool = False  # Whether an answer differs from the consolidated one, whose author hasn't seen it.
 
     @property
+    def annotators(self) -> set[str]:
+        """The names of those who have answered, in lower case."""
+        return {answer.annotator.casefold() for answer in self.answers}
+
+    @property
     def verdict(self) -> str:
         """Where the question stands: settled, disputed, unanimous, or single if only one person has answered."""
         if self.consolidated:
@@ -44,7 +49,7 @@ class _Question:
 def consolidation(views: Views, settings: ServeSettings, number: int, reader: str, by: str) -> Json:
     """List everyone's answers side by side, and offer to undo the last consolidation made as `by`.
 
-    A `reader` who has questions left sees no annotator's answers, because they could still be swayed.
+    A `reader` who has questions left sees no other annotator's answers, because they could still be swayed.
     """
     layer = views.layer(number)
 
@@ -56,11 +61,12 @@ def consolidation(views: Views, settings: ServeSettings, number: int, reader: st
         by_item = _questions(layer, history)
         name = Names(history).annotator(clean_annotator(reader)).casefold() if reader else CONSOLIDATED
         shared = spellings(history) | {"undo": last_to_undo(history, is_theirs)}
+        shared["alone"] = lone_answers(views, number, by) if by else None
     sampled = sampled_questions(layer, settings)
     everyones = [answer for question in by_item.values() for answer in question.answers]
     answered = {answer.item for answer in everyones if answer.annotator.casefold() == name}
     must_hide = name != CONSOLIDATED and bool(sampled.keys() - answered)
-    shown = [item for item, question in by_item.items() if not (must_hide and question.answers)]
+    shown = [item for item, question in by_item.items() if not must_hide or question.annotators <= {name}]
     # Reversing an item sorts by concept, and then by question.
     shown.sort(key=lambda item: item[::-1])
     return {
@@ -79,13 +85,60 @@ def accept_unanimous(views: Views, shown: ShownAnswers) -> Json:
     layer = views.layer(shown.layer, shown.clustering)
     with views.store.lock:
         history = views.store.history(recent_only=True)
-        accepted = []
-        for question in _questions(layer, history).values():
-            if question.verdict == "unanimous" and max(answer.time for answer in question.answers) <= shown.until:
-                accepted.append(replace(question.answers[0], annotator=CONSOLIDATED, given=None))
-        change = shown.as_change(CONSOLIDATION, f"accepting {len(accepted):,} unanimous")
-        views.store.add(accepted, change)
-        return {"accepted": len(history.of_change(change)) if change.id in history.changes else 0}
+        unanimous = [question for question in _questions(layer, history).values() if question.verdict == "unanimous"]
+        return _accept(views, history, unanimous, shown, "unanimous")
+
+
+def lone_answers(views: Views, number: int, annotator: str) -> Json | None:
+    """Count the answers that a layer's only annotator has yet to accept. Return None unless `annotator` is that one."""
+    if number not in views.layers:
+        return None
+    with views.store.lock:
+        questions = _lone_questions(views.layer(number), views.store.history(recent_only=True), annotator)
+    if not questions:
+        return None
+    return {"count": len(questions), "until": max(question.answers[0].time for question in questions)}
+
+
+def accept_lone_answers(views: Views, shown: ShownAnswers) -> Json:
+    """Consolidate the answers of someone who works alone, as they stand. Once another has answered, none is."""
+    layer = views.layer(shown.layer, shown.clustering)
+    with views.store.lock:
+        history = views.store.history(recent_only=True)
+        accepted = _accept(views, history, _lone_questions(layer, history, shown.by), shown, "of your own")
+        return accepted | {"undo": last_to_undo(history, lambda change, _: change.id == shown.change)}
+
+
+def _lone_questions(layer: Layer, history: History, annotator: str) -> list[_Question]:
+    """List the questions that await only the word of a layer's one annotator, if `annotator` is that one."""
+    questions = _questions(layer, history).values()
+    name = Names(history).annotator(clean_annotator(annotator)).casefold()
+    if not all(question.annotators <= {name} for question in questions):
+        return []
+
+    def is_corrected(question: _Question) -> bool:
+        # A consolidated answer is replaced only if it was one of the annotator's own. Any other has to be seen first.
+        assert question.consolidated is not None
+        earlier = [history.respelled(entry.answer) for entry in history.of_key(question.answers[0].key)]
+        return any(answer.says_the_same(question.consolidated) for answer in earlier)
+
+    return [
+        question
+        for question in questions
+        if question.verdict == "single" or (question.verdict == "disputed" and is_corrected(question))
+    ]
+
+
+def _accept(views: Views, history: History, questions: list[_Question], shown: ShownAnswers, what: str) -> Json:
+    """Consolidate each question as its annotators have answered it, unless an answer is newer than the page."""
+    accepted = [
+        replace(question.answers[0], annotator=CONSOLIDATED, given=None)
+        for question in questions
+        if max(answer.time for answer in question.answers) <= shown.until
+    ]
+    change = shown.as_change(CONSOLIDATION, f"accepting {len(accepted):,} {what}")
+    views.store.add(accepted, change)
+    return {"accepted": len(history.of_change(change)) if change.id in history.changes else 0}
 
 
 def _questions(layer: Layer, history: History) -> dict[Item, _Question]:

@@ -1,5 +1,6 @@
 """A run's words, sentences and tags, held for quick questions. Each is read when it is first needed."""
 
+import unicodedata
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -56,6 +57,22 @@ class Index:
         """Each occurrence's tags."""
         return Explainer(self._stored, self.words)
 
+    def spelled_as(self, word: str) -> np.ndarray:
+        """Find the word with exactly this spelling. Among sentences, find those that have it as a word."""
+        word = unicodedata.normalize("NFC", word)
+        any_case = self.words_like(word).whole
+        is_exact = self._are_whole(pc.utf8_normalize(self.words.spellings.take(any_case), "NFC"), word)
+        return any_case[is_exact.to_numpy(zero_copy_only=False)]
+
+    def other_spellings(self, word: str) -> list[str]:
+        """List the run's words that differ from this one only in letter case, or in an apostrophe's shape."""
+        found = self.words.spellings.take(self.words_like(word).whole)
+        if self.words.of_sentences:
+            found = pc.split_pattern(found, " ").flatten().unique()
+            found = found.filter(pc.equal(_folded(found), _folded(pa.array([word], pa.string()))[0]))
+        typed = unicodedata.normalize("NFC", word)
+        return [other for other in found.to_pylist() if unicodedata.normalize("NFC", other) != typed]
+
     def occurrences_of(self, words: np.ndarray) -> np.ndarray:
         """Mark the occurrences of some words."""
         if len(words) <= _FEW_WORDS:
@@ -78,12 +95,14 @@ class Index:
     def _words_like(self, term: str) -> Matches:
         term = _folded(pa.array([term], pa.string()))[0].as_py()
         holding = pc.indices_nonzero(pc.match_substring(self._folded_spellings, term)).to_numpy().astype(np.int64)
-        if self.words.of_sentences:
-            spaced = pc.binary_join_element_wise("", self._folded_spellings, "", " ")
-            is_whole = pc.match_substring(spaced, f" {term} ")
-        else:
-            is_whole = pc.equal(self._folded_spellings, term)
+        is_whole = self._are_whole(self._folded_spellings, term)
         return Matches(holding, pc.indices_nonzero(is_whole).to_numpy().astype(np.int64))
+
+    def _are_whole(self, spellings: pa.Array, term: str) -> pa.Array:
+        """Tell which spellings are the term, or among sentences which have it as a word."""
+        if self.words.of_sentences:
+            return pc.match_substring(pc.binary_join_element_wise("", spellings, "", " "), f" {term} ")
+        return pc.equal(spellings, term)
 
 
 def _folded(texts: pa.Array) -> pa.Array:

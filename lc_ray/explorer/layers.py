@@ -105,11 +105,18 @@ class Layer:
             for child in tree.children(stretch):
                 heapq.heappush(waiting, (-child.size, child))
 
+    def branch_nodes(self) -> list[int]:
+        """List the numbers of the nodes that the map's colours stand for. A layer without a tree has none."""
+        return list(map(self.nodes.tree.number_of, self._top_branches())) if self.has_tree else []
+
+    def _top_branches(self) -> list[Stretch]:
+        return self.nodes.tree.cut(min(_BRANCHES, self.clustering.k))
+
     def _branches(self) -> list[int]:
         """Give the top branch of the tree that each concept is in."""
         if not self.has_tree:
             return [0] * self.clustering.k
-        branches = self.nodes.tree.cut(min(_BRANCHES, self.clustering.k))
+        branches = self._top_branches()
         order = np.argsort([branch.start for branch in branches])
         starts = [branches[branch].start for branch in order]
         return order[np.searchsorted(starts, [node.start for node in self.nodes.of_concepts], "right") - 1].tolist()

@@ -14,13 +14,17 @@ from lc_ray.errors import InputError
 from lc_ray.explorer.guard import is_loopback
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.explorer.site import Site
+from lc_ray.run.manifest import read_record
 from lc_ray.run.reading import RunLike, path_of
-from lc_ray.run.stored import open_finished
+from lc_ray.run.stored import Stored, open_finished
 from lc_ray.settings import checked
 from lc_ray.settings.options import ServeOptions
+from lc_ray.store.folder import Folder
 
 if TYPE_CHECKING:
     import uvicorn
+
+    from lc_ray.explorer.bcn_pages import BcnPages
 
 TOKEN_VARIABLE = "LC_RAY_TOKEN"
 
@@ -31,7 +35,7 @@ class Explorer:
 
     url: str
     needs_token: bool
-    site: Site
+    site: Site | None  # None for a BCN that was built from a pack, and so has no run
     _server: "uvicorn.Server"
     _listener: socket.socket
 
@@ -69,7 +73,7 @@ def serve(run: RunLike, **settings: Unpack[ServeOptions]) -> Server:
     """Start the explorer in the background.
 
     Args:
-        run: A `Run`, or the path or URL of its folder.
+        run: A `Run`, or the path or URL of its folder. A BCN's folder opens that BCN, with its run if it has one.
         **settings: The flags of `lc-ray serve` with underscores. `port=0` takes any free port.
 
     Returns:
@@ -94,7 +98,7 @@ def open_explorer(run: str, settings: ServeSettings, prepare: bool = False) -> E
 
     With `prepare`, the pages are made ready in the background. Otherwise each waits until it is asked for.
     """
-    stored = open_finished(run)
+    stored, bcn = _open_folders(run, settings)
     token = _token(settings)
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
@@ -105,8 +109,8 @@ def open_explorer(run: str, settings: ServeSettings, prepare: bool = False) -> E
             "Give another --port, or check --host."
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    site = Site(stored)
-    if prepare:
+    site = Site(stored) if stored else None
+    if site and prepare:
         site.prepare_in_background()
     # Importing the web libraries takes half a second, during which the first page's files are being read.
     import uvicorn
@@ -114,7 +118,7 @@ def open_explorer(run: str, settings: ServeSettings, prepare: bool = False) -> E
     from lc_ray.explorer.app import create_app
 
     config = uvicorn.Config(
-        create_app(site, settings, token),
+        create_app(site, bcn, settings, token),
         http="h11",
         ws="none",
         lifespan="off",
@@ -126,6 +130,32 @@ def open_explorer(run: str, settings: ServeSettings, prepare: bool = False) -> E
     host = settings.allow_host[0] if settings.allow_host else address
     port = listener.getsockname()[1]
     return Explorer(f"http://{host}:{port}/", bool(token), site, uvicorn.Server(config), listener)
+
+
+def _open_folders(path: str, settings: ServeSettings) -> tuple[Stored | None, "BcnPages | None"]:
+    """Open the run and the BCN that are served. `path` is a run's, or else that of a BCN, which names its own run."""
+    is_bcn = (read_record(Folder(path)) or {}).get("kind") == "bcn"
+    if not is_bcn and settings.bcn is None:
+        return open_finished(path), None
+    from lc_ray.bcn.building.ledger import open_bcn
+    from lc_ray.explorer.bcn_pages import BcnPages
+
+    if is_bcn and settings.bcn is not None:
+        raise InputError(f"{path} is a BCN, and --bcn names another. Give a run with --bcn, or one BCN alone.")
+    bcn = open_bcn(settings.bcn or path)
+    if not is_bcn:
+        stored = open_finished(path)
+    elif bcn.pins.pack:
+        return None, BcnPages(path, None, settings)
+    else:
+        try:
+            stored = bcn.run(None)
+        except InputError:
+            raise InputError(
+                f"{path} takes its labels from the run that it was built from, which is no longer at {bcn.pins.run}. "
+                f"Give `lc-ray serve RUN --bcn {path}`."
+            ) from None
+    return stored, BcnPages(bcn.folder.url, stored.folder.url if bcn.made_from(stored) else None, settings)
 
 
 def _token(settings: ServeSettings) -> str | None:

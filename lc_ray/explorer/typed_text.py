@@ -1,16 +1,39 @@
-"""The concepts of a sentence that the reader types."""
+"""Text that the reader types: its limit, examples of it to try, and the concepts of a typed sentence."""
 
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
+
+from lc_ray.corpus.written import Excerpt
 from lc_ray.errors import InputError
 from lc_ray.explorer.settings import ServeSettings
-from lc_ray.explorer.views import Json, Views
+from lc_ray.explorer.views import Json, Views, at_most
+from lc_ray.run.excerpts import Quote
 
 if TYPE_CHECKING:
     from lc_ray.bcn.classifier.typed_text import TypedText
 
 MOST_WORDS = 200
+_EXAMPLES = 3
+# The examples are chosen among this many occurrences, evenly spread, as those whose sentences are nearest a length.
+_CANDIDATES = 24
+_EXAMPLE_WORDS = 12
+
+
+TypedIn = Annotated[str, at_most(10_000)]
+
+
+def example_texts(views: Views) -> list[Excerpt]:
+    """Choose a few of the run's short sentences, each as the text before one of its words, that word, and the rest."""
+    token_ids = np.unique(np.linspace(0, views.index.n - 1, _CANDIDATES).astype(int))
+
+    def awkwardness(quote: Quote) -> tuple[bool, int]:
+        is_plain = quote.written.marked.isalpha() and quote.position > 2
+        return not is_plain, abs(len(quote.words) - _EXAMPLE_WORDS)
+
+    quotes = sorted(views.index.excerpts.quote(token_ids), key=awkwardness)
+    return list({"".join(quote.written): quote.written for quote in quotes}.values())[:_EXAMPLES]
 
 
 class SentenceReader:
@@ -27,7 +50,7 @@ class SentenceReader:
         layer = views.layer(number)
         word_count = sum(len(block["words"][0]) for block in views.stored.reading.split_typed([text]))
         if not 0 < word_count <= MOST_WORDS:
-            raise InputError(f"Give a sentence of 1 to {MOST_WORDS} words.")
+            raise InputError(f"That has {word_count:,} words. Give a sentence of 1 to {MOST_WORDS}.")
         with self._one_at_a_time:
             typed_text = self._load(views, layer.number)
             rows = typed_text([text]).to_pylist()

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from lc_ray.discovery.report import overview
 from lc_ray.errors import InputError, MissingPartError
@@ -13,16 +13,32 @@ from lc_ray.explorer.groups import Groups
 from lc_ray.explorer.index import Index
 from lc_ray.explorer.layers import Layer
 from lc_ray.explorer.lazy import lazy_property
-from lc_ray.explorer.search import Labels, Selection, select
+from lc_ray.explorer.search import Labels, Selection, labels_beginning, select
 from lc_ray.labels.earlier import earlier_answers
 from lc_ray.labels.store import LabelStore
+from lc_ray.run.classifiers import classifiers
 from lc_ray.run.records import digest
 from lc_ray.run.stored import Stored
+from lc_ray.run.word_index import WordCounts
 
 Json = dict[str, Any]
 # The words on a concept's card in a list, and how many rarer ones that a search has found may follow them.
 CARD_WORDS = 16
 _MOST_RARER_WORDS = 5
+
+
+def at_most(characters: int) -> AfterValidator:
+    """Make the check that refuses typed text of more than so many characters."""
+
+    def check(text: str) -> str:
+        if len(text) > characters:
+            raise InputError(f"That has {len(text):,} characters, and this field takes {characters:,}. Shorten it.")
+        return text
+
+    return AfterValidator(check)
+
+
+_Sought = Annotated[str, at_most(300)]
 
 
 class OutdatedError(InputError):
@@ -35,12 +51,12 @@ class Place(BaseModel):
     layer: int
     clustering: str | None = None  # where the page must not be shown another
     k: int | None = None
-    q: str = Field(default="", max_length=300)
+    q: _Sought = ""
     filter: str = ""
     sort: str = ""
     concept: int | None = None
     node: int | None = None
-    word: str = Field(default="", max_length=300)
+    word: _Sought = ""
     offset: int = Field(default=0, ge=0)
     limit: int = Field(default=24, ge=1, le=200)
     relatives: bool = True  # whether a concept comes with its place in the tree and its nearest concepts
@@ -97,24 +113,37 @@ class Views:
         """Write a note for each earlier clustering of a layer that has answers."""
         return earlier_answers(self.stored, self.store.answers(), layer.number)
 
-    def select(self, place: Place, sort: str | None = None) -> Selection:
+    def select(self, place: Place) -> Selection:
         """Select the concepts that the page's search and filter ask for."""
         layer = self.layer(place.layer)
         groups = layer.at(place.k)
-        return select(self.index, groups, self.labels(layer, groups), place.q, place.filter, sort or place.sort)
+        return select(self.index, groups, self.labels(layer, groups), place.q, place.filter, place.sort)
 
     def concepts(self, place: Place) -> Json:
         """List one page of the concepts that the search and the filter select."""
         layer = self.layer(place.layer)
-        chosen, words = self.select(place)
+        groups = layer.at(place.k)
+        chosen, words, held = self.select(place)
         shown = chosen[place.offset : place.offset + place.limit]
-        cards = self.cards(layer, shown, layer.at(place.k), sought=words)
-        return {"total": len(chosen), "concepts": cards, "notes": self.earlier_answers(layer)}
+        cards = self.cards(layer, shown, groups, sought=words)
+        if held is not None:
+            for card in cards:
+                card["holds"] = [int(held[card["concept"]]), int(held.sum())]
+        completions = [] if chosen else labels_beginning(self.labels(layer, groups), place.q)
+        return {"total": len(chosen), "concepts": cards, "labels": completions, "notes": self.earlier_answers(layer)}
 
     def map(self, place: Place) -> Json:
-        """Give each of the run's concepts its point on the map, and say whether the search finds it."""
-        found = set(self.select(place.model_copy(update={"k": None}), "size").concepts)
-        return {"points": [point | {"found": point["concept"] in found} for point in self.layer(place.layer).points]}
+        """Give each of the run's concepts its point on the map, and list in their order those that the search finds."""
+        layer = self.layer(place.layer)
+        order = self.select(place.model_copy(update={"k": None})).concepts
+        completions = [] if order else labels_beginning(self.labels(layer, layer.concepts), place.q)
+        found = set(order)
+        points = [point | {"found": point["concept"] in found} for point in layer.points]
+        return {"points": points, "order": order, "branches": layer.branch_nodes(), "labels": completions}
+
+    def classifiers(self) -> tuple[str, ...]:
+        """Name the classifiers that the run has now. Training one changes no edition."""
+        return tuple(result.path for result in classifiers(self.stored).values())
 
     def cards(
         self,
@@ -122,11 +151,11 @@ class Views:
         concepts: Sequence[int],
         groups: Groups | None = None,
         words: int = CARD_WORDS,
-        sought: np.ndarray | None = None,
+        sought: Sequence[np.ndarray] = (),
     ) -> list[Json]:
         """Make the cards of some of a layer's concepts, or of `groups` at a trial K.
 
-        A card has its labels, but not the long prompts behind a model's. `sought` are the words that a search found.
+        A card has its labels, but not the long prompts behind a model's. `sought` is as `Selection.words`.
         """
         groups = groups or layer.concepts
         labels = self.labels(layer, groups)
@@ -137,19 +166,21 @@ class Views:
             if groups.stability:
                 card["stability"] = groups.stability[concept]
             cards.append(card)
-        if sought is not None and len(sought) and not self.index.words.of_sentences:
+        if any(map(len, sought)) and not self.index.words.of_sentences:
             self._add_rarer_words(cards, groups, sought)
         return cards
 
-    def _add_rarer_words(self, cards: list[Json], groups: Groups, sought: np.ndarray) -> None:
+    def _add_rarer_words(self, cards: list[Json], groups: Groups, sought: Sequence[np.ndarray]) -> None:
         """Add to each card a few of the sought words that are too rare to be on it, so that it shows why it matches."""
         words = self.index.words
-        is_sought = np.zeros(len(words.spellings), bool)
-        is_sought[sought] = True
+        closeness = np.zeros(len(words.spellings), np.int8)
+        for level, numbers in enumerate(reversed(sought), 1):
+            closeness[numbers] = level
         for card in cards:
             members = groups.members(card["concept"])
-            counted = words.count(members[is_sought[words.of_occurrence[members]]])
-            candidates = words.spelled(counted, 0, len(card["words"]) + _MOST_RARER_WORDS)
+            counted = words.count(members[closeness[words.of_occurrence[members]] > 0])
+            order = np.argsort(-closeness[counted.words], kind="stable")[: len(card["words"]) + _MOST_RARER_WORDS]
+            candidates = words.spelled(WordCounts(counted.words[order], counted.counts[order]))
             card["words"] += [pair for pair in candidates if pair not in card["words"]][:_MOST_RARER_WORDS]
 
 

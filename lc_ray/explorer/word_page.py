@@ -11,17 +11,19 @@ _SIMILAR = 12
 
 
 def word(views: Views, place: Place) -> Json:
-    """Show a stretch of a word's concepts, from that with most of its occurrences down. Letter case doesn't count."""
+    """Show a stretch of a word's concepts, from that with most of its occurrences down. Only this spelling counts."""
     layer = views.layer(place.layer)
     index = views.index
-    matches = index.words_like(place.word.strip())
-    members = np.flatnonzero(index.occurrences_of(matches.whole))
+    typed = " ".join(place.word.split())
+    matches = index.words_like(typed)
+    exact = index.spelled_as(typed)
+    members = np.flatnonzero(index.occurrences_of(exact))
     concept_of = layer.concepts.assignment()[members]
     concepts, counts = np.unique(concept_of, return_counts=True)
     in_order = concepts[np.argsort(-counts, kind="stable")].tolist()
 
     senses = []
-    for card in views.cards(layer, in_order[place.offset : place.offset + _SENSES], sought=matches.whole):
+    for card in views.cards(layer, in_order[place.offset : place.offset + _SENSES], sought=[exact]):
         own = members[concept_of == card["concept"]]
         senses.append({"concept": card, "count": len(own), "sentences": index.in_context(own[:_EXAMPLES])})
     by_layer = []
@@ -37,5 +39,8 @@ def word(views: Views, place: Place) -> Json:
         "order": in_order,
         "senses": senses,
         "byLayer": by_layer,
+        "spellings": [
+            (other, int(index.occurrences_of(index.spelled_as(other)).sum())) for other in index.other_spellings(typed)
+        ],
         "similar": index.words.spellings.take(similar).to_pylist(),
     }

@@ -9,6 +9,13 @@ from lc_ray.errors import InputError
 
 QUESTIONS = ("q1", "q2")  # Is the concept meaningful? Do it and its sibling form a meaningful group?
 ANSWERS = ("yes", "no", "unsure")
+# What people write for each answer, in lower case and with a straight apostrophe.
+ANSWER_WORDS = {
+    **dict.fromkeys(("y", "yes"), "yes"),
+    **dict.fromkeys(("n", "no", "not meaningful"), "no"),
+    **dict.fromkeys(("c", "?", "unsure", "not sure", "don't know", "dont know"), "unsure"),
+    **{f"can{mark}t judge": "unsure" for mark in ("'", "", "no", " no")},
+}
 CONSOLIDATED = "consolidated"
 LONGEST_NAME = 100
 LONGEST_LABEL = 200
@@ -122,6 +129,12 @@ def clean_labels(texts: Iterable[str], answer: str | None) -> tuple[str, ...]:
     if len(labels) > MOST_LABELS:
         raise InputError(f"An answer takes at most {MOST_LABELS} labels; got {len(labels)}.")
     return labels
+
+
+def answer_meant(text: str) -> str | None:
+    """Tell which of the `ANSWERS` some typed text stands for, if any."""
+    words = text.lower().replace("’", "'").replace("_", " ").split()
+    return ANSWER_WORDS.get(" ".join(words).rstrip(".!"))
 
 
 def is_under(label: str, prefix: str) -> bool:

@@ -6,14 +6,22 @@ from dataclasses import dataclass, field
 
 from lc_ray.corpus.delimited import read_rows
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import ANSWERS, CONSOLIDATED, QUESTIONS, Answer, Key, clean_annotator, clean_labels
+from lc_ray.labels.answers import (
+    ANSWERS,
+    CONSOLIDATED,
+    QUESTIONS,
+    Answer,
+    Key,
+    answer_meant,
+    clean_annotator,
+    clean_labels,
+)
 from lc_ray.labels.settings import ImportSettings
 from lc_ray.labels.versions import Version, read_version
 from lc_ray.run.clusterings import StoredClustering
 from lc_ray.spreadsheet import as_typed
 
 REQUIRED = ("layer", "concept", "annotator", "question", "answer", "labels")
-_SPELLINGS = {"y": "yes", "n": "no"} | {f"can{mark}t judge": "unsure" for mark in ("'", "’", "", "no")}
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ def _parse(cells: dict[str, str], find: Callable[[int, str], StoredClustering], 
     concept = _number(cells, "concept")
     question = cells["question"].lower()
     said = cells["answer"].lower()
-    answer = _SPELLINGS.get(said, said) or None
+    answer = answer_meant(said) or said or None
     if question not in QUESTIONS:
         raise InputError(f"The question is {cells['question']!r:.40}. Give {' or '.join(QUESTIONS)}.")
     if answer is None and cells["labels"]:

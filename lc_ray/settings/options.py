@@ -110,6 +110,7 @@ class PovOptions(_Studies, total=False):
 class ServeOptions(TypedDict, total=False):
     """The settings of `serve`."""
 
+    bcn: Location | None
     port: int
     host: str
     allow_host: Names

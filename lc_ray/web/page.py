@@ -34,7 +34,10 @@ EXPLORER_SCRIPTS = (
     "map",
     "word",
     "sentence",
+    "promoted",
     "explain",
+    "find",
+    "bcn",
     "editor",
     "question",
     "annotate",
@@ -57,7 +60,7 @@ def render(data: dict[str, Any]) -> str:
 def render_explorer(title: str) -> str:
     """Make the explorer's page: the report's views and more, which ask the server for their data."""
     scripts = [*SCRIPTS, *(f"explorer/{name}.js" for name in EXPLORER_SCRIPTS)]
-    styles = [*STYLES, "explorer/explorer.css", "explorer/annotation.css"]
+    styles = [*STYLES, "explorer/explorer.css", "explorer/answers.css", "explorer/annotation.css"]
     return _page("page.html", title, scripts, styles, {}, "connect-src 'self'; img-src 'self'; ")
 
 

@@ -93,10 +93,14 @@ def diff_bcn(bcn: Location, output: Location, *, progress: bool = True, **settin
     chosen = checked(settings, DiffSettings)
     if not chosen.by:
         raise InputError("Give --by COLUMN: a column of the corpus, or source to compare its files.")
-    return _diff(open_layer(bcn, chosen.layer), Folder(output), chosen.by, chosen, Reporter(not progress))
+    summary = diff_in_pieces(open_layer(bcn, chosen.layer), Folder(output), chosen.by, chosen, Reporter(not progress))
+    for row in summary["concepts"] + summary["labels"]:
+        row["examples"] = list(map(in_brackets, row["examples"]))
+    return summary
 
 
-def _diff(bcn: Bcn, folder: Folder, by: str, settings: DiffSettings, reporter: Reporter) -> DiffSummary:
+def diff_in_pieces(bcn: Bcn, folder: Folder, by: str, settings: DiffSettings, reporter: Reporter) -> DiffSummary:
+    """Do `diff_bcn` for a page. Each example is a list of pieces, since a text may hold brackets itself."""
     grouping = Grouping.by(bcn, by)
     targets = Targets(InstanceReader.of(bcn, settings.run, settings.suggestions), bcn.spec.reading.unit == SENTENCE)
     batches = [Batch(number, shards) for number, shards in enumerate(with_files(bcn, in_batches(bcn.shards())))]
@@ -149,8 +153,6 @@ def _diff(bcn: Bcn, folder: Folder, by: str, settings: DiffSettings, reporter: R
                 LABELS_FILE: parquet_bytes(of_labels),
             }
         )
-    for row in summary["concepts"] + summary["labels"]:
-        row["examples"] = list(map(in_brackets, row["examples"]))
     return summary
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 import numpy as np
 import pyarrow.compute as pc
@@ -84,9 +84,16 @@ def search_bcn(
     chosen = checked(settings, SearchSettings)
     if sum(value is not None for value in (chosen.label, chosen.concept, chosen.like)) != 1:
         raise InputError("Give one of --label, --concept and --like: what to search for.")
-    opened = open_layer(bcn, chosen.layer)
+    found = search_in_pieces(open_layer(bcn, chosen.layer), chosen, model, tokenizer, Reporter(not progress))
+    hits = [hit | {"marked": in_brackets(hit["marked"])} for hit in found["hits"]]
+    return cast(SearchSummary, found | {"hits": hits})
+
+
+def search_in_pieces(
+    opened: Bcn, chosen: SearchSettings, model: Any, tokenizer: Any, reporter: Reporter
+) -> dict[str, Any]:
+    """Do `search_bcn` for a page. Each hit is `marked` as a list of pieces, since a text may hold brackets itself."""
     shards = list(opened.shards())
-    reporter = Reporter(not progress)
     with ExitStack() as stack:
 
         @cache
@@ -165,11 +172,13 @@ def _scan(
     return best.ranked()
 
 
-def _hits(bcn: Bcn, shards: Sequence[LabelledShard], question: Question, best: Scored, rows: Rows) -> list[Hit]:
+def _hits(
+    bcn: Bcn, shards: Sequence[LabelledShard], question: Question, best: Scored, rows: Rows
+) -> list[dict[str, Any]]:
     """Quote the best texts, in their order."""
     ids = best.text_id.tolist()
     scores = dict(zip(ids, (best.score / STEPS).tolist(), strict=True))
-    hits: dict[int, Hit] = {}
+    hits: dict[int, dict[str, Any]] = {}
     with ThreadPoolExecutor(_QUOTING_THREADS) as threads:
         for own in threads.map(lambda job: _hits_in(bcn, question, rows, scores, *job), by_shard(shards, ids)):
             hits |= own
@@ -178,14 +187,14 @@ def _hits(bcn: Bcn, shards: Sequence[LabelledShard], question: Question, best: S
 
 def _hits_in(
     bcn: Bcn, question: Question, rows: Rows, scores: dict[int, float], shard: LabelledShard, ids: list[int]
-) -> dict[int, Hit]:
+) -> dict[int, dict[str, Any]]:
     """Quote some of one shard's texts."""
     texts = Texts.read(bcn.folder, shard)[rows]
     matches = question.matches(shard)
     holders = texts.holding(matches.sentence_ids)
     short = list({name: None for file in bcn.files for name, kind in file.columns.items() if kind == "short"})
     documents = bcn.folder.get_table(shard.documents, ["document_id", *short]) if shard.documents else None
-    hits: dict[int, Hit] = {}
+    hits: dict[int, dict[str, Any]] = {}
     for text_id, place in zip(ids, texts.holding(np.array(ids)).tolist(), strict=True):
         sentences = texts.sentences_of(place)
         marks = question.marks(matches.take(holders == place)).places()
@@ -201,7 +210,7 @@ def _hits_in(
             "source": first["source"],
             "line": first["line"],
             "text": " ".join(sentences["text"].to_pylist()),
-            "marked": in_brackets(quote(sentences, marks)),
+            "marked": quote(sentences, marks),
             "words": marks.to_pylist(),
             "columns": columns,
         }

@@ -26,7 +26,7 @@ _ROUGH = 0.05
 _FIRST_STRETCHES = 4
 _STEPS_IN_STRETCH = 8
 MOST_STEPS = 2048
-NOT_CONVERGED = "Leave out --steps if you gave it. Otherwise the output jumps on the way, as with experts or rounding."
+NOT_CONVERGED = "The output may jump on the way, as with experts or rounding. Leave out --steps if you gave it."
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ class Explainer:
         if model.module.config.is_encoder_decoder:
             raise InputError(f"{model.spec.name} has an encoder and a decoder, and only models with one are explained.")
         self.model = model
-        self._question = question
+        self.question = question
         self._classify = question.assigner.on(model.device)
         self._layer = Intervention(model, question.assigner.layer, question.assigner.reading.site)
 
@@ -112,7 +112,7 @@ class Explainer:
         masks = pieces.masks(batch.inputs["input_ids"].shape[1])
         if model.task is Task.MASKED:
             masks[row] = False
-        attributed = attribute(model, inputs, masks.max(0), Output(explained, piece), self._question.steps)
+        attributed = attribute(model, inputs, masks.max(0), Output(explained, piece), self.question.steps)
         attributions = np.zeros(len(words))
         # Two words may share a piece, as in `don’t`, and then share its attribution.
         attributions[readable.position] = masks @ (attributed.pieces / np.maximum(masks.sum(0), 1))
@@ -142,8 +142,8 @@ class Explainer:
 
     def _class_explained(self, logits: np.ndarray, right: Classes | None) -> int:
         """Choose the target, or else the likeliest of the wrongly chosen classes, or else the likeliest of all."""
-        if self._question.target is not None:
-            return self._question.target
+        if self.question.target is not None:
+            return self.question.target
         if self.model.is_multi_label and right is not None:
             is_mistake = (logits > 0) & ~np.isin(self.model.classes, right)
             if is_mistake.any():
@@ -160,7 +160,7 @@ class Explainer:
         if self.model.task is not Task.TOKEN:
             return None
         positions = words.position.tolist()
-        asked = self._question.position
+        asked = self.question.position
         if asked is not None:
             if asked not in positions:
                 raise InputError(f"--position is {asked}, and the model reads words 0 to {positions[-1]} of the text.")
@@ -177,7 +177,7 @@ class Explainer:
     def _concepts(self, text: pa.Table) -> Iterator[tuple[int, int, Record]]:
         """Yield the position and the length of each unit that the run would study, with its concept and confidence."""
         model = self.model
-        assigner = self._question.assigner
+        assigner = self.question.assigner
         halves = halves_of(text)
         units = model.reader.studied(assigner.reading.units(halves.table, assigner.phrases)).words
         units, concepts, confidences = concepts_of(model, self._layer, assigner, self._classify, units)
@@ -202,7 +202,7 @@ class Explainer:
         entries = [entry(position, 1) | {"concept": None, "confidence": None} for position in range(len(words))]
         phrases = []
         for position, length, assigned in self._concepts(text):
-            if length > 1 and self._question.assigner.reading.unit != SENTENCE:
+            if length > 1 and self.question.assigner.reading.unit != SENTENCE:
                 phrases.append(entry(position, length) | assigned | {"length": length})
             else:
                 for word in entries[position : position + length]:
@@ -220,7 +220,7 @@ class Explainer:
             return None
         count = max(1, round(REMOVED_SHARE * len(removable)))
         top = removable[np.argsort(-attributions[removable], kind="stable")[:count]]
-        random = np.random.default_rng(text_hashes(pa.chunked_array([[" ".join(all_words)]]), self._question.seed))
+        random = np.random.default_rng(text_hashes(pa.chunked_array([[" ".join(all_words)]]), self.question.seed))
         removals = [top[:0], top, *(random.choice(removable, count, replace=False) for _ in range(RANDOM_REMOVALS))]
         written = words.as_written().to_pylist()[0]
         texts = []

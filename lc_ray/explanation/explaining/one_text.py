@@ -11,8 +11,11 @@ from lc_ray.explanation.explaining.attribution import NOT_CONVERGED
 from lc_ray.explanation.explaining.describing import SAMPLED_OCCURRENCES, describe_concepts
 from lc_ray.explanation.explaining.explainer import Explainer, Record
 from lc_ray.explanation.subject import Subject
-from lc_ray.explanation.wording import class_shares, concept_title, headline, in_context
+from lc_ray.explanation.wording import class_shares, concept_title, doubt, faithfulness, headline, in_context
 from lc_ray.web.templating import fill
+
+# A fall of less than this share of the output shows nothing.
+_LEAST_FALL = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Explanation:
         explained: The class whose log-odds the attributions add up to: the likeliest, unless `target` was given.
         position: The word at which the output is read, for a token classifier or a blank.
         words: A dictionary for each word: `word`, `position`, `attribution`, `concept`, the classifier's
-            `confidence` in that, and the concept's `name` and `label`. A word that the run would not study has none.
+            `confidence` in that, whether that `is_doubtful` by the classifier's threshold, and the concept's `name`
+            and `label`. A word that the run would not study has none.
         phrases: The same for each phrase that a run of phrases finds, with its `length`.
         top: The words and phrases with the highest positive attributions, the highest first.
         concepts: A dictionary for each concept of those: `concept`, `name`, `label`, `label_source`, `size`, `words`,
@@ -38,7 +42,8 @@ class Explanation:
         change: The log-odds of the text less those of a blank text, which the attributions should sum to.
         steps: How many steps the integrated gradients took.
         faithfulness: How far the probability falls when the `top` words are `removed`, and when `random` ones are.
-            It is None for a text that is too short for that.
+            Its `verdict` is `passed`, `failed`, or `unclear` if neither fall is worth the name. It is None for a text
+            that is too short for that.
         notes: Warnings, and counts of whatever was sampled or left out.
     """
 
@@ -64,9 +69,11 @@ class Explanation:
             "explanation.html",
             explanation=self,
             headline=headline(asdict(self)),
+            check=faithfulness(asdict(self)),
             largest=max(abs(word["attribution"]) for word in self.words) or 1,
             described={concept["concept"]: concept for concept in self.concepts},
             concept_title=concept_title,
+            doubt=doubt,
             class_shares=class_shares,
             in_context=in_context,
         )
@@ -80,27 +87,43 @@ def explain_text(
     if record is None:
         raise InputError("The tokenizer erases every word of the text. Give another.")
     titles = subject.titles(layer)
+    threshold = explainer.question.assigner.threshold
     for unit in record["words"] + record["phrases"]:
         title = {} if unit["concept"] is None else titles[unit["concept"]]
-        unit.update(name=title.get("name"), label=title.get("label"))
+        is_doubtful = unit["concept"] is not None and threshold is not None and unit["confidence"] < threshold
+        unit.update(name=title.get("name"), label=title.get("label"), is_doubtful=is_doubtful)
+    if record["faithfulness"]:
+        record["faithfulness"]["verdict"] = _verdict(record["faithfulness"], record["probability"])
     top_units = drivers(record, top)
     numbers = list(dict.fromkeys(unit["concept"] for unit in top_units if unit["concept"] is not None))
     concepts = describe_concepts(subject, explainer.model, layer, numbers)
 
     notes = [NOTES[name] for name in explainer.model.counts]
     if record["cut_short"]:
-        notes.append(NOTES["cut_short"].format(1))
+        notes.append(
+            f"The text is longer than the {explainer.model.reader.max_length:,} pieces that the model reads. Only its "
+            "beginning was read, or its end if the tokenizer cuts on the left, and the other words count for nothing."
+        )
     if record["is_rough"]:
         total = sum(word["attribution"] for word in record["words"])
         notes.append(f"The attributions sum to {total:.2f}, and should to {record['change']:.2f}. {NOT_CONVERGED}")
     if any(0 < concept["counted"] < concept["size"] for concept in concepts):
         notes.append(
-            f"Class shares are of {SAMPLED_OCCURRENCES} occurrences a concept. For all, add the tag set prediction."
+            f"Class shares are of {SAMPLED_OCCURRENCES} occurrences a concept. For all of them, give the run the "
+            "tag set `prediction`."
         )
     kept = {
         name: value for name, value in record.items() if name not in ("answer", "is_wrong", "cut_short", "is_rough")
     }
     return Explanation(text, layer, **kept, top=top_units, concepts=concepts, notes=notes)
+
+
+def _verdict(falls: Record, probability: float) -> str:
+    """Judge an explanation by how far the output falls without its top words, and without random ones."""
+    least = _LEAST_FALL * abs(probability)
+    if max(abs(falls["top"]), abs(falls["random"])) < least:
+        return "unclear"
+    return "passed" if falls["top"] >= least and falls["top"] > falls["random"] else "failed"
 
 
 def drivers(record: Record, count: int) -> list[Record]:

@@ -1,6 +1,7 @@
 // Keeps a page and the dialog of one concept in step with the URL fragment.
 
-// makePage(source, run, go) returns {elements, show(state), concept(state), search(state)}.
+// makePage(source, run, go) returns {elements, show(state), concept(state), search(state), isBeside?(state)}.
+// isBeside says that a concept opens in a panel beside the view, which stays in use, and not over it.
 // go(state, {replace}) moves to another state. This resolves to the page, once that is shown.
 async function startApp(root, source, makePage) {
   const run = await new Promise((resolve) => region(root).load(source.run, resolve));
@@ -12,7 +13,7 @@ async function startApp(root, source, makePage) {
     "aria-labelledby": "concept-name",
     tabindex: "-1",
     // A click on the backdrop has the dialog itself as its target.
-    onclick: (event) => event.target === dialog && closeConcept(),
+    onclick: (event) => event.target === dialog && dialog.matches(":modal") && closeConcept(),
     oncancel: closeConcept,
   }, article.element);
   // How far the reader had scrolled in each list or view, by its address.
@@ -57,17 +58,23 @@ async function startApp(root, source, makePage) {
       dialog.close();
       return article.clear();
     }
-    if (!dialog.open) dialog.showModal();
-    dialog.focus();
+    const isBeside = Boolean(page.isBeside?.(asked));
+    if (dialog.open && isBeside === dialog.matches(":modal")) dialog.close();
+    dialog.classList.toggle("beside", isBeside);
+    if (!dialog.open && isBeside) dialog.show();
+    else if (!dialog.open) dialog.showModal();
+    dialog.focus({ preventScroll: true });
     const isDrawn = await article.load(() => page.concept(asked), (found) => conceptView(found, asked, go, source, run));
     if (isDrawn) dialog.scrollTop = 0;
   }
 
   function onKey(event) {
-    if (isTyping(event)) return;
-    if (dialog.open && event.key.startsWith("Arrow")) {
+    if (isTyping(event) || event.defaultPrevented) return;
+    if (dialog.matches("[open].beside") && event.key === "Escape") {
+      closeConcept();
+    } else if (dialog.open && event.key.startsWith("Arrow") && !event.target.matches("input")) {
       if (!article.element.inert) dialog.querySelector(`[aria-keyshortcuts="${event.key}"]`)?.click();
-    } else if (!dialog.open && event.key === "/") {
+    } else if (!dialog.matches(":modal") && event.key === "/") {
       event.preventDefault();
       page.search(state);
     }

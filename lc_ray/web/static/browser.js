@@ -37,7 +37,7 @@ function conceptBrowser(source, run, go) {
     return found;
   }
 
-  function listView({ total, concepts, notes = [] }, asked) {
+  function listView({ total, concepts, labels, notes = [] }, asked) {
     const cards = html("div", { class: "cards" }, concepts.map((concept) => conceptCard(concept, asked)));
 
     async function askFrom(offset) {
@@ -55,7 +55,7 @@ function conceptBrowser(source, run, go) {
     return [
       notes.map((note) => noteView(note)),
       statusView(run, asked, total),
-      total ? cards : noMatchView(run, asked),
+      total ? cards : noMatchView(run, asked, labels),
       showMore({ text: "Show more", className: "more", shown: concepts.length, total, askFrom, append }),
     ];
   }

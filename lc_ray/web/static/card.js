@@ -5,8 +5,8 @@ const CARD_TAGS = 4;
 const RARER_WORDS = 5;
 
 // Returns the function that draws a word at a size that suits its count among `words`.
-// With onWord, each word is a button that calls it.
-function wordDrawer(words, terms, onWord = null) {
+// sought(word) says whether to mark it. With onWord, each word is a button that calls it.
+function wordDrawer(words, sought, onWord = null) {
   const most = Math.sqrt(Math.max(...words.map(([, count]) => count)));
   const least = Math.sqrt(Math.min(...words.map(([, count]) => count)));
   // By area rather than height. Where all counts are equal, all words are middling.
@@ -15,7 +15,7 @@ function wordDrawer(words, terms, onWord = null) {
     html(onWord ? "button" : "bdi", {
       onclick: onWord && (() => onWord(word)),
       dir: "auto",
-      class: isSought(word, terms) ? "word found" : "word",
+      class: sought(word) ? "word found" : "word",
       title: plural(count, "occurrence"),
       "--weight": weight(count).toFixed(2),
     }, word),
@@ -23,13 +23,9 @@ function wordDrawer(words, terms, onWord = null) {
   ];
 }
 
-function isSought(word, terms) {
-  return terms.some((term) => folded(word).includes(term));
-}
-
 // A concept's commonest words, and then a few rarer ones that show why a search found it.
-function wordsToShow(concept, terms, limit) {
-  const rarer = concept.words.slice(limit).filter(([word]) => isSought(word, terms));
+function wordsToShow(concept, sought, limit) {
+  const rarer = concept.words.slice(limit).filter(([word]) => sought(word)).sort(([a], [b]) => sought(b) - sought(a));
   return [...concept.words.slice(0, limit), ...rarer.slice(0, RARER_WORDS)];
 }
 
@@ -38,11 +34,11 @@ function wordCount(concept) {
   return concept.ofSentences ? 0 : concept.types;
 }
 
-function wordCloud(concept, terms, limit) {
-  const shown = wordsToShow(concept, terms, limit);
+function wordCloud(concept, sought, limit) {
+  const shown = wordsToShow(concept, sought, limit);
   const others = wordCount(concept) - shown.length;
   return html("p", { class: "cloud" },
-    shown.map(wordDrawer(shown, terms)),
+    shown.map(wordDrawer(shown, sought)),
     others > 0 && html("span", { class: "others" }, `+${number(others)} more`));
 }
 
@@ -85,7 +81,9 @@ function conceptCard(concept, state, limit = CARD_WORDS) {
     html("h3", {}, html("bdi", {}, concept.name),
       html("span", { class: "id" }, concept.concept === null ? `at K=${number(concept.k)}` : `#${concept.concept}`)),
     conceptSize(concept),
+    concept.holds?.[0] > 0 && html("p", { class: "size holds" },
+      `${number(concept.holds[0])} of the ${number(concept.holds[1])} with `, html("b", {}, html("bdi", {}, state.q.trim()))),
     labelList(concept),
-    wordCloud(concept, soughtTerms(state), limit),
+    wordCloud(concept, soughtIn(state), limit),
     tagList(concept, CARD_TAGS));
 }

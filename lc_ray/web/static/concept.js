@@ -2,6 +2,7 @@
 
 const CONCEPT_WORDS = 80;
 const MORE_WORDS = 200;
+const SENTENCES_IN_VIEW = 3;
 
 function sentenceView({ written: [before, marked, after] }) {
   // An occurrence that is its whole sentence needs no mark.
@@ -10,9 +11,9 @@ function sentenceView({ written: [before, marked, after] }) {
 
 // A concept's words, with a button for the rest of them.
 function allWordsView(concept, state, source, onWord) {
-  const terms = soughtTerms(state);
-  const first = wordsToShow(concept, terms, CONCEPT_WORDS);
-  const draw = wordDrawer(first, terms, onWord);
+  const sought = soughtIn(state);
+  const first = wordsToShow(concept, sought, CONCEPT_WORDS);
+  const draw = wordDrawer(first, sought, onWord);
   const drawn = new Set();
   const others = html("span", { class: "others" });
   const cloud = html("p", { class: "cloud" }, others);
@@ -31,17 +32,27 @@ function allWordsView(concept, state, source, onWord) {
 
   append(first);
   // A report may have fewer of a concept's words than it has types.
-  const total = source.sentences ? wordCount(concept) : concept.words.length;
+  const total = source.hasEverything ? wordCount(concept) : concept.words.length;
   // The first stretch is asked for again, since the rarer words that a search found aren't in order.
   return [cloud, first.length < total && showMore({ text: "More words", className: "quiet", shown: 0, total, askFrom, append })];
 }
 
-// A concept's words over its sentences. Where the source has more of them, a word shows its own.
-function wordsInContext(concept, sentences, state, source, between = null) {
+// A concept's words over its sentences. Choosing a word shows its own, and calls onChosen(word).
+// `first` is the word that is chosen at first. The empty word stands for all of them.
+function wordsInContext(concept, sentences, state, source, first = "", onChosen = () => {}) {
   const context = region(html("div", { class: "context" }));
+  const [cloud, moreWords] = allWordsView(concept, state, source, choose);
 
   function showWord(word) {
-    context.load(() => source.sentences({ ...state, word, offset: 0 }), (found) => listView(word, found));
+    for (const own of cloud.querySelectorAll("button")) own.classList.toggle("chosen", own.textContent === word);
+    return context.load(() => source.sentences({ ...state, word, offset: 0 }), (found) => listView(word, found));
+  }
+
+  async function choose(word) {
+    onChosen(word);
+    if (!(await showWord(word))) return;
+    const shown = [...context.element.querySelectorAll("li, .note")].slice(0, SENTENCES_IN_VIEW);
+    for (const element of [shown.at(-1), context.element.querySelector("h4")]) element?.scrollIntoView({ block: "nearest" });
   }
 
   function listView(word, found) {
@@ -51,21 +62,33 @@ function wordsInContext(concept, sentences, state, source, between = null) {
       return { total: page.total, items: page.sentences };
     };
     const append = (more) => list.append(...more.map(sentenceView));
+    const lack = source.hasEverything
+      ? "This concept doesn’t have that word."
+      : "This file has no sentence for that word here. `lc-ray serve RUN` shows them all.";
     return [
-      html("h4", {}, "In context", word !== "" && [
-        button("All words", () => showWord(""), { class: "quiet" }),
-        state.view !== "annotate" &&
+      html("h4", {}, word === "" ? "In context" : [
+        "Sentences with ", html("bdi", { class: "verbatim" }, word),
+        button("All words", () => choose(""), { class: "quiet" }),
+        source.hasEverything && state.view !== "annotate" &&
           html("a", { href: fragment({ view: "word", layer: state.layer, word }) }, "The senses of ", html("bdi", {}, word)),
       ]),
-      list,
-      source.sentences && showMore({
+      found.sentences.length ? list : noteView(lack),
+      source.hasEverything && showMore({
         text: "More sentences", className: "quiet", shown: found.sentences.length, total: found.total, askFrom, append,
       }),
     ];
   }
 
-  if (sentences.length) fill(context.element, listView("", { sentences, total: concept.size }));
-  return [allWordsView(concept, state, source, source.sentences && showWord), between, context.element];
+  if (first) showWord(first);
+  else if (sentences.length) fill(context.element, listView("", { sentences, total: concept.size }));
+  return [cloud, moreWords, context.element];
+}
+
+// The word whose sentences a concept opens with: the one in the address, or else the one that best matches the search.
+function firstWord(concept, state) {
+  const sought = soughtIn(state);
+  const [best] = concept.words.map(([word]) => word).filter(sought).sort((a, b) => sought(b) - sought(a));
+  return detailOf("chosen") ?? best ?? "";
 }
 
 function flowView(title, way, { layer, to }, state) {
@@ -127,7 +150,8 @@ function conceptView(found, state, go, source, run) {
     head(concept.name),
     conceptSize(concept),
     found.labelsView ?? labelList(concept),
-    wordsInContext(concept, sentences, state, source, tagList(concept)),
+    tagList(concept),
+    wordsInContext(concept, sentences, state, source, firstWord(concept, state), (word) => setDetail("chosen", word)),
     found.promotedView,
     html("div", { class: "pair" },
       origin && flowView(`From layer ${origin.layer}`, "from", origin, state),

@@ -22,7 +22,6 @@ function searchControl(name, label, change) {
     "aria-keyshortcuts": "/",
     autocomplete: "off",
     spellcheck: "false",
-    maxlength: 300,
     oninput: () => change({ [name]: element.value }, { replace: true }),
   });
   return { element, show: (state) => element.value !== state[name] && (element.value = state[name]) };

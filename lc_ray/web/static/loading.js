@@ -10,25 +10,25 @@ class Refusal extends Error {
     this.status = status;
   }
 
-  // Whether the same request might succeed later.
+  // Whether the same request might succeed later. Status 500 is a fault in lc-ray, which would only come again.
   get isPassing() {
-    return this.status === null || this.status >= 500;
+    return this.status === null || this.status > 500;
   }
 }
 
-// Shows why a request failed. The explorer presses every button of the class "retry" when the server is back.
+// Shows why a request failed, with a button only where that can help.
+// The explorer presses every button of the class "retry" when the server is back.
 function failureView(error, retry) {
   if (!(error instanceof Refusal)) throw error;
   return html("p", { class: "note failure", role: "alert" }, withCode(error.message), " ",
-    error.status === 409
-      ? button("Reload", () => location.reload())
-      : button("Try again", retry, { class: error.isPassing ? "retry" : null }));
+    error.status === 409 && button("Reload", () => location.reload()),
+    error.isPassing && button("Try again", retry, { class: "retry" }));
 }
 
 // Makes an element show the answer to the last thing that was asked, and never an earlier one's.
 //
 // load(ask, draw) calls ask(), and then fills the element with draw(answer). Meanwhile the old content is dimmed and
-// can't be used. A failure replaces it by a message and a button. load resolves to whether its answer was drawn.
+// can't be used. A failure replaces it by a message. load resolves to whether its answer was drawn.
 function region(element) {
   let turn = 0;
 
@@ -38,23 +38,43 @@ function region(element) {
     fill(element, content);
   }
 
+  // Asks, and after a long wait lets the reader ask again. The first of the answers to come then counts. A failure
+  // counts only if no other answer is on its way.
+  function firstAnswer(ask, isWanted) {
+    let timer = null;
+    let unanswered = 0;
+    const answer = new Promise((resolve, reject) => {
+      const stillWaiting = () => html("p", { class: "note" },
+        "Still working. The answer will appear here. If the connection may have dropped: ", button("Ask again", send));
+
+      async function send() {
+        element.inert = true;
+        timer = setTimeout(() => isWanted() && show(stillWaiting(), true), PATIENCE_MS);
+        unanswered += 1;
+        try {
+          resolve(await ask());
+        } catch (error) {
+          unanswered -= 1;
+          if (!unanswered || !error.isPassing) reject(error);
+        }
+      }
+
+      send();
+    });
+    return answer.finally(() => clearTimeout(timer));
+  }
+
   async function load(ask, draw) {
     const mine = ++turn;
-    const again = () => load(ask, draw);
-    const stillWaiting = () => html("p", { class: "note" }, "This is taking a while. ", button("Ask again", again));
-    const timer = setTimeout(() => mine === turn && show(stillWaiting(), true), PATIENCE_MS);
     element.setAttribute("aria-busy", "true");
-    element.inert = true;
     try {
-      const answer = await ask();
+      const answer = await firstAnswer(ask, () => mine === turn);
       if (mine === turn) show(draw(answer), false);
       return mine === turn;
     } catch (error) {
-      const failure = failureView(error, again);
+      const failure = failureView(error, () => load(ask, draw));
       if (mine === turn) show(failure, false);
       return false;
-    } finally {
-      clearTimeout(timer);
     }
   }
 

@@ -24,7 +24,8 @@ function headerView(run, browseLink) {
 }
 
 function notesView(run) {
-  return run.notes.map((note) => noteView(note));
+  // A note may name flags, so it says which command they belong to.
+  return run.notes.map((note) => noteView(/(^|\s)--[a-z]/.test(note) ? `From \`lc-ray run\`: ${note}` : note));
 }
 
 // link(state, attributes, ...children) makes a link to the concepts that a state selects.

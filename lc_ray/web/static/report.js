@@ -3,7 +3,7 @@
 // Says what this file leaves out, and how to see that.
 function limitsView(run) {
   const serve = "`lc-ray serve RUN` opens the explorer, which has every word and sentence, a map, and labelling.";
-  if (!run.leftOut?.length) return html("p", { class: "muted limits" }, withCode(`This file shows a few sentences of each concept. ${serve}`));
+  if (!run.leftOut?.length) return html("p", { class: "muted limits" }, withCode(`This file has only a few of each concept’s sentences. ${serve}`));
   return noteView(`${run.leftOut.join(" ")} ${serve}`);
 }
 

@@ -1,10 +1,13 @@
 // The URL fragment is the page's state: #layer=12&q=bank&filter=tagset:pos&sort=size&concept=7
-// The explorer adds a view, another k, a node of the tree in place of a concept, a word and a sentence.
+// The explorer adds a view, another k, a node of the tree in place of a concept, and what was typed into a view.
 // A link to a concept also has the start of its clustering's id, as of=1a2b3c, since a rerun renumbers the concepts.
 
 const DEFAULT_STATE = {
   view: "concepts", k: null, q: "", filter: "", sort: "suggested", word: "", text: "", concept: null, node: null,
+  words: "", against: "", anycase: "", sought: "", rows: "sentences", by: "", groups: "", suggestions: "",
 };
+// What the explorer's views take from the address as it is written there.
+const TYPED = ["view", "word", "text", "words", "against", "anycase", "sought", "rows", "by", "groups", "suggestions"];
 const TAGSET_FILTER = "tagset:";
 // The start of each layer's clustering id. startApp fills this in.
 const stamps = new Map();
@@ -54,14 +57,12 @@ function readState(run) {
   const whole = (name) => (!ignored.length && /^\d{1,12}$/.test(given.get(name)) ? Number(given.get(name)) : null);
   const k = given.has("k") && !kFault ? Number(given.get("k")) : row.k;
   return {
-    view: extra("view"),
+    ...Object.fromEntries(TYPED.map((name) => [name, extra(name)])),
     layer: row.layer,
     k: k === row.k ? null : k,
     q: given.get("q") ?? DEFAULT_STATE.q,
     filter: among("filter", filtersOf(run)) ?? DEFAULT_STATE.filter,
     sort: among("sort", sortsOf(run)) ?? DEFAULT_STATE.sort,
-    word: extra("word"),
-    text: extra("text"),
     concept: whole("concept"),
     node: run.served && whole("concept") === null ? whole("node") : null,
     ignored,
@@ -76,6 +77,19 @@ function fragment({ ignored, ...state }) {
   const changed = Object.entries(state).filter(([name, value]) => value !== DEFAULT_STATE[name]);
   if (namesAConcept(state) && stamps.get(state.layer)) changed.push(["of", stamps.get(state.layer)]);
   return `#${new URLSearchParams(changed).toString().replaceAll("%3A", ":")}`;
+}
+
+// A detail says how the reader is looking at what the state shows: the map's zoom, or a concept's chosen word. It is
+// in the address, and is no part of the state, so changing it draws nothing anew and no link carries it along.
+function detailOf(name) {
+  return new URLSearchParams(location.hash.slice(1)).get(name);
+}
+
+function setDetail(name, value) {
+  const given = new URLSearchParams(location.hash.slice(1));
+  if (value === null) given.delete(name);
+  else given.set(name, value);
+  history.replaceState(history.state, "", `#${given.toString().replaceAll("%3A", ":").replaceAll("%2C", ",")}`);
 }
 
 function layerRow(run, state) {

@@ -7,16 +7,27 @@ function folded(text) {
   return text.normalize("NFC").replace(/[İı]/g, "i").normalize("NFD").toLowerCase().replaceAll("’", "'");
 }
 
-// A name's commas are dropped, and "concept 7" means "#7".
-function searchTerms(query) {
-  const terms = folded(query).replace(/\bconcept\s+#?(\d+)\b/g, "#$1").split(/\s+/).filter(Boolean);
-  return terms.map((term) => term.replace(/(.),$/, "$1"));
+// The terms as they were typed. A name's commas are dropped, and "concept 7" means "#7".
+function typedTerms(query) {
+  const terms = query.normalize("NFC").replace(/\bconcept\s+#?(\d+)\b/gi, "#$1").split(/\s+/).filter(Boolean);
+  return [...new Set(terms.map((term) => term.replace(/(.),$/, "$1")))];
 }
 
-// The terms to mark in a cloud of words: those that the view which is open was asked for.
-function soughtTerms({ view, q, word }) {
-  if (view === "word") return searchTerms(word);
-  return view === "concepts" || view === "map" ? searchTerms(q) : [];
+function searchTerms(query) {
+  return typedTerms(query).map(folded);
+}
+
+// How closely a word matches a typed term: 3 as it was typed, 2 in another letter case, 1 in part, or else 0.
+function closeness(word, term) {
+  if (word.normalize("NFC") === term) return 3;
+  return folded(word) === folded(term) ? 2 : Number(folded(word).includes(folded(term)));
+}
+
+// Returns the function that tells how closely a word matches what the open view was asked for.
+function soughtIn({ view, q, word }) {
+  if (view === "word") return (own) => Number(own.normalize("NFC") === word.trim().normalize("NFC"));
+  const terms = view === "concepts" || view === "map" ? typedTerms(q) : [];
+  return (own) => Math.max(0, ...terms.map((term) => closeness(own, term)));
 }
 
 // The words that a term such as "don't" may have been split into, by Moses or in a treebank.
@@ -43,11 +54,14 @@ function wordHints(run, text, linkTo) {
   ];
 }
 
-function noMatchView(run, state) {
+// `labels` are those that a half-typed one may be the beginning of.
+function noMatchView(run, state, labels = []) {
   const query = state.q.trim();
   const isLabel = query.toLowerCase().startsWith("label:");
   return emptyView("No concept matches.",
     state.filter && [" A filter is on: ", html("a", { href: fragment({ ...state, filter: "" }) }, "take it off"), "."],
+    labels.length > 0 && [" Labels that begin so: ", labels.map((label, i) =>
+      [i > 0 && ", ", html("a", { href: fragment({ ...state, q: `label:${label}` }), dir: "auto" }, label)]), "."],
     query && run.served && query.includes(":") && " A concept has an annotator’s label only once that is consolidated.",
     query && !isLabel && wordHints(run, query, (q) => fragment({ ...state, q })),
     run.leftOut?.length > 0 && withCode(" This file leaves some words out, and `lc-ray serve RUN` searches them all."));

@@ -11,7 +11,9 @@
 //   concept: {concept, name, size, types, words: [[word, count]], tags: [[tagset, tag, share]],
 //             unions: [[tagset, [tag], share]], flow?: {fate, to: [[next layer's concept, share]]},
 //             ofSentences? (its words are then keywords), sibling?, stability?,
-//             examples: [[place in sentences, first character, last character + 1]]}
+//             examples: [example], ofWords: [for each of the first words, an example or 0],
+//             holds? (how many occurrences it has of the word that was sought, and how many there are)}
+//   example: [place in sentences, first character, last character + 1]
 //   sentences: [text]
 //
 // A field marked ? may be null. A large run's report lacks some words and concepts, and leftOut says which.
@@ -57,16 +59,40 @@ function embeddedSource(data) {
     return textOf(concept).includes(`\n${term}\n`);
   }
 
-  // Every term must match. Whole words and tags come before parts of them.
+  // Counts a term's occurrences in some concepts: as it was typed, in any letter case, and within any word.
+  function countsOf(term, concepts) {
+    return concepts.map((concept) => {
+      const counts = [0, 0, 0];
+      if (!textOf(concept).includes(folded(term))) return counts;
+      for (const [word, count] of concept.words) {
+        for (let level = 3 - closeness(word, term); level < 3; level += 1) counts[level] += count;
+      }
+      return counts;
+    });
+  }
+
+  // Every term must match. Whole words and tags come before parts of them. Unless the reader has chosen an order, the
+  // concept that holds most of the words leads.
   function select({ layer, q, filter, sort }) {
     const terms = searchTerms(q);
+    const rows = layers.get(layer).map((concept) => ({ concept, shares: [0, 0, 0] }));
+    for (const term of typedTerms(q)) {
+      const counts = countsOf(term, layers.get(layer));
+      const totals = [0, 1, 2].map((level) => counts.reduce((sum, own) => sum + own[level], 0));
+      rows.forEach((row, i) => {
+        row.shares = row.shares.map((share, level) => share + counts[i][level] / Math.max(1, totals[level]));
+        row.holds = terms.length === 1 ? [counts[i][0], totals[0]] : null;
+      });
+    }
     const matches = (concept, term) => matchesWhole(concept, term) || textOf(concept).includes(term);
-    return layers
-      .get(layer)
-      .filter((concept) => passes(concept, filter) && terms.every((term) => matches(concept, term)))
-      .map((concept) => [terms.filter((term) => matchesWhole(concept, term)).length, concept])
-      .sort(([exactA, a], [exactB, b]) => exactB - exactA || ORDERS[sort](a, b) || a.concept - b.concept)
-      .map(([, concept]) => concept);
+    const byShares = (a, b) => b.shares.map((share, level) => share - a.shares[level]).find((gap) => Math.abs(gap) > 1e-9);
+    return rows
+      .filter(({ concept }) => passes(concept, filter) && terms.every((term) => matches(concept, term)))
+      .map((row) => ({ ...row, whole: terms.filter((term) => matchesWhole(row.concept, term)).length }))
+      .sort((a, b) => b.whole - a.whole || (sort === "suggested" && byShares(a, b)) ||
+        ORDERS[sort](a.concept, b.concept) || a.concept.concept - b.concept.concept)
+      // Without every word, the file can't tell how many occurrences there are in all.
+      .map(({ concept, holds }) => ({ ...concept, holds: data.leftOut.length || concept.ofSentences ? null : holds }));
   }
 
   function find(layer, id) {
@@ -105,12 +131,22 @@ function embeddedSource(data) {
       return { total: words.length, words: words.slice(offset, offset + limit) };
     },
 
+    // The sentences that the file has of the state's word in its concept, or of any word for the empty one.
+    async sentences({ layer, concept, word }) {
+      const { words, examples, ofWords } = find(layer, concept);
+      const own = word && ofWords[words.findIndex(([listed]) => listed === word)];
+      const others = examples.filter((example) => String(example) !== String(own));
+      const sentences = [...(own ? [own] : []), ...others].map(sentenceOf)
+        .filter(({ written: [, marked] }, i) => !word || (own && i === 0) || marked === word);
+      return { total: sentences.length, sentences };
+    },
+
     // The state's concept with its sentences, its sibling, where it goes and its neighbours in the list; or null.
     async concept(state) {
       const concept = find(state.layer, state.concept);
       if (!concept) return null;
       const selected = select(state);
-      const place = selected.indexOf(concept);
+      const place = selected.findIndex((other) => other.concept === concept.concept);
       const following = Math.min(...[...layers.keys()].filter((layer) => layer > state.layer));
       const leftOut = (id) => ({ concept: id, name: `#${id}, which this file leaves out` });
       return {

@@ -20,16 +20,22 @@ function conceptLabels(found, state, onChanged) {
   }
 
   function formView({ concept, agreed }, vocabulary) {
-    const editor = labelEditor({ chosen: agreed.labels, text: "" }, vocabulary, submit);
+    const draft = { chosen: agreed.labels, text: "" };
+    const editor = labelEditor(draft, vocabulary, submit);
 
-    // Saving no label takes a consolidated yes back.
+    // Saving no label takes a consolidated yes back. As at the annotator's desk, n and c are answers and no labels.
     function submit() {
-      const labels = editor.labels();
-      if (!labels.length && agreed.answer !== "yes") return cancel();
+      const meant = shorthandOf(draft.text);
+      const isDeclined = meant === "no" || meant === "unsure";
+      const typed = meant ? draft.chosen : editor.labels();
+      const labels = isDeclined ? [] : typed;
+      if (meant && !(meant in ANSWER_TEXT)) return cancel();
+      if (!labels.length && !isDeclined && agreed.answer !== "yes") return cancel();
+      const otherwise = labels.length ? "yes" : null;
       saving.attempt(async () => {
         const saved = await save("answer", {
           layer: state.layer, clustering: agreed.clustering, concept: state.concept, question: "q1", annotator: "consolidated",
-          answer: labels.length ? "yes" : null, labels, seen: agreed.time === null ? [] : [agreed.time], settles: false,
+          answer: isDeclined ? meant : otherwise, labels, seen: agreed.time === null ? [] : [agreed.time], settles: false,
           as_of: agreed.as_of,
         }).catch((error) => {
           if (error.status === 409) showChanged(null);

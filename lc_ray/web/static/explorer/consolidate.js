@@ -33,9 +33,12 @@ function labelsOfQuestion({ answer, labels, answers }) {
 
 function questionMatches(question, query) {
   const { concept, sibling, name, labels, answers } = question;
+  const sought = query.match(/^\s*label:(.*)/is)?.[1].split(":").map((level) => level.trim()).join(":").replace(/:+$/, "");
+  const isUnder = (label) => !sought || folded(`${label}:`).startsWith(folded(`${sought}:`));
+  if (sought !== undefined) return [...labels, ...answers.flatMap((given) => given.labels)].some(isUnder);
   const text = folded([question.question, name, ...labels, ...answers.flatMap((given) => [given.annotator, ...given.labels])].join("\n"));
   const isItsNumber = (term) => [concept, sibling].some((id) => id !== null && term.replace(/^#/, "") === String(id));
-  return searchTerms(query.replace(/^\s*label:/i, "")).every((term) => isItsNumber(term) || text.includes(term.replace(/(.):$/, "$1")));
+  return searchTerms(query).every((term) => isItsNumber(term) || text.includes(term.replace(/(.):$/, "$1")));
 }
 
 function questionRow(question, onclick) {
@@ -132,6 +135,7 @@ function consolidationDesk(source, found, state, memory, search, reload) {
         })),
       html("span", { class: "saved muted", role: "status" }, status),
       undoButton(offer, undo),
+      acceptOwnButton(found.alone, { layer: state.layer, clustering }, saving.attempt, (accepted) => redraw({ status: accepted, verdict: null })),
       unanimous > 0 && !hidden && button(`Accept ${number(unanimous)} unanimous`, onSingleClick(accept), { class: "primary" }));
     fill(rows, listed.length ? listed.map((question) => questionRow(question, () => open(question))) : emptyView("None here."));
     if (listed.length) open(listed.includes(toOpen) ? toOpen : listed[Math.min(memory.place, listed.length - 1)]);

@@ -28,7 +28,7 @@ function labelEditor(draft, vocabulary, onDone, onChange = () => {}) {
   const list = html("ul", { class: "completions", role: "listbox", id: listId });
   const input = html("input", {
     name: "label", role: "combobox", "aria-controls": listId, "aria-label": "Label", "aria-autocomplete": "list",
-    placeholder: "Label: Tab completes, ; adds another, Enter saves", maxlength: 2000, value: draft.text,
+    placeholder: "Label: Tab completes, ; adds another, Enter saves", value: draft.text,
     autocomplete: "off", autocapitalize: "off", spellcheck: "false", oninput: onInput, onkeydown: onKey,
   });
 

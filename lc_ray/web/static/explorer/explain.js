@@ -1,87 +1,160 @@
-// A typed text's prediction, the words that drove it, and their concepts. Also the words that a concept promotes.
+// A typed text's prediction, the words that drove it, and their concepts.
 
-function signed(value) {
-  return `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(2)}`;
+const CLASSES_SHOWN = 5;
+// In a longer text, only the words that count most have their figures and concepts beneath them.
+const MOST_WORDS_IN_FULL = 40;
+
+function quoted(text) {
+  return html("b", {}, "“", html("bdi", {}, text), "”");
+}
+
+// A language model may predict a space or a line break.
+function classText(name) {
+  return name.trim() || JSON.stringify(name);
+}
+
+// A concept goes by its label if it has one, and else by its name.
+function conceptTitle(card) {
+  const [first] = card.labels;
+  return first ? first.label + (first.model ? " (model-labelled)" : "") : card.name;
+}
+
+// What the model says, as the beginning of a sentence.
+function predictionText({ kind, isMultiLabel, prediction, probability, probabilities, position, words }) {
+  const said = [quoted(classText(prediction)), ` (${probabilityText(probability)})`];
+  if (Object.keys(probabilities).length === 1) return ["The model gives a score of ", html("b", {}, probability.toFixed(3))];
+  if (kind === "decoder") return ["The model would go on with ", said];
+  if (kind === "masked language model") return ["The model fills the blank with ", said];
+  const subject = position === null ? "The model says " : ["The model tags ", quoted(words[position].word), " as "];
+  if (!isMultiLabel) return [subject, said];
+  const chosen = Object.entries(probabilities).filter(([, share]) => share > 0.5);
+  return [subject, chosen.length ? chosen.map(([name, share], i) => [i > 0 && " and ", quoted(name), ` (${probabilityText(share)})`]) : "no class"];
+}
+
+function leadView(found, cards, state) {
+  const [first] = found.top;
+  const card = cards.get(first?.concept);
+  const target = found.explained === found.prediction ? "that" : quoted(classText(found.explained));
+  if (!first) return answerView(predictionText(found), ", and no word of the text speaks for ", target, ".");
+  const link = card && html("a", { href: conceptLink(card, state) }, html("bdi", {}, conceptTitle(card)));
+  const belonging = first.is_doubtful || found.threshold === null ? ", which may belong to the concept " : ", which belongs to the concept ";
+  return answerView(
+    predictionText(found), ", and the word that speaks most for ", target, " is ", quoted(first.word),
+    card ? [belonging, link, first.is_doubtful && ` (a doubtful guess, at ${confidenceText(first.confidence)})`] : ", which is in no concept",
+    ".");
 }
 
 // The text, with each word shaded by its attribution. With onWord, a word is a button that asks about its own tag.
-function attributedText({ words, position }, state, onWord) {
+function attributedText({ words, position, top }, cards, state, onWord) {
   const largest = Math.max(...words.map(({ attribution }) => Math.abs(attribution))) || 1;
-  const token = (word) => {
+  const isLong = words.length > MOST_WORDS_IN_FULL;
+
+  function token(word) {
+    const card = cards.get(word.concept);
+    const classes = ["token weighed", word.attribution < 0 ? "against" : "for", word.position === position && "asked",
+      word.is_doubtful && "doubtful", !card && "without"];
+    const text = html("b", {}, word.word);
+    const concept = card ? conceptTitle(card) : "no concept";
+    const doubt = word.is_doubtful ? ` (doubtful: ${confidenceText(word.confidence)})` : "";
     const attributes = {
-      class: `token weighed ${word.attribution < 0 ? "against" : "for"}${word.position === position ? " asked" : ""}`,
+      class: classes.filter(Boolean).join(" "),
+      title: `${signed(word.attribution)} · ${concept}${doubt}`,
       "--strength": (Math.abs(word.attribution) / largest).toFixed(2),
     };
-    const text = html("b", {}, word.word);
-    if (word.concept === null) return html("span", attributes, text, html("small", {}, "no concept"));
     return html("span", attributes,
       onWord ? button(text, () => onWord(word.position), { title: "Explain this word’s tag" }) : text,
-      html("small", {}, signed(word.attribution)),
-      html("small", {}, html("a", { href: conceptLink(word, state), title: word.name }, word.label ?? word.name.replaceAll(", ", " "))));
-  };
-  return html("div", { class: "panel tokens", dir: "auto" }, words.map(token));
+      (!isLong || top.some((unit) => unit.position === word.position)) && [
+        html("small", {}, signed(word.attribution)),
+        html("small", {}, card ? html("a", { href: conceptLink(card, state) }, concept.replaceAll(", ", " ")) : concept),
+        word.is_doubtful && html("small", {}, `doubtful: ${confidenceText(word.confidence)}`),
+      ]);
+  }
+
+  return html("div", { class: isLong ? "panel tokens long" : "panel tokens", dir: "auto" }, words.map(token));
 }
 
 function drivingConcept(concept, card, { top }, state) {
-  const words = top.filter((word) => word.concept === concept.concept);
-  const shares = Object.entries(concept.class_shares).map(([name, share]) => `${name} ${percent(share)}`);
+  const wordView = (word, i) => [
+    i > 0 && ", ", quoted(word.word), ` ${signed(word.attribution)}`,
+    word.is_doubtful && html("span", { class: "doubt" }, `doubtful: ${confidenceText(word.confidence)}`),
+  ];
+  const shares = Object.entries(concept.class_shares).slice(0, CLASSES_SHOWN);
   return html("div", { class: "sense" },
     conceptCard(card, state),
     html("div", {},
-      html("h4", {}, words.map((word, i) => [i > 0 && ", ", html("bdi", {}, word.word), ` ${signed(word.attribution)}`])),
-      shares.length > 0 && html("p", { class: "muted shares" }, `Predicted for ${number(concept.counted)} of its occurrences: ${shares.join(", ")}`),
+      html("h3", {}, top.filter((word) => word.concept === concept.concept).map(wordView)),
+      shares.length > 0 && html("div", { class: "shares" },
+        html("h4", {}, `What the model says at ${plural(concept.counted, "occurrence")} of this concept`), shareBars(shares)),
+      html("h4", {}, "The concept in the run’s sentences"),
       html("ul", { class: "sentences" }, concept.examples.map(({ before, marked, after }) => sentenceView({ written: [before, marked, after] })))));
+}
+
+function explanationView(found, state, onWord) {
+  const cards = new Map(found.cards.map((card) => [card.concept, card]));
+  const verdict = found.faithfulness?.verdict;
+  const classes = Object.entries(found.probabilities).slice(0, CLASSES_SHOWN).map(([name, share]) => [classText(name), share]);
+  const explained = classes.length > 1 ? quoted(classText(found.explained)) : "a higher score";
+  const isByWord = found.kind === "token classifier";
+  return [
+    leadView(found, cards, state),
+    html("p", { class: ["failed", "unclear"].includes(verdict) ? `check note ${verdict}` : "check muted" }, found.check),
+    classes.length > 1 && partView("What the model predicts", shareBars(classes)),
+    partView("The words behind it",
+      html("figure", {},
+        attributedText(found, cards, state, isByWord && onWord),
+        keyView([
+          ["for", ["speaks for ", explained]], ["against", "speaks against"],
+          found.threshold !== null && ["line", "a confident concept"], found.threshold !== null && ["line dashed", "a doubtful one"],
+        ]),
+        html("figcaption", {},
+          `Under a word is what it adds to the ${classes.length > 1 ? "log-odds" : "score"}, by integrated gradients, and its concept at layer ${state.layer}. `,
+          isByWord && "Press a word to explain its tag. ",
+          assigningText(found.threshold, state.layer)))),
+    found.concepts.length > 0 && partView("The concepts of the strongest words",
+      html("p", { class: "muted" }, "A concept is a cluster of words in context that the model treats alike. It shows what the model took the word for."),
+      found.concepts.map((concept) => drivingConcept(concept, cards.get(concept.concept), found, state))),
+  ];
+}
+
+// Offers sentences of the run, in the form that the model's head needs.
+function explainInvitation({ examples, head }, state) {
+  if (head.isKnown && !head.kind) {
+    return emptyView(head.hasModel
+      ? "This run’s model has no head: it gives vectors, and predicts nothing that could be explained. A run of a classifier or a language model does."
+      : "This run doesn’t have its model, so there is no prediction to explain.");
+  }
+  const forms = {
+    decoder: ["Type the beginning of a text, and see what the model would write next", ([before]) => before.trim()],
+    "masked language model": ["Type a text with ___ in the place of one word, and see how the model fills it", ([before, , after]) => `${before}___${after}`],
+  };
+  const [task, write] = forms[head.kind] ?? ["Type or paste a text, and see what the model predicts", (parts) => parts.join("")];
+  const texts = examples.map(write).filter(Boolean);
+  return invitationView(`${task}, which words drove that, and which concepts those belong to. The first text waits for the model to load.`,
+    texts.map((text) => [text, fragment({ ...state, text })]));
 }
 
 function explainView(source, run, go) {
   // The word whose tag is explained, which holds only for the text that it was chosen in.
   let chosen = { text: null, position: null };
+
+  async function load({ layer, text }) {
+    if (text.trim()) return compute("explain", { layer, text, position: chosen.text === text ? chosen.position : null });
+    const [{ examples }, head] = await Promise.all([ask("examples"), modelHead()]);
+    return { examples, head };
+  }
+
   const view = loadedView(go, {
     keys: ["layer", "text"],
-    controls: (change) => [layerControl(run, change), sentenceControl(change, "Explain")],
-    load: ({ layer, text }) => text.trim() && compute("explain", { layer, text, position: chosen.text === text ? chosen.position : null }),
-    sequence: ({ cards }) => cards.map(({ concept }) => concept),
+    controls: (change) => [layerControl(run, change), sentenceControl(change, "Explain", "Type or paste a text, then press Enter")],
+    load,
+    sequence: ({ concepts = [] }) => concepts.map(({ concept }) => concept),
     draw(found, given) {
-      if (!found) return emptyView("See the model’s prediction, and the words and concepts that drove it. The first text waits for the model to load.");
-      const state = { ...given, k: null };
-      const drops = found.faithfulness;
-      const onWord = (position) => {
+      if (found.examples) return explainInvitation(found, given);
+      return explanationView(found, { ...given, k: null }, (position) => {
         chosen = { text: given.text, position };
         view.reload();
-      };
-      return [
-        html("h2", { class: "prediction" }, html("bdi", {}, found.headline)),
-        html("figure", {},
-          attributedText(found, state, found.byWord && onWord),
-          html("figcaption", {},
-            "Blue words speak for the prediction and orange ones against it, by integrated gradients. ",
-            found.byWord && "Press a word to explain its tag. ",
-            drops && `Without the top ${plural(drops.removed, "word")} its probability falls by ${drops.top.toFixed(2)}, and without random ones by ${drops.random.toFixed(2)}. `,
-            found.assign === "nearest" &&
-              ["Concepts go by the nearest centroid. For better ones, run ", html("code", {}, `lc-ray bcn train RUN --layer ${state.layer}`), "."])),
-        found.concepts.map((concept, i) => drivingConcept(concept, found.cards[i], found, state)),
-      ];
+      });
     },
   });
   return view;
-}
-
-// These need the model, which is loaded only once the reader has asked. After that every concept shows them.
-let showsPromoted = false;
-
-function promotedView({ layer, concept }) {
-  const body = region(html("div", { class: "promoted" }));
-  const title = () => html("h4", {}, "The words that its centroid promotes");
-
-  function load() {
-    body.load(() => ask("promoted", { layer, concept }), ({ words }) => {
-      showsPromoted = true;
-      return [title(), html("p", { class: "tags" }, words.map(({ word, gain }) =>
-        html("span", { class: "tag", title: `${signed(gain)} in log-probability` }, html("bdi", {}, word))))];
-    });
-  }
-
-  if (showsPromoted) load();
-  else fill(body.element, title(), button("Load the model and show them", load, { class: "quiet" }));
-  return body.element;
 }

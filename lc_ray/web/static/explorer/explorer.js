@@ -1,4 +1,4 @@
-// The explorer: the report's views and its own, one at a time, under a bar of tabs.
+// The explorer: the report's views and its own, one at a time, under a bar of groups and their tabs.
 
 function overviewView(source, run) {
   const link = (target, attributes, ...children) => html("a", { ...attributes, href: fragment(target) }, children);
@@ -8,22 +8,30 @@ function overviewView(source, run) {
   return { element, show() {} };
 }
 
-// Each view's name in the URL, its title, and the function that makes it. The digits choose them in this order.
-const VIEWS = new Map([
-  ["concepts", ["Concepts", conceptBrowser]],
-  ["map", ["Map", mapView]],
-  ["word", ["Word", wordView]],
-  ["sentence", ["Sentence", typedSentenceView]],
-  ["overview", ["Alignment", overviewView]],
-  ["annotate", ["Annotate", annotateView]],
-  ["consolidate", ["Consolidate", consolidateView]],
-  ["labels", ["Labels", labelsView]],
-  ["explain", ["Explain", explainView]],
-]);
+// The views in their groups. Each has its name in the URL, its title, the digit that chooses it, the function that makes
+// it, and what it is for.
+const VIEWS = [
+  ["Browse", "concepts", "Concepts", "1", conceptBrowser, "A concept is a cluster of words in context that the model treats alike."],
+  ["Browse", "map", "Map", "2", mapView, "Which concepts lie near each other."],
+  ["Browse", "word", "Word", "3", wordView, "The concepts that one word falls in."],
+  ["Browse", "overview", "Alignment", "5", overviewView, "How many concepts match a linguistic category."],
+  ["Ask", "sentence", "Sentence", "4", typedSentenceView, "The concept of each word that you type."],
+  ["Ask", "explain", "Explain", "9", explainView, "The words and concepts behind a prediction."],
+  ["Ask", "find", "Find", "0", findView, "The concept that best fits a list of words."],
+  ["Label", "annotate", "Annotate", "6", annotateView, "Say whether concepts are meaningful, and name them."],
+  ["Label", "consolidate", "Consolidate", "7", consolidateView, "Settle on one answer where several people have given theirs."],
+  ["Label", "labels", "Labels", "8", labelsView, "The labels in use, to rename or merge."],
+  ["BCN", "search", "Search", null, bcnSearchView, "Find texts in a corpus whose words have concepts."],
+  ["BCN", "compare", "Compare", null, bcnCompareView, "What one part of that corpus has more of."],
+].map(([group, name, title, key, make, purpose]) => ({ group, name, title, key, make, purpose }));
 
 function explorerPage(source, run, go) {
-  const views = new Map([...VIEWS].map(([name, [, make]]) => [name, make(source, run, go)]));
-  const tabs = html("nav", { "aria-label": "Views" });
+  const listed = VIEWS.filter(({ group }) => !run.isBcnAlone || group === "BCN");
+  const views = new Map(listed.map(({ name, make }) => [name, make(source, run, go)]));
+  // A group opens at the view that was last used in it.
+  const lastUsed = new Map(listed.toReversed().map(({ group, name }) => [group, name]));
+  const groups = html("nav", { "aria-label": "Groups of views" });
+  const tabs = html("nav", { class: "tabs", "aria-label": "Views" });
   const runChanged = html("div", { class: "run-changed" });
   const trial = html("div");
   const stage = html("div", { class: "stage" });
@@ -32,16 +40,21 @@ function explorerPage(source, run, go) {
 
   function show(next) {
     state = next;
-    const name = views.has(state.view) ? state.view : "concepts";
+    const { name, group, purpose } = listed.find((view) => view.name === state.view) ?? listed[0];
     const afresh = shown !== views.get(name);
     const here = { ...state, concept: null, node: null };
     shown = views.get(name);
-    fill(tabs, [...VIEWS].map(([view, [title]], i) => html("a", {
-      href: fragment({ ...here, view }),
-      "aria-current": view === name ? "page" : null,
-      "aria-keyshortcuts": i + 1,
-      title: `Press ${i + 1}`,
-    }, title)));
+    lastUsed.set(group, name);
+    fill(groups, [...new Set(listed.map((view) => view.group))].map((own) =>
+      html("a", { href: fragment({ ...here, view: lastUsed.get(own) }), "aria-current": own === group ? "true" : null }, own)));
+    fill(tabs,
+      listed.filter((view) => view.group === group).map((view) => html("a", {
+        href: fragment({ ...here, view: view.name }),
+        "aria-current": view.name === name ? "page" : null,
+        "aria-keyshortcuts": view.key,
+        title: view.key && `Press ${view.key}`,
+      }, view.title)),
+      html("span", { class: "muted" }, purpose));
     fill(trial, state.k !== null && name !== "concepts" && noteView(
       `This view shows the run’s own ${plural(layerRow(run, state).k, "concept")}. Your trial K of ${number(state.k)} applies only to the list of concepts. `,
       html("a", { href: fragment({ ...here, k: null }) }, "End the trial")));
@@ -66,18 +79,21 @@ function explorerPage(source, run, go) {
 
   // Digits choose a view, [ and ] a layer, and some other keys the button that has them. A letter begins a label.
   function onKey(event) {
-    if (isTyping(event) || event.defaultPrevented || event.repeat || document.querySelector("dialog[open]")) return;
+    if (isTyping(event) || event.defaultPrevented || event.repeat || document.querySelector("dialog:modal")) return;
     if (event.key.startsWith("Arrow") && event.target.matches("input")) return;
     const step = { "[": -1, "]": 1 }[event.key];
     const next = step && run.layers[run.layers.indexOf(layerRow(run, state)) + step];
-    const target = [...document.querySelectorAll(".topbar a, .stage button")]
+    const view = listed.find(({ key }) => key === event.key);
+    const target = [...stage.querySelectorAll("button")]
       .find((element) => element.getAttribute("aria-keyshortcuts") === event.key && !element.closest("[inert]"));
-    if (next || target) event.preventDefault();
-    if (next) go({ ...state, layer: next.layer });
+    if (next || view || target) event.preventDefault();
+    if (next) go({ ...state, layer: next.layer, concept: null, node: null });
+    else if (view) go({ ...state, view: view.name, concept: null, node: null });
     else if (target) target.click();
     else if (/^[\p{L}?]$/u.test(event.key)) stage.querySelector("[name=label]")?.focus();
   }
 
+  for (const [word, answer] of Object.entries(run.answerWords ?? {})) SHORTHANDS.set(word, answer);
   addEventListener("keydown", onKey);
   ignoreTypingAhead(stage);
   watchServer(run.edition, () => runChanged.hasChildNodes() || fill(runChanged, html("p", { class: "note", role: "alert" },
@@ -88,14 +104,16 @@ function explorerPage(source, run, go) {
     elements: [
       runChanged,
       html("header", { class: "topbar" },
-        html("p", {}, html("b", {}, run.title), " ", html("span", { class: "muted" }, run.model)), tabs),
+        html("p", {}, html("b", {}, run.title), " ", html("span", { class: "muted" }, run.model)), groups),
+      tabs,
       trial,
       stage,
     ],
     show,
     concept,
+    isBeside: ({ view }) => view === "map",
     search() {
-      if (!shown.search) go({ ...state, view: "concepts" });
+      if (!shown.search) go({ ...state, view: listed[0].name });
       shown.search.focus();
     },
   };

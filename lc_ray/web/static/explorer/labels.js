@@ -25,7 +25,7 @@ function labelsView(source, run, go) {
 
 // report(text) draws the page again after a change, with that text.
 function labelsPage({ labels, suggested, annotators, merges, undo }, state, status, report) {
-  const bar = html("div", { class: "desk-bar" });
+  const bar = html("div", { class: "desk-bar pinned" });
   const saving = savingPlace(bar);
   const link = (concept) => html("a", { href: conceptLink(concept, state) }, html("bdi", {}, concept.name));
   const inUse = { label: labels.flatMap(([label]) => pathsOf(label)), annotator: annotators.map(([name]) => name) };
@@ -40,11 +40,10 @@ function labelsPage({ labels, suggested, annotators, merges, undo }, state, stat
     `The ${merge.kind}s `, html("b", {}, merge.old), " and ", html("b", {}, merge.new), " look alike. ",
     button(`Merge into ${merge.new}`, onSingleClick(() => saving.attempt(() => rename(merge)))));
   fill(bar,
-    html("span", { class: "saved muted", role: "status" }, status),
+    status && html("span", { class: "saved", role: "status" }, status),
+    saving.problem,
     undo && undoButton(undo, () => saving.attempt(async () => report(await takeBack(undo)))));
   return [
-    (status || undo) && bar,
-    saving.problem,
     merges.map(mergeOffer),
     html("div", { class: "pair label-columns" },
       html("div", {},
@@ -66,6 +65,8 @@ function labelsPage({ labels, suggested, annotators, merges, undo }, state, stat
           ? html("table", { class: "panel given" }, suggested.toSorted((a, b) => b.score - a.score).map((one) =>
             html("tr", {}, html("td", {}, link(one)), html("td", {}, labelChip(one)))))
           : emptyView("No suggestions yet."))),
+    // This keeps to the foot of the window, so that it is in view wherever in the tree the change was made.
+    bar,
   ];
 }
 

@@ -6,21 +6,26 @@
 const QUESTION_TEXT = { q1: "Is this concept meaningful?", q2: "Do these two form one meaningful group?" };
 const ANSWER_TEXT = { yes: "Yes", no: "No", unsure: "Can’t judge" };
 const ANSWER_KEYS = { yes: "label ⏎", no: "n ⏎", unsure: "c ⏎" };
-const SHORTHANDS = new Map([
-  ["y", "yes"], ["yes", "yes"], ["n", "no"], ["no", "no"],
-  ["c", "unsure"], ["?", "unsure"], ["unsure", "unsure"], ["u", "undo"], ["undo", "undo"],
-]);
+// The server adds the words that stand for each answer, such as n and can't judge, which it refuses as labels.
+const SHORTHANDS = new Map([["u", "undo"], ["undo", "undo"], ["skip", "skip"]]);
 // Keys that follow an ignored key this quickly belong to the same word.
 const SAME_WORD_MS = 700;
 
 // What was typed for each question and not saved, so that looking elsewhere doesn't lose it.
 const drafts = new Map();
 
-function guidelinesView() {
+// Tells what some typed text stands for, if it is no label. lc_ray/labels/answers.py reads it in the same way.
+function shorthandOf(text) {
+  return SHORTHANDS.get(text.toLowerCase().replaceAll("’", "'").replace(/[_\s]+/g, " ").trim().replace(/[.!]+$/, ""));
+}
+
+function guidelinesView(isOpen) {
   const code = (text) => html("code", {}, text);
-  return html("details", { class: "guidelines panel" },
+  return html("details", { class: "guidelines panel", open: isOpen },
     html("summary", {}, "Guidelines"),
     html("ul", {},
+      html("li", {}, "A concept is a cluster of words in context. For each one, type a label and press Enter if it is meaningful. Otherwise type ",
+        code("n"), " for no, or ", code("c"), " if you can’t judge."),
       html("li", {}, html("b", {}, "Yes"), " if most of the words share a meaning, a grammatical role or a spelling. A few strays don’t matter. Choose a word to read its sentences: what they share may lie in the context."),
       html("li", {}, html("b", {}, "No"), " if you understand the words and see nothing in common. ", html("b", {}, "Can’t judge"), " if you don’t understand them."),
       html("li", {}, "For two concepts, ask the same of all their words together, and name the wider group."),
@@ -37,7 +42,7 @@ function answerForm(about, question, { vocabulary, as_of }, actions) {
   const draft = drafts.get(draftKey) ?? { chosen: question.labels, text: "", as_of };
   const element = html("div", { class: "answer panel" });
   const saving = savingPlace(element);
-  const shorthand = () => SHORTHANDS.get(draft.text.trim().toLowerCase());
+  const shorthand = () => shorthandOf(draft.text);
   const buttons = new Map(Object.entries(ANSWER_TEXT).map(([answer, text]) => [
     answer,
     button([text, " ", html("kbd", {}, ANSWER_KEYS[answer])], onSingleClick(() => give(answer)), {
@@ -62,12 +67,15 @@ function answerForm(about, question, { vocabulary, as_of }, actions) {
   }
 
   function onEnter() {
-    if (shorthand() !== "undo") return give(shorthand() ?? "yes");
+    const meant = shorthand() ?? "yes";
+    if (meant in ANSWER_TEXT) return give(meant);
     clearShorthand();
-    actions.undo();
+    if (meant === "undo") actions.undo();
+    else actions.move(1);
   }
 
   async function give(answer) {
+    // Pressing Yes over a typed "n" must not make a label of it.
     if (answer === "yes") clearShorthand();
     if (answer === "yes" && !editor.labels().length) {
       editor.input.focus();
@@ -90,7 +98,7 @@ function answerForm(about, question, { vocabulary, as_of }, actions) {
 
   editor.input.addEventListener("keydown", onKey);
   fill(element,
-    html("h2", {}, html("span", { class: "eyebrow" }, question.question), " ", QUESTION_TEXT[question.question]),
+    html("h2", {}, html("span", { class: "eyebrow" }, question.question === "q1" ? "Question 1" : "Question 2"), " ", QUESTION_TEXT[question.question]),
     editor.element, html("div", { class: "buttons" }, [...buttons.values()]), editor.list, saving.problem);
   // The field takes the keys once it is on the page, unless the reader is typing elsewhere or would get a keyboard.
   queueMicrotask(() => {
@@ -134,6 +142,18 @@ function isSameQuestion(a, b) {
 
 function savedText(answer, labels) {
   return `Saved: ${[ANSWER_TEXT[answer], ...labels].join(" · ")}`;
+}
+
+// The button by which someone who works alone makes their own answers the consolidated ones. `alone` is from the server.
+// attempt is that of a savingPlace, and onAccepted(status, offer) gets a line that says so and the offer to undo it.
+function acceptOwnButton(alone, about, attempt, onAccepted) {
+  const accept = () => attempt(async () => {
+    const { accepted, undo } = await save("alone", { ...about, until: alone.until });
+    onAccepted(accepted ? `Accepted ${plural(accepted, "answer")}` : "Nothing was accepted, since the answers have changed meanwhile", undo);
+  });
+  return alone && button(`Accept my ${plural(alone.count, "answer")}`, onSingleClick(accept), {
+    class: "primary accept-own", title: "You are the only annotator of this layer. Once accepted, your labels show on the concepts and go into exports.",
+  });
 }
 
 function progressBar(done, total) {

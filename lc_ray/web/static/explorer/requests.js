@@ -31,7 +31,7 @@ async function requestOnce(path, body, timeout) {
   try {
     answer = JSON.parse(text);
   } catch {
-    throw new Refusal(`The server’s answer can’t be read (status ${response.status}).`);
+    throw new Refusal(`The server’s answer can’t be read (status ${response.status}).`, response.ok ? null : response.status);
   }
   if (response.status === 409) checkEdition();
   if (!response.ok) throw new Refusal(answer.error ?? `The server failed (status ${response.status}).`, response.status);
@@ -50,8 +50,8 @@ async function request(path, body = null, timeout = undefined) {
   return requestOnce(path, body, timeout);
 }
 
-// `given` may be the page's whole state. Its sentence is left out, since that can be too long for an address.
-function ask(path, { text, ignored, ...given } = {}) {
+// `given` may be the page's whole state. Its typed texts are left out, since they can be too long for an address.
+function ask(path, { text, words, against, sought, groups, ignored, ...given } = {}) {
   return request(`${path}?${new URLSearchParams(Object.entries(given).filter(([, value]) => value != null))}`);
 }
 

@@ -39,9 +39,92 @@ function loadedView(go, { keys, controls, load, draw, sequence = null }) {
     element,
     show,
     reload,
-    search: element.querySelector("input[type=search]"),
+    search: element.querySelector("input[type=search], textarea"),
     sequence: sequence && (() => loading.then(() => concepts)),
   };
+}
+
+// A field for text of any length, which may be pasted. Enter sends its form, unless lines are what it takes.
+// Text that is typed but not yet sent stays, unless the state has moved to another.
+function textField(name, label, placeholder, { takesLines = false } = {}) {
+  const element = html("textarea", {
+    name, rows: 1, placeholder, "aria-label": label, autocomplete: "off", spellcheck: "false", dir: "auto",
+    onkeydown(event) {
+      const isNewLine = event.shiftKey || (takesLines && !event.ctrlKey && !event.metaKey);
+      if (event.key === "Escape") element.blur();
+      if (event.key !== "Enter" || event.isComposing || isNewLine) return;
+      event.preventDefault();
+      element.form.requestSubmit();
+    },
+  });
+  let lastSent = null;
+
+  function show(state) {
+    if (state[name] !== lastSent) element.value = state[name];
+    lastSent = state[name];
+  }
+
+  return { element, show };
+}
+
+// A control that sends some fields together. Each field has an element with a name, and show(state).
+function formControl(fields, action, change) {
+  function onsubmit(event) {
+    event.preventDefault();
+    change(Object.fromEntries(fields.map(({ element }) => [element.name, element.value])));
+  }
+
+  return {
+    element: html("form", { class: "wide", onsubmit }, fields.map(({ element }) => element), html("button", { class: "primary" }, action)),
+    show: (state) => fields.forEach((field) => field.show(state)),
+  };
+}
+
+function switchControl(name, label, change) {
+  const input = html("input", { type: "checkbox", name, onchange: () => change({ [name]: input.checked ? "1" : "" }) });
+  return { element: html("label", { class: "switch" }, input, label), show: (state) => (input.checked = Boolean(state[name])) };
+}
+
+// What a view shows before it has been asked anything. Each example is [text, address].
+function invitationView(text, examples = []) {
+  return html("div", { class: "invitation" },
+    html("p", { class: "muted" }, text),
+    examples.length > 0 && [
+      html("h2", {}, "Try one"),
+      html("ul", {}, examples.map(([example, href]) => html("li", {}, html("a", { href, dir: "auto" }, example)))),
+    ]);
+}
+
+// The one sentence that answers what a view was asked.
+function answerView(...children) {
+  return html("p", { class: "lead" }, children);
+}
+
+function partView(title, ...children) {
+  return html("section", { class: "part" }, html("h2", {}, title), children);
+}
+
+// Each entry is [the class of its swatch, its text].
+function keyView(entries) {
+  return html("ul", { class: "key" }, entries.filter(Boolean).map(([swatch, text]) => html("li", {}, html("i", { class: swatch }), text)));
+}
+
+// A bar for each [name, share].
+function shareBars(shares) {
+  return html("ul", { class: "share-bars" }, shares.map(([name, share]) =>
+    html("li", {}, html("bdi", { title: name }, name), " ", html("span", {}, html("i", { "--share": share })), html("b", {}, probabilityText(share)))));
+}
+
+// Rounding never makes a thing look certain or impossible.
+function probabilityText(share) {
+  if (share > 0.99 && share < 1) return share > 0.999 ? "over 99.9%" : `${(share * 100).toFixed(1)}%`;
+  return share > 0 && share < 0.01 ? "under 1%" : percent(share);
+}
+
+function tableOf(headings, rows) {
+  return html("div", { class: "panel scroll" }, html("table", { class: "results" },
+    html("thead", {}, html("tr", {}, headings.map((heading) => html("th", { scope: "col" }, heading)))),
+    html("tbody", {}, rows.map((cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)))))));
 }
 
 // Shows a message for a while, over whatever is open.

@@ -9,8 +9,11 @@ function wordView(source, run, go) {
     draw(found, state) {
       if (!found) return emptyView("Type a word to see the concepts that its senses fall in.");
       const linkTo = (word) => fragment({ ...state, word, concept: null, node: null });
-      const similar = found.similar.length > 0 && html("p", { class: "similar muted" }, "Also: ",
+      const similar = found.similar.length > 0 && html("p", { class: "similar muted" }, "Longer words: ",
         found.similar.map((word) => [html("a", { href: linkTo(word), dir: "auto" }, word), " "]));
+      const spellings = found.spellings.length > 0 && html("p", { class: "spellings" }, "Other spellings, counted apart: ",
+        found.spellings.map(([word, count], i) => [i > 0 && ", ", html("a", { href: linkTo(word), dir: "auto" }, word), ` (${number(count)})`]));
+      if (!found.occurrences && spellings) return [emptyView("The run has no occurrence with exactly that spelling."), spellings, similar];
       if (!found.occurrences) {
         const hints = wordHints(run, state.word, linkTo);
         return [emptyView("The run clustered no occurrence of that word.", hints, " The Sentence view reads any word."), similar];
@@ -21,6 +24,7 @@ function wordView(source, run, go) {
             html("h2", {}, html("bdi", {}, state.word)),
             html("p", { class: "muted" },
               `${plural(found.occurrences, "occurrence")} in ${plural(found.concepts, "concept")} at layer ${state.layer}`),
+            spellings,
             similar),
           found.byLayer.length > 1 && sensesByLayer(found.byLayer, state)),
         sensesView(found, { ...state, k: null }),
@@ -43,10 +47,11 @@ function sensesView(found, state) {
 
 // A column a layer, with a block for each concept.
 function sensesByLayer(byLayer, state) {
-  return html("div", { class: "stacks" }, byLayer.map(({ layer, counts }) =>
+  return html("figure", { class: "by-layer" }, html("div", { class: "stacks" }, byLayer.map(({ layer, counts }) =>
     html("a", {
       href: fragment({ ...state, layer, concept: null, node: null }),
       title: `Layer ${layer}: ${plural(counts.length, "concept")}`,
       "aria-current": layer === state.layer ? "true" : null,
-    }, html("span", { class: "stack" }, counts.slice(0, 20).map((count) => html("i", { "--count": count }))), layer)));
+    }, html("span", { class: "stack" }, counts.slice(0, 20).map((count) => html("i", { "--count": count }))), layer))),
+  html("figcaption", {}, "By layer: a block for each concept"));
 }
