@@ -1,6 +1,9 @@
 site_name: lc-ray
 site_description: See which concepts a transformer has learned.
 site_dir: build/site
+use_directory_urls: false # a link to a folder shows no page when the site is opened from disk
+exclude_docs: hooks/
+hooks: [docs/hooks/reference.py, docs/hooks/searching.py, docs/hooks/tables.py]
 
 # `make docs` builds with --strict, so each of these warnings fails it.
 validation:
@@ -17,14 +20,21 @@ theme:
     - { media: "(prefers-color-scheme: light)", scheme: default }
     - { media: "(prefers-color-scheme: dark)", scheme: slate }
 
+extra_css: [assets/manual.css]
+extra:
+  polyfills: [assets/search-worker.js, assets/search.js] # these load before the theme's script
+
 markdown_extensions:
+  - attr_list
   - def_list
   - tables
   - pymdownx.superfences
   - toc: { permalink: true }
 
 plugins:
-  - search
+  - search:
+      # Punctuation ends a word too, so that `discover` finds `lc_ray.discover(...)`. A decimal point doesn't.
+      separator: '[\s\-,:;=/()\[\]"]+|\.(?!\d)'
   - mkdocstrings:
       handlers:
         python:
@@ -38,49 +48,56 @@ plugins:
             # The signatures give the types, and a docstring needn't repeat them.
             docstring_options: { warn_missing_types: false, returns_multiple_items: false }
 
+# README.md and docs/index.md list the same groups and pages.
 nav:
-  - Start:
-      - About: index.md
+  - About: index.md
+  - Get started:
       - Tutorial: tutorial.md
       - Glossary: glossary.md
-  - Finding concepts:
+  - Choose what to study:
       - The corpus: corpus.md
       - Models and vectors: models.md
       - Decoders and large models: decoders.md
       - Languages: languages.md
       - Sentences and phrases: units.md
+  - Understand the concepts:
+      - The explorer: explorer.md
       - Tags and alignment: tags.md
       - Taggers: taggers.md
       - Starting from a hypothesis: find.md
       - A study of names: names-study.md
       - Comparing: compare.md
-      - Beside a sparse autoencoder: autoencoders.md
-      - Scoring the concepts: score.md
-  - Do they matter:
+      - Point of view: pov.md
+  - Test whether they matter:
       - Explaining a prediction: explain.md
       - Ablating: ablate.md
       - Steering: steer.md
       - A study of a sentiment model: sentiment-study.md
-  - Using them:
-      - The explorer: explorer.md
+  - Judge their quality:
+      - Scoring the concepts: score.md
+      - Beside a sparse autoencoder: autoencoders.md
+      - Beside the papers: reproduction.md
+  - Label concepts and text:
       - Labels: labels.md
-      - BCN: bcn.md
+      - Concept packs: packs.md
+      - A data set of concepts (BCN): bcn.md
       - A web corpus: web.md
       - Asking a BCN: questions.md
-      - Concept packs: packs.md
-      - Point of view: pov.md
-      - Other tools: peers.md
-  - Running:
-      - Reruns and engines: running.md
+  - Run large jobs:
+      - Running: running.md
       - On a cluster: cluster.md
-      - Python: python.md
-  - Reference:
-      - API reference: api.md
-      - Ward: ward.md
       - Approximate Ward: approximate.md
       - Back ends: backends.md
-      - cuML and faiss on a GPU: cuml.md
+      - cuML and faiss: cuml.md
       - Performance: performance.md
-      - Beside the papers: reproduction.md
+  - Use your own tools:
+      - Python: python.md
+      - Other tools: peers.md
+  - Look something up:
+      - Commands: commands.md
+      - Flags from A to Z: flags.md
+      - API reference: api.md
       - The run folder: run-folder.md
+  - See how it works:
+      - Ward: ward.md
       - Architecture: architecture.md

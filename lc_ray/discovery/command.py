@@ -8,7 +8,14 @@ import typer
 from lc_ray.commands import CORPUS_HELP, Command, DryRun, RunOutput, Summary, required, switched_on
 from lc_ray.discovery.printing import show_run
 from lc_ray.run.settings import RunSettings
+from lc_ray.settings.fields import Layers, setting
 from lc_ray.stages.printing_estimates import show_estimate
+
+
+class DemoSettings(RunSettings):
+    """The settings of a run, with the demo's own default for its help and the manual."""
+
+    layers: Layers = setting([0, 6, 12], "all|0,6,12", "Layers to study; 0 is the embeddings.")
 
 
 def run(
@@ -53,7 +60,7 @@ def sample_corpus() -> str:
 
 def demo(output: RunOutput = None, **settings: Any) -> Summary:
     """Run on the 800 model-written sentences that come with lc-ray, into runs/demo."""
-    settings.setdefault("layers", "0,6,12")
+    settings.setdefault("layers", DemoSettings().layers)
     return run([sample_corpus()], output or "runs/demo", **settings)
 
 
@@ -73,6 +80,6 @@ def _show_setup(summary: Summary) -> None:
 
 COMMANDS = [
     Command("run", run, show, "lc-ray run news.txt -o runs/bert --layers 0,6,12", RunSettings),
-    Command("demo", demo, show, "lc-ray demo -o runs/demo", RunSettings),
+    Command("demo", demo, show, "lc-ray demo -o runs/demo", DemoSettings),
     Command("setup", setup, _show_setup, "lc-ray setup"),
 ]

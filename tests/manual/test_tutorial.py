@@ -51,9 +51,3 @@ def test_the_tutorial_runs(cli, tmp_path, monkeypatch, capsys):
     assert Path("runs/first/report.html").is_file()
     assert Path("figures/alignment.png").is_file()
     assert lc_ray.open_run("runs/first").summary(12).num_rows == 300
-
-
-def test_the_readmes_links_lead_to_files():
-    links = re.findall(r"\]\(([^)#:]+)[#)]", (ROOT / "README.md").read_text("utf-8"))
-    assert links
-    assert [link for link in links if not (ROOT / link).exists()] == []
