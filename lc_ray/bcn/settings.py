@@ -255,12 +255,12 @@ class NeuronSettings(_ReadsLabels, OnEngine):
     label: str | None = setting(
         None, "PREFIX", "Find the neurons of this label and those below it.", affects=_IN_FOLDER_NAME
     )
-    concept: Whole | None = setting(None, "N", "Or of this concept.", affects=_IN_FOLDER_NAME)
+    concept: Whole | None = setting(None, "N", "Find the neurons of this concept.", affects=_IN_FOLDER_NAME)
     layer: Layer = setting(
         None, "N", "In a BCN of several layers, the one that --label or --concept is about.", affects="neurons"
     )
     tag: str | None = setting(
-        None, "TAGSET:TAG", "Or of this tag, among the run's own occurrences.", affects=_IN_FOLDER_NAME
+        None, "TAGSET:TAG", "Find the neurons of this tag, among the run's own occurrences.", affects=_IN_FOLDER_NAME
     )
     layers: Layers = setting(None, "all|0,6,12", "The layers whose neurons are ranked.", affects=_IN_FOLDER_NAME)
     size: Annotated[Count, Field(ge=20, le=50_000)] = setting(
@@ -280,7 +280,7 @@ class NeuronSettings(_ReadsLabels, OnEngine):
         ge=0,
         le=1,
     )
-    l2: Real = setting(0.01, "L2", "Its penalty on squared weights.", affects=_IN_FOLDER_NAME, gt=0, le=100)
+    l2: Real = setting(0.01, "L2", "The probe's penalty on squared weights.", affects=_IN_FOLDER_NAME, gt=0, le=100)
     seed: int = borrowed("seed", affects=_IN_FOLDER_NAME)
     model: PathText | None = _moved_model()
     trust_remote_code: bool = borrowed("trust_remote_code")

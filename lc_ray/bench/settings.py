@@ -22,8 +22,10 @@ def _none_as_empty(value: object) -> object:
 class LimitSettings(Base):
     """The limits that every benchmark has."""
 
-    time_limit: float = setting(600, "SECONDS", "For each contender at each size.", gt=0, allow_inf_nan=False)
-    memory_limit: float | None = setting(None, "GIB", "Likewise; by default 80% of the free RAM.", gt=0, le=2**20)
+    time_limit: float = setting(600, "SECONDS", "The time for each contender at each size.", gt=0, allow_inf_nan=False)
+    memory_limit: float | None = setting(
+        None, "GIB", "The memory for each contender; by default 80% of the free RAM.", gt=0, le=2**20
+    )
 
 
 class DeviceSettings(LimitSettings):

@@ -47,7 +47,7 @@ class SuggestSettings(Base):
     )
     key_variable: str = setting("OPENAI_API_KEY", "NAME", "The environment variable that holds the endpoint's key.")
     concurrency: Annotated[Count, Field(le=64)] = setting(4, "N", "The most requests in flight.")
-    timeout: Real = setting(120, "SECONDS", "For one request.", gt=0, le=3600)
+    timeout: Real = setting(120, "SECONDS", "The time allowed for one request.", gt=0, le=3600)
     layer: Layer = setting(None, "N|last", "By default the run's last.")
     sample: Count | None = setting(None, "N", "Only this many concepts: the ones that annotators get with this seed.")
     seed: int = borrowed("seed")

@@ -91,7 +91,7 @@ class PovSettings(ReadSettings):
         "Search for the probes' sizes and rates with Optuna, as the paper does.",
         affects=Indirect("search"),
     )
-    trials: Count = setting(50, "N", "For each search.", affects=Indirect("search"))
+    trials: Count = setting(50, "N", "How many trials each --search makes.", affects=Indirect("search"))
 
     engine: EngineName = borrowed("engine")
     address: str | None = borrowed("address")

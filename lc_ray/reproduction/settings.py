@@ -47,8 +47,8 @@ class ReproduceSettings(OnEngine):
         ["table1", "layers", "bcn", "pack", "pov"], "P,P", "Which of the parts to make."
     )
     samples: Count = setting(3, "N", "How many samples of the news Table 1 is averaged over.")
-    sentences: Count | None = setting(None, "N", "The sentences in each of those, in place of the size's.")
-    k: Count | None = setting(None, "N", "The concepts of each of those, in place of the size's.")
+    sentences: Count | None = setting(None, "N", "The sentences in each sample for Table 1, in place of the size's.")
+    k: Count | None = setting(None, "N", "The concepts of each sample for Table 1, in place of the size's.")
     causes: bool = setting(True, None, "Test why Table 1 differs: with other taggers, pooling and news.")
     pretokenized: bool = setting(False, None, "NEWS is already split at spaces.")
     other_news: PathText | None = _data("Raw news from another source, for the BCN and to test the corpus's effect.")

@@ -39,7 +39,7 @@ class ScoreSettings(OnEngine, SubjectSettings):
         affects=WRITTEN_ANEW,
     )
     sentences: Annotated[Count, Field(ge=9)] = setting(
-        300, "N", "How many sentences of such text are read. A third are for choosing K.", affects=WRITTEN_ANEW
+        300, "N", "How many sentences of the --text are read. A third are for choosing K.", affects=WRITTEN_ANEW
     )
     sample: Annotated[Count | None, word_for_none("all")] = setting(
         20_000, "N|all", "Use at most so many rows of each labelled table.", affects=WRITTEN_ANEW

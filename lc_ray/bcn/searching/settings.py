@@ -15,9 +15,12 @@ class SearchSettings(QuestionSettings):
     """The settings of `lc-ray bcn search`."""
 
     label: str | None = setting(None, "PREFIX", "Look for this label and those below it.", affects=WRITTEN_ANEW)
-    concept: Whole | None = setting(None, "N", "Or for this concept.", affects=WRITTEN_ANEW)
+    concept: Whole | None = setting(None, "N", "Look for this concept.", affects=WRITTEN_ANEW)
     like: str | None = setting(
-        None, "TEXT", "Or for words like the one [[marked]] in a sentence, or like all its words.", affects=WRITTEN_ANEW
+        None,
+        "TEXT",
+        "Look for words like the one [[marked]] in a sentence, or like all its words.",
+        affects=WRITTEN_ANEW,
     )
     top: Annotated[Count, Field(le=100_000)] = setting(10, "N", "How many to show.", affects=WRITTEN_ANEW)
     rows: Literal["sentences", "documents"] = setting("sentences", None, "What to rank.", affects=WRITTEN_ANEW)
