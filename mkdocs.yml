@@ -3,7 +3,7 @@ site_description: See which concepts a transformer has learned.
 site_dir: build/site
 use_directory_urls: false # a link to a folder shows no page when the site is opened from disk
 exclude_docs: hooks/
-hooks: [docs/hooks/reference.py, docs/hooks/searching.py, docs/hooks/tables.py]
+hooks: [docs/hooks/reference.py, docs/hooks/searching.py, docs/hooks/inline_code.py]
 
 # `make docs` builds with --strict, so each of these warnings fails it.
 validation:
@@ -17,6 +17,7 @@ theme:
   font: false # the site asks no other host for anything
   features: [content.code.copy, navigation.sections, navigation.footer, search.highlight]
   palette:
+    - { media: "(prefers-color-scheme)" } # without this, the colours of a first visit stay for good
     - { media: "(prefers-color-scheme: light)", scheme: default }
     - { media: "(prefers-color-scheme: dark)", scheme: slate }
 
@@ -26,7 +27,6 @@ extra:
 
 markdown_extensions:
   - attr_list
-  - def_list
   - tables
   - pymdownx.superfences
   - toc: { permalink: true }

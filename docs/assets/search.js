@@ -9,10 +9,10 @@
   // The search splits words at hyphens, and reads a leading one as "without". This hyphen looks the same, and does neither.
   const asOneWord = (flag) => flag.replaceAll("-", NON_BREAKING_HYPHEN);
 
-  // The flags are repeated as they were written, so that "threshold" and "min count" find them too.
+  // The flags are repeated as they were written, so that a word such as "count" finds them too.
   function withWholeFlags(section) {
     const flags = new Set(`${section.title} ${section.text}`.match(FLAG));
-    const repeated = flags.size ? `<p><code>${[...flags].join(" ")}</code></p>` : "";
+    const repeated = [...flags].map((flag) => ` <code>${flag}</code>`).join("");
     return {
       ...section,
       title: section.title.replace(FLAG, asOneWord),

@@ -48,11 +48,10 @@ class Parameter:
         value = f" {self.value}" if self.value else ""
         return ", ".join(f"`{spelling}{value}`" for spelling in self.spellings)
 
-    @property
-    def definition(self) -> str:
-        """The parameter's usage, config key and help, as an item of a Markdown definition list."""
-        key = f" <small>config key `{self.key}`</small>" if self.key else ""
-        return f"{self.usage}{key}\n:   {_prose(self.help)}"
+    def definition(self, *remarks: str) -> str:
+        """Give the usage, config key, help and remarks as one paragraph, since a search shows whole paragraphs."""
+        key = f" <small>(config key `{self.key}`)</small>" if self.key else ""
+        return " <br>".join([self.usage + key, _prose(self.help), *remarks]) + "\n{.parameter}"
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,11 @@ class Entry:
     def anchor(self) -> str:
         """The id of the command's heading."""
         return self.name.replace(" ", "-")
+
+    @property
+    def keys(self) -> set[str | None]:
+        """The config keys of the command's parameters."""
+        return {parameter.key for parameter in self.parameters}
 
     @property
     def link(self) -> str:
@@ -130,6 +134,7 @@ def _gives_the_default(word: str, field: FieldInfo) -> bool:
 def _commands_page(commands: list[Entry], submitted: list[Entry]) -> Iterator[str]:
     """Yield the blocks of the page of commands: an overview, and then a section for each command and job."""
     rows = [f"| {entry.link} | {_prose(entry.help.splitlines()[0])} |" for entry in commands]
+    yield "## Overview"
     yield "\n".join(["| Command | What it does |", "|---|---|", *rows])
     for entry in commands:
         yield from _introduction(entry, "##")
@@ -150,14 +155,13 @@ def _definitions(parameters: list[Parameter]) -> Iterator[str]:
     """Yield a definition for each parameter, except for those that every command has."""
     for parameter in parameters:
         if set(parameter.spellings).isdisjoint(COMMON_FLAGS):
-            yield parameter.definition
+            yield parameter.definition()
 
 
 def _job_section(job: Entry, commands: list[Entry]) -> Iterator[str]:
     """Yield a job's section, which gives only how the job differs from the command that is most like it."""
     model, own = _compared(job, commands)
-    keys = {parameter.key for parameter in job.parameters}
-    lacking = ", ".join(parameter.usage for parameter in model.parameters if parameter.key not in keys)
+    lacking = ", ".join(parameter.usage for parameter in model.parameters if parameter.key not in job.keys)
     yield from _introduction(job, "###")
     exception = f" except {lacking}" if lacking else ""
     ending = ", and these:" if own else "."
@@ -167,10 +171,8 @@ def _job_section(job: Entry, commands: list[Entry]) -> Iterator[str]:
 
 def _compared(job: Entry, commands: list[Entry]) -> tuple[Entry, list[Parameter]]:
     """Find the command that shares most config keys with a job, and list the job's parameters that it lacks."""
-    keys = {parameter.key for parameter in job.parameters}
-    model = min(commands, key=lambda entry: len(keys ^ {parameter.key for parameter in entry.parameters}))
-    shared = {parameter.key for parameter in model.parameters}
-    return model, [parameter for parameter in job.parameters if parameter.key not in shared]
+    model = max(commands, key=lambda entry: len(job.keys & entry.keys))
+    return model, [parameter for parameter in job.parameters if parameter.key not in model.keys]
 
 
 def _flags_page(commands: list[Entry], submitted: list[Entry]) -> Iterator[str]:
@@ -186,15 +188,15 @@ def _flags_page(commands: list[Entry], submitted: list[Entry]) -> Iterator[str]:
 
 
 def _flag_section(meanings: dict[Parameter, list[Entry]], command_count: int) -> Iterator[str]:
-    """Yield the section of one flag, given the commands that have each of its meanings."""
+    """Yield the section of one flag, given the commands that have each meaning. The commonest comes first."""
     first = next(iter(meanings))
     anchor = first.spellings[0].lstrip("-")
     # A heading is what a search finds first, so it has every spelling. The table of contents has only the main one.
     spellings = dict.fromkeys(spelling for meaning in meanings for spelling in meaning.spellings)
     yield f'## {", ".join(spellings)} {{#{anchor} data-toc-label="{first.spellings[0]}"}}'
-    for meaning, entries in meanings.items():
+    for meaning, entries in sorted(meanings.items(), key=lambda item: -len(item[1])):
         users = "every command" if len(entries) == command_count else ", ".join(entry.link for entry in entries)
-        yield f"{meaning.definition} <br>In {users}."
+        yield meaning.definition(f"In {users}.")
 
 
 def _prose(text: str) -> str:

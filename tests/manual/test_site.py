@@ -21,7 +21,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted(path.stem for path in (ROOT / "docs").glob("*.md"))
 MADE_BY_THE_BUILD = {"api", "commands", "flags"}
 GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-STRUCTURE = set("h1 h2 h3 h4 ol ul li dl table tr th td pre code a img em strong s blockquote hr br".split())
+BLOCKS = {"h1", "h2", "h3", "h4", "ol", "ul", "li", "table", "tr", "th", "td", "pre", "blockquote", "hr"}
+STRUCTURE = BLOCKS | {"code", "a", "img", "em", "strong", "s", "br"}
 
 # One process builds the site and starts the browser.
 pytestmark = pytest.mark.xdist_group("browser")
@@ -35,7 +36,7 @@ def site(tmp_path_factory):
 
 
 class Page(HTMLParser):
-    """What some HTML shows, as a list of tags and words, with its ids and with the addresses that it names."""
+    """What some HTML shows, as an outline of tags and words, with its ids and with the addresses that it names."""
 
     def __init__(self, markup):
         super().__init__()
@@ -158,7 +159,7 @@ def test_each_command_lists_all_its_arguments_and_flags(site):
     listed = sections(site, "commands")
     for anchor, key, spellings in parameters():
         if key not in ("config", "json"):
-            assert f"config key {key} " in listed[anchor]
+            assert f"(config key {key})" in listed[anchor]
             assert [flag for flag in spellings if flag[0] == "-" and flag not in listed[anchor]] == []
 
 
@@ -170,7 +171,7 @@ def test_each_flag_has_a_heading(site):
 @pytest.mark.parametrize(
     ("anchor", "text"),
     [
-        ("run", "--min-count N config key min_count Drop words seen fewer times. Default: 2."),
+        ("run", "--min-count N (config key min_count) Drop words seen fewer times. Default: 2."),
         ("run", "twice the square root of the occurrences. Default: auto."),
         ("run", "Ranges such as 9-12 work too. Default: all."),
         ("demo", "0 is the embeddings. Default: 0,6,12."),
@@ -228,11 +229,13 @@ def test_a_reader_finds_a_flag_and_its_command_and_no_request_leaves(visit, addr
     search(page, "-k", "flags.html#k")
     search(page, "--layer", "flags.html#layer")
     search(page, "--min-cou", "flags.html#min-count")
-    search(page, "min-firings", "flags.html#min-firings")
     search(page, "slurm", "cluster.html#slurm")
     search(page, "build_bcn", "api.html#lc_ray.build_bcn")
+    page.get_by_role("textbox", name="Search").fill("firings")
+    page.keyboard.press("End")
+    page.locator(".md-search-result a[href$='#min-firings']").wait_for()
     search(page, "--min-count", "flags.html#min-count").click()
-    page.locator("#min-count + dl").get_by_role("link", name="run").click()
+    page.locator("#min-count + p").get_by_role("link", name="run").click()
     page.wait_for_url(f"{address}/commands.html#run")
     assert [url for url in requested if not url.startswith((address, "blob:"))] == []
 
