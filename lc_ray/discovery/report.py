@@ -41,7 +41,8 @@ def _largest_that_fits(stored: Stored, largest: int) -> tuple[dict[str, Any], by
     """Try less and less detail until the page fits, and return its data and its bytes."""
     about = overview(stored)
     types = [stored.table(f"concepts/{layer}", "about", ["types"])["types"].to_numpy() for layer in stored.layers]
-    ladder = details(types, stored["occurrences"].tables["vocabulary"].rows, largest)
+    in_sentences = about["counts"]["words"] if stored.unit == SENTENCE else 0
+    ladder = details(types, stored["occurrences"].tables["vocabulary"].rows, in_sentences, largest)
     gatherer = _ConceptGatherer(stored, ladder[0])
     for detail in ladder:
         concepts, sentences = gatherer.trimmed(detail)
@@ -161,11 +162,12 @@ class _ConceptGatherer:
             by_layer[layer] = []
             for concept in sorted(largest_first[: detail.concepts], key=lambda concept: concept["concept"]):
                 examples = [example(token_id) for token_id in concept["examples"][: detail.sentences]]
+                words = concept["words"][: detail.keywords if self._words.of_sentences else detail.words]
                 of_words = [
                     example(token_id) if leads or detail.quoted == EVERYWHERE else 0
-                    for token_id, leads in (concept["ofWords"] if detail.quoted else [])
+                    for token_id, leads in concept["ofWords"][: len(words) if detail.quoted else 0]
                 ]
-                kept = {"words": concept["words"][: detail.words], "examples": examples, "ofWords": of_words}
+                kept = {"words": words, "examples": examples, "ofWords": of_words}
                 by_layer[layer].append(concept | kept)
         return by_layer, list(places)
 
@@ -187,7 +189,7 @@ class _ConceptGatherer:
         for row in rows:
             concept = row["concept"]
             counted = self._words.count(members[concept])
-            keywords = self._words.keywords(counted)
+            keywords = self._words.keywords(counted, self._detail.keywords)
             row["words"] = keywords or self._words.spelled(counted, 0, self._detail.words)
             if self._words.of_sentences:
                 row["ofSentences"] = True

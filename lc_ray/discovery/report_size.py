@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lc_ray.run.keywords import MOST_KEYWORDS
+
 LARGEST = 12_000_000  # bytes
 # Which words have a sentence of their own: each word of each concept, or each word in the concept that has most of it,
 # which is where a search for it leads.
@@ -40,14 +42,22 @@ class Detail:
     sentences: int
     quoted: str | None
 
+    @property
+    def keywords(self) -> int | None:
+        """How many words a concept of sentences lists. None stands for all that its sentences have."""
+        return None if self.quoted == EVERYWHERE else min(self.words or MOST_KEYWORDS, MOST_KEYWORDS)
 
-def details(types: list[np.ndarray], vocabulary: int, largest: int) -> list[Detail]:
+
+def details(types: list[np.ndarray], vocabulary: int, in_sentences: int, largest: int) -> list[Detail]:
     """List the details to try, from the most down. `types` has each layer's concepts' numbers of word types.
 
-    `vocabulary` is the number of word types in all. Details that can't possibly fit in `largest` bytes are left out,
-    so that nothing is gathered for them.
+    `vocabulary` is the number of word types in all, and `in_sentences` that of the words in a run of whole sentences.
+    Details that can't fit in `largest` bytes are left out, so that nothing is gathered for them.
     """
     ladder = [Detail(max(map(len, types)), *step) for step in _STEPS]
+    # About half of the words in a concept's sentences are different ones.
+    if len(types) * in_sentences * (_WORD_BYTES + _POINTER_BYTES) / 2 > largest:
+        del ladder[0]
     while ladder[-1].concepts:
         ladder.append(replace(ladder[-1], concepts=int(ladder[-1].concepts * _CONCEPTS_KEPT_IN_A_STEP)))
     return [detail for detail in ladder if _least_bytes(types, vocabulary, detail) <= largest]
@@ -78,4 +88,6 @@ def left_out(layers: list[dict[str, Any]], detail: Detail, largest: int) -> list
     if shortened:
         subject = "One concept has only its" if shortened == 1 else f"{shortened:,} concepts have only their"
         lacks.append(f"{subject} {detail.words} most frequent words here, and the search knows no others.")
+    if len(of_words) < len(concepts) and detail.keywords:
+        lacks.append(f"A concept has only its {detail.keywords} keywords here, and the search knows no other words.")
     return [f"This file is kept under {largest / 1e6:g} MB.", *lacks] if lacks else []

@@ -38,7 +38,7 @@ def concept_title(concept: Mapping[str, Any]) -> str:
 
 def doubt(unit: Mapping[str, Any]) -> str:
     """Mark a word's concept if the classifier is not sure of it."""
-    return f" (doubtful: {math.floor(100 * unit['confidence'])}%)" if unit["is_doubtful"] else ""
+    return f" (only {math.floor(100 * unit['confidence'])}% sure)" if unit["is_doubtful"] else ""
 
 
 def faithfulness(explanation: Mapping[str, Any]) -> str:

@@ -25,6 +25,7 @@ class Asked(BaseModel, frozen=True):
     layer: int
     text: TypedIn
     position: int | None = Field(None, ge=0)
+    all_words: bool = False  # whether a word that is unlike anything clustered gets a concept too
 
 
 class ModelOutput:
@@ -88,7 +89,10 @@ class ModelOutput:
         from lc_ray.explanation.wording import faithfulness
 
         assign = best_way(views.stored, asked.layer)
-        settings = ExplainSettings.model_validate({"layer": asked.layer, "assign": assign, "position": asked.position})
+        words = "all" if asked.all_words else "known"
+        settings = ExplainSettings.model_validate(
+            {"layer": asked.layer, "assign": assign, "position": asked.position, "words": words}
+        )
         subject = self._subject(views, "explain")
         text = one_text(subject, asked.text, pretokenized=None)
         question = question_of(subject, settings)

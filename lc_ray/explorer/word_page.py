@@ -1,7 +1,9 @@
 """The page of one word: the concepts that its occurrences fall in."""
 
 import numpy as np
+import pyarrow.compute as pc
 
+from lc_ray.explorer.index import Index
 from lc_ray.explorer.views import Json, Place, Views
 
 # A word's concepts at a time, the sentences for each, and other words that hold it.
@@ -15,7 +17,6 @@ def word(views: Views, place: Place) -> Json:
     layer = views.layer(place.layer)
     index = views.index
     typed = " ".join(place.word.split())
-    matches = index.words_like(typed)
     exact = index.spelled_as(typed)
     members = np.flatnonzero(index.occurrences_of(exact))
     concept_of = layer.concepts.assignment()[members]
@@ -30,9 +31,6 @@ def word(views: Views, place: Place) -> Json:
     for other in views.layers.values():
         _, sizes = np.unique(other.concepts.assignment()[members], return_counts=True)
         by_layer.append({"layer": other.number, "counts": sorted(sizes.tolist(), reverse=True)})
-    # The other sentences that hold the word's letters are no words to offer.
-    commonest = matches.holding[:0] if index.words.of_sentences else matches.holding[: _SIMILAR + len(matches.whole)]
-    similar = commonest[~np.isin(commonest, matches.whole)][:_SIMILAR]
     return {
         "occurrences": len(members),
         "concepts": len(concepts),
@@ -42,5 +40,17 @@ def word(views: Views, place: Place) -> Json:
         "spellings": [
             (other, int(index.occurrences_of(index.spelled_as(other)).sum())) for other in index.other_spellings(typed)
         ],
-        "similar": index.words.spellings.take(similar).to_pylist(),
+        "similar": _longer_words(index, typed),
     }
+
+
+def _longer_words(index: Index, typed: str) -> list[str]:
+    """List the commonest words that hold the typed one. Its capitals, if it has any, must be theirs too."""
+    # The other sentences that hold the word's letters are no words to offer.
+    if index.words.of_sentences:
+        return []
+    matches = index.words_like(typed)
+    longer = index.words.spellings.take(np.setdiff1d(matches.holding, matches.whole))
+    if typed != typed.lower():
+        longer = longer.filter(pc.match_substring(longer, typed))
+    return longer[:_SIMILAR].to_pylist()

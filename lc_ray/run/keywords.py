@@ -26,17 +26,18 @@ class Keywords:
         self._share_of_all = counts @ self._holds / counts.sum()
         self._has_letter = pc.match_substring_regex(self._words, r"\pL").to_numpy(zero_copy_only=False)
 
-    def of(self, sentences: np.ndarray, counts: np.ndarray) -> list[tuple[str, int]]:
+    def of(self, sentences: np.ndarray, counts: np.ndarray, most: int | None = MOST_KEYWORDS) -> list[tuple[str, int]]:
         """Rank a group's words by how much commoner they are in it than in all the sentences.
 
         The group has `counts` of each of these distinct `sentences`. Each word comes with how many of them hold it.
+        `most` is how many words are listed, or None for all.
         """
         in_group = counts @ self._holds[sentences]
         words = np.flatnonzero(in_group)
         count = in_group[words]
         # Less one, a word of a single sentence scores nothing, however rare it is elsewhere.
         score = (count - 1) * np.log(count / counts.sum() / self._share_of_all[words])
-        best = np.lexsort((-count, -score, ~self._has_letter[words]))[:MOST_KEYWORDS]
+        best = np.lexsort((-count, -score, ~self._has_letter[words]))[:most]
         return list(zip(self._words.take(words[best]).to_pylist(), count[best].tolist(), strict=True))
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import rows_of
-from lc_ray.run.keywords import Keywords
+from lc_ray.run.keywords import MOST_KEYWORDS, Keywords
 from lc_ray.run.names import WORDS_IN_NAME, distinctiveness, name_of
 from lc_ray.run.stored import Stored
 
@@ -86,9 +86,9 @@ class WordIndex:
         """Name a group as `Run.summary` does. One of sentences is named after its `keywords`."""
         return name_of([word for word, _ in keywords] if keywords else self.words_in_name(counted))
 
-    def keywords(self, counted: WordCounts) -> list[tuple[str, int]] | None:
+    def keywords(self, counted: WordCounts, most: int | None = MOST_KEYWORDS) -> list[tuple[str, int]] | None:
         """List the words that stand for some counted sentences, or return None if the occurrences aren't sentences."""
-        return self._keywords.of(counted.words, counted.counts) if self._keywords else None
+        return self._keywords.of(counted.words, counted.counts, most) if self._keywords else None
 
     def in_turns(self, token_ids: np.ndarray, words: np.ndarray) -> np.ndarray:
         """Select the occurrences of some words, and order them so that the words take turns.

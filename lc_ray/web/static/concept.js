@@ -9,6 +9,16 @@ function sentenceView({ written: [before, marked, after] }) {
   return html("li", { dir: "auto" }, before, before || after ? html("mark", {}, marked) : marked, after);
 }
 
+// Where an occurrence is a whole sentence, this marks in it the word for which it is shown.
+function sentenceWith(word) {
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}])${word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")}(?![\\p{L}\\p{N}])`, "u");
+  return (sentence) => {
+    const [before, marked, after] = sentence.written;
+    const at = word && !before && !after ? marked.search(whole) : -1;
+    return sentenceView(at < 0 ? sentence : { written: [marked.slice(0, at), word, marked.slice(at + word.length)] });
+  };
+}
+
 // A concept's words, with a button for the rest of them.
 function allWordsView(concept, state, source, onWord) {
   const sought = soughtIn(state);
@@ -56,12 +66,12 @@ function wordsInContext(concept, sentences, state, source, first = "", onChosen 
   }
 
   function listView(word, found) {
-    const list = html("ul", { class: "sentences" }, found.sentences.map(sentenceView));
+    const list = html("ul", { class: "sentences" }, found.sentences.map(sentenceWith(word)));
     const askFrom = async (offset) => {
       const page = await source.sentences({ ...state, word, offset });
       return { total: page.total, items: page.sentences };
     };
-    const append = (more) => list.append(...more.map(sentenceView));
+    const append = (more) => list.append(...more.map(sentenceWith(word)));
     const lack = source.hasEverything
       ? "This concept doesn’t have that word."
       : "This file has no sentence for that word here. `lc-ray serve RUN` shows them all.";

@@ -19,6 +19,20 @@ function conceptTitle(card) {
   return first ? first.label + (first.model ? " (model-labelled)" : "") : card.name;
 }
 
+function doubtText({ confidence }) {
+  return `only ${confidenceText(confidence)} sure`;
+}
+
+// Says how many words got no concept for being unlike the run's, and offers to guess theirs all the same.
+function unknownWordsView({ words }, state) {
+  const link = (guess, text) => html("a", { href: fragment({ ...state, guess }) }, text);
+  if (state.guess) return noteView("Even words that are unlike anything that the run clustered have a concept here, which may be wrong. ", link("", "Leave those out"));
+  const unknown = words.filter(({ concept, confidence }) => concept === null && confidence !== null).length;
+  return unknown > 0 && noteView(
+    `${number(unknown)} of the ${plural(words.length, "word")} ${unknown === 1 ? "is" : "are"} unlike anything that the run clustered, and so in no concept. `,
+    link("1", "Show the likeliest concepts all the same"));
+}
+
 // What the model says, as the beginning of a sentence.
 function predictionText({ kind, isMultiLabel, prediction, probability, probabilities, position, words }) {
   const said = [quoted(classText(prediction)), ` (${probabilityText(probability)})`];
@@ -37,10 +51,10 @@ function leadView(found, cards, state) {
   const target = found.explained === found.prediction ? "that" : quoted(classText(found.explained));
   if (!first) return answerView(predictionText(found), ", and no word of the text speaks for ", target, ".");
   const link = card && html("a", { href: conceptLink(card, state) }, html("bdi", {}, conceptTitle(card)));
-  const belonging = first.is_doubtful || found.threshold === null ? ", which may belong to the concept " : ", which belongs to the concept ";
+  const belonging = first.is_doubtful || found.threshold === null || state.guess ? ", which may belong to the concept " : ", which belongs to the concept ";
   return answerView(
     predictionText(found), ", and the word that speaks most for ", target, " is ", quoted(first.word),
-    card ? [belonging, link, first.is_doubtful && ` (a doubtful guess, at ${confidenceText(first.confidence)})`] : ", which is in no concept",
+    card ? [belonging, link, first.is_doubtful && ` (doubtful: ${doubtText(first)})`] : ", which is in no concept",
     ".");
 }
 
@@ -51,11 +65,11 @@ function attributedText({ words, position, top }, cards, state, onWord) {
 
   function token(word) {
     const card = cards.get(word.concept);
-    const classes = ["token weighed", word.attribution < 0 ? "against" : "for", word.position === position && "asked",
+    const classes = ["token weighed", word.attribution < 0 ? "against" : "for", word.position === position && "read-at",
       word.is_doubtful && "doubtful", !card && "without"];
     const text = html("b", {}, word.word);
     const concept = card ? conceptTitle(card) : "no concept";
-    const doubt = word.is_doubtful ? ` (doubtful: ${confidenceText(word.confidence)})` : "";
+    const doubt = word.is_doubtful ? ` (${doubtText(word)})` : "";
     const attributes = {
       class: classes.filter(Boolean).join(" "),
       title: `${signed(word.attribution)} · ${concept}${doubt}`,
@@ -66,7 +80,7 @@ function attributedText({ words, position, top }, cards, state, onWord) {
       (!isLong || top.some((unit) => unit.position === word.position)) && [
         html("small", {}, signed(word.attribution)),
         html("small", {}, card ? html("a", { href: conceptLink(card, state) }, concept.replaceAll(", ", " ")) : concept),
-        word.is_doubtful && html("small", {}, `doubtful: ${confidenceText(word.confidence)}`),
+        word.is_doubtful && html("small", {}, doubtText(word)),
       ]);
   }
 
@@ -76,7 +90,7 @@ function attributedText({ words, position, top }, cards, state, onWord) {
 function drivingConcept(concept, card, { top }, state) {
   const wordView = (word, i) => [
     i > 0 && ", ", quoted(word.word), ` ${signed(word.attribution)}`,
-    word.is_doubtful && html("span", { class: "doubt" }, `doubtful: ${confidenceText(word.confidence)}`),
+    word.is_doubtful && html("span", { class: "doubt" }, `doubtful: ${doubtText(word)}`),
   ];
   const shares = Object.entries(concept.class_shares).slice(0, CLASSES_SHOWN);
   return html("div", { class: "sense" },
@@ -100,6 +114,7 @@ function explanationView(found, state, onWord) {
     html("p", { class: ["failed", "unclear"].includes(verdict) ? `check note ${verdict}` : "check muted" }, found.check),
     classes.length > 1 && partView("What the model predicts", shareBars(classes)),
     partView("The words behind it",
+      unknownWordsView(found, state),
       html("figure", {},
         attributedText(found, cards, state, isByWord && onWord),
         keyView([
@@ -137,14 +152,15 @@ function explainView(source, run, go) {
   // The word whose tag is explained, which holds only for the text that it was chosen in.
   let chosen = { text: null, position: null };
 
-  async function load({ layer, text }) {
-    if (text.trim()) return compute("explain", { layer, text, position: chosen.text === text ? chosen.position : null });
+  async function load({ layer, text, guess }) {
+    const position = chosen.text === text ? chosen.position : null;
+    if (text.trim()) return compute("explain", { layer, text, position, all_words: Boolean(guess) });
     const [{ examples }, head] = await Promise.all([ask("examples"), modelHead()]);
     return { examples, head };
   }
 
   const view = loadedView(go, {
-    keys: ["layer", "text"],
+    keys: ["layer", "text", "guess"],
     controls: (change) => [layerControl(run, change), sentenceControl(change, "Explain", "Type or paste a text, then press Enter")],
     load,
     sequence: ({ concepts = [] }) => concepts.map(({ concept }) => concept),

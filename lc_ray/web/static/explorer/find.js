@@ -2,6 +2,7 @@
 
 const MISSES_SHOWN = 15;
 const EXAMPLE_WORDS = 4;
+const EXAMPLE_LISTS = 3;
 
 function pValueText(value) {
   return `p = ${value.toPrecision(1)}`;
@@ -72,11 +73,12 @@ function findingsView(found, state, go) {
     const best = fits.toSorted((a, b) => b.score - a.score)[0];
     const joiner = state[field].match(/\n|[,;] ?/)?.[0] ?? " ";
     const add = (word) => go({ ...state, concept: null, node: null, [field]: state[field].trim() + joiner + word });
-    return html("section", { class: "part" },
+    return [
       fitLead(best, list, state),
       html("p", { class: "muted" }, `The list has ${plural(words, "word")} with ${plural(occurrences, "occurrence")}. A cluster may be of any size, whatever the run’s K.`),
       fitsTable(fits, state),
-      nearMissesView(found.near_misses.filter((miss) => miss.list === list), best, state, found.areExamples ? null : add));
+      nearMissesView(found.near_misses.filter((miss) => miss.list === list), best, state, found.areExamples ? null : add),
+    ];
   }
 
   return [
@@ -101,14 +103,17 @@ function findView(source, run, go) {
       switchControl("anycase", "Any letter case", change),
     ],
     load({ layer, words, against, anycase }) {
-      if (!words.trim() && !against.trim()) return ask("concepts", { layer, limit: 3 }).then(({ concepts }) => ({ concepts }));
+      if (!words.trim() && !against.trim()) return ask("concepts", { layer }).then(({ concepts }) => ({ concepts }));
       return compute("find", { words, against, any_case: Boolean(anycase) });
     },
     sequence: () => [],
     draw(found, state) {
       if (!found.concepts) return findingsView(found, state, go);
-      const lists = found.concepts.filter((concept) => !concept.ofSentences && concept.words.length > 1)
-        .map((concept) => concept.words.slice(0, EXAMPLE_WORDS).map(([word]) => word).join(", "));
+      if (found.concepts[0].ofSentences) return emptyView("Find needs a run of words or phrases, and this one is of whole sentences.");
+      const lists = found.concepts
+        .map((concept) => concept.words.map(([word]) => word).filter((word) => /^\p{L}{4,}$/u.test(word)))
+        .filter((words) => words.length >= EXAMPLE_WORDS)
+        .slice(0, EXAMPLE_LISTS).map((words) => words.slice(0, EXAMPLE_WORDS).join(", "));
       return invitationView(
         "Has the model a concept that you suspect? Give a few of its words, and see the cluster of each layer that fits them best. " +
         "For one sense of a word, give a sentence a line with the word in [brackets].",

@@ -53,6 +53,7 @@ function mapView(source, run, go) {
     await view.show(state, afresh);
     // The panel beside the map has to take its room first.
     await new Promise(requestAnimationFrame);
+    if (namesAConcept(state) && matchMedia("(max-width: 760px)").matches) map?.element.scrollIntoView();
     map?.choose(state.k === null ? state.concept : null, !inAddress);
   }
 

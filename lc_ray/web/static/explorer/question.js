@@ -151,8 +151,8 @@ function acceptOwnButton(alone, about, attempt, onAccepted) {
     const { accepted, undo } = await save("alone", { ...about, until: alone.until });
     onAccepted(accepted ? `Accepted ${plural(accepted, "answer")}` : "Nothing was accepted, since the answers have changed meanwhile", undo);
   });
-  return alone && button(`Accept my ${plural(alone.count, "answer")}`, onSingleClick(accept), {
-    class: "primary accept-own", title: "You are the only annotator of this layer. Once accepted, your labels show on the concepts and go into exports.",
+  return alone && button(`I work alone: accept my ${plural(alone.count, "answer")}`, onSingleClick(accept), {
+    class: "accept-own", title: "You are the only annotator of this layer. Once accepted, your labels show on the concepts and go into exports.",
   });
 }
 

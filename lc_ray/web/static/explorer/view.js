@@ -22,7 +22,7 @@ function loadedView(go, { keys, controls, load, draw, sequence = null }) {
     concepts = [];
     loading = body.load(() => load(asked), (answer) => {
       concepts = (answer && sequence?.(answer)) || [];
-      return [answer?.notes?.map((note) => noteView(note)), draw(answer, asked)];
+      return withNotes(present([draw(answer, asked)]), answer?.notes ?? []);
     });
     return loading;
   }
@@ -42,6 +42,12 @@ function loadedView(go, { keys, controls, load, draw, sequence = null }) {
     search: element.querySelector("input[type=search], textarea"),
     sequence: sequence && (() => loading.then(() => concepts)),
   };
+}
+
+// Notes go beneath the sentence that gives the answer, or else at the top.
+function withNotes(parts, notes) {
+  const place = parts[0]?.matches(".lead") ? 1 : 0;
+  return parts.toSpliced(place, 0, notes.map((note) => noteView(note)));
 }
 
 // A field for text of any length, which may be pasted. Enter sends its form, unless lines are what it takes.

@@ -38,7 +38,7 @@ function sensesView(found, state) {
     conceptCard(concept, state),
     html("div", {},
       html("h4", {}, `${number(count)} of ${number(found.occurrences)}`),
-      html("ul", { class: "sentences" }, sentences.map(sentenceView))));
+      html("ul", { class: "sentences" }, sentences.map(sentenceWith(state.word.trim())))));
   const list = html("div", {}, found.senses.map(senseView));
   const askFrom = async (offset) => ({ total: found.concepts, items: (await ask("word", { ...state, offset })).senses });
   const append = (senses) => list.append(...senses.map(senseView));
