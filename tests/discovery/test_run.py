@@ -1,6 +1,7 @@
 """What `open_run` gives."""
 
 import json
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -67,7 +68,7 @@ def test_summary_and_concept_agree_with_the_tables(news_run):
         own = Counter(t["word"] for t in tokens if labels[t["token_id"]] == row["concept"])
         assert dict(zip(row["words"], row["counts"], strict=True)) == own
         assert (row["size"], row["types"]) == (own.total(), len(own))
-        assert row["counts"] == sorted(row["counts"], reverse=True) and row["name"] == ", ".join(row["words"][:3])
+        assert row["counts"] == sorted(row["counts"], reverse=True)
         mine = [p for p in pairs if (p["layer"], p["concept"]) == (0, row["concept"])]
         assert row["tags"] == [f"{p['tagset']}:{p['tag']}" for p in mine]
     expected = [" ".join(sentences[t["sentence_id"]]) for t in tokens if labels[t["token_id"]] == 7]
@@ -83,7 +84,35 @@ def test_the_reports_examples_point_at_the_concepts_own_words(news_run):
         assert len(concept["examples"]) == min(5, concept["size"])
         for place, start, stop in concept["examples"]:
             assert (data["sentences"][place], data["sentences"][place][start:stop], concept["concept"]) in quoted
+        for (word, _), (place, start, stop) in zip(concept["words"], concept["ofWords"], strict=True):
+            assert data["sentences"][place][start:stop] == word
+            assert (data["sentences"][place], word, concept["concept"]) in quoted
     assert data["leftOut"] == []
+
+
+def test_a_report_with_less_room_quotes_each_word_where_a_search_for_it_leads(news_run):
+    data = report_data(news_run._stored, len(render(report_data(news_run._stored)).encode()) - 1)
+    most = {}
+    most_quoted = {}
+    for concept in data["layers"][3]["concepts"]:
+        for (word, count), example in zip(concept["words"], concept["ofWords"], strict=True):
+            most[word] = max(count, most.get(word, 0))
+            if example:
+                most_quoted[word] = count
+    assert most_quoted == most
+    assert any(0 in concept["ofWords"] for concept in data["layers"][3]["concepts"])
+
+
+def test_a_concept_is_named_by_the_words_that_set_it_apart(news_run):
+    in_corpus = Counter(word for words in news_run.sentences()["words"].to_pylist() for word in words)
+    total = sum(in_corpus[word] for word in set(news_run.tokens()["word"].to_pylist()))
+    summary = news_run.summary(3).to_pylist()
+    for row in summary:
+        counts = dict(zip(row["words"], row["counts"], strict=True))
+        scores = {word: n * math.log(n / row["size"] / (in_corpus[word] / total)) for word, n in counts.items()}
+        assert row["name"] == ", ".join(sorted(scores, key=lambda word: (-round(scores[word], 9), word))[:3])
+    assert news_run._stored.names(3).to_pylist() == [row["name"] for row in summary]
+    assert any(row["name"] != ", ".join(row["words"][:3]) for row in summary)
 
 
 @pytest.mark.parametrize("largest", [200_000, 100_000])

@@ -84,6 +84,47 @@ def test_no_letter_answers_by_itself_and_undo_outlives_a_reload(visit, url, own_
     assert standing(own_run) == []
 
 
+def test_a_newcomer_sees_the_guidelines_and_accepts_their_own_answers(visit, url, own_run):
+    expect(visit(f"{url}#view=annotate").locator(".guidelines li").first).to_be_in_viewport()
+    page = annotator(visit, url, "ann")
+    page.keyboard.type("Can’t judge\n")
+    ready(page, 1)
+    page.keyboard.type("n;SEM:x\n")
+    expect(page.locator(".answer .note")).to_contain_text("“n” is an answer")
+    page.get_by_label("Remove n").click()
+    page.keyboard.press("Enter")
+    ready(page, 2)
+    page.locator("text=accept my 2 answers").click()
+    expect(page.locator(".saved")).to_have_text("Accepted 2 answers")
+    assert standing(own_run, "consolidated") == [("consolidated", "unsure"), ("consolidated", "yes", "SEM:x")]
+    page.locator(".undo").click()
+    expect(page.locator(".accept-own")).to_be_visible()
+    assert standing(own_run) == [("ann", "unsure"), ("ann", "yes", "SEM:x")]
+
+
+def test_n_on_a_concepts_own_page_is_an_answer(visit, url, own_run):
+    page = visit(f"{url}#concept=1")
+    page.locator("text=Add a label").click()
+    page.locator("[name=label]").press_sequentially("n\n")
+    expect(page.locator(".own-labels")).to_contain_text("Consolidated: No")
+    assert standing(own_run) == [("consolidated", "no")]
+
+
+def test_a_rename_far_down_the_tree_is_confirmed_in_view(visit, url, give):
+    give(*[("ann", n, "yes", *(f"SEM:g{n}:{i}" for i in range(5))) for n in range(12)])
+    page = visit(f"{url}#view=labels")
+    page.get_by_label("Rename SEM:g5", exact=True).click()
+    page.keyboard.type("SEM:g55\n")
+    expect(page.locator(".saved")).to_be_in_viewport()
+    expect(page.locator(".undo")).to_be_in_viewport()
+    assert page.evaluate("scrollY") > 0
+
+    page.goto(f"{url}#view=consolidate")
+    page.locator("text=I am not annotating").click()
+    page.locator("[name=find]").fill("label:SEM:g1")
+    expect(page.locator(".row .id")).to_have_text(["Q1 #1"])
+
+
 def test_a_slow_or_lost_save_lands_once_and_in_its_place(visit, url, own_run):
     page, held = annotator(visit, url, "ann"), []
     page.route("**/api/answer", lambda request: held.append(request), times=1)

@@ -18,8 +18,10 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 import lc_ray
 from lc_ray.explorer.guard import LARGEST_BODY
+from lc_ray.explorer.messages import for_page
 from lc_ray.explorer.serve import open_explorer
 from lc_ray.explorer.settings import ServeSettings
+from lc_ray.explorer.slow_answers import SlowAnswers
 from lc_ray.explorer.tree import Tree, in_leaf_order
 from lc_ray.labels.store import LabelStore
 from lc_ray.store.folder import Folder
@@ -151,14 +153,135 @@ def test_a_concept_has_its_relatives_neighbours_and_ways(news, news_run):
 
 
 def test_a_words_senses_and_the_map(news, news_run):
-    own = news_run.tokens().to_pandas()["word"].str.lower() == "the"
-    senses = news.ask("word", layer=3, word=" THE")["senses"]
+    own = news_run.tokens().to_pandas()["word"] == "the"
+    senses = news.ask("word", layer=3, word=" the")["senses"]
     assert {s["concept"]["concept"]: s["count"] for s in senses} == Counter(news_run.concepts(3)[own].tolist())
     points = news.ask("map", layer=3, filter="aligned")["points"]
     assert [point["found"] for point in points] == [bool(tags) for tags in news_run.summary(3)["tags"].to_pylist()]
     apart = cdist(*[[(point["x"], point["y"]) for point in points]] * 2)
     nearest = [news.ask("concept", layer=3, concept=n)["nearest"][0]["concept"] for n in range(20)]
     assert apart[range(20), nearest].mean() < apart.mean() / 2
+
+
+def test_a_word_is_counted_in_its_own_spelling_and_the_others_are_offered(news, news_run):
+    counts = Counter(news_run.tokens()["word"].to_pylist())
+    for word, others in (("The", ["the"]), ("the", ["The"]), ("THE", ["the", "The"])):
+        found = news.ask("word", layer=3, word=word)
+        assert found["occurrences"] == counts[word]
+        assert found["spellings"] == [[other, counts[other]] for other in others]
+        assert all(word in other or word.islower() for other in found["similar"])
+
+
+def test_a_search_leads_with_the_concept_that_holds_most_of_the_word(news, news_run):
+    tokens = news_run.tokens().to_pandas().assign(concept=news_run.concepts(3))
+    words = [word for word in tokens["word"].value_counts().index[:60] if word.isalpha()]
+    for word in words:
+        counts = tokens[tokens["word"] == word]["concept"].value_counts()
+        first = news.ask("concepts", layer=3, q=word, limit=1)["concepts"][0]
+        assert counts[first["concept"]] == counts.max()
+        assert first["holds"] == [counts.max(), counts.sum()]
+        assert news.ask("map", layer=3, q=word)["order"][0] == first["concept"]
+
+
+def test_a_label_is_found_by_whole_levels_and_a_half_typed_one_is_completed(team):
+    team.answer("consolidated", 0, "yes", "SEM:g10")
+    found = team.ask("concepts", layer=3, q="label:SEM:g1")
+    assert (found["concepts"], found["labels"]) == ([], ["SEM:g10"])
+    team.answer("consolidated", 1, "yes", "SEM:g1:x")
+    assert [card["concept"] for card in team.ask("concepts", layer=3, q="label:SEM:g1")["concepts"]] == [1]
+
+
+@pytest.mark.parametrize("typed", ["n", "N", "no.", "can't judge", "Can’t  judge", "cannot_judge", "c", "?", "yes"])
+def test_an_answer_is_never_saved_as_a_label(team, own_run, typed):
+    assert "is an answer" in team.answer("a", 0, "yes", "SEM:x", typed).json()["error"]
+    assert team.answer("a", 0, "yes", f"LEX:{typed}").ok
+    renamed = team.send_to("rename", {"kind": "label", "old": "LEX", "new": typed})
+    assert "is an answer" in renamed.json()["error"]
+
+
+def test_someone_who_works_alone_accepts_their_own_answers(team, own_run):
+    def accept(alone, by="Ann"):
+        shown = {"layer": 3, "clustering": team.ask("run")["layers"][0]["clustering"], "until": alone["until"]}
+        return team.send_to("alone", shown | {"by": by}).json()["accepted"]
+
+    def labels():
+        return lc_ray.open_run(own_run).labels(3)["labels"].to_pylist()[:3]
+
+    team.answer("consolidated", 2, "yes", "SEM:imported")
+    team.answer("Ann", 2, "yes", "SEM:mine")
+    first = team.answer("Ann", 0, "yes", "SEM:a").json()["alone"]
+    both = team.answer("ann", 1, "no").json()["alone"]
+    assert (first["count"], both["count"]) == (1, 2)
+    assert len(team.ask("consolidation", layer=3, annotator="Ann", by="Ann")["questions"]) == 3
+    assert accept(both, by="Bob") == 0
+    assert accept(first) == 1  # The other answer is newer than that page.
+    assert accept(both) == 1
+    assert labels() == [["SEM:a"], [], ["SEM:imported"]]
+
+    corrected = team.answer("Ann", 0, "yes", "SEM:b").json()["alone"]
+    assert accept(corrected) == 1
+    assert labels()[0] == ["SEM:b"]
+    last = team.answer("Ann", 3, "no").json()["alone"]
+    team.answer("Bob", 4, "no")
+    assert accept(last) == 0
+    assert team.ask("questions", layer=3, annotator="Ann")["alone"] is None
+
+
+def test_a_typed_list_finds_what_find_does(news, news_run):
+    days = ["Monday", "Tuesday", "Friday"]
+    others = ["said", "told", "added"]
+    expected = lc_ray.find(news_run, {"your list": days, "the second list": others}, progress=False)
+    for typed in ("Monday, Tuesday,Friday,", "Monday Tuesday  Friday", "Monday\r\nTuesday;\n\nFriday\t"):
+        found = news.send_to("find", {"words": typed, "against": " ".join(others)}).json()
+        assert found["fits"] == expected.fits.to_pylist()
+        assert found["separation"] == expected.separation.to_pylist()
+    for fit in found["fits"]:
+        node = news.ask("concept", layer=fit["layer"], node=fit["node"])["concept"]
+        assert (node["name"], node["size"]) == (fit["name"], fit["size"])
+    lacking = news.send_to("find", {"words": "friday Zzyzx"}).json()["error"]
+    assert "“Any letter case” finds" in lacking
+    assert "--" not in lacking
+    assert news.send_to("find", {"words": "friday tuesday", "any_case": True}).ok
+
+
+def test_text_that_is_too_long_is_refused_with_its_length(news):
+    for route in ("read", "explain"):
+        error = news.send_to(route, {"layer": 3, "text": "word " * 2001}).json()["error"]
+        assert error == "That has 10,005 characters, and this field takes 10,000. Shorten it."
+    assert "301 characters" in news.get(f"{news.url}api/concepts?layer=3&q={'x' * 301}").json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("message", "on_a_page"),
+    [
+        ("The sum is off. It may jump. Leave out --steps if you gave it.", "The sum is off. It may jump."),
+        ("--position is 9, and there are 3 words.", "Position is 9, and there are 3 words."),
+        (
+            "--like is 'a --b. c'. Give --like without marks.",
+            "The example is 'a --b. c'. Give the example without marks.",
+        ),
+        ("No head. Make the run with a fine-tuned --model.", "No head. Make the run with a fine-tuned model."),
+        ("It differs. Give --model a copy.", "It differs. Give --model a copy."),
+        ("None. Run `lc-ray bcn train RUN --layer 3`.", "None. Run `lc-ray bcn train RUN --layer 3`."),
+    ],
+)
+def test_a_page_advises_no_flag_that_it_lacks(message, on_a_page):
+    assert for_page(message) == on_a_page
+
+
+def test_a_slow_answer_is_worked_out_once_however_often_it_is_asked_for():
+    answers = SlowAnswers()
+    calls = []
+
+    def ask(key):
+        return answers.answer(key, lambda: calls.append(key) or {"key": key})
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(ask, "aaab")) == [{"key": key} for key in "aaab"]
+    assert sorted(calls) == ["a", "b"]
+    for key in "cdefghijka":
+        ask(key)
+    assert calls.count("a") == 2
 
 
 def test_a_typed_sentence_goes_by_the_classifier_or_else_by_centroids(team, trained_run, news, news_run):
@@ -210,7 +333,7 @@ def test_annotators_get_one_sample_and_see_only_their_own_answers(team, own_run)
     assert team.send_to("unanimous", shown).json() == {"accepted": 1} and verdicts()[sample[0]] == "settled"
     assert team.answer("c", sample[0], "no").ok and verdicts()[sample[0]] == "disputed"
     assert "Reload" in team.get(f"{team.url}api/shown?layer=3&concept=0&clustering=earlier").text
-    for q in ("label:sem", "label:SEM:", "label: SEM : sec", "SEM:secret"):
+    for q in ("label:sem", "label:SEM:", "label: SEM : secret", "label:", "SEM:secret"):
         assert [card["concept"] for card in team.ask("concepts", layer=3, q=q)["concepts"]] == sample[:1]
 
 

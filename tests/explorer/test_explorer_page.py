@@ -7,6 +7,7 @@ import pytest
 import tiny
 from playwright.sync_api import expect
 
+import lc_ray
 from lc_ray.explorer.serve import open_explorer
 from lc_ray.explorer.settings import ServeSettings
 from lc_ray.labels.answers import Answer
@@ -71,8 +72,9 @@ def test_browsing_by_keyboard(visit, url, news_run):
     page.locator("[name=text]").fill("The bank fell.")
     page.keyboard.press("Enter")
     expect(page.locator(".token b")).to_have_text(["The", "bank", "fell", "."])
-    expect(page.locator("figcaption")).to_contain_text("By the nearest centroid")
-    page.locator(".topbar >> text=Alignment").click()
+    expect(page.locator("figcaption")).to_contain_text("whose mean vector is nearest")
+    page.locator(".topbar >> text=Browse").click()
+    page.locator(".tabs >> text=Alignment").click()
     expect(page.locator(".scores tbody tr")).to_have_count(4)
 
 
@@ -165,9 +167,90 @@ def test_the_maps_names_open_their_concepts_and_its_zoom_stays(visit, url, news_
         fingers.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     wait_for(page, lambda: spread() > 2.9 * whole)
     page.locator("[name=q]").fill("#5")
-    expect(page.locator("figcaption")).to_contain_text("1 of 150")
+    expect(page.locator(".map-hits")).to_contain_text("1 of 150")
     wait_for(page, spread)
     assert spread() == pytest.approx(3 * whole, rel=0.02)
+
+
+def test_the_map_keeps_its_zoom_in_the_address_and_reaches_hits_off_the_screen(visit, url):
+    points = visit(url).request.get(f"{url}api/map?layer=3").json()["points"]
+    far = max(points, key=lambda point: point["x"] + point["y"])
+    page = visit(f"{url}#view=map&q=%23{far['concept']}&zoom=6,0,0")
+    expect(page.locator(".map-legend a")).to_have_count(8)
+    expect(page.locator(".names text")).to_have_count(0)
+    page.locator("text=1 off the screen").click()
+    expect(page.locator(".names text")).to_have_text([far["name"][:32]])
+    expect(page).to_have_url(re.compile(r"zoom=5\.00,0\.[5-9]"))
+
+    def place():
+        return page.locator(".map circle:not(.faint)").bounding_box()
+
+    before = place()
+    page.reload()
+    expect(page.locator(".names text")).to_have_count(1)
+    assert place() == pytest.approx(before, abs=1)
+
+
+def test_a_concept_opens_beside_the_map_and_keeps_its_chosen_word(visit, url):
+    page = visit(f"{url}#view=map&q=said", viewport={"width": 1280, "height": 500})
+    page.locator(".map-hits a").first.click()
+    expect(page.locator("dialog .sentences mark").first).to_have_text("said")
+    map_box = page.locator(".map").bounding_box()
+    assert map_box["x"] + map_box["width"] <= page.locator("dialog").bounding_box()["x"]
+    expect(page.locator("dialog:modal")).to_have_count(0)
+    expect(page.locator("circle.chosen")).to_have_count(1)
+
+    last = page.locator("dialog button.word:not(.found)").last
+    word = last.inner_text()
+    last.click()
+    expect(page.locator("dialog .sentences mark").first).to_have_text(word)
+    expect(page.locator("dialog .sentences mark").first).to_be_in_viewport()
+    page.reload()
+    expect(page.locator("dialog .word.chosen")).to_have_text(word)
+    expect(page.locator("dialog .sentences mark").first).to_have_text(word)
+    page.keyboard.press("Escape")
+    expect(page.locator("dialog[open], circle.chosen")).to_have_count(0)
+
+
+def test_asking_again_keeps_the_answer_that_is_on_its_way(visit, url):
+    page = visit("about:blank")
+    page.clock.install()
+    held = hold(page, "word")
+    page.goto(f"{url}#view=word&word=the")
+    wait_for(page, lambda: held)
+    page.clock.run_for(9000)
+    page.locator("text=Ask again").click()
+    wait_for(page, lambda: len(held) == 2)
+    held[0].continue_()
+    expect(page.locator(".sense").first).to_be_visible()
+    held[1].continue_()
+    page.clock.run_for(9000)
+    expect(page.locator("text=Ask again")).to_have_count(0)
+
+
+def test_an_error_that_cannot_pass_offers_no_button_and_nothing_is_cut(visit, url):
+    page = visit(f"{url}#view=sentence")
+    page.locator("[name=text]").focus()
+    page.keyboard.insert_text("word " * 500)
+    page.keyboard.press("Enter")
+    expect(page.locator(".failure")).to_contain_text("That has 500 words")
+    expect(page.locator(".failure button")).to_have_count(0)
+
+
+def test_a_list_of_words_leads_to_its_cluster(visit, url, news_run):
+    page = visit(url, viewport={"width": 1280, "height": 800})
+    expect(page.locator(".card").first).to_be_visible()
+    for bar in (".topbar a", ".tabs a"):
+        assert len({link.bounding_box()["y"] for link in page.locator(bar).all()}) == 1
+    page.keyboard.press("0")
+    page.locator("[name=words]").fill("Monday, Tuesday, Friday")
+    page.get_by_role("button", name="Find").click()
+    fits = lc_ray.find(news_run, ["Monday", "Tuesday", "Friday"], progress=False).fits.to_pylist()
+    best = max(fits, key=lambda fit: fit["score"])
+    expect(page.locator(".results tbody tr")).to_have_count(4)
+    page.locator(".lead a").click()
+    expect(page.locator("#concept-name")).to_have_text(best["name"])
+    expect(page.locator("dialog .size").first).to_contain_text(f"{best['size']:,} occurrences")
 
 
 def test_a_k_that_cannot_be_is_refused_in_words(visit, url):
@@ -182,7 +265,7 @@ def test_a_k_that_cannot_be_is_refused_in_words(visit, url):
 
 
 def test_a_words_concepts_are_a_sequence_and_the_readers_place_is_kept(visit, url, news_run):
-    own = news_run.tokens().to_pandas()["word"].str.lower() == "the"
+    own = news_run.tokens().to_pandas()["word"] == "the"
     counts = Counter(news_run.concepts(3)[own].tolist())
     order = sorted(counts, key=lambda concept: (-counts[concept], concept))
     page = visit(url)

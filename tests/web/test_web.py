@@ -59,6 +59,7 @@ def concept(number, words, tags=(), **fields):
         "sibling": None,
         "stability": None,
         "examples": [[0, 12, 18]],
+        "ofWords": [],
     } | fields
 
 
@@ -171,7 +172,7 @@ def test_search_filter_and_sort(browse):
     assert seen == {
         "start": [2, 1, 3, 0],
         "focus": "q",
-        "BANK": [2, 3],
+        "BANK": [3, 2],
         "shore": [3],
         "pos:nnp": [1],
         "bank shore": [3],
@@ -183,6 +184,47 @@ def test_search_filter_and_sort(browse):
         "stability": [0, 3, 1, 2],
         "unexplained": [[0, 3], "#layer=0&filter=unexplained&sort=stability"],
     }
+
+
+def test_a_search_leads_with_the_concept_that_holds_most_of_the_word(browse):
+    many_words = dict.fromkeys("abcdefgh", 9)
+    concepts = [
+        concept(0, many_words | {"bank": 1}, [("pos", "NNP")]),
+        concept(1, {"Bank": 10}),
+        concept(2, {"bank": 8, "banks": 1}),
+        concept(3, {"banker": 30}),
+    ]
+    steps = """
+        seen.small = [listed(), texts(".holds")];
+        await visit("q=Bank");
+        seen.capital = listed();
+        await visit("q=ban");
+        seen.begun = listed();
+        await visit("q=bank&sort=size");
+        seen.sorted = listed();
+        """
+    assert browse(report(concepts), steps, "#q=bank") == {
+        "small": [[2, 0, 1, 3], ["8 of the 9 with bank", "1 of the 9 with bank"]],
+        "capital": [1, 2, 0, 3],
+        "begun": [3, 1, 2, 0],
+        "sorted": [0, 1, 2, 3],
+    }
+
+
+def test_a_concept_opens_with_a_sentence_of_the_word_that_was_sought(browse):
+    words = concept(0, {"Monday": 9, "otter": 1, "stoat": 1}, ofWords=[[0, 12, 18], [1, 3, 8], 0])
+    steps = """
+        seen.sought = texts(".sentences li, .sentences mark");
+        await click("dialog .word:nth-of-type(3)");
+        seen.lacking = [texts(".context .note"), page.location.hash];
+        await click(".context .quiet");
+        seen.all = texts(".sentences mark");
+        """
+    seen = browse(report([words], sentences=["Monday 🙂 or Monday?", "An otter swam."]), steps, "#q=otter&concept=0")
+    assert seen["sought"] == ["An otter swam.", "otter"]
+    assert seen["lacking"][0] == ["This file has no sentence for that word here. lc-ray serve RUN shows them all."]
+    assert seen["lacking"][1].endswith("&chosen=stoat")
+    assert seen["all"] == ["Monday"]
 
 
 def test_a_concept_opens_from_its_fragment(browse):
