@@ -1,6 +1,5 @@
 """A benchmark's output: the rows with the machine that made them, as JSON and a log-log plot."""
 
-import io
 import json
 import platform
 from contextlib import suppress
@@ -37,7 +36,7 @@ class Record:
             "machine": _machine(device),
             "caps": {"seconds": caps.seconds, "bytes": caps.memory},
             "versions": library_versions("fastcluster", "faiss-cpu", "faiss-gpu", "cuml-cu13", "genieclust", "evoc"),
-            "files": [self._folder.shown(f"{name}.{suffix}") for suffix in ("json", "png")],
+            "files": [self._folder.shown(f"{name}.{suffix}") for suffix in ("json", "png", "pdf", "svg")],
             "rows": self.rows,
         }
         self._reporter.say(f"Data: {data}")
@@ -55,7 +54,7 @@ class Record:
         """Save the rows with their plot, or with `files` in its place, and return the summary."""
         if files:
             self.summary["files"] = [self._folder.shown(name) for name in (*files, f"{self._name}.json")]
-        self._save(files or {f"{self._name}.png": _plot(self.summary)}, is_last=True)
+        self._save(files or _plot(self.summary), is_last=True)
         for note in self._set_aside.notes():
             self._reporter.say(f"Note: {note}", "yellow")
         return self.summary
@@ -89,26 +88,13 @@ def _machine(device: str) -> dict[str, Any]:
     }
 
 
-def _plot(summary: dict[str, Any]) -> bytes:
-    from matplotlib.figure import Figure
+def _plot(summary: dict[str, Any]) -> dict[str, bytes]:
+    """Draw the rows that finished, and return the image files by name."""
+    from lc_ray.bench.figures import draw_by_size
+    from lc_ray.plots import image_files
 
-    figure = Figure(figsize=(10, 4.2), layout="constrained")
     rows = [row for row in summary["rows"] if row["status"] == OK]
-    panels = (("seconds", 1, "Seconds"), ("peak_bytes", 2**30, "Peak RAM of the process, GiB"))
-    for axes, (key, scale, label) in zip(figure.subplots(1, 2), panels, strict=True):
-        for contender in dict.fromkeys(row["contender"] for row in rows):
-            points = [row for row in rows if row["contender"] == contender]
-            width = 2.8 if "lc-ray" in contender else 1.2
-            axes.loglog(
-                [r["size"] for r in points], [r[key] / scale for r in points], "o-", lw=width, ms=4, label=contender
-            )
-        axes.set(xlabel=summary["unit"].capitalize(), ylabel=label)
-        axes.grid(alpha=0.25, which="both")
-    if rows:
-        figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     machine = summary["machine"]
-    title = f"{summary['data']}\n{machine['processor']}, {machine['threads']} threads; device {machine['device']}"
-    figure.suptitle(title, fontsize=10, parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=130)
-    return image.getvalue()
+    about = [f"Data: {summary['data']}.", f"{machine['processor']}, {machine['threads']} thread(s)."]
+    about.append(f"Device: {machine['device']}.")
+    return image_files(summary["benchmark"], partial(draw_by_size, rows, summary["unit"], about))

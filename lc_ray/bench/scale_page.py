@@ -4,16 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from matplotlib.ticker import LogLocator
-
+from lc_ray.bench.figures import draw_by_size, draw_by_workers
 from lc_ray.bench.harness import OK, Row
-from lc_ray.plots import COLOURS, image_files, panels
+from lc_ray.plots import image_files
 from lc_ray.web.document import definitions, figure, joined, note, paragraph, table, tag
 from lc_ray.web.page import render_document
 
 _GIB = 2**30
-# There may be more contenders than colours.
-_MARKERS = "s^vDPX*"
 _TERMS = {
     "Seconds": "For lc-ray, from reading the vectors to the stored tree, with its checkpoints, on the slowest worker. "
     "Starting the workers and compiling are left out. For a peer, from an array in memory to its clusters.",
@@ -29,22 +26,21 @@ _TERMS = {
 
 
 def scale_files(summary: dict[str, Any]) -> dict[str, bytes]:
-    """Make the page, and its figures as PNG and SVG, by file name."""
+    """Make the page, and its figures as PNG, PDF and SVG, by file name."""
     done = [row for row in summary["rows"] if row["status"] == OK]
     ours = [row for row in done if "workers" in row]
-    images = image_files("scale-vectors", partial(_draw_by_vectors, done))
-    images |= image_files("scale-workers", partial(_draw_by_workers, ours))
+    images = image_files("scale-vectors", partial(draw_by_size, done, "vectors", []))
+    images |= image_files("scale-workers", partial(draw_by_workers, ours))
     parts = [
         tag("h1", "Ward clustering at scale"),
         paragraph(_setting(summary)),
         map(note, _warnings(ours)),
-        figure(images, "scale-vectors", "wide", "Time and memory against vectors", "Both axes are logarithmic."),
+        figure(images, "scale-vectors", "Time and memory against vectors", "Each line is one contender."),
         figure(
             images,
             "scale-workers",
-            "wide",
             "Speed and memory against workers",
-            "Each line is one number of vectors, compared with the fewest workers. The dashed line is an even split.",
+            "Each line is one number of vectors, compared with the fewest workers. The dotted line is an even split.",
         ),
         tag("h2", "All the figures"),
         table(
@@ -93,56 +89,3 @@ def _cells(row: Row) -> list[str]:
     if "same_tree" in row:
         return [*cells, "the same tree" if row["same_tree"] else "another tree"]
     return [*cells, f"{row['agreement']:.3f}" if "agreement" in row else ""]
-
-
-def _draw_by_vectors(rows: list[Row]) -> Any:
-    drawing, grid = panels(1, 2, 4.6, 4.2)
-    contenders = list(dict.fromkeys(row["contender"] for row in rows))
-    measures = (("seconds", 1, "seconds"), ("peak_bytes", _GIB, "peak RAM of one process, GiB"))
-    for axes, (name, unit, label) in zip(grid[0], measures, strict=True):
-        for number, contender in enumerate(contenders):
-            points = [row for row in rows if row["contender"] == contender]
-            style = "o-" if "workers" in points[0] else _MARKERS[number % len(_MARKERS)] + ":"
-            values = [row[name] / unit for row in points]
-            axes.loglog([row["size"] for row in points], values, style, color=_colour(number), ms=4, label=contender)
-        axes.set(xlabel="vectors", ylabel=label)
-        _plain_ticks(axes, sorted({row["size"] for row in rows}))
-    if rows:
-        drawing.legend(
-            *grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=8
-        )
-    return drawing
-
-
-def _draw_by_workers(rows: list[Row]) -> Any:
-    drawing, grid = panels(1, 2, 4.6, 3.4)
-    speed, memory = grid[0]
-    for number, size in enumerate(sorted({row["size"] for row in rows})):
-        points = [row for row in rows if row["size"] == size]
-        first = points[0]
-        style = {"color": _colour(number), "marker": "o", "ms": 4, "label": f"{size:,} vectors"}
-        timed = [row for row in points if not row["shares_cores"]]
-        speed.plot([row["workers"] for row in timed], [first["seconds"] / row["seconds"] for row in timed], **style)
-        shares = [100 * row["working_bytes"] / max(first["working_bytes"], 1) for row in points]
-        memory.plot([row["workers"] for row in points], shares, **style)
-    counts = sorted({row["workers"] for row in rows})
-    speed.plot(counts, [count / counts[0] for count in counts], "--", color="0.6", lw=1)
-    memory.plot(counts, [100 * counts[0] / count for count in counts], "--", color="0.6", lw=1)
-    speed.set(xlabel="workers", ylabel="times as fast", xticks=counts, ylim=(0, None))
-    memory.set(xlabel="workers", ylabel="working memory of one worker, %", xticks=counts, ylim=(0, None))
-    if rows:
-        speed.legend(frameon=False, fontsize=8)
-    return drawing
-
-
-def _plain_ticks(axes: Any, sizes: list[int]) -> None:
-    """Label logarithmic axes with plain numbers. The shared style doesn't typeset powers."""
-    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
-    axes.xaxis.set_minor_formatter("")
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter("{x:,g}")
-    axes.yaxis.set_minor_formatter("")
-
-
-def _colour(number: int) -> str:
-    return COLOURS[number % len(COLOURS)]

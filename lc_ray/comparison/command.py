@@ -38,7 +38,7 @@ def _show(summary: Summary) -> None:
     if summary["matching"]:
         _show_matching(summary["matching"])
     terminal.show_notes(summary)
-    terminal.say(f"Report: {summary['report']}. Its figures and tables are beside it, as PNG, SVG and CSV.")
+    terminal.say(f"Report: {summary['report']}. Its figures and tables are beside it, as PNG, PDF, SVG and CSV.")
 
 
 def _show_alignment(summary: Summary) -> None:

@@ -73,7 +73,7 @@ def compare(
     progress: bool = True,
     **settings: Unpack[CompareOptions],
 ) -> Comparison:
-    """Set runs side by side, layer by layer, in a page (report.html), figures (PNG and SVG) and tables (CSV).
+    """Set runs side by side, layer by layer, in a page (report.html), figures (PNG, PDF and SVG) and tables (CSV).
 
     Runs over the same occurrences also get their concepts matched. The runs themselves are only read.
 

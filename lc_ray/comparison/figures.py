@@ -1,25 +1,32 @@
-"""The comparison's figures. Their markers suit print."""
+"""The comparison's figures."""
 
-from collections.abc import Sequence
+import math
 from functools import partial
-from itertools import cycle
 from typing import Any
 
-from matplotlib.figure import Figure
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from lc_ray import plots
+from lc_ray.align.chance import SIGNIFICANT
 from lc_ray.align.overlap import FATES
-from lc_ray.plots import COLOURS, image_files, panels
+from lc_ray.plots import COLOURS, GREY, PAGE_WIDTH, Plot
 
 Row = dict[str, Any]
-_MARKERS = "os^DvP"
-# As the paper groups them. Tag sets with other names go with the lexicons, or in panels of their own.
-_GROUPS = {
-    "Spelling": ("ngram", "prefix", "suffix", "casing"),
-    "Parts of speech": ("pos", "pos_coarse", "pos_nltk", "upos", "xpos"),
-    "Syntax and position": ("ccg", "chunk", "first_word", "last_word"),
-}
-_LINES = 5
+# This is the paper's order: spelling, parts of speech, syntax and position. Other tag sets follow.
+_FIRST_TAGSETS = (
+    *("ngram", "prefix", "suffix", "casing"),
+    *("pos", "pos_coarse", "pos_nltk", "upos", "xpos"),
+    *("ccg", "chunk", "first_word", "last_word"),
+)
+_COUNT_LABEL = "Aligned concepts (square-root scale)"
+_CHANCE_OPACITY = 0.22
+# From dark to light, so that they differ in grey print too.
+_FATE_COLOURS = ("#004c7a", COLOURS[1], "#bfe0f5")
+_LEGEND_INCHES = 1.8
 
 
 def render(alignment: list[Row], flows: list[Row], matching: list[Row]) -> dict[str, bytes]:
@@ -28,115 +35,173 @@ def render(alignment: list[Row], flows: list[Row], matching: list[Row]) -> dict[
     files: dict[str, bytes] = {}
     for name, (draw, rows) in figures.items():
         if rows:
-            files |= image_files(name, partial(draw, rows))
+            files |= plots.image_files(name, partial(draw, rows))
     return files
 
 
-def _alignment(rows: list[Row]) -> Figure:
-    """Draw a row of panels for each run: aligned concepts by layer, as a share of each tag set's highest in any run.
+def _alignment(rows: list[Row]) -> Plot:
+    """Draw each run's aligned concepts over what chance gives, with one scale for every tag set."""
+    present = _distinct(rows, "tagset")
+    tagsets = [name for name in _FIRST_TAGSETS if name in present]
+    tagsets += [name for name in present if name not in _FIRST_TAGSETS]
+    runs = plots.legible_names(_distinct(rows, "run"), _LEGEND_INCHES)
+    has_one_layer = len(_distinct(rows, "layer")) == 1
+    figure = (_alignment_in_one_layer if has_one_layer else _alignment_by_layer)(rows, tagsets, list(runs))
 
-    A dotted line under each tag set's is its chance level.
-    """
-    runs = _distinct(rows, "run")
-    groups = _panel_groups(_distinct(rows, "tagset"))
-    # Scaled to its own highest count, a run with a tenth of another's aligned concepts would look the same.
-    highest = {row["tagset"]: row["aligned"] for row in sorted(rows, key=lambda row: row["aligned"])}
-    figure, grid = _grid(len(runs), len(groups), 3.1)
-    for run, row_of_axes in zip(runs, grid, strict=True):
-        row_of_axes[0].set_ylabel(f"{run}\naligned concepts / most")
-        run_rows = [row for row in rows if row["run"] == run]
-        for (title, tagsets), axes in zip(groups, row_of_axes, strict=True):
-            _draw_tagsets(axes, run_rows, tagsets, highest)
-            axes.set(title=title if run == runs[0] else "", ylim=(-0.04, 1.04))
+    entries: list[tuple[str, Any]] = []
+    for number, (run, label) in enumerate(runs.items()):
+        most = max(row["concepts"] for row in _where(rows, run=run))
+        entries.append((f"{label}, K = {most:,}", plots.key(**plots.series(number))))
+    if any(row["chance"] is not None for row in rows):
+        colour = COLOURS[0] if len(runs) == 1 else GREY
+        band = Patch(color=colour, alpha=_CHANCE_OPACITY, lw=0)
+        mean = plots.key(color=colour, ls="", marker="|") if has_one_layer else plots.key(color=colour, ls=":")
+        entries.append(("Chance: mean and 95% range", (band, mean)))
+    hollow = plots.key(color=GREY, marker="o", mfc="white", ls="")
+    entries.append((f"Not beyond chance (p > {SIGNIFICANT:g})", hollow))
+    plots.add_legend(figure, entries)
+    outdated = [label for run, label in runs.items() if any(row["chance"] is None for row in _where(rows, run=run))]
+    if outdated:
+        figure.notes.append(f"Chance is not known for {', '.join(outdated)}, whose markers are all hollow.")
     return figure
 
 
-def _panel_groups(tagsets: list[str]) -> list[tuple[str, list[str]]]:
-    """Deal the tag sets out to panels, and return each panel's title and tag sets."""
-    groups = [(title, [name for name in names if name in tagsets]) for title, names in _GROUPS.items()]
-    rest = [name for name in tagsets if not any(name in names for names in _GROUPS.values())]
-    groups += [("Meaning and others", rest[start : start + _LINES]) for start in range(0, len(rest), _LINES)]
-    return [(title, names) for title, names in groups if names]
+def _alignment_by_layer(rows: list[Row], tagsets: list[str], runs: list[str]) -> Plot:
+    """Draw a panel for each tag set, with a line for each run."""
+    columns = 4 if len(tagsets) <= 16 else 5
+    height = 2.1 if len(tagsets) <= columns else 1.5
+    figure, grid = plots.panels(len(tagsets), columns, height, _width_for(len(tagsets)), sharey=True)
+    titles = plots.legible_names(tagsets, 5.3 / min(columns, max(len(tagsets), 2)), size=8)
+    for tagset, axes in zip(tagsets, grid, strict=True):
+        for number, run in enumerate(runs):
+            _draw_counts(axes, _where(rows, run=run, tagset=tagset), plots.series(number))
+        axes.set_title(titles[tagset])
+        plots.whole_ticks(axes, _distinct(rows, "layer"), most=5 if len(tagsets) > 3 else 7)
+    grid[0].set_yscale("function", functions=(_root, np.square))
+    grid[0].set_ylim(0, _set_count_ticks(grid[0].yaxis, rows))
+    plots.label_edges(grid, below="Layer")
+    figure.supylabel(_COUNT_LABEL, fontsize="medium")
+    return figure
 
 
-def _draw_tagsets(axes: Any, rows: list[Row], tagsets: list[str], highest: dict[str, int]) -> None:
-    lines = []
-    labels = []
-    for name, colour, marker in zip(tagsets, cycle(COLOURS), cycle(_MARKERS)):
-        own = [row for row in rows if row["tagset"] == name]
-        layers = [row["layer"] for row in own]
-        counts = [row["aligned"] for row in own]
-        if counts:
-            most = max(counts)
-            shares = [count / max(highest[name], 1) for count in counts]
-            lines += axes.plot(layers, shares, color=colour, marker=marker, ms=3.5, lw=1.3)
-            labels.append(f"{name} ({most:,})")
-            if all(row["chance"] is not None for row in own):
-                by_chance = [min(row["chance"] / max(highest[name], 1), 1) for row in own]
-                axes.plot(layers, by_chance, color=colour, ls=":", marker="_", ms=3.5, lw=1)
-    _legend(axes, lines, labels)
+def _draw_counts(axes: Axes, rows: list[Row], style: dict[str, Any]) -> None:
+    """Draw one run's counts for one tag set, over the band of its chance level."""
+    known = [row for row in rows if row["chance"] is not None]
+    layers, low, mean, high = (_column(known, name) for name in ("layer", "chance_low", "chance", "chance_high"))
+    shade = {"color": style["color"], "alpha": _CHANCE_OPACITY}
+    if len(known) == 1:
+        axes.vlines(layers, low, high, lw=6, **shade)
+        axes.plot(layers, mean, "_", color=style["color"], ms=6)
+    elif known:
+        axes.fill_between(layers, low, high, lw=0, **shade)
+        axes.plot(layers, mean, ":", color=style["color"], lw=0.9)
+    size = 3.2 if len(rows) < 10 else 2.4
+    plots.draw_tested(axes, _column(rows, "layer"), _column(rows, "aligned"), _beyond(rows), **style, ms=size)
 
 
-def _flow(rows: list[Row]) -> Figure:
+def _alignment_in_one_layer(rows: list[Row], tagsets: list[str], runs: list[str]) -> Plot:
+    """Draw a row for each tag set, with a dot for each run."""
+    figure, (axes,) = plots.panels(1, 1, 0.7 + len(tagsets) * (0.1 + 0.1 * len(runs)))
+    for number, run in enumerate(runs):
+        style = plots.series(number) | {"linestyle": ""}
+        for row in _where(rows, run=run):
+            place = tagsets.index(row["tagset"]) + 0.8 * ((number + 0.5) / len(runs) - 0.5)
+            if row["chance"] is not None:
+                shade = {"color": style["color"], "alpha": _CHANCE_OPACITY}
+                axes.hlines(place, row["chance_low"], row["chance_high"], lw=6, **shade)
+                axes.plot(row["chance"], place, "|", color=style["color"], ms=6)
+            plots.draw_tested(axes, [row["aligned"]], [place], _beyond([row]), **style, ms=4)
+    axes.set_yticks(range(len(tagsets)), plots.legible_names(tagsets, 1.8).values())
+    axes.set_xscale("function", functions=(_root, np.square))
+    axes.set_xlim(0, _set_count_ticks(axes.xaxis, rows))
+    axes.set(xlabel=_COUNT_LABEL, ylim=(len(tagsets) - 0.5, -0.5), title=f"Layer {rows[0]['layer']}")
+    return figure
+
+
+def _root(counts: Any) -> Any:
+    return np.sqrt(np.maximum(counts, 0))
+
+
+def _set_count_ticks(axis: Axis, rows: list[Row]) -> float:
+    """Put round ticks on an axis of square roots, and return the end at which it holds every count and chance range."""
+    end = 1.08 * max(4, *(max(row["aligned"], row["chance_high"] or 0) for row in rows))
+    ticks = [0]
+    round_numbers = (step * 10**power for power in range(len(str(int(end)))) for step in (1, 2, 5))
+    for count in round_numbers:
+        if count <= end and math.sqrt(count) - math.sqrt(ticks[-1]) >= 0.15 * math.sqrt(end):
+            ticks.append(count)
+    axis.set_ticks(ticks, [f"{tick:,}" for tick in ticks])
+    return end
+
+
+def _beyond(rows: list[Row]) -> list[bool]:
+    return [row["p_value"] is not None and row["p_value"] <= SIGNIFICANT for row in rows]
+
+
+def _flow(rows: list[Row]) -> Plot:
     """Draw, for each run, how many of a layer's concepts are kept, split or merged in the next."""
     runs = _distinct(rows, "run")
-    figure, (row_of_axes,) = _grid(1, len(runs), 3.1)
-    for run, axes in zip(runs, row_of_axes, strict=True):
-        selected = [row for row in rows if row["run"] == run]
-        bars = []
-        below = [0] * len(selected)
-        for fate, colour in zip(FATES, COLOURS, strict=False):
-            bars.append(
-                axes.bar(
-                    [row["layer"] for row in selected], [row[fate] for row in selected], bottom=below, color=colour
-                )
-            )
-            below = [height + row[fate] for height, row in zip(below, selected, strict=True)]
-        axes.set(title=run, ylabel="concepts, by fate in the next layer")
-        _legend(axes, bars, FATES)
-    _share_the_y_axis(figure)
+    figure, grid = plots.panels(len(runs), 2, 2, _width_for(len(runs)), sharey=True)
+    for (run, title), axes in zip(plots.legible_names(runs, 2.3, size=8).items(), grid, strict=True):
+        own = _where(rows, run=run)
+        below = np.zeros(len(own))
+        for fate, colour in zip(FATES, _FATE_COLOURS, strict=True):
+            axes.bar(range(len(own)), _column(own, fate), bottom=below, color=colour)
+            below = below + _column(own, fate)
+        steps = [f"{row['layer']}→{row['next_layer']}" for row in own]
+        every = math.ceil(len(own) / 6)
+        axes.set_xticks(range(0, len(own), every), steps[::every])
+        axes.set_title(title)
+    _count_from_zero(grid)
+    plots.label_edges(grid, "From one layer to the next", "Concepts")
+    fates = zip(FATES, _FATE_COLOURS, strict=True)
+    plots.add_legend(figure, [(fate.capitalize(), Patch(color=colour)) for fate, colour in fates])
     return figure
 
 
-def _matching(rows: list[Row]) -> Figure:
+def _matching(rows: list[Row]) -> Plot:
     """Draw each run's shared and particular concepts against each other run, and against itself resampled."""
-    pairs = list(dict.fromkeys((row["run"], row["other_run"]) for row in rows))
-    figure, grid = _grid(len(pairs), 2, 2.7)
-    for (run, other), row_of_axes in zip(pairs, grid, strict=True):
-        selected = [row for row in rows if (row["run"], row["other_run"]) == (run, other)]
-        layers = [row["layer"] for row in selected]
-        for verdict, axes in zip(("shared", "particular"), row_of_axes, strict=True):
-            lines = axes.plot(layers, [row[verdict] for row in selected], "o-", color=COLOURS[0], ms=3.5)
-            lines += axes.plot(
-                layers, [row[f"{verdict}_against_itself"] for row in selected], "s--", color="0.5", ms=3.5
-            )
-            axes.set(title=f"{run}: {verdict}", ylabel="concepts")
-            _legend(axes, lines, [f"against {other}", "itself, resampled"])
-    _share_the_y_axis(figure)
+    runs = _distinct(rows, "run")
+    titles = plots.legible_names(runs, 1.9, size=8)
+    figure, grid = plots.panels(2 * len(runs), 2, 1.6, sharey=True)
+    panels = ((run, verdict) for run in runs for verdict in ("shared", "particular"))
+    baseline = {"color": GREY, "ls": ":", "marker": "x"}
+    for (run, verdict), axes in zip(panels, grid, strict=True):
+        own = _where(rows, run=run)
+        for number, other in enumerate(runs):
+            against = _where(own, other_run=other)
+            if against:
+                axes.plot(_column(against, "layer"), _column(against, verdict), **plots.series(number), clip_on=False)
+        # A layer's baseline is the same whichever run it is set beside.
+        by_layer = {row["layer"]: row[f"{verdict}_against_itself"] for row in own}
+        axes.plot(*zip(*sorted(by_layer.items()), strict=True), **baseline, clip_on=False)
+        axes.set_title(f"{titles[run]}: {verdict}")
+        plots.whole_ticks(axes, by_layer)
+    _count_from_zero(grid)
+    plots.label_edges(grid, "Layer", "Concepts")
+    labels = plots.legible_names(runs, _LEGEND_INCHES).values()
+    entries = [(f"Against {label}", plots.key(**plots.series(number))) for number, label in enumerate(labels)]
+    plots.add_legend(figure, [*entries, ("Against itself, resampled", plots.key(**baseline))])
     return figure
 
 
-def _share_the_y_axis(figure: Figure) -> None:
-    """Give all panels one scale from 0, so that equal heights mean equal counts."""
-    top = 1.05 * max(1, *(axes.dataLim.y1 for axes in figure.axes))
-    for axes in figure.axes:
-        axes.set_ylim(0, top)
-        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+def _count_from_zero(grid: list[Axes]) -> None:
+    """Start the panels' shared scale at 0, so that equal heights mean equal counts."""
+    grid[0].set_ylim(0, 1.05 * max(1, *(axes.dataLim.y1 for axes in grid)))
+    grid[0].yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
 
 
-def _grid(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
-    figure, grid = panels(rows, columns, 3.2, height)
-    for axes in grid.flat:
-        axes.set_xlabel("layer")
-        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
-    return figure, grid
+def _width_for(panels: int) -> float:
+    return plots.COLUMN_WIDTH if panels == 1 else PAGE_WIDTH
 
 
-def _legend(axes: Any, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    if handles:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.24)}
-        axes.legend(handles, labels, **place, ncols=2, frameon=False, fontsize=8, columnspacing=1, handlelength=1.6)
+def _where(rows: list[Row], **values: Any) -> list[Row]:
+    return [row for row in rows if all(row[name] == value for name, value in values.items())]
 
 
-def _distinct(rows: list[Row], key: str) -> list[Any]:
-    return list(dict.fromkeys(row[key] for row in rows))
+def _column(rows: list[Row], name: str) -> list[Any]:
+    return [row[name] for row in rows]
+
+
+def _distinct(rows: list[Row], name: str) -> list[Any]:
+    return list(dict.fromkeys(_column(rows, name)))

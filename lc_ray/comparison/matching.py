@@ -84,7 +84,7 @@ class Matcher:
         `layers` and `rows` give, for `a` and for `b`, the layer and the token_ids of the occurrences that both have.
         """
         ours = a.run.summary(layers[0]).to_pylist()
-        theirs = b.run.summary(layers[1])["name"].to_pylist()
+        theirs = b.run.summary(layers[1]).select(["name", "tags", "unions"]).to_pylist()
         labels = a.run.concepts(layers[0])[rows[0]], b.run.concepts(layers[1])[rows[1]]
         stability, against_itself = self._resampled(a, layers[0])
         for concept, match, overlap in zip(ours, *best_matches(*labels, len(ours)), strict=True):
@@ -99,10 +99,12 @@ class Matcher:
                 "other_run": b.name,
                 "other_layer": layers[1],
                 "match": None if match < 0 else int(match),
-                "match_name": None if match < 0 else theirs[match],
+                "match_name": None if match < 0 else theirs[match]["name"],
                 "overlap": round(float(overlap), 4),
                 "verdict": self._verdict(overlap if match >= 0 else np.nan, score),
                 "verdict_against_itself": self._verdict(against_itself[concept["concept"]], score),
+                "tags": concept["tags"] or concept["unions"],
+                "match_tags": [] if match < 0 else theirs[match]["tags"] or theirs[match]["unions"],
             }
 
     def _verdict(self, overlap: float, stability: float) -> str:

@@ -1,6 +1,6 @@
 """A comparison's report.html."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import numpy as np
@@ -19,14 +19,17 @@ _FILES = {
     "alignment.csv": "Aligned concepts by layer and tag set, with chance, coverage and unions.",
     "flow.csv": "How many concepts are kept, split or merged in the next layer.",
     "matching.csv": "How many concepts are shared, particular or unstable, beside the baseline.",
-    "matches.csv": "Every concept with its best match, their overlap, its stability and the verdict.",
+    "matches.csv": "Every concept with its best match, their overlap, their tags, its stability and the verdict.",
     "unions.csv": "The concepts that only several tags together explain.",
     "unexplained.csv": "The concepts that nothing explains.",
 }
-# Of each kind in a layer, this many concepts are shown with their words, and this many more by name.
+# Of each kind in a layer, this many concepts are shown with their words, and this many more by name and tags.
 _SHOWN = 10
-_NAMED = 300
+_NAMED = 1000
 _WORDS = 12
+_TAGS = 5
+# This makes the cards of some concepts of a layer.
+_Show = Callable[[int, list[int]], list[Markup]]
 
 
 def render_page(
@@ -51,7 +54,9 @@ def render_page(
         tag("h2", "The files beside this page"),
         table(["File", "Holds"], ([tag("a", name, href=name), text] for name, text in _FILES.items() if name in files)),
         paragraph(
-            "Each figure is there too, as PNG and SVG. ", tag("code", "lc-ray serve RUN"), " shows any concept in full."
+            "Each figure is there too, as PNG, PDF and SVG. ",
+            tag("code", "lc-ray serve RUN"),
+            " shows any concept in full.",
         ),
     ]
     return render_document(f"{title} · comparison", joined(parts)).encode()
@@ -72,6 +77,8 @@ def _matching(
             "Unstable": "It is neither. Even its own model doesn’t find it reliably, so its absence says little.",
             "Baseline": "The same counts for a model against itself, clustered again on 80% of its occurrences. "
             "Particular concepts there are false alarms.",
+            "Tags": "Under a concept are the tags that nearly all its occurrences carry, each after its tag set. "
+            "A plus joins tags that do so only together. A concept with neither is unexplained.",
         }
     )
     rows = []
@@ -80,8 +87,8 @@ def _matching(
         rows.append([f"{row['run']}, layer {row['layer']}", f"{row['other_run']}, layer {row['other_layer']}", *counts])
     yield table(["The concepts of", "Against", *(name.capitalize() for name in VERDICTS)], rows)
     yield paragraph("In brackets is each count’s baseline.")
-    caption = "The same counts by layer, on one scale. The dashed line is the baseline."
-    yield figure(files, "matching", "small", "Shared and particular concepts by layer", caption)
+    caption = "The same counts by layer, on one scale. The dotted line is the baseline."
+    yield figure(files, "matching", "Shared and particular concepts by layer", caption)
     yield from _matched_concepts(sides, tables["matches"])
 
 
@@ -103,10 +110,10 @@ def _alignment(
     if counts.never_aligned:
         yield paragraph(f"No concept in any layer aligns with {', '.join(counts.never_aligned)}.")
     caption = (
-        "Aligned concepts by layer, as a share of the tag set’s highest count in any of the runs. In brackets is its "
-        "highest in that row’s run. The dotted lines are what chance gives."
+        "The same counts, on one scale for every tag set. The scale is of square roots, so that small counts show. "
+        "The shading holds 95% of what chance gives, and a hollow marker is not beyond chance."
     )
-    yield figure(files, "alignment", "", "Aligned concepts by layer and tag set", caption)
+    yield figure(files, "alignment", "Aligned concepts by layer and tag set", caption)
 
 
 def _flow(files: dict[str, bytes]) -> Iterator[Markup | None]:
@@ -115,7 +122,7 @@ def _flow(files: dict[str, bytes]) -> Iterator[Markup | None]:
         "kept if they are most of that concept, and merged if they aren’t."
     )
     yield tag("h2", "What becomes of them in the next layer")
-    yield figure(files, "flow", "small", "Kept, split and merged concepts by layer", caption)
+    yield figure(files, "flow", "Kept, split and merged concepts by layer", caption)
 
 
 class _Cards:
@@ -126,19 +133,36 @@ class _Cards:
         self._excerpts = Excerpts(side.stored, keep=False)
 
     def of(self, layer: int, concepts: list[int]) -> list[Markup]:
-        """Show each of some concepts by its name, its commonest words, and its first occurrence."""
+        """Show each of some concepts by its name, its commonest words, its first occurrence and its tags."""
         rows = self._run.summary(layer).take(np.array(concepts, np.int64)).to_pylist()
         _, first_occurrences = np.unique(self._run.concepts(layer), return_index=True)
         cards = []
         for row, quote in zip(rows, self._excerpts.quote(first_occurrences[concepts]), strict=True):
-            about = tag("small", f" #{row['concept']} · {row['size']:,} occurrences")
             others = f" +{row['types'] - _WORDS:,} more" if row["types"] > _WORDS else None
             words = [[tag("bdi", word), " "] for word in row["words"][:_WORDS]]
             sentence = tag("small", marked(*quote.written), dir="auto")
-            cards.append(
-                tag("div", tag("b", tag("bdi", row["name"]), about), words, others, sentence, class_="concept")
-            )
+            cards.append(tag("div", _heading(row), words, others, sentence, _tags(row), class_="concept"))
         return cards
+
+    def brief(self, layer: int, concepts: list[int]) -> list[Markup]:
+        """Show each of some concepts by its name and its tags."""
+        columns = self._run.summary(layer).select(["concept", "name", "size", "tags", "unions"])
+        rows = columns.take(np.array(concepts, np.int64)).to_pylist()
+        return [tag("div", _heading(row), _tags(row), class_="concept") for row in rows]
+
+
+def _heading(concept: Row) -> Markup:
+    about = tag("small", f" #{concept['concept']} · {concept['size']:,} occurrences")
+    return tag("b", tag("bdi", concept["name"]), about)
+
+
+def _tags(concept: Row) -> Markup:
+    """Show the tags that a concept aligns with, or else its unions of tags, or else that it is unexplained."""
+    names = concept["tags"] or concept["unions"]
+    if not names:
+        return tag("p", tag("span", "unexplained", class_="none"), class_="tags")
+    others = tag("span", f"+{len(names) - _TAGS} more", title=", ".join(names[_TAGS:])) if names[_TAGS:] else None
+    return tag("p", ([tag("bdi", name), " "] for name in names[:_TAGS]), others, class_="tags")
 
 
 def _matched_concepts(sides: list[Side], matches: list[Row]) -> Iterator[Markup]:
@@ -172,20 +196,26 @@ def _with(rows: list[Row], verdict: str) -> list[Row]:
 
 
 def _listed(kind: str, rows: list[Row], cards: dict[str, _Cards]) -> Iterator[Markup]:
-    """Yield the largest concepts of one kind beside their best matches, and then the others' names."""
+    """Yield the concepts of one kind beside their best matches: the largest in full, and the others briefly."""
     yield tag("h4", kind)
     if not rows:
         yield paragraph("None.")
         return
-    shown = rows[:_SHOWN]
-    first = shown[0]
-    own = cards[first["run"]].of(first["layer"], [row["concept"] for row in shown])
-    best = cards[first["other_run"]].of(first["other_layer"], [row["match"] for row in shown])
-    overlaps = [f"{row['overlap']:.2f}" for row in shown]
+    own = cards[rows[0]["run"]]
+    other = cards[rows[0]["other_run"]]
+    yield _beside_matches(rows[:_SHOWN], own.of, other.of)
+    smaller = rows[_SHOWN:]
+    if smaller:
+        rest = paragraph(f"{len(smaller) - _NAMED:,} more are in matches.csv.") if len(smaller) > _NAMED else None
+        listed = _beside_matches(smaller[:_NAMED], own.brief, other.brief)
+        yield folding(f"{len(smaller):,} smaller, with their matches", listed, rest)
+
+
+def _beside_matches(rows: list[Row], show_own: _Show, show_match: _Show) -> Markup:
+    """Make a table of one layer's concepts, their best matches and the overlaps."""
+    first = rows[0]
+    own = show_own(first["layer"], [row["concept"] for row in rows])
+    best = show_match(first["other_layer"], [row["match"] for row in rows])
+    overlaps = [f"{row['overlap']:.2f}" for row in rows]
     head = [f"In {first['run']}", f"Its best match in {first['other_run']}", "Overlap"]
-    yield table(head, zip(own, best, overlaps, strict=True))
-    others = rows[_SHOWN:]
-    if others:
-        names = [[tag("bdi", row["name"]), tag("small", f" #{row['concept']}"), " · "] for row in others[:_NAMED]]
-        rest = f"and {len(others) - _NAMED:,} more in matches.csv" if len(others) > _NAMED else None
-        yield folding(f"{len(others):,} smaller ones", tag("p", names, rest))
+    return tag("div", table(head, zip(own, best, overlaps, strict=True)), class_="matches")

@@ -50,6 +50,9 @@ def show_figures(summary: Summary) -> None:
     others = " The report has every layer." if len(layers) < len(all_layers) else ""
     say(f"Concepts that align with a tag set, and (by chance). {STAR_MEANING}{others}")
     show_table(head, rows)
+    say("Those by a union align only with several tags together, and the unexplained with none.")
+    if "languages" in layers[0]:
+        say("For concepts shared by languages, a star marks a count below chance.")
     if unit != SENTENCE and any(layer["one_word"] for layer in layers):
         say("A concept of one word aligns easily, and groups nothing. --min-types 2 leaves those out of the counts.")
 

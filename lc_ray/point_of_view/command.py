@@ -29,7 +29,10 @@ def pov(
 
 def show(summary: Summary) -> None:
     """Print a study's best k, its test scores and its findings."""
-    best = ", ".join(f"{k} at layer {layer}" for layer, k in summary["best_k"].items())
+    best = ", ".join(
+        f"{k} at layer {layer}{' (the largest tried)' if k == summary['max_k'] else ''}"
+        for layer, k in summary["best_k"].items()
+    )
     terminal.say(f"{summary['model']}: {summary['instances']:,} instances. The best k is {best}.")
     terminal.say("Test macro-F1 for 2 and 5 clusters, R² for two components, and (with the answers shuffled).")
     rows: dict[tuple[int, str], dict[str, str]] = {}

@@ -62,8 +62,9 @@ def _cluster_heads(clusters: np.ndarray) -> list[Any]:
     """Name each cluster, after a dot of its colour in the figure."""
     sizes = np.bincount(clusters)
     heads = []
-    for number, (size, colour) in enumerate(zip(sizes, figures.cluster_colours(len(sizes)), strict=True)):
-        dot = tag("svg", tag("circle", cx="1", cy="1", r="1", fill=str(colour)), viewBox="0 0 2 2")
+    for number, size in enumerate(sizes):
+        colour = figures.cluster_style(number)["color"]
+        dot = tag("svg", tag("circle", cx="1", cy="1", r="1", fill=colour), viewBox="0 0 2 2")
         heads.append([dot, f"Cluster {number}: {size:,} instances"])
     return heads
 

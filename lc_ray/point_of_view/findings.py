@@ -103,14 +103,17 @@ def few_test_instances(count: int) -> str | None:
     )
 
 
-def about_clusters(facts: StructureFacts) -> str:
-    """Say how many clusters a layer has at best, and how distinct they are."""
+def about_clusters(facts: StructureFacts, most_k: int) -> str:
+    """Say how many clusters a layer has at best, how distinct they are, and whether the search ended there."""
     best_k = facts.best_k
     silhouette = facts.silhouettes.get(str(best_k))
     if silhouette is None:
         return "The vectors are too alike to form clusters."
     how = next((words for words, least in SILHOUETTES.items() if silhouette >= least), "hardly separated")
-    return f"The vectors divide best into {best_k} clusters, which are {how} (silhouette {silhouette:.2f})."
+    text = f"The vectors divide best into {best_k} clusters, which are {how} (silhouette {silhouette:.2f})."
+    if best_k == most_k:
+        text += " That is the largest k that was tried (--max-k), and a larger one may do better."
+    return text
 
 
 def about_targets(by_clustering: dict[str, Separation]) -> str:

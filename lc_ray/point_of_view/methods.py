@@ -45,10 +45,13 @@ def _about_vectors(stored: StoredPass[StudyResolved]) -> str:
 
 def _about_structure(stored: StoredPass[StudyResolved]) -> str:
     sampled = STRUCTURE.facts(stored[f"structure/{stored.layers[0]}"]).sampled
+    most_k = settings_of(stored).max_k
+    at_the_end = [layer for layer in stored.layers if STRUCTURE.facts(stored[f"structure/{layer}"]).best_k == most_k]
+    limit = f" At {layers_in_prose(at_the_end)} that was the largest k that we tried." if at_the_end else ""
     sample = f" on a random {sampled:,} instances" if sampled else ""
     return (
         f"We found the first two principal components, and clustered the vectors by k-means with {STARTS} starts. "
-        f"The best k, from 2 to {settings_of(stored).max_k}, was that with the highest mean silhouette{sample}."
+        f"The best k, from 2 to {most_k}, was that with the highest mean silhouette{sample}.{limit}"
     )
 
 

@@ -58,7 +58,8 @@ def report_files(stored: StoredPass[StudyResolved]) -> dict[str, bytes]:
     scores = study.scores().to_pylist()
     layers = {layer: (study.features(layer), STRUCTURE.facts(stored[f"structure/{layer}"])) for layer in study.layers}
     targets = list(INSTANCES.facts(stored["instances"]).by_mask)
-    images = figures.render(layers, instances["offset"].to_numpy(), scores, (targets, target_numbers(stored)))
+    offsets = instances["offset"].to_numpy()
+    images = figures.render(layers, offsets, scores, (targets, target_numbers(stored)), settings_of(stored).max_k)
     files = {f"figures/{name}": content for name, content in images.items()}
     # No byte-order mark: nothing here is outside ASCII, and it would end up in the first column's name.
     files["scores.csv"] = csv_bytes(scores, SCORES.names).decode("utf-8-sig").encode()
@@ -67,7 +68,7 @@ def report_files(stored: StoredPass[StudyResolved]) -> dict[str, bytes]:
     quoted = quoted_examples(stored, instances)
     parts = [
         _opening(stored, study, title),
-        _space(images, len(instances), len(targets)),
+        _space(images, len(targets)),
         _targets(stored, study) if len(targets) > 1 else None,
         _probes(images, scores, count_tested(folder, stored["instances"])) if scores else None,
         tag("h2", "What the model is separating"),
@@ -109,22 +110,20 @@ def _methods(stored: StoredPass[StudyResolved]) -> Iterator[Markup]:
     yield tag("ul", (tag("li", reference) for reference in references), class_="muted prose")
 
 
-def _space(images: dict[str, bytes], instances: int, targets: int) -> Iterator[Markup | None]:
+def _space(images: dict[str, bytes], targets: int) -> Iterator[Markup | None]:
     caption = (
         "Each dot is an instance, placed by pc1 and pc2; the percentages are their shares of the variance. The panels "
         f"of a row differ only in their colours: {'the target, ' if targets > 1 else ''}where the target begins in "
         "its sentence, and the clusters at three values of k. Where colours form separate patches, that property "
         "goes with the main structure."
     )
-    if instances > figures.MOST_POINTS:
-        caption += f" {figures.MOST_POINTS:,} instances are drawn, at random."
     yield tag("h2", "The space")
-    yield figure(images, "components", "", "Principal components by layer", caption)
+    yield figure(images, "components", "Principal components by layer", caption)
     caption = (
         "The silhouette for each number of clusters, with a ring around the best. A clear peak suggests that many "
         "real groups. A low, flat line means that the vectors form one cloud, which k-means merely slices."
     )
-    yield figure(images, "silhouettes", "small", "Silhouettes by k", caption)
+    yield figure(images, "silhouettes", "Silhouettes by k", caption)
 
 
 def _targets(stored: StoredPass[StudyResolved], study: Study) -> Iterator[Markup]:
@@ -153,7 +152,7 @@ def _probes(images: dict[str, bytes], scores: list[dict[str, Any]], tested: int)
     )
     yield tag("h2", "What predicts it")
     yield paragraph(f"The probe {seen}.")
-    yield figure(images, "scores", "wide", "Test scores by layer, probe and what is predicted", caption)
+    yield figure(images, "scores", "Test scores by layer, probe and what is predicted", caption)
     yield _score_table(scores)
     yield paragraph(
         "In brackets is each score’s control. A probe in bold predicts at least partly, and one with a tick well. "

@@ -185,7 +185,7 @@ class Study:
             True
         """
         stored = self._stored
-        sentences = [about_clusters(STRUCTURE.facts(stored[f"structure/{layer}"]))]
+        sentences = [about_clusters(STRUCTURE.facts(stored[f"structure/{layer}"]), settings_of(stored).max_k)]
         if len(INSTANCES.facts(stored["instances"]).by_mask) > 1:
             sentences.append(about_targets(separations(stored, layer)))
         scores = [row for row in self.scores().to_pylist() if (row["layer"], row["split"]) == (layer, "test")]
@@ -195,7 +195,8 @@ class Study:
         """Gather the study's figures, as `lc-ray pov --json` prints them.
 
         Returns:
-            JSON values: the counts of instances, each layer's best k, the scores, the findings, the timings and notes.
+            JSON values: the counts of instances, each layer's best k and the largest that was tried, the scores, the
+            findings, the timings and notes.
 
         Examples:
             >>> study.summary()["instances"] == len(study.instances())
@@ -210,6 +211,7 @@ class Study:
             "by_mask": INSTANCES.facts(stored["instances"]).by_mask,
             "cleaning": CLEANED.facts(cleaned).steps if cleaned else None,
             "best_k": {layer: STRUCTURE.facts(stored[f"structure/{layer}"]).best_k for layer in self.layers},
+            "max_k": settings_of(stored).max_k,
             "scores": self.scores().to_pylist(),
             "findings": {layer: self.findings(layer) for layer in self.layers},
             "computed": stored.state.computed,

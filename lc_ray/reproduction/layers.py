@@ -70,7 +70,7 @@ def sections(workshop: Workshop) -> Iterator[Section]:
         "Dalvi et al., Figure 4: alignment by layer",
         f"Aligned concepts of {size.layer_k:,} in {settings.model}, on {runs[0].sentences().num_rows:,} sentences, by "
         f"ConceptX's rules. A tag set that never reaches {_FEWEST_TO_TELL} has too few to tell. The claims are about "
-        "the counts themselves, as in the paper. The figure's dotted lines show how much of each count is chance.",
+        "the counts themselves, as in the paper. The figure's shaded bands show how much of each count is chance.",
         _HEAD,
         [_test(claim, first) for claim in _CLAIMS],
         figures=["work/layers/alignment.png"],
@@ -89,15 +89,17 @@ def _by_layer(run: Run) -> _Counts:
 
 
 def _draw(workshop: Workshop, runs: list[Run]) -> None:
-    """Write the figure of `lc-ray compare`, with a row of panels for each model."""
+    """Write the figure of `lc-ray compare`, with a line for each model."""
     rows = []
     for run in runs:
         model = posixpath.basename(run.settings["model"])
         stored = open_finished(run.path)
         for layer in run.layers:
-            by_tagset = layer_figures(stored, layer)["tagsets"]
+            found = layer_figures(stored, layer)
+            by_tagset = found["tagsets"]
+            about = {"run": model, "layer": layer, "concepts": found["k"]}
             for tagset in filter(by_tagset.__contains__, (claim.tagset for claim in _CLAIMS)):
-                rows.append({"run": model, "layer": layer, "tagset": tagset, **by_tagset[tagset]})
+                rows.append({**about, "tagset": tagset, **by_tagset[tagset]})
     workshop.write({f"work/layers/{name}": content for name, content in figures.render(rows, [], []).items()})
 
 

@@ -35,7 +35,7 @@ def _section(folder: Folder, section: Section) -> Iterator[Markup | None]:
     yield from map(note, section.notes)
     images = {path: folder.fs.cat_file(folder.full(path)) for path in section.figures}
     for path in images:
-        yield figure(images, path, "wide", section.title, path)
+        yield figure(images, path, section.title, path)
 
 
 def _verdict(text: str) -> Markup:

@@ -1,71 +1,153 @@
 """The figures that a `Run` draws: a layer's map, and a concept's words."""
 
-import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.lines import Line2D
+from matplotlib.transforms import Affine2D, Bbox, ScaledTranslation
 
-from lc_ray.plots import COLOURS
+from lc_ray import plots
+from lc_ray.plots import COLOURS, COLUMN_WIDTH, MARKERS, SMALL_FONT, Plot
 from lc_ray.run.concepts import Concept
 
-_LONGEST_NAME = 28
-_NO_TAG_COLOUR = "0.75"
-# A name on the map needs about this much room, as a share of the map's side.
-_NAME_WIDTH = 0.2
-_NAME_HEIGHT = 0.035
+_OTHER_TAG = {"color": "0.5", "marker": "*"}
+_NO_TAG = {"color": "0.78", "marker": "o"}
+_NAME_INCHES = 1.5
+# A name is tried at each of these offsets from its dot, in points.
+_OFFSETS = [
+    (distance * across, distance * up)
+    for distance in (8, 16, 26)
+    for across, up in ((0, 1), (0, -1), (1, 0), (-1, 0), (0.7, 0.7), (-0.7, 0.7), (0.7, -0.7), (-0.7, -0.7))
+]
+# A name goes this many points further from its own dot to hide one other dot less.
+_POINTS_A_DOT = 4
+_CLEARANCE = 2  # in points
+# So many smaller concepts may stand in for those whose names find no room.
+_SPARE_NAMES = 60
 
 
-class NotebookFigure(Figure):
-    """A figure that a notebook shows without pyplot, which would keep every figure alive."""
+class _Spot(NamedTuple):
+    """A place for a name beside its dot."""
 
-    def _repr_png_(self) -> bytes:
-        image = io.BytesIO()
-        self.savefig(image, format="png", dpi=110)
-        return image.getvalue()
+    offset: np.ndarray  # from the dot to the end of the line that points at it, in points
+    shift: np.ndarray  # from the dot to the name's centre, in points
+    box: Bbox  # the name's, in pixels
+    pointer: Bbox  # that of the line and the dot, in pixels
+
+    def is_free(self, taken: list[Bbox], frame: Bbox) -> bool:
+        """Say whether the name lies within the frame, and it and its pointer touch nothing that is taken."""
+        is_inside = frame.contains(*self.box.min) and frame.contains(*self.box.max)
+        return is_inside and not self.box.count_overlaps(taken) and not self.pointer.count_overlaps(taken)
 
 
-def draw_map(places: np.ndarray, summary: pa.Table, groups: Sequence[str | None], names: int, title: str) -> Figure:
-    """Draw a dot for each concept at its place, coloured by its group, and name some of the largest."""
-    figure = NotebookFigure(figsize=(9, 7), layout="constrained")
-    axes = figure.subplots()
+def draw_map(places: np.ndarray, summary: pa.Table, groups: Sequence[str | None], names: int, title: str) -> Plot:
+    """Draw a dot for each concept at its place, styled by its group, and name some of the largest."""
+    return plots.drawn(partial(_map, places, summary, groups, names, title))
+
+
+def draw_words(concept: Concept, count: int) -> Plot:
+    """Draw a bar for each of a concept's first words."""
+    return plots.drawn(partial(_words, concept, count))
+
+
+def _map(places: np.ndarray, summary: pa.Table, groups: Sequence[str | None], names: int, title: str) -> Plot:
+    figure, (axes,) = plots.panels(1, 1, 5.4)
     sizes = summary["size"].to_numpy()
-    areas = 8 + 220 * sizes / sizes.max()
-    commonest = [group for group, _ in Counter(filter(None, groups)).most_common(len(COLOURS))]
-    colours = dict(zip(commonest, COLOURS, strict=False))
-    dot_colours = [colours.get(group or "", _NO_TAG_COLOUR) for group in groups]
-    axes.scatter(places[:, 0], places[:, 1], s=areas, c=dot_colours, alpha=0.75, linewidths=0)
-    if colours:
-        handles = [axes.scatter([], [], s=40, color=colour) for colour in [*colours.values(), _NO_TAG_COLOUR]]
-        legend = figure.legend(handles, [*colours, "other or none"], loc="outside right upper", frameon=False)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-
-    named: list[int] = []
-    for concept in np.argsort(-sizes, kind="stable").tolist():
-        distances = np.abs(places[named] - places[concept])
-        is_crowded = ((distances[:, 0] < _NAME_WIDTH) & (distances[:, 1] < _NAME_HEIGHT)).any()
-        if len(named) < names and not is_crowded:
-            named.append(concept)
-            name = summary["name"][concept].as_py()[:_LONGEST_NAME]
-            axes.annotate(f"{concept}: {name}", places[concept], ha="center", fontsize=8, parse_math=False)
-    axes.set_title(title, parse_math=False)
-    axes.margins(0.1)
+    areas = 4 + 130 * sizes / sizes.max()
+    tags = [tag for tag, _ in Counter(filter(None, groups)).most_common()]
+    shown = plots.legible_names(tags[: len(MARKERS)], 1.4)
+    # Each kind of dot has a label, its tags and a style. The commonest tag is drawn last, on top.
+    kinds: list[tuple[str, Sequence[str | None], dict[str, Any]]]
+    kinds = [("No tag", [None], _NO_TAG if tags else {"color": COLOURS[5], "marker": "o"})]
+    if len(tags) > len(shown):
+        kinds.append((f"Other tags ({len(tags) - len(shown):,})", tags[len(shown) :], _OTHER_TAG))
+    for number, (tag, label) in reversed(list(enumerate(shown.items()))):
+        kinds.append((label, [tag], {"color": COLOURS[number], "marker": MARKERS[number]}))
+    for _, members, style in kinds:
+        is_member = np.array([group in members for group in groups])
+        axes.scatter(*places[is_member].T, s=areas[is_member], alpha=0.8, linewidths=0, **style)
+    if tags:
+        plots.add_legend(figure, [(label, plots.key(**style, ls="", ms=5)) for label, _, style in reversed(kinds)])
+    axes.set_title(title)
+    axes.margins(0.08)
     axes.set_axis_off()
+    figure.notes.append(
+        f"A larger dot is a concept of more occurrences ({sizes.min():,} to {sizes.max():,}). "
+        "Near ones are alike; long distances mean little."
+    )
+    _name_largest(figure, axes, places, summary, names)
     return figure
 
 
-def draw_words(concept: Concept, count: int) -> Figure:
-    """Draw a bar for each of a concept's first words."""
-    words = [word[:_LONGEST_NAME] for word in concept.words[:count]]
-    figure = NotebookFigure(figsize=(5, 1 + 0.22 * len(words)), layout="constrained")
-    axes = figure.subplots()
+def _name_largest(figure: Plot, axes: Axes, places: np.ndarray, summary: pa.Table, count: int) -> None:
+    """Name up to `count` concepts, from the largest down, where a name covers no other name and no named dot."""
+    largest = np.argsort(-summary["size"].to_numpy(), kind="stable")[: max(count, 0) + _SPARE_NAMES].tolist()
+    # The names are spelled first, since a note about them takes room from the map.
+    labels = [f"{concept}: {plots.legible(summary['name'][concept].as_py(), _NAME_INCHES)}" for concept in largest]
+    plots.finish(figure)
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    figure.draw_without_rendering()
+    pixels_a_point = figure.dpi / 72
+    dots = axes.transData.transform(places)
+    taken: list[Bbox] = []
+    for concept, label in zip(largest, labels, strict=True):
+        if len(axes.texts) >= count:
+            break
+        name = axes.annotate(
+            label,
+            places[concept],
+            xytext=(0, 0),
+            textcoords="offset points",
+            fontsize=SMALL_FONT,
+            ha="center",
+            va="center",
+            bbox={"boxstyle": "square,pad=0.1", "color": "white", "alpha": 0.75, "lw": 0},
+            in_layout=False,
+        )
+        plots.set_fonts(name)
+        box = name.get_window_extent(renderer).padded(_CLEARANCE * pixels_a_point / 2)
+        free = [spot for spot in _spots(dots[concept], box, pixels_a_point) if spot.is_free(taken, axes.bbox)]
+        if not free:
+            name.remove()
+            continue
+        best = min(free, key=lambda spot: spot.box.count_contains(dots) + np.hypot(*spot.offset) / _POINTS_A_DOT)
+        name.set_position(tuple(best.shift))
+        _point_at(axes, places[concept], best.offset)
+        taken += [best.box, best.pointer]
+
+
+def _spots(dot: np.ndarray, box: Bbox, pixels_a_point: float) -> Iterator[_Spot]:
+    """Yield the places around a dot for a name whose `box` is now centred on that dot. Both are in pixels."""
+    for offset in np.array(_OFFSETS):
+        shift = offset * pixels_a_point + np.sign(offset) * box.size / 2
+        pointer = Bbox(np.sort([dot, dot + offset * pixels_a_point], axis=0)).padded(_CLEARANCE * pixels_a_point)
+        yield _Spot(offset, shift / pixels_a_point, box.translated(*shift), pointer)
+
+
+def _point_at(axes: Axes, place: np.ndarray, offset: np.ndarray) -> None:
+    """Draw a line from a dot to an `offset` from it, in points."""
+    at_dot = ScaledTranslation(*place, axes.transData)
+    in_points = Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans + at_dot
+    line = Line2D([0, offset[0]], [0, offset[1]], transform=in_points, color="black", lw=0.5, marker="o", ms=1.2)
+    line.set(markevery=[0], in_layout=False)
+    axes.add_artist(line)
+
+
+def _words(concept: Concept, count: int) -> Plot:
+    words = [plots.legible(word, 1.4) for word in concept.words[:count]]
+    figure, (axes,) = plots.panels(1, 1, 0.7 + 0.15 * len(words), COLUMN_WIDTH)
     axes.barh(range(len(words)), concept.counts[:count], color=COLOURS[0])
-    axes.set_yticks(range(len(words)), words, parse_math=False)
-    axes.invert_yaxis()
-    axes.locator_params(axis="x", integer=True)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.set(xlabel="occurrences", title=f"Layer {concept.layer}, concept {concept.concept}")
+    axes.set_yticks(range(len(words)), words)
+    axes.set(xlabel="Occurrences", ylim=(max(len(words), 1) - 0.4, -0.6))
+    axes.locator_params(axis="x", integer=True, nbins=4)
+    axes.grid(False)
+    figure.suptitle(f"Layer {concept.layer}, concept {concept.concept}", fontsize="medium")
+    if len(words) < len(concept.words):
+        figure.notes.append(f"These are the first {len(words):,} of {len(concept.words):,} words.")
     return figure

@@ -66,7 +66,7 @@ def _page(summary: Mapping[str, Any], card: Card, names: Sequence[str], images: 
         paragraph(wording.MARKS_MEANING),
         tag("ul", (tag("li", text) for text in wording.findings(card.scores)), class_="findings panel"),
         (note(f"Left out: {name}. {reason}") for name, reason in summary["left_out"].items()),
-        figure(images, "leads", "wide" if len(summary["basis"]) > 1 else "small", "The concepts’ leads", leads),
+        figure(images, "leads", "The concepts’ leads", leads),
         _on_k(summary, images),
         (_section(name, basis, card, names) for name, basis in summary["basis"].items()),
         tag("h2", "The methods"),
@@ -104,7 +104,7 @@ def _on_k(summary: Mapping[str, Any], images: Mapping[str, bytes]) -> Iterator[M
         caption += "other texts than the test’s, so they differ from those above."
         yield tag("h2", "How many concepts")
         yield tag("p", advice, class_="prose")
-        yield figure(images, "cuts", "wide" if len(summary["basis"]) > 1 else "small", "The scores by K", caption)
+        yield figure(images, "cuts", "The scores by K", caption)
 
 
 def _section(name: str, basis: str, card: Card, names: Sequence[str]) -> Iterator[Markup]:

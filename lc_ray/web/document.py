@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup, escape
 
+# A PNG's header has its width here. Every figure is shown at half of that, so all their text has one size.
+_WIDTH_IN_PNG = slice(16, 20)
+
 
 def tag(name: str, /, *children: object, **attributes: str | bool) -> Markup:
     """Make an element. `class_` stands for the attribute class, and a list or generator for its items."""
@@ -51,13 +54,14 @@ def definitions(meanings: Mapping[str, str]) -> Markup:
     )
 
 
-def figure(images: Mapping[str, bytes], name: str, size: str, description: str, caption: str) -> Markup | None:
+def figure(images: Mapping[str, bytes], name: str, description: str, caption: str) -> Markup | None:
     """Show those PNG files among `images` whose names begin with `name`, over a caption. Without any, give None."""
     shown = []
     for file, content in images.items():
         if file.startswith(name) and file.endswith(".png"):
             source = f"data:image/png;base64,{base64.b64encode(content).decode()}"
-            shown.append(tag("img", class_=size, alt=description, src=source))
+            pixels = int.from_bytes(content[_WIDTH_IN_PNG], "big")
+            shown.append(tag("img", width=str(pixels // 2), alt=description, src=source))
     return tag("figure", shown, tag("figcaption", caption, class_="muted prose")) if shown else None
 
 

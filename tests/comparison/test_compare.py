@@ -100,13 +100,75 @@ def test_a_fall_in_one_layer_is_neither_hidden_nor_drawn_to_another_scale():
     rows = [
         {"run": run, "other_run": "x", "layer": 6 * i, "tagset": "pos", "aligned": count, "shared": count}
         | dict.fromkeys(["chance", "particular", "shared_against_itself", "particular_against_itself"], 2)
+        | {"concepts": 60, "chance_low": 0, "chance_high": 4, "p_value": 0.01}
         for run, own in counts.items()
         for i, count in enumerate(own)
     ]
     first, _ = largest_differences(rows, [("base", 0, "tuned", 0), ("base", 6, "tuned", 6)])
     assert first == "36 concepts align with pos in base at layer 6, and 7 in tuned at layer 6. Chance gives 2 and 2."
     assert {axes.get_ylim() for axes in figures._matching(rows).axes} == {(0, 52.5)}
-    assert list(figures._alignment(rows).axes[1].lines[0].get_ydata()) == [45 / 50, 7 / 50]
+    (axes,) = figures._alignment(rows).axes
+    assert [list(line.get_ydata()) for line in axes.lines if line.get_linestyle() == "-"] == [[50, 36], [45, 7]]
+
+
+def test_a_random_lexicon_stays_inside_its_chance_band(discover, bert, tmp_path):
+    words = [word for word in bert[1].get_vocab() if word.isalpha() and word.islower()]
+    words = sorted(words)[:96]
+    groups = [words[first : first + 4] for first in range(0, len(words), 4)]
+    dealt = {"real": words, "random": np.random.default_rng(0).permutation(words).tolist()}
+    for name, order in dealt.items():
+        (tmp_path / f"{name}.tsv").write_text(
+            "\n".join("\t".join(row) for row in (["a", *order[:64]], ["b", *order[64:]]))
+        )
+    options = {"keep_all": True, "layers": [0, 1], "k": len(groups)}
+    tagsets = [f"{name}={tmp_path / name}.tsv" for name in dealt]
+    run = discover([[word] * 3 for word in words], tagset=tagsets, **planted(bert, groups), **options)
+    rows = lc_ray.compare(run, tmp_path / "out", progress=False).tables["alignment"].to_pylist()
+
+    real, random = figures._alignment(rows).axes
+    assert real.get_ylim() == random.get_ylim()
+    for axes, is_by_chance in ((real, False), (random, True)):
+        (band,) = axes.collections
+        _, counts, *filled = axes.lines
+        assert counts.get_ydata()[0] > 0
+        at_first_layer = [y for x, y in band.get_paths()[0].vertices if x == 0]
+        assert (min(at_first_layer) <= counts.get_ydata()[0] <= max(at_first_layer)) == is_by_chance
+        assert (not filled) == is_by_chance
+    assert real.lines[1].get_ydata()[0] == len(groups)
+
+
+def test_every_shared_concept_is_listed_with_its_match_and_both_their_tags(discover, tmp_path, monkeypatch, visit):
+    monkeypatch.setattr(figures, "render", lambda *_: {})
+    options = {"layers": [0], "stability": 1, "tagset": ["casing", "suffix"]}
+    ours, theirs = (discover(tiny.SAMPLE[:100], tmp_path / f"k{k}", k=k, **options) for k in (100, 110))
+    lc_ray.compare([ours, theirs], tmp_path / "out", progress=False)
+    expected = {}
+    for concept in range(100):
+        members = set(np.flatnonzero(ours.concepts(0) == concept))
+        for match in set(theirs.concepts(0)[list(members)].tolist()):
+            others = set(np.flatnonzero(theirs.concepts(0) == match))
+            if len(members & others) > len(members | others) / 2:
+                expected[concept] = match
+    assert len(expected) > 50
+
+    page = visit((tmp_path / "out/report.html").as_uri())
+    cells = page.locator("h4:text-is('Shared') + .matches, h4:text-is('Shared') + .matches + details").locator(
+        ".concept"
+    )
+    shown = cells.evaluate_all(
+        """(cards) => cards.map((card) => [
+            Number(card.querySelector("b small").textContent.match(/\\d+/)),
+            [...card.querySelectorAll(".tags bdi")].map((tag) => tag.textContent),
+        ])"""
+    )
+    assert expected.items() <= {(own, match) for (own, _), (match, _) in zip(shown[::2], shown[1::2], strict=True)}
+    assert any(tags for _, tags in shown)
+    for run, cards in ((ours, shown[::2]), (theirs, shown[1::2])):
+        for concept, tags in cards:
+            assert tags == (run.concept(0, concept).tags or run.concept(0, concept).unions)
+    for row in read(tmp_path / "out/matches.csv")[:100]:
+        match = theirs.concept(0, int(row["match"]))
+        assert row["match_tags"] == " | ".join(match.tags or match.unions)
 
 
 def test_an_unstable_concept_is_never_particular(discover, corpus, news_run, tmp_path):

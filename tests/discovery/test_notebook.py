@@ -72,7 +72,7 @@ def test_the_figures_show_the_runs_concepts(own_run):
     axes = run.plot_map(3, names=2).axes[0]
     assert len(axes.collections[0].get_offsets()) == 12
     largest = run.summary(3).sort_by([("size", "descending")]).to_pylist()[0]
-    assert axes.texts[0].get_text().startswith(f"{largest['concept']}: {largest['words'][0]}")
+    assert axes.texts[0].get_text().startswith(f"{largest['concept']}: {largest['name'][:3]}")
     figure = run.plot_concept(3, 1, k=4, words=5)
     concept = run.concept(3, 1, k=4)
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == concept.words[:5]

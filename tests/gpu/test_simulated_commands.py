@@ -419,7 +419,7 @@ class TestBenchmarks:
         def call(name, *flags, **options):
             module = importlib.import_module(f"lc_ray.bench.{'bcn' if name == 'classifier' else name}")
             monkeypatch.setattr(module, "measure", measure)
-            monkeypatch.setattr("lc_ray.bench.record._plot", lambda *_: b"")
+            monkeypatch.setattr("lc_ray.bench.record._plot", lambda *_: {})
             return [summary["rows"] for summary in on_both("bench", name, *flags, "-o", "{out}", **options)]
 
         return call

@@ -1,5 +1,7 @@
 """What the study's report tells its reader."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +19,14 @@ def test_a_negative_score_is_drawn_below_zero():
     (axes,) = figures._scores([scored("bow", "pc1", -0.52, -0.1), scored("bow", "pc2", -40, 0)]).axes
     assert [bar.get_height() for bar in axes.patches] == [-0.52, figures.LOWEST_SCORE]
     assert axes.get_ylim()[0] < figures.LOWEST_SCORE and list(axes.lines[0].get_xdata()) == [pytest.approx(1)]
+
+
+@pytest.mark.parametrize(("best_k", "is_the_largest"), [(4, True), (3, False)])
+def test_a_best_k_at_the_end_of_the_search_is_said_to_be_so(best_k, is_the_largest):
+    silhouettes = {"2": 0.1, "3": 0.2, "4": 0.2} | {str(best_k): 0.3}
+    facts = SimpleNamespace(best_k=best_k, silhouettes=silhouettes)
+    assert ("largest k that was tried" in findings.about_clusters(facts, 4)) == is_the_largest
+    assert ("largest that was tried" in "".join(figures._silhouettes({6: (None, facts)}, 4).notes)) == is_the_largest
 
 
 def test_a_score_counts_by_how_far_it_is_above_its_control():

@@ -102,23 +102,40 @@ def test_table_and_figure(browse):
         """
         seen.rows = all(".scores tr").map((row) => [...row.cells].map((cell) => cell.textContent));
         seen.legend = texts(".legend li");
-        seen.grid = all(".chart line").map((line) => line.y1.baseVal.value);
-        seen.lines = all("polyline:not(.chance)").map((line) => [...line.points].map((point) => point.y));
         seen.notes = texts("main .note");
         seen.facts = texts(".facts dd");
         await click(".scores tbody tr:nth-child(2) td:nth-of-type(4) a");
         seen.chosen = [page.location.hash, listed(), all("[name=layer]:checked")[0].value];
         """,
     )
-    assert seen["rows"][0] == ["Layer", "Concepts", "Any tag", "Of one word", "pos", "ngram", "Union", "Unexplained"]
+    assert seen["rows"][0] == [
+        *("Layer", "Concepts", "Any tag chance", "Of one word", "pos chance · coverage", "ngram chance"),
+        *("Union chance", "Unexplained share of concepts"),
+    ]
     assert seen["rows"][2] == ["6", "4", "2 0.5", "1", "10* 0.4 · 45%", "0 0.0", "0 ?", "2 50%"]
-    assert seen["legend"] == ["pos (16)", "ngram (0)"]
-    zero, _, one = seen["grid"]
-    shares = [(y - zero) / (one - zero) for line in seen["lines"] for y in line]
-    assert shares == pytest.approx([4 / 16, 10 / 16, 1, 0, 0, 0], abs=1e-3)
+    assert seen["legend"] == ["pos ", "ngram "]
     assert seen["notes"] == ["Tag sets left out: run lc-ray setup"]
     assert seen["facts"] == ["about pos", "about ngram", "mean"]
     assert seen["chosen"] == ["#layer=6&filter=tagset:pos", [1], "6"]
+
+
+def test_a_random_lexicon_is_drawn_inside_its_chance_on_the_scale_of_a_real_one(browse):
+    data = report(CONCEPTS, tagsets=("pos", "random"))
+    for row, count in zip(data["layers"], (1, 3, 2), strict=True):
+        row["tagsets"]["random"] = {"aligned": count, "chance": 4, "chance_low": 1, "chance_high": 9, "p_value": 0.8}
+    seen = browse(
+        data,
+        """
+        const heights = (selector) => all(selector).map((shape) => [...shape.points].map((point) => point.y));
+        seen.ticks = all(".chart line").map((line) => [Number(line.nextSibling.textContent), line.y1.baseVal.value]);
+        seen.heights = [...heights("polyline:not(.chance)"), heights(".chance")[1], heights("polygon")[1]];
+        seen.hollow = all(".series").map((series) => series.querySelectorAll(".hollow").length);
+        """,
+    )
+    (_, bottom), *_, (count, height) = seen["ticks"]
+    counts = [[round(count * ((y - bottom) / (height - bottom)) ** 2) for y in line] for line in seen["heights"]]
+    assert counts == [[4, 10, 16], [1, 3, 2], [4, 4, 4], [1, 1, 1, 9, 9, 9]]
+    assert seen["hollow"] == [0, 3]
 
 
 def test_unions_and_the_way_to_the_next_layer(browse):
@@ -297,7 +314,7 @@ def test_markup_stays_text_in_a_run_of_one_layer(browse):
         "words": MARKUP,
         "texts": [f"{text} · latent concepts", text, text, text],
         "elements": [2, 0],
-        "bars": ["7 (0.4)", "7 (0.4)"],
+        "bars": ["7* (0.4)", "7* (0.4)"],
         "sorts": ["suggested", "types", "size"],
         "filtered": [f"tagset:{text}", [0]],
     }

@@ -45,14 +45,20 @@ function tableView(run, conceptsLink) {
     return cell(row, TAGSET_FILTER + name, score.aligned, detail, title, chance.star);
   }
 
+  // The small figure under a count differs from column to column, so each heading says what its own is.
+  function heading(name, under, title) {
+    return html("th", { scope: "col", title }, name, " ", html("small", {}, under));
+  }
+
+  const hasCoverage = (name) => run.layers.some((row) => scoreOf(row, name)?.coverage != null);
   const head = html("tr", {},
     html("th", { scope: "col" }, "Layer"),
     html("th", { scope: "col" }, "Concepts"),
-    html("th", { scope: "col" }, "Any tag"),
+    heading("Any tag", "chance"),
     html("th", { scope: "col", title: "Those under Any tag that hold a single word type" }, "Of one word"),
-    run.tagsets.map(({ name, description }) => html("th", { scope: "col", title: description }, name)),
-    html("th", { scope: "col", title: "No one tag aligns, but several of one tag set do together" }, "Union"),
-    html("th", { scope: "col" }, "Unexplained"));
+    run.tagsets.map(({ name, description }) => heading(name, hasCoverage(name) ? "chance · coverage" : "chance", description)),
+    heading("Union", "chance", "No one tag aligns, but several of one tag set do together"),
+    heading("Unexplained", "share of concepts", "Neither a tag nor a union aligns"));
   const rows = run.layers.map((row) => html("tr", {},
     html("th", { scope: "row" }, row.layer),
     html("td", {}, number(row.k)),
@@ -66,11 +72,14 @@ function tableView(run, conceptsLink) {
     html("div", { class: "panel scroll" },
       html("table", { class: "scores" }, html("thead", {}, head), html("tbody", {}, rows))),
     html("figcaption", {},
-      "Under each count: what ", html("b", {}, "chance"),
-      " gives (when whole words or sentences swap their tags) · ", html("b", {}, "coverage"),
-      " (the share of its tags that align with some concept). ",
-      `A star marks a count beyond chance (p ≤ ${SIGNIFICANT}). Point at a cell for its p-value, or choose it to see its concepts. `,
-      "A concept ", html("b", {}, "of one word"), " aligns easily and groups nothing; ", html("code", {}, "--min-types 2"),
-      " leaves those out. Under ", html("b", {}, "Union"), " are the concepts that align with no single tag, but with several ",
-      "of one tag set together."));
+      html("p", {},
+        "Each large number counts concepts. Under a tag set or ", html("b", {}, "Any tag"), " are those that align with one tag. Under ",
+        html("b", {}, "Union"), " are those that align with no single tag, but with several of one tag set together. The rest are ",
+        html("b", {}, "Unexplained"), ", so Any tag, Union and Unexplained add up to the layer’s concepts. A concept ",
+        html("b", {}, "of one word"), " aligns easily and groups nothing; ", html("code", {}, "lc-ray run --min-types 2"), " leaves those out."),
+      html("p", {},
+        "Each heading names the small numbers below it. ", html("b", {}, "Chance"),
+        " is the count when whole words or sentences swap their tags, and a star marks a count beyond it ",
+        `(p ≤ ${SIGNIFICANT}). `, html("b", {}, "Coverage"), " is the share of a tag set’s tags that align with some concept. ",
+        "Point at a cell for its p-value, or choose it to see its concepts.")));
 }
