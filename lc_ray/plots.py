@@ -228,10 +228,12 @@ def series(number: int) -> dict[str, Any]:
 
 def draw_tested(axes: Axes, x: Sequence[Any], y: Sequence[Any], is_beyond: Sequence[bool], **style: Any) -> None:
     """Draw a line whose markers are filled where a value is beyond chance, and hollow elsewhere."""
-    axes.plot(x, y, **style, markerfacecolor="white", clip_on=False, zorder=3)
+    # A marker at 0 is drawn whole, over the axis.
+    style |= {"clip_on": False, "in_layout": False, "zorder": 3}
+    axes.plot(x, y, **style, markerfacecolor="white")
     filled = [number for number, beyond in enumerate(is_beyond) if beyond]
     if filled:
-        axes.plot(x, y, **style | {"linestyle": ""}, markevery=filled, clip_on=False, zorder=3)
+        axes.plot(x, y, **style | {"linestyle": ""}, markevery=filled)
 
 
 def key(**style: Any) -> Line2D:
@@ -257,6 +259,8 @@ def add_legend(figure: Plot, entries: Iterable[tuple[str, Any]], most_columns: i
 
 # Users' text
 
+# This is a character as a reader counts it. A mark after a space is a word of its own, and no part of that space.
+_CHARACTER = regex.compile(r" |\X")
 # These characters have no shape, or none that fonts agree on. XML forbids some of them.
 _SHAPELESS = regex.compile(r"[\p{Cc}\p{Cs}\p{Co}\p{Cn}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]")
 # After another character, these only choose its form: joiners, variation selectors and the tags of a flag.
@@ -314,7 +318,7 @@ def legible(name: str, inches: float, size: float = SMALL_FONT, keep_end: bool =
         size: The size of its font, in points.
         keep_end: Whether to cut the middle and not the end, as suits a path.
     """
-    characters = regex.findall(r"\X", name)
+    characters = _CHARACTER.findall(name)
 
     def kept(count: int) -> list[str]:
         if count == len(characters):

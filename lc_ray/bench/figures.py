@@ -57,7 +57,7 @@ def draw_by_workers(rows: list[Row]) -> Plot:
     even: dict[str, Any] = {"color": GREY, "ls": ":", "zorder": 1}
     speed.plot(counts, [count / counts[0] for count in counts], **even)
     memory.plot(counts, [100 * counts[0] / count for count in counts], **even)
-    for axes, title in ((speed, "Speed-up (times)"), (memory, "Working memory of one worker (%)")):
+    for axes, title in ((speed, "Speed-up (times)"), (memory, "A worker’s working memory (%)")):
         axes.set(xlabel="Workers", ylabel=title, ylim=(0, None))
         if counts:
             plots.whole_ticks(axes, counts, most=9)

@@ -162,13 +162,14 @@ def _flow(rows: list[Row]) -> Plot:
 def _matching(rows: list[Row]) -> Plot:
     """Draw each run's shared and particular concepts against each other run, and against itself resampled."""
     runs = _distinct(rows, "run")
+    others = list(dict.fromkeys([*runs, *_column(rows, "other_run")]))
     titles = plots.legible_names(runs, 1.9, size=8)
     figure, grid = plots.panels(2 * len(runs), 2, 1.6, sharey=True)
     panels = ((run, verdict) for run in runs for verdict in ("shared", "particular"))
     baseline = {"color": GREY, "ls": ":", "marker": "x"}
     for (run, verdict), axes in zip(panels, grid, strict=True):
         own = _where(rows, run=run)
-        for number, other in enumerate(runs):
+        for number, other in enumerate(others):
             against = _where(own, other_run=other)
             if against:
                 axes.plot(_column(against, "layer"), _column(against, verdict), **plots.series(number), clip_on=False)
@@ -179,7 +180,7 @@ def _matching(rows: list[Row]) -> Plot:
         plots.whole_ticks(axes, by_layer)
     _count_from_zero(grid)
     plots.label_edges(grid, "Layer", "Concepts")
-    labels = plots.legible_names(runs, _LEGEND_INCHES).values()
+    labels = plots.legible_names(others, _LEGEND_INCHES).values()
     entries = [(f"Against {label}", plots.key(**plots.series(number))) for number, label in enumerate(labels)]
     plots.add_legend(figure, [*entries, ("Against itself, resampled", plots.key(**baseline))])
     return figure

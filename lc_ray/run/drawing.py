@@ -27,6 +27,8 @@ _OFFSETS = [
 ]
 # A name goes this many points further from its own dot to hide one other dot less.
 _POINTS_A_DOT = 4
+# A hidden dot can't be named, so one of the largest counts as this many.
+_WEIGHT_OF_A_NAME = 10
 _CLEARANCE = 2  # in points
 # So many smaller concepts may stand in for those whose names find no room.
 _SPARE_NAMES = 60
@@ -44,6 +46,11 @@ class _Spot(NamedTuple):
         """Say whether the name lies within the frame, and it and its pointer touch nothing that is taken."""
         is_inside = frame.contains(*self.box.min) and frame.contains(*self.box.max)
         return is_inside and not self.box.count_overlaps(taken) and not self.pointer.count_overlaps(taken)
+
+    def cost(self, dots: np.ndarray, dots_to_name: np.ndarray) -> float:
+        """Weigh the dots that the name would hide against its distance from its own."""
+        hidden = self.box.count_contains(dots) + _WEIGHT_OF_A_NAME * self.box.count_contains(dots_to_name)
+        return float(hidden + np.hypot(*self.offset) / _POINTS_A_DOT)
 
 
 def draw_map(places: np.ndarray, summary: pa.Table, groups: Sequence[str | None], names: int, title: str) -> Plot:
@@ -116,7 +123,7 @@ def _name_largest(figure: Plot, axes: Axes, places: np.ndarray, summary: pa.Tabl
         if not free:
             name.remove()
             continue
-        best = min(free, key=lambda spot: spot.box.count_contains(dots) + np.hypot(*spot.offset) / _POINTS_A_DOT)
+        best = min(free, key=lambda spot: spot.cost(dots, dots[largest[:count]]))
         name.set_position(tuple(best.shift))
         _point_at(axes, places[concept], best.offset)
         taken += [best.box, best.pointer]

@@ -64,7 +64,7 @@ def test_planted_concepts_are_shared_or_particular(discover, bert, tmp_path, req
         assert (row["shared"], row["particular"]) == (2, 2)
         assert (row["shared_against_itself"], row["particular_against_itself"]) == (4, 0)
     page = request.getfixturevalue("visit")((tmp_path / "both/report.html").as_uri())
-    assert page.locator("dt").all_inner_texts() == ["Overlap", "Shared", "Particular", "Unstable", "Baseline"]
+    assert page.locator("dt").all_inner_texts() == ["Overlap", "Shared", "Particular", "Unstable", "Baseline", "Tags"]
     for heading, groups in (("Shared", GROUPS[:2]), ("to base", GROUPS[2:]), ("to tuned", regrouped[2:])):
         names = page.locator(f"h4:has-text('{heading}') + div td:first-child b > bdi").all_inner_texts()
         assert sorted(map(sorted, groups)) == sorted(sorted(name.split(", ")) for name in names)
@@ -125,7 +125,7 @@ def test_a_random_lexicon_stays_inside_its_chance_band(discover, bert, tmp_path)
     run = discover([[word] * 3 for word in words], tagset=tagsets, **planted(bert, groups), **options)
     rows = lc_ray.compare(run, tmp_path / "out", progress=False).tables["alignment"].to_pylist()
 
-    real, random = figures._alignment(rows).axes
+    real, random = figures._alignment([row for row in rows if row["tagset"] in dealt]).axes
     assert real.get_ylim() == random.get_ylim()
     for axes, is_by_chance in ((real, False), (random, True)):
         (band,) = axes.collections

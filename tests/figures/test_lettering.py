@@ -80,7 +80,7 @@ def font_of_a_square(path, character):
         ("two\r\nlines", "two⟦U+000D 000A⟧lines"),
         ("\ud800\uffff\ue000", "⟦U+D800 FFFF E000⟧"),
         ("\u202eevil", "⟦U+202E⟧evil"),
-        ("\ufe0f", "⟦U+FE0F⟧"),
+        ("a, \ufe0f", "a, ⟦U+FE0F⟧"),
         ("❤\ufe0f", "❤\ufe0f"),
         ("🔥", "⟦fire⟧"),
         ("👩\u200d🚀", "⟦woman + rocket⟧"),

@@ -42,7 +42,11 @@ def alignment(runs, tagsets, layers):
     chance = {"concepts": 1000, "chance": 20, "chance_low": 9, "chance_high": 31, "p_value": 0.01}
     cells = [(run, tagset, layer) for run in runs for tagset in tagsets for layer in layers]
     rows = [{"run": run, "tagset": tagset, "layer": layer, "aligned": 70 * layer} for run, tagset, layer in cells]
-    return comparison._alignment([row | chance for row in rows])
+    # The last of several runs lacks the last tag set, and its chance levels are outdated.
+    if len(runs) > 1 and len(tagsets) > 1:
+        outdated = dict.fromkeys(["chance", "chance_low", "chance_high", "p_value"])
+        rows = [row | outdated if row["run"] == runs[-1] else row for row in rows[: -len(layers)]]
+    return comparison._alignment([chance | row for row in rows])
 
 
 def flow(runs, layers):
