@@ -251,6 +251,8 @@ def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) ->
     judged = CLASSIFIER.facts(classifier)
     fitted = FIT.facts(fit)
     spec = ClassifierSpec.parse(judged.spec)
+    # A classifier from an earlier version has no PDF, and isn't judged again for one.
+    later_files = {"curve.pdf"}.intersection(stored.folder.names(classifier.path))
     return {
         "run": stored.folder.url,
         "layer": spec.layer,
@@ -265,6 +267,6 @@ def _summary(stored: Stored, fit: Result, classifier: Result, seconds: float) ->
         "converged": fitted.converged,
         "temperature": fitted.temperature,
         "seconds": round(seconds, 3),
-        "files": [stored.folder.shown(f"{classifier.path}/{name}") for name in REPORT_FILES],
+        "files": [stored.folder.shown(f"{classifier.path}/{name}") for name in (*REPORT_FILES, *later_files)],
         "notes": judged.notes,
     }
