@@ -151,6 +151,7 @@ def _saved(figure: Plot, suffix: str) -> bytes:
 
 def finish(figure: Plot) -> None:
     """Give a figure's text its fonts, and print its notes. Call this before measuring anything in the figure."""
+    _lettering().forget_unused(figure)
     room = figure.get_figwidth() - 0.15
     lines = [*_wrapped(figure.notes, room), *_wrapped(_lettering().notes(), room)]
     if lines:
@@ -241,16 +242,21 @@ def key(**style: Any) -> Line2D:
     return Line2D([], [], **style)
 
 
-def add_legend(figure: Plot, entries: Iterable[tuple[str, Any]], most_columns: int = 9) -> None:
-    """Put a legend of (label, handle) above the panels, in as many columns as fit, and make room for it."""
+def add_legend(figure: Plot, entries: Iterable[tuple[str, Any]], most_columns: int | None = None) -> None:
+    """Put a legend of (label, handle) above the panels, in as few rows as fit, and make room for it."""
     listed = list(entries)
     if not listed:
         return
     labels, handles = zip(*listed, strict=True)
     widths = [_width(label, SMALL_FONT) + 4.3 * SMALL_FONT / 72 for label in labels]
-    columns = min(len(labels), most_columns)
-    while columns > 1 and sum(max(widths[first::columns]) for first in range(columns)) > figure.get_figwidth():
-        columns -= 1
+    most = min(len(labels), most_columns or len(labels))
+    fitting = [
+        count
+        for count in range(1, most + 1)
+        if sum(max(widths[first::count]) for first in range(count)) <= figure.get_figwidth()
+    ] or [1]
+    # Of the ways with the fewest rows, that with the fewest columns has the most even ones.
+    columns = fitting[-1] if most_columns else min(fitting, key=lambda count: math.ceil(len(labels) / count))
     # Matplotlib fills a legend by columns, and people read it by rows.
     order = sorted(range(len(labels)), key=lambda number: number % columns)
     figure.legend([handles[i] for i in order], [labels[i] for i in order], loc="outside upper center", ncols=columns)
@@ -289,8 +295,16 @@ class _Lettering:
     is_for_viewer: bool = False  # whether the text stays text, for another machine's fonts
     families: list[str] = field(default_factory=list)  # the fonts needed beside the usual one
     outlined: set[str] = field(default_factory=set)  # the code points that need those fonts, or shaping
+    # These two hold the names or codes that stand for characters.
     without_font: set[str] = field(default_factory=set)
     shapeless: set[str] = field(default_factory=set)
+
+    def forget_unused(self, figure: Plot) -> None:
+        """Leave out of the counts the characters of names that were spelled, but found no place in the figure."""
+        if self.without_font or self.shapeless:
+            text = " ".join([*figure.notes, *(text.get_text() for text in figure.findobj(Text))])
+            for spellings in (self.without_font, self.shapeless):
+                spellings -= {spelling for spelling in spellings if spelling[1:-1].removeprefix("U+") not in text}
 
     def notes(self) -> list[str]:
         """Say how many characters are spelled out, and why."""
@@ -378,10 +392,10 @@ def _spelled(characters: list[str], lettering: _Lettering) -> str:
         visible = _MODIFIERS.sub("", character)
         families = [] if _SHAPELESS.search(visible) else [_family_with(part) for part in visible]
         if not families or _PILED_MARKS.search(visible):
-            lettering.shapeless.add(character)
+            lettering.shapeless.add(_codes(character))
             text += _codes(character)
         elif None in families and not lettering.is_for_viewer:
-            lettering.without_font.add(character)
+            lettering.without_font.add(_description(visible))
             text += _description(visible)
         else:
             needed = {_BOXES if family is None else family for family in families} - {""}

@@ -29,7 +29,7 @@ _OFFSETS = [
 _POINTS_A_DOT = 4
 # A hidden dot can't be named, so one of the largest counts as this many.
 _WEIGHT_OF_A_NAME = 10
-_CLEARANCE = 2  # in points
+_CLEARANCE = 1  # around a name and its pointer, in points
 # So many smaller concepts may stand in for those whose names find no room.
 _SPARE_NAMES = 60
 
@@ -95,19 +95,17 @@ def _map(places: np.ndarray, summary: pa.Table, groups: Sequence[str | None], na
 def _name_largest(figure: Plot, axes: Axes, places: np.ndarray, summary: pa.Table, count: int) -> None:
     """Name up to `count` concepts, from the largest down, where a name covers no other name and no named dot."""
     largest = np.argsort(-summary["size"].to_numpy(), kind="stable")[: max(count, 0) + _SPARE_NAMES].tolist()
-    # The names are spelled first, since a note about them takes room from the map.
-    labels = [f"{concept}: {plots.legible(summary['name'][concept].as_py(), _NAME_INCHES)}" for concept in largest]
     plots.finish(figure)
     renderer = FigureCanvasAgg(figure).get_renderer()
     figure.draw_without_rendering()
     pixels_a_point = figure.dpi / 72
     dots = axes.transData.transform(places)
     taken: list[Bbox] = []
-    for concept, label in zip(largest, labels, strict=True):
+    for concept in largest:
         if len(axes.texts) >= count:
             break
         name = axes.annotate(
-            label,
+            f"{concept}: {plots.legible(summary['name'][concept].as_py(), _NAME_INCHES)}",
             places[concept],
             xytext=(0, 0),
             textcoords="offset points",
@@ -118,7 +116,7 @@ def _name_largest(figure: Plot, axes: Axes, places: np.ndarray, summary: pa.Tabl
             in_layout=False,
         )
         plots.set_fonts(name)
-        box = name.get_window_extent(renderer).padded(_CLEARANCE * pixels_a_point / 2)
+        box = name.get_window_extent(renderer).padded(_CLEARANCE * pixels_a_point)
         free = [spot for spot in _spots(dots[concept], box, pixels_a_point) if spot.is_free(taken, axes.bbox)]
         if not free:
             name.remove()

@@ -107,6 +107,15 @@ def test_missing_characters_are_counted_and_an_svg_keeps_them():
     assert "日本日🔥⟦U+0007⟧" in text_of(plots.image_files("a", titled("日本日🔥\x07"))["a.svg"])
 
 
+def test_a_name_that_is_not_drawn_is_not_counted():
+    def draw():
+        plots.legible("日\x07", 1)
+        return titled("word")()
+
+    with warnings.catch_warnings(action="error"):
+        assert plots.drawn(draw).get_supxlabel() == ""
+
+
 def test_a_font_is_used_as_soon_as_it_is_installed(installed, tmp_path):
     (tmp_path / "damaged.ttf").write_bytes(b"no font")
     installed += [str(tmp_path / "damaged.ttf"), font_of_a_square(tmp_path / "squares.ttf", "日")]
