@@ -234,7 +234,8 @@ def draw_tested(axes: Axes, x: Sequence[Any], y: Sequence[Any], is_beyond: Seque
     axes.plot(x, y, **style, markerfacecolor="white")
     filled = [number for number, beyond in enumerate(is_beyond) if beyond]
     if filled:
-        axes.plot(x, y, **style | {"linestyle": ""}, markevery=filled)
+        style["linestyle"] = ""
+        axes.plot(x, y, **style, markevery=filled)
 
 
 def key(**style: Any) -> Line2D:

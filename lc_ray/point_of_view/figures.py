@@ -88,7 +88,7 @@ def _draw_groups(axes: Axes, places: np.ndarray, groups: np.ndarray, dots: dict[
     for turn in np.array_split(np.arange(len(groups)), _TURNS):
         for marker in np.unique(markers[turn]):
             members = turn[markers[turn] == marker]
-            axes.scatter(*places[members].T, c=colours[members], marker=MARKERS[marker], **dots)
+            axes.scatter(places[members, 0], places[members, 1], c=colours[members], marker=MARKERS[marker], **dots)
 
 
 def _draw_position_key(axes: Axes) -> None:
