@@ -137,7 +137,7 @@ def _spots(dot: np.ndarray, box: Bbox, pixels_a_point: float) -> Iterator[_Spot]
 
 def _point_at(axes: Axes, place: np.ndarray, offset: np.ndarray) -> None:
     """Draw a line from a dot to an `offset` from it, in points."""
-    at_dot = ScaledTranslation(place[0], place[1], axes.transData)
+    at_dot = ScaledTranslation(place[0], place[1], axes.transData)  # type: ignore[arg-type]
     in_points = Affine2D().scale(1 / 72) + axes.figure.dpi_scale_trans + at_dot
     line = Line2D([0, offset[0]], [0, offset[1]], transform=in_points, color="black", lw=0.5, marker="o", ms=1.2)
     line.set(markevery=[0], in_layout=False)

@@ -9,7 +9,6 @@ const MARKERS = [
 ];
 const PLOT = { height: 184, left: 36, top: 10, bottom: 148 };
 const TICK_WIDTH = 24;
-const PANEL_WIDTH = 220;
 
 // A tag set's points are {layer, count, chance, low, high, isBeyond, text}. `chance` is null where it is outdated.
 function seriesOf(run) {
@@ -116,8 +115,10 @@ function figureView(run) {
         "A hollow bar is not beyond chance. Run more layers to see how they change."));
   }
   const scale = rootScale(series);
+  // On a narrow screen the panels are drawn narrower, so that their text keeps its size.
+  const width = innerWidth > 900 ? 220 : 160;
   return html("figure", { id: "figure" },
-    html("div", { class: "charts" }, series.map((one) => linePanel([one], layers, PANEL_WIDTH, scale))),
+    html("div", { class: "charts" }, series.map((one) => linePanel([one], layers, width, scale))),
     html("figcaption", {}, "Aligned concepts by layer. All panels have one scale, of square roots so that small counts show. ",
       "The dotted line is what chance gives, and the band holds 95% of that. A hollow dot is not beyond chance."));
 }
