@@ -5,9 +5,10 @@
 # Both take their versions from one file, since a cluster's nodes must agree.
 FROM python:3.11.13-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/opt/lc-ray/docker/constraints.txt RAY_USAGE_STATS_ENABLED=0
-# Ray's launcher needs ssh and rsync, and KubeRay's probes need wget.
+# Ray's launcher needs ssh and rsync, and KubeRay's probes need wget. The fonts give figures other scripts, and emoji.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends openssh-client procps rsync wget \
+        fonts-noto-cjk fonts-noto-core fonts-symbola \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 --shell /bin/bash ray
 COPY pyproject.toml README.md LICENSE /opt/lc-ray/

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from matplotlib.axes import Axes
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 from lc_ray.bcn.classifier.recall import with_recall
 from lc_ray.plots import COLOURS, COLUMN_WIDTH, GREY, Plot
 
@@ -66,7 +66,7 @@ def _draw_accuracy(axes: Axes, summary: Mapping[str, Any]) -> None:
     axes.axvline(summary["fewest"], color="black", ls="-.", lw=0.6, label="Fewest that suffice")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
-    title = plots.legible(summary["target"], 2.5, size=8, keep_end=True)
+    title = lettering.legible(summary["target"], 2.5, size=8, keep_end=True)
     axes.set(xlabel="Neurons (log scale)", ylabel="Test accuracy", title=title)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 from lc_ray.bench.harness import Row
 from lc_ray.plots import GREY, Plot
 
@@ -21,7 +21,7 @@ def draw_by_size(rows: list[Row], unit: str, about: list[str]) -> Plot:
         about: Sentences on the data and the machine, which go under the figure.
     """
     figure, grid = plots.panels(2, 2, 2.5)
-    labels = plots.legible_names(dict.fromkeys(row["contender"] for row in rows), 2.6)
+    labels = lettering.legible_names(dict.fromkeys(row["contender"] for row in rows), 2.6)
     sizes = sorted({row["size"] for row in rows})
     measures = (("seconds", 1, "Time (s)"), ("peak_bytes", _GIB, "Peak RAM of one process (GiB)"))
     for axes, (name, scale, title) in zip(grid, measures, strict=True):
@@ -35,7 +35,7 @@ def draw_by_size(rows: list[Row], unit: str, about: list[str]) -> Plot:
             _label_sizes(axes.xaxis, sizes)
             _label_plainly(axes.yaxis)
     plots.add_legend(figure, zip(labels.values(), grid[0].lines, strict=True))
-    figure.notes += [plots.legible(sentence, 6, keep_end=True) for sentence in about]
+    figure.notes += [lettering.legible(sentence, 6, keep_end=True) for sentence in about]
     figure.notes.append("Both axes are logarithmic." if rows else "No measurement finished.")
     return figure
 

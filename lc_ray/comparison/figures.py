@@ -10,7 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 from lc_ray.align.chance import SIGNIFICANT
 from lc_ray.align.overlap import FATES
 from lc_ray.plots import COLOURS, GREY, PAGE_WIDTH, Plot
@@ -44,7 +44,7 @@ def _alignment(rows: list[Row]) -> Plot:
     present = _distinct(rows, "tagset")
     tagsets = [name for name in _FIRST_TAGSETS if name in present]
     tagsets += [name for name in present if name not in _FIRST_TAGSETS]
-    runs = plots.legible_names(_distinct(rows, "run"), _LEGEND_INCHES)
+    runs = lettering.legible_names(_distinct(rows, "run"), _LEGEND_INCHES)
     has_one_layer = len(_distinct(rows, "layer")) == 1
     figure = (_alignment_in_one_layer if has_one_layer else _alignment_by_layer)(rows, tagsets, list(runs))
 
@@ -71,7 +71,7 @@ def _alignment_by_layer(rows: list[Row], tagsets: list[str], runs: list[str]) ->
     columns = 4 if len(tagsets) <= 16 else 5
     height = 2.1 if len(tagsets) <= columns else 1.5
     figure, grid = plots.panels(len(tagsets), columns, height, _width_for(len(tagsets)), sharey=True)
-    titles = plots.legible_names(tagsets, 5.3 / min(columns, max(len(tagsets), 2)), size=8)
+    titles = lettering.legible_names(tagsets, 5.3 / min(columns, max(len(tagsets), 2)), size=8)
     for tagset, axes in zip(tagsets, grid, strict=True):
         for number, run in enumerate(runs):
             _draw_counts(axes, _where(rows, run=run, tagset=tagset), plots.series(number))
@@ -111,7 +111,7 @@ def _alignment_in_one_layer(rows: list[Row], tagsets: list[str], runs: list[str]
                 axes.hlines(place, row["chance_low"], row["chance_high"], lw=6, **shade)
                 axes.plot(row["chance"], place, "|", color=style["color"], ms=6)
             plots.draw_tested(axes, [row["aligned"]], [place], _beyond([row]), **style, ms=4)
-    axes.set_yticks(range(len(tagsets)), plots.legible_names(tagsets, 1.8).values())
+    axes.set_yticks(range(len(tagsets)), lettering.legible_names(tagsets, 1.8).values())
     axes.set_xscale("function", functions=(_root, np.square))
     axes.set_xlim(0, _set_count_ticks(axes.xaxis, rows))
     axes.set(xlabel=_COUNT_LABEL, ylim=(len(tagsets) - 0.5, -0.5), title=f"Layer {rows[0]['layer']}")
@@ -142,7 +142,7 @@ def _flow(rows: list[Row]) -> Plot:
     """Draw, for each run, how many of a layer's concepts are kept, split or merged in the next."""
     runs = _distinct(rows, "run")
     figure, grid = plots.panels(len(runs), 2, 2, _width_for(len(runs)), sharey=True)
-    for (run, title), axes in zip(plots.legible_names(runs, 2.3, size=8).items(), grid, strict=True):
+    for (run, title), axes in zip(lettering.legible_names(runs, 2.3, size=8).items(), grid, strict=True):
         own = _where(rows, run=run)
         below = np.zeros(len(own))
         for fate, colour in zip(FATES, _FATE_COLOURS, strict=True):
@@ -163,7 +163,7 @@ def _matching(rows: list[Row]) -> Plot:
     """Draw each run's shared and particular concepts against each other run, and against itself resampled."""
     runs = _distinct(rows, "run")
     others = list(dict.fromkeys([*runs, *_column(rows, "other_run")]))
-    titles = plots.legible_names(runs, 1.9, size=8)
+    titles = lettering.legible_names(runs, 1.9, size=8)
     figure, grid = plots.panels(2 * len(runs), 2, 1.6, sharey=True)
     panels = ((run, verdict) for run in runs for verdict in ("shared", "particular"))
     baseline = {"color": GREY, "ls": ":", "marker": "x"}
@@ -180,7 +180,7 @@ def _matching(rows: list[Row]) -> Plot:
         plots.whole_ticks(axes, by_layer)
     _count_from_zero(grid)
     plots.label_edges(grid, "Layer", "Concepts")
-    labels = plots.legible_names(others, _LEGEND_INCHES).values()
+    labels = lettering.legible_names(others, _LEGEND_INCHES).values()
     entries = [(f"Against {label}", plots.key(**plots.series(number))) for number, label in enumerate(labels)]
     plots.add_legend(figure, [*entries, ("Against itself, resampled", plots.key(**baseline))])
     return figure

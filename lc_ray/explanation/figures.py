@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.axes import Axes
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 from lc_ray.explanation.wording import was_tested
 from lc_ray.plots import COLOURS, Plot
 from lc_ray.spreadsheet import csv_bytes
@@ -39,7 +39,7 @@ def draw_ablation(rows: list[dict[str, Any]], measured: str) -> Plot:
     entries = _draw_effects(axes, shown, with_layers=False)
     # The names of classes are the users' text.
     lines = textwrap.wrap(measured[0].upper() + measured[1:], 55, max_lines=2, placeholder="…")
-    axes.set_xlabel("\n".join(plots.legible(line, 3.5, size=8) for line in lines))
+    axes.set_xlabel("\n".join(lettering.legible(line, 3.5, size=8) for line in lines))
     plots.add_legend(figure, entries)
     figure.notes += _notes(len(shown), len(tested))
     return figure
@@ -94,5 +94,5 @@ def _draw_effects(axes: Axes, rows: list[dict[str, Any]], with_layers: bool) -> 
 def _tick(row: dict[str, Any], with_layer: bool) -> str:
     layer = f"layer {row['layer']}, " if with_layer else ""
     number = "" if row["concept"] is None else f" ({layer}#{row['concept']})"
-    name = plots.legible(row["name"], _NAME_INCHES - 0.4 * with_layer, keep_end=row["concept"] is None)
+    name = lettering.legible(row["name"], _NAME_INCHES - 0.4 * with_layer, keep_end=row["concept"] is None)
     return f"{name}{number}{'*' * row['beats_control']}"

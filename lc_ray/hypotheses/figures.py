@@ -10,10 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 from lc_ray.align.chance import SIGNIFICANT
 from lc_ray.hypotheses.describing import Row
-from lc_ray.plots import COLUMN_WIDTH, GREY, PAGE_WIDTH, SMALL_FONT, Plot
+from lc_ray.lettering import SMALL_FONT
+from lc_ray.plots import COLUMN_WIDTH, GREY, PAGE_WIDTH, Plot
 
 # More pairs than this are drawn as a grid, since their lines would hide each other.
 _MOST_LINES = 6
@@ -119,5 +120,5 @@ def _grouped(rows: Sequence[Row], inches: float, *keys: str) -> list[tuple[str, 
     groups: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[key] for key in keys), []).append(row)
-    labels = plots.legible_names(dict.fromkeys(name for names in groups for name in names), inches)
+    labels = lettering.legible_names(dict.fromkeys(name for names in groups for name in names), inches)
     return [(" / ".join(labels[name] for name in names), own) for names, own in groups.items()]

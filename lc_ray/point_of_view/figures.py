@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.patches import Patch
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 from lc_ray.plots import COLOURS, COLUMN_WIDTH, GREY, MARKERS, PAGE_WIDTH, Plot
 from lc_ray.run.facts import StructureFacts
 
@@ -71,7 +71,7 @@ def _components(layers: Layers, offsets: np.ndarray, targets: Targets) -> Plot:
         row[0].set_ylabel(f"Layer {layer}\nPC2 ({facts.variance[1]:.1%})")
     _draw_position_key(grid[-len(_COLUMNS)])
 
-    of_targets = plots.legible_names(target_names, 1.5).values() if len(target_names) > 1 else []
+    of_targets = lettering.legible_names(target_names, 1.5).values() if len(target_names) > 1 else []
     labels = [*(f"Cluster {number}" for number in range(_CLUSTERS_IN_LEGEND)), *of_targets]
     entries = [(label, plots.key(**cluster_style(number), ls="", ms=4.5)) for number, label in enumerate(labels)]
     plots.add_legend(figure, entries, most_columns=_CLUSTERS_IN_LEGEND)

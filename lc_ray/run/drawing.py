@@ -12,8 +12,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D, Bbox, ScaledTranslation
 
-from lc_ray import plots
-from lc_ray.plots import COLOURS, COLUMN_WIDTH, MARKERS, SMALL_FONT, Plot
+from lc_ray import lettering, plots
+from lc_ray.lettering import SMALL_FONT
+from lc_ray.plots import COLOURS, COLUMN_WIDTH, MARKERS, Plot
 from lc_ray.run.concepts import Concept
 
 _OTHER_TAG = {"color": "0.5", "marker": "*"}
@@ -68,7 +69,7 @@ def _map(places: np.ndarray, summary: pa.Table, groups: Sequence[str | None], na
     sizes = summary["size"].to_numpy()
     areas = 4 + 130 * sizes / sizes.max()
     tags = [tag for tag, _ in Counter(filter(None, groups)).most_common()]
-    shown = plots.legible_names(tags[: len(MARKERS)], 1.4)
+    shown = lettering.legible_names(tags[: len(MARKERS)], 1.4)
     # Each kind of dot has a label, its tags and a style. The commonest tag is drawn last, on top.
     kinds: list[tuple[str, Sequence[str | None], dict[str, Any]]]
     kinds = [("No tag", [None], _NO_TAG if tags else {"color": COLOURS[5], "marker": "o"})]
@@ -105,7 +106,7 @@ def _name_largest(figure: Plot, axes: Axes, places: np.ndarray, summary: pa.Tabl
         if len(axes.texts) >= count:
             break
         name = axes.annotate(
-            f"{concept}: {plots.legible(summary['name'][concept].as_py(), _NAME_INCHES)}",
+            f"{concept}: {lettering.legible(summary['name'][concept].as_py(), _NAME_INCHES)}",
             places[concept],
             xytext=(0, 0),
             textcoords="offset points",
@@ -115,7 +116,7 @@ def _name_largest(figure: Plot, axes: Axes, places: np.ndarray, summary: pa.Tabl
             bbox={"boxstyle": "square,pad=0.1", "color": "white", "alpha": 0.75, "lw": 0},
             in_layout=False,
         )
-        plots.set_fonts(name)
+        lettering.set_fonts(name)
         box = name.get_window_extent(renderer).padded(_CLEARANCE * pixels_a_point)
         free = [spot for spot in _spots(dots[concept], box, pixels_a_point) if spot.is_free(taken, axes.bbox)]
         if not free:
@@ -145,7 +146,7 @@ def _point_at(axes: Axes, place: np.ndarray, offset: np.ndarray) -> None:
 
 
 def _words(concept: Concept, count: int) -> Plot:
-    words = [plots.legible(word, 1.4) for word in concept.words[:count]]
+    words = [lettering.legible(word, 1.4) for word in concept.words[:count]]
     figure, (axes,) = plots.panels(1, 1, 0.7 + 0.15 * len(words), COLUMN_WIDTH)
     axes.barh(range(len(words)), concept.counts[:count], color=COLOURS[0])
     axes.set_yticks(range(len(words)), words)

@@ -7,7 +7,8 @@ from typing import Any
 from matplotlib.ticker import MaxNLocator
 
 from lc_ray import plots
-from lc_ray.plots import COLOURS, COLUMN_WIDTH, GREY, PAGE_WIDTH, SMALL_FONT, Plot
+from lc_ray.lettering import SMALL_FONT
+from lc_ray.plots import COLOURS, COLUMN_WIDTH, GREY, PAGE_WIDTH, Plot
 from lc_ray.scoring.card import Row
 from lc_ray.scoring.wording import AHEAD, BEHIND, METHODS, UNCLEAR, measures_in, verdict
 

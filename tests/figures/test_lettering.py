@@ -14,7 +14,7 @@ from matplotlib import font_manager, get_data_path, rc_context
 from matplotlib.colors import to_rgb
 from PIL import Image, ImageCms
 
-from lc_ray import plots
+from lc_ray import lettering, plots
 
 pytestmark = pytest.mark.filterwarnings("ignore:No font on this machine", "error:Glyph")
 
@@ -26,16 +26,16 @@ def installed(monkeypatch):
     own = [font for font in font_manager.fontManager.ttflist if font.fname.startswith(get_data_path())]
     monkeypatch.setattr(font_manager.fontManager, "ttflist", own)
     monkeypatch.setattr(font_manager, "findSystemFonts", lambda: files)
-    plots._other_fonts.cache_clear()
+    lettering._other_fonts.cache_clear()
     yield files
-    plots._other_fonts.cache_clear()
+    lettering._other_fonts.cache_clear()
 
 
 def titled(name, ending=""):
     def draw():
         figure, (axes,) = plots.panels(1, 1, 0.6, 3)
         axes.set_axis_off()
-        axes.set_title(plots.legible(name, 2.5, size=8) + ending)
+        axes.set_title(lettering.legible(name, 2.5, size=8) + ending)
         return figure
 
     return draw
@@ -91,13 +91,13 @@ def font_of_a_square(path, character):
     ],
 )
 def test_a_character_that_cannot_be_drawn_is_spelled_out(name, spelled):
-    assert plots.legible(name, 3) == spelled
+    assert lettering.legible(name, 3) == spelled
 
 
 def test_no_character_that_xml_forbids_is_left_in_a_name():
     forbidden = [*range(9), 11, 12, *range(14, 32), 0xD800, 0xDFFF, 0xFFFE, 0xFFFF]
     for code in forbidden:
-        assert ElementTree.fromstring(f"<a>{plots.legible(f'a{chr(code)}', 3)}</a>").text == f"a⟦U+{code:04X}⟧"
+        assert ElementTree.fromstring(f"<a>{lettering.legible(f'a{chr(code)}', 3)}</a>").text == f"a⟦U+{code:04X}⟧"
 
 
 def test_missing_characters_are_counted_and_an_svg_keeps_them():
@@ -109,7 +109,7 @@ def test_missing_characters_are_counted_and_an_svg_keeps_them():
 
 def test_a_name_that_is_not_drawn_is_not_counted():
     def draw():
-        plots.legible("日\x07", 1)
+        lettering.legible("日\x07", 1)
         return titled("word")()
 
     with warnings.catch_warnings(action="error"):
@@ -131,7 +131,7 @@ def test_a_right_to_left_name_leaves_what_follows_it_on_the_right():
 
 
 def test_a_long_name_is_cut_to_its_room_between_words():
-    assert plots.legible("report, information, statements", 1.3) == "report, information, …"
+    assert lettering.legible("report, information, statements", 1.3) == "report, information, …"
     for name in ("W" * 500, "i" * 500, "日" * 100_000):
         title = plots.drawn(titled(name)).axes[0].title
         assert title.get_text().endswith("…")
@@ -140,7 +140,7 @@ def test_a_long_name_is_cut_to_its_room_between_words():
 
 def test_long_names_that_differ_only_in_the_middle_stay_apart():
     names = [f"{'experiments/' * 9}seed-{seed}{'/checkpoint' * 9}" for seed in (1, 2, 21)]
-    labels = plots.legible_names(names, 1.5)
+    labels = lettering.legible_names(names, 1.5)
     assert [re.search(r"\d+", labels[name])[0] for name in names] == ["1", "2", "21"]
 
 
