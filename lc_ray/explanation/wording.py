@@ -55,7 +55,9 @@ def faithfulness(explanation: Mapping[str, Any]) -> str:
 
 
 def _movement(fall: float) -> str:
-    return f"{'falls' if round(fall, 3) >= 0 else 'rises'} by {abs(fall):.3f}"
+    if not round(fall, 3):
+        return "stays as it is"
+    return f"{'falls' if fall > 0 else 'rises'} by {abs(fall):.3f}"
 
 
 def class_shares(concept: dict[str, Any]) -> str:

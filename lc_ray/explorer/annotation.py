@@ -12,6 +12,8 @@ from lc_ray.labels.changes import ANSWER, Change
 from lc_ray.labels.names import Names
 
 _CLOUD_WORDS = 60
+# This ends the description of the change by which a lone annotator accepts their answers.
+OF_YOUR_OWN = "of your own"
 
 
 def questions(views: Views, settings: ServeSettings, number: int, annotator: str) -> Json:
@@ -28,7 +30,9 @@ def questions(views: Views, settings: ServeSettings, number: int, annotator: str
         def is_their_answer(change: Change, answer: Answer) -> bool:
             # A stored change may have no kind. The explorer stores one answer at a time, and an import many.
             is_one_answer = change.kind == ANSWER or (not change.kind and len(history.of_change(change)) == 1)
-            return is_one_answer and is_theirs(answer)
+            # An acceptance comes after the answers that it copies, and so is taken back before them.
+            is_acceptance = change.by == name.casefold() and change.text.endswith(OF_YOUR_OWN)
+            return (is_one_answer and is_theirs(answer)) or (is_acceptance and layer.is_subject_of(answer))
 
         theirs = {answer.item: answer for answer in history.standing() if is_theirs(answer)}
         shared = spellings(history) | {"undo": last_to_undo(history, is_their_answer)}

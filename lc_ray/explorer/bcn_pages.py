@@ -138,4 +138,7 @@ def _target(sought: str, labels: list[str]) -> dict[str, Any]:
         return {"concept": int(number[1])}
     label = sought.removeprefix("label:")
     is_known = label.casefold() in map(str.casefold, labels)
-    return {"label": label} if is_known or re.fullmatch(r"\w+:\S*", sought) else {"like": sought}
+    if is_known or re.fullmatch(r"\w+:\S*", sought):
+        return {"label": label}
+    # Single brackets mark a word too, as they do in the Find view, unless there are double ones.
+    return {"like": sought if "[[" in sought else re.sub(r"\[[^\[\]]+\]", r"[\g<0>]", sought)}

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
-from lc_ray.explorer.annotation import sampled_questions
+from lc_ray.explorer.annotation import OF_YOUR_OWN, sampled_questions
 from lc_ray.explorer.answering import Sent, last_to_undo, question_of, said, spellings
 from lc_ray.explorer.layers import Layer
 from lc_ray.explorer.settings import ServeSettings
@@ -105,8 +105,7 @@ def accept_lone_answers(views: Views, shown: ShownAnswers) -> Json:
     layer = views.layer(shown.layer, shown.clustering)
     with views.store.lock:
         history = views.store.history(recent_only=True)
-        accepted = _accept(views, history, _lone_questions(layer, history, shown.by), shown, "of your own")
-        return accepted | {"undo": last_to_undo(history, lambda change, _: change.id == shown.change)}
+        return _accept(views, history, _lone_questions(layer, history, shown.by), shown, OF_YOUR_OWN)
 
 
 def _lone_questions(layer: Layer, history: History, annotator: str) -> list[_Question]:

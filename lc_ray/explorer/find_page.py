@@ -13,8 +13,8 @@ from lc_ray.explorer.typed_text import TypedIn
 from lc_ray.explorer.views import Json, Views
 
 # The names of the two lists, as the notes and the errors will have them.
-_FIRST = "your list"
-_SECOND = "the second list"
+_FIRST = "List 1"
+_SECOND = "List 2"
 # The comma in 1,000 separates nothing.
 _SEPARATOR = re.compile(r"[\n\t;]|(?<!\d),|,(?!\d)")
 _MARKED_WORD = re.compile(r"\[[^\[\]]+\]")

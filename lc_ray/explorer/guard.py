@@ -69,8 +69,12 @@ class Guard:
         if reply:
             return reply
         # With a stated length, the server itself reads no more than that.
-        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > LARGEST_BODY:
-            return _refusal(413, f"A request must state its length, of at most {LARGEST_BODY:,} bytes.")
+        if "transfer-encoding" in headers:
+            return _refusal(413, "A request must state its length.")
+        if int(headers.get("content-length", 0)) > LARGEST_BODY:
+            return _refusal(
+                413, f"That is far too long: the explorer takes no more than {LARGEST_BODY:,} bytes at once."
+            )
         if request.method == "POST" and not headers.get("content-type", "").startswith("application/json"):
             return _refusal(415, "Send JSON.")
         return None

@@ -273,6 +273,8 @@ def _pairs(seen: Evidence, shuffles: int, seed: int, note: Note) -> Iterator[tup
         if pair is None:
             note(f"{name} and {other} are not compared, since each needs two words or examples of its own.")
             continue
+        if pair.least_p_value > SIGNIFICANT:
+            note(f"{name} and {other} are too short for any separation to be beyond chance. Give five or more each.")
         if pair.left_out:
             reason = "only one of them has" if pair.by_example else "both have"
             note(f"Comparing {name} and {other} leaves out {pair.left_out:,} occurrences of words that {reason}.")

@@ -11,7 +11,7 @@ from lc_ray.corpus.letter_case import all_lowered
 from lc_ray.hypotheses.hierarchy import Hierarchy, equal_shares
 from lc_ray.run import tables
 from lc_ray.run.geometry import geometry
-from lc_ray.run.names import name_of, words_in_name
+from lc_ray.run.names import name_of_group
 from lc_ray.run.shuffling import WordTypes
 from lc_ray.run.stored import Stored
 
@@ -98,7 +98,7 @@ class Layer:
         inside = self.hierarchy.holds(node, self.places)
         words, counts = np.unique(self._types.of_occurrence[inside], return_counts=True)
         of_corpus = self._stored.table("occurrences", "vocabulary")
-        return name_of(words_in_name(self._types.spellings.take(words), counts, of_corpus))
+        return name_of_group(self._types.spellings.take(words), counts, of_corpus)
 
     def address(self, node: int) -> dict[str, Any]:
         """Give a node's number, the lowest `k` at which it is a `concept`, and the run's `concepts`."""

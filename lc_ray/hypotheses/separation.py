@@ -1,5 +1,6 @@
 """Whether a tree tells two lists apart: how often a word's nearest listed neighbours are from its own list."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,14 @@ class Pair:
         shuffled = [unit_is_first[np.lexsort((lot, groups))][unit] for lot in lots]
         left_out = int((first | second).sum()) - len(chosen)
         return cls(chosen, unit, np.array([first[chosen], *shuffled]), by_example, left_out)
+
+    @property
+    def least_p_value(self) -> float:
+        """The p-value of a perfect separation, at best: the share of all deals of the units that are the true one."""
+        units = int(self.unit.max()) + 1
+        of_first = len(np.unique(self.unit[self.is_first[0]]))
+        # Two lists of one length score the same with their names exchanged.
+        return (2 if 2 * of_first == units else 1) / math.comb(units, of_first)
 
     def accuracies(self, hierarchy: Hierarchy, places: np.ndarray) -> np.ndarray:
         """Score the truth and each shuffle. `places` has the place of every occurrence, or -1.

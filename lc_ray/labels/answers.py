@@ -13,7 +13,7 @@ ANSWERS = ("yes", "no", "unsure")
 ANSWER_WORDS = {
     **dict.fromkeys(("y", "yes"), "yes"),
     **dict.fromkeys(("n", "no", "not meaningful"), "no"),
-    **dict.fromkeys(("c", "?", "unsure", "not sure", "don't know", "dont know"), "unsure"),
+    **dict.fromkeys(("c", "?", "unsure", "not sure", "don't know", "dont know", "n/a"), "unsure"),
     **{f"can{mark}t judge": "unsure" for mark in ("'", "", "no", " no")},
 }
 CONSOLIDATED = "consolidated"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from lc_ray.corpus.units import SENTENCE, WORD
 from lc_ray.corpus.written import excerpt
 from lc_ray.run.keywords import ranked_keywords
-from lc_ray.run.names import WORDS_IN_NAME, by_distinctiveness
+from lc_ray.run.names import CANDIDATES, by_distinctiveness, name_of
 from lc_ray.web.templating import fill
 
 _MEMBERS_AT_ONCE = 500_000
@@ -165,4 +165,5 @@ def summarise(
 
 def _names(ranked: pa.Table, k: int) -> pa.Array:
     """Name each of `k` concepts after its first words in a table of `concept` and `word`, sorted by concept."""
-    return pc.binary_join(pc.list_slice(by_concept(ranked, ranked["word"], k), 0, WORDS_IN_NAME), ", ")
+    candidates = pc.list_slice(by_concept(ranked, ranked["word"], k), 0, CANDIDATES)
+    return pa.array(map(name_of, candidates.to_pylist()), pa.string())

@@ -36,7 +36,10 @@ class Keywords:
         words = np.flatnonzero(in_group)
         count = in_group[words]
         # Less one, a word of a single sentence scores nothing, however rare it is elsewhere.
-        score = (count - 1) * np.log(count / counts.sum() / self._share_of_all[words])
+        share_of_all = self._share_of_all[words]
+        score = (count - 1) * np.log(count / counts.sum() / share_of_all)
+        # A word that much of the corpus has, such as a link in tweets, would otherwise head every other group.
+        score *= -np.log(share_of_all)
         best = np.lexsort((-count, -score, ~self._has_letter[words]))[:most]
         return list(zip(self._words.take(words[best]).to_pylist(), count[best].tolist(), strict=True))
 

@@ -4,13 +4,14 @@ A run keeps only a few occurrences of each word, so a concept's commonest words 
 """
 
 from collections.abc import Iterable
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-WORDS_IN_NAME = 3
+_WORDS_IN_NAME = 3
+# A name's words are among this many of the best, since some of those may differ only in letter case.
+CANDIDATES = 12
 
 
 def distinctiveness(counts: np.ndarray, size: np.ndarray | int, share_of_corpus: np.ndarray) -> np.ndarray:
@@ -21,9 +22,17 @@ def distinctiveness(counts: np.ndarray, size: np.ndarray | int, share_of_corpus:
     return counts * np.log(counts / size / share_of_corpus)
 
 
-def name_of(words: Iterable[str]) -> str:
-    """Join the first three of some ranked words into a name."""
-    return ", ".join(islice(words, WORDS_IN_NAME))
+def words_of_name(ranked: Iterable[str]) -> list[str]:
+    """Choose the first three of some ranked words, but none that repeats an earlier one in another letter case."""
+    by_letters: dict[str, str] = {}
+    for word in ranked:
+        by_letters.setdefault(word.casefold(), word)
+    return list(by_letters.values())[:_WORDS_IN_NAME]
+
+
+def name_of(ranked: Iterable[str]) -> str:
+    """Make a name of the first of some ranked words."""
+    return ", ".join(words_of_name(ranked))
 
 
 def by_distinctiveness(counted: pa.Table, vocabulary: pa.Table) -> pa.Table:
@@ -40,7 +49,7 @@ def by_distinctiveness(counted: pa.Table, vocabulary: pa.Table) -> pa.Table:
     return counted.append_column("score", [scores]).sort_by(order).drop_columns("score")
 
 
-def words_in_name(words: pa.Array, counts: np.ndarray, vocabulary: pa.Table) -> list[str]:
-    """Choose the words that name one group, which has these `counts` of these different `words`."""
+def name_of_group(words: pa.Array, counts: np.ndarray, vocabulary: pa.Table) -> str:
+    """Name one group, which has these `counts` of these different `words`."""
     counted = pa.table({"concept": np.zeros(len(words), np.int32), "word": words, "count": counts})
-    return by_distinctiveness(counted, vocabulary)["word"][:WORDS_IN_NAME].to_pylist()
+    return name_of(by_distinctiveness(counted, vocabulary)["word"][:CANDIDATES].to_pylist())

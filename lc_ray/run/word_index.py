@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from lc_ray.corpus.units import SENTENCE
 from lc_ray.corpus.words import rows_of
 from lc_ray.run.keywords import MOST_KEYWORDS, Keywords
-from lc_ray.run.names import WORDS_IN_NAME, distinctiveness, name_of
+from lc_ray.run.names import CANDIDATES, distinctiveness, name_of, words_of_name
 from lc_ray.run.stored import Stored
 
 
@@ -79,12 +79,12 @@ class WordIndex:
     def words_in_name(self, counted: WordCounts) -> list[str]:
         """Choose the words that name a group of words or phrases, given all of its counted ones."""
         scores = distinctiveness(counted.counts, int(counted.counts.sum()), self._share_of_corpus[counted.words])
-        best = np.argsort(-scores, kind="stable")[:WORDS_IN_NAME]
-        return self.spellings.take(counted.words[best]).to_pylist()
+        best = np.argsort(-scores, kind="stable")[:CANDIDATES]
+        return words_of_name(self.spellings.take(counted.words[best]).to_pylist())
 
     def name(self, counted: WordCounts, keywords: list[tuple[str, int]] | None) -> str:
         """Name a group as `Run.summary` does. One of sentences is named after its `keywords`."""
-        return name_of([word for word, _ in keywords] if keywords else self.words_in_name(counted))
+        return name_of([word for word, _ in keywords[:CANDIDATES]] if keywords else self.words_in_name(counted))
 
     def keywords(self, counted: WordCounts, most: int | None = MOST_KEYWORDS) -> list[tuple[str, int]] | None:
         """List the words that stand for some counted sentences, or return None if the occurrences aren't sentences."""

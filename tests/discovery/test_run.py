@@ -110,7 +110,9 @@ def test_a_concept_is_named_by_the_words_that_set_it_apart(news_run):
     for row in summary:
         counts = dict(zip(row["words"], row["counts"], strict=True))
         scores = {word: n * math.log(n / row["size"] / (in_corpus[word] / total)) for word, n in counts.items()}
-        assert row["name"] == ", ".join(sorted(scores, key=lambda word: (-round(scores[word], 9), word))[:3])
+        ranked = sorted(scores, key=lambda word: (-round(scores[word], 9), word))
+        different = [word for i, word in enumerate(ranked) if word.lower() not in map(str.lower, ranked[:i])]
+        assert row["name"] == ", ".join(different[:3])
     assert news_run._stored.names(3).to_pylist() == [row["name"] for row in summary]
     assert any(row["name"] != ", ".join(row["words"][:3]) for row in summary)
 

@@ -34,7 +34,7 @@ def test_a_typed_text_is_explained(visit, serve, sentiment_run):
 def test_explain_offers_examples_that_suit_the_models_head(visit, serve, random_run):
     run, *_ = random_run("bert", "masked")
     page = visit(f"{serve(run.path)}#view=explain")
-    expect(page.locator(".invitation a").first).to_contain_text("___")
+    expect(page.locator(".invitation a").first).to_contain_text("[MASK]")
     page.locator(".invitation a").first.click()
     expect(page.locator(".lead")).to_contain_text("The model fills the blank with", timeout=60_000)
 

@@ -97,6 +97,7 @@ def test_a_newcomer_sees_the_guidelines_and_accepts_their_own_answers(visit, url
     page.locator("text=accept my 2 answers").click()
     expect(page.locator(".saved")).to_have_text("Accepted 2 answers")
     assert standing(own_run, "consolidated") == [("consolidated", "unsure"), ("consolidated", "yes", "SEM:x")]
+    page.reload()
     page.locator(".undo").click()
     expect(page.locator(".accept-own")).to_be_visible()
     assert standing(own_run) == [("ann", "unsure"), ("ann", "yes", "SEM:x")]

@@ -52,6 +52,7 @@ def in_brackets(pieces):
         ("label:SEM:first ", {"label": "SEM:first"}),
         ("#2 any, three, words", {"concept": 2}),
         ("The [[bank]] fell.", {"like": "The [[bank]] fell."}),
+        ("The [bank] fell.", {"like": "The [[bank]] fell."}),
     ],
 )
 def test_a_search_finds_what_the_command_does(url, built, typed, asked):

@@ -230,7 +230,7 @@ def test_someone_who_works_alone_accepts_their_own_answers(team, own_run):
 def test_a_typed_list_finds_what_find_does(news, news_run):
     days = ["Monday", "Tuesday", "Friday"]
     others = ["said", "told", "added"]
-    expected = lc_ray.find(news_run, {"your list": days, "the second list": others}, progress=False)
+    expected = lc_ray.find(news_run, {"List 1": days, "List 2": others}, progress=False)
     for typed in ("Monday, Tuesday,Friday,", "Monday Tuesday  Friday", "Monday\r\nTuesday;\n\nFriday\t"):
         found = news.send_to("find", {"words": typed, "against": " ".join(others)}).json()
         assert found["fits"] == expected.fits.to_pylist()
@@ -238,6 +238,7 @@ def test_a_typed_list_finds_what_find_does(news, news_run):
     for fit in found["fits"]:
         node = news.ask("concept", layer=fit["layer"], node=fit["node"])["concept"]
         assert (node["name"], node["size"]) == (fit["name"], fit["size"])
+    assert any("too short for any separation" in note for note in found["notes"])
     lacking = news.send_to("find", {"words": "friday Zzyzx"}).json()["error"]
     assert "“Any letter case” finds" in lacking
     assert "--" not in lacking

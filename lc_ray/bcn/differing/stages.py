@@ -254,7 +254,7 @@ def _notes(by: str, groups: Groups, totals: Totals, targets: Targets, unwanted: 
     unseen = int((~totals.holding[:, : targets.k].any(0)).sum())
     counted = [
         (groups.missing, f"document(s) have no {by}, and are left out"),
-        (unwanted, "document(s) are in no group that --group names, and are left out"),
+        (unwanted, "document(s) are in none of the chosen groups, and are left out"),
         (copies, "document(s) are copies of another in their group, and are left out"),
         (small, f"group(s) have under {_FEW_DOCUMENTS} documents, in which little can be shown to differ"),
         (unseen, "concept(s) have no instance in these documents, and are not tested"),

@@ -18,7 +18,7 @@ from lc_ray.bcn.packs.finding import lasting_location, read_pack_file
 from lc_ray.bcn.packs.record import PackRecord
 from lc_ray.errors import InputError
 from lc_ray.labels.hierarchy import Hierarchy
-from lc_ray.run.names import name_of
+from lc_ray.run.names import CANDIDATES, name_of
 from lc_ray.store.checksums import checksum_of
 from lc_ray.store.folder import Folder
 from lc_ray.urls import redacted
@@ -130,7 +130,7 @@ class Pack:
         """
         rows = []
         for number, concept in enumerate(self._record.concepts):
-            name = name_of(dict.fromkeys(concept.name_words + concept.words)) or _NO_WORDS
+            name = name_of(concept.name_words + concept.words[:CANDIDATES]) or _NO_WORDS
             rows.append({"concept": number, "name": name, **concept.model_dump()})
         return pa.Table.from_pylist(rows, _CONCEPTS)
 

@@ -100,9 +100,10 @@ def explain_text(
 
     notes = [NOTES[name] for name in explainer.model.counts]
     if record["cut_short"]:
+        part = "end" if explainer.model.tokenizer.truncation_side == "left" else "beginning"
         notes.append(
             f"The text is longer than the {explainer.model.reader.max_length:,} pieces that the model reads. Only its "
-            "beginning was read, or its end if the tokenizer cuts on the left, and the other words count for nothing."
+            f"{part} was read, and the other words count for nothing."
         )
     if record["is_rough"]:
         total = sum(word["attribution"] for word in record["words"])

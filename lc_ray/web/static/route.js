@@ -4,10 +4,12 @@
 
 const DEFAULT_STATE = {
   view: "concepts", k: null, q: "", filter: "", sort: "suggested", word: "", text: "", concept: null, node: null,
-  guess: "", words: "", against: "", anycase: "", sought: "", rows: "sentences", by: "", groups: "", suggestions: "",
+  guess: "", position: "", words: "", against: "", anycase: "", sought: "", rows: "sentences", by: "", groups: "", suggestions: "",
 };
 // What the explorer's views take from the address as it is written there.
-const TYPED = ["view", "word", "text", "guess", "words", "against", "anycase", "sought", "rows", "by", "groups", "suggestions"];
+const TYPED = [
+  "view", "word", "text", "guess", "position", "words", "against", "anycase", "sought", "rows", "by", "groups", "suggestions",
+];
 const TAGSET_FILTER = "tagset:";
 // The start of each layer's clustering id. startApp fills this in.
 const stamps = new Map();

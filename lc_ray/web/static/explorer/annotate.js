@@ -1,9 +1,9 @@
 // An annotator's way through the sample.
 
 function annotateView(source, run, go) {
-  // What outlives one drawing of the desk: the question that is open in each layer, the last message, why a name was
-  // refused, and the offer to undo an acceptance.
-  const memory = { open: new Map(), status: "", problem: "", offer: null, hasSeenGuidelines: false };
+  // What outlives one drawing of the desk: the question that is open in each layer, the last message, and why a name
+  // was refused.
+  const memory = { open: new Map(), status: "", problem: "", hasSeenGuidelines: false };
   const view = loadedView(go, {
     keys: ["layer"],
     controls: (change) => [layerControl(run, change)],
@@ -46,11 +46,10 @@ function annotationDesk(source, found, state, memory, reload, rename) {
   const bar = html("div", { class: "desk-bar" });
   const undoing = savingPlace(bar);
   const desk = region(html("div", { class: "desk" }));
-  let { vocabulary, alone } = found;
-  let offer = memory.offer ?? found.undo;
+  let { vocabulary, alone, undo: offer } = found;
   let { status } = memory;
   let at = 0;
-  Object.assign(memory, { status: "", offer: null });
+  memory.status = "";
 
   function nextOpen(from) {
     const open = questions.flatMap(({ answer }, i) => (answer ? [] : [i]));
@@ -88,8 +87,8 @@ function annotationDesk(source, found, state, memory, reload, rename) {
     });
   }
 
-  function onAccepted(accepted, undoing) {
-    Object.assign(memory, { status: accepted, offer: undoing });
+  function onAccepted(accepted) {
+    memory.status = accepted;
     reload();
   }
 

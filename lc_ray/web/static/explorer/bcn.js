@@ -126,15 +126,15 @@ function differenceName(row) {
 
 function differenceLink(row, state) {
   const sought = row.label ?? `#${row.concept} ${row.name}`;
-  return html("a", { href: fragment({ ...state, view: "search", sought }) }, html("bdi", {}, differenceName(row)));
+  return html("a", { href: fragment({ ...state, view: "search", sought }), title: "Search the whole BCN for this" }, html("bdi", {}, differenceName(row)));
 }
 
 function differencesTable(heading, rows, reach, unit, state) {
   const perThousand = (share) => String(Number((1000 * share).toPrecision(2)));
-  return rows.length > 0 && tableOf([heading, `In 1,000 ${unit}s, here and elsewhere`, "Log-odds", "Examples"], rows.map((row) => [
+  return rows.length > 0 && tableOf([heading, `In 1,000 ${unit}s`, "Log-odds", "Examples"], rows.map((row) => [
     [differenceLink(row, state), html("small", { class: "muted below" }, html("bdi", {},
       row.label ? row.words.join(", ") : [`#${row.concept}`, ...row.labels].join(" · ")))],
-    [`${perThousand(row.share)} and ${perThousand(row.rest_share)}`,
+    [`${perThousand(row.share)} here, ${perThousand(row.rest_share)} elsewhere`,
       html("small", { class: "muted below" }, `in ${number(row.documents)} and ${number(row.rest_documents)} documents`)],
     oddsView(row, reach),
     html("ul", { class: "sentences" }, row.examples.map((pieces) => html("li", { dir: "auto" }, piecesView(pieces)))),
@@ -161,7 +161,8 @@ function groupsView({ groups }, state, go) {
 
 function comparisonView(found, run, state, go) {
   const shown = [...found.labels, ...found.concepts];
-  const [first] = shown;
+  // Punctuation makes a poor example in a sentence.
+  const first = shown.find((row) => /\p{L}/u.test(differenceName(row)));
   const unit = run.bcn.unit === "sentence" ? "sentence" : "word";
   const reach = Math.ceil(Math.max(0, ...shown.map((row) => Math.abs(row.log_odds))) + 0.5);
   const counts = `${number(found.differing_concepts)} of the ${plural(bcnLayer(run, state).k, "concept")} and ${plural(found.differing_labels, "label")}`;
@@ -174,8 +175,11 @@ function comparisonView(found, run, state, go) {
   }
 
   return [
-    first
-      ? answerView(`${counts} differ by ${found.by}: for one, `, differenceLink(first, state), ` is ${first.log_odds > 0 ? "commoner" : "rarer"} in `, quoted(first.group), ".")
+    shown.length > 0
+      ? answerView(`${counts} differ by ${found.by}.`, first && [
+        ` For example, the ${first.label ? "label" : "concept of"} `, differenceLink(first, state),
+        ` is ${first.log_odds > 0 ? "commoner" : "rarer"} in `, quoted(first.group), ".",
+      ])
       : answerView(`No concept or label differs by ${found.by} beyond chance.`),
     groupsView(found, state, go),
     found.groups.map(groupView),
@@ -202,7 +206,7 @@ function bcnCompareView(source, run, go) {
   return loadedView(go, {
     keys: ["layer", "by", "groups", "suggestions"],
     controls: (change) => bcnControls(run, change, choiceControl("by", "Compare by", options, (changes) => change({ ...changes, groups: "" }))),
-    load: (state) => state.by && compute("bcn/compare", { ...bcnQuestion(run, state), by: state.by, groups: groupsIn(state) }),
+    load: (state) => ways.includes(state.by) && compute("bcn/compare", { ...bcnQuestion(run, state), by: state.by, groups: groupsIn(state) }),
     draw(found, state) {
       if (found) return comparisonView(found, run, state, go);
       if (!ways.length) return emptyView("This BCN has one file, and no column such as a year, so it has no groups to compare.");

@@ -28,8 +28,10 @@ function unknownWordsView({ words }, state) {
   const link = (guess, text) => html("a", { href: fragment({ ...state, guess }) }, text);
   if (state.guess) return noteView("Even words that are unlike anything that the run clustered have a concept here, which may be wrong. ", link("", "Leave those out"));
   const unknown = words.filter(({ concept, confidence }) => concept === null && confidence !== null).length;
-  return unknown > 0 && noteView(
-    `${number(unknown)} of the ${plural(words.length, "word")} ${unknown === 1 ? "is" : "are"} unlike anything that the run clustered, and so in no concept. `,
+  const isWholeText = unknown > 1 && words.every(({ concept }) => concept === null);
+  return unknown > 0 && noteView(isWholeText
+    ? "The text as a whole is unlike the run’s sentences, as one that is much longer or of another kind may be. So no word has a concept. "
+    : `${number(unknown)} of the ${plural(words.length, "word")} ${unknown === 1 ? "is" : "are"} unlike anything that the run clustered, and so in no concept. `,
     link("1", "Show the likeliest concepts all the same"));
 }
 
@@ -140,7 +142,7 @@ function explainInvitation({ examples, head }, state) {
   }
   const forms = {
     decoder: ["Type the beginning of a text, and see what the model would write next", ([before]) => before.trim()],
-    "masked language model": ["Type a text with ___ in the place of one word, and see how the model fills it", ([before, , after]) => `${before}___${after}`],
+    "masked language model": ["Type a text with [MASK] or ___ in the place of one word, and see how the model fills it", ([before, , after]) => `${before}[MASK]${after}`],
   };
   const [task, write] = forms[head.kind] ?? ["Type or paste a text, and see what the model predicts", (parts) => parts.join("")];
   const texts = examples.map(write).filter(Boolean);
@@ -149,28 +151,22 @@ function explainInvitation({ examples, head }, state) {
 }
 
 function explainView(source, run, go) {
-  // The word whose tag is explained, which holds only for the text that it was chosen in.
-  let chosen = { text: null, position: null };
-
-  async function load({ layer, text, guess }) {
-    const position = chosen.text === text ? chosen.position : null;
-    if (text.trim()) return compute("explain", { layer, text, position, all_words: Boolean(guess) });
+  async function load({ layer, text, guess, position }) {
+    const asked = { layer, text, position: /^\d+$/.test(position) ? Number(position) : null, all_words: Boolean(guess) };
+    if (text.trim()) return compute("explain", asked);
     const [{ examples }, head] = await Promise.all([ask("examples"), modelHead()]);
     return { examples, head };
   }
 
-  const view = loadedView(go, {
-    keys: ["layer", "text", "guess"],
+  return loadedView(go, {
+    keys: ["layer", "text", "guess", "position"],
     controls: (change) => [layerControl(run, change), sentenceControl(change, "Explain", "Type or paste a text, then press Enter")],
     load,
     sequence: ({ concepts = [] }) => concepts.map(({ concept }) => concept),
     draw(found, given) {
       if (found.examples) return explainInvitation(found, given);
-      return explanationView(found, { ...given, k: null }, (position) => {
-        chosen = { text: given.text, position };
-        view.reload();
-      });
+      const state = { ...given, k: null, concept: null, node: null };
+      return explanationView(found, state, (position) => go({ ...state, position: String(position) }));
     },
   });
-  return view;
 }

@@ -32,7 +32,7 @@ function fitsTable(fits, state) {
     ? [fit.layer, "None", "", "", "", scoreBar(fit), ""]
     : [fit.layer, fitLink(fit, state), number(fit.size), percent(fit.recall), percent(fit.precision), scoreBar(fit), fit.p_value.toPrecision(1)]));
   return html("figure", {},
-    tableOf(["Layer", "Best cluster", "Occurrences", "Of the list, in it", "Of it, listed", "Score", "p"], rows),
+    tableOf(["Layer", "Best cluster", "Occurrences", "How much of the list it holds", "How much of it is listed", "Score", "p"], rows),
     keyView([["bar", "score beyond chance"], ["bar weak", "within chance"], ["tick", "the score to beat, from random words"]]));
 }
 
@@ -58,7 +58,7 @@ function separationView(rows) {
   return [
     answerView(best.significant
       ? `The model tells the two lists apart, best in layer ${best.layer}: there ${percent(best.accuracy)} of a word’s nearest listed neighbours are from its own list, against ${percent(best.chance)} by chance.`
-      : "In no layer does the model tell the two lists apart better than chance."),
+      : `These ${plural(best.units, best.unit)} don’t show that the model tells the two lists apart. At best, ${percent(best.accuracy)} of the nearest listed neighbours are from the same list, which chance could give (${pValueText(best.p_value)}).`),
     tableOf(["Layer", "Neighbours from the same list", "By chance", "p"], rows.map((row) => [
       row.layer, html(row.significant ? "b" : "span", {}, percent(row.accuracy)),
       `${percent(row.chance)} (${percent(row.chance_low)} to ${percent(row.chance_high)})`, row.p_value.toPrecision(1),
@@ -74,7 +74,7 @@ function findingsView(found, state, go) {
     const joiner = state[field].match(/\n|[,;] ?/)?.[0] ?? " ";
     const add = (word) => go({ ...state, concept: null, node: null, [field]: state[field].trim() + joiner + word });
     return [
-      fitLead(best, list, state),
+      fitLead(best, found.lists.length > 1 ? list : "your list", state),
       html("p", { class: "muted" }, `The list has ${plural(words, "word")} with ${plural(occurrences, "occurrence")}. A cluster may be of any size, whatever the run’s K.`),
       fitsTable(fits, state),
       nearMissesView(found.near_misses.filter((miss) => miss.list === list), best, state, found.areExamples ? null : add),
@@ -97,8 +97,8 @@ function findView(source, run, go) {
     keys: ["words", "against", "anycase"],
     controls: (change) => [
       formControl([
-        textField("words", "Your list", "Words, with commas or lines between", lines),
-        textField("against", "A second list", "A second list to set against it, if you like", lines),
+        textField("words", "List 1", "List 1: words, with commas or lines between", lines),
+        textField("against", "List 2", "List 2, if you like, to set against it", lines),
       ], "Find", change),
       switchControl("anycase", "Any letter case", change),
     ],
@@ -116,7 +116,7 @@ function findView(source, run, go) {
         .slice(0, EXAMPLE_LISTS).map((words) => words.slice(0, EXAMPLE_WORDS).join(", "));
       return invitationView(
         "Has the model a concept that you suspect? Give a few of its words, and see the cluster of each layer that fits them best. " +
-        "For one sense of a word, give a sentence a line with the word in [brackets].",
+        "For one sense of a word, give a sentence a line with the word in [brackets]. Ctrl-Enter searches.",
         lists.map((words) => [words, fragment({ ...state, words })]));
     },
   });

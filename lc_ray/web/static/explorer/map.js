@@ -29,7 +29,7 @@ function mapView(source, run, go) {
       const state = { ...given, k: null };
       const hits = order.length < points.length ? order.map((concept) => points[concept]) : [];
       const offScreen = html("span", { class: "off-screen" });
-      map = mapPanel(points, state, cameras.get(state.layer), (isOnScreen) => {
+      map = mapPanel(points, hits, state, cameras.get(state.layer), (isOnScreen) => {
         const count = hits.filter((point) => !isOnScreen(point)).length;
         fill(offScreen, count > 0 && button(`${number(count)} off the screen: show ${count === 1 ? "it" : "all"}`, () => map.fit(hits), { class: "quiet" }));
       });
@@ -77,8 +77,9 @@ function mapLegend(points, branches, state, hasHits, stress) {
     keyView([["dot small", "few occurrences"], ["dot large", "many"], hasHits && ["dot faint", "doesn’t match"]]));
 }
 
+// `hits` are the points that a search found, the best first. Where names are crowded, the first of them keep theirs.
 // onDrawn(isOnScreen) is called after each drawing, with the function that tells whether a point can be seen.
-function mapPanel(points, state, camera, onDrawn) {
+function mapPanel(points, hits, state, camera, onDrawn) {
   const usual = points.reduce((sum, { size }) => sum + size, 0) / points.length;
   const ranked = points.toSorted((a, b) => b.found - a.found || b.size - a.size);
   const linked = (point, shape) => svg("a", { href: conceptLink(point, state), tabindex: "-1" },
@@ -115,7 +116,7 @@ function mapPanel(points, state, camera, onDrawn) {
     const place = placer();
     const taken = [];
     const shown = [];
-    for (const point of new Set(present([chosen, ranked]))) {
+    for (const point of new Set(present([chosen, hits.slice(0, MAP.hitsListed), ranked]))) {
       const { cx, cy, isOnScreen } = place(point);
       const r = Math.max(2.5, unit * Math.min(3, Math.sqrt(point.size / usual)));
       build(dots.get(point), { cx, cy, r }, []);
@@ -135,8 +136,14 @@ function mapPanel(points, state, camera, onDrawn) {
     timer = setTimeout(() => panel.isConnected && !panel.closest("[inert]") && setDetail("zoom", cameraText(camera)), MAP.restMs);
   }
 
+  // Where no pointer says otherwise, zooming keeps the open concept in its place, or else the middle.
+  function anchor() {
+    const place = chosen && placer()(chosen);
+    return place?.isOnScreen ? [place.cx, place.cy] : [panel.clientWidth / 2, panel.clientHeight / 2];
+  }
+
   // x and y are the point of the panel that stays where it is.
-  function zoomBy(factor, x = panel.clientWidth / 2, y = panel.clientHeight / 2) {
+  function zoomBy(factor, x = anchor()[0], y = anchor()[1]) {
     const zoom = Math.min(MAP.deepest, Math.max(1, camera.zoom * factor));
     const gained = 1 - camera.zoom / zoom;
     camera.x += ((x - panel.clientWidth / 2) / across()) * gained;

@@ -145,11 +145,11 @@ function savedText(answer, labels) {
 }
 
 // The button by which someone who works alone makes their own answers the consolidated ones. `alone` is from the server.
-// attempt is that of a savingPlace, and onAccepted(status, offer) gets a line that says so and the offer to undo it.
+// attempt is that of a savingPlace, and onAccepted(status) gets a line that says what was done.
 function acceptOwnButton(alone, about, attempt, onAccepted) {
   const accept = () => attempt(async () => {
-    const { accepted, undo } = await save("alone", { ...about, until: alone.until });
-    onAccepted(accepted ? `Accepted ${plural(accepted, "answer")}` : "Nothing was accepted, since the answers have changed meanwhile", undo);
+    const { accepted } = await save("alone", { ...about, until: alone.until });
+    onAccepted(accepted ? `Accepted ${plural(accepted, "answer")}` : "Nothing was accepted, since the answers have changed meanwhile");
   });
   return alone && button(`I work alone: accept my ${plural(alone.count, "answer")}`, onSingleClick(accept), {
     class: "accept-own", title: "You are the only annotator of this layer. Once accepted, your labels show on the concepts and go into exports.",

@@ -1,7 +1,8 @@
 // A typed sentence, with each word's concept.
 
 function sentenceControl(change, action, placeholder) {
-  return formControl([textField("text", "A text", placeholder)], action, change);
+  // The position of the word to explain holds only for the text that it was chosen in.
+  return formControl([textField("text", "A text", placeholder)], action, (changes) => change({ ...changes, position: "" }));
 }
 
 function conceptsInOrder({ words = [] }) {
