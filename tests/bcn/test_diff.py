@@ -126,7 +126,7 @@ def test_files_are_groups_and_groups_can_be_chosen(diff, built):
     )
     summary, _, _ = diff("year", group=[2020, "9"])
     assert [group["group"] for group in summary["groups"]] == ["9", "2020"]
-    assert "723 document(s) are in no group that --group names, and are left out." in summary["notes"]
+    assert "723 document(s) are in none of the chosen groups, and are left out." in summary["notes"]
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ MODEL_FILES = {
 @pytest.fixture(autouse=True)
 def no_image_files(monkeypatch):
     monkeypatch.setattr("lc_ray.bcn.classifier.judging.curve_files", lambda *_: {"curve.png": b"", "curve.svg": b""})
-    monkeypatch.setattr("lc_ray.explanation.figures.image_files", lambda *_: {})
+    monkeypatch.setattr("lc_ray.plots.image_files", lambda *_: {})
 
 
 def save_gpt2(task, folder):

@@ -99,7 +99,7 @@ def test_concepts_are_those_that_assign_gives_and_shares_can_be_sampled(tmp_path
     assert [unit["word"] for unit in found.phrases] == [phrase]
     assert {concept["counted"] for concept in found.concepts} == {20}
     assert all(sum(concept["class_shares"].values()) == pytest.approx(1) for concept in found.concepts)
-    assert any("only their beginnings" in note for note in lc_ray.explain(run, "the city " * 50, steps=2).notes)
+    assert any("Only its beginning was read" in note for note in lc_ray.explain(run, "the city " * 50, steps=2).notes)
 
 
 @pytest.mark.parametrize(("header", "spell"), [("label", str.lower), ("Label", planted.CLASSES.index), ("gold", str)])

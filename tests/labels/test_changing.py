@@ -63,15 +63,15 @@ def test_a_conflict_is_shown_before_anything_is_replaced(own_run, load, cli, tmp
     answer(own_run, "ann", 0, "yes", "A")
     answer(own_run, "ann", 1, "yes", "A")
     sheet = [row | {"labels": "B"} for row in exported(own_run)]
-    answer(own_run, "ann", 0, "yes", "C")
-    with pytest.raises(lc_ray.InputError, match=r"line 2: layer 3, concept 0, q1, ann. .* 'yes B', .* 'yes C'"):
+    answer(own_run, "ann", 0, "yes", "D")
+    with pytest.raises(lc_ray.InputError, match=r"line 2: layer 3, concept 0, q1, ann. .* 'yes B', .* 'yes D'"):
         load(sheet)
-    assert standing(own_run) == {("ann", 0): "yes C", ("ann", 1): "yes A"}
+    assert standing(own_run) == {("ann", 0): "yes D", ("ann", 1): "yes A"}
     assert len(load(sheet, conflicts="run")["conflicts"]) == 1
-    assert standing(own_run) == {("ann", 0): "yes C", ("ann", 1): "yes B"}
-    assert "yes C" in cli("labels", "import", own_run, tmp_path / "sheet.csv", "--conflicts", "sheet").out
+    assert standing(own_run) == {("ann", 0): "yes D", ("ann", 1): "yes B"}
+    assert "yes D" in cli("labels", "import", own_run, tmp_path / "sheet.csv", "--conflicts", "sheet").out
     assert standing(own_run)["ann", 0] == "yes B"
-    assert cli("labels", "undo", own_run).code == 0 and standing(own_run)["ann", 0] == "yes C"
+    assert cli("labels", "undo", own_run).code == 0 and standing(own_run)["ann", 0] == "yes D"
     # Another person's copy of the same export doesn't replace the first one's edits unseen.
     with pytest.raises(lc_ray.InputError, match="line 2"):
         load([sheet[1] | {"labels": "D"}], name="theirs.csv")
@@ -157,7 +157,7 @@ def test_a_cell_can_be_changed_back_and_forth(own_run, load, sheet):
         assert standing(own_run)["ann", 0] == f"yes {label}"
 
 
-@pytest.mark.parametrize("newer", ["A", "C"])
+@pytest.mark.parametrize("newer", ["A", "D"])
 @pytest.mark.parametrize("by_sheet", [False, True])
 def test_a_sheet_under_another_name_reverts_nothing(own_run, load, sheet, newer, by_sheet):
     edit(sheet, "ann", 0, labels="B")
@@ -178,9 +178,9 @@ def test_two_peoples_copies_of_an_export_keep_each_others_edits(own_run, load):
     anns, bobs = exported(own_run)
     load([anns | {"labels": "B"}, bobs])
     with pytest.raises(lc_ray.InputError, match="may be another copy"):
-        load([anns, bobs | {"labels": "C"}])
-    load([anns, bobs | {"labels": "C"}], name="bob.csv")
-    assert standing(own_run) == {("ann", 0): "yes B", ("bob", 0): "yes C"}
+        load([anns, bobs | {"labels": "D"}])
+    load([anns, bobs | {"labels": "D"}], name="bob.csv")
+    assert standing(own_run) == {("ann", 0): "yes B", ("bob", 0): "yes D"}
 
 
 @pytest.mark.parametrize(("column", "values"), [("annotator", ["bob", "cy", "ann"]), ("concept", ["7", "8", "0"])])

@@ -131,10 +131,10 @@ function differenceLink(row, state) {
 
 function differencesTable(heading, rows, reach, unit, state) {
   const perThousand = (share) => String(Number((1000 * share).toPrecision(2)));
-  return rows.length > 0 && tableOf([heading, `In 1,000 ${unit}s`, "Log-odds", "Examples"], rows.map((row) => [
+  return rows.length > 0 && tableOf([heading, "Here and elsewhere", "Log-odds", "Examples"], rows.map((row) => [
     [differenceLink(row, state), html("small", { class: "muted below" }, html("bdi", {},
       row.label ? row.words.join(", ") : [`#${row.concept}`, ...row.labels].join(" · ")))],
-    [`${perThousand(row.share)} here, ${perThousand(row.rest_share)} elsewhere`,
+    [`${perThousand(row.share)} in 1,000 ${unit}s, against ${perThousand(row.rest_share)}`,
       html("small", { class: "muted below" }, `in ${number(row.documents)} and ${number(row.rest_documents)} documents`)],
     oddsView(row, reach),
     html("ul", { class: "sentences" }, row.examples.map((pieces) => html("li", { dir: "auto" }, piecesView(pieces)))),
