@@ -12,7 +12,8 @@ function pValueText(value) {
 function fitLink(fit, state) {
   const isOfTree = fit.node !== null;
   const place = { layer: fit.layer, k: null, node: isOfTree ? fit.node : null, concept: isOfTree ? null : fit.concepts[0] };
-  return html("a", { href: fragment({ ...state, ...place }) }, html("bdi", {}, fit.name));
+  const link = html("a", { href: fragment({ ...state, ...place }) }, html("bdi", {}, fit.name));
+  return [link, !isOfTree && fit.concepts.length > 1 && ` (${plural(fit.concepts.length, "concept")}; the link opens the largest)`];
 }
 
 function fitLead(best, title, state) {
@@ -23,7 +24,8 @@ function fitLead(best, title, state) {
     : answerView(`Random words fit the tree as well as ${title} does (${pValueText(best.p_value)}). Its best fit is `, fitLink(best, state), figures, ".");
 }
 
-function fitsTable(fits, state) {
+function fitsTable(fits, areExamples, state) {
+  const precision = areExamples ? "How many of your words in it are marked" : "How much of it is listed";
   const reach = Math.max(...fits.flatMap((fit) => [fit.score, fit.chance_high])) || 1;
   const scoreBar = (fit) => html("span", { class: "score-bar" },
     html("span", { "--share": fit.score / reach, "--bar": fit.chance_high / reach }, html("i", { class: fit.significant ? null : "weak" })),
@@ -32,7 +34,7 @@ function fitsTable(fits, state) {
     ? [fit.layer, "None", "", "", "", scoreBar(fit), ""]
     : [fit.layer, fitLink(fit, state), number(fit.size), percent(fit.recall), percent(fit.precision), scoreBar(fit), fit.p_value.toPrecision(1)]));
   return html("figure", {},
-    tableOf(["Layer", "Best cluster", "Occurrences", "How much of the list it holds", "How much of it is listed", "Score", "p"], rows),
+    tableOf(["Layer", "Best cluster", "Occurrences", "How much of the list it holds", precision, "Score", "p"], rows),
     keyView([["bar", "score beyond chance"], ["bar weak", "within chance"], ["tick", "the score to beat, from random words"]]));
 }
 
@@ -76,7 +78,7 @@ function findingsView(found, state, go) {
     return [
       fitLead(best, found.lists.length > 1 ? list : "your list", state),
       html("p", { class: "muted" }, `The list has ${plural(words, "word")} with ${plural(occurrences, "occurrence")}. A cluster may be of any size, whatever the run’s K.`),
-      fitsTable(fits, state),
+      fitsTable(fits, found.areExamples, state),
       nearMissesView(found.near_misses.filter((miss) => miss.list === list), best, state, found.areExamples ? null : add),
     ];
   }
