@@ -9,7 +9,7 @@ import numpy as np
 from lc_ray.align.overlap import flow
 from lc_ray.corpus.units import PHRASE, SENTENCE
 from lc_ray.discovery.methods import methods
-from lc_ray.discovery.report_size import EVERYWHERE, LARGEST, Detail, details, left_out
+from lc_ray.discovery.report_size import EVERYWHERE, IN_LAST_LAYER, LARGEST, Detail, details, left_out
 from lc_ray.encode.spec import IMPORTED
 from lc_ray.run.alignments import aligned_pairs, aligned_unions, explanations
 from lc_ray.run.catalogue import CORPUS
@@ -160,12 +160,13 @@ class _ConceptGatherer:
         by_layer: dict[int, list[Json]] = {}
         for layer, largest_first in self._by_layer.items():
             by_layer[layer] = []
+            has_quotes = detail.quoted and (detail.quoted != IN_LAST_LAYER or layer == self._stored.layers[-1])
             for concept in sorted(largest_first[: detail.concepts], key=lambda concept: concept["concept"]):
                 examples = [example(token_id) for token_id in concept["examples"][: detail.sentences]]
                 words = concept["words"][: detail.keywords if self._words.of_sentences else detail.words]
                 of_words = [
                     example(token_id) if leads or detail.quoted == EVERYWHERE else 0
-                    for token_id, leads in concept["ofWords"][: len(words) if detail.quoted else 0]
+                    for token_id, leads in concept["ofWords"][: len(words) if has_quotes else 0]
                 ]
                 kept = {"words": words, "examples": examples, "ofWords": of_words}
                 by_layer[layer].append(concept | kept)

@@ -8,15 +8,17 @@ import numpy as np
 from lc_ray.run.keywords import MOST_KEYWORDS
 
 LARGEST = 12_000_000  # bytes
-# Which words have a sentence of their own: each word of each concept, or each word in the concept that has most of it,
-# which is where a search for it leads.
+# Which words have a sentence of their own: each word of each concept; each word in the concept that has most of it,
+# which is where a search for it leads; or that in the last layer alone, with which the report opens.
 EVERYWHERE = "everywhere"
 WHERE_COMMONEST = "where commonest"
+IN_LAST_LAYER = "in the last layer"
 # The steps by which detail is given up, as (words, sentences, words quoted) for each concept. None stands for every
 # word. The search needs the words, so sentences go first. After the last step, whole concepts go.
 _STEPS = (
     (None, 5, EVERYWHERE),
     (None, 5, WHERE_COMMONEST),
+    (None, 5, IN_LAST_LAYER),
     (None, 5, None),
     (None, 3, None),
     (None, 2, None),
@@ -68,9 +70,13 @@ def _least_bytes(types: list[np.ndarray], vocabulary: int, detail: Detail) -> in
     for of_layer in types:
         fewest = np.sort(of_layer)[: detail.concepts]
         total += len(fewest) * _CONCEPT_BYTES + int(np.minimum(fewest, detail.words or fewest).sum()) * _WORD_BYTES
-        quoted = {EVERYWHERE: int(fewest.sum()), WHERE_COMMONEST: vocabulary, None: 0}[detail.quoted]
-        total += quoted * _POINTER_BYTES
-    return total
+    quoted = {
+        EVERYWHERE: sum(int(of_layer.sum()) for of_layer in types),
+        WHERE_COMMONEST: len(types) * vocabulary,
+        IN_LAST_LAYER: vocabulary,
+        None: 0,
+    }
+    return total + quoted[detail.quoted] * _POINTER_BYTES
 
 
 def left_out(layers: list[dict[str, Any]], detail: Detail, largest: int) -> list[str]:

@@ -102,6 +102,9 @@ def test_a_report_with_less_room_quotes_each_word_where_a_search_for_it_leads(ne
     assert most_quoted == most
     assert any(0 in concept["ofWords"] for concept in data["layers"][3]["concepts"])
 
+    less = report_data(news_run._stored, len(render(data).encode()) - 1)
+    assert [any(concept["ofWords"] for concept in layer["concepts"]) for layer in less["layers"]] == [0, 0, 0, 1]
+
 
 def test_a_concept_is_named_by_the_words_that_set_it_apart(news_run):
     in_corpus = Counter(word for words in news_run.sentences()["words"].to_pylist() for word in words)
