@@ -337,3 +337,12 @@ def test_the_shipped_pack_is_small_and_has_the_kept_labels(tmp_path, monkeypatch
     ]
     assert list(pack.card["made_by"]) == ["model-labelled by Claude"]
     assert (pack.card["model"], pack.card["layer"], pack.card["concepts"]) == ("google-bert/bert-base-cased", 9, 1683)
+
+
+def test_a_secret_that_sets_a_concept_apart_is_kept_out_of_its_name(discover, tmp_path):
+    texts = [f"{RARE_SECRETS[1]} {line}" for line in tiny.SAMPLE[:60]]
+    run = discover(texts, layers=[0], k=30, tagset="casing", pretokenized=True)
+    assert any(RARE_SECRETS[1] in name for name in run.summary(0)["name"].to_pylist())
+    lc_ray.train_classifier(run, progress=False)
+    lc_ray.pack_concepts(run, tmp_path / "own.lcpack")
+    assert RARE_SECRETS[1] not in lc_ray.open_pack(tmp_path / "own.lcpack")._record.model_dump_json()
