@@ -36,7 +36,10 @@ Corpus = Annotated[list[str] | None, typer.Argument(metavar="CORPUS", help=CORPU
 
 
 def paper(corpus: Corpus = None, output: RunOutput = None, **given: Any) -> Summary:
-    """Run the paper's recipe for each model, into DIR/NAME, and compare the runs in DIR/comparison."""
+    """Run the paper's recipe for each model, into DIR/NAME, and compare the runs in DIR/comparison.
+
+    This job takes --models in place of --model.
+    """
     output = required(output, "a folder with -o DIR")
     models = checked(given, PaperJob).models
     if "model" in given:
