@@ -1,14 +1,20 @@
 """Storing the answers that the pages send, and offering to take them back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from lc_ray.errors import InputError
 from lc_ray.explorer.views import Json, OutdatedError, Views
-from lc_ray.labels.answers import CONSOLIDATED, LONGEST_NAME, Answer, answer_meant, clean_annotator, clean_labels
+from lc_ray.labels.answers import (
+    CONSOLIDATED,
+    LONGEST_NAME,
+    Answer,
+    clean_annotator,
+    clean_labels,
+    refuse_answers_as_labels,
+)
 from lc_ray.labels.changes import ANSWER, CONSOLIDATION, Change
 from lc_ray.labels.history import History
 from lc_ray.labels.names import Names
@@ -72,13 +78,6 @@ def store_answer(views: Views, given: GivenAnswer) -> Json:
             "undo": _offer(history, stored),
             "renamed": history.has_respelled_since(as_of),
         }
-
-
-def refuse_answers_as_labels(labels: Iterable[str]) -> None:
-    """Raise InputError for a label such as `n`, which was meant as an answer."""
-    for label in labels:
-        if answer_meant(label):
-            raise InputError(f"“{label}” is an answer, and can't be a label. Take it out, or write it as LEX:{label}.")
 
 
 def _as_own(answer: Answer, history: History) -> Answer:

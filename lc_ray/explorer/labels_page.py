@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from lc_ray.explorer.answering import Sent, last_to_undo, refuse_answers_as_labels, vocabulary
+from lc_ray.explorer.answering import Sent, last_to_undo, vocabulary
 from lc_ray.explorer.views import Json, Views
 from lc_ray.labels import renaming
 from lc_ray.labels.changes import RENAME
@@ -44,8 +44,6 @@ def label_tree(views: Views, number: int) -> Json:
 
 def rename(views: Views, asked: Rename) -> Json:
     """Rename a label or an annotator in the whole run."""
-    if asked.kind == "label":
-        refuse_answers_as_labels([asked.new])
     change = asked.as_change()
     with views.store.lock:
         history = views.store.history()

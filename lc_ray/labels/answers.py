@@ -137,6 +137,14 @@ def answer_meant(text: str) -> str | None:
     return ANSWER_WORDS.get(" ".join(words).rstrip(".!"))
 
 
+def refuse_answers_as_labels(labels: Iterable[str]) -> None:
+    """Raise InputError for a new label such as `n`, which was meant as an answer. Stored labels are not checked."""
+    for label in labels:
+        # A lone capital is a tag in many tag sets, as N is for nouns.
+        if answer_meant(label) and not (len(label) == 1 and label.isupper()):
+            raise InputError(f"“{label}” is an answer, and can't be a label. Take it out, or write it as LEX:{label}.")
+
+
 def is_under(label: str, prefix: str) -> bool:
     """Tell whether a label is `prefix` or lies below it, in any letter case.
 

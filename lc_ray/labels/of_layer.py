@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from lc_ray.labels.answers import Answer, clean_annotator, clean_labels
+from lc_ray.labels.answers import Answer, clean_annotator, clean_labels, refuse_answers_as_labels
 from lc_ray.labels.changes import ANSWER, CONSOLIDATION, Change
 from lc_ray.labels.consolidated import AUTOMATIC, name_concepts
 from lc_ray.labels.store import LabelStore
@@ -45,6 +45,7 @@ def label_concept(stored: Stored, layer: int, concept: int, labels: str | Sequen
     """Store that a concept is meaningful and has these labels. No labels take back the annotator's answer."""
     clustering = current_clustering(stored, layer)
     cleaned = clean_labels(labels.split(";") if isinstance(labels, str) else labels or [], "yes")
+    refuse_answers_as_labels(cleaned)
     said = "yes" if cleaned else None
     answer = Answer(layer, clustering.id, concept, clean_annotator(annotator), "q1", said, cleaned)
     LabelStore(stored.folder).add([answer], Change(ANSWER if answer.is_independent else CONSOLIDATION))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lc_ray.corpus.letter_case import loosely_folded
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import clean_label
+from lc_ray.labels.answers import clean_label, refuse_answers_as_labels
 
 Chat = Callable[[str, int], str]  # a prompt, and the most pieces that the reply needs
 Likelihoods = Callable[[str, Sequence[str]], list[float]]  # a text's start, and the words that may follow it
@@ -150,9 +150,11 @@ def read_label(reply: str) -> str | None:
     if len(text) > _LONGEST_LABEL:
         return None
     try:
-        return clean_label(re.sub(r"\s+", "_", text))
+        label = clean_label(re.sub(r"\s+", "_", text))
+        refuse_answers_as_labels([label])
     except InputError:
         return None
+    return label
 
 
 def _without_thoughts(reply: str) -> str:

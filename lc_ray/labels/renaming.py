@@ -10,7 +10,15 @@ from dataclasses import replace
 from typing import Any
 
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import CONSOLIDATED, Answer, Key, clean_annotator, clean_label, clean_labels
+from lc_ray.labels.answers import (
+    CONSOLIDATED,
+    Answer,
+    Key,
+    clean_annotator,
+    clean_label,
+    clean_labels,
+    refuse_answers_as_labels,
+)
 from lc_ray.labels.changes import ANNOTATOR, LABEL, RENAME, Change, Rename, is_below
 from lc_ray.labels.store import LabelStore
 
@@ -21,6 +29,7 @@ def rename_label(store: LabelStore, old: str, new: str, change: Change | None = 
     """Rename a label, and all below it, in people's answers. Letter case counts, so `sem` can become `SEM`."""
     old = clean_label(old)
     new = clean_label(new)
+    refuse_answers_as_labels([new])
     _check_differ(old, new)
     with store.lock:
         answers = store.answers()

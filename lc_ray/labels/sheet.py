@@ -22,6 +22,8 @@ from lc_ray.run.clusterings import StoredClustering
 from lc_ray.spreadsheet import as_typed
 
 REQUIRED = ("layer", "concept", "annotator", "question", "answer", "labels")
+# The explorer shows what it took these for. In a sheet they may as well mark a row that was passed over.
+_AMBIGUOUS = ("c", "?", "n/a")
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _parse(cells: dict[str, str], find: Callable[[int, str], StoredClustering], 
     concept = _number(cells, "concept")
     question = cells["question"].lower()
     said = cells["answer"].lower()
-    answer = answer_meant(said) or said or None
+    answer = said if said in _AMBIGUOUS else answer_meant(said) or said or None
     if question not in QUESTIONS:
         raise InputError(f"The question is {cells['question']!r:.40}. Give {' or '.join(QUESTIONS)}.")
     if answer is None and cells["labels"]:

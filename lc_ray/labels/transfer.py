@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any, TypedDict, Unpack
 
 from lc_ray.errors import InputError
-from lc_ray.labels.answers import CONSOLIDATED, Answer, Key
+from lc_ray.labels.answers import CONSOLIDATED, Answer, Key, refuse_answers_as_labels
 from lc_ray.labels.bases import Imports
 from lc_ray.labels.changes import IMPORT, Change, ImportedRow
 from lc_ray.labels.merging import Compared, Outcome, compare
@@ -91,6 +91,7 @@ def _import(run: str, url: str, settings: ImportSettings) -> ImportSummary:
     if conflicts and settings.conflicts == "stop":
         raise InputError(_conflict_message(url, conflicts))
     chosen = _to_store(url, compared, with_conflicts=settings.conflicts == "sheet")
+    _check_new_labels(url, chosen)
     # The consolidated answers are stored last, and so settle the annotators' answers that come with them.
     in_order = sorted(chosen, key=lambda one: one.answer.annotator == CONSOLIDATED)
     rows = _rows_to_remember(in_order, compared)
@@ -135,6 +136,16 @@ def _to_store(url: str, compared: list[Compared], with_conflicts: bool) -> list[
                 f"{one.answer.annotator}, and answer the same question in two ways. Keep one. Nothing was imported."
             )
     return list(chosen.values())
+
+
+def _check_new_labels(url: str, chosen: list[Compared]) -> None:
+    """Raise InputError if a row gives an answer, such as `n`, as a label that the run's own answer lacks."""
+    for one in chosen:
+        in_run = one.in_run.labels if one.in_run else ()
+        try:
+            refuse_answers_as_labels(label for label in one.answer.labels if label not in in_run)
+        except InputError as error:
+            raise InputError(f"{url}, line {one.row.line}: {error} Nothing was imported.") from None
 
 
 def _rows_to_remember(chosen: list[Compared], compared: list[Compared]) -> tuple[ImportedRow, ...]:

@@ -103,6 +103,17 @@ def test_a_newcomer_sees_the_guidelines_and_accepts_their_own_answers(visit, url
     assert standing(own_run) == [("ann", "unsure"), ("ann", "yes", "SEM:x")]
 
 
+def test_a_typed_no_drops_no_label_that_was_just_typed(visit, url, own_run):
+    page = annotator(visit, url, "ann")
+    page.keyboard.type("SEM:a; n\n")
+    expect(page.locator(".answer .note")).to_contain_text("only a yes takes labels")
+    page.goto(f"{url}#concept=1")
+    page.locator("text=Add a label").click()
+    page.locator("dialog [name=label]").press_sequentially("SEM:a;c\n")
+    expect(page.locator("dialog .note")).to_contain_text("only a yes takes labels")
+    assert standing(own_run) == []
+
+
 def test_n_on_a_concepts_own_page_is_an_answer(visit, url, own_run):
     page = visit(f"{url}#concept=1")
     page.locator("text=Add a label").click()

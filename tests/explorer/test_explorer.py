@@ -191,7 +191,7 @@ def test_a_label_is_found_by_whole_levels_and_a_half_typed_one_is_completed(team
     assert [card["concept"] for card in team.ask("concepts", layer=3, q="label:SEM:g1")["concepts"]] == [1]
 
 
-@pytest.mark.parametrize("typed", ["n", "N", "no.", "can't judge", "Can’t  judge", "cannot_judge", "c", "?", "yes"])
+@pytest.mark.parametrize("typed", ["n", "NO", "no.", "can't judge", "Can’t  judge", "cannot_judge", "c", "?", "yes"])
 def test_an_answer_is_never_saved_as_a_label(team, own_run, typed):
     assert "is an answer" in team.answer("a", 0, "yes", "SEM:x", typed).json()["error"]
     assert team.answer("a", 0, "yes", f"LEX:{typed}").ok

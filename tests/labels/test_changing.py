@@ -4,6 +4,7 @@ import doctest
 import re
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import parse_qs
 
@@ -12,6 +13,7 @@ from annotating import answer, edit, exported, saved, standing, verdicts
 
 import lc_ray
 from lc_ray.labels.answers import Answer
+from lc_ray.labels.prompts import read_label
 from lc_ray.labels.store import LabelStore
 from lc_ray.labels.undoing import undo
 from lc_ray.store.folder import Folder
@@ -63,15 +65,15 @@ def test_a_conflict_is_shown_before_anything_is_replaced(own_run, load, cli, tmp
     answer(own_run, "ann", 0, "yes", "A")
     answer(own_run, "ann", 1, "yes", "A")
     sheet = [row | {"labels": "B"} for row in exported(own_run)]
-    answer(own_run, "ann", 0, "yes", "D")
-    with pytest.raises(lc_ray.InputError, match=r"line 2: layer 3, concept 0, q1, ann. .* 'yes B', .* 'yes D'"):
+    answer(own_run, "ann", 0, "yes", "C")
+    with pytest.raises(lc_ray.InputError, match=r"line 2: layer 3, concept 0, q1, ann. .* 'yes B', .* 'yes C'"):
         load(sheet)
-    assert standing(own_run) == {("ann", 0): "yes D", ("ann", 1): "yes A"}
+    assert standing(own_run) == {("ann", 0): "yes C", ("ann", 1): "yes A"}
     assert len(load(sheet, conflicts="run")["conflicts"]) == 1
-    assert standing(own_run) == {("ann", 0): "yes D", ("ann", 1): "yes B"}
-    assert "yes D" in cli("labels", "import", own_run, tmp_path / "sheet.csv", "--conflicts", "sheet").out
+    assert standing(own_run) == {("ann", 0): "yes C", ("ann", 1): "yes B"}
+    assert "yes C" in cli("labels", "import", own_run, tmp_path / "sheet.csv", "--conflicts", "sheet").out
     assert standing(own_run)["ann", 0] == "yes B"
-    assert cli("labels", "undo", own_run).code == 0 and standing(own_run)["ann", 0] == "yes D"
+    assert cli("labels", "undo", own_run).code == 0 and standing(own_run)["ann", 0] == "yes C"
     # Another person's copy of the same export doesn't replace the first one's edits unseen.
     with pytest.raises(lc_ray.InputError, match="line 2"):
         load([sheet[1] | {"labels": "D"}], name="theirs.csv")
@@ -157,7 +159,7 @@ def test_a_cell_can_be_changed_back_and_forth(own_run, load, sheet):
         assert standing(own_run)["ann", 0] == f"yes {label}"
 
 
-@pytest.mark.parametrize("newer", ["A", "D"])
+@pytest.mark.parametrize("newer", ["A", "C"])
 @pytest.mark.parametrize("by_sheet", [False, True])
 def test_a_sheet_under_another_name_reverts_nothing(own_run, load, sheet, newer, by_sheet):
     edit(sheet, "ann", 0, labels="B")
@@ -178,9 +180,9 @@ def test_two_peoples_copies_of_an_export_keep_each_others_edits(own_run, load):
     anns, bobs = exported(own_run)
     load([anns | {"labels": "B"}, bobs])
     with pytest.raises(lc_ray.InputError, match="may be another copy"):
-        load([anns, bobs | {"labels": "D"}])
-    load([anns, bobs | {"labels": "D"}], name="bob.csv")
-    assert standing(own_run) == {("ann", 0): "yes B", ("bob", 0): "yes D"}
+        load([anns, bobs | {"labels": "C"}])
+    load([anns, bobs | {"labels": "C"}], name="bob.csv")
+    assert standing(own_run) == {("ann", 0): "yes B", ("bob", 0): "yes C"}
 
 
 @pytest.mark.parametrize(("column", "values"), [("annotator", ["bob", "cy", "ann"]), ("concept", ["7", "8", "0"])])
@@ -366,3 +368,33 @@ def test_in_a_bucket_old_labels_are_listed_once_and_never_to_add_one(s3, monkeyp
     assert listings == ["run/labels/"]
     assert len(reader.history(recent_only=True).standing()) == 3
     assert all(prefix.removeprefix("run/labels/").isdigit() for prefix in listings[1:])
+
+
+@pytest.mark.parametrize("label", ["n", "Can’t judge", "N/A"])
+def test_an_answer_is_no_label_by_any_way_in(own_run, load, label):
+    answer(own_run, "ann", 0, "yes", "N")
+    with pytest.raises(lc_ray.InputError, match=r"line 2: .* is an answer"):
+        load(typed(("bob", 0, "yes", f"SEM:x; {label}")), clustering="current")
+    with pytest.raises(lc_ray.InputError, match="is an answer"):
+        lc_ray.open_run(own_run).label(3, 1, label)
+    with pytest.raises(lc_ray.InputError, match="is an answer"):
+        lc_ray.rename_label(own_run, "N", label)
+    assert read_label(f"{label}.") is None
+    assert standing(own_run) == {("ann", 0): "yes N"}
+
+
+def test_such_a_label_that_is_stored_already_can_be_exported_edited_and_renamed(own_run, load):
+    answer(own_run, "ann", 0, "yes", "A")
+    store = LabelStore(Folder(own_run))
+    store.add([replace(store.answers()[0], labels=("n",))])
+    rows = exported(own_run)
+    edit(rows, "ann", 0, labels="n; B")
+    load(rows)
+    lc_ray.rename_label(own_run, "n", "POS:noun")
+    assert standing(own_run) == {("ann", 0): "yes POS:noun; B"}
+
+
+@pytest.mark.parametrize("said", ["N/A", "?", "c"])
+def test_a_sheets_answer_that_may_mean_a_skipped_row_is_refused(load, said):
+    with pytest.raises(lc_ray.InputError, match="Give yes or no or unsure"):
+        load(typed(("ann", 0, said, "")), clustering="current")

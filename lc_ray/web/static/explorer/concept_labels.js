@@ -26,6 +26,8 @@ function conceptLabels(found, state, onChanged) {
     // Saving no label takes a consolidated yes back. As at the annotator's desk, n and c are answers and no labels.
     function submit() {
       const meant = shorthandOf(draft.text);
+      const clash = clashOf(meant, draft, agreed.labels);
+      if (clash) return saving.complain(clash);
       const isDeclined = meant === "no" || meant === "unsure";
       const typed = meant ? draft.chosen : editor.labels();
       const labels = isDeclined ? [] : typed;

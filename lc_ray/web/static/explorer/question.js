@@ -19,6 +19,13 @@ function shorthandOf(text) {
   return SHORTHANDS.get(text.toLowerCase().replaceAll("’", "'").replace(/[_\s]+/g, " ").trim().replace(/[.!]+$/, ""));
 }
 
+// Says why a typed no can't be taken as it stands, or returns false. It would drop the labels that were just typed.
+function clashOf(meant, draft, saved) {
+  const typed = draft.chosen.filter((label) => !saved.includes(label));
+  return (meant === "no" || meant === "unsure") && typed.length > 0 &&
+    `Not saved. “${draft.text.trim()}” means ${ANSWER_TEXT[meant]}, and only a yes takes labels. Take out that, or ${typed.join("; ")}.`;
+}
+
 function guidelinesView(isOpen) {
   const code = (text) => html("code", {}, text);
   return html("details", { class: "guidelines panel", open: isOpen },
@@ -68,6 +75,8 @@ function answerForm(about, question, { vocabulary, as_of }, actions) {
 
   function onEnter() {
     const meant = shorthand() ?? "yes";
+    const clash = clashOf(meant, draft, question.labels);
+    if (clash) return saving.complain(clash);
     if (meant in ANSWER_TEXT) return give(meant);
     clearShorthand();
     if (meant === "undo") actions.undo();
